@@ -1,0 +1,41 @@
+"""Analysis of image stacks, on a GPU where there is one and on the CPU otherwise.
+
+Everything is imported on first use, so ``import kinestack`` loads no numerical library.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from kinestack._version import __version__
+from kinestack.errors import DeviceError, InputError
+
+if TYPE_CHECKING:
+    from kinestack import pca, simulate, speckle
+    from kinestack.io import Stack, open
+    from kinestack.results import load
+
+__all__ = [
+    "DeviceError",
+    "InputError",
+    "Stack",
+    "__version__",
+    "load",
+    "open",
+    "pca",
+    "simulate",
+    "speckle",
+]
+
+_HOMES = {"Stack": "io", "open": "io", "load": "results"}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(import_module(f"kinestack.{_HOMES[name]}"), name)
+    if name in __all__:
+        return import_module(f"kinestack.{name}")
+    raise AttributeError(f"module 'kinestack' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__
