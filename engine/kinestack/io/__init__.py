@@ -1,0 +1,8 @@
+"""Image stacks in files: the lazy `Stack`, one reader per format, and the writer."""
+
+from kinestack.io.images import read_image
+from kinestack.io.opening import open, wrap
+from kinestack.io.stack import Stack
+from kinestack.io.writing import write_stack
+
+__all__ = ["Stack", "open", "read_image", "wrap", "write_stack"]

@@ -1,0 +1,159 @@
+"""Frames out of any sliceable array, whatever the order of its axes."""
+
+import math
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from kinestack.errors import InputError
+from kinestack.io.channels import LUMA_NOTE, choose, to_grey
+from kinestack.io.options import Options
+from kinestack.io.reader import Array, PinnedFile, Reader, single_image
+
+_COLOUR_BATCH_BYTES = 1 << 25
+_SMALLEST_PHOTO = 16
+
+
+class RawArray:
+    """An uncompressed block of a file.
+
+    It is mapped anew for each read, so that pages already read leave the resident set.
+    """
+
+    def __init__(
+        self,
+        path: Path,
+        offset: int,
+        shape: tuple[int, ...],
+        dtype: np.dtype[Any],
+        fortran: bool = False,
+    ) -> None:
+        self.shape, self.dtype = shape, dtype
+        self._file, self._offset, self._fortran = PinnedFile(path), offset, fortran
+
+    def share_present(self, parts: int) -> int:
+        """Return how many of `parts` equal parts of the block lie within the file."""
+        size = math.prod(self.shape) * self.dtype.itemsize
+        present = max(0, self._file.size - self._offset)
+        return parts if present >= size else present * parts // size
+
+    def map(self) -> Array:
+        """Return a read-only memory map of the block."""
+        with self._file.open() as file:
+            return np.memmap(
+                file, self.dtype, "r", self._offset, self.shape, "F" if self._fortran else "C"
+            )
+
+    def __getitem__(self, key: Any) -> Array:
+        part: Array = self.map()[key]
+        return part
+
+
+class ArrayReader(Reader):
+    """Reads an object with `shape`, `dtype` and NumPy slicing.
+
+    `order` has a letter for each stored axis: T, H, W, C for unrelated channels, S for colour
+    samples, or 1 for an axis of which only index 0 is read. `mapping` returns a memory map of
+    the whole array.
+    """
+
+    def __init__(
+        self,
+        array: Any,
+        order: str,
+        channel: int | str | None,
+        source: Path | str,
+        mapping: Callable[[], Array] | None = None,
+    ) -> None:
+        self.dtype = np.dtype(array.dtype).newbyteorder("=")
+        if self.dtype.kind not in "buifc":
+            raise InputError(f"{source} holds {array.dtype}, not numbers; give a numeric array")
+        self._array, self._mapping = array, mapping
+        self._order = order.replace("S", "C")
+        sizes = dict(zip(self._order, map(int, array.shape), strict=True))
+        self.shape = (sizes["T"], sizes["H"], sizes["W"])
+        self._samples = sizes.get("C", 1)
+        self._channel = choose(channel, self._samples, "S" in order, source)
+        if self._channel is None:
+            self.notes += (LUMA_NOTE,)
+        kept = [
+            axis for axis in self._order if axis in ("THWC" if self._channel is None else "THW")
+        ]
+        self._turn = tuple(kept.index(axis) for axis in "THWC"[: len(kept)])
+        if chunks := getattr(array, "chunks", None):
+            # Dask lists every chunk's length, where h5py and Zarr give one.
+            self.chunk_frames = int(np.max(chunks[order.index("T")]))
+
+    def read(self, frames: slice, rows: slice, columns: slice, out: Array) -> None:
+        if self._channel is None:
+            self._read_luma(frames, rows, columns, out)
+        elif self._turn == (0, 1, 2) and hasattr(self._array, "read_direct"):
+            self._array.read_direct(out, self._key(frames, rows, columns))
+        else:
+            out[...] = self._take(frames, rows, columns)
+
+    def mapped(self) -> Array | None:
+        if self._mapping is None or self._channel is None:
+            return None
+        return self._mapping()[self._key(*[slice(None)] * 3)].transpose(self._turn)
+
+    def _key(self, frames: slice, rows: slice, columns: slice) -> tuple[Any, ...]:
+        channel = slice(0, 3, 1) if self._channel is None else self._channel
+        parts = {"T": frames, "H": rows, "W": columns, "C": channel, "1": 0}
+        return tuple(parts[axis] for axis in self._order)
+
+    def _take(self, frames: slice, rows: slice, columns: slice) -> Array:
+        return np.asarray(self._array[self._key(frames, rows, columns)]).transpose(self._turn)
+
+    def _read_luma(self, frames: slice, rows: slice, columns: slice, out: Array) -> None:
+        chunks = _COLOUR_BATCH_BYTES // (out[0].nbytes * self._samples * self.chunk_frames)
+        batch = max(1, chunks) * self.chunk_frames
+        for first in range(0, len(out), batch):
+            part = range(self.shape[0])[frames][first : first + batch]
+            colour = self._take(slice(part.start, part[-1] + 1, part.step), rows, columns)
+            for position, pixels in enumerate(colour, first):
+                out[position] = to_grey(pixels, None)
+
+
+def given_order(axes: str, shape: tuple[int, ...], source: Path | str) -> str:
+    """Return the user's `axes` as an order for `shape`; axes of length 1 may go unnamed."""
+    if len(axes) == len(shape):
+        return axes
+    if len(axes) == sum(size != 1 for size in shape):
+        letters = iter(axes)
+        return "".join("1" if size == 1 else next(letters) for size in shape)
+    raise InputError(
+        f"axes={axes!r} names {len(axes)} axes, but {source} has the shape {shape}; "
+        "give one letter for each axis"
+    )
+
+
+def unlabelled_order(array: Any, options: Options, source: Path | str) -> tuple[str, list[str]]:
+    """Return the order of an array whose file does not name its axes, and notes on the choice."""
+    shape = tuple(array.shape)
+    if len(shape) == 2:
+        raise single_image(source)
+    if options.axes is not None:
+        return given_order(options.axes, shape, source), []
+    if len(shape) == 3:
+        if shape[2] in (3, 4) and min(shape[:2]) >= _SMALLEST_PHOTO:
+            raise InputError(
+                f"{source} has the shape {shape}, like a single colour image; "
+                'if it is a stack, name its order with axes="THW" or axes="HWT"'
+            )
+        if shape[0] == shape[1] != shape[2] and shape[0] >= _SMALLEST_PHOTO:
+            return "THW", [
+                f"The shape {shape} was read as (T, H, W); "
+                'if the frames are square and time comes last, give axes="HWT".'
+            ]
+        return "THW", []
+    if len(shape) == 4 and (shape[3] == 3 or (shape[3] == 4 and array.dtype == np.uint8)):
+        return "THWS", ["The last axis was taken as red, green and blue, in that order."]
+    if sum(size != 1 for size in shape) == 3:
+        return given_order("THW", shape, source), []
+    raise InputError(
+        f"{source} has the shape {shape}, but a stack has the three axes (T, H, W); "
+        'give such an array, or name a channel axis as in axes="TCHW" and choose a channel'
+    )

@@ -1,0 +1,58 @@
+"""Telling whether a video file is as long as its container says.
+
+FFmpeg ends a truncated file as it does a whole one, and a header's frame count is no evidence.
+"""
+
+import os
+from pathlib import Path
+from typing import BinaryIO, Literal
+
+
+def ends_early(path: Path, demuxer: str) -> bool:
+    """Say whether the file stops inside one of its top-level parts."""
+    with path.open("rb") as file:
+        size = file.seek(0, os.SEEK_END)
+        if demuxer == "gif":
+            file.seek(max(0, size - 4096))
+            return not file.read().rstrip(b"\0\r\n").endswith(b";")
+        part_length = {"avi": _riff, "mov": _box, "matroska": _element}[demuxer.split(",")[0]]
+        position = 0
+        while position < size:
+            file.seek(position)
+            if not (length := part_length(file)):
+                return False
+            position += length
+    return position > size
+
+
+# Each of these returns the length of the part that starts here, or 0 if that is not stated.
+
+
+def _riff(file: BinaryIO) -> int:
+    if file.read(4) != b"RIFF":
+        return 0
+    length = _number(file, 4, "little")
+    return 0 if length in (0, 2**32 - 1) else 8 + length
+
+
+def _box(file: BinaryIO) -> int:
+    length, name = _number(file, 4), file.read(4)
+    if name not in (b"ftyp", b"moov", b"mdat", b"moof", b"free", b"wide", b"skip", b"uuid"):
+        return 0
+    return _number(file, 8) if length == 1 else length
+
+
+def _element(file: BinaryIO) -> int:
+    header, segment = 0x1A45DFA3, 0x18538067
+    if _number(file, 4) not in (header, segment):
+        return 0
+    # The leading zero bits of an EBML length count its further bytes; all ones mean unknown.
+    first = _number(file, 1)
+    further = 8 - first.bit_length()
+    ones = (1 << 7 * (further + 1)) - 1
+    length = (first << 8 * further | _number(file, further)) & ones
+    return 0 if length == ones else 5 + further + length
+
+
+def _number(file: BinaryIO, count: int, order: Literal["big", "little"] = "big") -> int:
+    return int.from_bytes(file.read(count), order)

@@ -1,0 +1,68 @@
+"""Folders and globs of numbered images."""
+
+from pathlib import Path
+
+import numpy as np
+
+from kinestack.errors import InputError
+from kinestack.io.channels import LUMA_NOTE, choose, to_grey
+from kinestack.io.images import SUFFIXES, read_picture
+from kinestack.io.numbering import in_order
+from kinestack.io.options import Options
+from kinestack.io.reader import Array, Reader, decode_each, listing, reading, single_image
+
+# Below this many pixels a frame's time goes to Python, and threads only get in each other's way.
+_THREADED_PIXELS = 1 << 16
+
+
+class _FolderReader(Reader):
+    def __init__(self, files: list[Path], options: Options) -> None:
+        self._files, self._channel = files, options.channel
+        self._model = files[options.frame_range(len(files))[0]]
+        pixels, colour, notes = read_picture(self._model)
+        height, width, count = pixels.shape
+        self.shape, self.dtype = (len(files), height, width), np.dtype(pixels.dtype)
+        luma = choose(self._channel, count, colour, self._model) is None
+        self.notes = (*notes, LUMA_NOTE) if luma else tuple(notes)
+        self._threaded = height * width >= _THREADED_PIXELS and self._model.suffix.lower() != ".bmp"
+
+    def read(self, frames: slice, rows: slice, columns: slice, out: Array) -> None:
+        files = self._files[frames]
+
+        def decode(position: int) -> None:
+            file = files[position]
+            pixels, colour, _ = read_picture(file)
+            height, width, count = pixels.shape
+            if (height, width) != self.shape[1:] or pixels.dtype != self.dtype:
+                raise InputError(
+                    f"{file} is {height}×{width} {pixels.dtype}, but {self._model.name} is "
+                    f"{self.shape[1]}×{self.shape[2]} {self.dtype}; remove it or leave it out"
+                )
+            # An optimiser saves the colourless frames of a colour sequence as grey.
+            index = 0 if count == 1 else choose(self._channel, count, colour, file)
+            out[position] = to_grey(pixels[rows, columns], index)
+
+        decode_each(decode, len(files), self._threaded)
+
+
+def open_reader(path: Path, options: Options) -> Reader:
+    """Open the images in the folder `path`, or those that it matches as a glob."""
+    by_glob = not path.is_dir()
+    with reading(path, "a folder", OSError, ValueError):
+        # Folders that exist are taken literally, even with brackets in their names.
+        root = next(parent for parent in path.parents if parent.is_dir()) if by_glob else path
+        found = root.glob(str(path.relative_to(root))) if by_glob else path.iterdir()
+        visible = [file for file in found if not file.name.startswith(".")]
+        images = [f for f in visible if f.suffix.lower() in SUFFIXES and not f.is_dir()]
+    if not images:
+        held = f" (only {listing(sorted(file.name for file in visible), 4)})" if visible else ""
+        raise InputError(
+            f"{path} {'matches' if by_glob else 'holds'} no BMP, PNG, JPEG or TIFF images{held}; "
+            "give the folder that holds the frames, or one stack file"
+        )
+    files, notes = in_order(images, path, by_glob)
+    reader = _FolderReader(files, options)
+    if len(files) == 1:
+        raise single_image(files[0])
+    reader.notes += tuple(notes)
+    return reader

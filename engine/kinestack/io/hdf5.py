@@ -1,0 +1,218 @@
+"""HDF5 and NeXus files."""
+
+import math
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import h5py
+import numpy as np
+
+from kinestack.errors import InputError
+from kinestack.io.arrays import ArrayReader, RawArray, unlabelled_order
+from kinestack.io.options import Options
+from kinestack.io.reader import Array, Reader, listing, reading
+from kinestack.io.timing import Rate, positive
+
+_RATE_NAMES = ("fps", "frame_rate", "framerate")
+_ERRORS = (OSError, RuntimeError, KeyError)
+
+
+class _Hdf5Reader(ArrayReader):
+    """h5py holds a lock around each call, and HDF5 reads without moving a file position."""
+
+    def __init__(self, file: Any, name: str, options: Options) -> None:
+        dataset = file[name]
+        self._file, self._source = file, f"{file.filename}:{name}"
+        if dataset.shape is None:
+            raise InputError(f"{self._source} is empty; choose another with dataset= (--dataset)")
+        if dataset.chunks or dataset.is_virtual:
+            import hdf5plugin  # noqa: F401 (registers its filters with HDF5)
+        require_sources(dataset)
+        order, notes = unlabelled_order(dataset, options, self._source)
+        block = _block(dataset)
+        super().__init__(dataset, order, options.channel, self._source, block and block.map)
+        self.rate, rate_notes = _rate(file, name)
+        self.notes += (*notes, *rate_notes, *_unwritten(dataset))
+
+    def read(self, frames: slice, rows: slice, columns: slice, out: Array) -> None:
+        with reading(self._source, "HDF5", *_ERRORS):
+            super().read(frames, rows, columns, out)
+
+    def close(self) -> None:
+        self._file.close()
+
+
+def open_reader(path: Path, options: Options) -> Reader:
+    """Open the chosen dataset of an HDF5 file, or its only stack."""
+    with reading(path, "HDF5", *_ERRORS), ExitStack() as on_failure:
+        file = on_failure.enter_context(h5py.File(path, "r"))
+        name, notes = _find(file, options.dataset)
+        reader = _Hdf5Reader(file, name, options)
+        reader.notes += tuple(notes)
+        on_failure.pop_all()
+    return reader
+
+
+def create(path: Path, shape: tuple[int, ...], dtype: np.dtype[Any], fps: float | None) -> int:
+    """Write a file with room for the frames, and return the offset of the first."""
+    properties = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
+    properties.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
+    with h5py.File(path, "w") as file:
+        dataset = file.create_dataset("stack", shape, dtype, dcpl=properties)
+        if fps is not None:
+            dataset.attrs["fps"] = fps
+        return int(dataset.id.get_offset())
+
+
+def require_sources(dataset: Any, depth: int = 8) -> None:
+    """Refuse a virtual dataset with a missing source, which HDF5 would read as its fill value."""
+    if not dataset.is_virtual:
+        return
+    home = Path(dataset.file.filename)
+    for space, file_name, name, _ in dataset.virtual_sources():
+        if "%b" in file_name + name:
+            continue  # A numbered series, whose extent HDF5 ends at the first missing file.
+        path = home if file_name == "." else _locate(Path(file_name.replace("%%", "%")), home)
+        with ExitStack() as files:
+            source = None
+            if path is not None and depth:
+                file = dataset.file if path == home else files.enter_context(h5py.File(path, "r"))
+                source = file.get(name)
+            if not isinstance(source, h5py.Dataset) or source.size < _points(space):
+                raise InputError(
+                    f"{home}:{dataset.name} is virtual, and its source {file_name}:{name} is "
+                    "missing or incomplete; put the whole source file beside it"
+                )
+            require_sources(source, depth - 1)
+
+
+def _points(space: Any) -> int:
+    if space.get_select_type() == h5py.h5s.SEL_HYPERSLABS and space.is_regular_hyperslab():
+        _, _, count, block = space.get_regular_hyperslab()
+        if h5py.h5s.UNLIMITED in count + block:
+            return 0
+    return int(space.get_select_npoints())
+
+
+def _locate(name: Path, home: Path) -> Path | None:
+    """Find a virtual dataset's source file in the places where HDF5 looks."""
+    relative = name.name if name.is_absolute() else name
+    prefixes = os.environ.get("HDF5_VDS_PREFIX", "").replace("${ORIGIN}", str(home.parent))
+    folders = [*filter(None, prefixes.split(os.pathsep)), home.parent, "."]
+    places = [name] * name.is_absolute() + [Path(folder, relative) for folder in folders]
+    return next((place for place in places if place.is_file()), None)
+
+
+def _walk(group: Any, prefix: str, seen: set[Any]) -> Iterator[tuple[str, Any]]:
+    """Yield every dataset under each of its names, and None for a link to a missing file.
+
+    h5py's own visitor would pass over external links, where detectors often keep the frames.
+    """
+    seen.add(group)
+    for key in group:
+        name, item = f"{prefix}/{key}", group.get(key)
+        if isinstance(item, h5py.Group):
+            if item not in seen:
+                yield from _walk(item, name, seen)
+        elif isinstance(item, h5py.Dataset) or (
+            item is None and isinstance(group.get(key, getlink=True), h5py.ExternalLink)
+        ):
+            yield name, item
+
+
+def _find(file: Any, wanted: str | None) -> tuple[str, list[str]]:
+    if wanted and isinstance(file.get(wanted), h5py.Dataset):
+        return "/" + wanted.lstrip("/"), []
+    found = dict(_walk(file, "", set()))
+    broken = [name for name, item in found.items() if item is None]
+    stacks = {
+        name: item
+        for name, item in found.items()
+        if item is not None and item.ndim >= 3 and item.dtype.kind in "buifc"
+    }
+    choices = listing([f"{name} {item.shape}" for name, item in stacks.items()])
+    if broken and (wanted is None or "/" + wanted.lstrip("/") in broken):
+        other = f", or choose from {choices} with dataset= (--dataset)" if stacks else ""
+        raise InputError(
+            f"{file.filename} links {listing(broken)} to a file that is missing; "
+            f"put that file beside it{other}"
+        )
+    if not stacks:
+        held = listing([f"{name} {item.shape}" for name, item in found.items() if item is not None])
+        raise InputError(
+            f"{file.filename} has no numeric 3-D dataset (it holds {held or 'nothing'}); "
+            "save the frames as one dataset of shape (T, H, W)"
+        )
+    if wanted is None:
+        if len(set(stacks.values())) == 1:
+            return next(iter(stacks)), []
+        signals = {item: name for name, item in stacks.items() if _is_signal(file, name)}
+        default = [name for name in signals.values() if _is_default(file, name)]
+        if len(names := default or list(signals.values())) == 1:
+            return names[0], [f"Of several datasets, the NeXus signal {names[0]} was read."]
+    cause = "several stacks" if wanted is None else f"no dataset {wanted!r}"
+    raise InputError(
+        f"{file.filename} has {cause}; choose from {choices} with dataset= (--dataset)"
+    )
+
+
+def _text(item: Any, attribute: str) -> str:
+    values = np.ravel(item.attrs.get(attribute, "")).tolist()
+    value = values[0] if values else ""
+    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+
+
+def _is_signal(file: Any, name: str) -> bool:
+    path = PurePosixPath(name)
+    group = file[str(path.parent)]
+    marked = _text(group, "signal") == path.name or _text(file[name], "signal") == "1"
+    return marked and _text(group, "NX_class") == "NXdata"
+
+
+def _is_default(file: Any, name: str) -> bool:
+    group = PurePosixPath(name).parent
+    return all(
+        _text(file[str(step.parent)], "default") == step.name
+        for step in (group, *group.parents)
+        if step.name and (step == group or "default" in file[str(step.parent)].attrs)
+    )
+
+
+def _rate(file: Any, name: str) -> tuple[Rate | None, list[str]]:
+    """Take the rate from an attribute of the dataset, or of the nearest group above it."""
+    for holder in (name, *PurePosixPath(name).parents):
+        attributes = file[str(holder)].attrs
+        for key in attributes:
+            if key.lower() in _RATE_NAMES:
+                if fps := positive(attributes[key]):
+                    return Rate(fps, f"HDF5 attribute {key}"), []
+                return None, [f"The attribute {key} is not a positive number and was ignored."]
+    return None, []
+
+
+def _block(dataset: Any) -> RawArray | None:
+    offset = dataset.id.get_offset() if dataset.id.get_storage_size() else None
+    # HDF5 types can have padding bits or layouts that only the library converts.
+    if offset is None or dataset.id.get_type() != h5py.h5t.py_create(dataset.dtype):
+        return None
+    return RawArray(Path(dataset.file.filename), offset, dataset.shape, dataset.dtype)
+
+
+def _unwritten(dataset: Any) -> list[str]:
+    """Note the holes that an acquisition leaves when it stops before filling its dataset."""
+    if dataset.chunks:
+        grid = zip(dataset.shape, dataset.chunks, strict=True)
+        total = math.prod(math.ceil(size / chunk) for size, chunk in grid)
+        missing = total - dataset.id.get_num_chunks()
+    else:
+        total = 1
+        missing = not (dataset.is_virtual or dataset.external or dataset.id.get_storage_size())
+    if missing <= 0:
+        return []
+    return [
+        f"{missing:d} of the dataset's {total} chunks were never written and read as "
+        f"{dataset.fillvalue}; if the recording stopped early, select its frames."
+    ]

@@ -1,0 +1,124 @@
+"""What every format's reader provides, and the plumbing that they share."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kinestack.errors import InputError
+from kinestack.io.timing import Rate
+
+Array: TypeAlias = NDArray[Any]
+
+_DECODING_THREADS = 8
+
+
+class Reader(ABC):
+    """The frames of one source, as (T, H, W) with one value per pixel, before any selection."""
+
+    shape: tuple[int, int, int]
+    dtype: np.dtype[Any]
+    """In native byte order."""
+    rate: Rate | None = None
+    notes: tuple[str, ...] = ()
+    chunk_frames: int = 1
+
+    @abstractmethod
+    def read(self, frames: slice, rows: slice, columns: slice, out: Array) -> None:
+        """Fill the C-contiguous `out`, from any thread or forked process.
+
+        The slices are ascending, not empty and within `shape`, with all three fields set.
+        """
+
+    def mapped(self) -> Array | None:
+        """Return a (T, H, W) view of a memory map, with any strides, if there can be one."""
+        return None
+
+    def close(self) -> None:  # noqa: B027 (most readers hold nothing between reads)
+        """Release files and memory."""
+
+
+class PinnedFile:
+    """A file that is opened anew for each read, and must not change in between.
+
+    Threads and forked processes then share no file position and no lock.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        status = path.stat()
+        self.size = status.st_size
+        self._modified = status.st_mtime_ns
+
+    @contextmanager
+    def open(self) -> Iterator[BinaryIO]:
+        """Yield the file, open for reading."""
+        with reading(self.path, "a file", OSError), self.path.open("rb") as file:
+            status = os.fstat(file.fileno())
+            if (status.st_size, status.st_mtime_ns) != (self.size, self._modified):
+                raise InputError(f"{self.path} changed after it was opened; open it again")
+            yield file
+
+
+@contextmanager
+def reading(path: Path | str, kind: str, *errors: type[Exception]) -> Iterator[None]:
+    """Turn the `errors` that a library raises for a bad file into an `InputError`."""
+    try:
+        yield
+    except (InputError, MemoryError):
+        raise
+    except PermissionError as error:
+        raise InputError(f"{path} may not be read; check its permissions") from error
+    except errors as error:
+        cause = " ".join(str(error).split()) or type(error).__name__
+        raise InputError(
+            f"{path} cannot be read as {kind} ({cause}); check that it is whole and of that format"
+        ) from error
+
+
+def require_file(path: Path) -> None:
+    """Raise an `InputError` unless `path` is a file with something in it."""
+    if not path.exists():
+        raise InputError(f"{path} does not exist; check the path")
+    if not path.is_file():
+        raise InputError(f"{path} is not a regular file; give the path of a file")
+    if path.stat().st_size == 0:
+        raise InputError(f"{path} is empty; copy or save it again")
+
+
+def truncated(path: Path, whole: int, total: int | None = None) -> InputError:
+    """Return the error for a file that ends early."""
+    count = f"{whole}" if total is None else f"{whole} of {total}"
+    return InputError(f"{path} is truncated: {count} frames are whole; copy or save it again")
+
+
+def single_image(source: Path | str) -> InputError:
+    """Return the error for one picture given where a stack is needed."""
+    return InputError(
+        f"{source} is a single 2-D image, not a stack; "
+        "give a file of several frames, or a folder or glob of numbered images"
+    )
+
+
+def listing(items: list[str], most: int = 8) -> str:
+    """Join `items` for a one-line message."""
+    rest = f" and {len(items) - most} more" if len(items) > most else ""
+    return ", ".join(items[:most]) + rest
+
+
+def decode_each(decode: Callable[[int], None], count: int, threaded: bool) -> None:
+    """Call `decode` on 0 to `count` − 1, on several threads if `threaded`."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    workers = min(count, cores or 1, _DECODING_THREADS) if threaded else 1
+    if workers <= 1:
+        for index in range(count):
+            decode(index)
+        return
+    with ThreadPoolExecutor(workers) as pool:
+        list(pool.map(decode, range(count)))

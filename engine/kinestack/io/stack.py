@@ -1,0 +1,199 @@
+"""The lazy stack: a selection of a reader's frames that behaves like a read-only array."""
+
+import math
+from collections.abc import Iterator
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from kinestack.errors import InputError
+from kinestack.io.options import Options, as_slice
+from kinestack.io.reader import Array, Reader
+from kinestack.io.timing import Rate
+
+
+class Stack:
+    """A sequence of frames that is read on demand. Made by `open` and `wrap`.
+
+    NumPy indexing, iteration and ``np.asarray`` give new NumPy arrays.
+
+    Attributes
+    ----------
+    shape : tuple of int
+        (T, H, W) of the selection.
+    dtype : numpy.dtype
+        The stored type, in native byte order.
+    fps : float or None
+        Frames per second of the selection: the recording's rate over the step of `frames`.
+    fps_source : str or None
+        Where the rate came from, such as "given" or "video container".
+    source : str
+        The path, or a description of the wrapped array.
+    selection : dict
+        The options that were given, in a form that `json` can write.
+    notes : tuple of str
+        What a user should know about how the source was read.
+    batch_frames : int
+        Reads are cheapest in multiples of this many frames, because of the file's chunks.
+    """
+
+    ndim = 3
+
+    def __init__(self, reader: Reader, source: str, options: Options) -> None:
+        if 0 in reader.shape:
+            raise InputError(f"{source} has the empty shape {reader.shape}; give one with pixels")
+        frames = options.frame_range(reader.shape[0])
+        rows, columns = options.window(*reader.shape[1:])
+        self._reader: Reader | None = reader
+        self._ranges = (frames, rows, columns)
+        self.shape = (len(frames), len(rows), len(columns))
+        self.dtype = reader.dtype
+        self.source = source
+        self.selection = options.as_json()
+        self.notes = reader.notes
+
+        rate = reader.rate if options.fps is None else Rate(options.fps, "given")
+        self.fps = rate.fps / frames.step if rate else None
+        self.fps_source = rate.source if rate else None
+        if rate and frames.step > 1:
+            self.notes += (
+                f"One frame in {frames.step} is used, so {rate.fps:g} fps becomes {self.fps:g}.",
+            )
+
+        chunk, step = reader.chunk_frames, frames.step
+        self.batch_frames = 1 if step >= chunk else min(chunk // math.gcd(chunk, step), len(frames))
+
+    @property
+    def nbytes(self) -> int:
+        """Bytes that the selection takes once it is read."""
+        return math.prod(self.shape) * self.dtype.itemsize
+
+    def read(self, start: int, stop: int, out: Array | None = None) -> Array:
+        """Read ``self[start:stop]``. Safe from several threads and after a fork.
+
+        Parameters
+        ----------
+        start, stop : int
+            Frames of the selection, as in a slice.
+        out : ndarray, optional
+            A C-contiguous array of the result's shape and type, to be filled.
+
+        Returns
+        -------
+        ndarray, shape (stop − start, H, W)
+            C-contiguous; `out` if that was given.
+        """
+        frames, rows, columns = self._ranges
+        return self._fetch(frames[start:stop], rows, columns, out)
+
+    def mapped(self) -> Array | None:
+        """Return the selection as a read-only, C-contiguous memory map, or None.
+
+        That needs an uncompressed file in native byte order, in which the selection is one
+        unbroken run of bytes. The map stays valid after `close`.
+        """
+        whole = self._open_reader().mapped()
+        if whole is None:
+            return None
+        view = whole[tuple(as_slice(indices) for indices in self._ranges)]
+        if not (view.flags.c_contiguous and view.flags.aligned and view.dtype.isnative):
+            return None
+        view.flags.writeable = False
+        return view
+
+    def close(self) -> None:
+        """Release the file and any cached frames. A wrapped array is left open."""
+        reader, self._reader = self._reader, None
+        if reader is not None:
+            reader.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Array]:
+        for start in range(0, len(self), self.batch_frames):
+            yield from self.read(start, start + self.batch_frames)
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
+        if copy is False:
+            raise ValueError("a Stack cannot become an array without being read; try mapped()")
+        return np.asarray(self.read(0, len(self)), dtype)
+
+    def __getitem__(self, key: Any) -> Any:
+        # A stand-in without data raises NumPy's own errors for a bad key.
+        np.broadcast_to(False, self.shape)[key]
+        needed, rest = _split(key, self._ranges)
+        frames, rows, columns = needed
+        if isinstance(frames, range):
+            return self._fetch(frames, rows, columns)[rest]
+        block = np.empty((len(frames), len(rows), len(columns)), self.dtype)
+        for position, frame in enumerate(frames):
+            self._fetch(range(frame, frame + 1), rows, columns, block[position : position + 1])
+        return block[rest]
+
+    def __repr__(self) -> str:
+        size = "×".join(map(str, self.shape))
+        rate = "no frame rate" if self.fps is None else f"{self.fps:g} fps ({self.fps_source})"
+        closed = ", closed" if self._reader is None else ""
+        return f"<Stack {size} {self.dtype}, {rate}, from {self.source}{closed}>"
+
+    def _open_reader(self) -> Reader:
+        if self._reader is None:
+            raise InputError(f"the stack from {self.source} is closed; open it again")
+        return self._reader
+
+    def _fetch(self, frames: range, rows: range, columns: range, out: Array | None = None) -> Array:
+        reader = self._open_reader()
+        shape = (len(frames), len(rows), len(columns))
+        if out is None:
+            out = np.empty(shape, self.dtype)
+        elif out.shape != shape or out.dtype != self.dtype or not out.flags.carray:
+            raise InputError(
+                f"out ({out.dtype}, {out.shape}) does not fit; "
+                f"give a writable, C-contiguous {self.dtype} array of shape {shape}"
+            )
+        if out.size:
+            reader.read(as_slice(frames), as_slice(rows), as_slice(columns), out)
+        return out
+
+
+def _split(key: Any, ranges: tuple[range, ...]) -> tuple[list[Any], tuple[Any, ...]]:
+    """Split a valid NumPy key into what to read on each axis, and a key into what was read."""
+    parts: list[Any] = []
+    for part in key if isinstance(key, tuple) else (key,):
+        if part is None or part is ... or isinstance(part, slice):
+            parts.append(part)
+        elif (array := np.asarray(part)).dtype != bool:
+            parts.append(array.astype(np.intp) if array.ndim else int(array))
+        else:
+            parts.extend(array.nonzero() if array.ndim else [bool(array)])
+
+    def takes_axis(part: Any) -> bool:
+        return not (part is None or part is ... or isinstance(part, bool))
+
+    needed: list[Any] = list(ranges)
+    rest = []
+    axis = 0
+    for part in parts:
+        if part is ...:
+            axis += len(ranges) - sum(map(takes_axis, parts))
+        elif takes_axis(part):
+            stored = ranges[axis]
+            if isinstance(part, slice):
+                direction = -1 if stored[part].step < 0 else 1
+                needed[axis], part = stored[part][::direction], slice(None, None, direction)
+            elif isinstance(part, int):
+                needed[axis], part = range(stored[part], stored[part] + 1), 0
+            elif axis == 0:
+                distinct, inverse = np.unique(part % len(stored), return_inverse=True)
+                needed[0], part = [stored[k] for k in distinct], inverse.reshape(part.shape)
+            axis += 1
+        rest.append(part)
+    return needed, tuple(rest)

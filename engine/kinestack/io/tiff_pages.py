@@ -1,0 +1,183 @@
+"""Decoding TIFF pages, alone or as the planes of a lazy array."""
+
+import logging
+import math
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tifffile
+from tifffile import COMPRESSION, PHOTOMETRIC
+
+from kinestack.errors import InputError
+from kinestack.io.reader import Array, PinnedFile, decode_each, reading
+
+_GDAL_NODATA = 42113
+
+
+@contextmanager
+def open_tiff(path: Path) -> Iterator[Any]:
+    """Yield a `TiffFile`. Its complaints stay out of the log, as damage is raised instead."""
+    thread = threading.get_ident()
+
+    def from_elsewhere(record: logging.LogRecord) -> bool:
+        return record.thread != thread
+
+    tifffile.logger().addFilter(from_elsewhere)
+    try:
+        # A damaged file makes tifffile raise anything from struct.error to AssertionError.
+        with reading(path, "TIFF", Exception), tifffile.TiffFile(path) as tiff:
+            yield tiff
+    finally:
+        tifffile.logger().removeFilter(from_elsewhere)
+
+
+class Page:
+    """One page, which can be decoded after its `TiffFile` is closed.
+
+    Attributes
+    ----------
+    axes : str
+        tifffile's letters for `shape`, except that S is only for colour: other samples are C.
+    as_stored : bool
+        No palette or inversion comes between the stored values and the pixels.
+    """
+
+    def __init__(self, page: Any, file: PinnedFile) -> None:
+        self._page, self._file = page, file
+        self._key = key = page.keyframe
+        self._decode = None if key.is_final else key.decode
+        self.compressed = key.compression != COMPRESSION.NONE
+        self.shape: tuple[int, ...] = key.shape
+        self.dtype: np.dtype[Any] = np.dtype(key.dtype.char)
+        colour = key.photometric == PHOTOMETRIC.RGB or (
+            key.photometric == PHOTOMETRIC.YCBCR and key.compression == COMPRESSION.JPEG
+        )
+        self.axes: str = key.axes if colour else key.axes.replace("S", "C")
+
+        # ImageJ stores its display table in these two ways; the measurements are the values.
+        displayed = not key.parent.is_imagej and key.samplesperpixel == 1
+        self._inverted = (
+            displayed and key.photometric == PHOTOMETRIC.MINISWHITE and self.dtype.kind in "bu"
+        )
+        self._palette = None
+        if displayed and key.photometric == PHOTOMETRIC.PALETTE:
+            table = key.colormap.T
+            eight_bits = key.bitspersample <= 8 and table.max() > 255
+            self._palette = (table >> 8 if eight_bits else table).astype(
+                np.uint8 if key.bitspersample <= 8 else np.uint16
+            )
+            self.shape, self.axes = (*self.shape, 3), self.axes + "S"
+            self.dtype = self._palette.dtype
+        self.as_stored = self._palette is None and not self._inverted
+
+    def notes(self) -> list[str]:
+        """Return what a user should know about the values of this page."""
+        notes = []
+        if self._inverted:
+            notes.append("The TIFF stores white as zero; its values were inverted.")
+        if _GDAL_NODATA in self._key.tags:
+            notes.append(f"Pixels of the no-data value {self._key.nodata} are read as they are.")
+        return notes
+
+    def is_whole(self) -> bool:
+        """Say whether all of the page's data lies within the file."""
+        offsets, counts = self._page.dataoffsets, self._page.databytecounts
+        ends = map(sum, zip(offsets, counts, strict=False))
+        return len(offsets) == len(counts) and 0 < max(ends, default=0) <= self._file.size
+
+    def read(self, out: Array | None = None) -> Array:
+        """Return the pixels, in the C-contiguous `out` if that is given."""
+        if out is None:
+            out = np.empty(self.shape, self.dtype)
+        key = self._key
+        stored = out if self._palette is None else np.empty(key.shape, key.dtype.char)
+        # Each codec has an error class of its own.
+        with self._file.open() as file, reading(self._file.path, "TIFF", Exception):
+            self._read_stored(file, stored.reshape(key.shaped))
+        if self._palette is not None:
+            out[...] = self._palette[stored.astype(np.intp)]
+        elif self._inverted:
+            out ^= self.dtype.type(2**key.bitspersample - 1)
+        return out
+
+    def _read_stored(self, file: Any, out: Array) -> None:
+        page, key = self._page, self._key
+        if self._decode is None:
+            file.seek(page.dataoffsets[0])
+            if file.readinto(out.reshape(-1).view(np.uint8)) != out.nbytes:
+                raise EOFError("a page is cut short")
+            if not out.dtype.newbyteorder(key.parent.byteorder).isnative:
+                out.byteswap(inplace=True)
+            return
+        segments = zip(page.dataoffsets, page.databytecounts, strict=True)
+        for index, (offset, count) in enumerate(segments):
+            file.seek(offset)
+            segment, (sample, z, y, x, _), (depth, height, width, _) = self._decode(
+                file.read(count) or None,
+                index,
+                jpegtables=page.jpegtables,
+                jpegheader=key.jpegheader,
+            )
+            target = out[sample, z : z + depth, y : y + height, x : x + width]
+            # Tiles overhang the image, and a sparse file leaves some out.
+            target[...] = key.nodata if segment is None else segment[*map(slice, target.shape)]
+
+
+class PageArray:
+    """Equal pages as a lazy array, in which the `leading` axes count pages."""
+
+    def __init__(self, pages: list[Page], leading: tuple[int, ...]) -> None:
+        self._pages = pages
+        self._numbers = np.arange(len(pages)).reshape(leading)
+        self.shape = leading + pages[0].shape
+        self.dtype = pages[0].dtype
+
+    def __getitem__(self, key: tuple[Any, ...]) -> Array:
+        out = np.empty(np.broadcast_to(0, self.shape)[key].shape, self.dtype)
+        self.read_direct(out, key)
+        return out
+
+    def read_direct(self, out: Array, key: tuple[Any, ...]) -> None:
+        """Fill `out` with ``self[key]``, where `key` has an index or a slice for each axis."""
+        split = self._numbers.ndim
+        chosen = self._numbers[key[:split]]
+        pages = [self._pages[number] for number in chosen.flat]
+        planes = out.reshape(len(pages), *out.shape[chosen.ndim :])
+
+        def decode(position: int) -> None:
+            page = pages[position]
+            if planes[position].size == math.prod(page.shape):
+                page.read(planes[position].reshape(page.shape))
+            else:
+                planes[position] = page.read()[key[split:]]
+
+        decode_each(decode, len(pages), threaded=pages[0].compressed)
+
+
+def full_pages(tiff: Any) -> Iterator[Any]:
+    """Yield the pages of a file with all their tags, without thumbnails and masks."""
+    for index in range(len(tiff.pages)):
+        page = tiff.pages.get(index, cache=False)
+        if not (index and (page.is_reduced or page.is_mask)):
+            yield page
+
+
+def read_picture(path: Path) -> tuple[Array, bool, list[str]]:
+    """Return a one-image TIFF as (H, W, C), whether it is colour, and notes."""
+    with open_tiff(path) as tiff:
+        first, *others = full_pages(tiff)
+        page = Page(first, PinnedFile(path))
+        if others or "Z" in page.axes or (tiff.imagej_metadata or {}).get("images", 1) > 1:
+            raise InputError(f"{path} holds several images where one is needed; open it by itself")
+        pixels = page.read()
+    pixels = np.moveaxis(pixels, 0, -1) if page.axes[0] != "Y" else np.atleast_3d(pixels)
+    return (pixels[..., :1] if has_only_alpha(first) else pixels), "S" in page.axes, page.notes()
+
+
+def has_only_alpha(page: Any) -> bool:
+    """Say whether a page is grey, with transparency as its second sample."""
+    return bool(page.samplesperpixel == 2 and any(page.extrasamples))

@@ -1,0 +1,101 @@
+"""Writing a stack piece by piece."""
+
+import operator
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from kinestack.errors import InputError
+from kinestack.files import atomic
+from kinestack.io.timing import given_fps
+
+# Each module's ``create`` writes all but the pixels, which are one block in all these formats.
+_MODULES = {".h5": "hdf5", ".hdf5": "hdf5", ".npy": "npy", ".tif": "tiff", ".tiff": "tiff"}
+
+
+class StackWriter:
+    """The pixels of a file being written. Takes ``out[a:b] = ...`` and ``out[:, r0:r1] = ...``.
+
+    Several threads may write different parts at once. Plain writes are used because a memory
+    map would meet a full disk with a fatal signal instead of an error.
+    """
+
+    ndim = 3
+
+    def __init__(
+        self, path: Path, offset: int, shape: tuple[int, ...], dtype: np.dtype[Any]
+    ) -> None:
+        self.shape, self.dtype = shape, dtype
+        self._path, self._offset = path, offset
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __setitem__(self, key: Any, values: ArrayLike) -> None:
+        target = np.broadcast_to(False, self.shape)[key].shape
+        frames, rows, columns = self._ranges(key)
+        _, height, width = self.shape
+        if rows.step != 1 or columns != range(width):
+            raise IndexError("only whole, adjacent rows can be written")
+        block = np.broadcast_to(np.asarray(values), target).reshape(len(frames), len(rows), width)
+        with self._path.open("rb+") as file:
+            for frame, band in zip(frames, block, strict=True):
+                row = frame * height + rows.start
+                file.seek(self._offset + row * width * self.dtype.itemsize)
+                file.write(np.ascontiguousarray(band, self.dtype).data)
+
+    def _ranges(self, key: Any) -> list[range]:
+        parts = list(key) if isinstance(key, tuple) else [key]
+        rest = next((k for k, part in enumerate(parts) if part is ...), len(parts))
+        before, after = parts[:rest], parts[rest + 1 :]
+        parts = before + [slice(None)] * (3 - len(before) - len(after)) + after
+        picked = [range(size)[part] for size, part in zip(self.shape, parts, strict=True)]
+        return [each if isinstance(each, range) else range(each, each + 1) for each in picked]
+
+
+@contextmanager
+def write_stack(
+    path: str | os.PathLike[str],
+    shape: Sequence[int],
+    dtype: DTypeLike,
+    *,
+    fps: float | None = None,
+    overwrite: bool = False,
+) -> Iterator[StackWriter]:
+    """Create a stack file, which gets its name only once the ``with`` block has succeeded.
+
+    Parameters
+    ----------
+    path : path-like
+        Ends in .h5 or .hdf5 (dataset "stack"), .npy, or .tif or .tiff (for ImageJ).
+    shape : (T, H, W)
+    dtype : data-type
+        Assigned values are cast to it as NumPy casts them.
+    fps : float, optional
+        Frames per second, which `open` reads back.
+    overwrite : bool
+        Whether an existing file may be replaced.
+
+    Yields
+    ------
+    StackWriter
+        Accepts ``out[a:b] = frames`` and ``out[:, r0:r1] = band``. The rest stays zero.
+    """
+    final = Path(path).expanduser()
+    module = _MODULES.get(final.suffix.lower())
+    if module is None:
+        raise InputError(f"{final} cannot be written; end its name in {', '.join(_MODULES)}")
+    sizes = tuple(map(operator.index, shape))
+    stored = np.dtype(dtype).newbyteorder("=")
+    if len(sizes) != 3 or min(sizes) < 1 or stored.kind not in "buifc":
+        raise InputError(f"{stored} of shape {sizes} is not a stack; give numbers of (T, H, W)")
+    rate = given_fps(fps)
+    with atomic(final, overwrite=overwrite) as temporary:
+        offset = import_module(f"kinestack.io.{module}").create(temporary, sizes, stored, rate)
+        yield StackWriter(temporary, offset, sizes, stored)
