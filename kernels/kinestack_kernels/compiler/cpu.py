@@ -1,0 +1,119 @@
+"""Compiles kernels with Numba: lanes become SIMD lanes, and groups an outer loop."""
+
+import ast
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import numba
+import numpy as np
+
+from kinestack_kernels.compiler import vectorize
+from kinestack_kernels.compiler.language import Helper, Kernel, lane, lanes
+from kinestack_kernels.compiler.rewrite import calls, plain
+
+_OPTIONS = {
+    "nogil": True,
+    "error_model": "numpy",
+    # Not nnan or ninf, since kernels test for both. Not reassoc, since they take a large level off
+    # before a small one; no kernel sums across lanes, which is what would need it.
+    "fastmath": {"nsz", "contract"},
+    "no_cfunc_wrapper": True,
+    # Kernels allocate nothing, and counting references would stop their loops from vectorising.
+    "_nrt": False,
+}
+_COMPILER = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+_compiled: dict[tuple[Kernel, tuple[Any, ...]], Any] = {}
+_helpers: dict[Helper, tuple[Any, str]] = {}
+
+
+def launch(kernel: Kernel, first: int, last: int, arguments: tuple[Any, ...]) -> None:
+    """Run the groups from `first` up to `last` on this thread, without the GIL."""
+    values, statics = kernel.split(arguments)
+    compiled(kernel, statics)(first, last, *values)
+
+
+def compiled(kernel: Kernel, statics: tuple[Any, ...]) -> Any:
+    """The Numba dispatcher for `kernel` with these static arguments."""
+    key = (kernel, statics)
+    if key not in _compiled:
+        fixed = dict(zip(kernel.static_names, statics, strict=True))
+        function, _ = _rebuild(kernel.function, fixed, loop_over_groups=True)
+        dispatcher = numba.njit(cache=True, pipeline_class=vectorize.Pipeline, **_OPTIONS)(function)
+        # Threads that race here all end up with the first dispatcher, so it compiles once.
+        _compiled.setdefault(key, dispatcher)
+    return _compiled[key]
+
+
+def _rebuild(
+    original: Callable[..., Any], statics: dict[str, Any], *, loop_over_groups: bool
+) -> tuple[Callable[..., Any], str]:
+    """Copy a function for Numba, and return with it a digest of all that it depends on."""
+    source = plain(original, statics)
+    indexer = _Indexer()
+    tree = indexer.visit(source.tree)
+    if loop_over_groups:
+        _wrap_in_group_loop(tree)
+    ast.fix_missing_locations(tree)
+
+    digest = hashlib.sha256(_COMPILER + ast.dump(tree).encode())
+    namespace = {
+        "__name__": original.__module__,
+        "_unsigned": np.uintp,
+        vectorize.LANE_LOOPS: indexer.lane_loops,
+    }
+    for name, value in source.names.items():
+        if isinstance(value, Helper):
+            namespace[name], part = _helper(value)
+        else:
+            namespace[name], part = value, "" if isinstance(value, ModuleType) else repr(value)
+        digest.update(part.encode())
+    exec(compile(ast.Module([tree], []), original.__code__.co_filename, "exec"), namespace)
+    function: Any = namespace[tree.name]
+    # Numba's disk cache looks only at the kernel's own file, so it would miss a changed helper.
+    function.__qualname__ = f"{tree.name}_{digest.hexdigest()[:16]}"
+    return function, function.__qualname__
+
+
+def _helper(helper: Helper) -> tuple[Any, str]:
+    if helper not in _helpers:
+        function, digest = _rebuild(helper.function, {}, loop_over_groups=False)
+        dispatcher = numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)
+        _helpers.setdefault(helper, (dispatcher, digest))
+    return _helpers[helper]
+
+
+def _wrap_in_group_loop(tree: ast.FunctionDef) -> None:
+    if any(isinstance(node, ast.Return) for node in ast.walk(tree)):
+        raise SyntaxError(f"kernel {tree.name} returns early; put the rest under an `if`")
+    loop = ast.parse(f"for {tree.args.args[0].arg} in range(_first, _last): pass").body[0]
+    assert isinstance(loop, ast.For)
+    ast.increment_lineno(loop, tree.lineno - 1)
+    loop.body, tree.body = tree.body, [loop]
+    tree.args.args[:1] = [ast.arg("_first"), ast.arg("_last")]
+
+
+class _Indexer(ast.NodeTransformer):
+    """Finds the lane loops, and makes indices unsigned so that none is tested for wrapping."""
+
+    def __init__(self) -> None:
+        self.lane_loops: set[int] = set()
+
+    def visit_For(self, node: ast.For) -> ast.AST:
+        if calls(node.iter, "range") and ast.unparse(node.iter).startswith("range(lane.x,"):
+            self.lane_loops.add(node.lineno)
+        return self.generic_visit(node)
+
+    def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
+        value = {"lane.x": lane.x, "lanes.x": lanes.x}.get(ast.unparse(node))
+        return node if value is None else ast.copy_location(ast.Constant(value), node)
+
+    def visit_Subscript(self, node: ast.Subscript) -> ast.AST:
+        self.generic_visit(node)
+        if isinstance(node.value, ast.Name):
+            indices = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
+            cast = ast.Name("_unsigned", ast.Load())
+            node.slice = ast.Tuple([ast.Call(cast, [i], []) for i in indices], ast.Load())
+        return node

@@ -1,0 +1,74 @@
+"""Preparing tiles for matrix products that lose no digits to a large common level."""
+
+import numpy as np
+
+from kinestack_kernels.compiler import Array, Static, kernel, lane, lanes, unroll
+from kinestack_kernels.scalars import clamped
+
+BLOCK = 8
+
+
+@kernel
+def load_chunks(
+    group: int, tile: Array, levels: Array, count: int, chunks: Array, real: Static, split: Static
+) -> None:
+    """Write chunks[g] = tile[:, g] − levels, and a row of ones; zero from pixel `count` on.
+
+    With `split`, 16-bit values give two blocks of rows: their high bytes, then their low ones.
+    """
+    frames = tile.shape[0]
+    live = count - group * tile.shape[2]
+    for k in range(frames):
+        level = levels[k]
+        for x in range(lane.x, tile.shape[2], lanes.x):
+            if split:
+                word = np.int32(tile[k, group, x])
+                value = real(word >> 8)
+                chunks[group, frames + k, x] = real(word & 255) - level if x < live else real(0)
+            else:
+                value = real(tile[k, group, x])
+            chunks[group, k, x] = value - level if x < live else real(0)
+    for x in range(lane.x, tile.shape[2], lanes.x):
+        chunks[group, chunks.shape[1] - 1, x] = real(1) if x < live else real(0)
+
+
+@kernel
+def add_lower_triangle(row: int, part: Array, total: Array) -> None:
+    """Add one row of a square matrix, as far as the diagonal, to a wider total."""
+    for x in range(lane.x, row + 1, lanes.x):
+        total[row, x] += part[row, x]
+
+
+@kernel
+def temporal_centre(group: int, tile: Array, centre: Array, real: Static, whole: Static) -> None:
+    """Write each pixel's mean over time, rounded if `whole`. A constant pixel gets its value."""
+    frames = np.int32(tile.shape[0])
+    for x in range(lane.x, tile.shape[2], lanes.x):
+        centre[group, x] = real(0)
+    for start in range(0, frames, BLOCK):
+        for x in range(lane.x, tile.shape[2], lanes.x):
+            # Measured from the last frame, the repeats of it that fill the last block add nothing.
+            last = real(tile[frames - 1, group, x])
+            part = real(0)
+            for k in unroll(range(BLOCK)):
+                part += real(tile[clamped(start + k, frames), group, x]) - last
+            centre[group, x] += part
+    for x in range(lane.x, tile.shape[2], lanes.x):
+        mean = real(tile[frames - 1, group, x]) + centre[group, x] / real(frames)
+        if whole:
+            mean = np.rint(mean)
+        centre[group, x] = mean
+
+
+@kernel
+def load_rows(
+    group: int, tile: Array, centre: Array, shifts: Array, rows: Array, real: Static
+) -> None:
+    """Write rows[k] = tile[k] − centre − shifts[k], and one more row: centre − shifts[N]."""
+    frames = tile.shape[0]
+    for k in range(frames):
+        shift = shifts[k]
+        for x in range(lane.x, tile.shape[2], lanes.x):
+            rows[k, group, x] = real(tile[k, group, x]) - centre[group, x] - shift
+    for x in range(lane.x, tile.shape[2], lanes.x):
+        rows[frames, group, x] = centre[group, x] - shifts[frames]
