@@ -1,0 +1,16 @@
+"""Devices: which one runs a job, its array namespace, and transfers to and from it."""
+
+from kinestack.backend.choice import Diagnosis, adopt, choose, diagnose, home_of, overlap, to_host
+from kinestack.backend.device import Array, Device
+
+__all__ = [
+    "Array",
+    "Device",
+    "Diagnosis",
+    "adopt",
+    "choose",
+    "diagnose",
+    "home_of",
+    "overlap",
+    "to_host",
+]

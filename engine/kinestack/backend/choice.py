@@ -1,0 +1,158 @@
+"""Which device runs a job, and why."""
+
+import ctypes
+import functools
+import os
+import re
+import sys
+import warnings
+from dataclasses import dataclass
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kinestack.backend.device import Array, Device
+from kinestack.errors import DeviceError, InputError
+
+_DLPACK_CUDA = (2, 13)
+_NO_DEVICE = (34, 100)
+"""What ``cuInit`` returns from a stub of the driver, and from a driver that sees no card."""
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    """Whether a GPU can be used."""
+
+    present: bool
+    usable: bool
+    reason: str
+    """What was found and, if the GPU is not usable, how to mend that."""
+
+
+def choose(request: str = "auto", home: Device | None = None) -> Device:
+    """The device for `request`; `home` is where the input lives."""
+    match = re.fullmatch(r"auto|cpu|cuda(?::(\d+))?", str(request))
+    if match is None:
+        raise InputError(f"device is {request!r}; use 'auto', 'cpu', 'cuda' or 'cuda:n'")
+    if request == "cpu":
+        return _cpu()
+    index = None if match[1] is None else int(match[1])
+    if index is None and home is not None and not home.shares_host_memory:
+        return home
+    found = diagnose(index)
+    if found.usable:
+        return _cuda(index)
+    if request != "auto":
+        raise DeviceError(f"cannot run on {request}: {found.reason}")
+    if found.present:
+        _warn_once(f"running on the CPU: {found.reason}; device='cpu' silences this")
+    return _cpu()
+
+
+@functools.cache
+def diagnose(index: int | None = None) -> Diagnosis:
+    """Look for a GPU and try a kernel on it. Without a card, CuPy is not even imported."""
+    status, count, version = driver()
+    if status is None:
+        return Diagnosis(False, False, "no NVIDIA driver is installed")
+    if status in _NO_DEVICE or (status == 0 and count == 0):
+        return Diagnosis(False, False, "the NVIDIA driver sees no GPU (see CUDA_VISIBLE_DEVICES)")
+    if status != 0:
+        remedy = "check nvidia-smi, and start worker processes with 'spawn', not 'fork'"
+        return Diagnosis(True, False, f"the NVIDIA driver failed with error {status}; {remedy}")
+    if index is not None and index >= count:
+        return Diagnosis(True, False, f"the GPUs here are numbered 0 to {count - 1}")
+    major = 13 if version >= 13000 else 12
+    remedy = f'pip install "cupy-cuda{major}x[ctk]>=14.2,<14.4" (the extra cuda{major})'
+    if find_spec("cupy") is None:
+        return Diagnosis(True, False, f"there is a GPU, but CuPy is not installed; {remedy}")
+    try:
+        device = _cuda(index)
+        device.self_test()
+    except Exception as error:  # A broken CUDA installation fails in too many ways to list.
+        cause = " ".join(f"{type(error).__name__}: {error}".split())[:300]
+        return Diagnosis(True, False, f"CuPy cannot use the GPU ({cause}); {remedy}")
+    return Diagnosis(True, True, f"CuPy ran a test kernel on {device.hardware}")
+
+
+def driver() -> tuple[int | None, int, int]:
+    """The CUDA driver's start-up status (None without one), its number of GPUs and its version."""
+    try:
+        library = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+    except OSError:
+        return None, 0, 0
+    count, version = ctypes.c_int(), ctypes.c_int()
+    status = library.cuInit(0) or library.cuDeviceGetCount(ctypes.byref(count))
+    library.cuDriverGetVersion(ctypes.byref(version))
+    return status, count.value, version.value
+
+
+def home_of(data: Any) -> Device:
+    """The device whose memory holds `data`; the CPU for files."""
+    index = _gpu_index(data)
+    return _cpu() if index is None else _cuda(index)
+
+
+def adopt(data: Any) -> Any:
+    """`data` as a CuPy or NumPy view if it is another library's array; otherwise unchanged."""
+    index = _gpu_index(data)
+    if index is not None:
+        from kinestack.backend.cuda import Cuda
+
+        return Cuda(index).adopt(data)
+    if hasattr(data, "__dlpack__") and not isinstance(data, np.ndarray):
+        return np.from_dlpack(data)
+    return data
+
+
+def to_host(array: Array) -> NDArray[Any]:
+    """`array` as a NumPy array; a copy only if it lives on a GPU."""
+    if _gpu_index(array) is None:
+        return np.asarray(array)
+    from kinestack.backend.cuda import download
+
+    return np.asarray(download(adopt(array)))
+
+
+def overlap(a: Any, b: Any) -> bool:
+    """Whether two objects are arrays that may share memory."""
+    if a is b:
+        return True
+    home = home_of(a)
+    both = isinstance(a, home.xp.ndarray) and isinstance(b, home.xp.ndarray)
+    return both and bool(home.xp.may_share_memory(a, b))
+
+
+def _gpu_index(data: Any) -> int | None:
+    if hasattr(data, "__dlpack_device__"):
+        kind, index = data.__dlpack_device__()
+        return int(index) if kind in _DLPACK_CUDA else None
+    if hasattr(data, "__cuda_array_interface__"):
+        from kinestack.backend.cuda import index_of
+
+        return index_of(data)
+    return None
+
+
+def _cpu() -> Device:
+    from kinestack.backend.cpu import Cpu
+
+    return Cpu()
+
+
+def _cuda(index: int | None) -> Device:
+    from kinestack.backend.cuda import Cuda
+
+    return Cuda(index)
+
+
+@functools.cache
+def _warn_once(message: str) -> None:
+    warnings.warn(message, RuntimeWarning, stacklevel=2)
+
+
+if hasattr(os, "register_at_fork"):
+    # A child cannot use a GPU that its parent has started.
+    os.register_at_fork(after_in_child=diagnose.cache_clear)

@@ -1,0 +1,98 @@
+"""The CPU: NumPy arrays, with kernels compiled by Numba."""
+
+import math
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, nullcontext
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from kinestack.backend import blas, host
+from kinestack.backend.choice import to_host
+from kinestack.backend.device import Array, Device, Reader
+from kinestack_kernels import products
+from kinestack_kernels.compiler import Kernel
+from kinestack_kernels.compiler import cpu as compiler
+
+_CACHE_LINE = 64
+_THREADED_EIGH = 600
+"""Below this size more threads do not make the eigendecomposition faster."""
+
+
+class Cpu(Device):
+    name = "cpu"
+    xp = np
+    shares_host_memory = True
+    tile_bytes = 2**20
+
+    @property
+    def hardware(self) -> str:
+        return host.processor()
+
+    @property
+    def threads(self) -> int:
+        return host.cores()
+
+    @property
+    def slow_float64(self) -> bool:
+        return False
+
+    def active(self) -> AbstractContextManager[object]:
+        return blas.single_thread.held()
+
+    def marked(self, stage: str) -> AbstractContextManager[object]:
+        return nullcontext()
+
+    def spare_bytes(self) -> int:
+        return host.spare_bytes()
+
+    def empty(self, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+        size = math.prod(shape) * np.dtype(dtype).itemsize
+        memory = np.empty(size + _CACHE_LINE, np.uint8)
+        start = -memory.ctypes.data % _CACHE_LINE
+        return memory[start : start + size].view(dtype).reshape(shape)
+
+    def put(self, array: Array) -> Array:
+        return to_host(array)
+
+    def fill(self, target: Array, read: Reader, batch: int) -> Iterator[int]:
+        for start in range(0, len(target), batch):
+            stop = min(start + batch, len(target))
+            read(start, stop, target[start:stop])
+            yield stop
+
+    def launch(
+        self, kernel: Kernel, groups: int, lanes: int, *arguments: Any, threads: int = 1
+    ) -> None:
+        if threads == 1:
+            compiler.launch(kernel, 0, groups, arguments)
+            return
+        shares = pairwise(groups * i // threads for i in range(threads + 1))
+        with ThreadPoolExecutor(threads) as pool:
+            list(pool.map(lambda share: compiler.launch(kernel, *share, arguments), shares))
+
+    def add_gram(self, chunks: Array, total: Array) -> None:
+        if chunks.dtype == total.dtype:
+            for chunk in chunks:
+                blas.syrk(chunk, total, add=True)
+            return
+        part = np.empty(total.shape, chunks.dtype)
+        for chunk in chunks:
+            blas.syrk(chunk, part, add=False)
+            self.launch(products.add_lower_triangle, len(part), len(part), part, total)
+
+    def eigh(self, matrix: Array) -> tuple[Array, Array]:
+        with blas.single_thread.held(-1 if len(matrix) >= _THREADED_EIGH else 0):
+            values, vectors = np.linalg.eigh(matrix)
+        return values, vectors
+
+    def ifft2(self, spectra: Array) -> Array:
+        from scipy import fft
+
+        return fft.ifft2(spectra, overwrite_x=True, workers=self.threads)
+
+    def synchronize(self) -> None:
+        """Nothing is queued on the CPU."""

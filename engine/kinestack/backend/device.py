@@ -1,0 +1,102 @@
+"""What every device offers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from kinestack_kernels import products
+from kinestack_kernels.compiler import Kernel
+
+Array: TypeAlias = Any
+"""A NumPy or a CuPy array."""
+Reader: TypeAlias = Callable[[int, int, NDArray[Any]], object]
+"""Writes the frames from a start up to a stop into a host array."""
+
+
+class Device(ABC):
+    """A place where arrays live and kernels run."""
+
+    name: str
+    """``"cpu"`` or ``"cuda:n"``."""
+    xp: Any
+    """The array namespace: NumPy or CuPy."""
+    shares_host_memory: bool
+    tile_bytes: int
+    """The working set at which a tile runs best."""
+
+    @property
+    @abstractmethod
+    def hardware(self) -> str:
+        """The maker's name for the processor."""
+
+    @property
+    @abstractmethod
+    def threads(self) -> int:
+        """How many host threads should feed the device."""
+
+    @property
+    @abstractmethod
+    def slow_float64(self) -> bool:
+        """Whether four float32 products are cheaper than one in float64."""
+
+    @abstractmethod
+    def active(self) -> AbstractContextManager[object]:
+        """Set the device up for a job, and put everything back afterwards."""
+
+    @abstractmethod
+    def marked(self, stage: str) -> AbstractContextManager[object]:
+        """Name a stage for profilers."""
+
+    @abstractmethod
+    def spare_bytes(self) -> int:
+        """The share of free memory that a job may take unasked."""
+
+    @abstractmethod
+    def empty(self, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+        """An uninitialised array, aligned for vector loads."""
+
+    @abstractmethod
+    def put(self, array: Array) -> Array:
+        """`array` on this device; a copy only if it lives elsewhere."""
+
+    @abstractmethod
+    def fill(self, target: Array, read: Reader, batch: int) -> Iterator[int]:
+        """Fill `target` from the host, `batch` frames at a time; yield the number done."""
+
+    @abstractmethod
+    def launch(
+        self, kernel: Kernel, groups: int, lanes: int, *arguments: Any, threads: int = 1
+    ) -> None:
+        """Run `groups` groups of a kernel whose lane loops are `lanes` long."""
+
+    @abstractmethod
+    def add_gram(self, chunks: Array, total: Array) -> None:
+        """Add c·cᵀ for each matrix c of `chunks` to the lower triangle of `total`.
+
+        Each product is taken in the chunks' type, and they are summed in float64.
+        """
+
+    @abstractmethod
+    def eigh(self, matrix: Array) -> tuple[Array, Array]:
+        """Ascending eigenvalues and eigenvectors of a symmetric matrix; failure raises."""
+
+    @abstractmethod
+    def ifft2(self, spectra: Array) -> Array:
+        """The inverse FFT over the last two axes, in the type of `spectra`, which is used up."""
+
+    @abstractmethod
+    def synchronize(self) -> None:
+        """Wait for the work queued so far."""
+
+    def self_test(self) -> None:
+        """Compile and run a small kernel, and raise if its answer is wrong."""
+        part = np.arange(64 * 64, dtype=np.float32).reshape(64, 64)
+        with self.active():
+            total = self.put(np.ones(part.shape))
+            self.launch(products.add_lower_triangle, 64, 64, self.put(part), total)
+            if not bool((total == self.put(1.0 + np.tril(part))).all()):
+                raise ArithmeticError("a test kernel gave a wrong answer")

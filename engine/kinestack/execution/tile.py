@@ -1,0 +1,112 @@
+"""A tile of pixels, and the steps that methods run on one."""
+
+import math
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from kinestack.backend import Array, Device
+from kinestack_kernels.compiler import Kernel
+
+
+class Tile:
+    """Some pixels through all frames, and the scratch arrays of the thread that works on them.
+
+    One object serves many tiles in turn, so its arrays stay allocated and in the cache.
+    """
+
+    values: Array
+    """(frames, groups, lanes), in the stored type."""
+    count: int
+    """How many pixels are real; the lanes after them repeat the last."""
+
+    def __init__(self, device: Device, lanes: int) -> None:
+        self.device = device
+        self.xp = device.xp
+        self.lanes = lanes
+        self.groups = 0
+        self._memory: dict[str, Array] = {}
+        self._views: dict[tuple[str, tuple[int, ...]], Array] = {}
+        self._constants: dict[int, tuple[NDArray[Any], Array]] = {}
+
+    def scratch(self, name: str, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+        """An uninitialised array. A name keeps its memory and its type from tile to tile."""
+        view = self._views.get((name, shape))
+        if view is None:
+            size = math.prod(shape)
+            if name not in self._memory or self._memory[name].size < size:
+                self._views = {key: old for key, old in self._views.items() if key[0] != name}
+                self._memory[name] = self.device.empty((size,), dtype)
+            view = self._views[name, shape] = self._memory[name][:size].reshape(shape)
+        return view
+
+    def rows(self, name: str, count: int, dtype: DTypeLike) -> Array:
+        """A scratch array of `count` values for each pixel."""
+        return self.scratch(name, (count, self.groups, self.lanes), dtype)
+
+    def constant(self, array: NDArray[Any]) -> Array:
+        """A host array that a step holds, sent to the device once."""
+        if id(array) not in self._constants:
+            self._constants[id(array)] = array, self.device.put(array)
+        return self._constants[id(array)][1]
+
+    def launch(self, kernel: Kernel, *arguments: Any) -> None:
+        """Run a kernel on each group of the tile."""
+        self.device.launch(kernel, self.groups, self.lanes, *arguments)
+
+    def multiply(self, matrix: NDArray[Any], rows: Array, out: Array) -> Array:
+        """Set out = matrix · rows at each pixel."""
+        flat = out.reshape(len(out), -1)
+        self.xp.matmul(self.constant(matrix), rows.reshape(len(rows), -1), out=flat)
+        return out
+
+    def real_pixels(self, rows: Array) -> Array:
+        """`rows` as a matrix without the repeated pixels."""
+        return rows.reshape(len(rows), -1)[:, : self.count]
+
+    def release(self) -> None:
+        """Give the scratch memory back."""
+        self._memory, self._views, self.values = {}, {}, None
+
+
+class Step(ABC):
+    """Work on tiles. A step holds only host data, so it can be pickled."""
+
+    stage: str
+    """What progress bars and profilers call it."""
+    lanes: int = 256
+    """The most pixels in a group."""
+    pixel_bytes: int
+    """Working memory for each pixel of a tile, beyond the tile's values."""
+    fixed_bytes: int = 0
+    """Working memory for each thread, whatever the size of its tile."""
+
+
+class MapStep(Step):
+    """Turns each pixel's history into `outputs` numbers of type `dtype`."""
+
+    outputs: int
+    dtype: np.dtype[Any]
+
+    @abstractmethod
+    def __call__(self, tile: Tile) -> Array:
+        """Return an array of shape (outputs, groups, lanes)."""
+
+
+class ReduceStep(Step):
+    """Sums something over pixels."""
+
+    @abstractmethod
+    def start(self, xp: Any) -> Array:
+        """The total of no pixels."""
+
+    @abstractmethod
+    def add(self, tile: Tile, total: Array) -> None:
+        """Add the tile's real pixels to `total`, in place."""
+
+    def merge(self, earlier: Array, later: Array) -> Array:
+        """The total of two partitions, given in the order of their pixels."""
+        earlier += later
+        return earlier

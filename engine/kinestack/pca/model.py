@@ -1,0 +1,254 @@
+"""The PCA of a stack: X is its N frames of M pixels, each less its mean, and X·Xᵀ/(M−1) = EΛEᵀ."""
+
+import operator
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kinestack import backend
+from kinestack.backend import Array
+from kinestack.errors import InputError
+from kinestack.execution import Context, Memory, Progress, Source, StackLike, map_tiles, running
+from kinestack.pca.moments import check_size, frame_means, moments
+from kinestack.pca.pixels import Mask, Pixels, select
+from kinestack.pca.projection import Centring, Projection, Real, changing_variance, precision
+from kinestack.results import Result
+
+Ranks: TypeAlias = int | slice | Iterable[int]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model(Result, kind="pca.Model"):
+    """The principal components of a stack's frames. Ranks count from 0.
+
+    Attributes
+    ----------
+    eigenvalues : (N,) float64
+        The variance of each component image, in squared grey levels; descending, never negative.
+    eigenvectors : (N, N) float64
+        Column r is the time course of component r. Its entry of largest magnitude is positive.
+    frame_means : (N,) float64
+        Each frame's mean over the pixels used, in grey levels.
+    pixel_count : int
+        M, the number of pixels used.
+    mask : (H, W) bool or None
+        The pixels used; None if that is all of them.
+    """
+
+    eigenvalues: Array
+    eigenvectors: Array
+    frame_means: Array
+    pixel_count: int
+    mask: Array | None
+
+    def __repr__(self) -> str:
+        leading = ", ".join(f"{weight:.1%}" for weight in backend.to_host(self.weights[:3]))
+        return (
+            f"Model({len(self.eigenvalues)} frames, {self.pixel_count} pixels, "
+            f"leading weights {leading})"
+        )
+
+    @property
+    def weights(self) -> Array:
+        """Each eigenvalue's share of their sum."""
+        return self.eigenvalues / self.eigenvalues.sum()
+
+    def components(
+        self,
+        stack: StackLike,
+        ranks: Ranks,
+        *,
+        out: Any = None,
+        device: str = "auto",
+        memory: Memory = None,
+        progress: Progress = None,
+    ) -> Array:
+        """The component images EᵀX of `ranks`, as (len(ranks), H, W).
+
+        Parameters are those of `reconstruct`.
+        """
+        with running(device, memory, progress, stack) as context:
+            return self._project(context, stack, ranks, out, synthesise=False, restore_means=False)
+
+    def reconstruct(
+        self,
+        stack: StackLike,
+        ranks: Ranks,
+        *,
+        restore_means: bool = False,
+        out: Any = None,
+        device: str = "auto",
+        memory: Memory = None,
+        progress: Progress = None,
+    ) -> Array:
+        """The sequence filtered to the set P of `ranks`: E_P·E_Pᵀ·X, which is signed.
+
+        Parameters
+        ----------
+        stack : (N, H, W)
+            The stack that was fitted, or another with as many frames.
+        ranks : int, slice, range or sequence of int
+            The components to keep.
+        restore_means
+            Add each frame's mean back, so that all ranks together give the stack itself.
+        out
+            An array, HDF5 dataset or Zarr array of floats to fill band by band, and return.
+        device, memory, progress
+            As in `fit`.
+
+        Returns
+        -------
+        (N, H, W) float32, or float64 for float64 data; NaN at the pixels left out.
+        """
+        with running(device, memory, progress, stack) as context:
+            return self._project(
+                context, stack, ranks, out, synthesise=True, restore_means=restore_means
+            )
+
+    def precision_for(self, least: Real, *sets: NDArray[np.intp] | range, slack: float = 1) -> Real:
+        """The float type that resolves each set of ranks. The model must be on the host."""
+        changing = changing_variance(self.eigenvalues, self.eigenvectors) + self.frame_means.var()
+        faintest = min((self.eigenvalues[s].mean() for s in sets if len(s)), default=np.inf)
+        return precision(least, changing, slack**2 * faintest)
+
+    def delivered(self, context: Context) -> Self:
+        """The model with its arrays where the call's input lives."""
+        arrays = {k: v for k, v in self.contents().items() if isinstance(v, np.ndarray)}
+        moved: dict[str, Any] = {name: context.deliver(array) for name, array in arrays.items()}
+        return replace(self, **moved)
+
+    def _project(
+        self,
+        context: Context,
+        stack: StackLike,
+        ranks: Ranks,
+        out: Any,
+        *,
+        synthesise: bool,
+        restore_means: bool,
+    ) -> Array:
+        model, source = self.to_host(), Source(context, stack)
+        frames = len(model.eigenvalues)
+        if source.frame_count != frames:
+            raise InputError(
+                f"the model was fitted to {frames} frames, but the stack has {source.frame_count}; "
+                "select the same number"
+            )
+        chosen = _checked_ranks(ranks, frames)
+        chosen = np.unique(chosen) if synthesise else chosen
+        source.check_output(frames if synthesise else len(chosen), out)
+        pixels = select(model.mask, source)
+        means = frame_means(source, pixels.places)
+        sets = [chosen] if synthesise else [chosen[i : i + 1] for i in range(len(chosen))]
+        centring = Centring(means, model.precision_for(pixels.real, *sets))
+        basis = model.eigenvectors[:, chosen]
+        step = Projection(
+            source,
+            centring,
+            basis.T,
+            basis if synthesise else None,
+            means if restore_means else None,
+        )
+        images = map_tiles(source, step, pixels.places, out)
+        return context.deliver(images) if out is None else out
+
+
+def covariance(
+    stack: StackLike,
+    *,
+    mask: Mask = None,
+    device: str = "auto",
+    memory: Memory = None,
+    progress: Progress = None,
+) -> Array:
+    """The covariance S = X·Xᵀ/(M−1) of the frames over their pixels, as (N, N) float64.
+
+    Parameters are those of `fit`.
+    """
+    with running(device, memory, progress, stack) as context:
+        source = Source(context, stack)
+        check_size(source)
+        return context.deliver(moments(source, select(mask, source))[1])
+
+
+def fit(
+    stack: StackLike,
+    *,
+    mask: Mask = None,
+    device: str = "auto",
+    memory: Memory = None,
+    progress: Progress = None,
+) -> Model:
+    """Find the principal components of a stack's frames.
+
+    Parameters
+    ----------
+    stack : (N, H, W)
+        A `Stack`, a path, or a NumPy, CuPy, DLPack, h5py or Zarr array.
+    mask : (H, W) bool, "auto" or None
+        The pixels to use; ``"auto"`` leaves out unlit areas. A pixel that is not finite in some
+        frame is always left out.
+    device : "auto", "cpu", "cuda" or "cuda:n"
+    memory : int or str
+        A budget for working memory, such as ``"2GB"``.
+    progress : bool or callable
+        True shows a bar; a function is called with the stage, the part done and the whole.
+
+    Examples
+    --------
+    >>> import numpy as np, kinestack as ks
+    >>> scene = np.random.default_rng(0).random((32, 32))
+    >>> model = ks.pca.fit(np.stack([scene, 2 * scene, 3 * scene]))
+    >>> model.weights.round(6)
+    array([1., 0., 0.])
+    """
+    with running(device, memory, progress, stack) as context:
+        source = Source(context, stack, least_frames=2)
+        check_size(source)
+        model = decompose(source, select(mask, source), mask_name(mask))
+        return model.delivered(context)
+
+
+def mask_name(mask: Mask) -> str | None:
+    """How a result records the `mask` option."""
+    return mask if mask is None or isinstance(mask, str) else "given"
+
+
+def decompose(source: Source, pixels: Pixels, mask: str | None) -> Model:
+    """The model of a checked source, with its arrays on the host."""
+    device = source.context.device
+    means, matrix = moments(source, pixels)
+    with device.marked("eigendecomposition"):
+        source.context.report("eigendecomposition", 0, 1)
+        ascending = device.eigh(matrix)
+    means, values, vectors = (backend.to_host(array) for array in (means, *ascending))
+    values, vectors = values[::-1].clip(min=0), np.ascontiguousarray(vectors[:, ::-1])
+    if np.sqrt(values[0]) <= 1e-14 * np.abs(means).max():
+        raise InputError(
+            "the stack is constant: no frame has any contrast, so it has no components; "
+            "check the channel, the region and the exposure"
+        )
+    vectors *= np.sign(vectors[np.abs(vectors).argmax(axis=0), np.arange(len(values))])
+    return Model(values, vectors, means, pixels.count, pixels.mask, **source.provenance(mask=mask))
+
+
+def _checked_ranks(ranks: Ranks, frames: int) -> NDArray[np.intp]:
+    if isinstance(ranks, slice):
+        ranks = range(frames)[ranks]
+    try:
+        listed = backend.to_host(ranks) if hasattr(ranks, "shape") else ranks
+        items: Any = listed if np.iterable(listed) else [listed]
+        chosen = np.array([operator.index(rank) for rank in items], np.intp)
+    except TypeError as error:
+        raise InputError(f"ranks is {ranks!r}; give whole numbers, a range or a slice") from error
+    if not len(chosen):
+        raise InputError("no rank is chosen, as with an empty class; choose at least one")
+    if chosen.min() < 0 or chosen.max() >= frames:
+        raise InputError(
+            f"ranks run from {chosen.min()} to {chosen.max()}, but {frames} frames have only "
+            f"the ranks 0 to {frames - 1}"
+        )
+    return chosen

@@ -1,0 +1,112 @@
+"""The frames' means and their covariance over pixels, in one pass."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kinestack import backend
+from kinestack.backend import Array
+from kinestack.errors import InputError
+from kinestack.execution import ReduceStep, Source, Tile, reduce_tiles
+from kinestack.pca.pixels import Pixels
+from kinestack_kernels import products
+
+_MID_BYTE = 128
+_PILOT_PIXELS = 1024
+_MATRICES = 6
+"""How many N×N float64 arrays the covariance and its eigendecomposition hold at their peak."""
+
+
+class FrameSums(ReduceStep):
+    """The sum of each frame."""
+
+    stage = "frame means"
+    pixel_bytes = 0
+
+    def __init__(self, frames: int) -> None:
+        self.frames = frames
+
+    def start(self, xp: Any) -> Array:
+        return xp.zeros(self.frames)
+
+    def add(self, tile: Tile, total: Array) -> None:
+        total += tile.real_pixels(tile.values).sum(axis=1, dtype=np.float64)
+
+
+class Gram(ReduceStep):
+    """Y·Yᵀ, where Y is the frames less `levels`, with a row of ones that yields their sums.
+
+    Bytes less 128 are multiplied in float32 and yet exactly: 1,024 products of at most 2¹⁴ sum to
+    no more than 2²⁴. With `split`, 16-bit frames are multiplied in the same way, as two bytes.
+    """
+
+    stage = "covariance"
+    lanes = 1024
+
+    def __init__(self, levels: NDArray[Any], split: bool) -> None:
+        self.levels, self.split = levels, split
+        self.size = len(levels) * (2 if split else 1) + 1
+        self.pixel_bytes = levels.itemsize * (2 * self.size + self.size**2 // self.lanes)
+        self.fixed_bytes = 3 * 8 * self.size**2
+
+    def start(self, xp: Any) -> Array:
+        return xp.zeros((self.size, self.size))
+
+    def add(self, tile: Tile, total: Array) -> None:
+        real = self.levels.dtype.type
+        chunks = tile.scratch("chunks", (tile.groups, self.size, tile.lanes), real)
+        levels = tile.constant(self.levels)
+        tile.launch(products.load_chunks, tile.values, levels, tile.count, chunks, real, self.split)
+        tile.device.add_gram(chunks, total)
+
+
+def check_size(source: Source) -> None:
+    """Refuse, before anything is read, a stack whose N×N matrices cannot fit."""
+    frames = source.frame_count
+    source.context.require(
+        _MATRICES * 8 * frames**2,
+        f"the {frames}×{frames} covariance matrix of {frames} frames, with its eigenvectors,",
+        "select fewer frames (--frames), check that time is the first axis",
+    )
+
+
+def frame_means(source: Source, places: NDArray[np.int32] | None) -> NDArray[np.float64]:
+    """Each frame's mean over the pixels at `places`."""
+    count = source.shape[1] * source.shape[2] if places is None else len(places)
+    return backend.to_host(reduce_tiles(source, FrameSums(source.frame_count), places)) / count
+
+
+def moments(source: Source, pixels: Pixels) -> tuple[Array, Array]:
+    """The frames' means and S = X·Xᵀ/(M−1), on the device."""
+    context, frames, count = source.context, source.frame_count, pixels.count
+    xp = context.xp
+    if count < 2:
+        raise InputError("a covariance needs at least two pixels; widen the mask or the region")
+    split = source.dtype == np.uint16 and context.device.slow_float64
+    split = split and _MATRICES * 8 * (2 * frames) ** 2 < context.budget
+    levels: NDArray[Any]
+    if source.dtype == np.uint8 or split:
+        levels = np.full(frames, _MID_BYTE, np.float32)
+    else:
+        # Any level near the mean keeps the products small; a whole one keeps them exact.
+        levels = frame_means(source, pixels.sample(_PILOT_PIXELS))
+        levels = levels.round() if source.dtype.kind == "u" else levels
+
+    gram = xp.tril(reduce_tiles(source, Gram(levels, split), pixels.places))
+    gram += xp.tril(gram, -1).T
+    gram, sums = gram[:-1, :-1], gram[-1, :-1]
+    if split:
+        gram = 256 * gram[:frames] + gram[frames:]
+        gram = 256 * gram[:, :frames] + gram[:, frames:]
+        sums, levels = 256 * sums[:frames] + sums[frames:], 257 * levels
+    means = context.device.put(levels) + sums / count
+
+    if source.dtype.kind == "u":
+        # Moving to the nearest whole mean is exact, so little is left to cancel in the last step.
+        shift = xp.rint(sums / count)
+        gram -= shift[:, None] * sums[None, :]
+        sums = sums - count * shift
+        gram -= sums[:, None] * shift[None, :]
+    gram -= sums[:, None] * sums[None, :] / count
+    return means, gram / (count - 1)

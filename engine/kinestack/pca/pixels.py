@@ -1,0 +1,111 @@
+"""Which pixels of a stack take part in an analysis."""
+
+import functools
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kinestack import backend
+from kinestack.backend import Array
+from kinestack.errors import InputError
+from kinestack.execution import MapStep, Source, Tile, map_tiles
+from kinestack.pca.background import lit_area
+from kinestack_kernels import tiles
+
+Mask: TypeAlias = Array | Literal["auto"] | None
+"""(H, W), true at the pixels to use; ``"auto"`` to leave out unlit areas; None for all."""
+
+_GOLDEN = (5**0.5 - 1) / 2
+_FLOAT32_RANGE = (1e-9, 1e12)
+"""Largest magnitudes for which sums of squares stay well inside float32."""
+_FLOAT64_RANGE = (1e-120, 1e120)
+
+
+@dataclass(frozen=True, eq=False)
+class Pixels:
+    """The pixels that are unmasked, and finite in every frame."""
+
+    shape: tuple[int, int]
+    mask: NDArray[np.bool_] | None
+    """None if that is all of them."""
+    lowest: float
+    """Their least value, or zero for an unsigned type."""
+    real: type[np.floating[Any]]
+    """The narrowest float type that can work on their values."""
+
+    @functools.cached_property
+    def places(self) -> NDArray[np.int32] | None:
+        return None if self.mask is None else np.flatnonzero(self.mask).astype(np.int32)
+
+    @property
+    def count(self) -> int:
+        return self.shape[0] * self.shape[1] if self.places is None else len(self.places)
+
+    def sample(self, size: int) -> NDArray[np.int32] | None:
+        """One pixel from each of `size` equal runs, the same each time and in no line or lattice."""
+        if self.count <= size:
+            return self.places
+        edges = np.arange(size + 1) * self.count // size
+        offsets = (np.arange(size) * _GOLDEN % 1 * np.diff(edges)).astype(np.int64)
+        chosen = (edges[:-1] + offsets).astype(np.int32)
+        return chosen if self.places is None else self.places[chosen]
+
+
+class _Survey(MapStep):
+    stage = "survey"
+    outputs = 3
+
+    def __init__(self, source: Source) -> None:
+        self.dtype = np.promote_types(source.dtype, np.float32)
+        self.pixel_bytes = self.outputs * self.dtype.itemsize
+
+    def __call__(self, tile: Tile) -> Array:
+        out = tile.rows("out", self.outputs, self.dtype)
+        tile.launch(tiles.survey, tile.values, out, self.dtype.type)
+        return out
+
+
+def select(mask: Mask, *sources: Source) -> Pixels:
+    """The pixels that `mask` keeps and that are finite in all `sources`, which share a shape."""
+    shape = sources[0].shape[1:]
+    automatic = isinstance(mask, str) and mask == "auto"
+    keep = np.ones(shape, bool) if mask is None or automatic else _checked(mask, shape)
+    extremes = []
+    for source in sources:
+        if source.excluded is not None:
+            keep = keep & ~source.excluded
+        if automatic or source.dtype.kind == "f":
+            low, high, mean = backend.to_host(map_tiles(source, _Survey(source)))
+            keep = keep & np.isfinite(mean)
+            if automatic:
+                keep &= lit_area(mean)
+            extremes.append((low, high))
+    if not keep.any():
+        raise InputError(
+            "no pixel is left: each one is masked, or is NaN or infinite in some frame; "
+            "check the mask (true means use), and leave out any frame that is all NaN"
+        )
+
+    lowest = min((float(low.min(where=keep, initial=0)) for low, _ in extremes), default=0.0)
+    sizes = [max(float(high.max(where=keep, initial=0)), -lowest) for _, high in extremes]
+    if any(size and not _FLOAT64_RANGE[0] < size < _FLOAT64_RANGE[1] for size in sizes):
+        raise InputError(f"values of size {max(sizes):.3g} cannot be squared; rescale the stack")
+    wide = any(size and not _FLOAT32_RANGE[0] < size < _FLOAT32_RANGE[1] for size in sizes)
+    wide |= any(source.dtype == np.float64 for source in sources)
+    return Pixels(shape, None if keep.all() else keep, lowest, np.float64 if wide else np.float32)
+
+
+def _checked(mask: Array, shape: tuple[int, int]) -> NDArray[np.bool_]:
+    if isinstance(mask, str):
+        raise InputError(
+            f"mask is {mask!r}; give 'auto', None or an array that is true where to use"
+        )
+    values = backend.to_host(mask)
+    if values.shape != shape:
+        raise InputError(
+            f"the mask has shape {values.shape}, but the frames have shape {shape}; "
+            "give one value for each pixel of the selected region"
+        )
+    return np.asarray(np.nan_to_num(values) != 0)

@@ -1,0 +1,93 @@
+"""Linear maps of each pixel's history that stay accurate in float32.
+
+X, the stack less its frame means μ, is split at each pixel into a static part and the rest:
+X[k] = rows[k] + rows[N], with rows[N] = centre − mean(μ). A matrix A acts on X as [A, A·1] acts on
+the rows. The column A·1 is summed in float64, so a bright static scene does not drown small changes.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kinestack.backend import Array
+from kinestack.execution import MapStep, Source, Tile
+from kinestack_kernels import products
+
+Real = type[np.floating[Any]]
+
+_FLOAT32_SPAN = 60.0
+"""How far, in amplitude, the changes in a stack may exceed a component that float32 must resolve."""
+
+
+def temporal_centre(tile: Tile, real: Real) -> Array:
+    """Each pixel's mean over time, rounded for integer data so that subtracting it is exact."""
+    centre = tile.rows("centre", 1, real)[0]
+    tile.launch(products.temporal_centre, tile.values, centre, real, tile.values.dtype.kind == "u")
+    return centre
+
+
+class Centring:
+    """Takes the frame means off tiles."""
+
+    def __init__(self, frame_means: NDArray[np.float64], real: Real) -> None:
+        self.real = real
+        self.level = real(frame_means.mean())
+        self.shifts = np.append(frame_means - float(self.level), self.level).astype(real)
+
+    def rows(self, tile: Tile, centre: Array) -> Array:
+        rows = tile.rows("rows", len(self.shifts), self.real)
+        shifts = tile.constant(self.shifts)
+        tile.launch(products.load_rows, tile.values, centre, shifts, rows, self.real)
+        return rows
+
+    def on_rows(self, matrix: NDArray[np.float64]) -> NDArray[Any]:
+        """The matrix that does to the rows what `matrix` does to X."""
+        return np.ascontiguousarray(np.column_stack([matrix, matrix.sum(axis=1)]), self.real)
+
+
+class Projection(MapStep):
+    """synthesis · analysis · X, or analysis · X alone; plus `offsets`, one for each output."""
+
+    stage = "projection"
+
+    def __init__(
+        self,
+        source: Source,
+        centring: Centring,
+        analysis: NDArray[np.float64],
+        synthesis: NDArray[np.float64] | None = None,
+        offsets: NDArray[np.float64] | None = None,
+    ) -> None:
+        if synthesis is not None and 2 * len(analysis) > len(synthesis):
+            analysis, synthesis = synthesis @ analysis, None
+        real = centring.real
+        self.centring = centring
+        self.matrices = [centring.on_rows(analysis)]
+        if synthesis is not None:
+            self.matrices.append(np.ascontiguousarray(synthesis, real))
+        self.offsets = None if offsets is None else offsets.astype(real)[:, None, None]
+        self.outputs = len(self.matrices[-1])
+        self.dtype = np.promote_types(source.dtype, np.float32)
+        rows = source.frame_count + 2 + sum(len(matrix) for matrix in self.matrices)
+        self.pixel_bytes = rows * np.dtype(real).itemsize
+        self.fixed_bytes = sum(matrix.nbytes for matrix in self.matrices)
+
+    def __call__(self, tile: Tile) -> Array:
+        real = self.centring.real
+        rows = self.centring.rows(tile, temporal_centre(tile, real))
+        for index, matrix in enumerate(self.matrices):
+            rows = tile.multiply(matrix, rows, tile.rows(f"product {index}", len(matrix), real))
+        if self.offsets is not None:
+            rows += tile.constant(self.offsets)
+        return rows
+
+
+def changing_variance(values: NDArray[np.float64], vectors: NDArray[np.float64]) -> float:
+    """The mean over pixels of X's variance in time."""
+    return float(values @ vectors.var(axis=0))
+
+
+def precision(least: Real, changing: float, variance: float) -> Real:
+    """The type that resolves components of `variance` among changes of variance `changing`."""
+    return least if changing <= _FLOAT32_SPAN**2 * variance else np.float64

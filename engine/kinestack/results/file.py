@@ -1,0 +1,89 @@
+"""Results as plain HDF5; ``docs/results.md`` gives the layout."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import kinestack
+from kinestack.errors import InputError
+from kinestack.files import atomic
+from kinestack.results.result import Record, Result
+
+FORMAT_VERSION = 1
+
+
+def save(result: Result, path: str | os.PathLike[str], overwrite: bool) -> None:
+    """Write `result` under a temporary name, then rename it to `path`."""
+    import h5py
+
+    with atomic(path, overwrite) as temporary, h5py.File(temporary, "w", track_order=True) as file:
+        file.attrs["kinestack_format"] = FORMAT_VERSION
+        _write(file, result.to_host())
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """Read a result that its ``save`` method or a command wrote. Its arrays are NumPy arrays."""
+    import h5py
+
+    if not Path(path).is_file():
+        raise InputError(f"{path} is not a file; give the result.h5 that an analysis wrote")
+    try:
+        with h5py.File(path, "r") as file:
+            version = file.attrs.get("kinestack_format")
+            if version is None:
+                raise InputError(f"{path} is not a kinestack result; open stacks with ks.open")
+            if version > FORMAT_VERSION:
+                raise InputError(
+                    f"{path} has format version {version}, and this kinestack reads up to "
+                    f"{FORMAT_VERSION}; upgrade kinestack"
+                )
+            return _read(file)
+    except (OSError, KeyError, TypeError, json.JSONDecodeError) as error:
+        raise InputError(f"{path} is damaged or is not a kinestack result ({error})") from error
+
+
+def _write(group: Any, value: Record | dict[str, Any]) -> None:
+    if isinstance(value, Record):
+        group.attrs["kind"] = value.kind
+        value = value.contents()
+    for name, item in value.items():
+        if isinstance(item, Record) or (isinstance(item, dict) and name != "parameters"):
+            _write(group.create_group(name, track_order=True), item)
+        elif isinstance(item, np.ndarray):
+            group[name] = item
+        elif isinstance(item, range):
+            group[name] = [item.start, item.stop]
+            group[name].attrs["kind"] = "range"
+        elif isinstance(item, bool | int | float) or (isinstance(item, str) and item.isprintable()):
+            group[name] = item
+        else:
+            group[name] = json.dumps(item)
+            group[name].attrs["kind"] = "json"
+
+
+def _read(node: Any) -> Any:
+    kind = node.attrs.get("kind")
+    if hasattr(node, "keys"):
+        contents = {name: _read(item) for name, item in node.items()}
+        return contents if kind is None else _record_type(kind)(**contents)
+    value = node[()]
+    if kind == "range":
+        return range(*value.tolist())
+    if kind == "json":
+        items = json.loads(value)
+        return tuple(items) if isinstance(items, list) else items
+    if isinstance(value, bytes):
+        return value.decode()
+    return value if node.ndim else value.item()
+
+
+def _record_type(kind: str) -> type[Record]:
+    package = kind.partition(".")[0]
+    if package in kinestack.__all__:
+        getattr(kinestack, package)  # Importing a method registers its kinds.
+    if kind not in Record.kinds:
+        raise InputError(f"this kinestack does not know results of kind {kind!r}; upgrade it")
+    return Record.kinds[kind]

@@ -1,0 +1,125 @@
+"""A coin under drying paint, lit by a laser."""
+
+from numbers import Integral
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kinestack import backend
+from kinestack.backend import Array
+from kinestack.errors import InputError
+from kinestack.execution import Memory, Progress, running, scan
+from kinestack_kernels import speckle_field
+
+_GRAIN = 3.0
+"""The width of a speckle grain, in pixels."""
+_MEAN_LEVEL = 48.0
+_STILL_SHARE = 0.4
+_READ_NOISE = 2.0
+_WET_TIME = 6.0
+"""The field's correlation time in frames, over flat metal at the start."""
+_RELIEF_SLOWING = 1.6
+_DRYING_SLOWING = 1.5
+
+
+class DryingCoin(NamedTuple):
+    """A simulated recording and the relief hidden in it."""
+
+    stack: NDArray[np.uint8]
+    """(T, H, W) grey levels."""
+    relief: NDArray[np.bool_]
+    """(H, W), true where the coin is raised."""
+
+
+def drying_coin(
+    shape: tuple[int, int, int] = (398, 512, 512),
+    *,
+    seed: int = 0,
+    device: str = "auto",
+    memory: Memory = None,
+    progress: Progress = None,
+) -> DryingCoin:
+    """Simulate dynamic speckle on paint that hides a coin.
+
+    The light is a complex Gaussian field, band-limited by a round pupil. One part of it is still,
+    and the other follows an AR(1) process in time. That slows as the paint dries, and is slower
+    over the relief, where the paint is thinner. The camera adds noise and records 8 bits. No single
+    frame shows the relief.
+
+    Parameters
+    ----------
+    shape : (T, H, W)
+    seed
+        The same seed gives the same recording, on any device to within rounding.
+    device, memory, progress
+        As in `kinestack.pca.fit`.
+
+    Examples
+    --------
+    >>> stack, relief = drying_coin((20, 48, 64))
+    >>> stack.shape, stack.dtype.name, relief.shape
+    ((20, 48, 64), 'uint8', (48, 64))
+    """
+    if np.shape(shape) != (3,) or not all(isinstance(n, Integral) and n > 0 for n in shape):
+        raise InputError(f"shape is {shape!r}; give three positive whole numbers (T, H, W)")
+    frames, height, width = (int(n) for n in shape)
+    with running(device, memory, progress) as context:
+        xp, put = context.xp, context.device.put
+        if frames * height * width > 2 * context.home.spare_bytes():
+            raise InputError(
+                f"a stack of shape {shape} does not fit in memory; choose a smaller one"
+            )
+        relief = _relief(height, width)
+        rate = put(np.where(relief, 1 / _RELIEF_SLOWING, 1).astype(np.float32) / _WET_TIME)
+        drying = put(1 / np.geomspace(1, _DRYING_SLOWING, frames, dtype=np.float32)[:, None, None])
+        pupil = put(np.repeat(_pupil(height, width), 2, axis=1))
+        keys = put(np.random.SeedSequence(seed).generate_state(2 * frames + 2))
+
+        def fields(first: int, count: int, share: float) -> Array:
+            """Independent speckle fields that carry `share` of the light, as pairs of floats."""
+            spectra = context.device.empty((count, height, 2 * width), np.float32)
+            aperture = pupil * np.float32(np.sqrt(share * _MEAN_LEVEL))
+            arguments = keys[first : first + count], aperture, spectra
+            context.launch(speckle_field.white_spectra, count * height, 2 * width, *arguments)
+            return context.device.ifft2(spectra.view(np.complex64)).view(np.float32)
+
+        stack = np.empty((frames, height, width), np.uint8)
+        still = fields(2 * frames, 1, _STILL_SHARE)[0]
+
+        def record(moving: Array, batch: range) -> Array:
+            part = slice(batch.start, batch.stop)
+            fresh = fields(frames + batch.start, len(batch), 1 - _STILL_SHARE)
+            kept = xp.exp(-drying[part] * rate)
+            images = context.device.empty(kept.shape, np.uint8)
+            arguments = fresh, kept, keys[part], moving, still, _READ_NOISE, images
+            context.launch(speckle_field.expose, height, width, *arguments)
+            stack[part] = backend.to_host(images)
+            return moving
+
+        moving = fields(2 * frames + 1, 1, 1 - _STILL_SHARE)[0]
+        scan(context, "simulating", frames, 32 * height * width, record, moving)
+    return DryingCoin(stack, relief)
+
+
+def _pupil(height: int, width: int) -> NDArray[np.float32]:
+    """A round aperture, scaled so that unit noise through it gives a mean intensity of one."""
+    inside = np.hypot(np.fft.fftfreq(height)[:, None], np.fft.fftfreq(width)) <= 0.5 / _GRAIN
+    return np.asarray(inside * height * width / np.sqrt(2 * inside.sum()), np.float32)
+
+
+def _relief(height: int, width: int) -> NDArray[np.bool_]:
+    """A rim, a ring of beads and a five-pointed star."""
+    y, x = np.ogrid[:height, :width]
+    place = ((height - 1) / 2 - y + 1j * (x - (width - 1) / 2)) / (min(height, width) / 2)
+    radius, angle = np.abs(place), np.angle(place)
+
+    def folded(count: int) -> NDArray[np.complex128]:
+        """Places turned and mirrored into the first half of one of `count` equal sectors."""
+        sector = 2 * np.pi / count
+        return np.asarray(radius * np.exp(1j * np.abs((angle + sector / 2) % sector - sector / 2)))
+
+    rim = np.abs(radius - 0.88) < 0.05
+    beads = np.abs(folded(20) - 0.71) < 0.055
+    star = (0.58 - folded(5).real) * np.tan(np.pi / 8) > folded(5).imag
+    return np.asarray(rim | beads | star)

@@ -1,0 +1,237 @@
+"""The main job: PCA over frames, three classes of components, and activity maps of each."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from kinestack.backend import Array
+from kinestack.errors import InputError
+from kinestack.execution import Memory, Progress, Source, StackLike, running
+from kinestack.pca import Model
+from kinestack.pca.model import decompose, mask_name
+from kinestack.pca.moments import check_size
+from kinestack.pca.pixels import Mask, Pixels, select
+from kinestack.pca.projection import changing_variance
+from kinestack.results import Result
+from kinestack.speckle import scales
+from kinestack.speckle.classes import (
+    DEFAULT_Z,
+    Classes,
+    Limits,
+    as_ranges,
+    explain_empty,
+    given_limits,
+    linked_limits,
+)
+from kinestack.speckle.maps import activity_maps
+from kinestack.speckle.request import DESCRIPTORS, UNIT_WEIGHTS, Request
+from kinestack.speckle.scales import TimeScales
+from kinestack.speckle.uncertainty import correlation_area, excess_kurtosis
+
+FEWEST_FRAMES = 3
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Analysis(Result, kind="speckle.Analysis"):
+    """The PCA analysis of a dynamic speckle sequence.
+
+    Attributes
+    ----------
+    pca : kinestack.pca.Model
+    classes : dict of range
+        The ranks, from 0, in ``"P1"`` (slow), ``"P2"`` (middle) and ``"P3"`` (fast).
+    time_scales : TimeScales
+    maps : dict of dict of (H, W) arrays
+        ``maps[sequence][descriptor]`` for ``"original"`` and each class; an empty class has an
+        empty dict. ``snr``, ``contrast``, ``fujii`` and ``lasca`` have no unit, and the others are
+        in grey levels.
+    eigenvalue_errors : (N,) float64
+        The standard deviation of each eigenvalue, in squared grey levels.
+    kurtosis : (N,) float64
+        The excess kurtosis of each component image.
+    correlation_area : float
+        Pixels per independent sample.
+    notes : tuple of str
+        What a reader should know: how the file was read, and why a class is empty.
+    """
+
+    pca: Model
+    classes: dict[str, range]
+    time_scales: TimeScales
+    maps: dict[str, dict[str, Array]]
+    eigenvalue_errors: Array
+    kurtosis: Array
+    correlation_area: float
+    notes: tuple[str, ...]
+
+    def __repr__(self) -> str:
+        classes = ", ".join(f"{name} {label(ranks)}" for name, ranks in self.classes.items())
+        return (
+            f"Analysis({self.classes['P3'].stop} frames, {self.pca.pixel_count} pixels; {classes}; "
+            f"maps: {', '.join(self.maps['original']) or 'none'})"
+        )
+
+    @property
+    def mask(self) -> Array | None:
+        """The pixels used; None if that is all of them."""
+        return self.pca.mask
+
+
+def label(ranks: range) -> str:
+    """A class as reports name it, counting from PC1."""
+    if len(ranks) < 2:
+        return f"PC{ranks.stop}" if ranks else "empty"
+    return f"PC{ranks.start + 1}–{ranks.stop}"
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The options of the main job, checked before any pixel is read."""
+
+    request: Request
+    rate: tuple[float | None, str | None]
+    limits: Limits | None
+    z: float
+    grain: float | None
+    recorded: dict[str, Any]
+
+    @classmethod
+    def checked(
+        cls,
+        source: Source,
+        fps: float | None,
+        classes: Classes,
+        descriptors: str | Iterable[str],
+        mask: Mask,
+        *,
+        z: float = DEFAULT_Z,
+        wgd_weights: Sequence[float] = UNIT_WEIGHTS,
+        lasca_frame: int | None = None,
+        lasca_window: int = 5,
+        wavelength_nm: float | None = None,
+        f_number: float | None = None,
+        magnification: float | None = None,
+    ) -> Self:
+        check_size(source)
+        request = Request.checked(source, descriptors, wgd_weights, lasca_frame, lasca_window)
+        rate = scales.frame_rate(source, fps)
+        limits = given_limits(classes, source.frame_count, rate[0])
+        z = scales.positive("z", z)
+        optics = {
+            "wavelength_nm": wavelength_nm,
+            "f_number": f_number,
+            "magnification": magnification,
+        }
+        grain = scales.optional_grain_size(*optics.values())
+        recorded = {
+            "fps": rate[0],
+            "classes": "auto" if limits is None else list(limits),
+            "z": z,
+            "mask": mask_name(mask),
+            **{k: list(v) if isinstance(v, tuple) else v for k, v in asdict(request).items()},
+            **{name: float(value) for name, value in optics.items() if value is not None},
+        }
+        return cls(request, rate, limits, z, grain, recorded)
+
+
+def analyze(
+    stack: StackLike,
+    fps: float | None = None,
+    classes: Classes = "auto",
+    descriptors: str | Iterable[str] = DESCRIPTORS,
+    mask: Mask = None,
+    *,
+    z: float = DEFAULT_Z,
+    wgd_weights: Sequence[float] = UNIT_WEIGHTS,
+    lasca_frame: int | None = None,
+    lasca_window: int = 5,
+    wavelength_nm: float | None = None,
+    f_number: float | None = None,
+    magnification: float | None = None,
+    device: str = "auto",
+    memory: Memory = None,
+    progress: Progress = None,
+) -> Analysis:
+    """Split a speckle sequence into slow, middle and fast dynamics, and map the activity of each.
+
+    Parameters
+    ----------
+    stack : (N, H, W)
+        A `Stack`, a path, or a NumPy, CuPy, DLPack, h5py or Zarr array.
+    fps
+        Frames a second; the file's rate by default.
+    classes
+        ``"auto"`` finds the limits from the eigenvalues' errors. ``(30, 68)`` means PC1–30,
+        PC31–68 and the rest, and ``("0.5 Hz", "2 Hz")`` takes the nearest ranks.
+    descriptors
+        The maps to compute; see `describe`.
+    mask : (H, W) bool, "auto" or None
+        The pixels to use; ``"auto"`` leaves out unlit areas.
+    z
+        Neighbouring eigenvalues are linked when their gap is at most z·(sd₁ + sd₂).
+    wgd_weights, lasca_frame, lasca_window
+        As in `describe`.
+    wavelength_nm, f_number, magnification
+        The optics, for the grain size and the speed limit.
+    device, memory, progress
+        As in `kinestack.pca.fit`.
+
+    Examples
+    --------
+    >>> import kinestack as ks
+    >>> stack, relief = ks.simulate.drying_coin((60, 64, 64))
+    >>> result = ks.speckle.analyze(stack, fps=25, classes=(4, 12))
+    >>> result.classes["P3"], result.maps["P3"]["gd"].shape
+    (range(12, 60), (64, 64))
+    """
+    with running(device, memory, progress, stack) as context:
+        source = Source(context, stack, least_frames=FEWEST_FRAMES)
+        settings = Settings.checked(
+            source,
+            fps,
+            classes,
+            descriptors,
+            mask,
+            z=z,
+            wgd_weights=wgd_weights,
+            lasca_frame=lasca_frame,
+            lasca_window=lasca_window,
+            wavelength_nm=wavelength_nm,
+            f_number=f_number,
+            magnification=magnification,
+        )
+        return run(source, select(mask, source), settings, settings.limits)
+
+
+def run(source: Source, pixels: Pixels, settings: Settings, limits: Limits | None) -> Analysis:
+    """The steps of the main job; `limits` are found if they are None."""
+    context = source.context
+    settings.request.check_values(pixels)
+    model = decompose(source, pixels, settings.recorded["mask"])
+    if changing_variance(model.eigenvalues, model.eigenvectors) <= 1e-15 * model.eigenvalues[0]:
+        raise InputError(
+            "the stack is constant in time: all frames show the same pattern, so there is no "
+            "activity to analyse; check the file and the selection of frames"
+        )
+
+    kurtosis = excess_kurtosis(source, pixels, model)
+    area = correlation_area(source, pixels, model)
+    errors = model.eigenvalues * np.sqrt((2 + kurtosis) * area / pixels.count)
+    limits = limits or linked_limits(model.eigenvalues, errors, settings.z)
+    classes = as_ranges(limits, source.frame_count)
+
+    return Analysis(
+        pca=model.delivered(context),
+        classes=classes,
+        time_scales=scales.time_scales(
+            context, model, classes["P1"], settings.rate, settings.grain
+        ),
+        maps=activity_maps(source, pixels, settings.request, model, classes),
+        eigenvalue_errors=context.deliver(errors),
+        kurtosis=context.deliver(kurtosis),
+        correlation_area=area,
+        notes=source.notes + explain_empty(classes, automatic=settings.limits is None),
+        **source.provenance(**settings.recorded),
+    )

@@ -1,0 +1,94 @@
+"""The change in activity between two recordings of one sample."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from kinestack.backend import Array
+from kinestack.errors import InputError
+from kinestack.execution import Memory, Progress, Source, StackLike, running
+from kinestack.pca.pixels import Mask, select
+from kinestack.results import Result
+from kinestack.speckle.analysis import FEWEST_FRAMES, Analysis, Settings, run
+from kinestack.speckle.classes import Classes
+from kinestack.speckle.request import DESCRIPTORS
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Comparison(Result, kind="speckle.Comparison"):
+    """Two analyses under one mask and one set of class limits, and their difference.
+
+    Attributes
+    ----------
+    before, after : Analysis
+    maps : dict of dict of (H, W) arrays
+        After − before, as ``maps[sequence][descriptor]``, in the units of `Analysis.maps`.
+    """
+
+    before: Analysis
+    after: Analysis
+    maps: dict[str, dict[str, Array]]
+
+    def __repr__(self) -> str:
+        return f"Comparison(before={self.before!r}, after={self.after!r})"
+
+    @property
+    def classes(self) -> dict[str, range]:
+        """The ranks in each class, for both recordings."""
+        return self.before.classes
+
+    @property
+    def mask(self) -> Array | None:
+        """The pixels used in both; None if that is all of them."""
+        return self.before.mask
+
+
+def compare(
+    before: StackLike,
+    after: StackLike,
+    fps: float | None = None,
+    classes: Classes = "auto",
+    descriptors: str | Iterable[str] = DESCRIPTORS,
+    mask: Mask = None,
+    *,
+    device: str = "auto",
+    memory: Memory = None,
+    progress: Progress = None,
+    **options: Any,
+) -> Comparison:
+    """Map after − before for each class and descriptor.
+
+    The recordings need the same shape and frame rate, and each gets its own PCA. Only pixels that
+    are usable in both are used, and automatic class limits are those of `before`. All parameters
+    are those of `analyze`.
+    """
+    with running(device, memory, progress, before) as context:
+        sources = [Source(context, stack, least_frames=FEWEST_FRAMES) for stack in (before, after)]
+        if sources[0].shape != sources[1].shape:
+            raise InputError(
+                f"before has shape {sources[0].shape} and after {sources[1].shape}; maps compare "
+                "only at equal shapes, so select the same frames and region (--frames, --roi)"
+            )
+        first, second = (
+            Settings.checked(source, fps, classes, descriptors, mask, **options)
+            for source in sources
+        )
+        rates = first.rate[0], second.rate[0]
+        if rates[0] and rates[1] and not math.isclose(rates[0], rates[1], rel_tol=0.01):
+            raise InputError(
+                f"before has {rates[0]:g} frames a second and after {rates[1]:g}, so their classes "
+                "would cover different time scales; if the files are wrong, give fps= (--fps)"
+            )
+        pixels = select(mask, *sources)
+        earlier = run(sources[0], pixels, first, first.limits)
+        later = run(
+            sources[1], pixels, second, (earlier.classes["P1"].stop, earlier.classes["P2"].stop)
+        )
+        change = {
+            sequence: {name: later.maps[sequence][name] - image for name, image in maps.items()}
+            for sequence, maps in earlier.maps.items()
+        }
+        provenance = sources[0].provenance(**first.recorded)
+        provenance["source"] = f"{sources[0].name} → {sources[1].name}"
+        return Comparison(earlier, later, change, **provenance)

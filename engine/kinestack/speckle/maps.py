@@ -1,0 +1,164 @@
+"""Activity maps of a stack and of its filtered sequences, all in one pass over the pixels."""
+
+import numpy as np
+
+from kinestack import backend
+from kinestack.backend import Array
+from kinestack.execution import Context, MapStep, Source, Tile, map_tiles
+from kinestack.pca import Model
+from kinestack.pca.pixels import Pixels
+from kinestack.pca.projection import Centring, Real, temporal_centre
+from kinestack.speckle.request import DESCRIPTORS, Request
+from kinestack_kernels import activity, sorting
+
+_FLOAT32_FRAMES = 4096
+"""Sums over more frames than this are kept in float64."""
+
+
+class _Filters:
+    """The matrices that split a tile into classes of components.
+
+    The sequences come out with no mean over time; the last rows of `analysis` give those means.
+    The largest class has no synthesis matrix, as it is what the others leave.
+    """
+
+    def __init__(self, model: Model, classes: dict[str, range], real: Real) -> None:
+        self.centring = Centring(model.frame_means, real)
+        self.flicker = (model.frame_means - model.frame_means.mean()).astype(real)
+        bases = {name: model.eigenvectors[:, ranks] for name, ranks in classes.items()}
+        self.largest = max(reversed(classes), key=lambda name: len(classes[name]))
+        others = {name: basis for name, basis in bases.items() if name != self.largest}
+        means = [basis @ basis.mean(axis=0) for basis in bases.values()]
+        self.analysis = self.centring.on_rows(np.vstack([*(b.T for b in others.values()), *means]))
+        self.mean_row = {name: index - len(classes) for index, name in enumerate(classes)}
+        self.synthesis = {
+            name: np.ascontiguousarray(basis - basis.mean(axis=0), real)
+            for name, basis in others.items()
+        }
+
+
+class _Activity(MapStep):
+    stage = "activity maps"
+
+    def __init__(self, source: Source, request: Request, real: Real, filters: _Filters | None):
+        frames, names = source.frame_count, request.descriptors
+        self.request, self.real, self.filters = request, real, filters
+        self.wide = real if frames <= _FLOAT32_FRAMES else np.float64
+        self.unchanged = Centring(np.zeros(frames), real)
+        self.network = sorting.network(frames) if "gd" in names else None
+        weights = np.array(request.wgd_weights[: frames - 1], real)
+        self.weights = np.pad(weights, (0, -len(weights) % activity.LAGS))
+
+        sequences = ["original", *(filters.mean_row if filters else ())]
+        self.outputs = len(sequences) * len(names)
+        self.dtype = np.promote_types(source.dtype, np.float32)
+        # Maps that were not asked for all go to one spare row at the end.
+        self.slots = {
+            sequence: np.array(
+                [
+                    i * len(names) + names.index(n) if n in names else self.outputs
+                    for n in DESCRIPTORS
+                ],
+                np.int32,
+            )
+            for i, sequence in enumerate(sequences)
+        }
+        rows = (frames + 1) * (2 if filters else 1) + (len(filters.analysis) if filters else 0)
+        self.pixel_bytes = rows * np.dtype(real).itemsize + 8 * (self.outputs + activity.SUMS + 3)
+        self.fixed_bytes = 2 * filters.analysis.nbytes if filters else 0
+
+    def __call__(self, tile: Tile) -> Array:
+        maps = tile.rows("maps", self.outputs + 1, self.dtype)
+        centre = temporal_centre(tile, self.real)
+        self._describe(tile, "original", self.unchanged.rows(tile, centre), centre, maps)
+        if filters := self.filters:
+            rest = filters.centring.rows(tile, centre)
+            scores = tile.rows("scores", len(filters.analysis), self.real)
+            tile.multiply(filters.analysis, rest, scores)
+            first = 0
+            for name, synthesis in filters.synthesis.items():
+                rows = tile.rows("filtered", len(rest), self.real)
+                tile.multiply(synthesis, scores[first : first + synthesis.shape[1]], rows[:-1])
+                first += synthesis.shape[1]
+                tile.xp.subtract(rest[:-1], rows[:-1], out=rest[:-1])
+                self._describe(tile, name, rows, scores[filters.mean_row[name]], maps)
+            name = filters.largest
+            self._describe(tile, name, rest, scores[filters.mean_row[name]], maps)
+        return maps[:-1]
+
+    def _describe(self, tile: Tile, sequence: str, rows: Array, level: Array, maps: Array) -> None:
+        """Write one sequence's maps. `rows` is used up."""
+        filters = None if sequence == "original" else self.filters
+        real, request = self.real, self.request
+        sums = tile.rows("sums", activity.SUMS, self.wide)
+        flicker = tile.constant(filters.flicker if filters else self.unchanged.shifts)
+        tile.launch(
+            activity.accumulate, rows, tile.values, flicker, request.lasca_frame, sums, real
+        )
+        if "wgd" in request.descriptors:
+            weights = tile.constant(self.weights)
+            tile.launch(activity.add_lagged_differences, rows, weights, sums[activity.LAGGED], real)
+        if self.network is not None:
+            network = tile.constant(self.network)
+            tile.launch(sorting.pair_differences, rows, network, sums[activity.PAIRED], real)
+        tile.launch(
+            activity.finish,
+            sums,
+            len(tile.values),
+            level,
+            tile.rows("light", 1, self.wide)[0],
+            filters.centring.level if filters else real(0),
+            filters is not None,
+            tile.constant(self.slots[sequence]),
+            maps,
+            self.wide,
+        )
+
+
+def activity_maps(
+    source: Source,
+    pixels: Pixels,
+    request: Request,
+    model: Model | None = None,
+    classes: dict[str, range] | None = None,
+) -> dict[str, dict[str, Array]]:
+    """Maps by sequence and descriptor, where the input lives. An empty class has none."""
+    context, names = source.context, request.descriptors
+    classes = classes or {}
+    maps: dict[str, dict[str, Array]] = {name: {} for name in ("original", *classes)}
+    if not names:
+        return maps
+    real, filters = pixels.real, None
+    if model is not None:
+        filled = {name: ranks for name, ranks in classes.items() if ranks}
+        real = model.precision_for(real, *filled.values())
+        filters = _Filters(model, filled, real)
+    step = _Activity(source, request, real, filters)
+    images = map_tiles(source, step, pixels.places)
+
+    if "lasca" in names:
+        _frames_to_contrast(
+            context, images[names.index("lasca") :: len(names)], request, pixels.real
+        )
+    images = context.deliver(images)
+    for i, sequence in enumerate(step.slots):
+        maps[sequence] = {name: images[i * len(names) + j] for j, name in enumerate(names)}
+    return maps
+
+
+def _frames_to_contrast(context: Context, frames: Array, request: Request, real: Real) -> None:
+    """Replace each frame by its local std over the local mean of the first, the original's."""
+    size, (_, height, width) = request.lasca_window, frames.shape
+    empty = context.device.empty
+    image, light = (
+        context.xp.full((height + size - 1, width + size - 1), np.nan, real) for _ in "ab"
+    )
+    inside = np.s_[size // 2 : size // 2 + height, size // 2 : size // 2 + width]
+    work, contrast = empty((height, 4, width), real), empty((height, width), real)
+    light[inside] = context.device.put(frames[0])
+    for frame in frames:
+        image[inside] = context.device.put(frame)
+        context.launch(
+            activity.window_contrast, height, width, image, light, size, work, contrast, real
+        )
+        frame[...] = backend.home_of(frame).put(contrast)

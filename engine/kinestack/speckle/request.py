@@ -1,0 +1,65 @@
+"""The descriptors that a call asks for, with their options, checked against the stack."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+
+from kinestack.errors import InputError
+from kinestack.execution import Source
+from kinestack.pca.pixels import Pixels
+from kinestack_kernels import activity
+
+DESCRIPTORS: tuple[str, ...] = activity.MAPS
+"""The names of all descriptors."""
+UNIT_WEIGHTS = (1.0,) * 5
+
+_WIDEST_WINDOW = 99
+
+
+@dataclass(frozen=True)
+class Request:
+    descriptors: tuple[str, ...]
+    wgd_weights: tuple[float, ...]
+    lasca_frame: int
+    lasca_window: int
+
+    @classmethod
+    def checked(
+        cls,
+        source: Source,
+        names: str | Iterable[str],
+        weights: Sequence[float],
+        frame: int | None,
+        window: int,
+    ) -> Self:
+        frames = source.frame_count
+        chosen = tuple(dict.fromkeys([names] if isinstance(names, str) else names))
+        if unknown := [name for name in chosen if name not in DESCRIPTORS]:
+            raise InputError(
+                f"no descriptor is called {unknown[0]!r}; use {', '.join(DESCRIPTORS)}"
+            )
+        if frames < 2 and (temporal := [name for name in chosen if name not in ("mean", "lasca")]):
+            raise InputError(f"too few frames: {temporal[0]} needs at least 2, and the stack has 1")
+        lags = np.asarray(weights, float)
+        if lags.ndim != 1 or not lags.size or not np.isfinite(lags).all():
+            raise InputError(f"wgd_weights is {weights!r}; give one finite number for each lag")
+        frame = frames // 2 if frame is None else frame
+        if not _whole(frame) or not -frames <= frame < frames:
+            raise InputError(f"lasca_frame is {frame!r}, but the frames are 0 to {frames - 1}")
+        if not _whole(window) or window % 2 == 0 or not 3 <= window <= _WIDEST_WINDOW:
+            raise InputError(f"lasca_window is {window!r}; use an odd size, 3 to {_WIDEST_WINDOW}")
+        return cls(chosen, tuple(lags.tolist()), int(frame) % frames, int(window))
+
+    def check_values(self, pixels: Pixels) -> None:
+        if "fujii" in self.descriptors and pixels.lowest < 0:
+            raise InputError(
+                f"fujii needs intensities, but the stack has negative values (down to "
+                f"{pixels.lowest:.4g}); add the offset back, or leave fujii out of the descriptors"
+            )
+
+
+def _whole(number: Any) -> bool:
+    return isinstance(number, Integral)

@@ -1,0 +1,117 @@
+"""The sampling error of each eigenvalue: sd = λ·√((2 + κ)·A/M).
+
+An eigenvalue is the variance of its component image. A variance estimated from n independent
+samples of excess kurtosis κ has the relative error √((2 + κ)/n), and M pixels hold n = M/A samples.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kinestack import backend
+from kinestack.backend import Array
+from kinestack.execution import ReduceStep, Source, Tile, reduce_tiles
+from kinestack.pca import Model
+from kinestack.pca.pixels import Pixels
+from kinestack.pca.projection import Centring, Projection
+
+_KURTOSIS_PIXELS = 2**14
+_REACH = 3
+_DIFFERENCE_SAMPLES = 2**21
+_FEWEST_STEPS = 8
+
+
+class _PowerSums(ReduceStep):
+    """The sums of the first four powers of each output of a projection."""
+
+    stage = "eigenvalue errors"
+
+    def __init__(self, projection: Projection) -> None:
+        self.projection = projection
+        self.pixel_bytes, self.fixed_bytes = 2 * projection.pixel_bytes, projection.fixed_bytes
+
+    def start(self, xp: Any) -> Array:
+        return xp.zeros((4, self.projection.outputs))
+
+    def add(self, tile: Tile, total: Array) -> None:
+        scores = tile.real_pixels(self.projection(tile))
+        power = scores.copy()
+        for order in range(4):
+            total[order] += power.sum(axis=1)
+            power *= scores
+
+
+def resolved_rank(values: NDArray[np.float64]) -> int:
+    """How many eigenvalues stand clear of rounding error; repeated frames add ones that do not."""
+    return int((values > 1e-14 * values[0]).sum())
+
+
+def excess_kurtosis(source: Source, pixels: Pixels, model: Model) -> NDArray[np.float64]:
+    """κ of each component image, from a fixed sample of pixels; zero for a null component."""
+    rank = resolved_rank(model.eigenvalues)
+    whitening = (model.eigenvectors[:, :rank] / np.sqrt(model.eigenvalues[:rank])).T
+    # Two digits of κ are plenty, so float32 may work on components a thousand times fainter.
+    real = model.precision_for(pixels.real, range(rank - 1, rank), slack=1e3)
+    step = _PowerSums(Projection(source, Centring(model.frame_means, real), whitening))
+    sums = reduce_tiles(source, step, pixels.sample(_KURTOSIS_PIXELS))
+    m1, m2, m3, m4 = backend.to_host(sums) / min(pixels.count, _KURTOSIS_PIXELS)
+    variance = m2 - m1**2
+    fourth = m4 - 4 * m1 * m3 + 6 * m1**2 * m2 - 3 * m1**4
+    kurtosis = np.full(len(model.eigenvalues), 3.0)
+    np.divide(fourth, variance**2, out=kurtosis[:rank], where=variance > 1e-6)
+    return kurtosis.clip(min=1) - 3
+
+
+def correlation_area(source: Source, pixels: Pixels, model: Model) -> float:
+    """A: the sum of the squared autocorrelations of frame differences, over ±3 pixels."""
+    context, (_, height, width) = source.context, source.shape
+    xp, put = context.xp, context.device.put
+    # Zeros on the right and below make each lag a plain offset in the flattened frame.
+    padded = (height + _REACH + 1, width + _REACH)
+    used = xp.zeros(padded, np.float32)
+    used[:height, :width] = 1 if pixels.mask is None else put(pixels.mask)
+    left_out = None if pixels.mask is None else put(~pixels.mask)
+    lags = [
+        down * padded[1] + right
+        for down in range(_REACH + 1)
+        for right in range(-_REACH if down else 0, _REACH + 1)
+    ]
+
+    steps, scales = _sampled_steps(model, max(_FEWEST_STEPS, _DIFFERENCE_SAMPLES // pixels.count))
+    drifts = np.diff(model.frame_means)[steps]
+    batch = max(1, min(_DIFFERENCE_SAMPLES, context.budget // 64) // (padded[0] * padded[1]))
+    products = xp.zeros(len(lags))
+    for start in range(0, len(steps), batch):
+        part = slice(start, start + batch)
+        earlier, later = source.frames(steps[part]), source.frames(steps[part] + 1)
+        if left_out is not None:
+            earlier, later = xp.where(left_out, 0, earlier), xp.where(left_out, 0, later)
+        difference = xp.subtract(later, earlier, dtype=pixels.real)
+        difference -= put(drifts[part, None, None].astype(pixels.real))
+        difference *= put(scales[part, None, None].astype(pixels.real))
+        images = xp.zeros((len(difference), *padded), np.float32)
+        xp.multiply(difference, used[:height, :width], out=images[:, :height, :width])
+        products += _lagged_products(xp, images, lags)
+
+    total, pairs = backend.to_host(xp.stack([products, _lagged_products(xp, used, lags)]))
+    covariance = np.divide(total, pairs, out=np.zeros(len(lags)), where=pairs > 0)
+    return float(1 + 2 * ((covariance[1:] / covariance[0]) ** 2).sum())
+
+
+def _lagged_products(xp: Any, images: Array, lags: list[int]) -> Array:
+    flat = images.ravel()
+    return xp.stack([xp.dot(flat[: flat.size - lag], flat[lag:]) for lag in lags])
+
+
+def _sampled_steps(model: Model, count: int) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
+    """Steps k → k+1 and factors for their differences, which together stand for all steps.
+
+    Steps are drawn in proportion to their variance, so repeated frames are never drawn.
+    """
+    variances = np.diff(model.eigenvectors, axis=0) ** 2 @ model.eigenvalues
+    if count >= len(variances):
+        return np.arange(len(variances)), np.full(len(variances), variances.mean() ** -0.5)
+    marks = (np.arange(count) + 0.5) / count * variances.sum()
+    steps, draws = np.unique(np.searchsorted(np.cumsum(variances), marks), return_counts=True)
+    return steps, np.sqrt(draws / variances[steps])
