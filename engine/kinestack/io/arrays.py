@@ -97,7 +97,8 @@ class ArrayReader(Reader):
     def mapped(self) -> Array | None:
         if self._mapping is None or self._channel is None:
             return None
-        return self._mapping()[self._key(*[slice(None)] * 3)].transpose(self._turn)
+        view: Array = self._mapping()[self._key(*[slice(None)] * 3)]
+        return view.transpose(self._turn)
 
     def _key(self, frames: slice, rows: slice, columns: slice) -> tuple[Any, ...]:
         channel = slice(0, 3, 1) if self._channel is None else self._channel

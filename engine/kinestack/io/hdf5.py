@@ -33,7 +33,8 @@ class _Hdf5Reader(ArrayReader):
         require_sources(dataset)
         order, notes = unlabelled_order(dataset, options, self._source)
         block = _block(dataset)
-        super().__init__(dataset, order, options.channel, self._source, block and block.map)
+        mapping = block.map if block else None
+        super().__init__(dataset, order, options.channel, self._source, mapping)
         self.rate, rate_notes = _rate(file, name)
         self.notes += (*notes, *rate_notes, *_unwritten(dataset))
 
@@ -101,7 +102,7 @@ def _locate(name: Path, home: Path) -> Path | None:
     """Find a virtual dataset's source file in the places where HDF5 looks."""
     relative = name.name if name.is_absolute() else name
     prefixes = os.environ.get("HDF5_VDS_PREFIX", "").replace("${ORIGIN}", str(home.parent))
-    folders = [*filter(None, prefixes.split(os.pathsep)), home.parent, "."]
+    folders = [*filter(None, prefixes.split(os.pathsep)), str(home.parent), "."]
     places = [name] * name.is_absolute() + [Path(folder, relative) for folder in folders]
     return next((place for place in places if place.is_file()), None)
 

@@ -72,6 +72,8 @@ def _slice(part: Any, name: str) -> slice:
         ) from None
     if step is not None and step < 1:
         raise InputError(f"{name} has the step {step}; give a step of 1 or more")
+    if start is not None and stop is not None and 0 <= stop <= start:
+        raise InputError(f"{name} {start}:{stop} select nothing; give a start below the stop")
     return slice(start, stop, step)
 
 

@@ -57,8 +57,8 @@ def create(path: Path, shape: tuple[int, ...], dtype: np.dtype[Any], fps: float 
     if dtype.name not in _IMAGEJ_TYPES + _PLAIN_TYPES:
         raise InputError(f"ImageJ cannot open a TIFF of {dtype}; write .h5 or .npy instead")
     timing = {} if fps is None else {"finterval": 1 / fps, "fps": fps}
-    # ImageJ's own format cannot tell a stack of one frame from an image.
-    imagej = dtype.name in _IMAGEJ_TYPES and shape[0] > 1
+    # ImageJ's own format loses axes of length 1.
+    imagej = dtype.name in _IMAGEJ_TYPES and min(shape) > 1
     # Past 4 GB, ImageJ keeps the first page's tags only and finds the others by counting.
     large = math.prod(shape) * dtype.itemsize + 256 * shape[0] > 2**32 - 2**25
     with tifffile.TiffWriter(path, imagej=imagej, bigtiff=large and not imagej) as writer:
@@ -77,10 +77,12 @@ def create(path: Path, shape: tuple[int, ...], dtype: np.dtype[Any], fps: float 
 def _require_whole(tiff: Any, path: Path) -> None:
     """Refuse a file that ends early, of which tifffile would give the pages that it found."""
     first, handle = tiff.pages.first, tiff.filehandle
-    declared = (tiff.imagej_metadata or {}).get("images", _shaped_pages(first))
+    declared = _declared_pages(tiff)
     found = len(tiff.pages)
     handle.seek(tiff.pages.next_page_offset)
     chain_ends = handle.read(tiff.tiff.offsetsize) == bytes(tiff.tiff.offsetsize)
+    # Old ScanImage files outgrow their 32-bit offsets, so tifffile does not follow them.
+    chain_ends |= tiff.is_scanimage and not tiff.is_bigtiff
     if first.is_final and declared > found:
         # Such files keep all their pixels in one block, with any other pages' tags after it.
         whole = (handle.size - first.dataoffsets[0]) // first.nbytes
@@ -94,6 +96,18 @@ def _require_whole(tiff: Any, path: Path) -> None:
         except (tifffile.TiffFileError, IndexError):
             pass  # The tags of the last page are cut.
         raise truncated(path, whole, declared if declared > 1 else None)
+
+
+def _declared_pages(tiff: Any) -> int:
+    first = tiff.pages.first
+    # OME's count may span several files, and its series is checked plane by plane instead.
+    if tiff.is_ome or not tiff.is_imagej:
+        return _shaped_pages(first)
+    metadata = tiff.imagej_metadata
+    if metadata.get("channels") == first.samplesperpixel > 1:
+        # Bio-Formats counts the samples of one page as separate images.
+        return int(metadata.get("frames", 1) * metadata.get("slices", 1))
+    return int(metadata.get("images", 1))
 
 
 def _shaped(page: Any) -> dict[str, Any]:
@@ -111,23 +125,22 @@ def _choose_series(tiff: Any, wanted: str | None, path: Path) -> tuple[Any, list
     first = tiff.pages.first
     described = _shaped(first)
     page_by_page = described and _shaped_pages(first) == 1 and not described.get("name")
-    # Without metadata tifffile samples a few pages for their size, and regroups unequal ones.
-    plain = not (tiff.flags - {"uniform"} or _is_regular(tiff))
-    if wanted is None and len(tiff.pages) > 1 and (page_by_page or plain):
+    if wanted is None and page_by_page and tiff.pages.is_multipage:
+        return None, []  # tifffile would make a series of each, in quadratic time.
+    try:
+        everything = tiff.series
+    except RuntimeError:  # A page has another width than the first; `_from_pages` names it.
         return None, []
 
-    everything = tiff.series
     if wanted is not None:
         for index, series in enumerate(everything):
             if wanted in (str(index), series.name):
                 return series, []
     else:
         main = [series for series in everything if not series.keyframe.is_reduced] or everything
-        if len(main) == 1:
-            appended = main[0].kind == "imagej" and main[0].size < len(tiff.pages) * first.size
-            if not appended:
-                return main[0], []
-        if main[0].kind == "generic" or all(series.size == first.size for series in main):
+        if len(main) == 1 and _covers_pages(main[0], tiff):
+            return main[0], []
+        if len(main) == 1 or all(s.kind == "generic" or s.size == first.size for s in main):
             return None, []
         if all(s.ndim <= first.ndim + 1 and s.kind != "ome" and not s.name for s in main):
             return None, ["The TIFF was written in several parts, which were joined in order."]
@@ -141,15 +154,17 @@ def _choose_series(tiff: Any, wanted: str | None, path: Path) -> tuple[Any, list
     )
 
 
-def _is_regular(tiff: Any) -> bool:
-    """Say whether all pages are uncompressed and equally long, without parsing all their tags."""
-    first = tiff.pages.first
-    if not (first.is_final and tiff.is_uniform) or first.colormap is not None:
-        return False
-    try:
-        return all(page.databytecounts == first.databytecounts for page in tiff.series[0])
-    except RuntimeError:  # tifffile met a page of another width.
-        return False
+def _covers_pages(series: Any, tiff: Any) -> bool:
+    """Say whether a file's only series can be trusted to describe its frames."""
+    if series.kind == "imagej":
+        # Pages appended later are not in the header's count.
+        return bool(series.size >= len(tiff.pages) * series.keyframe.size)
+    if series.kind == "uniform" and len(series) > 1:
+        # tifffile compared only a few pages. Evenly spaced pixels show that the rest are alike.
+        spacings = np.diff([page.dataoffsets[0] for page in series])[1:]
+        plain = series.keyframe.is_final and series.keyframe.colormap is None
+        return bool(plain and len(set(spacings)) <= 1)
+    return True
 
 
 def _from_pages(tiff: Any, file: PinnedFile) -> tuple[Any, str, Page]:

@@ -171,7 +171,9 @@ def read_picture(path: Path) -> tuple[Array, bool, list[str]]:
     with open_tiff(path) as tiff:
         first, *others = full_pages(tiff)
         page = Page(first, PinnedFile(path))
-        if others or "Z" in page.axes or (tiff.imagej_metadata or {}).get("images", 1) > 1:
+        # ImageJ may follow one page's tags with the pixels of many.
+        images = (tiff.imagej_metadata or {}).get("images", 1)
+        if others or "Z" in page.axes or min(images, tiff.filehandle.size // first.nbytes) > 1:
             raise InputError(f"{path} holds several images where one is needed; open it by itself")
         pixels = page.read()
     pixels = np.moveaxis(pixels, 0, -1) if page.axes[0] != "Y" else np.atleast_3d(pixels)

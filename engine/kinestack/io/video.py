@@ -55,6 +55,9 @@ class _Decoder:
     def __del__(self) -> None:
         if self._process != os.getpid():
             _inherited.append(vars(self).copy())
+        elif hasattr(self, "container"):
+            # Left open, it would wait for the cycle collector, which may run after a fork.
+            self.close()
 
 
 def _frames(container: Any, stream: Any) -> Iterator[av.VideoFrame]:
@@ -152,7 +155,7 @@ class _VideoReader(Reader):
                 out[position] = cursor.recent[index][inside]
 
     def _advance(self, cursor: _Cursor, target: int) -> None:
-        """Decode up to frame `target`. Seeking is not exact in every file, so going back restarts."""
+        """Decode up to frame `target`. Going back restarts, as seeking is not always exact."""
         # The cursor gets its decoder back only on success, as a failure leaves its place unknown.
         decoder, cursor.decoder = cursor.decoder, None
         if decoder is None or decoder.position > target:

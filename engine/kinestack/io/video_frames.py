@@ -12,8 +12,11 @@ from kinestack.io.channels import LUMA_NOTE, choose, to_grey
 from kinestack.io.options import Options, as_slice
 from kinestack.io.reader import Array
 
-# Pixel formats whose first plane is luma alone, in the low bits of little-endian samples.
-_LUMA_PLANE = re.compile(r"(yuv[aj]?4\d\dp|gray)(\d+le)?|nv12|nv21")
+# Pixel formats with a plane for each component, in the low bits of little-endian samples.
+_PLANAR = re.compile(r"(yuv[aj]?4\d\dp|gray)(\d+le)?")
+# The shares of red and blue in luma, by the code of the matrix in ITU-T H.273.
+_BT601 = (0.299, 0.114)
+_MATRICES = {1: (0.2126, 0.0722), 4: (0.30, 0.11), 7: (0.212, 0.087), 9: (0.2627, 0.0593)}
 _CLIPPED_SHARE = 0.01
 
 
@@ -49,39 +52,57 @@ class Converter:
         rows, columns = (as_slice(indices) for indices in options.window(*self.size))
         self.window = (slice(rows.start, rows.stop), slice(columns.start, columns.stop))
 
-        rgb = pixel_format.is_rgb or pixel_format.has_palette
-        grey = not rgb and len(pixel_format.components) < 3
+        self._rgb = pixel_format.is_rgb or pixel_format.has_palette
+        grey = not self._rgb and len(pixel_format.components) < 3
         self._channel = choose(options.channel, 1 if grey else 3, True, path)
-        self._from_rgb = rgb or (not grey and self._channel is not None)
+        if self._channel is None:
+            self.notes.append(LUMA_NOTE)
         depth = "" if bits == 8 else f"{bits}le"
-        if self._from_rgb:
+        if self._rgb:
             self._target = f"gbrp{depth}" if depth else "rgb24"
-        elif _LUMA_PLANE.fullmatch(pixel_format.name):
+        elif _PLANAR.fullmatch(pixel_format.name):
             self._target = pixel_format.name
         else:
             self._target = f"gray{depth}" if grey else f"yuv444p{depth}"
-        if self._channel is None:
-            self.notes.append(LUMA_NOTE)
 
         # As in FFmpeg, YUV is limited unless it is marked full, and grey and RGB are full.
-        full = rgb or grey or first.color_range == ColorRange.JPEG or "yuvj" in pixel_format.name
+        marked_full = first.color_range == ColorRange.JPEG or "yuvj" in pixel_format.name
+        unit, self._top = 1 << (bits - 8), (1 << bits) - 1
+        self._black, self._span, chroma_gain = 0, self._top, 1.0
         self._table: Array | None = None
-        if not full:
-            self._prepare_expansion(first, bits)
+        if not (self._rgb or grey or marked_full):
+            self._black, self._span, chroma_gain = 16 * unit, 219 * unit, self._top / (224 * unit)
+            self._table = self._quantise(self._expand(np.arange(self._top + 1)))
+            self._note_expansion(first, 235 * unit)
+
+        self._chroma_weights: dict[int, float] = {}
+        if not (self._rgb or grey or self._channel is None):
+            red, blue = _MATRICES.get(first.colorspace, _BT601)
+            green, from_u, from_v = 1 - red - blue, 2 * (1 - blue), 2 * (1 - red)
+            weights = (
+                {2: from_v},
+                {1: -from_u * blue / green, 2: -from_v * red / green},
+                {1: from_u},
+            )[self._channel]
+            self._chroma_weights = {plane: w * chroma_gain for plane, w in weights.items()}
 
     def convert(self, frame: VideoFrame, reformatter: VideoReformatter) -> Array:
-        """Return the window of `frame` as an array that owns its memory."""
-        pixels = self._stored(frame, reformatter)
-        if self._from_rgb:
-            grey = to_grey(pixels, self._channel)
+        """Return the window of `frame` as an array that does not keep the frame alive."""
+        if frame.format.name != self._target:
+            frame = reformatter.reformat(frame, format=self._target)
+        if self._rgb:
+            grey = to_grey(self._crop(frame.to_ndarray()), self._channel)
             return grey if self._channel is None else grey.copy()
+        luma = self._crop(self._plane(frame, 0))
+        if self._chroma_weights:
+            return self._colour(frame, luma)
         if self._table is None:
-            return pixels.copy()
+            return luma.copy()
         if self.dtype == np.uint8:
             # Twice as fast as NumPy's look-up, which first widens every index to 64 bits.
-            expanded = pixels.tobytes().translate(self._table.data)
-            return np.frombuffer(expanded, np.uint8).reshape(pixels.shape)
-        return self._table.take(pixels, mode="clip")
+            expanded = luma.tobytes().translate(self._table.data)
+            return np.frombuffer(expanded, np.uint8).reshape(luma.shape)
+        return self._table.take(luma, mode="clip")
 
     def require_alike(self, frame: VideoFrame, index: int) -> None:
         """Refuse a frame of another size or pixel format than the first."""
@@ -93,25 +114,45 @@ class Converter:
                 f"select the frames before it with frames=slice(0, {index}) (--frames :{index})"
             )
 
-    def _stored(self, frame: VideoFrame, reformatter: VideoReformatter) -> Array:
-        if frame.format.name != self._target:
-            frame = reformatter.reformat(frame, format=self._target)
-        if self._from_rgb or self._target == "gray":
-            pixels: Array = frame.to_ndarray()
-        else:
-            plane = frame.planes[0]
-            padded = np.frombuffer(memoryview(plane), self.dtype).reshape(plane.height, -1)
-            pixels = padded[:: -1 if plane.line_size < 0 else 1, : plane.width]
+    def _plane(self, frame: VideoFrame, index: int) -> Array:
+        plane = frame.planes[index]
+        padded = np.frombuffer(memoryview(plane), self.dtype).reshape(plane.height, -1)
+        return padded[:: -1 if plane.line_size < 0 else 1, : plane.width]
+
+    def _crop(self, pixels: Array) -> Array:
         return (np.rot90(pixels, self._turns) if self._turns else pixels)[self.window]
 
-    def _prepare_expansion(self, first: VideoFrame, bits: int) -> None:
-        black, white, top = 16 << (bits - 8), 235 << (bits - 8), (1 << bits) - 1
-        self.notes.append(f"Limited-range video ({black} to {white}) was expanded to 0 to {top}.")
-        if self._from_rgb:
-            return  # The conversion to RGB expands it.
-        scaled = (np.arange(top + 1) - black) * top / (white - black)
-        self._table = np.floor(scaled + 0.5).clip(0, top).astype(self.dtype)
-        luma = self._stored(first, VideoReformatter())
+    def _colour(self, frame: VideoFrame, luma: Array) -> Array:
+        """Return the chosen channel of a YUV frame. FFmpeg's conversion is up to 3 levels low."""
+        values = self._expand(luma)
+        neutral = (self._top + 1) // 2
+        offset: Array = np.zeros((), values.dtype)
+        for index, weight in self._chroma_weights.items():
+            offset = offset + (self._plane(frame, index).astype(values.dtype) - neutral) * weight
+        across, down = 4 // frame.format.chroma_width(4), 4 // frame.format.chroma_height(4)
+        spread = offset.repeat(across, 1).repeat(down, 0)[: frame.height, : frame.width]
+        values += self._crop(spread)
+        return self._quantise(values)
+
+    def _expand(self, luma: Array) -> Array:
+        """Return `luma` in full range, as floats."""
+        values: Array = luma.astype(np.float32 if self.dtype == np.uint8 else np.float64)
+        values -= self._black
+        # Only the division rounds, so a level halfway between two others stays exactly there.
+        values *= self._top
+        values /= self._span
+        return values
+
+    def _quantise(self, values: Array) -> Array:
+        values += 0.5
+        return values.clip(0, self._top, out=values).astype(self.dtype)
+
+    def _note_expansion(self, first: VideoFrame, white: int) -> None:
+        black = self._black
+        self.notes.append(
+            f"Limited-range video ({black} to {white}) was expanded to 0 to {self._top}."
+        )
+        luma = self._crop(self._plane(VideoReformatter().reformat(first, format=self._target), 0))
         # Lossy coding overshoots by a few levels, which says nothing about the range.
         margin = black // 4
         clipped = np.mean((luma < black - margin) | (luma > white + margin))

@@ -1,0 +1,140 @@
+import imagecodecs
+import numpy as np
+import pytest
+import tifffile
+from numpy.testing import assert_allclose, assert_array_equal
+from PIL import Image
+
+from kinestack import InputError, io
+
+
+def numbered(folder, names):
+    """Save flat images whose value is their place in `names`."""
+    for value, name in enumerate(names):
+        (folder / name).parent.mkdir(exist_ok=True)
+        Image.new("L", (5, 4), value).save(folder / name)
+
+
+@pytest.mark.parametrize(
+    ("names", "note"),
+    [
+        (["img9.png", "IMG10.PNG", "img11.png"], None),
+        (["été 2024 (9).BMP", "été 2024 (10).bmp"], None),
+        (["f0.tif", "f10.tiff", "f20.TIF"], None),
+        (["31-12-23_1.png", "01-01-24_2.png", "01-01-24_3.png"], None),
+        (["img1.png", "img2.png", "img10.png"], "gap: img2.png to img10.png"),
+        (["10h58m59.png", "10h59m00.png", "11h01m07.png"], "left to right"),
+    ],
+)
+def test_order(tmp_path, names, note):
+    numbered(tmp_path, names)
+    for clutter in ("Thumbs.db", "._" + names[0], ".DS_Store", "notes 1.txt"):
+        (tmp_path / clutter).write_text("not an image")
+    stack = io.open(tmp_path)
+    assert stack[:, 0, 0].tolist() == list(range(len(names)))
+    assert note in stack.notes[0] if note else stack.notes == ()
+
+
+def test_an_unnumbered_image_is_left_out(tmp_path):
+    numbered(tmp_path, ["1.png", "2.png", "mask.png"])
+    stack = io.open(tmp_path)
+    assert len(stack) == 2 and "mask.png" in stack.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("names", "cause"),
+    [
+        ([], "no BMP"),
+        (["1.png"], "single 2-D image"),
+        (["a.png", "b.png"], "no numbers"),
+        (["a1.png", "a2.png", "b1.png"], r"a\*\.png \(2\), b\*\.png \(1\)"),
+        (["1.png", "2.png", "1.jpg", "2.jpg"], "several sequences"),
+        (["1.png", "01.png", "2.png"], "same number"),
+        (["c1_t1.png", "c1_t2.png", "c2_t1.png", "c2_t2.png"], "several cameras"),
+        (["t0.25.png", "t0.5.png", "t0.75.png"], "decimals"),
+    ],
+)
+def test_ambiguous_folders(tmp_path, names, cause):
+    numbered(tmp_path, names)
+    with pytest.raises(InputError, match=cause):
+        io.open(tmp_path)
+
+
+def test_globs(tmp_path, monkeypatch):
+    numbered(tmp_path / "run [1]", ["a9.png", "a10.png", "b1.png"])
+    numbered(tmp_path, ["t9/x.png", "t10/x.png"])
+    monkeypatch.chdir(tmp_path)
+    stacks = [io.open(glob) for glob in ("run [1]/a*.png", "run [1]/*", "t*/x.png")]
+    with pytest.raises(InputError, match="matches no"):
+        io.open("*.bmp")
+    monkeypatch.undo()
+    assert [stack[:, 0, 0].tolist() for stack in stacks] == [[0, 1], [0, 1, 2], [0, 1]]
+    assert "several patterns" in stacks[1].notes[0]
+
+
+@pytest.mark.parametrize("fault", ["size", "type", "cut", "empty"])
+def test_a_bad_frame_is_named(tmp_path, noise, fault):
+    frame = noise()[0]
+    for index in range(3):
+        Image.fromarray(frame).save(tmp_path / f"f{index}.png")
+    bad = tmp_path / "f2.png"
+    if fault in ("cut", "empty"):
+        bad.write_bytes(bad.read_bytes()[: 90 if fault == "cut" else 0])
+    else:
+        Image.fromarray(frame[1:] if fault == "size" else frame.astype("u2")).save(bad)
+    with pytest.raises(InputError, match=r"f2\.png"):
+        io.open(tmp_path)[:]
+    assert_array_equal(io.open(tmp_path, frames=slice(2))[1], frame)
+
+
+@pytest.mark.parametrize("suffix", ["png", "bmp", "tif"])
+def test_palettes_are_applied(tmp_path, noise, suffix):
+    for index, frame in enumerate(noise()):
+        image = Image.fromarray(frame)
+        image.putpalette(np.repeat(np.arange(255, -1, -1), 3).tolist())
+        image.save(tmp_path / f"{index}.{suffix}")
+    assert_array_equal(io.open(tmp_path)[:], 255 - noise())
+
+
+@pytest.mark.parametrize("dtype", ["u1", "u2"])
+@pytest.mark.parametrize("samples", [1, 2, 3, 4])
+def test_png_keeps_its_bits(tmp_path, noise, luma, dtype, samples):
+    values = noise((2, 6, 7, samples), dtype)
+    for index, frame in enumerate(values):
+        (tmp_path / f"{index}.png").write_bytes(imagecodecs.png_encode(frame))
+    stack = io.open(tmp_path)
+    assert stack.dtype == dtype
+    assert_allclose(stack[:], luma(values) if samples > 2 else values[..., 0], atol=0.51, rtol=0)
+    if samples > 2:
+        assert_array_equal(io.open(tmp_path, channel="red")[:], values[..., 0])
+
+
+def test_jpeg_large_enough_for_threads(tmp_path):
+    for index in range(4):
+        Image.new("RGB", (256, 256), (40 * index,) * 3).save(tmp_path / f"{index}.jpg")
+    assert_allclose(io.open(tmp_path)[:].mean((1, 2)), [0, 40, 80, 120], atol=1)
+
+
+def test_a_folder_of_stacks_is_refused(tmp_path, noise):
+    for index in range(2):
+        tifffile.imwrite(tmp_path / f"{index}.tif", noise())
+    with pytest.raises(InputError, match="several images"):
+        io.open(tmp_path)
+
+
+@pytest.mark.parametrize("mode", ["1", "L", "P", "LA", "RGB", "RGBA"])
+@pytest.mark.parametrize("suffix", ["png", "tif"])
+def test_read_image(tmp_path, noise, mode, suffix):
+    mask = noise()[0] > 127
+    Image.fromarray(mask).convert(mode).save(tmp_path / f"mask.{suffix}")
+    assert_array_equal(io.read_image(tmp_path / f"mask.{suffix}") != 0, mask)
+
+
+def test_read_image_from_npy(tmp_path, noise):
+    path = tmp_path / "mask.npy"
+    np.save(path, noise()[0])
+    assert_array_equal(io.read_image(path), noise()[0])
+    for wrong in (noise(), np.zeros((2, 2), object)):
+        np.save(path, wrong)
+        with pytest.raises(InputError):
+            io.read_image(path)
