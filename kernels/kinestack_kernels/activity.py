@@ -84,7 +84,7 @@ def add_lagged_differences(
         for lag in unroll(range(LAGS)):
             weight[lag] = weights[skipped + lag]
         for start in range(skipped + 1, frames, BLOCK):
-            # Each pair belongs to the block of its later frame; the earlier ones reach further back.
+            # Each pair belongs to the block of its later frame; earlier ones reach further back.
             for k in unroll(range(BLOCK)):
                 live[k] = real(1) if start + k < frames else real(0)
             reach = start - skipped - LAGS

@@ -72,7 +72,9 @@ class Cpu(Device):
             return
         shares = pairwise(groups * i // threads for i in range(threads + 1))
         with ThreadPoolExecutor(threads) as pool:
-            list(pool.map(lambda share: compiler.launch(kernel, *share, arguments), shares))
+            list(
+                pool.map(lambda ends: compiler.launch(kernel, ends[0], ends[1], arguments), shares)
+            )
 
     def add_gram(self, chunks: Array, total: Array) -> None:
         if chunks.dtype == total.dtype:

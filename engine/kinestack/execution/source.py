@@ -54,7 +54,7 @@ class Source:
             data = io.wrap(data)
         self._data = data
         self.shape: tuple[int, int, int] = data.shape
-        self.excluded: NDArray[np.bool_] | None = masked.any(axis=0) if masked.ndim else None
+        self.excluded = np.asarray(masked.any(axis=0)) if masked.ndim else None
         """The pixels that a masked array masks in any frame."""
         self.stack = data if isinstance(data, io.Stack) else None
         self.name = self.stack.source if self.stack is not None else "array"

@@ -71,7 +71,7 @@ class Model(Result, kind="pca.Model"):
         Parameters are those of `reconstruct`.
         """
         with running(device, memory, progress, stack) as context:
-            return self._project(context, stack, ranks, out, synthesise=False, restore_means=False)
+            return self.project(Source(context, stack), ranks, out, synthesise=False)
 
     def reconstruct(
         self,
@@ -104,9 +104,7 @@ class Model(Result, kind="pca.Model"):
         (N, H, W) float32, or float64 for float64 data; NaN at the pixels left out.
         """
         with running(device, memory, progress, stack) as context:
-            return self._project(
-                context, stack, ranks, out, synthesise=True, restore_means=restore_means
-            )
+            return self.project(Source(context, stack), ranks, out, restore_means=restore_means)
 
     def precision_for(self, least: Real, *sets: NDArray[np.intp] | range, slack: float = 1) -> Real:
         """The float type that resolves each set of ranks. The model must be on the host."""
@@ -120,17 +118,17 @@ class Model(Result, kind="pca.Model"):
         moved: dict[str, Any] = {name: context.deliver(array) for name, array in arrays.items()}
         return replace(self, **moved)
 
-    def _project(
+    def project(
         self,
-        context: Context,
-        stack: StackLike,
+        source: Source,
         ranks: Ranks,
         out: Any,
         *,
-        synthesise: bool,
-        restore_means: bool,
+        synthesise: bool = True,
+        restore_means: bool = False,
     ) -> Array:
-        model, source = self.to_host(), Source(context, stack)
+        """`reconstruct`, or else `components`, for a method that holds a source already."""
+        model = self.to_host()
         frames = len(model.eigenvalues)
         if source.frame_count != frames:
             raise InputError(
@@ -153,7 +151,7 @@ class Model(Result, kind="pca.Model"):
             means if restore_means else None,
         )
         images = map_tiles(source, step, pixels.places, out)
-        return context.deliver(images) if out is None else out
+        return source.context.deliver(images) if out is None else out
 
 
 def covariance(

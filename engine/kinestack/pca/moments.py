@@ -74,7 +74,7 @@ def check_size(source: Source) -> None:
 def frame_means(source: Source, places: NDArray[np.int32] | None) -> NDArray[np.float64]:
     """Each frame's mean over the pixels at `places`."""
     count = source.shape[1] * source.shape[2] if places is None else len(places)
-    return backend.to_host(reduce_tiles(source, FrameSums(source.frame_count), places)) / count
+    return backend.to_host(reduce_tiles(source, FrameSums(source.frame_count), places) / count)
 
 
 def moments(source: Source, pixels: Pixels) -> tuple[Array, Array]:

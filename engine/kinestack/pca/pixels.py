@@ -44,12 +44,12 @@ class Pixels:
         return self.shape[0] * self.shape[1] if self.places is None else len(self.places)
 
     def sample(self, size: int) -> NDArray[np.int32] | None:
-        """One pixel from each of `size` equal runs, the same each time and in no line or lattice."""
+        """One pixel from each of `size` equal runs: the same each time, and in no lattice."""
         if self.count <= size:
             return self.places
         edges = np.arange(size + 1) * self.count // size
         offsets = (np.arange(size) * _GOLDEN % 1 * np.diff(edges)).astype(np.int64)
-        chosen = (edges[:-1] + offsets).astype(np.int32)
+        chosen: NDArray[np.int32] = (edges[:-1] + offsets).astype(np.int32)
         return chosen if self.places is None else self.places[chosen]
 
 

@@ -2,7 +2,7 @@
 
 X, the stack less its frame means μ, is split at each pixel into a static part and the rest:
 X[k] = rows[k] + rows[N], with rows[N] = centre − mean(μ). A matrix A acts on X as [A, A·1] acts on
-the rows. The column A·1 is summed in float64, so a bright static scene does not drown small changes.
+the rows. A·1 is summed in float64, so a bright static scene does not drown small changes.
 """
 
 from typing import Any
@@ -17,7 +17,7 @@ from kinestack_kernels import products
 Real = type[np.floating[Any]]
 
 _FLOAT32_SPAN = 60.0
-"""How far, in amplitude, the changes in a stack may exceed a component that float32 must resolve."""
+"""How far, in amplitude, a stack's changes may exceed a component that float32 must resolve."""
 
 
 def temporal_centre(tile: Tile, real: Real) -> Array:

@@ -4,16 +4,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, Self
 
-import numpy as np
-
 from kinestack.backend import Array
-from kinestack.errors import InputError
 from kinestack.execution import Memory, Progress, Source, StackLike, running
 from kinestack.pca import Model
 from kinestack.pca.model import decompose, mask_name
 from kinestack.pca.moments import check_size
 from kinestack.pca.pixels import Mask, Pixels, select
-from kinestack.pca.projection import changing_variance
 from kinestack.results import Result
 from kinestack.speckle import scales
 from kinestack.speckle.classes import (
@@ -28,7 +24,7 @@ from kinestack.speckle.classes import (
 from kinestack.speckle.maps import activity_maps
 from kinestack.speckle.request import DESCRIPTORS, UNIT_WEIGHTS, Request
 from kinestack.speckle.scales import TimeScales
-from kinestack.speckle.uncertainty import correlation_area, excess_kurtosis
+from kinestack.speckle.uncertainty import eigenvalue_errors
 
 FEWEST_FRAMES = 3
 
@@ -210,17 +206,10 @@ def run(source: Source, pixels: Pixels, settings: Settings, limits: Limits | Non
     context = source.context
     settings.request.check_values(pixels)
     model = decompose(source, pixels, settings.recorded["mask"])
-    if changing_variance(model.eigenvalues, model.eigenvectors) <= 1e-15 * model.eigenvalues[0]:
-        raise InputError(
-            "the stack is constant in time: all frames show the same pattern, so there is no "
-            "activity to analyse; check the file and the selection of frames"
-        )
-
-    kurtosis = excess_kurtosis(source, pixels, model)
-    area = correlation_area(source, pixels, model)
-    errors = model.eigenvalues * np.sqrt((2 + kurtosis) * area / pixels.count)
+    errors, kurtosis, area = eigenvalue_errors(source, pixels, model)
     limits = limits or linked_limits(model.eigenvalues, errors, settings.z)
     classes = as_ranges(limits, source.frame_count)
+    empty = explain_empty(classes, automatic=settings.limits is None)
 
     return Analysis(
         pca=model.delivered(context),
@@ -232,6 +221,6 @@ def run(source: Source, pixels: Pixels, settings: Settings, limits: Limits | Non
         eigenvalue_errors=context.deliver(errors),
         kurtosis=context.deliver(kurtosis),
         correlation_area=area,
-        notes=source.notes + explain_empty(classes, automatic=settings.limits is None),
+        notes=(*source.notes, *empty.values()),
         **source.provenance(**settings.recorded),
     )

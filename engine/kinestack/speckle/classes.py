@@ -20,7 +20,9 @@ DEFAULT_Z = 2.576
 _SET_LIMITS = "set the limits yourself, as in classes=({0}, {1}) or --classes {0},{1}"
 
 
-def linked_limits(values: NDArray[np.float64], errors: NDArray[np.float64], z: float) -> Limits:
+def linked_limits(
+    values: NDArray[np.float64], errors: NDArray[np.float64], z: float = DEFAULT_Z
+) -> Limits:
     """The end of the leading unlinked run, and the start of the largest linked group.
 
     Neighbours are linked when their gap is at most z·(sd₁ + sd₂). Null components, which repeated
@@ -58,7 +60,7 @@ def as_ranges(limits: Limits, frames: int) -> dict[str, range]:
     return {"P1": range(limits[0]), "P2": range(*limits), "P3": range(limits[1], frames)}
 
 
-def explain_empty(classes: dict[str, range], automatic: bool) -> tuple[str, ...]:
+def explain_empty(classes: dict[str, range], automatic: bool) -> dict[str, str]:
     """Why each empty class is empty, and what to do about it."""
     frames = classes["P3"].stop
     reasons = {
@@ -70,13 +72,13 @@ def explain_empty(classes: dict[str, range], automatic: bool) -> tuple[str, ...]
     if not classes["P3"]:
         reasons["P2"] = reasons["P3"]
     advice = _SET_LIMITS.format(max(1, frames // 13), max(2, frames // 4))
-    return tuple(
-        f"{name} is empty: {reasons[name]}. To map it, {advice}."
+    return {
+        name: f"{name} is empty: {reasons[name]}. To map it, {advice}."
         if automatic
         else f"{name} is empty: the given limits leave it no component."
         for name, ranks in classes.items()
         if not ranks
-    )
+    }
 
 
 def _as_rank(limit: Any, frames: int, fps: float | None) -> int:

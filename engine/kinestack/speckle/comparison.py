@@ -43,6 +43,11 @@ class Comparison(Result, kind="speckle.Comparison"):
         """The pixels used in both; None if that is all of them."""
         return self.before.mask
 
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What a reader should know about either recording."""
+        return tuple(dict.fromkeys(self.before.notes + self.after.notes))
+
 
 def compare(
     before: StackLike,

@@ -21,7 +21,7 @@ _FEWEST_FITTED = 5
 class TimeScales(Record, kind="speckle.TimeScales"):
     """How fast each component changes.
 
-    Frequencies are in Hz and times in seconds; without a frame rate, in cycles per frame and frames.
+    Units are Hz and seconds; without a frame rate, cycles per frame and frames.
 
     Attributes
     ----------

@@ -11,10 +11,11 @@ from numpy.typing import NDArray
 
 from kinestack import backend
 from kinestack.backend import Array
+from kinestack.errors import InputError
 from kinestack.execution import ReduceStep, Source, Tile, reduce_tiles
 from kinestack.pca import Model
 from kinestack.pca.pixels import Pixels
-from kinestack.pca.projection import Centring, Projection
+from kinestack.pca.projection import Centring, Projection, changing_variance
 
 _KURTOSIS_PIXELS = 2**14
 _REACH = 3
@@ -42,6 +43,20 @@ class _PowerSums(ReduceStep):
             power *= scores
 
 
+def eigenvalue_errors(
+    source: Source, pixels: Pixels, model: Model
+) -> tuple[NDArray[np.float64], NDArray[np.float64], float]:
+    """sd, κ and A, for a model on the host."""
+    if changing_variance(model.eigenvalues, model.eigenvectors) <= 1e-15 * model.eigenvalues[0]:
+        raise InputError(
+            "the stack is constant in time: all frames show the same pattern, so there is no "
+            "activity to analyse; check the file and the selection of frames"
+        )
+    kurtosis = excess_kurtosis(source, pixels, model)
+    area = correlation_area(source, pixels, model)
+    return model.eigenvalues * np.sqrt((2 + kurtosis) * area / pixels.count), kurtosis, area
+
+
 def resolved_rank(values: NDArray[np.float64]) -> int:
     """How many eigenvalues stand clear of rounding error; repeated frames add ones that do not."""
     return int((values > 1e-14 * values[0]).sum())
@@ -60,7 +75,7 @@ def excess_kurtosis(source: Source, pixels: Pixels, model: Model) -> NDArray[np.
     fourth = m4 - 4 * m1 * m3 + 6 * m1**2 * m2 - 3 * m1**4
     kurtosis = np.full(len(model.eigenvalues), 3.0)
     np.divide(fourth, variance**2, out=kurtosis[:rank], where=variance > 1e-6)
-    return kurtosis.clip(min=1) - 3
+    return np.asarray(kurtosis.clip(min=1) - 3)
 
 
 def correlation_area(source: Source, pixels: Pixels, model: Model) -> float:

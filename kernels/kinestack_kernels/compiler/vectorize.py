@@ -40,7 +40,7 @@ class _Lower(lowering.Lower):  # type: ignore[misc]
         """For each block that closes a lane loop, by its id, the loop's LLVM description."""
         lines = self.func_ir.func_id.func.__globals__[LANE_LOOPS]
         graph = analysis.compute_cfg_from_blocks(self.blocks)
-        edges = {}
+        edges: dict[int, Any] = {}
         for header, loop in graph.loops().items():
             # The iterator is advanced in the block that can leave the loop, not always its header.
             targets = {label: self.blocks[label].terminator.get_targets() for label in loop.body}

@@ -1,0 +1,5 @@
+"""``python -m kinestack``."""
+
+from kinestack.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,1 @@
+"""The benchmark cases, and their runner."""

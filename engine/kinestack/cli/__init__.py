@@ -1,0 +1,49 @@
+"""The ``kinestack`` command. Each verb imports the numerical libraries only once it runs."""
+
+import sys
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from kinestack._version import __version__
+from kinestack.cli import bench, compare, demo, doctor, pca, speckle
+from kinestack.cli.options import flattened
+from kinestack.cli.printing import complain
+from kinestack.errors import DeviceError, InputError
+
+app = typer.Typer(
+    name="kinestack",
+    help="Analysis of image stacks, on a GPU where there is one and on the CPU otherwise.",
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+for _module in (speckle, compare, pca, demo, doctor, bench):
+    app.command(_module.__name__.rpartition(".")[2])(flattened(_module.command))
+
+
+@app.callback(invoke_without_command=True)
+def _start(
+    context: typer.Context,
+    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+) -> None:
+    if version or context.invoked_subcommand is None:
+        print(f"kinestack {__version__}" if version else context.get_help())
+        raise typer.Exit
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run the command, and return its exit status."""
+    try:
+        status = app(sys.argv[1:] if arguments is None else arguments, standalone_mode=False)
+    except typer.TyperException as error:
+        return complain(error.format_message(), 2)
+    except (InputError, DeviceError) as error:
+        return complain(str(error), 2)
+    except MemoryError:
+        return complain("out of memory; give a smaller --memory, or select less", 1)
+    except OSError as error:
+        return complain(str(error), 1)
+    return int(status or 0)

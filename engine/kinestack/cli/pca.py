@@ -1,0 +1,32 @@
+"""``kinestack pca``."""
+
+from typing import Annotated, Any, Literal
+
+from typer import Option
+
+from kinestack.cli.options import Folder, Input, Recording, Run, Selection
+
+
+def command(
+    *,
+    recording: Recording,
+    out: Folder,
+    keep: Annotated[
+        str, Option(metavar="PCS", help="Components from 1, as 1-30,35 or 69-; or P1, P2, P3.")
+    ] = "2-",
+    restore_means: Annotated[
+        bool, Option("--restore-means", help="Add each frame's mean back.")
+    ] = False,
+    suffix: Annotated[
+        Literal["h5", "npy", "tif"], Option("--format", help="The type of the filtered file.")
+    ] = "h5",
+    selection: Selection,
+    read: Input,
+    run: Run,
+) -> None:
+    """Write a stack filtered to some of its principal components."""
+    from kinestack.jobs.filtering import filter_stack
+
+    options: dict[str, Any] = {"restore_means": restore_means, "suffix": suffix}
+    setting = run.output(out), read.reading(), run.running()
+    run.report(filter_stack(recording, *setting, keep, **selection.keywords(), **options), out)

@@ -1,0 +1,104 @@
+"""A stack filtered to some of its principal components, from file to file."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kinestack import execution, io
+from kinestack.errors import InputError
+from kinestack.jobs.folder import RESULT, Output
+from kinestack.jobs.setting import Reading, Running, Summary
+from kinestack.pca.model import decompose, mask_name
+from kinestack.pca.moments import check_size
+from kinestack.pca.pixels import select
+from kinestack.report import filtering
+from kinestack.speckle import scales
+from kinestack.speckle.classes import Classes, as_ranges, explain_empty, given_limits, linked_limits
+from kinestack.speckle.uncertainty import eigenvalue_errors
+
+FORMATS = ("h5", "npy", "tif")
+FILES = (
+    *(f"filtered.{suffix}" for suffix in (*FORMATS, "png")),
+    *("mask.png", "weights.png", "eigenvectors.png", "components.csv"),
+)
+
+
+def filter_stack(
+    path: str | Path,
+    output: Output,
+    reading: Reading,
+    running: Running,
+    keep: str,
+    *,
+    classes: Classes = "auto",
+    mask: str | Path | None = "auto",
+    restore_means: bool = False,
+    suffix: str = "h5",
+) -> Summary:
+    """Write the stack filtered to `keep`, such as ``"2-30,35"`` (from PC1) or ``"P3"``."""
+    inputs = [path, mask] if isinstance(mask, Path) else [path]
+    with (
+        output.staged(FILES, inputs) as folder,
+        reading.open(path) as stack,
+        execution.running(**running.keywords) as context,
+    ):
+        source = execution.Source(context, stack, least_frames=2)
+        check_size(source)
+        count, rate, first = source.frame_count, scales.frame_rate(source, None), stack[0]
+        parts = [_part(text, count) for text in keep.split(",")]
+        limits = given_limits(classes, count, rate[0])
+
+        used = reading.mask(mask, stack)
+        pixels = select(used, source)
+        model = decompose(source, pixels, mask_name(used))
+        named: dict[str, range] = {}
+        if any(isinstance(part, str) for part in parts):
+            errors = eigenvalue_errors(source, pixels, model)[0]
+            named = as_ranges(limits or linked_limits(model.eigenvalues, errors), count)
+        kept = np.unique([r for part in parts for r in named.get(str(part), part)]).astype(np.intp)
+        if not kept.size:
+            raise InputError(explain_empty(named, automatic=limits is None)[str(parts[0])])
+
+        target = folder / f"filtered.{suffix}"
+        dtype = np.promote_types(source.dtype, np.float32)
+        with io.write_stack(target, stack.shape, dtype, fps=stack.fps) as out:
+            model.project(source, kept, out, restore_means=restore_means)
+        with io.open(target) as written:
+            frames = first, written[0]
+
+        recorded = {"kept": _describe(kept), "restore_means": restore_means}
+        model = replace(model, parameters=model.parameters | recorded)
+        model.save(folder / RESULT)
+        weight = float(model.weights[kept].sum())
+        facts = {
+            "frames": f"{count}, with {model.pixel_count:,} pixels used",
+            "kept": f"PC{recorded['kept']}, with {weight:.2%} of the variance",
+            "filtered stack": f"{target.name}, {dtype}, frame means "
+            + ("put back" if restore_means else "taken off"),
+        }
+        times = scales.time_scales(context, model, range(0), rate, None)
+        filtering.page(model, times, kept, frames, facts, stack.notes).write(folder)
+    values = {"source": model.source, "device": model.device, "frames": count, "weight": weight}
+    return Summary(facts, values | {"kept": (kept + 1).tolist(), "file": target.name}, stack.notes)
+
+
+def _part(text: str, count: int) -> range | str:
+    """The name of a class, or the ranks from 0 that a span of components from 1 stands for."""
+    text = text.strip().upper()
+    if text in ("P1", "P2", "P3"):
+        return text
+    match = re.fullmatch(r"(?:PC)?(\d+)(\s*[-–]\s*(?:PC)?(\d*))?", text)
+    if match is None:
+        raise InputError(f"cannot keep {text!r}; give components such as 1-30,35 or 69-, or P3")
+    first, last = int(match[1]), int(match[3] or count) if match[2] else int(match[1])
+    if not 1 <= first <= last <= count:
+        raise InputError(f"cannot keep {text}: the components run upwards from 1 to {count}")
+    return range(first - 1, last)
+
+
+def _describe(ranks: NDArray[np.intp]) -> str:
+    runs = np.split(ranks + 1, np.flatnonzero(np.diff(ranks) > 1) + 1)
+    return ", ".join(f"{run[0]}–{run[-1]}" if len(run) > 1 else f"{run[0]}" for run in runs)

@@ -1,0 +1,65 @@
+"""The folder that a job writes, in which nothing is lost and nothing is left half done."""
+
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from kinestack.errors import InputError
+from kinestack.files import refuse_existing
+
+RESULT, REPORT = "result.h5", "report.html"
+
+
+@dataclass(frozen=True)
+class Output:
+    """Where a job writes, and whether it may replace the files of an earlier run."""
+
+    folder: Path
+    overwrite: bool = False
+
+    @contextmanager
+    def staged(self, names: Iterable[str], inputs: Iterable[str | Path]) -> Iterator[Path]:
+        """Yield a hidden folder, whose files move to the output once the block has succeeded.
+
+        `names` are all the files that the job can write besides the result and the report. An
+        earlier run's are removed, so that none is mistaken for part of this one. The result goes
+        first and comes last: where it stands, the rest is whole and belongs to it.
+        """
+        folder = self.folder.expanduser()
+        targets = [folder / name for name in (*names, REPORT, RESULT)]
+        if folder.exists() and not folder.is_dir():
+            raise InputError(f"{folder} is a file; give a folder to write into (-o)")
+        for path in (Path(path).expanduser().resolve() for path in inputs):
+            _protect(path, folder, targets)
+        for target in reversed(targets):
+            refuse_existing(target, self.overwrite)
+
+        made = [path for path in (folder, *folder.parents) if not path.exists()]
+        folder.mkdir(parents=True, exist_ok=True)
+        try:
+            with tempfile.TemporaryDirectory(prefix=".partial-", dir=folder) as staging:
+                yield Path(staging)
+                for target in reversed(targets):
+                    refuse_existing(target, self.overwrite)
+                    target.unlink(missing_ok=True)
+                for target in targets:
+                    if (written := Path(staging, target.name)).exists():
+                        written.replace(target)
+                assert not any(Path(staging).iterdir()), "a file that the job did not name"
+        finally:
+            for path in made:
+                if not any(path.iterdir()):
+                    path.rmdir()
+
+
+def _protect(source: Path, folder: Path, targets: list[Path]) -> None:
+    is_pattern = not source.exists() and any(source.parent.glob(source.name))
+    if folder.resolve() == (source.parent if is_pattern else source):
+        raise InputError(
+            f"{folder} holds the frames, and figures written there would be mistaken for frames; "
+            "choose another folder (-o)"
+        )
+    if source in (target.resolve() for target in targets):
+        raise InputError(f"the output would replace the input {source}; choose another folder (-o)")

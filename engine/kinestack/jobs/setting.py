@@ -1,0 +1,62 @@
+"""What all jobs are given besides their own options, and what they give back."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from kinestack import io
+from kinestack.errors import InputError
+from kinestack.execution import Memory, Progress
+from kinestack.pca.pixels import Mask
+
+
+@dataclass(frozen=True)
+class Reading:
+    """The options of `kinestack.open`."""
+
+    fps: float | None = None
+    frames: slice | None = None
+    roi: tuple[slice, slice] | None = None
+    channel: int | str | None = None
+    dataset: str | None = None
+    axes: str | None = None
+
+    def open(self, path: str | Path) -> io.Stack:
+        return io.open(path, **asdict(self))
+
+    def mask(self, choice: str | Path | None, stack: io.Stack) -> Mask:
+        """``"auto"``, None, or the picture at a path. One of the whole frame is cut to the roi."""
+        if not isinstance(choice, Path):
+            return choice
+        picture = io.read_image(choice)
+        if self.roi is not None and picture.shape == stack.frame_shape:
+            picture = picture[self.roi]
+        if not picture.any():
+            raise InputError(f"the mask {choice} is all black; paint the pixels to use white")
+        # Lossy files and soft brushes leave faint values where the user saw black.
+        is_drawn = choice.suffix.lower() != ".npy" and picture.dtype.kind == "u"
+        return picture > picture.max() // 2 if is_drawn else picture
+
+
+@dataclass(frozen=True)
+class Running:
+    """The options that every method takes."""
+
+    device: str = "auto"
+    memory: Memory = None
+    progress: Progress = None
+
+    @property
+    def keywords(self) -> dict[str, Any]:
+        return vars(self)
+
+
+@dataclass(frozen=True)
+class Summary:
+    """What a job found, in short."""
+
+    facts: dict[str, str]
+    """For people."""
+    values: dict[str, Any]
+    """For programs; `json` can write it."""
+    notes: tuple[str, ...] = ()

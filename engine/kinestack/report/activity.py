@@ -1,0 +1,96 @@
+"""Figures and tables of activity maps."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kinestack.report.components import bounding_box
+from kinestack.report.page import Figure, Table
+from kinestack.report.panels import ROBUST, Panel, strip
+from kinestack.speckle import Analysis, Comparison
+from kinestack.speckle.analysis import label
+
+_MEANINGS = {
+    "gd": "Generalised differences: the sum of |x[k] − x[l]| over all pairs of frames, in grey "
+    "levels.",
+    "contrast": "Temporal contrast: the standard deviation over the original's mean.",
+    "fujii": "Fujii's index: Σ|x[k+1] − x[k]| over the sum of the two original frames.",
+    "avd": "The mean of |x[k+1] − x[k]|, in grey levels.",
+    "wgd": "Weighted generalised differences: Σ pₗ·|x[k] − x[k+l]| over frames k and lags l, in "
+    "grey levels.",
+    "std": "The standard deviation over time, in grey levels.",
+    "range": "The greatest value less the least, in grey levels.",
+    "lasca": "Spatial contrast: in a window of one frame, the standard deviation over the "
+    "original's mean.",
+    "mean": "The mean over time, with the frame means put back, in grey levels.",
+    "snr": "The mean over the standard deviation, with the frame means put back.",
+}
+"""In the order of the page: what shows activity best comes first."""
+_SAY_LITTLE = ("mean", "snr")
+
+
+def grid(result: Analysis | Comparison) -> list[str | Figure]:
+    """A figure for each descriptor, with a panel for each sequence that is not empty."""
+    change = isinstance(result, Comparison)
+    box = bounding_box(result.mask)
+    titles = {"original": "original"} | {
+        name: f"{name} ({label(ranks)})" for name, ranks in result.classes.items() if ranks
+    }
+    scale = f"runs from its percentile {ROBUST[0]} to {ROBUST[1]}"
+    text = f"Each map has its own colour scale, which {scale}."
+    if change:
+        text = (
+            "Red is more after than before, and blue is less. Each map has its own colour scale, "
+            f"centred on zero, which covers its percentiles {ROBUST[0]} to {ROBUST[1]}."
+        )
+    text += " Light grey pixels are masked or undefined."
+    if result.mask is not None and result.mask[box].shape != result.mask.shape:
+        text += " The maps show rows {0.start}:{0.stop} and columns {1.start}:{1.stop}.".format(
+            *box
+        )
+
+    items: list[str | Figure] = [text]
+    for name, meaning in _MEANINGS.items():
+        if name in result.maps["original"]:
+            shown = [s for s in titles if name not in _SAY_LITTLE or s in ("original", "P1")]
+            panels = [
+                Panel(f"{'Δ ' * change}{name}, {titles[s]}", result.maps[s][name][box])
+                for s in shown
+            ]
+            if len(shown) < len(titles):
+                meaning += " For P2 and P3 it says little, and is only in result.h5."
+            image = strip(panels, "RdBu_r" if change else "viridis", centred=change)
+            items.append(Figure(f"map-{name}", image, meaning))
+    return items
+
+
+def statistics(result: Analysis) -> Table:
+    rows = [
+        (sequence, name, *_summary(image))
+        for sequence, maps in result.maps.items()
+        for name, image in maps.items()
+    ]
+    columns = ("sequence", "descriptor", "mean", "sd", "pixels")
+    return Table("maps", columns, rows, "Each map, averaged over its pixels", folded=True)
+
+
+def changes(result: Comparison) -> Table:
+    rows = []
+    for sequence, maps in result.maps.items():
+        for name, change in maps.items():
+            known = np.isfinite(change)
+            before, after = (
+                _summary(side.maps[sequence][name][known])[0]
+                for side in (result.before, result.after)
+            )
+            rows.append((sequence, name, before, after, *_summary(change)))
+    columns = ("sequence", "descriptor", "before", "after", "change", "sd of change", "pixels")
+    return Table("maps", columns, rows, "Each map, averaged over its pixels", folded=True)
+
+
+def _summary(image: NDArray[Any]) -> tuple[float | None, float | None, int]:
+    values = image[np.isfinite(image)].astype(np.float64)
+    if not values.size:
+        return None, None, 0
+    return float(values.mean()), float(values.std()), values.size

@@ -1,0 +1,73 @@
+"""Line plots at the width of a journal page, drawn without touching pyplot's global state."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib import figure, ticker
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from PIL import Image
+
+from kinestack.report.page import DPI
+
+BLUE, ORANGE, GREEN, RED, INK = "#0072b2", "#e69f00", "#009e73", "#d55e00", "#222222"
+
+_WIDTH = 7.3
+_MARGINS = {"left": 0.68, "right": 0.14, "bottom": 0.45, "top": 0.24}
+_BETWEEN = 0.72
+_STYLE = {"font.size": 7.5, "axes.linewidth": 0.6, "lines.linewidth": 0.9, "legend.frameon": False}
+_SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
+_settings = threading.Lock()
+
+
+@dataclass
+class Plot:
+    """Axes side by side; `image` is set on leaving the block that drew on them."""
+
+    axes: list[Any]
+    image: Image.Image
+
+
+@contextmanager
+def plot(*widths: float, height: float = 2.7) -> Iterator[Plot]:
+    """Axes whose widths are in these proportions. The user's Matplotlib settings do not apply."""
+    defaults: Any = {k: v for k, v in matplotlib.rcParamsDefault.items() if k != "backend"}
+    with _settings, matplotlib.rc_context(defaults | _STYLE):
+        sheet = figure.Figure((_WIDTH, height), DPI)
+        room = _WIDTH - _MARGINS["left"] - _MARGINS["right"] - _BETWEEN * (len(widths) - 1)
+        layout = {
+            "left": _MARGINS["left"] / _WIDTH,
+            "right": 1 - _MARGINS["right"] / _WIDTH,
+            "bottom": _MARGINS["bottom"] / height,
+            "top": 1 - _MARGINS["top"] / height,
+            "wspace": _BETWEEN * len(widths) / room,
+        }
+        axes = sheet.subplots(
+            1, len(widths), width_ratios=widths, gridspec_kw=layout, squeeze=False
+        )
+        drawn = Plot(list(axes[0]), Image.Image())
+        yield drawn
+        pixels, size = FigureCanvasAgg(sheet).print_to_buffer()  # type: ignore[no-untyped-call]
+    drawn.image = Image.frombuffer("RGBA", size, pixels).convert("RGB")
+
+
+def logarithmic(axes: Any, which: str, low: float, high: float) -> None:
+    """Give the x or y axis a log scale. Its labels are plain text, which draws far faster."""
+    axes.set(**{f"{which}scale": "log", f"{which}lim": (low, high)})
+    axis = getattr(axes, f"{which}axis")
+    steps = (1, 2, 5) if high < 1000 * low else (1,)
+    axis.set_major_locator(ticker.LogLocator(subs=steps, numticks=8))
+    axis.set_minor_locator(ticker.NullLocator())
+    axis.set_major_formatter(ticker.FuncFormatter(_power))
+
+
+def _power(value: float, position: int) -> str:
+    if 1e-3 <= value < 1e5:
+        return f"{value:g}"
+    exponent = int(np.floor(np.log10(value) + 1e-9))
+    factor = round(value / 10.0**exponent)
+    return f"{'' if factor == 1 else f'{factor}·'}10{str(exponent).translate(_SUPERSCRIPTS)}"

@@ -1,0 +1,189 @@
+"""The reports of the speckle analysis and of a comparison. Results must be on the host."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kinestack.report import activity, components, plots
+from kinestack.report.page import Figure, Page, Section, Table, cell
+from kinestack.report.panels import Panel
+from kinestack.speckle import Analysis, Comparison
+from kinestack.speckle.analysis import label
+from kinestack.speckle.uncertainty import resolved_rank
+
+_CLASS_COLOURS = {"P1": plots.BLUE, "P2": plots.ORANGE, "P3": plots.GREEN}
+
+
+def analysis_page(
+    result: Analysis, frame: NDArray[Any], *panels: Panel, lead: Sequence[Section] = ()
+) -> Page:
+    """`frame` is the first raw one, `panels` go beside it, and `lead` comes before the rest."""
+    scales = result.time_scales
+    limits = result.classes["P1"].stop, result.classes["P2"].stop
+    sections = [
+        *lead,
+        Section(
+            "Recording", [components.pixels_used({"first frame": frame}, result.mask, *panels)]
+        ),
+        Section(
+            "Classes",
+            [_weights(result, {"": result}), _class_table({"": result}), _component_table(result)],
+        ),
+        Section(
+            "Time scales",
+            [components.eigenvectors(result.pca, scales), components.spectra(scales, limits)],
+        ),
+        Section("Activity maps", [*activity.grid(result), activity.statistics(result)]),
+        Section("Method", _method(result)),
+    ]
+    return Page("Dynamic speckle analysis", result, facts(result), sections, result.notes)
+
+
+def comparison_page(result: Comparison, before: NDArray[Any], after: NDArray[Any]) -> Page:
+    """`before` and `after` are the first raw frames."""
+    sides = {"before": result.before, "after": result.after}
+    frames = {"first frame before": before, "first frame after": after}
+    shared = (
+        "Each recording has its own PCA. Both use the same pixels and the same class limits, "
+        "which, unless given, are those found before. The maps are after − before."
+    )
+    sections = [
+        Section("Recordings", [components.pixels_used(frames, result.mask)]),
+        Section("Classes", [_weights(result.before, sides), _class_table(sides)]),
+        Section("Change in activity", [*activity.grid(result), activity.changes(result)]),
+        Section("Method", [*_method(result.before), shared]),
+    ]
+    return Page("Change in dynamic speckle", result, facts(result), sections, result.notes)
+
+
+def facts(result: Analysis | Comparison) -> dict[str, str]:
+    """What heads the page, and what the command prints. A comparison gives those of before."""
+    analysis = result.before if isinstance(result, Comparison) else result
+    scales = analysis.time_scales
+    how = "found" if analysis.parameters["classes"] == "auto" else "given"
+    classes = ", ".join(f"{name} {label(ranks)}" for name, ranks in analysis.classes.items())
+    found = {
+        "frames": f"{len(scales.frequencies)}, with {analysis.pca.pixel_count:,} pixels used",
+        "frame rate": "not known, so frequencies are in cycles per frame"
+        if scales.fps is None
+        else f"{scales.fps:.6g} fps ({scales.fps_source})",
+        "classes": f"{classes} (limits {how})",
+    }
+    if scales.alpha is not None and analysis is result:
+        found["spectrum of P1"] = f"PSD = {cell(scales.amplitude)}/f^{scales.alpha:.2f}"
+    if scales.grain_size is not None:
+        found["grain size"] = f"{cell(scales.grain_size)} µm"
+    if scales.speed_limit is not None:
+        per = "frame" if scales.fps is None else "s"
+        found["speed limit of P1"] = f"{cell(scales.speed_limit)} µm/{per}"
+    return found
+
+
+def _weights(first: Analysis, sides: dict[str, Analysis]) -> Figure:
+    """The weights of all `sides`, and the test that linked the eigenvalues of the `first`."""
+    z, count = first.parameters["z"], len(first.pca.eigenvalues)
+    with plots.plot(3, 2) as drawn:
+        weights, links = drawn.axes
+        ends = [
+            components.draw_weights(
+                weights, side.pca, z * side.eigenvalue_errors, color=colour, label=name
+            )
+            for (name, side), colour in zip(sides.items(), (plots.INK, plots.RED), strict=False)
+        ]
+        components.label_components(weights, count, "weight", np.min(ends), np.max(ends))
+        if len(sides) == 1 and first.time_scales.alpha is not None:
+            _draw_fit(weights, first)
+        if weights.get_legend_handles_labels()[0]:
+            weights.legend(loc="lower left", markerscale=2)
+
+        rank = resolved_rank(first.pca.eigenvalues)
+        values, errors = first.pca.eigenvalues[:rank], first.eigenvalue_errors[:rank]
+        gaps = -np.diff(values) / np.maximum(errors[:-1] + errors[1:], 1e-9 * values[1:]) / z
+        gaps = gaps.clip(1e-3, 1e6)
+        links.axhline(1, color=plots.RED, linewidth=0.7)
+        links.plot(np.arange(1, rank) + 0.5, gaps, "o", ms=1.8, mew=0, color=plots.INK)
+        span = gaps.min(initial=1), gaps.max(initial=1)
+        components.label_components(links, count, "gap / z·(sd₁ + sd₂)", *span)
+        for axes in drawn.axes:
+            _shade_classes(axes, first.classes)
+    caption = (
+        f"Left: each eigenvalue's share of the variance, with bars of ±{z:g} sd; most may be "
+        "shorter than the dots. Right: the gap to the next eigenvalue over the two bars"
+        f"{' before' * (len(sides) > 1)}. Below the line, neighbours are linked. "
+        "Shading marks the classes."
+    )
+    return Figure("weights", drawn.image, caption)
+
+
+def _draw_fit(axes: Any, result: Analysis) -> None:
+    scales = result.time_scales
+    assert scales.alpha is not None
+    numbers = np.array([2, min(result.classes["P1"].stop, resolved_rank(result.pca.eigenvalues))])
+    density = scales.amplitude / scales.frequencies[numbers - 1] ** scales.alpha
+    weights = density * (scales.fps or 1) / 2 / result.pca.eigenvalues.sum()
+    axes.plot(numbers, weights, color=plots.RED, label=f"fit, α = {scales.alpha:.2f}")
+
+
+def _shade_classes(axes: Any, classes: dict[str, range]) -> None:
+    low, high = axes.get_xlim()
+    for name, ranks in classes.items():
+        if ranks:
+            left, right = max(low, ranks.start + 0.5), min(high, ranks.stop + 0.5)
+            axes.axvspan(left, right, color=_CLASS_COLOURS[name], alpha=0.13, linewidth=0)
+            middle, above = np.sqrt(left * right), axes.get_xaxis_transform()
+            axes.text(middle, 1.02, name, transform=above, ha="center", va="bottom")
+
+
+def _class_table(sides: dict[str, Analysis]) -> Table:
+    first = next(iter(sides.values()))
+    scales = first.time_scales
+    hertz, seconds = scales.frequency_unit, scales.time_unit
+    columns = ["class", "first PC", "last PC", "components"]
+    columns += [f"weight {name}".strip() for name in sides]
+    columns += [f"from ({hertz})", f"to ({hertz})", f"longest ({seconds})", f"shortest ({seconds})"]
+    rows = []
+    for name, ranks in first.classes.items():
+        weights = [float(side.pca.weights[ranks].sum()) for side in sides.values()]
+        if ranks:
+            ends = [ranks[0], ranks[-1]]
+            times = [*scales.frequencies[ends].tolist(), *scales.periods[ends].tolist()]
+            rows.append([name, ranks.start + 1, ranks.stop, len(ranks), *weights, *times])
+        else:
+            rows.append([name, None, None, 0, *weights, *[None] * 4])
+    caption = "The classes, with their share of the variance, nominal frequencies and periods."
+    return Table("classes", columns, rows, caption)
+
+
+def _component_table(result: Analysis) -> Table:
+    scales = result.time_scales
+    more = {
+        "class": [name for name, ranks in result.classes.items() for _ in ranks],
+        "sd of eigenvalue": result.eigenvalue_errors,
+        "excess kurtosis": result.kurtosis,
+        f"frequency ({scales.frequency_unit})": scales.frequencies,
+        f"peak ({scales.frequency_unit})": scales.peaks,
+    }
+    return components.table(result.pca, **more)
+
+
+def _method(result: Analysis) -> list[str]:
+    limits = "The class limits were given."
+    if result.parameters["classes"] == "auto":
+        limits = (
+            "P1 is the leading run of unlinked components, P3 runs from the start of the largest "
+            "linked group to the end, and P2 lies between. These limits fall with the number of "
+            "pixels, so maps of a class compare only under equal limits."
+        )
+    return [
+        f"X holds the N = {len(result.pca.eigenvalues)} frames of M = {result.pca.pixel_count:,} "
+        "pixels, each less its spatial mean, and X·Xᵀ/(M − 1) = EΛEᵀ. The sequence filtered to a "
+        "class is X projected on that class's eigenvectors. Component r has the nominal frequency "
+        "r·fps/(2N).",
+        "An eigenvalue λ has the error sd = λ·√((2 + κ)·A/M), where κ is the excess kurtosis of "
+        f"its component image and A = {result.correlation_area:.2f} is the number of pixels per "
+        "independent sample. Neighbours are linked when their gap is at most "
+        f"{result.parameters['z']:g}·(sd₁ + sd₂). {limits} Grouping eigenvalues by their errors "
+        "is the idea of López-Alonso and Alda; this error formula is kinestack's own.",
+    ]
