@@ -1,9 +1,37 @@
 import os
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+from kinestack import backend
+from tests.gpu import tools
+
 ROOT = Path(__file__).parents[1]
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--require-gpu", action="store_true", help="fail unless the tests can use a real GPU"
+    )
+
+
+def pytest_sessionstart(session):
+    if session.config.getoption("--require-gpu") and not (found := backend.diagnose()).usable:
+        pytest.exit(f"--require-gpu: {found.reason}", returncode=pytest.ExitCode.TESTS_FAILED)
+
+
+def pytest_terminal_summary(terminalreporter):
+    found = backend.diagnose()
+    state = "included" if found.usable else "left out"
+    terminalreporter.write_line(f"Cases for a real GPU are {state}: {found.reason}.")
+
+
+def pytest_generate_tests(metafunc):
+    gpus = ["stand-in", "gpu"] if backend.diagnose().usable else ["stand-in"]
+    for fixture, cases in (("device", ["cpu", *gpus]), ("gpu", gpus)):
+        if fixture in metafunc.fixturenames:
+            metafunc.parametrize(fixture, cases, indirect=True)
 
 
 @pytest.fixture(scope="session")
@@ -13,3 +41,41 @@ def data():
     if not folder.is_dir():
         pytest.skip("no real recordings: set KINESTACK_TEST_DATA to their folder")
     return folder
+
+
+@pytest.fixture
+def stand_in():
+    """Makes "cuda" mean the stand-in for CuPy, and gives its settings and counters."""
+    tools.require()
+    from tests.gpu import standin
+
+    with standin.installed() as card:
+        yield card
+
+
+@pytest.fixture
+def device(request):
+    """What to pass as ``device=``: for the CPU, the stand-in, and a real GPU if there is one."""
+    return _enter(request)
+
+
+@pytest.fixture
+def gpu(request):
+    """`device` without the CPU."""
+    return _enter(request)
+
+
+@pytest.fixture
+def xp(request):
+    """The array module of the test's `device`, `gpu` or `stand_in`."""
+    taken = [name for name in ("device", "gpu", "stand_in") if name in request.fixturenames]
+    assert taken, "a test that takes xp must also take device, gpu or stand_in"
+    if request.getfixturevalue(taken[0]) == "cpu":
+        return np
+    return backend.choose("cuda").xp
+
+
+def _enter(request):
+    if request.param == "stand-in":
+        request.getfixturevalue("stand_in")
+    return "cpu" if request.param == "cpu" else "cuda"

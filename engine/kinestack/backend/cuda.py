@@ -3,12 +3,15 @@
 All work is queued on the caller's current stream.
 """
 
+import os
+import warnings
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import cupy
 import cupyx
+import numpy as np
 from numpy.typing import DTypeLike
 
 from kinestack.backend.device import Array, Device, Reader
@@ -36,7 +39,9 @@ class Cuda(Device):
 
     @property
     def slow_float64(self) -> bool:
-        return bool(cupy.cuda.Device(self.index).attributes["SingleToDoublePrecisionPerfRatio"] > 4)
+        runtime = cupy.cuda.runtime
+        ratio = runtime.cudaDevAttrSingleToDoublePrecisionPerfRatio
+        return bool(runtime.deviceGetAttribute(ratio, self.index) > 4)
 
     def active(self) -> AbstractContextManager[object]:
         current: AbstractContextManager[object] = cupy.cuda.Device(self.index)
@@ -44,6 +49,9 @@ class Cuda(Device):
 
     @contextmanager
     def marked(self, stage: str) -> Iterator[None]:
+        if not cupy.cuda.nvtx.available:
+            yield
+            return
         cupy.cuda.nvtx.RangePush(f"kinestack: {stage}")
         try:
             yield
@@ -76,7 +84,10 @@ class Cuda(Device):
         # The host fills one pinned buffer while the other is on its way to the card.
         stream = cupy.cuda.get_current_stream()
         shape = (min(batch, len(target)), *target.shape[1:])
-        slots = [(cupyx.empty_pinned(shape, target.dtype), cupy.cuda.Event()) for _ in range(2)]
+        slots = [
+            (cupyx.empty_pinned(shape, target.dtype), cupy.cuda.Event(disable_timing=True))
+            for _ in range(2)
+        ]
         try:
             for turn, start in enumerate(range(0, len(target), batch)):
                 stop = min(start + batch, len(target))
@@ -96,6 +107,14 @@ class Cuda(Device):
         compiler.launch(kernel, groups, lanes, arguments)
 
     def add_gram(self, chunks: Array, total: Array) -> None:
+        # CuPy keeps this setting for the whole process, so it cannot be overridden for one call.
+        if os.environ.get("CUPY_TF32", "0") != "0":
+            warnings.warn(
+                "CUPY_TF32 is set, so float32 matrix products keep only three digits; "
+                "unset it for accurate components and filtered maps",
+                RuntimeWarning,
+                stacklevel=1,
+            )
         total += cupy.matmul(chunks, chunks.transpose(0, 2, 1)).sum(axis=0, dtype=total.dtype)
 
     def eigh(self, matrix: Array) -> tuple[Array, Array]:
@@ -110,6 +129,14 @@ class Cuda(Device):
         with self.active():
             cupy.cuda.get_current_stream().synchronize()
 
+    def self_test(self) -> None:
+        super().self_test()
+        # cuBLAS, cuSOLVER and cuFFT are separate installs, which CuPy loads only on first use.
+        with self.active():
+            identity = self.put(np.eye(2))
+            self.eigh(cupy.matmul(identity, identity))
+            self.ifft2(identity)
+
 
 def download(array: Array) -> Any:
     """A host copy of an array on any GPU."""
@@ -118,4 +145,6 @@ def download(array: Array) -> Any:
 
 def index_of(array: Any) -> int:
     """The GPU that holds an array with the CUDA array interface."""
-    return int(cupy.asarray(array).device.id)
+    # `cupy.asarray` would copy the array to the current GPU, and then name that one.
+    pointer, runtime = array.__cuda_array_interface__["data"][0], cupy.cuda.runtime
+    return int(runtime.pointerGetAttributes(pointer).device if pointer else runtime.getDevice())

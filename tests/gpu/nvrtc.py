@@ -1,0 +1,113 @@
+"""Check 1: NVRTC compiles a kernel's CUDA text to cubins, and ptxas says what they cost."""
+
+import atexit
+import functools
+import json
+import re
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+import cupy
+from cupy._core import core
+from cupy_backends.cuda.libs import nvrtc
+
+from tests.gpu import tools
+
+ARCHITECTURES = ("sm_80", "sm_90")
+# CuPy adds the first two to every compilation, in a function that also needs a card.
+_OPTIONS = ("-ftz=true", "--device-as-default-execution-space", "--ptxas-options=-v")
+_RECIPE = Path(__file__).read_text()
+
+
+class CompileError(AssertionError):
+    """A kernel does not compile, or compiles to something that would be slow on a card."""
+
+
+class Build(NamedTuple):
+    """What one entry point became on one architecture."""
+
+    architecture: str
+    wide_indices: bool
+    registers: int
+    spilled_bytes: int
+    float64_instructions: int
+
+
+def check(name, code, options):
+    """Compile the entry point `name` of `code`, and refuse spills and stray float64."""
+    path = tools.cached(
+        ".json",
+        (code, options, toolchain(), _RECIPE),
+        lambda path: path.write_text(json.dumps(_builds(name, code, options))),
+    )
+    builds = [Build(*fields) for fields in json.loads(path.read_text())]
+    signature = re.search(rf"__global__ void {name}\(.*\)", code)[0]
+    for build in builds:
+        where = f"{signature} on {build.architecture}"
+        if build.spilled_bytes:
+            raise CompileError(f"{where} spills {build.spilled_bytes} bytes of registers")
+        if build.float64_instructions and "double" not in signature:
+            raise CompileError(
+                f"{where} takes no float64, yet has {build.float64_instructions} such instructions"
+            )
+    return builds
+
+
+@functools.cache
+def toolchain():
+    """The versions that a build depends on. Raises if NVRTC or the CUDA headers are missing."""
+    _with_headers(())
+    return cupy.__version__, nvrtc.getVersion()
+
+
+def _builds(name, code, options):
+    # Arrays above 2 GiB get 64-bit indices. That variant rides along in one of the compilations,
+    # most of whose time goes on CuPy's headers.
+    wide = re.sub(r"(CArray<.+?, \d+, \w+), true>", r"\1, false>", code)
+    wide = re.sub(r"#include.*", "", wide).replace(f"void {name}(", f"void {name}_wide(")
+    *others, newest = ARCHITECTURES
+    builds = [build for each in others for build in _compile(name, code, options, each)]
+    return builds + _compile(name, f"{code}\nnamespace wide {{\n{wide}\n}}", options, newest)
+
+
+def _compile(name, code, options, architecture):
+    headers = "".join(f"#include <{header}>\n" for header in core._cupy_header_list)
+    options = (*_with_headers(options), *_OPTIONS, f"-arch={architecture}")
+    if nvrtc.getVersion() >= (12, 8):
+        options += ("--pch", f"--pch-dir={_precompiled_headers().name}")
+    program = nvrtc.createProgram(headers + code, "kernel.cu", (), ())
+    try:
+        nvrtc.compileProgram(program, options)
+        log, ptx = nvrtc.getProgramLog(program), nvrtc.getPTX(program).decode()
+        assert nvrtc.getCUBIN(program).startswith(b"\x7fELF")
+    except nvrtc.NVRTCError:
+        log = nvrtc.getProgramLog(program)
+        raise CompileError(f"NVRTC rejects {name} for {architecture}:\n{log}") from None
+    finally:
+        nvrtc.destroyProgram(program)
+
+    float64 = len(re.findall(r"^\s*(?:@\S+\s+)?[a-z][\w.]*\.f64\b", ptx, re.MULTILINE))
+    costs = re.findall(
+        r"entry function '(\w+)'.*?(\d+) bytes spill stores.*?Used (\d+) registers", log, re.DOTALL
+    )
+    assert len(costs) == code.count("__global__"), f"cannot read the log of ptxas:\n{log}"
+    return [
+        Build(architecture, entry != name, int(registers), int(spilled), float64)
+        for entry, spilled, registers in costs
+    ]
+
+
+def _with_headers(options):
+    options = core.assemble_cupy_compiler_options(options)
+    if hasattr(core, "add_cupy_include_dirs"):  # Up to CuPy 14.2, the call above adds them.
+        options = core.add_cupy_include_dirs(core.add_runtime_include_dirs(options))
+    return options
+
+
+@functools.cache
+def _precompiled_headers():
+    """They make a compilation four times as fast, but serve only the process that made them."""
+    folder = tempfile.TemporaryDirectory(prefix="kinestack-pch-")
+    atexit.register(folder.cleanup)
+    return folder
