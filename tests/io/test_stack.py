@@ -135,7 +135,7 @@ def test_bad_options(saved, options, cause):
         io.open(saved / "a.npy", **options)
 
 
-@pytest.mark.parametrize("suffix", [".h5", ".npy", ".tif", ".xyz"])
+@pytest.mark.parametrize("suffix", [".h5", ".mat", ".cih", ".cihx", ".npy", ".tif", ".xyz"])
 def test_missing_empty_and_foreign_files(tmp_path, suffix):
     path = tmp_path / f"a{suffix}"
     with pytest.raises(InputError, match="does not exist"):

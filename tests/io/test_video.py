@@ -114,7 +114,7 @@ def test_dropped_frames_are_counted_by_decoding(tmp_path, noise):
 
 def test_timestamps_beat_the_header(tmp_path, noise):
     stack = io.open(encode(tmp_path / "a.avi", noise(), times=range(0, 30, 5)))
-    assert stack.fps == pytest.approx(5)
+    assert stack.fps == pytest.approx(5) and stack.fps_source.startswith("video")
 
 
 @pytest.mark.parametrize("name", ["a.avi", "a.mkv", "a.mov"])

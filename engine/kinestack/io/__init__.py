@@ -2,7 +2,8 @@
 
 from kinestack.io.images import read_image
 from kinestack.io.opening import open, wrap
+from kinestack.io.signals import read_signal
 from kinestack.io.stack import Stack
 from kinestack.io.writing import write_stack
 
-__all__ = ["Stack", "open", "read_image", "wrap", "write_stack"]
+__all__ = ["Stack", "open", "read_image", "read_signal", "wrap", "write_stack"]

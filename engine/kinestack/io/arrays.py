@@ -131,6 +131,15 @@ def given_order(axes: str, shape: tuple[int, ...], source: Path | str) -> str:
     )
 
 
+def refuse_photo(shape: tuple[int, ...], source: Path | str) -> None:
+    """Refuse a 3-D array that is more likely one colour image than a stack."""
+    if shape[2] in (3, 4) and min(shape[:2]) >= _SMALLEST_PHOTO:
+        raise InputError(
+            f"{source} has the shape {shape}, like a single colour image; "
+            'if it is a stack, name its order with axes="THW" or axes="HWT"'
+        )
+
+
 def unlabelled_order(array: Any, options: Options, source: Path | str) -> tuple[str, list[str]]:
     """Return the order of an array whose file does not name its axes, and notes on the choice."""
     shape = tuple(array.shape)
@@ -139,11 +148,7 @@ def unlabelled_order(array: Any, options: Options, source: Path | str) -> tuple[
     if options.axes is not None:
         return given_order(options.axes, shape, source), []
     if len(shape) == 3:
-        if shape[2] in (3, 4) and min(shape[:2]) >= _SMALLEST_PHOTO:
-            raise InputError(
-                f"{source} has the shape {shape}, like a single colour image; "
-                'if it is a stack, name its order with axes="THW" or axes="HWT"'
-            )
+        refuse_photo(shape, source)
         if shape[0] == shape[1] != shape[2] and shape[0] >= _SMALLEST_PHOTO:
             return "THW", [
                 f"The shape {shape} was read as (T, H, W); "

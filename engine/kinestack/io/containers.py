@@ -1,4 +1,4 @@
-"""Telling whether a video file is as long as its container says.
+"""Telling whether a video or sound file is as long as its container says.
 
 FFmpeg ends a truncated file as it does a whole one, and a header's frame count is no evidence.
 """
@@ -15,7 +15,8 @@ def ends_early(path: Path, demuxer: str) -> bool:
         if demuxer == "gif":
             file.seek(max(0, size - 4096))
             return not file.read().rstrip(b"\0\r\n").endswith(b";")
-        part_length = {"avi": _riff, "mov": _box, "matroska": _element}[demuxer.split(",")[0]]
+        lengths = {"avi": _riff, "wav": _riff, "mov": _box, "matroska": _element}
+        part_length = lengths[demuxer.split(",")[0]]
         position = 0
         while position < size:
             file.seek(position)

@@ -13,7 +13,7 @@ import numpy as np
 from kinestack.errors import InputError
 from kinestack.io.arrays import ArrayReader, RawArray, unlabelled_order
 from kinestack.io.options import Options
-from kinestack.io.reader import Array, Reader, listing, reading
+from kinestack.io.reader import Array, Reader, listing, reading, undecided
 from kinestack.io.timing import Rate, positive
 
 _RATE_NAMES = ("fps", "frame_rate", "framerate")
@@ -134,9 +134,9 @@ def _find(file: Any, wanted: str | None) -> tuple[str, list[str]]:
         for name, item in found.items()
         if item is not None and item.ndim >= 3 and item.dtype.kind in "buifc"
     }
-    choices = listing([f"{name} {item.shape}" for name, item in stacks.items()])
+    choices = [f"{name} {item.shape}" for name, item in stacks.items()]
     if broken and (wanted is None or "/" + wanted.lstrip("/") in broken):
-        other = f", or choose from {choices} with dataset= (--dataset)" if stacks else ""
+        other = f", or choose from {listing(choices)} with dataset= (--dataset)" if stacks else ""
         raise InputError(
             f"{file.filename} links {listing(broken)} to a file that is missing; "
             f"put that file beside it{other}"
@@ -155,9 +155,7 @@ def _find(file: Any, wanted: str | None) -> tuple[str, list[str]]:
         if len(names := default or list(signals.values())) == 1:
             return names[0], [f"Of several datasets, the NeXus signal {names[0]} was read."]
     cause = "several stacks" if wanted is None else f"no dataset {wanted!r}"
-    raise InputError(
-        f"{file.filename} has {cause}; choose from {choices} with dataset= (--dataset)"
-    )
+    raise undecided(file.filename, cause, choices)
 
 
 def _text(item: Any, attribute: str) -> str:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kinestack.errors import InputError
+from kinestack.io import npy
 from kinestack.io.channels import choose, to_grey
 from kinestack.io.reader import Array, reading, require_file
 
@@ -47,8 +48,7 @@ def read_image(path: str | os.PathLike[str]) -> Array:
     file = Path(path).expanduser()
     require_file(file)
     if file.suffix.lower() == ".npy":
-        with reading(file, "npy", Exception), file.open("rb") as stream:
-            array = np.lib.format.read_array(stream, allow_pickle=False)
+        array = npy.load(file)
         if array.ndim != 2 or array.dtype.kind not in "buifc":
             raise InputError(
                 f"{file} holds {array.dtype} of shape {array.shape}; give a 2-D array of numbers"

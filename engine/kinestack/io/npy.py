@@ -10,7 +10,7 @@ from numpy.lib import format as npy_format
 from kinestack.errors import InputError
 from kinestack.io.arrays import ArrayReader, RawArray, unlabelled_order
 from kinestack.io.options import Options
-from kinestack.io.reader import Reader, reading, truncated
+from kinestack.io.reader import Array, Reader, reading, truncated
 from kinestack.io.timing import Rate, positive
 
 # The header has no room for a frame rate, but NumPy ignores whatever follows the data.
@@ -42,6 +42,12 @@ def open_reader(path: Path, options: Options) -> Reader:
     if trailer.startswith(_TRAILER) and (fps := positive(trailer.removeprefix(_TRAILER))):
         reader.rate = Rate(fps, "npy trailer")
     return reader
+
+
+def load(path: Path) -> Array:
+    """Read a whole .npy file of any shape. Pickled objects are refused."""
+    with reading(path, "npy", Exception), path.open("rb") as file:
+        return npy_format.read_array(file, allow_pickle=False)
 
 
 def create(path: Path, shape: tuple[int, ...], dtype: np.dtype[Any], fps: float | None) -> int:

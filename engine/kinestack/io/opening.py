@@ -27,6 +27,8 @@ class _Format(NamedTuple):
 _FOLDER = _Format("folder", ())
 _FORMATS = (
     _Format("hdf5", (".h5", ".hdf5", ".hdf", ".nxs", ".nx", ".nx5"), ("dataset", "axes")),
+    _Format("matlab", (".mat",), ("dataset", "axes")),
+    _Format("photron", (".cih", ".cihx", ".mraw")),
     _Format("npy", (".npy",), ("axes",)),
     _Format("tiff", (".tif", ".tiff", ".btf", ".tf8"), ("dataset", "axes")),
     _Format("video", (".avi", ".mp4", ".m4v", ".mov", ".mkv", ".webm", ".gif")),
@@ -48,7 +50,8 @@ def open(
     Parameters
     ----------
     path : path-like
-        An HDF5, NeXus, npy, TIFF or video file, or a folder or glob of numbered images.
+        An HDF5, NeXus, MATLAB, npy, TIFF, Photron or video file, or a folder or glob of
+        numbered images.
     fps : float, optional
         Frames per second of the recording, in place of the file's own rate.
     frames : slice, optional
@@ -58,9 +61,10 @@ def open(
     channel : int or str, optional
         An index from 0, or "red", "green", "blue" or "luma". Colour is luma by default.
     dataset : str, optional
-        The path of a dataset in an HDF5 file, or the number or name of a TIFF series.
+        The path of a dataset in an HDF5 file, the name of a MATLAB variable (with dots for
+        struct fields), or the number or name of a TIFF series.
     axes : str, optional
-        The stored order of an HDF5, npy or TIFF array, such as "HWT" or "TCHW".
+        The stored order of an HDF5, MATLAB, npy or TIFF array, such as "HWT" or "TCHW".
 
     Returns
     -------

@@ -106,6 +106,13 @@ def single_image(source: Path | str) -> InputError:
     )
 
 
+def undecided(path: Path | str, cause: str, choices: list[str]) -> InputError:
+    """Return the error for a file in which `dataset` does not single out one array."""
+    return InputError(
+        f"{path} has {cause}; choose from {listing(choices)} with dataset= (--dataset)"
+    )
+
+
 def listing(items: list[str], most: int = 8) -> str:
     """Join `items` for a one-line message."""
     rest = f" and {len(items) - most} more" if len(items) > most else ""

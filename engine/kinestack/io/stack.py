@@ -27,7 +27,8 @@ class Stack:
     fps : float or None
         Frames per second of the selection: the recording's rate over the step of `frames`.
     fps_source : str or None
-        Where the rate came from, such as "given" or "video container".
+        Where the rate came from, such as "given" or "Photron header". It starts with "video"
+        exactly when a video file supplied it, and may then be a playback rate.
     source : str
         The path, or a description of the wrapped array.
     selection : dict

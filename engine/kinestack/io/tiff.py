@@ -14,7 +14,7 @@ import tifffile
 from kinestack.errors import InputError
 from kinestack.io.arrays import ArrayReader, RawArray, given_order
 from kinestack.io.options import Options
-from kinestack.io.reader import PinnedFile, Reader, listing, single_image, truncated
+from kinestack.io.reader import PinnedFile, Reader, single_image, truncated, undecided
 from kinestack.io.tiff_pages import Page, PageArray, full_pages, has_only_alpha, open_tiff
 from kinestack.io.timing import Rate, measure, positive
 
@@ -149,9 +149,7 @@ def _choose_series(tiff: Any, wanted: str | None, path: Path) -> tuple[Any, list
         for k, series in enumerate(everything)
     ]
     cause = "several series" if wanted is None else f"no series {wanted!r}"
-    raise InputError(
-        f"{path} has {cause}; choose from {listing(choices)} with dataset= (--dataset)"
-    )
+    raise undecided(path, cause, choices)
 
 
 def _covers_pages(series: Any, tiff: Any) -> bool:
