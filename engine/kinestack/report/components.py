@@ -59,6 +59,7 @@ def eigenvectors(model: Model, scales: TimeScales) -> Figure:
             axes.set_yticks(-np.arange(count), names)
             axes.set(xlim=(0, end), ylim=(0.45 - count, 0.55))
         courses.set(xlabel=f"time ({scales.time_unit})", title="eigenvector")
+        spectra.locator_params("x", nbins=4)
         spectra.set(xlabel=f"frequency ({scales.frequency_unit})", title="power spectrum")
     caption = (
         "The first eigenvectors, about their zero lines, and their power spectra. "
@@ -117,11 +118,11 @@ def pixels_used(
     shape = next(iter(frames.values())).shape
     panels = [Panel(title, frame) for title, frame in frames.items()]
     if mask is not None:
-        panels.append(Panel("mask", np.where(mask, 0.55, np.nan), limits=(0, 1), bar=False))
+        panels.append(Panel("mask", mask, limits=(0, 1), bar=False))
     caption = f"All {shape[0]}×{shape[1]} pixels are used."
     if mask is not None:
-        caption = f"The dark part of the mask, {mask.mean():.1%} of the frame, is used."
-    return Figure("mask", strip([*panels, *more], "gray"), caption)
+        caption = f"The white part of the mask, {mask.mean():.1%} of the frame, is used."
+    return Figure("mask", strip([*panels, *more], "gray", side=700), caption)
 
 
 def bounding_box(mask: NDArray[np.bool_] | None) -> tuple[slice, slice]:

@@ -19,7 +19,6 @@ from PIL import Image, ImageDraw, ImageFont
 ROBUST = (1, 99)
 """The percentiles between which colours run."""
 
-_SIDE = 512
 _GAP = 36
 _TITLE = 54
 _BAR = 20
@@ -56,18 +55,23 @@ def robust_limits(image: NDArray[Any], centred: bool = False) -> tuple[float, fl
     return float(low - margin), float(high + margin)
 
 
-def strip(panels: Sequence[Panel], colours: str = "viridis", centred: bool = False) -> Image.Image:
-    """One row of panels whose maps share a shape. With `centred`, zero takes the middle colour."""
+def strip(
+    panels: Sequence[Panel], colours: str = "viridis", *, centred: bool = False, side: int = 512
+) -> Image.Image:
+    """One row of panels, `side` pixels wide each, whose maps share a shape.
+
+    With `centred`, zero takes the middle colour.
+    """
     rows, columns = panels[0].image.shape
-    scale = _SIDE / max(rows, columns)
+    scale = side / max(rows, columns)
     size = max(_BAR, round(columns * scale)), max(_BAR, round(rows * scale))
     foot = _FOOT if any(panel.bar for panel in panels) else _GAP // 2
-    sheet = Image.new("L", (len(panels) * (_SIDE + _GAP), _TITLE + size[1] + foot), 255)
+    sheet = Image.new("L", (len(panels) * (side + _GAP), _TITLE + size[1] + foot), 255)
     draw = ImageDraw.Draw(sheet)
     patches = []
     for index, panel in enumerate(panels):
-        left = _GAP // 2 + index * (_SIDE + _GAP)
-        middle, bottom = left + _SIDE // 2, _TITLE + size[1]
+        left = _GAP // 2 + index * (side + _GAP)
+        middle, bottom = left + side // 2, _TITLE + size[1]
         draw.text((middle, _TITLE - 14), panel.title, 0, _font(30), anchor="ms")
         limits = panel.limits or robust_limits(panel.image, centred)
         if limits is None:
@@ -75,9 +79,9 @@ def strip(panels: Sequence[Panel], colours: str = "viridis", centred: bool = Fal
             continue
         patches.append((_indexed(panel.image, limits, size), (middle - size[0] // 2, _TITLE)))
         if panel.bar:
-            ramp = np.linspace(0, 1, _SIDE)[None]
-            patches.append((_indexed(ramp, (0, 1), (_SIDE, _BAR)), (left, bottom + 10)))
-            _draw_ticks(draw, limits, left, bottom + 10 + _BAR)
+            ramp = np.linspace(0, 1, side)[None]
+            patches.append((_indexed(ramp, (0, 1), (side, _BAR)), (left, bottom + 10)))
+            _draw_ticks(draw, limits, left, bottom + 10 + _BAR, side)
 
     sheet = sheet.point(lambda grey: grey * _GREYS // 256)
     for patch, corner in patches:
@@ -104,7 +108,7 @@ def _indexed(
 
 
 def _draw_ticks(
-    draw: ImageDraw.ImageDraw, limits: tuple[float, float], left: int, top: int
+    draw: ImageDraw.ImageDraw, limits: tuple[float, float], left: int, top: int, side: int
 ) -> None:
     low, high = limits
     font = _font(26)
@@ -113,20 +117,20 @@ def _draw_ticks(
         ticks = [float(tick) for tick in ticks if low <= tick <= high] or [low, high]
         labels = [_label(tick, high - low) for tick in ticks]
         widths = [font.getlength(label) for label in labels]
-        if max(widths) * len(ticks) <= 0.75 * _SIDE:
+        if max(widths) * len(ticks) <= 0.75 * side:
             break
     for tick, label, width in zip(ticks, labels, widths, strict=True):
-        x = left + round((tick - low) / (high - low) * (_SIDE - 2))
+        x = left + round((tick - low) / (high - low) * (side - 2))
         draw.line([(x, top), (x, top + 8)], 0, 2)
         # A label at either end may reach into the gap, but not as far as its neighbour's.
         reach = width / 2 - _GAP / 3
-        draw.text((np.clip(x, left + reach, left + _SIDE - reach), top + 12), label, 0, font, "mt")
+        draw.text((np.clip(x, left + reach, left + side - reach), top + 12), label, 0, font, "mt")
 
 
 def _label(tick: float, span: float) -> str:
     rounded = round(tick, 3 - int(np.floor(np.log10(span)))) + 0.0
     text = f"{rounded:.12g}"
-    if abs(rounded) >= 1e6 and span >= 1e5:
+    if rounded and span >= 1e5:
         text = np.format_float_scientific(rounded, trim="-", exp_digits=1).replace("+", "")
     return text.replace("-", "−")
 

@@ -15,11 +15,11 @@ from kinestack_kernels import speckle_field
 _GRAIN = 3.0
 """The width of a speckle grain, in pixels."""
 _MEAN_LEVEL = 48.0
-_STILL_SHARE = 0.4
-_READ_NOISE = 2.0
-_WET_TIME = 6.0
+_STILL_SHARE = 0.15
+_READ_NOISE = 1.5
+_WET_TIME = 15.0
 """The field's correlation time in frames, over flat metal at the start."""
-_RELIEF_SLOWING = 1.6
+_RELIEF_SLOWING = 2.1
 _DRYING_SLOWING = 1.5
 
 
