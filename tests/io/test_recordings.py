@@ -79,3 +79,10 @@ def test_a_field_is_found_whatever_its_struct_is_called(data):
     signal, rate = io.read_signal(path, "averageNoAlignment")
     np.testing.assert_array_equal(signal, expected, strict=True)
     assert rate is None
+
+
+def test_geotiff_nodata_is_missing(data):
+    expected = json.loads((data / "formats" / "expected.json").read_text())["geotiff_folder"]
+    values = io.open(data / "formats" / expected["path"])[:]
+    assert np.isnan(values).sum() == expected["nodata_count"]
+    assert hashlib.sha256(np.nan_to_num(values)).hexdigest() == expected["sha256"]

@@ -193,3 +193,22 @@ def test_ome_over_several_files(tmp_path, noise):
     (tmp_path / "1.ome.tif").unlink()
     with pytest.raises(InputError, match="6 planes, but only 3"):
         io.open(tmp_path / "0.ome.tif")
+
+
+@pytest.mark.parametrize("nodata", ["0", "-9999", "-3.4028234663852886e+38", "nan"])
+@pytest.mark.parametrize("compression", [None, "zlib"])
+def test_nodata_is_missing(tmp_path, noise, nodata, compression):
+    values, missing = noise(dtype="f4"), noise() < 50
+    values[0, 0] = 0
+    values[missing] = float(nodata)
+    tags = [(42113, "s", 0, nodata, True)]
+    tifffile.imwrite(tmp_path / "a.tif", values, compression=compression, extratags=tags)
+    missing[0, 0] |= nodata == "0"
+    assert_array_equal(io.open(tmp_path / "a.tif")[:], np.where(missing, np.nan, values))
+
+
+def test_integer_nodata_is_noted(tmp_path, noise):
+    tifffile.imwrite(tmp_path / "a.tif", noise(), extratags=[(42113, "s", 0, "255", True)])
+    stack = io.open(tmp_path / "a.tif")
+    assert_array_equal(stack[:], noise(), strict=True)
+    assert "no-data value 255" in stack.notes[0]

@@ -43,7 +43,7 @@ class Page:
     axes : str
         tifffile's letters for `shape`, except that S is only for colour: other samples are C.
     as_stored : bool
-        No palette or inversion comes between the stored values and the pixels.
+        No palette, inversion or no-data value comes between the stored values and the pixels.
     """
 
     def __init__(self, page: Any, file: PinnedFile) -> None:
@@ -72,15 +72,20 @@ class Page:
             )
             self.shape, self.axes = (*self.shape, 3), self.axes + "S"
             self.dtype = self._palette.dtype
-        self.as_stored = self._palette is None and not self._inverted
+        # Not tifffile's `nodata`, which is 0 for GDAL's usual choice, the lowest float32.
+        of_file = key.parent.pages.first.tags.valueof(_GDAL_NODATA)
+        self._nodata = key.tags.valueof(_GDAL_NODATA, default=of_file)
+        self._blanked = self._nodata is not None and self.dtype.kind in "fc"
+        self.as_stored = self._palette is None and not (self._inverted or self._blanked)
 
     def notes(self) -> list[str]:
         """Return what a user should know about the values of this page."""
         notes = []
         if self._inverted:
             notes.append("The TIFF stores white as zero; its values were inverted.")
-        if _GDAL_NODATA in self._key.tags:
-            notes.append(f"Pixels of the no-data value {self._key.nodata} are read as they are.")
+        if self._nodata is not None:
+            fate = "NaN" if self._blanked else "they are, since integers have no NaN; mask them"
+            notes.append(f"Pixels of the no-data value {self._nodata} are read as {fate}.")
         return notes
 
     def is_whole(self) -> bool:
@@ -98,6 +103,9 @@ class Page:
         # Each codec has an error class of its own.
         with self._file.open() as file, reading(self._file.path, "TIFF", Exception):
             self._read_stored(file, stored.reshape(key.shaped))
+            if self._blanked:
+                with np.errstate(over="ignore"):
+                    out[out == float(self._nodata)] = np.nan
         if self._palette is not None:
             out[...] = self._palette[stored.astype(np.intp)]
         elif self._inverted:
@@ -113,6 +121,7 @@ class Page:
             if not out.dtype.newbyteorder(key.parent.byteorder).isnative:
                 out.byteswap(inplace=True)
             return
+        absent = np.nan if self._blanked else key.nodata
         segments = zip(page.dataoffsets, page.databytecounts, strict=True)
         for index, (offset, count) in enumerate(segments):
             file.seek(offset)
@@ -124,7 +133,7 @@ class Page:
             )
             target = out[sample, z : z + depth, y : y + height, x : x + width]
             # Tiles overhang the image, and a sparse file leaves some out.
-            target[...] = key.nodata if segment is None else segment[*map(slice, target.shape)]
+            target[...] = absent if segment is None else segment[*map(slice, target.shape)]
 
 
 class PageArray:
