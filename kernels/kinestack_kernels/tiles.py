@@ -46,9 +46,12 @@ def scatter(group: int, tile: Array, pixels: Array, origin: int, frames: Array) 
             for x in range(lane.x, width, lanes.x):
                 frames[k, first + x] = tile[k, group, x]
     else:
+        last = pixels[group, width - 1]
         for k in range(tile.shape[0]):
             for x in range(lane.x, width, lanes.x):
-                frames[k, pixels[group, x] - origin] = tile[k, group, x]
+                # A product may round the copies of the last pixel apart, and on a GPU they race.
+                if pixels[group, x] != last or x == width - 1:
+                    frames[k, pixels[group, x] - origin] = tile[k, group, x]
 
 
 @kernel
