@@ -246,7 +246,7 @@ def apply(card, name, function, arguments, keywords):
         card.work(name)
     if name in _SIZED_BY_CONTENTS:
         card.download(8)
-    # The two functions above refer to themselves, which would keep memory until the next collection.
+    # The functions above refer to themselves, which would keep memory until the next collection.
     operands.clear()
     return result
 

@@ -1,0 +1,72 @@
+"""Small jobs that between them launch every kernel. ``test_kernels.py`` runs them on a GPU.
+
+A new method adds a function here. Sizes should be odd, so that each loop has a remainder, and a
+row should be longer than a block of threads. Each new signature costs seconds on a cold cache.
+"""
+
+import numpy as np
+
+import kinestack as ks
+from kinestack import backend
+
+CASES = []
+
+
+def case(function):
+    CASES.append(function)
+    return function
+
+
+def speckle(dtype, shape=(37, 19, 23)):
+    """A static scene, a random walk and noise, of which each class of components gets a share."""
+    rng = np.random.default_rng(0)
+    walk = np.cumsum(rng.normal(0, 4, shape), axis=0)
+    levels = (rng.uniform(60, 180, shape[1:]) + walk + rng.normal(0, 6, shape)).clip(0, 255)
+    return (levels * (257 if dtype == np.uint16 else 1)).astype(dtype)
+
+
+def holes(shape):
+    """A mask under which some groups of pixels are runs and others are not."""
+    mask = np.ones(shape, bool)
+    mask[-3:, ::3] = False
+    return mask
+
+
+@case
+def self_test():
+    backend.choose("cuda").self_test()
+
+
+@case
+def analysis_of_bytes():
+    stack = speckle(np.uint8, (37, 5, 301))
+    ks.speckle.analyze(stack, classes=(3, 9), mask=holes(stack.shape[1:]), device="cuda")
+
+
+@case
+def analysis_of_words():
+    ks.speckle.analyze(speckle(np.uint16), classes=(3, 9), wgd_weights=range(7), device="cuda")
+
+
+@case
+def analysis_of_floats_with_gaps():
+    stack = speckle(np.float32)
+    stack[5, 3, 4], stack[9, 0, 0] = np.nan, np.inf
+    ks.speckle.analyze(stack, classes=(3, 9), device="cuda")
+
+
+@case
+def analysis_of_doubles():
+    ks.speckle.analyze(speckle(np.float64), classes=(3, 9), device="cuda")
+
+
+@case
+def maps_of_still_and_black_pixels():
+    stack = speckle(np.uint8, (70, 7, 9))
+    stack[:, :3], stack[:, 3] = 0, 200
+    ks.speckle.describe(stack, device="cuda")
+
+
+@case
+def simulation():
+    ks.simulate.drying_coin((5, 9, 261), device="cuda")

@@ -1,0 +1,138 @@
+"""Choosing a GPU, and taking arrays from other libraries and other GPUs."""
+
+import subprocess
+import sys
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import kinestack as ks
+from kinestack.backend import choice
+from tests.gpu.cases import speckle
+from tests.gpu.test_engine import CLASSES, arrays_in, assert_same
+
+
+class Tensor:
+    """Another library's array, known only through DLPack."""
+
+    def __init__(self, array):
+        self._array, self.streams = array, []
+
+    def __dlpack_device__(self):
+        return self._array.__dlpack_device__()
+
+    def __dlpack__(self, **options):
+        self.streams.append(options.get("stream"))
+        return self._array.__dlpack__(**options)
+
+
+class DeviceBuffer:
+    """Another library's array, known only through the CUDA array interface."""
+
+    def __init__(self, array):
+        self._array, self.__cuda_array_interface__ = array, array.__cuda_array_interface__
+
+
+@pytest.fixture(params=["driver", "cupy", "compiler", "cublas"])
+def broken(request, stand_in, monkeypatch):
+    """A GPU that is present but unusable, and a part of the message that should say why."""
+    from kinestack_kernels.compiler import cuda
+    from tests.gpu import standin
+
+    def missing(*arguments):
+        raise ImportError("libmissing.so: cannot open shared object file")
+
+    target, name, value, message = {
+        "driver": (choice, "driver", lambda: (803, 0, 13000), "error 803.*nvidia-smi"),
+        "cupy": (choice, "find_spec", lambda name: None, "not installed.*pip install"),
+        "compiler": (cuda, "launch", missing, "libmissing.*pip install"),
+        "cublas": (stand_in.xp, "matmul", missing, "libmissing.*pip install"),
+    }[request.param]
+    monkeypatch.setattr(target, name, value)
+    standin.forget_diagnosis()
+    return message
+
+
+def test_cuda_never_falls_back(broken):
+    with pytest.raises(ks.DeviceError, match=broken):
+        ks.pca.fit(speckle(np.uint8), device="cuda")
+
+
+def test_auto_warns_once_of_an_unusable_gpu(broken):
+    with pytest.warns(RuntimeWarning, match=broken) as caught:
+        warnings.simplefilter("always")
+        devices = [ks.pca.fit(speckle(np.uint8)).device for _ in range(3)]
+    assert devices == ["cpu"] * 3
+    assert len(caught) == 1
+
+
+def test_without_a_gpu_auto_is_silent_and_cuda_refuses(stand_in):
+    from tests.gpu import standin
+
+    stand_in.gpus = 0
+    standin.forget_diagnosis()
+    assert ks.pca.fit(speckle(np.uint8)).device == "cpu"
+    with pytest.raises(ks.DeviceError, match="sees no GPU"):
+        ks.pca.fit(speckle(np.uint8), device="cuda")
+
+
+def test_a_gpu_that_is_not_there_is_refused(stand_in):
+    with pytest.raises(ks.DeviceError, match="numbered 0 to 0"):
+        ks.pca.fit(speckle(np.uint8), device="cuda:1")
+
+
+def test_tf32_gets_a_warning(stand_in, monkeypatch):
+    monkeypatch.setenv("CUPY_TF32", "1")
+    with pytest.warns(RuntimeWarning, match="CUPY_TF32"):
+        ks.pca.fit(speckle(np.uint8), device="cuda")
+
+
+def test_a_failed_eigendecomposition_raises(stand_in, xp):
+    with pytest.raises(np.linalg.LinAlgError):
+        choice.choose("cuda").eigh(xp.full((3, 3), np.nan))
+
+
+def test_a_cupy_without_nvtx_works(stand_in, xp):
+    xp.cuda.nvtx.available = False
+    assert ks.pca.fit(speckle(np.uint8), device="cuda").device == "cuda:0"
+    assert not stand_in.stages
+
+
+@pytest.mark.parametrize("foreign", [Tensor, DeviceBuffer])
+def test_another_librarys_array_is_taken(gpu, xp, foreign):
+    stack = speckle(np.uint8)
+    maps = ks.speckle.describe(foreign(xp.asarray(stack)))
+    assert isinstance(maps["gd"], xp.ndarray)
+    assert_same(maps, ks.speckle.describe(stack, device="cpu"), 1e-5)
+
+
+def test_dlpack_is_told_the_callers_stream(gpu, xp):
+    with xp.cuda.Stream() as stream:
+        tensor = Tensor(xp.asarray(speckle(np.uint8)))
+        ks.pca.covariance(tensor)
+    assert tensor.streams == [stream.ptr]
+
+
+@pytest.mark.parametrize("runs_on", ["auto", "cuda:0", "cpu"])
+@pytest.mark.parametrize("kind", [lambda a: a, Tensor, DeviceBuffer], ids=["own", "dlpack", "cai"])
+def test_data_on_a_gpu_that_is_not_the_current_one(stand_in, xp, kind, runs_on):
+    stand_in.gpus = 2
+    stack = speckle(np.uint8)
+    with xp.cuda.Device(1):
+        before, after = kind(xp.asarray(stack)), kind(xp.asarray(stack[::-1] // 2))
+    result = ks.speckle.compare(before, after, classes=CLASSES, device=runs_on)
+    assert result.device == ("cuda:1" if runs_on == "auto" else runs_on)
+    weights = result.before.pca.weights
+    assert {array.device.id for array in (weights, *arrays_in(result).values())} == {1}
+    assert xp.cuda.runtime.getDevice() == 0
+    assert_same(result, ks.speckle.compare(stack, stack[::-1] // 2, classes=CLASSES, device="cpu"))
+
+
+def test_require_gpu_fails_without_one(monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    command = [sys.executable, "-m", "pytest", "--require-gpu", "--collect-only", __file__]
+    done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
+    assert done.returncode == pytest.ExitCode.TESTS_FAILED
+    assert "--require-gpu: " in done.stdout + done.stderr

@@ -1,0 +1,179 @@
+"""Each check fails on a fault of the kind that it is there to find."""
+
+import numpy as np
+import pytest
+
+import kinestack as ks
+from kinestack import backend
+from kinestack.pca.moments import FrameSums
+from kinestack_kernels.compiler import kernel, lane, lanes, registers, unroll
+from tests.gpu import cases, tools
+
+WIDTH = 64
+TOO_MANY = 300
+
+
+@kernel
+def chained_comparison(row, values, out):
+    for x in range(lane.x, out.shape[1], lanes.x):
+        out[row, x] = np.float32(0 < values[row, x] < 1)
+
+
+@kernel
+def keyword_as_name(row, values, out):
+    for x in range(lane.x, out.shape[1], lanes.x):
+        switch = values[row, x]
+        out[row, x] = switch
+
+
+@kernel
+def hidden_float64(row, values, out):
+    for x in range(lane.x, out.shape[1], lanes.x):
+        out[row, x] = values[row, x] * (x / out.shape[1])
+
+
+@kernel
+def too_many_registers(row, values, out):
+    held = registers()
+    for k in unroll(range(TOO_MANY)):
+        held[k] = values[k, row]
+    for step in range(out.shape[1]):
+        for k in unroll(range(TOO_MANY)):
+            held[k] = held[k] * held[(k + 1) % TOO_MANY] + held[k]
+        out[row, step] = held[0]
+
+
+@kernel
+def negative_index(row, values, out):
+    for x in range(lane.x, out.shape[1], lanes.x):
+        out[row, x] = values[row, x - 1]
+
+
+@kernel
+def running_sum(row, values, out):
+    for x in range(lane.x, out.shape[1] - 1, lanes.x):
+        out[row, x + 1] = out[row, x] + values[row, x]
+
+
+@kernel
+def unguarded_write(row, values, out):
+    out[row, 0] += np.float32(values[row, 0])
+
+
+@kernel
+def byte_arithmetic(row, values, out):
+    for x in range(lane.x, out.shape[1], lanes.x):
+        twice = values[row, x] + values[row, x]
+        out[row, x] = np.float32(twice)
+
+
+@kernel
+def doubled(row, values, out):
+    for x in range(lane.x, out.shape[1], lanes.x):
+        out[row, x] = np.float32(2) * values[row, x]
+
+
+@doubled.gpu_twin(when=lambda *_: True)
+def wrong_twin(row, values, out):
+    for x in range(lane.x, out.shape[1], lanes.x):
+        out[row, x] = np.float32(2.001) * values[row, x]
+
+
+def run(faulty, dtype=np.float32, groups=2):
+    device = backend.choose("cuda")
+    values = device.put(np.full((TOO_MANY, WIDTH), 200, dtype))
+    device.launch(faulty, groups, WIDTH, values, device.put(np.zeros((2, WIDTH), np.float32)))
+
+
+class TestCompiling:
+    def test_what_the_transpiler_rejects(self, stand_in):
+        with pytest.raises(NotImplementedError, match="Comparison of 3"):
+            run(chained_comparison)
+
+    @pytest.mark.parametrize(
+        ("faulty", "message"),
+        [
+            (keyword_as_name, "NVRTC rejects"),
+            (hidden_float64, "takes no float64"),
+            (too_many_registers, "spills"),
+        ],
+    )
+    def test_what_nvrtc_shows(self, stand_in, faulty, message):
+        with pytest.raises(AssertionError, match=message):
+            run(faulty)
+
+    def test_what_fails_only_with_64_bit_indices(self, stand_in):
+        from tests.gpu import nvrtc
+
+        code = """extern "C" __global__ void narrow(CArray<float, 1, true, true> out) {
+            static_assert(sizeof(decltype(out)::index_t) == 4, "planted");
+        }"""
+        with pytest.raises(nvrtc.CompileError, match=r"(?s)for sm_90.*planted"):
+            nvrtc.check("narrow", code, ("-DCUPY_JIT_MODE", "--std=c++17"))
+
+
+class TestRunningOnTheHost:
+    @pytest.mark.parametrize(
+        ("faulty", "message"),
+        [(negative_index, "index -1 is outside axis 1"), (running_sum, "order of the threads")],
+    )
+    def test_what_any_launch_shows(self, stand_in, faulty, message):
+        with pytest.raises(AssertionError, match=message):
+            run(faulty)
+
+    def test_an_empty_grid(self, stand_in):
+        with pytest.raises(AssertionError, match="refuses 0 blocks"):
+            run(negative_index, groups=0)
+
+    @pytest.mark.parametrize(
+        ("faulty", "dtype", "blamed"),
+        [
+            (unguarded_write, np.float32, "unguarded_write"),
+            (byte_arithmetic, np.uint8, "byte_arithmetic"),
+            (doubled, np.float32, "wrong_twin"),
+        ],
+    )
+    def test_what_differs_from_the_cpu(self, stand_in, faulty, dtype, blamed):
+        from tests.gpu import shadow
+
+        with shadow.shadowed(), pytest.raises(shadow.Mismatch, match=blamed):
+            run(faulty, dtype)
+
+
+class TestTheStandIn:
+    @pytest.mark.parametrize(
+        ("step", "message"),
+        [
+            (lambda rows: np.asarray(rows).sum(axis=1), "implicit conversion"),
+            (lambda rows: rows @ np.ones(rows.shape[1]), "unsupported type"),
+            (lambda rows: rows.sum(axis=1, initial=0), "unexpected keyword"),
+        ],
+    )
+    def test_a_step_that_only_numpy_accepts(self, stand_in, monkeypatch, step, message):
+        def add(self, tile, total):
+            total += step(tile.real_pixels(tile.values))
+
+        monkeypatch.setattr(FrameSums, "add", add)
+        stack = cases.speckle(np.float32)
+        assert np.isfinite(ks.pca.covariance(stack, device="cpu")).all()
+        with pytest.raises(TypeError, match=message):
+            ks.pca.covariance(stack, device="cuda")
+
+    def test_a_pinned_buffer_that_is_reused_too_soon(self, stand_in, monkeypatch):
+        from tests.gpu.standin import card
+
+        monkeypatch.setattr(card.Event, "synchronize", lambda self: None)
+        with pytest.raises(card.StreamError):
+            ks.pca.covariance(cases.speckle(np.uint8, (20, 64, 64)), device="cuda", memory="200kB")
+
+
+@pytest.mark.parametrize(
+    ("ci", "outcome"), [("", pytest.skip.Exception), ("true", pytest.fail.Exception)]
+)
+def test_missing_tools_skip_except_in_ci(monkeypatch, ci, outcome):
+    monkeypatch.setenv("CI", ci)
+    monkeypatch.setenv("PATH", "")
+    monkeypatch.setattr(tools, "missing", tools.missing.__wrapped__)
+    with pytest.raises((pytest.skip.Exception, pytest.fail.Exception), match="not on PATH") as stop:
+        tools.require()
+    assert stop.type is outcome

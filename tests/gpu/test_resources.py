@@ -1,0 +1,123 @@
+"""What the methods ask of a card: transfers, memory and streams, as the stand-in counts them."""
+
+import numpy as np
+import pytest
+
+import kinestack as ks
+from tests.gpu.cases import speckle
+from tests.gpu.test_engine import CLASSES, arrays_in, assert_same
+
+JOBS = {
+    "fit": ks.pca.fit,
+    "describe": ks.speckle.describe,
+    "analyze": lambda stack, **options: ks.speckle.analyze(stack, classes=CLASSES, **options),
+    "components": lambda stack, **options: ks.pca.fit(stack, **options).components(
+        stack, range(3), **options
+    ),
+}
+EACH_JOB = pytest.mark.parametrize("job", JOBS.values(), ids=JOBS)
+
+
+@pytest.fixture(scope="module")
+def stack():
+    return speckle(np.uint8, (24, 90, 100))
+
+
+@EACH_JOB
+def test_a_device_stack_is_never_copied_to_the_host(stand_in, xp, stack, job):
+    resident = xp.asarray(stack)
+    stand_in.reset()
+    job(resident)
+    assert stand_in.launches
+    # Only matrices over the frames travel; here they are together smaller than two frames.
+    assert stand_in.downloaded_bytes < 2 * stack[0].nbytes
+    assert stand_in.uploaded_bytes < stack.nbytes // 4
+
+
+@pytest.mark.parametrize("name", ["fit", "describe", "analyze"])
+def test_a_host_stack_goes_up_once_and_only_results_come_down(stand_in, stack, name):
+    result = JOBS[name](stack, device="cuda")
+    assert stack.nbytes <= stand_in.uploaded_bytes < 1.25 * stack.nbytes
+    delivered = sum(array.nbytes for array in arrays_in(result).values())
+    assert stand_in.downloaded_bytes < delivered + stack[0].nbytes
+
+
+@EACH_JOB
+def test_nothing_stays_on_the_card(stand_in, stack, job):
+    job(stack, device="cuda")
+    assert stand_in.peak_bytes > stack.nbytes
+    assert stand_in.held_bytes == 0
+
+
+@EACH_JOB
+@pytest.mark.parametrize("memory", [400_000, 1_000_000, 4_000_000])
+def test_the_peak_stays_within_the_budget(stand_in, stack, job, memory):
+    result = job(stack, device="cuda", memory=memory)
+    assert stand_in.peak_bytes <= memory
+    assert_same(result, job(stack, device="cpu"))
+
+
+@pytest.mark.parametrize("memory", [500_000, 2_000_000])
+def test_the_simulation_stays_within_the_budget(stand_in, memory):
+    ks.simulate.drying_coin((30, 48, 64), device="cuda", memory=memory)
+    assert stand_in.peak_bytes <= memory
+
+
+def test_without_a_budget_the_free_memory_is_one(stand_in, stack):
+    stand_in.memory_limit = 1_000_000
+    maps = ks.speckle.describe(stack, device="cuda")
+    assert stand_in.peak_bytes <= 0.8 * stand_in.memory_limit
+    assert_same(maps, ks.speckle.describe(stack, device="cpu"))
+
+
+@pytest.mark.parametrize("name", ["fit", "describe"])
+def test_running_out_of_memory_halves_the_tile(stand_in, stack, name):
+    expected = JOBS[name](stack, device="cuda", memory="1GB")
+    assert stand_in.launches.count("gather") == 1
+    stand_in.memory_limit = stand_in.peak_bytes - 1
+    stand_in.reset()
+    assert_same(JOBS[name](stack, device="cuda", memory="1GB"), expected, 1e-6)
+    # The attempt that failed, then two halves and perhaps an odd group.
+    assert stand_in.launches.count("gather") in (3, 4)
+
+
+def test_running_out_at_the_smallest_tile_is_an_error(stand_in, stack):
+    stand_in.memory_limit = stack.nbytes + 100_000
+    with pytest.raises(MemoryError):
+        ks.pca.fit(stack, device="cuda", memory="1GB")
+    assert stand_in.open_stages == 0
+
+
+@pytest.mark.parametrize("spread", [3, 2**15], ids=["nearly static", "full range"])
+def test_the_byte_split_is_exact(stand_in, monkeypatch, spread):
+    from kinestack.backend.cuda import Cuda
+
+    rng = np.random.default_rng(1)
+    scene = rng.integers(0, 2**16, (40, 64))
+    stack = (scene + rng.integers(-spread, spread, (9, 40, 64))).clip(0, 2**16 - 1)
+    stack[:, :16], stack[:, 16:32] = 0, 2**16 - 1  # Whole chunks of the largest products.
+    x = stack.reshape(9, -1).astype(object)
+    count, sums = x.shape[1], x.sum(axis=1)
+    exact = ((count * (x @ x.T) - np.outer(sums, sums)) / (count * (count - 1))).astype(float)
+
+    products, add_gram = set(), Cuda.add_gram
+    monkeypatch.setattr(
+        Cuda, "add_gram", lambda self, c, total: (products.add(c.dtype), add_gram(self, c, total))
+    )
+    stand_in.slow_float64 = True
+    found = ks.pca.covariance(stack.astype(np.uint16), device="cuda")
+    assert products == {np.dtype(np.float32)}
+    np.testing.assert_array_max_ulp(found, exact, 2)
+
+
+def test_all_work_goes_to_the_callers_stream(stand_in, xp, stack):
+    with xp.cuda.Stream() as stream:
+        ks.speckle.analyze(stack, classes=CLASSES, device="cuda")
+    assert stand_in.streams == {stream}
+    assert not stream.in_flight
+
+
+def test_stages_are_marked_for_profilers(stand_in, stack):
+    ks.pca.fit(stack, device="cuda")
+    assert {"kinestack: reading", "kinestack: covariance"} <= set(stand_in.stages)
+    assert stand_in.open_stages == 0
