@@ -124,8 +124,8 @@ def test_data_on_a_gpu_that_is_not_the_current_one(stand_in, xp, kind, runs_on):
         before, after = kind(xp.asarray(stack)), kind(xp.asarray(stack[::-1] // 2))
     result = ks.speckle.compare(before, after, classes=CLASSES, device=runs_on)
     assert result.device == ("cuda:1" if runs_on == "auto" else runs_on)
-    weights = result.before.pca.weights
-    assert {array.device.id for array in (weights, *arrays_in(result).values())} == {1}
+    assert {array.device.id for array in arrays_in(result).values()} == {1}
+    assert "leading weights" in repr(result.before.pca)
     assert xp.cuda.runtime.getDevice() == 0
     assert_same(result, ks.speckle.compare(stack, stack[::-1] // 2, classes=CLASSES, device="cpu"))
 

@@ -50,11 +50,17 @@ def test_nothing_stays_on_the_card(stand_in, stack, job):
 
 
 @EACH_JOB
-@pytest.mark.parametrize("memory", [400_000, 1_000_000, 4_000_000])
+@pytest.mark.parametrize("memory", [400_000, 700_000, 4_000_000])
 def test_the_peak_stays_within_the_budget(stand_in, stack, job, memory):
     result = job(stack, device="cuda", memory=memory)
     assert stand_in.peak_bytes <= memory
     assert_same(result, job(stack, device="cpu"))
+
+
+def test_a_long_stack_stays_within_the_budget(stand_in):
+    # Over many frames, one hidden copy of a tile outweighs all the slack in a step's estimate.
+    JOBS["analyze"](speckle(np.uint8, (150, 50, 64)), device="cuda", memory=4_000_000)
+    assert stand_in.peak_bytes <= 4_000_000
 
 
 @pytest.mark.parametrize("memory", [500_000, 2_000_000])

@@ -22,6 +22,9 @@ _State = TypeVar("_State")
 Pixels = NDArray[np.int32] | None
 """Rising places in the flattened frame, or None for all."""
 
+_PLACE_BYTES = 4
+_SMALL_ARRAYS = 2**13
+"""Room for a step's constants, each of which takes at least 512 bytes on a GPU."""
 _FEWEST_LANES = 16
 _MOST_TILES = 32
 """The most tiles in a partition, which is what a thread takes at a time."""
@@ -123,13 +126,14 @@ class _Plan:
         self.total = height * width if pixels is None else len(pixels)
         self.done = 0
 
-        row_bytes = width * (output_bytes + (0 if source.resident else source.history_bytes))
+        input_bytes = _PLACE_BYTES + (0 if source.resident else source.history_bytes)
+        row_bytes = width * (output_bytes + input_bytes)
         pixel_bytes = step.pixel_bytes + source.history_bytes
         least = step.fixed_bytes + _FEWEST_LANES * pixel_bytes
         context.require(least + row_bytes, f"computing the {step.stage}", "select fewer frames")
         spare = context.budget - least
-        self.band_rows = max(1, min(height, spare // 2 // row_bytes)) if row_bytes else height
-        room = context.budget - self.band_rows * row_bytes
+        self.band_rows = max(1, min(height, spare // 2 // row_bytes))
+        room = context.budget - self.band_rows * row_bytes - _SMALL_ARRAYS
 
         self.lanes = step.lanes
         while self.lanes > _FEWEST_LANES and (

@@ -45,7 +45,8 @@ class Model(Result, kind="pca.Model"):
     mask: Array | None
 
     def __repr__(self) -> str:
-        leading = ", ".join(f"{weight:.1%}" for weight in backend.to_host(self.weights[:3]))
+        values = backend.to_host(self.eigenvalues)
+        leading = ", ".join(f"{weight:.1%}" for weight in values[:3] / values.sum())
         return (
             f"Model({len(self.eigenvalues)} frames, {self.pixel_count} pixels, "
             f"leading weights {leading})"

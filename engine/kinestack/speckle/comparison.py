@@ -90,10 +90,11 @@ def compare(
         later = run(
             sources[1], pixels, second, (earlier.classes["P1"].stop, earlier.classes["P2"].stop)
         )
-        change = {
-            sequence: {name: later.maps[sequence][name] - image for name, image in maps.items()}
-            for sequence, maps in earlier.maps.items()
-        }
+        with context.home.active():
+            change = {
+                sequence: {name: later.maps[sequence][name] - image for name, image in maps.items()}
+                for sequence, maps in earlier.maps.items()
+            }
         provenance = sources[0].provenance(**first.recorded)
         provenance["source"] = f"{sources[0].name} → {sources[1].name}"
         return Comparison(earlier, later, change, **provenance)

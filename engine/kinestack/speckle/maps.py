@@ -80,7 +80,7 @@ class _Activity(MapStep):
                 rows = tile.rows("filtered", len(rest), self.real)
                 tile.multiply(synthesis, scores[first : first + synthesis.shape[1]], rows[:-1])
                 first += synthesis.shape[1]
-                tile.xp.subtract(rest[:-1], rows[:-1], out=rest[:-1])
+                rest[:-1] -= rows[:-1]  # With out=rest[:-1], CuPy would first copy the input.
                 self._describe(tile, name, rows, scores[filters.mean_row[name]], maps)
             name = filters.largest
             self._describe(tile, name, rest, scores[filters.mean_row[name]], maps)

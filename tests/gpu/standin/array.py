@@ -94,7 +94,10 @@ class ndarray:
     def __setitem__(self, key, value):
         if not (isinstance(value, ndarray) or np.isscalar(value)):
             raise ValueError(f"a non-scalar {type(value).__name__} cannot be used for fill")
-        key, _ = self._key(key)
+        key, gathers = self._key(key)
+        source = value._values.__array_interface__ if isinstance(value, ndarray) else None
+        if not gathers and source == self._values[key].__array_interface__:
+            return  # After `a[i] += b`, Python stores the view into itself.
         apply(
             self._card, "put", lambda target, new: target.__setitem__(key, new), (self, value), {}
         )
@@ -212,43 +215,51 @@ def allocate(card, values):
 def apply(card, name, function, arguments, keywords):
     """Call a NumPy function on device arrays, and put what it returns on the device."""
     operands = []
-
-    def unwrapped(item):
-        if isinstance(item, np.ndarray):
-            raise TypeError(f"{name}: unsupported type numpy.ndarray; send it to the device first")
-        if isinstance(item, ndarray):
-            operands.append(item)
-            return item._values
-        return type(item)(map(unwrapped, item)) if type(item) in (list, tuple) else item
-
-    def wrapped(item):
-        if isinstance(item, tuple | list):
-            return tuple(map(wrapped, item))
-        if not isinstance(item, np.ndarray | np.generic):
-            return item
-        for operand in operands:
-            if item is operand._values:
-                return operand
-        for operand in operands:
-            if np.may_share_memory(item, operand._values):
-                return ndarray(item, operand._block)
-        made.append(name)
-        # NumPy lays a result out like its operands, and CuPy in C order.
-        return allocate(card, np.asarray(item, order="K" if name in _KEEP_THEIR_ORDER else "C"))
-
-    made = []
-    plain, named = unwrapped(arguments), {key: unwrapped(item) for key, item in keywords.items()}
+    plain = _unwrapped(arguments, operands)
+    named = {key: _unwrapped(item, operands) for key, item in keywords.items()}
     with np.errstate(all="ignore"):  # A GPU raises no floating-point flags.
-        result = wrapped(function(*plain, **named))
-    if made or name in _IN_PLACE or keywords.get("out") is not None:
-        if name != "copy":
+        returned = function(*plain, **named)
+    # NumPy lays a result out like its operands, and CuPy in C order.
+    result = _wrapped(card, returned, operands, "K" if name in _KEEP_THEIR_ORDER else "C")
+    blocks = {item._block for item in _arrays(result)}
+    fresh = blocks - {operand._block for operand in operands}
+    if fresh or name in _IN_PLACE or keywords.get("out") is not None:
+        if name != "copy":  # Which is how an array moves between GPUs.
             check_device(card, name, operands)
         card.work(name)
     if name in _SIZED_BY_CONTENTS:
         card.download(8)
-    # The functions above refer to themselves, which would keep memory until the next collection.
-    operands.clear()
     return result
+
+
+def _unwrapped(item, operands):
+    if isinstance(item, np.ndarray):
+        raise TypeError("unsupported type numpy.ndarray; send it to the device first")
+    if isinstance(item, ndarray):
+        operands.append(item)
+        return item._values
+    if type(item) in (list, tuple):
+        return type(item)(_unwrapped(part, operands) for part in item)
+    return item
+
+
+def _wrapped(card, item, operands, order):
+    if isinstance(item, tuple | list):
+        return tuple(_wrapped(card, part, operands, order) for part in item)
+    if not isinstance(item, np.ndarray | np.generic):
+        return item
+    for operand in operands:
+        if item is operand._values:
+            return operand
+    for operand in operands:
+        if np.may_share_memory(item, operand._values):
+            return ndarray(item, operand._block)
+    return allocate(card, np.asarray(item, order=order))
+
+
+def _arrays(result):
+    items = result if isinstance(result, tuple) else (result,)
+    return [item for item in items if isinstance(item, ndarray)]
 
 
 def check_device(card, name, arrays):
