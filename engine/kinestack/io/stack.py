@@ -22,6 +22,8 @@ class Stack:
     ----------
     shape : tuple of int
         (T, H, W) of the selection.
+    frame_shape : tuple of int
+        (H, W) of the recording, before `roi`.
     dtype : numpy.dtype
         The stored type, in native byte order.
     fps : float or None
@@ -49,6 +51,7 @@ class Stack:
         self._reader: Reader | None = reader
         self._ranges = (frames, rows, columns)
         self.shape = (len(frames), len(rows), len(columns))
+        self.frame_shape = reader.shape[1:]
         self.dtype = reader.dtype
         self.source = source
         self.selection = options.as_json()

@@ -7,19 +7,12 @@ from typing import Any
 from kinestack import io
 from kinestack.errors import InputError
 from kinestack.execution import Memory, Progress
+from kinestack.io.options import Options
 from kinestack.pca.pixels import Mask
 
 
-@dataclass(frozen=True)
-class Reading:
-    """The options of `kinestack.open`."""
-
-    fps: float | None = None
-    frames: slice | None = None
-    roi: tuple[slice, slice] | None = None
-    channel: int | str | None = None
-    dataset: str | None = None
-    axes: str | None = None
+class Reading(Options):
+    """The options of `kinestack.open`, applied to each input of a job."""
 
     def open(self, path: str | Path) -> io.Stack:
         return io.open(path, **asdict(self))
