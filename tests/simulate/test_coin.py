@@ -7,7 +7,7 @@ from tests.reference import auc
 
 @pytest.fixture(scope="module")
 def coin():
-    return ks.simulate.drying_coin((398, 128, 128), device="cpu")
+    return ks.simulate.drying_coin((398, 256, 256), device="cpu")
 
 
 def test_the_frames_have_the_statistics_of_speckle(coin):
@@ -15,7 +15,7 @@ def test_the_frames_have_the_statistics_of_speckle(coin):
     assert frame.std() / frame.mean() == pytest.approx(1, abs=0.06)
     power = (np.abs(np.fft.fft2(frame - frame.mean())) ** 2).mean(axis=0)
     # Intensity has twice the field's bandwidth, and nothing beyond it but sensor noise.
-    outside = np.hypot(*np.meshgrid(*[np.fft.fftfreq(128)] * 2)) > 1 / 3
+    outside = np.hypot(*np.meshgrid(*[np.fft.fftfreq(256)] * 2)) > 1 / 3
     assert power[outside].sum() < 0.01 * power.sum()
 
 
