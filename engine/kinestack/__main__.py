@@ -1,5 +1,5 @@
 """``python -m kinestack``."""
 
-from kinestack.cli import main
+from kinestack.cli import program
 
-raise SystemExit(main())
+raise SystemExit(program())

@@ -72,3 +72,20 @@ def load_rows(
             rows[k, group, x] = real(tile[k, group, x]) - centre[group, x] - shift
     for x in range(lane.x, tile.shape[2], lanes.x):
         rows[frames, group, x] = centre[group, x] - shifts[frames]
+
+
+@kernel
+def add_lagged_products(group: int, values: Array, count: int, lags: Array, sums: Array) -> None:
+    """Add values[i]·values[i + lag] to sums[group, lag, lane], over this group's share of i.
+
+    `count` is a whole number of blocks of rows of lanes, and `values` goes on for the longest lag.
+    """
+    width = np.int32(sums.shape[2])
+    for start in range(group * BLOCK * width, count, np.int32(sums.shape[0]) * BLOCK * width):
+        for index in range(lags.shape[0]):
+            later = start + lags[index]
+            for x in range(lane.x, width, lanes.x):
+                part = np.float32(0)
+                for k in unroll(range(BLOCK)):
+                    part += values[start + k * width + x] * values[later + k * width + x]
+                sums[group, index, x] += part

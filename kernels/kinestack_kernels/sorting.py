@@ -10,7 +10,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from kinestack_kernels.compiler import Array, Static, kernel, lane, lanes, registers, unroll
+from kinestack_kernels.compiler import Array, Scalar, Static, kernel, lane, lanes, registers, unroll
 from kinestack_kernels.scalars import clamped, greater, lesser
 
 ROWS = 16
@@ -31,20 +31,29 @@ def _odd_even_sort(size: int) -> Iterator[tuple[int, int]]:
 
 
 SORT = tuple(_odd_even_sort(ROWS))
-MERGE = tuple((i, i + gap) for gap in (8, 4, 2, 1) for i in range(ROWS) if not i & gap)
+_MERGE = tuple((i, i + gap) for gap in (8, 4, 2, 1) for i in range(ROWS) if not i & gap)
+COMPARATORS = (SORT, *(_MERGE[-levels * ROWS // 2 :] for levels in range(1, 5)))
+"""By the kind of a step: a sort, and then the last one to four levels of a bitonic merge."""
 
 
 @functools.lru_cache(maxsize=8)
 def network(frames: int) -> NDArray[np.int32]:
-    """The steps that sort `frames` rows, each as 16 rows to load and 16 to store.
+    """The steps that sort `frames` rows, each as 16 rows to load, 16 to store, and its kind.
 
-    The first ``ceil(frames / 16)`` steps sort their rows; each later one merges a bitonic sequence.
     Row `frames` stands for all the rows past the end, and must hold the type's greatest value.
     """
     size = max(ROWS, 1 << (frames - 1).bit_length())
     rows = np.arange(size, dtype=np.int32)
-    blocks = rows.reshape(-1, ROWS)[: -(-frames // ROWS)]
-    steps = [np.stack([blocks, blocks], axis=1)]
+    steps = []
+
+    def add(load: NDArray[np.int32], store: NDArray[np.int32], kind: int, run: int) -> None:
+        step = np.hstack([load.reshape(-1, ROWS), store.reshape(-1, ROWS)])
+        first = step[:, ROWS]
+        # A run whose upper half lies past the end is sorted already.
+        needed = step[(first < frames) & (first // run * run + run // 2 < frames)]
+        steps.append(np.pad(needed.clip(max=frames), ((0, 0), (0, 1)), constant_values=kind))
+
+    add(rows, rows, 0, 1)
     for run in (1 << power for power in range(5, size.bit_length())):
         # Two sorted halves are bitonic once the upper one is read backwards.
         stride = run // ROWS
@@ -52,50 +61,49 @@ def network(frames: int) -> NDArray[np.int32]:
         store[:, :, ROWS // 2 :] = store[:, ::-1, ROWS // 2 :]
         load = store.copy()
         load[:, :, ROWS // 2 :] = store[:, :, : ROWS // 2 - 1 : -1]
-        passes = [(load, store)]
+        add(load, store, 4, run)
         while stride > 1:
-            stride = max(1, stride // ROWS)
+            levels, stride = min(4, stride.bit_length() - 1), max(1, stride // ROWS)
             spread = rows.reshape(-1, ROWS, stride).transpose(0, 2, 1)
-            passes.append((spread, spread))
-        for load, store in passes:
-            step = np.stack([load.reshape(-1, ROWS), store.reshape(-1, ROWS)], axis=1)
-            first = step[:, 1, 0]
-            # A run whose upper half lies past the end is sorted already.
-            steps.append(step[(first < frames) & (first // run * run + run // 2 < frames)])
-    return np.minimum(np.concatenate(steps), frames).astype(np.int32)
+            add(spread, spread, levels, run)
+    return np.concatenate(steps)
 
 
 @kernel
-def pair_differences(group: int, tile: Array, steps: Array, total: Array, real: Static) -> None:
-    """Set total[g, x] to the sum over pairs of all rows but the last. The tile is used up."""
+def pair_differences(
+    group: int, tile: Array, steps: Array, greatest: Scalar, total: Array, real: Static
+) -> None:
+    """Set total[g, x] to the sum over pairs of all rows but the last. The tile is used up.
+
+    `greatest` is the greatest value of the tile's type.
+    """
     frames = np.int32(tile.shape[0] - 1)
-    blocks = (frames + ROWS - 1) // ROWS
     v = registers()
     row = registers()
     for x in range(lane.x, tile.shape[2], lanes.x):
-        tile[frames, group, x] = real(np.inf)
+        tile[frames, group, x] = greatest
         total[group, x] = real(0)
     for step in range(steps.shape[0]):
-        for k in unroll(range(ROWS)):
-            row[k] = steps[step, 0, k]
-            row[ROWS + k] = steps[step, 1, k]
-        for merging in unroll((False, True)):
-            if (step >= blocks) == merging:
+        for k in unroll(range(2 * ROWS)):
+            row[k] = steps[step, k]
+        for kind in unroll(range(len(COMPARATORS))):
+            if steps[step, 2 * ROWS] == kind:
                 for x in range(lane.x, tile.shape[2], lanes.x):
                     for k in unroll(range(ROWS)):
                         v[k] = tile[row[k], group, x]
-                    for i, j in unroll(MERGE if merging else SORT):
+                    for i, j in unroll(COMPARATORS[kind]):
                         low = lesser(v[i], v[j])
                         v[j] = greater(v[i], v[j])
                         v[i] = low
+                    # Most kinds of step store each row where it came from.
                     for k in unroll(range(ROWS)):
-                        tile[row[ROWS + k], group, x] = v[k]
+                        tile[row[ROWS * (kind == 4) + k], group, x] = v[k]
     for start in range(0, frames, GAPS):
         for x in range(lane.x, tile.shape[2], lanes.x):
-            below = tile[start, group, x]
+            below = real(tile[start, group, x])
             part = real(0)
             for k in unroll(range(1, GAPS + 1)):
-                above = tile[clamped(start + k, frames), group, x]
+                above = real(tile[clamped(start + k, frames), group, x])
                 part += real(start + k) * real(frames - start - k) * (above - below)
                 below = above
             total[group, x] += part
@@ -103,7 +111,7 @@ def pair_differences(group: int, tile: Array, steps: Array, total: Array, real: 
 
 @pair_differences.gpu_twin(when=lambda tile, *_: tile.shape[0] <= PAIRWISE_FRAMES)
 def pair_differences_direct(
-    group: int, tile: Array, steps: Array, total: Array, real: Static
+    group: int, tile: Array, steps: Array, greatest: Scalar, total: Array, real: Static
 ) -> None:
     """Hold 32 frames in registers and stream the earlier frames past them.
 
@@ -116,12 +124,12 @@ def pair_differences_direct(
         result = real(0)
         for start in range(0, frames, HELD):
             for k in unroll(range(HELD)):
-                held[k] = tile[clamped(start + k, frames), group, x]
+                held[k] = real(tile[clamped(start + k, frames), group, x])
                 part[k] = real(0)
                 for j in unroll(range(k)):
                     part[k] += np.abs(held[k] - held[j])
             for earlier in range(start):
-                value = tile[earlier, group, x]
+                value = real(tile[earlier, group, x])
                 for k in unroll(range(HELD)):
                     part[k] += np.abs(held[k] - value)
             block = real(0)

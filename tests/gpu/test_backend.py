@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import kinestack as ks
+from kinestack import backend
 from kinestack.backend import choice
 from tests.gpu.cases import speckle
 from tests.gpu.test_engine import CLASSES, arrays_in, assert_same
@@ -136,3 +137,10 @@ def test_require_gpu_fails_without_one(monkeypatch):
     done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
     assert done.returncode == pytest.ExitCode.TESTS_FAILED
     assert "--require-gpu: " in done.stdout + done.stderr
+
+
+def test_large_transfers_keep_their_values_and_hand_out_ordinary_memory(gpu, xp):
+    values = np.arange(3 * 2**20, dtype=np.float32).reshape(3, -1)
+    copy = backend.to_host(xp.asarray(values))
+    assert copy.flags.owndata
+    np.testing.assert_array_equal(copy, values)

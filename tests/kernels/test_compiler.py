@@ -77,9 +77,9 @@ def test_a_lane_loop_over_many_rows_becomes_simd_code(tmp_path):
         from kinestack_kernels import sorting
         from kinestack_kernels.compiler import cpu
         tile, total = np.zeros((33, 1, 64), "f4"), np.zeros((1, 64), "f4")
-        arguments = tile, sorting.network(32), total, np.float32
+        arguments = tile, sorting.network(32), np.float32(np.inf), total, np.float32
         cpu.launch(sorting.pair_differences, 0, 1, arguments)
-        print(*cpu.compiled(sorting.pair_differences, arguments[3:]).inspect_asm().values())
+        print(*cpu.compiled(sorting.pair_differences, arguments[4:]).inspect_asm().values())
     """
     assembly = run_python(code, NUMBA_CACHE_DIR=str(tmp_path))
-    assert len(re.findall(r"minps", assembly)) >= len(sorting.SORT) + len(sorting.MERGE)
+    assert len(re.findall(r"minps", assembly)) >= sum(map(len, sorting.COMPARATORS))

@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike
 from kinestack.backend import blas, host
 from kinestack.backend.choice import to_host
 from kinestack.backend.device import Array, Device, Reader
-from kinestack_kernels import products
+from kinestack_kernels import integer_gram, products
 from kinestack_kernels.compiler import Kernel
 from kinestack_kernels.compiler import cpu as compiler
 
@@ -76,7 +76,17 @@ class Cpu(Device):
                 pool.map(lambda ends: compiler.launch(kernel, ends[0], ends[1], arguments), shares)
             )
 
+    def multiplies_integers(self, values: Array, level: float) -> bool:
+        suits = integer_gram.IS_FAST and values.shape[-1] % integer_gram.WIDTH == 0
+        if not suits or values.dtype.kind != "u":
+            return False
+        return values.dtype == np.uint8 or bool(max(level, values.max()) <= integer_gram.LARGEST)
+
     def add_gram(self, chunks: Array, total: Array) -> None:
+        if chunks.dtype == np.int16:
+            for chunk in chunks:
+                integer_gram.add_gram(chunk, total)
+            return
         if chunks.dtype == total.dtype:
             for chunk in chunks:
                 blas.syrk(chunk, total, add=True)

@@ -14,9 +14,13 @@ import cupyx
 import numpy as np
 from numpy.typing import DTypeLike
 
+from kinestack.backend import host
 from kinestack.backend.device import Array, Device, Reader
 from kinestack_kernels.compiler import Kernel
 from kinestack_kernels.compiler import cuda as compiler
+
+_STAGED = (2**23, 2**27)
+"""Downloads of these sizes, in bytes, go through pinned memory."""
 
 
 class Cuda(Device):
@@ -140,7 +144,12 @@ class Cuda(Device):
 
 def download(array: Array) -> Any:
     """A host copy of an array on any GPU."""
-    return cupy.asnumpy(array)
+    if not (_STAGED[0] <= array.nbytes <= _STAGED[1] and array.flags.c_contiguous):
+        return cupy.asnumpy(array)
+    # The driver would stage it too, but on one thread. The pinned copy itself is not handed out,
+    # since it cannot be swapped and a forked child would not have it.
+    pinned = cupy.asnumpy(array, out=cupyx.empty_pinned(array.shape, array.dtype))
+    return host.copy(pinned, np.empty(array.shape, array.dtype))
 
 
 def index_of(array: Any) -> int:

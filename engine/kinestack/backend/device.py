@@ -73,6 +73,10 @@ class Device(ABC):
     ) -> None:
         """Run `groups` groups of a kernel whose lane loops are `lanes` long."""
 
+    def multiplies_integers(self, values: Array, level: float) -> bool:
+        """Whether `add_gram` should get this tile, less levels up to `level`, as int16."""
+        return False
+
     @abstractmethod
     def add_gram(self, chunks: Array, total: Array) -> None:
         """Add c·cᵀ for each matrix c of `chunks` to the lower triangle of `total`.

@@ -2,11 +2,18 @@
 
 import os
 import platform
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import psutil
+from numpy.typing import NDArray
 
 _CGROUP = Path("/sys/fs/cgroup")
+_MOST_COPIERS = 6
+_BYTES_A_COPIER = 2**22
 
 
 def cores() -> int:
@@ -14,6 +21,20 @@ def cores() -> int:
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
+
+
+def copy(source: NDArray[Any], out: NDArray[Any]) -> NDArray[Any]:
+    """Copy into `out`, on several threads if it is large: one cannot keep a GPU's bus busy."""
+    threads = min(
+        cores(), _MOST_COPIERS, len(out) if out.ndim else 1, out.nbytes // _BYTES_A_COPIER
+    )
+    if threads < 2:
+        out[...] = source
+        return out
+    with ThreadPoolExecutor(threads) as pool:
+        parts = (np.array_split(array, threads) for array in (out, source))
+        list(pool.map(partial(np.copyto, casting="unsafe"), *parts))
+    return out
 
 
 def spare_bytes() -> int:

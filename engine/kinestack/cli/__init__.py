@@ -1,5 +1,6 @@
 """The ``kinestack`` command. Each verb imports the numerical libraries only once it runs."""
 
+import gc
 import sys
 from collections.abc import Sequence
 from typing import Annotated
@@ -47,3 +48,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except OSError as error:
         return complain(str(error), 1)
     return int(status or 0)
+
+
+def program() -> int:
+    """`main` for a process that ends with it."""
+    # The libraries make a million lasting objects, and searching them for cycles takes 0.5 s.
+    gc.set_threshold(200_000)
+    status = main()
+    gc.freeze()
+    return status

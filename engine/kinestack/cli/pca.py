@@ -1,6 +1,6 @@
 """``kinestack pca``."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from typer import Option
 
@@ -27,6 +27,7 @@ def command(
     """Write a stack filtered to some of its principal components."""
     from kinestack.jobs.filtering import filter_stack
 
-    options: dict[str, Any] = {"restore_means": restore_means, "suffix": suffix}
-    setting = run.output(out), read.reading(), run.running()
-    run.report(filter_stack(recording, *setting, keep, **selection.keywords(), **options), out)
+    options = selection.keywords()
+    options.update(keep=keep, restore_means=restore_means, suffix=suffix)
+    summary = filter_stack(recording, run.output(out), read.reading(), run.running(), **options)
+    run.report(summary, out)

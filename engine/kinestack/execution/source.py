@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kinestack import backend, io
-from kinestack.backend import Array
+from kinestack.backend import Array, host
 from kinestack.errors import InputError
 from kinestack.execution.context import Context, format_bytes
 from kinestack.execution.scratch import ScratchStack
@@ -18,7 +18,7 @@ from kinestack.execution.scratch import ScratchStack
 StackLike: TypeAlias = Any
 """A `Stack`, a path, or a NumPy, CuPy, DLPack, h5py or Zarr array of shape (T, H, W)."""
 
-_BATCH_BYTES = 8 * 2**20
+_BATCH_BYTES = 24 * 2**20
 _MOST_PIXELS = 2**31 - 2**12
 
 
@@ -163,7 +163,7 @@ class Source:
             if isinstance(store, io.Stack) and store.dtype == out.dtype:
                 store.read(start, stop, out=out)
             else:
-                out[...] = backend.to_host(store[start:stop, rows])
+                host.copy(backend.to_host(store[start:stop, rows]), out)
 
         height = len(range(self.shape[1])[rows])
         target = device.empty((self.frame_count, height, self.shape[2]), self.dtype)

@@ -39,6 +39,7 @@ class Gram(ReduceStep):
 
     Bytes less 128 are multiplied in float32 and yet exactly: 1,024 products of at most 2¹⁴ sum to
     no more than 2²⁴. With `split`, 16-bit frames are multiplied in the same way, as two bytes.
+    A device with a faster product of integers gets the tiles that suit it as int16.
     """
 
     stage = "covariance"
@@ -46,6 +47,8 @@ class Gram(ReduceStep):
 
     def __init__(self, levels: NDArray[Any], split: bool) -> None:
         self.levels, self.split = levels, split
+        self.highest = float(levels.max())
+        self.whole_levels = levels.clip(0, 2**15 - 1).astype(np.int16)
         self.size = len(levels) * (2 if split else 1) + 1
         self.pixel_bytes = levels.itemsize * (2 * self.size + self.size**2 // self.lanes)
         self.fixed_bytes = 3 * 8 * self.size**2
@@ -54,9 +57,10 @@ class Gram(ReduceStep):
         return xp.zeros((self.size, self.size))
 
     def add(self, tile: Tile, total: Array) -> None:
-        real = self.levels.dtype.type
-        chunks = tile.scratch("chunks", (tile.groups, self.size, tile.lanes), real)
-        levels = tile.constant(self.levels)
+        whole = tile.device.multiplies_integers(tile.values, self.highest)
+        levels = tile.constant(self.whole_levels if whole else self.levels)
+        real = levels.dtype.type
+        chunks = tile.scratch(f"chunks of {real}", (tile.groups, self.size, tile.lanes), real)
         tile.launch(products.load_chunks, tile.values, levels, tile.count, chunks, real, self.split)
         tile.device.add_gram(chunks, total)
 

@@ -32,7 +32,9 @@ def page(
 
     box = components.bounding_box(model.mask)
     panels = [Panel("first frame", frames[0][box]), Panel("filtered", frames[1][box])]
-    filtered = Figure("filtered", strip(panels, "gray", side=700), "The first frame, before and after.")
+    filtered = Figure(
+        "filtered", strip(panels, "gray", side=700), "The first frame, before and after."
+    )
     sections = [
         Section("Recording", [components.pixels_used({"first frame": frames[0]}, model.mask)]),
         Section("Components", [weights, components.eigenvectors(model, scales), table]),

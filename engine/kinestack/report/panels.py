@@ -27,7 +27,7 @@ _GREYS = 32
 """Palette entries for the paper, text and missing pixels; the colour map has the rest."""
 _COLOURS = 256 - _GREYS
 _MISSING = 26
-_PERCENTILE_SAMPLES = 2**20
+_PERCENTILE_SAMPLES = 2**16
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,13 +41,13 @@ class Panel:
 
 def robust_limits(image: NDArray[Any], centred: bool = False) -> tuple[float, float] | None:
     """The ends of a colour bar that outliers do not move; None if no pixel is finite."""
-    values = image[np.isfinite(image)].astype(np.float64)
+    values = image[np.isfinite(image)]
     if not values.size:
         return None
-    sample = values[:: -(-values.size // _PERCENTILE_SAMPLES)]
+    sample = values[:: values.size // _PERCENTILE_SAMPLES | 1].astype(np.float64)
     low, high = np.percentile(sample, ROBUST)
     if low == high:
-        low, high = values.min(), values.max()
+        low, high = float(values.min()), float(values.max())
     if centred:
         high = max(abs(low), abs(high))
         low = -high

@@ -1,5 +1,7 @@
 """Activity maps of a stack and of its filtered sequences, all in one pass over the pixels."""
 
+from typing import Any
+
 import numpy as np
 
 from kinestack import backend
@@ -65,6 +67,7 @@ class _Activity(MapStep):
         }
         rows = (frames + 1) * (2 if filters else 1) + (len(filters.analysis) if filters else 0)
         self.pixel_bytes = rows * np.dtype(real).itemsize + 8 * (self.outputs + activity.SUMS + 3)
+        self.pixel_bytes += source.history_bytes if source.dtype.kind == "u" else 0
         self.fixed_bytes = 2 * filters.analysis.nbytes if filters else 0
 
     def __call__(self, tile: Tile) -> Array:
@@ -99,8 +102,13 @@ class _Activity(MapStep):
             weights = tile.constant(self.weights)
             tile.launch(activity.add_lagged_differences, rows, weights, sums[activity.LAGGED], real)
         if self.network is not None:
-            network = tile.constant(self.network)
-            tile.launch(sorting.pair_differences, rows, network, sums[activity.PAIRED], real)
+            greatest: Any = real(np.inf)
+            if not filters and tile.values.dtype.kind == "u":
+                # Integers are narrower than their floats, so more of them are sorted at a time.
+                rows = tile.rows("keys", len(rows), tile.values.dtype)
+                rows[:-1], greatest = tile.values, rows.dtype.type(np.iinfo(rows.dtype).max)
+            arguments = rows, tile.constant(self.network), greatest, sums[activity.PAIRED], real
+            tile.launch(sorting.pair_differences, *arguments)
         tile.launch(
             activity.finish,
             sums,

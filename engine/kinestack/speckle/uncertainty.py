@@ -4,6 +4,7 @@ An eigenvalue is the variance of its component image. A variance estimated from 
 samples of excess kurtosis κ has the relative error √((2 + κ)/n), and M pixels hold n = M/A samples.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -12,15 +13,18 @@ from numpy.typing import NDArray
 from kinestack import backend
 from kinestack.backend import Array
 from kinestack.errors import InputError
-from kinestack.execution import ReduceStep, Source, Tile, reduce_tiles
+from kinestack.execution import Context, ReduceStep, Source, Tile, reduce_tiles
 from kinestack.pca import Model
 from kinestack.pca.pixels import Pixels
 from kinestack.pca.projection import Centring, Projection, changing_variance
+from kinestack_kernels import products
 
 _KURTOSIS_PIXELS = 2**14
 _REACH = 3
 _DIFFERENCE_SAMPLES = 2**21
 _FEWEST_STEPS = 8
+_LANES = 256
+_BLOCKS_PER_GROUP = 4
 
 
 class _PowerSums(ReduceStep):
@@ -82,41 +86,47 @@ def correlation_area(source: Source, pixels: Pixels, model: Model) -> float:
     """A: the sum of the squared autocorrelations of frame differences, over ±3 pixels."""
     context, (_, height, width) = source.context, source.shape
     xp, put = context.xp, context.device.put
-    # Zeros on the right and below make each lag a plain offset in the flattened frame.
-    padded = (height + _REACH + 1, width + _REACH)
-    used = xp.zeros(padded, np.float32)
-    used[:height, :width] = 1 if pixels.mask is None else put(pixels.mask)
-    left_out = None if pixels.mask is None else put(~pixels.mask)
-    lags = [
-        down * padded[1] + right
+    used = xp.ones((height, width), np.float32) if pixels.mask is None else put(pixels.mask)
+    # With zeros on the right and below, each lag is a plain offset in the flattened frames.
+    offsets = [
+        down * (width + _REACH) + right
         for down in range(_REACH + 1)
         for right in range(-_REACH if down else 0, _REACH + 1)
     ]
+    lags = put(np.array(offsets, np.int32))
 
     steps, scales = _sampled_steps(model, max(_FEWEST_STEPS, _DIFFERENCE_SAMPLES // pixels.count))
     drifts = np.diff(model.frame_means)[steps]
-    batch = max(1, min(_DIFFERENCE_SAMPLES, context.budget // 64) // (padded[0] * padded[1]))
-    products = xp.zeros(len(lags))
+    batch = max(1, min(_DIFFERENCE_SAMPLES, context.budget // 64) // (height * width))
+    sums = xp.zeros(len(lags))
     for start in range(0, len(steps), batch):
         part = slice(start, start + batch)
         earlier, later = source.frames(steps[part]), source.frames(steps[part] + 1)
-        if left_out is not None:
-            earlier, later = xp.where(left_out, 0, earlier), xp.where(left_out, 0, later)
+        if pixels.mask is not None:
+            earlier, later = xp.where(used, earlier, 0), xp.where(used, later, 0)
         difference = xp.subtract(later, earlier, dtype=pixels.real)
         difference -= put(drifts[part, None, None].astype(pixels.real))
         difference *= put(scales[part, None, None].astype(pixels.real))
-        images = xp.zeros((len(difference), *padded), np.float32)
-        xp.multiply(difference, used[:height, :width], out=images[:, :height, :width])
-        products += _lagged_products(xp, images, lags)
+        sums += _lagged_products(context, difference, used, lags)
 
-    total, pairs = backend.to_host(xp.stack([products, _lagged_products(xp, used, lags)]))
+    overlaps = _lagged_products(context, used[None], used, lags)
+    total, pairs = backend.to_host(xp.stack([sums, overlaps]))
     covariance = np.divide(total, pairs, out=np.zeros(len(lags)), where=pairs > 0)
     return float(1 + 2 * ((covariance[1:] / covariance[0]) ** 2).sum())
 
 
-def _lagged_products(xp: Any, images: Array, lags: list[int]) -> Array:
-    flat = images.ravel()
-    return xp.stack([xp.dot(flat[: flat.size - lag], flat[lag:]) for lag in lags])
+def _lagged_products(context: Context, images: Array, factor: Array, lags: Array) -> Array:
+    """Σ v[i]·v[i + lag] for each lag, where v is `images` times `factor`, padded and flattened."""
+    xp, (count, height, width) = context.xp, images.shape
+    padded = count, height + _REACH, width + _REACH
+    block = products.BLOCK * _LANES
+    blocks = -(-math.prod(padded) // block)
+    values = xp.zeros(blocks * block + _REACH * (padded[2] + 1), np.float32)
+    xp.multiply(images, factor, out=values[: math.prod(padded)].reshape(padded)[:, :height, :width])
+    groups = -(-blocks // _BLOCKS_PER_GROUP)
+    sums = xp.zeros((groups, len(lags), _LANES), np.float32)
+    context.launch(products.add_lagged_products, groups, _LANES, values, blocks * block, lags, sums)
+    return sums.sum(axis=(0, 2), dtype=np.float64)
 
 
 def _sampled_steps(model: Model, count: int) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
