@@ -1,3 +1,4 @@
+import itertools
 import os
 from pathlib import Path
 
@@ -14,6 +15,18 @@ def pytest_addoption(parser):
     parser.addoption(
         "--require-gpu", action="store_true", help="fail unless the tests can use a real GPU"
     )
+    parser.addoption(
+        "--real-gpu-only", action="store_true", help="run only the cases that use a real GPU"
+    )
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("--real-gpu-only"):
+        cases = (getattr(item, "callspec", None) for item in items)
+        chosen = [
+            case and "gpu" in (case.params.get("device"), case.params.get("gpu")) for case in cases
+        ]
+        items[:] = itertools.compress(items, chosen)
 
 
 def pytest_sessionstart(session):

@@ -1,4 +1,4 @@
-"""A·Aᵀ of 16-bit integers on the CPU, exactly and at twice the rate of a float32 ``syrk``.
+"""A·Aᵀ of 16-bit integers on the CPU, exactly and faster than a float32 ``syrk``.
 
 x86 multiplies pairs of 16-bit integers and adds each pair in one instruction. No BLAS offers that
 product, and LLVM does not find it in a plain loop, so the innermost block is written as vectors.

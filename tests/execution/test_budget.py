@@ -4,7 +4,6 @@ import tracemalloc
 import h5py
 import numpy as np
 import pytest
-import zarr
 
 import kinestack as ks
 from kinestack import execution
@@ -34,6 +33,8 @@ def assert_same_maps(actual, expected):
 @pytest.mark.parametrize("memory", ["200kB", "1MB", "5MB"])
 @pytest.mark.parametrize("kind", ["strided", "gzip", "npy", "zarr"])
 def test_neither_the_budget_nor_the_store_changes_the_result(tmp_path, kind, memory, mask):
+    import zarr  # Not at the top, so that a GPU machine without it can collect the tests.
+
     if kind == "gzip":
         with h5py.File(tmp_path / "s.h5", "w") as file:
             file.create_dataset("s", data=STACK, chunks=(1, 150, 170), compression="gzip")

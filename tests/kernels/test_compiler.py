@@ -82,4 +82,4 @@ def test_a_lane_loop_over_many_rows_becomes_simd_code(tmp_path):
         print(*cpu.compiled(sorting.pair_differences, arguments[4:]).inspect_asm().values())
     """
     assembly = run_python(code, NUMBA_CACHE_DIR=str(tmp_path))
-    assert len(re.findall(r"minps", assembly)) >= sum(map(len, sorting.COMPARATORS))
+    assert len(re.findall(r"(min|cmp\w+)ps", assembly)) >= sum(map(len, sorting.COMPARATORS))

@@ -1,12 +1,14 @@
 """Runs a method's steps over a stack: tiles, the memory budget, threads and progress."""
 
 from kinestack.execution.context import Context, Memory, Progress, running
-from kinestack.execution.primitives import map_tiles, reduce_tiles, scan
+from kinestack.execution.frames import FrameStep, map_frames, scan
+from kinestack.execution.primitives import map_tiles, reduce_tiles
 from kinestack.execution.source import Source, StackLike
-from kinestack.execution.tile import MapStep, ReduceStep, Tile
+from kinestack.execution.tile import MapStep, ReduceStep, Tile, Workspace
 
 __all__ = [
     "Context",
+    "FrameStep",
     "MapStep",
     "Memory",
     "Progress",
@@ -14,6 +16,8 @@ __all__ = [
     "Source",
     "StackLike",
     "Tile",
+    "Workspace",
+    "map_frames",
     "map_tiles",
     "reduce_tiles",
     "running",

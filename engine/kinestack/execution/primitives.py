@@ -1,9 +1,8 @@
-"""The three ways to go through a stack: map over pixels, reduce over pixels, scan over frames."""
+"""Going through a stack by pixels, each with its whole history: map and reduce."""
 
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -12,13 +11,12 @@ from numpy.typing import NDArray
 
 from kinestack import backend
 from kinestack.backend import Array
-from kinestack.execution.context import Context
 from kinestack.execution.source import Source
+from kinestack.execution.threads import in_order
 from kinestack.execution.tile import MapStep, ReduceStep, Step, Tile
 from kinestack_kernels import tiles
 
 _Result = TypeVar("_Result")
-_State = TypeVar("_State")
 Pixels = NDArray[np.int32] | None
 """Rising places in the flattened frame, or None for all."""
 
@@ -26,6 +24,8 @@ _PLACE_BYTES = 4
 _SMALL_ARRAYS = 2**13
 """Room for a step's constants, each of which takes at least 512 bytes on a GPU."""
 _FEWEST_LANES = 16
+_THREAD_SAMPLES = 2**18
+"""A thread with less to do costs more than it gains."""
 _MOST_TILES = 32
 """The most tiles in a partition, which is what a thread takes at a time."""
 
@@ -88,26 +88,6 @@ def reduce_tiles(source: Source, step: ReduceStep, pixels: Pixels = None) -> Arr
     return step.start(context.xp) if total is None else total
 
 
-def scan(
-    context: Context,
-    stage: str,
-    frames: int,
-    frame_bytes: int,
-    step: Callable[[_State, range], _State],
-    state: _State,
-) -> _State:
-    """Carry `state` through batches of frames, in order; a frame needs `frame_bytes` to work on."""
-    context.require(frame_bytes, f"{stage} one frame", "use smaller frames")
-    room = min(context.budget, 16 * context.device.tile_bytes)
-    batch = max(1, room // frame_bytes)
-    with context.device.marked(stage):
-        for start in range(0, frames, batch):
-            stop = min(start + batch, frames)
-            state = step(state, range(start, stop))
-            context.report(stage, stop, frames)
-    return state
-
-
 @dataclass(frozen=True)
 class _Band:
     values: Array
@@ -141,7 +121,8 @@ class _Plan:
         ):
             self.lanes //= 2
         group_bytes = self.lanes * pixel_bytes
-        self.threads = max(1, min(context.device.threads, room // (step.fixed_bytes + group_bytes)))
+        useful = min(context.device.threads, self.total * source.frame_count // _THREAD_SAMPLES)
+        self.threads = max(1, min(useful, room // (step.fixed_bytes + group_bytes)))
         tile_room = min(context.device.tile_bytes, room // self.threads - step.fixed_bytes)
         self.groups = max(1, tile_room // group_bytes)
         self._local = threading.local()
@@ -163,7 +144,8 @@ class _Plan:
         tile_count = -(-groups // self.groups)
         size = self.groups * max(1, min(_MOST_TILES, tile_count // (4 * self.threads)))
         partitions = [range(first, min(first + size, groups)) for first in range(0, groups, size)]
-        results = _in_order(lambda part: self._attempt(band, part, work), partitions, self.threads)
+        threads = min(self.threads, len(partitions))
+        results = in_order(lambda part: self._attempt(band, part, work), partitions, threads)
         for partition, result in zip(partitions, results, strict=True):
             done = self.done + min(band.count, partition.stop * self.lanes)
             self.source.context.report(self.step.stage, done, self.total)
@@ -211,23 +193,3 @@ class _Plan:
             tile.values = tile.rows("values", self.source.frame_count, self.source.dtype)
             tile.launch(tiles.gather, band.values, places, band.origin, tile.values)
             yield tile, places
-
-
-def _in_order(
-    work: Callable[[range], _Result], partitions: Sequence[range], threads: int
-) -> Iterator[_Result]:
-    """Like ``map`` on threads, holding few finished results. No thread outlives the call."""
-    if threads == 1 or len(partitions) == 1:
-        yield from map(work, partitions)
-        return
-    pending: deque[Future[_Result]] = deque()
-    pool = ThreadPoolExecutor(threads, thread_name_prefix="kinestack")
-    try:
-        for partition in partitions:
-            pending.append(pool.submit(work, partition))
-            if len(pending) >= 2 * threads:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
-    finally:
-        pool.shutdown(cancel_futures=True)

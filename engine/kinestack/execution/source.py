@@ -3,7 +3,7 @@
 import functools
 import math
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -111,8 +111,14 @@ class Source:
         resident, store = self._staged
         if resident:
             return store.reshape(self.frame_count, -1), 0
-        band = self._to_device(store, slice(top, bottom), lambda done: None)
+        band = self._to_device(store, range(self.frame_count), slice(top, bottom))
         return band.reshape(self.frame_count, -1), top * self.shape[2]
+
+    def read(self, start: int, stop: int) -> Array:
+        """A run of frames on the device, contiguous and in the stored type. Nothing is staged."""
+        if self._is_ready(self._data):
+            return self._data[start:stop]
+        return self._to_device(self._data, range(start, stop), slice(None))
 
     def frames(self, indices: Iterable[int]) -> Array:
         """Whole frames, on the device."""
@@ -126,20 +132,26 @@ class Source:
         if self.stack is not None and (mapped := self.stack.mapped()) is not None:
             fits = mapped.nbytes <= context.host_budget // 2
             data = np.asarray(mapped) if fits else data
-        lazy = isinstance(data, io.Stack)
-        in_place = not lazy and backend.home_of(data).name == device.name
-        aligned = not self._on_host or lazy or data.flags.aligned
-        if in_place and aligned and data.flags.c_contiguous and data.dtype == self.dtype:
+        if self._is_ready(data):
             return True, data
 
         size = self.history_bytes * self.shape[1] * self.shape[2]
         with device.marked("reading"):
             if size <= context.budget // 2:
                 context.budget -= size
-                return True, self._to_device(data, slice(None), self._report)
-            if not lazy:
+                return True, self._to_device(
+                    data, range(self.frame_count), slice(None), self._report
+                )
+            if not isinstance(data, io.Stack):
                 return False, data
             return False, self._restage(data, size)
+
+    def _is_ready(self, data: Any) -> bool:
+        """Whether kernels can read `data` where it is."""
+        if isinstance(data, io.Stack) or backend.home_of(data).name != self.context.device.name:
+            return False
+        aligned = not self._on_host or data.flags.aligned
+        return bool(aligned and data.flags.c_contiguous and data.dtype == self.dtype)
 
     def _restage(self, stack: io.Stack, size: int) -> Any:
         copy: Any
@@ -154,21 +166,25 @@ class Source:
             self._report(stop)
         return copy
 
-    def _to_device(self, store: Any, rows: slice, report: Any) -> Array:
+    def _to_device(
+        self, store: Any, frames: range, rows: slice, report: Callable[[int], None] | None = None
+    ) -> Array:
         device = self.context.device
         if not self._on_host and not device.shares_host_memory:
-            return device.put(store[:, rows]).astype(self.dtype, order="C")
+            return device.put(store[frames.start : frames.stop, rows]).astype(self.dtype, order="C")
 
         def read(start: int, stop: int, out: NDArray[Any]) -> None:
+            start, stop = frames.start + start, frames.start + stop
             if isinstance(store, io.Stack) and store.dtype == out.dtype:
                 store.read(start, stop, out=out)
             else:
                 host.copy(backend.to_host(store[start:stop, rows]), out)
 
         height = len(range(self.shape[1])[rows])
-        target = device.empty((self.frame_count, height, self.shape[2]), self.dtype)
+        target = device.empty((len(frames), height, self.shape[2]), self.dtype)
         for done in device.fill(target, read, self._batch(store, target[0].nbytes)):
-            report(done)
+            if report is not None:
+                report(done)
         return target
 
     def _batch(self, store: Any, frame_bytes: int) -> int:

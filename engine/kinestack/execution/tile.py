@@ -11,22 +11,12 @@ from kinestack.backend import Array, Device
 from kinestack_kernels.compiler import Kernel
 
 
-class Tile:
-    """Some pixels through all frames, and the scratch arrays of the thread that works on them.
+class Workspace:
+    """The scratch arrays of one thread. They serve many tiles in turn, and so stay in the cache."""
 
-    One object serves many tiles in turn, so its arrays stay allocated and in the cache.
-    """
-
-    values: Array
-    """(frames, groups, lanes), in the stored type."""
-    count: int
-    """How many pixels are real; the lanes after them repeat the last."""
-
-    def __init__(self, device: Device, lanes: int) -> None:
+    def __init__(self, device: Device) -> None:
         self.device = device
         self.xp = device.xp
-        self.lanes = lanes
-        self.groups = 0
         self._memory: dict[str, Array] = {}
         self._views: dict[tuple[str, tuple[int, ...]], Array] = {}
         self._constants: dict[int, tuple[NDArray[Any], Array]] = {}
@@ -42,15 +32,33 @@ class Tile:
             view = self._views[name, shape] = self._memory[name][:size].reshape(shape)
         return view
 
-    def rows(self, name: str, count: int, dtype: DTypeLike) -> Array:
-        """A scratch array of `count` values for each pixel."""
-        return self.scratch(name, (count, self.groups, self.lanes), dtype)
-
     def constant(self, array: NDArray[Any]) -> Array:
         """A host array that a step holds, sent to the device once."""
         if id(array) not in self._constants:
             self._constants[id(array)] = array, self.device.put(array)
         return self._constants[id(array)][1]
+
+    def release(self) -> None:
+        """Give the scratch memory back."""
+        self._memory, self._views = {}, {}
+
+
+class Tile(Workspace):
+    """Some pixels through all frames."""
+
+    values: Array
+    """(frames, groups, lanes), in the stored type."""
+    count: int
+    """How many pixels are real; the lanes after them repeat the last."""
+
+    def __init__(self, device: Device, lanes: int) -> None:
+        super().__init__(device)
+        self.lanes = lanes
+        self.groups = 0
+
+    def rows(self, name: str, count: int, dtype: DTypeLike) -> Array:
+        """A scratch array of `count` values for each pixel."""
+        return self.scratch(name, (count, self.groups, self.lanes), dtype)
 
     def launch(self, kernel: Kernel, *arguments: Any) -> None:
         """Run a kernel on each group of the tile."""
@@ -67,8 +75,8 @@ class Tile:
         return rows.reshape(len(rows), -1)[:, : self.count]
 
     def release(self) -> None:
-        """Give the scratch memory back."""
-        self._memory, self._views, self.values = {}, {}, None
+        super().release()
+        self.values = None
 
 
 class Step(ABC):
