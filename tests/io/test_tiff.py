@@ -207,8 +207,21 @@ def test_nodata_is_missing(tmp_path, noise, nodata, compression):
     assert_array_equal(io.open(tmp_path / "a.tif")[:], np.where(missing, np.nan, values))
 
 
-def test_integer_nodata_is_noted(tmp_path, noise):
-    tifffile.imwrite(tmp_path / "a.tif", noise(), extratags=[(42113, "s", 0, "255", True)])
+@pytest.mark.parametrize(("dtype", "wide"), [("u1", "f4"), (">i2", "f4"), ("i4", "f8")])
+@pytest.mark.parametrize("layout", [{}, {"compression": "zlib", "tile": (16, 16)}])
+def test_integer_nodata_is_missing(tmp_path, noise, dtype, wide, layout):
+    values = noise(dtype=dtype)
+    values[noise() < 50] = 77
+    tifffile.imwrite(tmp_path / "a.tif", values, extratags=[(42113, "s", 0, "77", True)], **layout)
     stack = io.open(tmp_path / "a.tif")
-    assert_array_equal(stack[:], noise(), strict=True)
-    assert "no-data value 255" in stack.notes[0]
+    assert_array_equal(stack[:], np.where(values == 77, np.nan, values).astype(wide), strict=True)
+    assert "no-data value 77" in stack.notes[0]
+
+
+def test_a_colour_is_missing_only_in_all_its_channels(tmp_path, noise, luma):
+    rgb = noise((4, 5, 6, 3)) | 1
+    rgb[:, 0], rgb[:, 1, :, 0] = 0, 0
+    tifffile.imwrite(tmp_path / "a.tif", rgb, extratags=[(42113, "s", 0, "0", True)])
+    values = io.open(tmp_path / "a.tif")[:]
+    assert np.isnan(values[:, 0]).all()
+    np.testing.assert_allclose(values[:, 1:], luma(rgb)[:, 1:], rtol=1e-6)

@@ -176,7 +176,7 @@ def passes(monkeypatch):
 
 @pytest.fixture
 def small_cache(monkeypatch):
-    monkeypatch.setattr(video, "CACHE_BYTES", 100)
+    monkeypatch.setattr(video, "SCRATCH_SHARE", 0)
     monkeypatch.setattr(video, "RECENT_BYTES", 600)
 
 

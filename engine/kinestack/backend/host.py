@@ -1,8 +1,12 @@
 """How much of the host this process may use."""
 
+import mmap
 import os
 import platform
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,15 +16,24 @@ import psutil
 from numpy.typing import NDArray
 
 _CGROUP = Path("/sys/fs/cgroup")
+_MEMBERSHIP = Path("/proc/self/cgroup")
+_LIMITS = {
+    "": (("memory.max", "memory.high"), ("anon", "shmem")),
+    "memory": (("memory.limit_in_bytes",), ("total_rss", "total_shmem")),
+}
+"""For control groups of version 2 and of version 1: the files of limits, and what counts."""
+_UNLIMITED = 2**62
+_BAND_VALUES = 2**19
 _MOST_COPIERS = 6
 _BYTES_A_COPIER = 2**22
 
+_share = ContextVar("share", default=(1, _UNLIMITED))
+
 
 def cores() -> int:
-    """The processors that this process is allowed to run on."""
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    """The processors that this process is allowed to run on, or a worker's share of them."""
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return max(1, (allowed or 1) // _share.get()[0])
 
 
 def copy(source: NDArray[Any], out: NDArray[Any]) -> NDArray[Any]:
@@ -39,12 +52,70 @@ def copy(source: NDArray[Any], out: NDArray[Any]) -> NDArray[Any]:
 
 def spare_bytes() -> int:
     """Half of the memory that is free, within a container's limit if there is one."""
-    free = int(psutil.virtual_memory().available)
-    limit = _CGROUP / "memory.max"
-    if limit.exists() and (text := limit.read_text().strip()) != "max":
-        use = dict(line.split() for line in (_CGROUP / "memory.stat").read_text().splitlines())
-        free = min(free, int(text) - int(use.get("anon", 0)))
-    return max(free, 0) // 2
+    parts, most = _share.get()
+    free = min([int(psutil.virtual_memory().available), *_container_room()])
+    return min(max(free, 0) // parts, most) // 2
+
+
+def _container_room() -> Iterator[int]:
+    """What each control group around this process has left, as Docker, systemd and Slurm set."""
+    lines = _MEMBERSHIP.read_text().splitlines() if _MEMBERSHIP.exists() else []
+    for _, controllers, place in (line.split(":", 2) for line in lines):
+        if controllers not in _LIMITS:
+            continue
+        names, used = _LIMITS[controllers]
+        group = Path(place.lstrip("/"))
+        for folder in (_CGROUP / controllers / level for level in (group, *group.parents)):
+            texts = [(folder / name).read_text() for name in names if (folder / name).exists()]
+            limit = min((int(text) for text in texts if text.strip() != "max"), default=_UNLIMITED)
+            if limit < _UNLIMITED:
+                use = dict(row.split() for row in (folder / "memory.stat").read_text().splitlines())
+                # The page cache counts as used too, but gives way.
+                yield limit - sum(int(use.get(name, 0)) for name in used)
+
+
+@contextmanager
+def shared(parts: int, most_bytes: int | None = None) -> Iterator[None]:
+    """Let this thread's jobs take only one of `parts` equal shares of the cores and the memory."""
+    token = _share.set((parts, most_bytes or _UNLIMITED))
+    try:
+        yield
+    finally:
+        _share.reset(token)
+
+
+def is_shared() -> bool:
+    """Whether other workers have a claim on the cores."""
+    return _share.get()[0] > 1
+
+
+class DiskPages(mmap.mmap):
+    """A shared map of a scratch file, whose pages can leave memory at any time without loss."""
+
+
+def _pages(array: Any) -> DiskPages | None:
+    while isinstance(array, np.ndarray):
+        array = array.base
+    return array if isinstance(array, DiskPages) else None
+
+
+def is_paged(array: Any) -> bool:
+    """Whether `array` lies in `DiskPages`."""
+    return _pages(array) is not None
+
+
+def release(array: Any) -> None:
+    """Take a paged array out of the resident set until it is next used; leave any other alone."""
+    if (pages := _pages(array)) is not None and hasattr(mmap, "MADV_DONTNEED"):
+        pages.madvise(mmap.MADV_DONTNEED)
+
+
+def bands(array: NDArray[Any]) -> Iterator[slice]:
+    """Runs along the first axis, so that a large array is never copied or resident as a whole."""
+    step = max(1, _BAND_VALUES * len(array) // max(1, array.size))
+    for start in range(0, len(array), step):
+        yield slice(start, start + step)
+        release(array)
 
 
 def processor() -> str:

@@ -1,5 +1,6 @@
 """Runs a method's steps over a stack: tiles, the memory budget, threads and progress."""
 
+from kinestack.execution.cluster import Client
 from kinestack.execution.context import Context, Memory, Progress, running
 from kinestack.execution.frames import FrameStep, map_frames, scan
 from kinestack.execution.primitives import map_tiles, reduce_tiles
@@ -7,6 +8,7 @@ from kinestack.execution.source import Source, StackLike
 from kinestack.execution.tile import MapStep, ReduceStep, Tile, Workspace
 
 __all__ = [
+    "Client",
     "Context",
     "FrameStep",
     "MapStep",

@@ -1,14 +1,21 @@
 """The setting of one call: its device, its memory budget and where its progress goes."""
 
-import re
+import math
+import weakref
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, Self, TypeAlias
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
 
 from kinestack import backend
 from kinestack.backend import Array, Device, host
 from kinestack.errors import InputError
+from kinestack.execution import cluster, scratch
+from kinestack.execution.sizes import format_bytes as format_bytes
+from kinestack.execution.sizes import parse_bytes as parse_bytes
 from kinestack_kernels.compiler import Kernel
 
 Memory: TypeAlias = int | str | None
@@ -17,6 +24,14 @@ Progress: TypeAlias = bool | Callable[[str, int, int], object] | None
 """True for a bar on standard error, or a function of the stage, the part done and the whole."""
 
 _SAMPLES_PER_THREAD = 2**16
+
+
+class Remote(NamedTuple):
+    """A Dask client, and the device and the budget that each of its workers is to use."""
+
+    client: Any
+    device: str
+    limit: int | None
 
 
 @dataclass
@@ -31,6 +46,43 @@ class Context:
     host_budget: int
     report: Callable[[str, int, int], object]
     cleanup: ExitStack
+    remote: Remote | None = None
+
+    @classmethod
+    def on(cls, device: str, limit: int | None, data: Any, cleanup: ExitStack) -> Self:
+        """A context that reports nothing. Its device is not made active."""
+        home = backend.home_of(data)
+        chosen = backend.choose(device, home)
+        host_budget = host.spare_bytes() if limit is None else limit
+        own_memory = limit is None and not chosen.shares_host_memory
+        budget = chosen.spare_bytes() if own_memory else host_budget
+        return cls(chosen, home, budget, host_budget, lambda stage, done, total: None, cleanup)
+
+    @property
+    def host_room(self) -> int:
+        """Bytes of the host's memory that the call may still take."""
+        return self.budget if self.device.shares_host_memory else self.host_budget
+
+    def hold(self, array: NDArray[Any]) -> NDArray[Any]:
+        """Count a new host array against the budget, for as long as it or a view of it lives."""
+        name = "budget" if self.device.shares_host_memory else "host_budget"
+
+        def change(size: int) -> None:
+            setattr(self, name, getattr(self, name) + size)
+
+        change(-array.nbytes)
+        owner = array if array.base is None else array.base
+        self.cleanup.callback(weakref.finalize(owner, change, array.nbytes).detach)
+        return array
+
+    def result(self, shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
+        """An uninitialised host array. One too large for the budget is paged to scratch space.
+
+        Fill it in parts, and call `host.release` on it after each.
+        """
+        if math.prod(shape) * np.dtype(dtype).itemsize > self.host_room // 2:
+            return scratch.paged_array(shape, np.dtype(dtype))
+        return self.hold(backend.choose("cpu").empty(shape, dtype))
 
     @property
     def xp(self) -> Any:
@@ -55,34 +107,35 @@ class Context:
 
 
 @contextmanager
-def running(device: str, memory: Memory, progress: Progress, data: Any = None) -> Iterator[Context]:
-    """The context for a call on `data`. Whatever it sets up is undone on leaving."""
+def running(
+    device: str,
+    memory: Memory,
+    progress: Progress,
+    data: Any = None,
+    client: cluster.Client = None,
+) -> Iterator[Context]:
+    """The context for a call on `data`. Whatever it sets up is undone on leaving.
+
+    With a `client`, passes over the pixels run on its workers' `device`, and the rest on this CPU.
+    """
     limit = None if memory is None else parse_bytes(memory)
-    home = backend.home_of(data)
-    chosen = backend.choose(device, home)
     with ExitStack() as cleanup:
-        cleanup.enter_context(chosen.active())
-        report = progress if callable(progress) else lambda stage, done, total: None
-        if progress is True:
-            report = cleanup.enter_context(_bar())
-        budget = chosen.spare_bytes() if limit is None else limit
-        host_budget = host.spare_bytes() if limit is None else limit
-        yield Context(chosen, home, budget, host_budget, report, cleanup)
+        context = Context.on(device if client is None else "cpu", limit, data, cleanup)
+        cleanup.enter_context(context.device.active())
+        if client is not None:
+            context.remote = Remote(cleanup.enter_context(cluster.connected(client)), device, limit)
+        context.report = cleanup.enter_context(reporting(progress))
+        yield context
 
 
-def parse_bytes(memory: int | str) -> int:
-    """Bytes in a budget such as ``"1.5GB"`` (powers of 1000) or ``"512 MiB"`` (of 1024)."""
-    match = re.fullmatch(r"(\d+\.?\d*) *(?:([kmgt])(i?))?b?", str(memory).strip().lower())
-    if match is None or float(match[1]) == 0:
-        raise InputError(f"memory is {memory!r}; give a size such as '2GB' or '500MB'")
-    power = " kmgt".index(match[2] or " ")
-    return int(float(match[1]) * (1024 if match[3] else 1000) ** power)
-
-
-def format_bytes(size: float) -> str:
-    """A size as people write it."""
-    power = min(4, (len(str(int(abs(size)))) - 1) // 3)
-    return f"{size / 1000**power:.3g} {('B', 'kB', 'MB', 'GB', 'TB')[power]}"
+@contextmanager
+def reporting(progress: Progress) -> Iterator[Callable[[str, int, int], object]]:
+    """The function that `progress` stands for."""
+    if progress is True:
+        with _bar() as report:
+            yield report
+    else:
+        yield progress if callable(progress) else lambda stage, done, total: None
 
 
 @contextmanager

@@ -42,6 +42,7 @@ def map_frames(source: Source, step: FrameStep) -> Iterator[tuple[range, Any]]:
     """Yield each batch's frames, less the overlap, with its result. Batches come in order."""
     context, (frames, height, width) = source.context, source.shape
     device, total = context.device, frames - step.overlap
+    source.in_sequence()
     stored = height * width * source.dtype.itemsize
     # While a thread works on one batch, another waits for it and a result waits to be taken.
     each = step.frame_bytes + 3 * stored + 2 * step.result_bytes

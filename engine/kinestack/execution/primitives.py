@@ -1,8 +1,10 @@
 """Going through a stack by pixels, each with its whole history: map and reduce."""
 
+import itertools
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -10,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kinestack import backend
-from kinestack.backend import Array
+from kinestack.backend import Array, host
 from kinestack.execution.source import Source
 from kinestack.execution.threads import in_order
 from kinestack.execution.tile import MapStep, ReduceStep, Step, Tile
@@ -28,51 +30,71 @@ _THREAD_SAMPLES = 2**18
 """A thread with less to do costs more than it gains."""
 _MOST_TILES = 32
 """The most tiles in a partition, which is what a thread takes at a time."""
+_HOST_BAND_BYTES = 2**29
+"""Larger bands would not be read any faster."""
+_LONGEST_GAP = 16
+"""Where this many rows hold no pixel, a band ends, so that they need not be read."""
 
 
-def map_tiles(source: Source, step: MapStep, pixels: Pixels = None, out: Any = None) -> Array:
+def map_tiles(
+    source: Source,
+    step: MapStep,
+    pixels: Pixels = None,
+    out: Any = None,
+    *,
+    rows: range | None = None,
+) -> Array:
     """Apply `step` to each of `pixels`, giving (outputs, H, W) with NaN at all others.
 
     The result goes to `out` if that is given. Otherwise it is on the device, or on the host if it
-    had to be made in bands.
+    had to be made in bands. With `rows`, which must hold all `pixels`, it has only those.
     """
-    context, (_, height, width) = source.context, source.shape
-    in_place = out is None and context.device.shares_host_memory
+    context, width = source.context, source.shape[2]
+    rows = range(source.shape[1]) if rows is None else rows
+    if source.shares is not None:
+        return source.shares.map(step, pixels, out, rows)
+    shape = step.outputs, len(rows), width
     output_bytes = step.outputs * step.dtype.itemsize
-    plan = _Plan(source, step, pixels, 0 if in_place else output_bytes)
-
-    def allocate(rows: int) -> Array:
-        block = context.device.empty((step.outputs, rows * width), step.dtype)
-        if pixels is not None:
-            block.fill(np.nan)
-        return block
+    in_place = out is None and context.device.shares_host_memory
+    if in_place:
+        source.resident  # noqa: B018 (the stack has the first claim on the budget)
+        out = context.result(shape, step.dtype)
+        block, origin = out.reshape(step.outputs, -1), rows.start * width
+    plan = _Plan(
+        source, step, pixels, rows, 0 if in_place and not host.is_paged(out) else output_bytes
+    )
+    if out is None and plan.band_rows < len(rows):
+        out = context.result(shape, step.dtype)
 
     def apply(partition: Iterator[tuple[Tile, Array]]) -> None:
         for tile, places in partition:
             tile.launch(tiles.scatter, step(tile), places, origin, block)
 
-    whole = in_place or (out is None and plan.band_rows >= height)
-    if whole:
-        block, origin = allocate(height), 0
-    elif out is None:
-        out = np.empty((step.outputs, height, width), step.dtype)
-    with context.device.marked(step.stage):
-        for top, bottom in plan.bands():
-            if not whole:
+    with context.device.marked(step.stage), closing(plan.bands(whole=out is None)) as bands:
+        for span, band in bands:
+            part = np.s_[:, span.start - rows.start : span.stop - rows.start]
+            if not in_place:
                 block = None
-                block, origin = allocate(bottom - top), top * width
-            deque(plan.run(top, bottom, apply), maxlen=0)
-            if not whole:
-                out[:, top:bottom] = backend.home_of(out).put(
-                    block.reshape(-1, bottom - top, width)
-                )
-    return block.reshape(-1, height, width) if whole else out
+                block = context.device.empty((step.outputs, len(span) * width), step.dtype)
+                origin = span.start * width
+            if pixels is not None:
+                (out[part] if in_place else block).fill(np.nan)
+            deque(plan.run(band, apply), maxlen=0)
+            if out is not None and not in_place:
+                out[part] = backend.home_of(out).put(block.reshape(-1, len(span), width))
+            host.release(out)
+    return block.reshape(shape) if out is None else out
 
 
-def reduce_tiles(source: Source, step: ReduceStep, pixels: Pixels = None) -> Array:
+def reduce_tiles(
+    source: Source, step: ReduceStep, pixels: Pixels = None, *, rows: range | None = None
+) -> Array:
     """Sum `step` over `pixels`. Partitions are merged in order, so a rerun repeats exactly."""
     context = source.context
-    plan = _Plan(source, step, pixels, 0)
+    rows = range(source.shape[1]) if rows is None else rows
+    if source.shares is not None:
+        return source.shares.reduce(step, pixels, rows)
+    plan = _Plan(source, step, pixels, rows, 0)
 
     def add_up(partition: Iterator[tuple[Tile, Array]]) -> Array:
         part = step.start(context.xp)
@@ -81,9 +103,9 @@ def reduce_tiles(source: Source, step: ReduceStep, pixels: Pixels = None) -> Arr
         return part
 
     total = None
-    with context.device.marked(step.stage):
-        for top, bottom in plan.bands():
-            for part in plan.run(top, bottom, add_up):
+    with context.device.marked(step.stage), closing(plan.bands()) as bands:
+        for _, band in bands:
+            for part in plan.run(band, add_up):
                 total = part if total is None else step.merge(total, part)
     return step.start(context.xp) if total is None else total
 
@@ -100,19 +122,22 @@ class _Band:
 class _Plan:
     """Cuts a step's pixels into bands, partitions and tiles that stay within the budget."""
 
-    def __init__(self, source: Source, step: Step, pixels: Pixels, output_bytes: int) -> None:
-        self.source, self.step, self.pixels = source, step, pixels
-        context, (_, height, width) = source.context, source.shape
-        self.total = height * width if pixels is None else len(pixels)
+    def __init__(
+        self, source: Source, step: Step, pixels: Pixels, rows: range, output_bytes: int
+    ) -> None:
+        self.source, self.step, self.pixels, self.rows = source, step, pixels, rows
+        context, width = source.context, source.shape[2]
+        self.total = len(rows) * width if pixels is None else len(pixels)
         self.done = 0
 
-        input_bytes = _PLACE_BYTES + (0 if source.resident else source.history_bytes)
+        input_bytes = _PLACE_BYTES + source.band_copies * source.history_bytes
         row_bytes = width * (output_bytes + input_bytes)
         pixel_bytes = step.pixel_bytes + source.history_bytes
         least = step.fixed_bytes + _FEWEST_LANES * pixel_bytes
         context.require(least + row_bytes, f"computing the {step.stage}", "select fewer frames")
-        spare = context.budget - least
-        self.band_rows = max(1, min(height, spare // 2 // row_bytes))
+        share = (context.budget - least) // 2
+        share = min(share, _HOST_BAND_BYTES) if context.device.shares_host_memory else share
+        self.band_rows = max(1, min(len(rows), share // row_bytes))
         room = context.budget - self.band_rows * row_bytes - _SMALL_ARRAYS
 
         self.lanes = step.lanes
@@ -127,17 +152,31 @@ class _Plan:
         self.groups = max(1, tile_room // group_bytes)
         self._local = threading.local()
 
-    def bands(self) -> list[tuple[int, int]]:
-        height = self.source.shape[1]
-        return [
-            (top, min(top + self.band_rows, height)) for top in range(0, height, self.band_rows)
-        ]
+    def bands(self, whole: bool = False) -> Generator[tuple[range, _Band | None]]:
+        """Yield spans that cover the rows, each with its pixels. Rows without any are not read."""
+        rows, width = self.rows, self.source.shape[2]
+        # How many of the pixels come before each row.
+        before = np.arange(rows.start, rows.stop + 1, dtype=np.int32) * width
+        before = before if self.pixels is None else np.searchsorted(self.pixels, before)
+        used = np.flatnonzero(np.diff(before))
+        edges = {len(rows), *range(0, len(rows), self.band_rows)}
+        if not (whole or self.source.resident):
+            edges.update(used[1:][np.diff(used) > _LONGEST_GAP].tolist())
+        spans = list(itertools.pairwise(sorted(edges)))
+        needed = (used[slice(*np.searchsorted(used, span))] for span in spans)
+        trimmed = [rows[some[0] : some[-1] + 1] for some in needed if len(some)]
+        with closing(self.source.bands(trimmed)) as values:
+            for top, bottom in spans:
+                first, last = int(before[top]), int(before[bottom])
+                yield (
+                    rows[top:bottom],
+                    self._band(*next(values), first, last) if last > first else None,
+                )
 
     def run(
-        self, top: int, bottom: int, work: Callable[[Iterator[tuple[Tile, Array]]], _Result]
+        self, band: _Band | None, work: Callable[[Iterator[tuple[Tile, Array]]], _Result]
     ) -> Iterator[_Result]:
         """Apply `work` to the tiles of each partition of a band, and yield the results in order."""
-        band = self._band(top, bottom)
         if band is None:
             return
         groups = len(band.places)
@@ -152,21 +191,15 @@ class _Plan:
             yield result
         self.done += band.count
 
-    def _band(self, top: int, bottom: int) -> _Band | None:
-        context, width = self.source.context, self.source.shape[2]
-        first, last = top * width, bottom * width
-        if self.pixels is not None:
-            first, last = (int(n) for n in np.searchsorted(self.pixels, [first, last]))
-        count = last - first
-        if count == 0:
-            return None
+    def _band(self, values: Array, origin: int, first: int, last: int) -> _Band:
+        context, count = self.source.context, last - first
         padding = -count % self.lanes
         if self.pixels is None:
             places = context.xp.arange(first, last + padding, dtype=np.int32)
             places[count:] = last - 1
         else:
             places = context.device.put(np.pad(self.pixels[first:last], (0, padding), "edge"))
-        return _Band(*self.source.band(top, bottom), places.reshape(-1, self.lanes), count)
+        return _Band(values, origin, places.reshape(-1, self.lanes), count)
 
     def _attempt(
         self, band: _Band, partition: range, work: Callable[[Iterator[tuple[Tile, Array]]], _Result]

@@ -1,10 +1,11 @@
 """A user's stack, checked, and staged so that any pixel's history is quick to reach."""
 
 import functools
+import itertools
 import math
 import os
-from collections.abc import Callable, Iterable
-from typing import Any, TypeAlias
+from collections.abc import Callable, Generator, Iterable, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,13 +13,16 @@ from numpy.typing import NDArray
 from kinestack import backend, io
 from kinestack.backend import Array, host
 from kinestack.errors import InputError
+from kinestack.execution import staging
 from kinestack.execution.context import Context, format_bytes
-from kinestack.execution.scratch import ScratchStack
+from kinestack.execution.threads import ahead
+
+if TYPE_CHECKING:
+    from kinestack.execution.shares import Shares
 
 StackLike: TypeAlias = Any
 """A `Stack`, a path, or a NumPy, CuPy, DLPack, h5py or Zarr array of shape (T, H, W)."""
 
-_BATCH_BYTES = 24 * 2**20
 _MOST_PIXELS = 2**31 - 2**12
 
 
@@ -35,8 +39,8 @@ class Source:
     """A stack of frames. Nothing is read until pixels are asked for.
 
     A stack that fits in half of the budget is held whole on the device. A larger one is served in
-    bands of rows: from the array if it is one, and otherwise from a scratch copy, so that a file
-    is decoded only once.
+    bands of rows: from the array or the file if that costs only a copy, and otherwise from a
+    scratch copy, so that a file is decoded only once.
     """
 
     def __init__(self, context: Context, data: StackLike, *, least_frames: int = 1) -> None:
@@ -58,6 +62,12 @@ class Source:
         """The pixels that a masked array masks in any frame."""
         self.stack = data if isinstance(data, io.Stack) else None
         self.name = self.stack.source if self.stack is not None else "array"
+        self._sequence: Any = None
+        if context.remote is not None and self.stack is None:
+            raise InputError(
+                "workers open their input by its path, which an array does not have; save it, as "
+                "with kinestack.io.write_stack, and give the path"
+            )
 
     @property
     def frame_count(self) -> int:
@@ -84,7 +94,7 @@ class Source:
         return {
             "parameters": {**selection, **parameters},
             "source": self.name,
-            "device": self.context.device.name,
+            "device": self.shares.device_name if self.shares else self.context.device.name,
         }
 
     def check_output(self, images: int, out: Any) -> None:
@@ -95,7 +105,7 @@ class Source:
             if size > 2 * self.context.home.spare_bytes():
                 raise InputError(
                     f"the result would take {format_bytes(size)}, more than is free; "
-                    "pass an HDF5 dataset or a Zarr array as out="
+                    "pass a path, an HDF5 dataset or a Zarr array as out="
                 )
         elif tuple(out.shape) != shape or np.dtype(out.dtype).kind != "f":
             raise InputError(
@@ -106,45 +116,102 @@ class Source:
                 "out shares memory with the stack, which is never changed; use another"
             )
 
-    def band(self, top: int, bottom: int) -> tuple[Array, int]:
-        """A (frames, pixels) matrix on the device that covers these rows, and its first pixel."""
-        resident, store = self._staged
+    def bands(self, spans: Sequence[range]) -> Generator[tuple[Array, int]]:
+        """For each span of rows, a (frames, pixels) matrix on the device and its first pixel.
+
+        A matrix is valid only until the next is asked for.
+        """
+        (resident, store), (frames, _, width) = self._staged, self.shape
         if resident:
-            return store.reshape(self.frame_count, -1), 0
-        band = self._to_device(store, range(self.frame_count), slice(top, bottom))
-        return band.reshape(self.frame_count, -1), top * self.shape[2]
+            yield from itertools.repeat((store.reshape(frames, -1), 0), len(spans))
+            return
+        device, size = self.context.device, frames * max(map(len, spans), default=0) * width
+        buffers = [device.empty((size,), self.dtype) for _ in spans[: self.band_copies]]
+
+        def read(turn: int) -> tuple[Array, int]:
+            rows = spans[turn]
+            memory = buffers[turn % len(buffers)][: frames * len(rows) * width]
+            self._fill(memory.reshape(frames, -1, width), store, 0, slice(rows.start, rows.stop))
+            return memory.reshape(frames, -1), rows.start * width
+
+        turns = range(len(spans))
+        yield from ahead(read, turns) if len(buffers) > 1 else map(read, turns)
+
+    @property
+    def band_copies(self) -> int:
+        """How many bands are held at once.
+
+        The CPU reads one while it works on another. A GPU's queue of work does that by itself.
+        """
+        return 0 if self.resident else 2 if self.context.device.shares_host_memory else 1
 
     def read(self, start: int, stop: int) -> Array:
-        """A run of frames on the device, contiguous and in the stored type. Nothing is staged."""
+        """A run of frames on the device, contiguous and in the stored type."""
         if self._is_ready(self._data):
             return self._data[start:stop]
-        return self._to_device(self._data, range(start, stop), slice(None))
+        target = self.context.device.empty((stop - start, *self.shape[1:]), self.dtype)
+        return self._fill(target, self.in_sequence(), start, slice(None))
 
-    def frames(self, indices: Iterable[int]) -> Array:
-        """Whole frames, on the device."""
-        store = self._staged[1]
-        return self.context.xp.stack([self.context.device.put(store[int(k)]) for k in indices])
+    def in_sequence(self) -> Any:
+        """Get ready for `read`, which takes some of the budget if chunks span several frames."""
+        if self._sequence is None:
+            context, stack = self.context, self.stack
+            if stack is None or stack.batch_frames == 1:
+                self._sequence = self._data
+            elif staging.run_bytes(stack) <= context.host_room // 4:
+                self._sequence = staging.ReadAhead(context, stack)
+            else:
+                self._sequence = staging.restage(context, stack, self.dtype, self._report)
+        return self._sequence
+
+    def frames(self, indices: Iterable[int], rows: slice = slice(None)) -> Array:
+        """Some frames, on the device."""
+        if self.shares is not None:
+            return self.shares.frames([int(k) for k in indices], range(self.shape[1])[rows])
+        store, put = self._staged[1], self.context.device.put
+        return self.context.xp.stack([put(store[int(k), rows]) for k in indices])
+
+    @functools.cached_property
+    def shares(self) -> "Shares | None":
+        """The stack on the workers of the call's cluster, if it has one."""
+        if self.context.remote is None:
+            return None
+        from kinestack.execution.shares import Shares
+
+        assert self.stack is not None
+        return Shares(self.context, self.context.remote, self.stack)
+
+    @property
+    def slow_float64(self) -> bool:
+        """Whether the devices that go through the pixels are slow at float64."""
+        return (self.shares or self.context.device).slow_float64
 
     @functools.cached_property
     def _staged(self) -> tuple[bool, Any]:
-        context, device = self.context, self.context.device
-        data = self._data
-        if self.stack is not None and (mapped := self.stack.mapped()) is not None:
-            fits = mapped.nbytes <= context.host_budget // 2
-            data = np.asarray(mapped) if fits else data
+        context, device, data = self.context, self.context.device, self._data
         if self._is_ready(data):
             return True, data
-
         size = self.history_bytes * self.shape[1] * self.shape[2]
+        fits = size <= context.budget // 2
+        context.budget -= size if fits else 0
         with device.marked("reading"):
-            if size <= context.budget // 2:
-                context.budget -= size
-                return True, self._to_device(
-                    data, range(self.frame_count), slice(None), self._report
-                )
-            if not isinstance(data, io.Stack):
+            if (stack := self.stack) is not None:
+                if fits and device.shares_host_memory:
+                    return True, self._whole_on_host(stack)
+                deep = staging.run_bytes(stack) > context.host_room // 4
+                if deep if fits else not stack.reads_bands:
+                    data = staging.restage(context, stack, self.dtype, self._report)
+            if not fits:
                 return False, data
-            return False, self._restage(data, size)
+            whole = device.empty(self.shape, self.dtype)
+            return True, self._fill(whole, data, 0, slice(None), self._report)
+
+    def _whole_on_host(self, stack: io.Stack) -> Array:
+        if (mapped := stack.mapped()) is not None and self._is_ready(mapped):
+            return np.asarray(mapped)
+        whole = self.context.device.empty(self.shape, self.dtype)
+        staging.copy_blocks(self.context, stack, whole, self._report)
+        return whole
 
     def _is_ready(self, data: Any) -> bool:
         """Whether kernels can read `data` where it is."""
@@ -153,44 +220,35 @@ class Source:
         aligned = not self._on_host or data.flags.aligned
         return bool(aligned and data.flags.c_contiguous and data.dtype == self.dtype)
 
-    def _restage(self, stack: io.Stack, size: int) -> Any:
-        copy: Any
-        if size <= self.context.host_budget // 2 and not self.context.device.shares_host_memory:
-            copy = np.empty(self.shape, self.dtype)
-        else:
-            copy = self.context.cleanup.enter_context(ScratchStack(self.shape, self.dtype))
-        batch = self._batch(stack, size // self.frame_count)
-        for start in range(0, self.frame_count, batch):
-            stop = min(start + batch, self.frame_count)
-            copy[start:stop] = stack.read(start, stop)
-            self._report(stop)
-        return copy
-
-    def _to_device(
-        self, store: Any, frames: range, rows: slice, report: Callable[[int], None] | None = None
+    def _fill(
+        self,
+        target: Array,
+        store: Any,
+        first: int,
+        rows: slice,
+        report: Callable[[int], None] | None = None,
     ) -> Array:
+        """Fill a device array with `rows` of the frames from `first` on."""
         device = self.context.device
         if not self._on_host and not device.shares_host_memory:
-            return device.put(store[frames.start : frames.stop, rows]).astype(self.dtype, order="C")
+            target[...] = device.put(store[first : first + len(target), rows])
+            return target
 
         def read(start: int, stop: int, out: NDArray[Any]) -> None:
-            start, stop = frames.start + start, frames.start + stop
-            if isinstance(store, io.Stack) and store.dtype == out.dtype:
-                store.read(start, stop, out=out)
+            start, stop = first + start, first + stop
+            if hasattr(store, "read") and (store.dtype == out.dtype or store is not self.stack):
+                store.read(start, stop, out, rows)
             else:
                 host.copy(backend.to_host(store[start:stop, rows]), out)
 
-        height = len(range(self.shape[1])[rows])
-        target = device.empty((len(frames), height, self.shape[2]), self.dtype)
-        for done in device.fill(target, read, self._batch(store, target[0].nbytes)):
+        frame_bytes = target.nbytes // len(target)
+        unit = store.batch_frames if store is self.stack else 1
+        unit = max(1, min(unit, self.context.host_room // 4 // frame_bytes))
+        batch = unit * max(1, staging.batch_bytes(self.context) // (unit * frame_bytes))
+        for done in device.fill(target, read, batch):
             if report is not None:
                 report(done)
         return target
-
-    def _batch(self, store: Any, frame_bytes: int) -> int:
-        unit = store.batch_frames if isinstance(store, io.Stack) else 1
-        size = min(_BATCH_BYTES, self.context.host_budget // 8)
-        return unit * max(1, size // (unit * frame_bytes))
 
     def _report(self, done: int) -> None:
         self.context.report("reading", done, self.frame_count)

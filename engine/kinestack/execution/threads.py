@@ -1,5 +1,6 @@
 """Work spread over threads, with its results kept in order."""
 
+import contextvars
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -27,3 +28,17 @@ def in_order(
             yield pending.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def ahead(work: Callable[[_Item], _Result], items: Iterable[_Item]) -> Iterator[_Result]:
+    """Like ``map``, with the next result made on a thread while the caller uses this one."""
+    with ThreadPoolExecutor(1, thread_name_prefix="kinestack") as pool:
+        ready: Future[_Result] | None = None
+        for item in items:
+            # The context holds a worker's share of the cores.
+            following = pool.submit(contextvars.copy_context().run, work, item)
+            if ready is not None:
+                yield ready.result()
+            ready = following
+        if ready is not None:
+            yield ready.result()

@@ -1,7 +1,6 @@
 """Frames out of any sliceable array, whatever the order of its axes."""
 
-import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,45 +9,9 @@ import numpy as np
 from kinestack.errors import InputError
 from kinestack.io.channels import LUMA_NOTE, choose, to_grey
 from kinestack.io.options import Options
-from kinestack.io.reader import Array, PinnedFile, Reader, single_image
+from kinestack.io.reader import Array, Reader, batches, listing, single_image, truncated, undecided
 
-_COLOUR_BATCH_BYTES = 1 << 25
 _SMALLEST_PHOTO = 16
-
-
-class RawArray:
-    """An uncompressed block of a file.
-
-    It is mapped anew for each read, so that pages already read leave the resident set.
-    """
-
-    def __init__(
-        self,
-        path: Path,
-        offset: int,
-        shape: tuple[int, ...],
-        dtype: np.dtype[Any],
-        fortran: bool = False,
-    ) -> None:
-        self.shape, self.dtype = shape, dtype
-        self._file, self._offset, self._fortran = PinnedFile(path), offset, fortran
-
-    def share_present(self, parts: int) -> int:
-        """Return how many of `parts` equal parts of the block lie within the file."""
-        size = math.prod(self.shape) * self.dtype.itemsize
-        present = max(0, self._file.size - self._offset)
-        return parts if present >= size else present * parts // size
-
-    def map(self) -> Array:
-        """Return a read-only memory map of the block."""
-        with self._file.open() as file:
-            return np.memmap(
-                file, self.dtype, "r", self._offset, self.shape, "F" if self._fortran else "C"
-            )
-
-    def __getitem__(self, key: Any) -> Array:
-        part: Array = self.map()[key]
-        return part
 
 
 class ArrayReader(Reader):
@@ -56,7 +19,8 @@ class ArrayReader(Reader):
 
     `order` has a letter for each stored axis: T, H, W, C for unrelated channels, S for colour
     samples, or 1 for an axis of which only index 0 is read. `mapping` returns a memory map of
-    the whole array.
+    the whole array. An array with the attribute `fortran` is one uncompressed block, and its
+    `read_direct` takes any strides.
     """
 
     def __init__(
@@ -84,15 +48,24 @@ class ArrayReader(Reader):
         self._turn = tuple(kept.index(axis) for axis in "THWC"[: len(kept)])
         if chunks := getattr(array, "chunks", None):
             # Dask lists every chunk's length, where h5py and Zarr give one.
-            self.chunk_frames = int(np.max(chunks[order.index("T")]))
+            self.chunk_frames, self.chunk_rows = (int(np.max(chunks[order.index(a)])) for a in "TH")
+        elif hasattr(array, "fortran"):
+            frames, rows, columns = map((order[::-1] if array.fortran else order).index, "THW")
+            self.reads_bands = rows < max(frames, columns)
+            self.chunk_frames = self.shape[0] if rows < frames else 1
+            self.chunk_rows = 1 if self.reads_bands else None
 
     def read(self, frames: slice, rows: slice, columns: slice, out: Array) -> None:
         if self._channel is None:
             self._read_luma(frames, rows, columns, out)
+        elif hasattr(self._array, "fortran"):
+            as_stored = out.transpose(np.argsort(self._turn))
+            self._array.read_direct(as_stored, self._key(frames, rows, columns))
         elif self._turn == (0, 1, 2) and hasattr(self._array, "read_direct"):
             self._array.read_direct(out, self._key(frames, rows, columns))
         else:
-            out[...] = self._take(frames, rows, columns)
+            for some, part in batches(frames, out, self.chunk_frames):
+                part[...] = self._take(some, rows, columns)
 
     def mapped(self) -> Array | None:
         if self._mapping is None or self._channel is None:
@@ -109,13 +82,35 @@ class ArrayReader(Reader):
         return np.asarray(self._array[self._key(frames, rows, columns)]).transpose(self._turn)
 
     def _read_luma(self, frames: slice, rows: slice, columns: slice, out: Array) -> None:
-        chunks = _COLOUR_BATCH_BYTES // (out[0].nbytes * self._samples * self.chunk_frames)
-        batch = max(1, chunks) * self.chunk_frames
-        for first in range(0, len(out), batch):
-            part = range(self.shape[0])[frames][first : first + batch]
-            colour = self._take(slice(part.start, part[-1] + 1, part.step), rows, columns)
-            for position, pixels in enumerate(colour, first):
-                out[position] = to_grey(pixels, None)
+        for some, part in batches(frames, out, self.chunk_frames):
+            for frame, pixels in zip(part, self._take(some, rows, columns), strict=True):
+                frame[...] = to_grey(pixels, None)
+
+
+def choose_array(arrays: Mapping[str, Any], wanted: str | None, path: Path) -> str:
+    """Return `wanted` if it names one of `arrays`, and without it the name of the only stack."""
+    if wanted is not None and wanted in arrays:
+        return wanted
+    sizes = {name: f"{name} {array.shape}" for name, array in arrays.items()}
+    stacks = [name for name, a in arrays.items() if len(a.shape) >= 3 and a.dtype.kind in "buifc"]
+    if not stacks:
+        held = listing(list(sizes.values())) or "nothing"
+        raise InputError(
+            f"{path} has no numeric 3-D array (it holds {held}); "
+            "save the frames as one array of shape (T, H, W)"
+        )
+    if wanted is None and len(stacks) == 1:
+        return stacks[0]
+    cause = "several stacks" if wanted is None else f"no array {wanted!r}"
+    raise undecided(path, cause, [sizes[name] for name in stacks])
+
+
+def require_frames(block: Any, order: str, source: Path | str) -> None:
+    """Refuse an uncompressed block that reaches past the end of its file."""
+    count = block.shape[order.index("T")]
+    if (whole := block.share_present(count)) < count:
+        frames_are_outermost = order.replace("1", "")[-1 if block.fortran else 0] == "T"
+        raise truncated(source, whole if frames_are_outermost else 0, count)
 
 
 def given_order(axes: str, shape: tuple[int, ...], source: Path | str) -> str:

@@ -47,13 +47,8 @@ class _FolderReader(Reader):
 
 def open_reader(path: Path, options: Options) -> Reader:
     """Open the images in the folder `path`, or those that it matches as a glob."""
-    by_glob = not path.is_dir()
-    with reading(path, "a folder", OSError, ValueError):
-        # Folders that exist are taken literally, even with brackets in their names.
-        root = next(parent for parent in path.parents if parent.is_dir()) if by_glob else path
-        found = root.glob(str(path.relative_to(root))) if by_glob else path.iterdir()
-        visible = [file for file in found if not file.name.startswith(".")]
-        images = [f for f in visible if f.suffix.lower() in SUFFIXES and not f.is_dir()]
+    by_glob, visible = not path.is_dir(), entries(path)
+    images = pictures(visible)
     if not images:
         held = f" (only {listing(sorted(file.name for file in visible), 4)})" if visible else ""
         raise InputError(
@@ -66,3 +61,25 @@ def open_reader(path: Path, options: Options) -> Reader:
         raise single_image(files[0])
     reader.notes += tuple(notes)
     return reader
+
+
+def members(path: Path) -> list[Path]:
+    """Return the images of a folder or glob."""
+    return pictures(entries(path))
+
+
+def entries(path: Path) -> list[Path]:
+    """Return what a folder holds or a glob matches, less what is hidden."""
+    with reading(path, "a folder", OSError, ValueError):
+        if path.is_dir():
+            found = path.iterdir()
+        else:
+            # Folders that exist are taken literally, even with brackets in their names.
+            root = next(parent for parent in path.parents if parent.is_dir())
+            found = root.glob(str(path.relative_to(root)))
+        return [file for file in found if not file.name.startswith(".")]
+
+
+def pictures(files: list[Path]) -> list[Path]:
+    """Return those of `files` that are named as images are."""
+    return [file for file in files if file.suffix.lower() in SUFFIXES and not file.is_dir()]

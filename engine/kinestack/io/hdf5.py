@@ -1,5 +1,6 @@
 """HDF5 and NeXus files."""
 
+import glob
 import math
 import os
 from collections.abc import Iterator
@@ -11,12 +12,14 @@ import h5py
 import numpy as np
 
 from kinestack.errors import InputError
-from kinestack.io.arrays import ArrayReader, RawArray, unlabelled_order
+from kinestack.io import hdf5_remains
+from kinestack.io.arrays import ArrayReader, unlabelled_order
+from kinestack.io.blocks import RawArray
+from kinestack.io.calibration import by_attributes
 from kinestack.io.options import Options
 from kinestack.io.reader import Array, Reader, listing, reading, undecided
-from kinestack.io.timing import Rate, positive
+from kinestack.io.timing import from_attributes
 
-_RATE_NAMES = ("fps", "frame_rate", "framerate")
 _ERRORS = (OSError, RuntimeError, KeyError)
 
 
@@ -28,14 +31,28 @@ class _Hdf5Reader(ArrayReader):
         self._file, self._source = file, f"{file.filename}:{name}"
         if dataset.shape is None:
             raise InputError(f"{self._source} is empty; choose another with dataset= (--dataset)")
-        if dataset.chunks or dataset.is_virtual:
+        filtered = dataset.id.get_create_plist().get_nfilters()
+        if filtered or dataset.is_virtual:
             import hdf5plugin  # noqa: F401 (registers its filters with HDF5)
         require_sources(dataset)
         order, notes = unlabelled_order(dataset, options, self._source)
+        plain_rows = (
+            order == "THW" and not filtered and (dataset.chunks or ())[2:] == dataset.shape[2:]
+        )
+        if plain_rows:
+            # Through its cache, HDF5 would read a whole chunk for the sake of a few rows.
+            access = h5py.h5p.create(h5py.h5p.DATASET_ACCESS)
+            access.set_chunk_cache(0, 0, 1)
+            dataset.id.close()
+            dataset = h5py.Dataset(h5py.h5d.open(file.id, name.encode(), access), readonly=True)
         block = _block(dataset)
         mapping = block.map if block else None
-        super().__init__(dataset, order, options.channel, self._source, mapping)
-        self.rate, rate_notes = _rate(file, name)
+        super().__init__(block or dataset, order, options.channel, self._source, mapping)
+        if plain_rows:
+            self.reads_bands, self.chunk_frames, self.chunk_rows = True, 1, 1
+        self.attributes = dataset.attrs
+        groups = (file[str(group)].attrs for group in PurePosixPath(name).parents)
+        self.rate, rate_notes = from_attributes("HDF5", dataset.attrs, *groups)
         self.notes += (*notes, *rate_notes, *_unwritten(dataset))
 
     def read(self, frames: slice, rows: slice, columns: slice, out: Array) -> None:
@@ -48,13 +65,38 @@ class _Hdf5Reader(ArrayReader):
 
 def open_reader(path: Path, options: Options) -> Reader:
     """Open the chosen dataset of an HDF5 file, or its only stack."""
+
+    def remains(file: Any) -> tuple[Any, int]:
+        dataset = file[_find(file, options.dataset)[0]]
+        return dataset, unlabelled_order(dataset, options, path)[0].index("T")
+
     with reading(path, "HDF5", *_ERRORS), ExitStack() as on_failure:
-        file = on_failure.enter_context(h5py.File(path, "r"))
+        with hdf5_remains.counting(path, remains):
+            file = on_failure.enter_context(h5py.File(path, "r"))
         name, notes = _find(file, options.dataset)
-        reader = _Hdf5Reader(file, name, options)
-        reader.notes += tuple(notes)
+        stored = _Hdf5Reader(file, name, options)
+        stored.notes += tuple(notes)
+        reader = by_attributes(stored, stored.attributes)
         on_failure.pop_all()
     return reader
+
+
+def members(path: Path, depth: int = 8) -> list[Path]:
+    """Return the files that hold a file's datasets: by links, as virtual sources, or raw."""
+    others = set()
+    with reading(path, "HDF5", *_ERRORS), h5py.File(path, "r") as file:
+        for _, item in _walk(file["/"].id, "", set()):
+            if item is not None and item.rank >= 2:
+                dataset = h5py.Dataset(item)
+                home = Path(dataset.file.filename)
+                others.add(home)
+                others.update(Path(raw[0]).absolute() for raw in dataset.external or ())
+                for source in dataset.virtual_sources() if dataset.is_virtual else ():
+                    pattern = glob.escape(source.file_name).replace("%b", "*").replace("%%", "%")
+                    located = _locate(Path(source.file_name), home) or home
+                    for other in {located, *home.parent.glob(Path(pattern).name or home.name)}:
+                        others.update(members(other, depth - 1) if depth and other != home else ())
+    return [path, *others]
 
 
 def create(path: Path, shape: tuple[int, ...], dtype: np.dtype[Any], fps: float | None) -> int:
@@ -108,31 +150,37 @@ def _locate(name: Path, home: Path) -> Path | None:
 
 
 def _walk(group: Any, prefix: str, seen: set[Any]) -> Iterator[tuple[str, Any]]:
-    """Yield every dataset under each of its names, and None for a link to a missing file.
+    """Yield every dataset's identifier under each of its names, and None for a missing file.
 
-    h5py's own visitor would pass over external links, where detectors often keep the frames.
+    h5py's own visitor would pass over external links, where detectors often keep the frames. Its
+    objects take many times as long to make as these identifiers.
     """
     seen.add(group)
-    for key in group:
-        name, item = f"{prefix}/{key}", group.get(key)
-        if isinstance(item, h5py.Group):
-            if item not in seen:
-                yield from _walk(item, name, seen)
-        elif isinstance(item, h5py.Dataset) or (
-            item is None and isinstance(group.get(key, getlink=True), h5py.ExternalLink)
-        ):
+    keys: list[bytes] = []
+    group.links.iterate(keys.append)
+    for key in keys:
+        name = f"{prefix}/{key.decode(errors='replace')}"
+        try:
+            item = h5py.h5o.open(group, key)
+        except KeyError:
+            if group.links.get_info(key).type == h5py.h5l.TYPE_EXTERNAL:
+                yield name, None
+            continue
+        if isinstance(item, h5py.h5d.DatasetID):
             yield name, item
+        elif isinstance(item, h5py.h5g.GroupID) and item not in seen:
+            yield from _walk(item, name, seen)
 
 
 def _find(file: Any, wanted: str | None) -> tuple[str, list[str]]:
     if wanted and isinstance(file.get(wanted), h5py.Dataset):
         return "/" + wanted.lstrip("/"), []
-    found = dict(_walk(file, "", set()))
+    found = dict(_walk(file["/"].id, "", set()))
     broken = [name for name, item in found.items() if item is None]
     stacks = {
         name: item
         for name, item in found.items()
-        if item is not None and item.ndim >= 3 and item.dtype.kind in "buifc"
+        if item is not None and item.rank >= 3 and item.dtype.kind in "buifc"
     }
     choices = [f"{name} {item.shape}" for name, item in stacks.items()]
     if broken and (wanted is None or "/" + wanted.lstrip("/") in broken):
@@ -178,18 +226,6 @@ def _is_default(file: Any, name: str) -> bool:
         for step in (group, *group.parents)
         if step.name and (step == group or "default" in file[str(step.parent)].attrs)
     )
-
-
-def _rate(file: Any, name: str) -> tuple[Rate | None, list[str]]:
-    """Take the rate from an attribute of the dataset, or of the nearest group above it."""
-    for holder in (name, *PurePosixPath(name).parents):
-        attributes = file[str(holder)].attrs
-        for key in attributes:
-            if key.lower() in _RATE_NAMES:
-                if fps := positive(attributes[key]):
-                    return Rate(fps, f"HDF5 attribute {key}"), []
-                return None, [f"The attribute {key} is not a positive number and was ignored."]
-    return None, []
 
 
 def _block(dataset: Any) -> RawArray | None:

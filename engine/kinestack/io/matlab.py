@@ -7,10 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from kinestack.errors import InputError
-from kinestack.io.arrays import ArrayReader, given_order, refuse_photo
-from kinestack.io.matlab_variables import Variable, reading_mat, variables
+from kinestack.io import hdf5_remains
+from kinestack.io.arrays import ArrayReader, given_order, refuse_photo, require_frames
+from kinestack.io.matlab_v5 import Variable
+from kinestack.io.matlab_variables import reading_mat, v73_fields, variables
 from kinestack.io.options import Options
-from kinestack.io.reader import Array, Reader, listing, single_image, undecided
+from kinestack.io.reader import Array, Reader, listing, single_image, truncated, undecided
 from kinestack.io.timing import Rate, positive
 
 # In lower case and without underscores.
@@ -19,12 +21,26 @@ _RATE_NAMES = ("fps", "framerate", "samplingrate", "samplerate", "fs")
 
 class _MatlabReader(ArrayReader):
     def __init__(self, path: Path, options: Options) -> None:
-        with reading_mat(path), ExitStack() as on_failure:
-            found = variables(path, on_failure)
+        def stack_in(found: dict[str, Variable]) -> tuple[str, str]:
             name = _choose(found, options.dataset, "stack", lambda shape: len(shape) > 2, path)
-            source = f"{path}:{name}"
-            order = _order(found[name].shape, options.axes, source)
-            super().__init__(found[name].load(), order, options.channel, source)
+            return name, _order(found[name].shape, options.axes, f"{path}:{name}")
+
+        def remains(file: Any) -> tuple[Any, int]:
+            name, order = stack_in(found := dict(v73_fields(file, "")))
+            return found[name].load().dataset, order[::-1].index("T")
+
+        with reading_mat(path), ExitStack() as on_failure:
+            with hdf5_remains.counting(path, remains):
+                found, cut = variables(path, on_failure)
+            if cut and not any(len(variable.shape) > 2 for variable in found.values()):
+                raise truncated(path, 0)
+            name, order = stack_in(found)
+            array = found[name].load()
+            if hasattr(array, "share_present"):
+                require_frames(array, order, path)
+            super().__init__(array, order, options.channel, f"{path}:{name}")
+            if cut:
+                raise truncated(path, self.shape[0], self.shape[0])
             self.rate, notes = _rate(found, name)
             self.notes += tuple(notes)
             self._files = on_failure.pop_all()
@@ -41,7 +57,9 @@ def open_reader(path: Path, options: Options) -> Reader:
 def load_signal(path: Path, wanted: str | None) -> tuple[Array, float | None]:
     """Return the chosen variable of a MAT-file, or its only vector or matrix, and its rate."""
     with reading_mat(path), ExitStack() as files:
-        found = variables(path, files)
+        found, cut = variables(path, files)
+        if cut:
+            raise InputError(f"{path} is truncated; copy or save it again")
         name = _choose(found, wanted, "signal", lambda shape: len(shape) == 2, path)
         rate, _ = _rate(found, name)
         return _whole(found[name]), rate.fps if rate else None

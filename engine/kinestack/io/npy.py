@@ -1,46 +1,68 @@
 """NumPy's .npy files."""
 
 import math
+import os
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 from numpy.lib import format as npy_format
 
 from kinestack.errors import InputError
-from kinestack.io.arrays import ArrayReader, RawArray, unlabelled_order
+from kinestack.io.arrays import ArrayReader, require_frames, unlabelled_order
+from kinestack.io.blocks import RawArray
 from kinestack.io.options import Options
-from kinestack.io.reader import Array, Reader, reading, truncated
+from kinestack.io.reader import Array, PinnedFile, Reader, reading
+from kinestack.io.scratch import ScratchFile
 from kinestack.io.timing import Rate, positive
 
 # The header has no room for a frame rate, but NumPy ignores whatever follows the data.
 _TRAILER = b"\nfps="
 
 
+class Header(NamedTuple):
+    """What precedes the values, and its length."""
+
+    shape: tuple[int, ...]
+    fortran: bool
+    dtype: np.dtype[Any]
+    length: int
+
+    def array(self, file: PinnedFile | ScratchFile, start: int = 0) -> RawArray:
+        """Return the values that follow this header, which lies at `start`."""
+        return RawArray(file, start + self.length, self.shape, self.dtype, self.fortran)
+
+
+def read_header(file: BinaryIO) -> Header:
+    """Parse the header at the start of `file`."""
+    if npy_format.read_magic(file) == (1, 0):
+        return Header(*npy_format.read_array_header_1_0(file), file.tell())
+    return Header(*npy_format.read_array_header_2_0(file), file.tell())
+
+
 def open_reader(path: Path, options: Options) -> Reader:
     """Open a .npy file. Only its header is parsed, so nothing is ever unpickled."""
     # NumPy lets the errors of Python's tokenizer through, which share no base class.
     with reading(path, "npy", Exception), path.open("rb") as file:
-        if npy_format.read_magic(file) == (1, 0):
-            shape, fortran, dtype = npy_format.read_array_header_1_0(file)
-        else:
-            shape, fortran, dtype = npy_format.read_array_header_2_0(file)
-        offset = file.tell()
-        file.seek(offset + math.prod(shape) * dtype.itemsize)
+        array = read_header(file).array(PinnedFile(path))
+        file.seek(array.nbytes, os.SEEK_CUR)
         trailer = file.read(64)
-    if dtype.hasobject:
-        raise InputError(f"{path} holds pickled objects, which are not read; save a numeric array")
-
-    array = RawArray(path, offset, shape, dtype, fortran)
-    order, notes = unlabelled_order(array, options, path)
-    reader = ArrayReader(array, order, options.channel, path, array.map)
-    count = reader.shape[0]
-    if (whole := array.share_present(count)) < count:
-        frames_are_outermost = order.replace("1", "")[-1 if fortran else 0] == "T"
-        raise truncated(path, whole if frames_are_outermost else 0, count)
-    reader.notes += tuple(notes)
+    reader = array_reader(array, options, path)
     if trailer.startswith(_TRAILER) and (fps := positive(trailer.removeprefix(_TRAILER))):
         reader.rate = Rate(fps, "npy trailer")
+    return reader
+
+
+def array_reader(array: RawArray, options: Options, source: Path | str) -> Reader:
+    """Return the reader of the values that follow a header."""
+    if array.dtype.hasobject:
+        raise InputError(
+            f"{source} holds pickled objects, which are not read; save a numeric array"
+        )
+    order, notes = unlabelled_order(array, options, source)
+    reader = ArrayReader(array, order, options.channel, source, array.map)
+    require_frames(array, order, source)
+    reader.notes += tuple(notes)
     return reader
 
 

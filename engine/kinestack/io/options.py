@@ -2,7 +2,9 @@
 
 import operator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
+
+import numpy as np
 
 from kinestack.errors import InputError
 from kinestack.io.channels import parse_channel
@@ -21,10 +23,25 @@ class Options:
     channel: int | str | None = None
     dataset: str | None = None
     axes: str | None = None
+    shape: tuple[int, ...] | None = None
+    dtype: str | None = None
+    offset: int | None = None
+
+    keeps_frames: ClassVar[bool] = True
+    """Whether frames that opening has to decode are kept for the reads to come."""
 
     @classmethod
     def checked(
-        cls, fps: Any, frames: Any, roi: Any, channel: Any, dataset: Any, axes: Any
+        cls,
+        fps: Any,
+        frames: Any,
+        roi: Any,
+        channel: Any,
+        dataset: Any,
+        axes: Any,
+        shape: Any = None,
+        dtype: Any = None,
+        offset: Any = None,
     ) -> "Options":
         """Check what can be checked without the file, and normalise it."""
         if roi is not None and not (isinstance(roi, tuple | list) and len(roi) == 2):
@@ -36,6 +53,9 @@ class Options:
             parse_channel(channel),
             None if dataset is None else str(dataset),
             None if axes is None else _axes(axes),
+            None if shape is None else _shape(shape),
+            None if dtype is None else _dtype(dtype),
+            None if offset is None else _offset(offset),
         )
 
     def frame_range(self, count: int) -> range:
@@ -53,6 +73,7 @@ class Options:
             **vars(self),
             "frames": self.frames and _text(self.frames),
             "roi": self.roi and [_text(part) for part in self.roi],
+            "shape": self.shape and list(self.shape),
         }
         return {name: value for name, value in given.items() if value is not None}
 
@@ -85,6 +106,31 @@ def _axes(axes: Any) -> str:
             'each once, such as "HWT"'
         )
     return order
+
+
+def _shape(shape: Any) -> tuple[int, ...]:
+    sizes = np.asarray(shape)
+    whole = sizes.dtype.kind in "iu" and sizes.shape in ((2,), (3,), (4,))
+    if not whole or sizes[sizes < 1].tolist() not in ([], [-1] * (len(sizes) > 2)):
+        raise InputError(
+            f"shape is {shape!r}; give (T, H, W), or (H, W) for as many frames as the file holds"
+        )
+    return tuple(sizes.tolist())
+
+
+def _dtype(dtype: Any) -> str:
+    try:
+        if (checked := np.dtype(dtype)).kind in "buifc":
+            return checked.str
+    except (TypeError, ValueError, SyntaxError):
+        pass
+    raise InputError(f"dtype is {dtype!r}; give one such as uint16, or >u2 for big-endian")
+
+
+def _offset(offset: Any) -> int:
+    if not isinstance(offset, int | np.integer) or offset < 0:
+        raise InputError(f"offset is {offset!r}; give the number of bytes before the first pixel")
+    return int(offset)
 
 
 def _within(part: slice, size: int, name: str) -> range:

@@ -7,9 +7,10 @@ from xml.etree import ElementTree
 import numpy as np
 
 from kinestack.errors import InputError
-from kinestack.io.arrays import ArrayReader, RawArray
+from kinestack.io.arrays import ArrayReader
+from kinestack.io.blocks import RawArray
 from kinestack.io.options import Options
-from kinestack.io.reader import Array, Reader, reading, require_file, truncated
+from kinestack.io.reader import Array, Reader, batches, reading, require_file, truncated
 from kinestack.io.timing import Rate, positive
 
 # Each field's name in a CIH file, and its place in a CIHX file.
@@ -69,13 +70,15 @@ class _Packed12:
         width = self.shape[2]
         whole_rows = out.shape[2] == width
         spare = np.empty((out.shape[1], width), self.dtype)
-        for frame, packed in zip(out, self._packed[frames, rows], strict=True):
-            _unpack(np.ascontiguousarray(packed), frame if whole_rows else spare)
-            if not whole_rows:
-                frame[...] = spare[:, columns]
+        for some, part in batches(frames, out, 1):
+            for frame, packed in zip(part, self._packed[some, rows], strict=True):
+                unpack_12_bits(packed, frame if whole_rows else spare)
+                if not whole_rows:
+                    frame[...] = spare[:, columns]
 
 
-def _unpack(packed: Array, out: Array) -> None:
+def unpack_12_bits(packed: Array, out: Array) -> None:
+    """Spread each three bytes over two pixels. Both arrays are contiguous."""
     pairs = out.reshape(-1, 2)
     # Bytes 0 and 1 of each three hold the first pixel, and bytes 1 and 2 the second.
     first, second = (np.ndarray(len(pairs), ">u2", packed, start, (3,)) for start in (0, 1))
@@ -112,6 +115,7 @@ def open_reader(path: Path, options: Options) -> Reader:
     if bits == 12:
         packed = RawArray(pixels, 0, (count, height, row_bytes), np.dtype(np.uint8))
         reader = ArrayReader(_Packed12(packed, shape), "THW", options.channel, pixels)
+        reader.reads_bands, reader.chunk_rows = True, 1
     else:
         block = RawArray(pixels, 0, shape, np.dtype(f"<u{bits // 8}"))
         reader = ArrayReader(block, "THW", options.channel, pixels, block.map)
@@ -131,6 +135,14 @@ def open_reader(path: Path, options: Options) -> Reader:
                 f"One frame in {step} was saved, so the camera's {fps:g} fps is {fps / step:g}.",
             )
     return reader
+
+
+def members(path: Path) -> list[Path]:
+    """Return both files of a recording."""
+    return [
+        path,
+        _beside(path, *([".cihx", ".cih"] if path.suffix.lower() == ".mraw" else [".mraw"])),
+    ]
 
 
 def _beside(path: Path, *suffixes: str) -> Path:

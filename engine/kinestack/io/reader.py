@@ -11,12 +11,15 @@ from typing import Any, BinaryIO, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from kinestack.backend import host
 from kinestack.errors import InputError
+from kinestack.io.scratch import ScratchError
 from kinestack.io.timing import Rate
 
 Array: TypeAlias = NDArray[Any]
 
 _DECODING_THREADS = 8
+_BATCH_BYTES = 1 << 23
 
 
 class Reader(ABC):
@@ -28,6 +31,10 @@ class Reader(ABC):
     rate: Rate | None = None
     notes: tuple[str, ...] = ()
     chunk_frames: int = 1
+    chunk_rows: int | None = None
+    """With `chunk_frames`, the block that is read or decoded as one. None is all rows."""
+    reads_bands: bool = False
+    """Whether a band of rows through all frames costs only the copying of its own bytes."""
 
     @abstractmethod
     def read(self, frames: slice, rows: slice, columns: slice, out: Array) -> None:
@@ -71,7 +78,7 @@ def reading(path: Path | str, kind: str, *errors: type[Exception]) -> Iterator[N
     """Turn the `errors` that a library raises for a bad file into an `InputError`."""
     try:
         yield
-    except (InputError, MemoryError):
+    except (InputError, MemoryError, ScratchError):
         raise
     except PermissionError as error:
         raise InputError(f"{path} may not be read; check its permissions") from error
@@ -92,7 +99,7 @@ def require_file(path: Path) -> None:
         raise InputError(f"{path} is empty; copy or save it again")
 
 
-def truncated(path: Path, whole: int, total: int | None = None) -> InputError:
+def truncated(path: Path | str, whole: int, total: int | None = None) -> InputError:
     """Return the error for a file that ends early."""
     count = f"{whole}" if total is None else f"{whole} of {total}"
     return InputError(f"{path} is truncated: {count} frames are whole; copy or save it again")
@@ -119,10 +126,17 @@ def listing(items: list[str], most: int = 8) -> str:
     return ", ".join(items[:most]) + rest
 
 
+def batches(frames: slice, out: Array, unit: int) -> Iterator[tuple[slice, Array]]:
+    """Split a read that needs a copy on the way into short ones, of multiples of `unit` frames."""
+    batch = unit * max(1, _BATCH_BYTES // (out[0].nbytes * unit))
+    for first in range(0, len(out), batch):
+        part = range(frames.start, frames.stop, frames.step)[first : first + batch]
+        yield slice(part.start, part[-1] + 1, part.step), out[first : first + batch]
+
+
 def decode_each(decode: Callable[[int], None], count: int, threaded: bool) -> None:
     """Call `decode` on 0 to `count` − 1, on several threads if `threaded`."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    workers = min(count, cores or 1, _DECODING_THREADS) if threaded else 1
+    workers = min(count, host.cores(), _DECODING_THREADS) if threaded else 1
     if workers <= 1:
         for index in range(count):
             decode(index)

@@ -1,16 +1,21 @@
 """The lazy stack: a selection of a reader's frames that behaves like a read-only array."""
 
+import itertools
 import math
 from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from kinestack.errors import InputError
-from kinestack.io.options import Options, as_slice
+from kinestack.io.options import EVERYTHING, Options, as_slice
 from kinestack.io.reader import Array, Reader
 from kinestack.io.timing import Rate
+
+_ITERATION_BYTES = 1 << 28
 
 
 class Stack:
@@ -39,11 +44,15 @@ class Stack:
         What a user should know about how the source was read.
     batch_frames : int
         Reads are cheapest in multiples of this many frames, because of the file's chunks.
+    reads_bands : bool
+        Whether rows can be read through all frames without decoding or reading other rows.
     """
 
     ndim = 3
 
-    def __init__(self, reader: Reader, source: str, options: Options) -> None:
+    def __init__(
+        self, reader: Reader, source: str, options: Options, path: Path | None = None
+    ) -> None:
         if 0 in reader.shape:
             raise InputError(f"{source} has the empty shape {reader.shape}; give one with pixels")
         frames = options.frame_range(reader.shape[0])
@@ -56,6 +65,8 @@ class Stack:
         self.source = source
         self.selection = options.as_json()
         self.notes = reader.notes
+        self.reads_bands = reader.reads_bands
+        self._path, self._options = path, options
 
         rate = reader.rate if options.fps is None else Rate(options.fps, "given")
         self.fps = rate.fps / frames.step if rate else None
@@ -73,8 +84,10 @@ class Stack:
         """Bytes that the selection takes once it is read."""
         return math.prod(self.shape) * self.dtype.itemsize
 
-    def read(self, start: int, stop: int, out: Array | None = None) -> Array:
-        """Read ``self[start:stop]``. Safe from several threads and after a fork.
+    def read(
+        self, start: int, stop: int, out: Array | None = None, rows: slice = EVERYTHING
+    ) -> Array:
+        """Read ``self[start:stop, rows]``. Safe from several threads and after a fork.
 
         Parameters
         ----------
@@ -82,14 +95,41 @@ class Stack:
             Frames of the selection, as in a slice.
         out : ndarray, optional
             A C-contiguous array of the result's shape and type, to be filled.
+        rows : slice, optional
+            Rows of the selection, ascending.
 
         Returns
         -------
         ndarray, shape (stop − start, H, W)
             C-contiguous; `out` if that was given.
         """
-        frames, rows, columns = self._ranges
-        return self._fetch(frames[start:stop], rows, columns, out)
+        frames, all_rows, columns = self._ranges
+        return self._fetch(frames[start:stop], all_rows[rows], columns, out)
+
+    def blocks(self, size: int, most: int) -> Iterator[tuple[slice, slice]]:
+        """Cut the selection into (frames, rows) along the file's chunks, so none is decoded twice.
+
+        A block has about `size` bytes. A larger chunk is cut only if it exceeds `most` bytes.
+        """
+        reader, (frames, rows, columns) = self._open_reader(), self._ranges
+        row_bytes = len(columns) * self.dtype.itemsize
+        frame_bytes = len(rows) * row_bytes
+        for some in _runs(frames, reader.chunk_frames, size // frame_bytes, most // row_bytes):
+            run_bytes = (some.stop - some.start) * row_bytes
+            unit = reader.chunk_rows or reader.shape[1]
+            for band in _runs(rows, unit, size // run_bytes, most // run_bytes):
+                yield some, band
+
+    def recipe(self, rows: slice = EVERYTHING) -> tuple[Path, Options]:
+        """Return the path and the options with which another process opens these rows."""
+        if self._path is None:
+            raise InputError(
+                f"workers open their input by its path, which a {self.source} does not have; "
+                "give the file's path"
+            )
+        frames, all_rows, columns = self._ranges
+        window = as_slice(all_rows[rows]), as_slice(columns)
+        return self._path, replace(self._options, frames=as_slice(frames), roi=window)
 
     def mapped(self) -> Array | None:
         """Return the selection as a read-only, C-contiguous memory map, or None.
@@ -122,8 +162,9 @@ class Stack:
         return self.shape[0]
 
     def __iter__(self) -> Iterator[Array]:
-        for start in range(0, len(self), self.batch_frames):
-            yield from self.read(start, start + self.batch_frames)
+        batch = max(1, min(self.batch_frames, _ITERATION_BYTES * len(self) // self.nbytes))
+        for start in range(0, len(self), batch):
+            yield from self.read(start, start + batch)
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
         if copy is False:
@@ -166,6 +207,16 @@ class Stack:
         if out.size:
             reader.read(as_slice(frames), as_slice(rows), as_slice(columns), out)
         return out
+
+
+def _runs(indices: range, unit: int, wanted: int, most: int) -> Iterator[slice]:
+    """Cut `indices` into runs of about `wanted`, at multiples of `unit` where `most` allows."""
+    span = unit * max(1, wanted * indices.step // unit)
+    cuts = range(indices.start // unit * unit + span, indices[-1] + 1, span)
+    edges = {0, len(indices), *(-((indices.start - cut) // indices.step) for cut in cuts)}
+    for first, last in itertools.pairwise(sorted(edges)):
+        for start in range(first, last, max(1, most)):
+            yield slice(start, min(start + max(1, most), last))
 
 
 def _split(key: Any, ranges: tuple[range, ...]) -> tuple[list[Any], tuple[Any, ...]]:

@@ -1,6 +1,7 @@
 """Multi-page TIFF: plain, ImageJ, OME and BigTIFF."""
 
 import functools
+import itertools
 import json
 import math
 from collections.abc import Callable
@@ -12,20 +13,13 @@ import numpy as np
 import tifffile
 
 from kinestack.errors import InputError
-from kinestack.io.arrays import ArrayReader, RawArray, given_order
+from kinestack.io.arrays import ArrayReader, given_order
+from kinestack.io.blocks import RawArray
 from kinestack.io.options import Options
 from kinestack.io.reader import PinnedFile, Reader, single_image, truncated, undecided
 from kinestack.io.tiff_pages import Page, PageArray, full_pages, has_only_alpha, open_tiff
-from kinestack.io.timing import Rate, measure, positive
+from kinestack.io.timing import SECONDS, Rate, measure, positive
 
-_SECONDS = {
-    **dict.fromkeys(["s", "sec", "second", "seconds"], 1.0),
-    **dict.fromkeys(["ms", "msec", "millisecond", "milliseconds"], 1e-3),
-    **dict.fromkeys(["us", "usec", "µs", "μs", "\\u00b5s", "microsecond", "microseconds"], 1e-6),
-    **dict.fromkeys(["ns", "nsec"], 1e-9),
-    **dict.fromkeys(["min", "minute", "minutes"], 60.0),
-    **dict.fromkeys(["h", "hr", "hour", "hours"], 3600.0),
-}
 _MOST_CHANNELS = 8
 _IMAGEJ_TYPES = ("uint8", "uint16", "int16", "float32")
 _PLAIN_TYPES = ("uint32", "int32", "float64")
@@ -50,6 +44,22 @@ def open_reader(path: Path, options: Options) -> Reader:
         reader.rate, rate_notes = _rate(tiff, image, axes[order.index("T")])
         reader.notes += (*notes, *first.notes(), *axis_notes, *rate_notes)
     return reader
+
+
+def members(path: Path) -> list[Path]:
+    """Return the other files that an OME-TIFF names."""
+    with open_tiff(path) as tiff:
+        xml = tiff.ome_metadata if tiff.is_ome else "<none/>"
+        names = {
+            part.get("FileName") for part in ElementTree.fromstring(xml).iterfind(".//{*}UUID")
+        }
+    return [path.parent / name for name in names if name]
+
+
+def is_picture(path: Path) -> bool:
+    """Say whether the file holds one image, as the frames in a folder do."""
+    with open_tiff(path) as tiff:
+        return len(list(itertools.islice(full_pages(tiff), 2))) == 1 == _declared_pages(tiff)
 
 
 def create(path: Path, shape: tuple[int, ...], dtype: np.dtype[Any], fps: float | None) -> int:
@@ -252,9 +262,9 @@ def _rate(tiff: Any, image: int, frame_axis: str) -> tuple[Rate | None, list[str
     if interval is None or (frame_axis != "T" and metadata.get("frames", 1) > 1):
         return None, []
     unit = str(metadata.get("tunit", "s"))
-    if unit.lower() not in _SECONDS:
+    if unit.lower() not in SECONDS:
         return None, [f"The frame interval is in the unknown unit {unit!r} and was ignored."]
-    fps = 1 / (interval * _SECONDS[unit.lower()])
+    fps = 1 / (interval * SECONDS[unit.lower()])
     # ImageJ's "fps" is a playback speed. It serves only to undo the rounding of 1 / interval.
     playback = positive(metadata.get("fps"))
     exact = playback if playback and math.isclose(playback, fps, rel_tol=1e-12) else fps
@@ -267,7 +277,7 @@ def _ome_rate(xml: str, image: int) -> tuple[Rate | None, list[str]]:
         return None, []
 
     def seconds(element: ElementTree.Element, name: str) -> float:
-        unit = _SECONDS.get(element.get(name + "Unit", "s"), math.nan)
+        unit = SECONDS.get(element.get(name + "Unit", "s"), math.nan)
         return float(element.get(name, "nan")) * unit
 
     times = [

@@ -13,6 +13,7 @@ import tifffile
 from tifffile import COMPRESSION, PHOTOMETRIC
 
 from kinestack.errors import InputError
+from kinestack.io.calibration import float_type
 from kinestack.io.reader import Array, PinnedFile, decode_each, reading
 
 _GDAL_NODATA = 42113
@@ -75,7 +76,10 @@ class Page:
         # Not tifffile's `nodata`, which is 0 for GDAL's usual choice, the lowest float32.
         of_file = key.parent.pages.first.tags.valueof(_GDAL_NODATA)
         self._nodata = key.tags.valueof(_GDAL_NODATA, default=of_file)
-        self._blanked = self._nodata is not None and self.dtype.kind in "fc"
+        self._blanked = self._nodata is not None
+        self._values = self.dtype
+        if self._blanked:
+            self.dtype = float_type(self.dtype)
         self.as_stored = self._palette is None and not (self._inverted or self._blanked)
 
     def notes(self) -> list[str]:
@@ -83,9 +87,9 @@ class Page:
         notes = []
         if self._inverted:
             notes.append("The TIFF stores white as zero; its values were inverted.")
-        if self._nodata is not None:
-            fate = "NaN" if self._blanked else "they are, since integers have no NaN; mask them"
-            notes.append(f"Pixels of the no-data value {self._nodata} are read as {fate}.")
+        if self._blanked:
+            wider = f", so {self._values} becomes {self.dtype}" * (self._values != self.dtype)
+            notes.append(f"Pixels of the no-data value {self._nodata} are read as NaN{wider}.")
         return notes
 
     def is_whole(self) -> bool:
@@ -99,17 +103,23 @@ class Page:
         if out is None:
             out = np.empty(self.shape, self.dtype)
         key = self._key
-        stored = out if self._palette is None else np.empty(key.shape, key.dtype.char)
+        in_place = self._palette is None and self._values == self.dtype
+        stored = out if in_place else np.empty(key.shape, key.dtype.char)
         # Each codec has an error class of its own.
         with self._file.open() as file, reading(self._file.path, "TIFF", Exception):
             self._read_stored(file, stored.reshape(key.shaped))
             if self._blanked:
                 with np.errstate(over="ignore"):
-                    out[out == float(self._nodata)] = np.nan
-        if self._palette is not None:
-            out[...] = self._palette[stored.astype(np.intp)]
-        elif self._inverted:
-            out ^= self.dtype.type(2**key.bitspersample - 1)
+                    missing = stored == float(self._nodata)
+        if self._inverted:
+            stored ^= stored.dtype.type(2**key.bitspersample - 1)
+        if not in_place:
+            out[...] = stored if self._palette is None else self._palette[stored.astype(np.intp)]
+        if self._blanked:
+            if self._palette is None and "S" in self.axes:
+                # A colour with no red in it is still a colour.
+                missing = missing.all(axis=self.axes.index("S"), keepdims=True)
+            np.copyto(out, np.nan, where=missing if self._palette is None else missing[..., None])
         return out
 
     def _read_stored(self, file: Any, out: Array) -> None:
@@ -121,7 +131,7 @@ class Page:
             if not out.dtype.newbyteorder(key.parent.byteorder).isnative:
                 out.byteswap(inplace=True)
             return
-        absent = np.nan if self._blanked else key.nodata
+        absent = np.nan if self._blanked and out.dtype.kind in "fc" else key.nodata
         segments = zip(page.dataoffsets, page.databytecounts, strict=True)
         for index, (offset, count) in enumerate(segments):
             file.seek(offset)

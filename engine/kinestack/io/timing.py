@@ -1,7 +1,7 @@
 """Frame rates: checking one, and measuring one from timestamps."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +10,16 @@ from kinestack.errors import InputError
 
 # An interval that is further than this share from the usual one is not jitter.
 _JITTER = 0.2
+
+RATE_NAMES = ("fps", "frame_rate", "framerate")
+SECONDS = {
+    **dict.fromkeys(["s", "sec", "second", "seconds"], 1.0),
+    **dict.fromkeys(["ms", "msec", "millisecond", "milliseconds"], 1e-3),
+    **dict.fromkeys(["us", "usec", "µs", "μs", "\\u00b5s", "microsecond", "microseconds"], 1e-6),
+    **dict.fromkeys(["ns", "nsec", "nanosecond"], 1e-9),
+    **dict.fromkeys(["min", "minute", "minutes"], 60.0),
+    **dict.fromkeys(["h", "hr", "hour", "hours"], 3600.0),
+}
 
 
 class Rate(NamedTuple):
@@ -26,6 +36,17 @@ def positive(value: Any) -> float | None:
     except (TypeError, ValueError):
         return None
     return number if 0 < number < math.inf else None
+
+
+def from_attributes(kind: str, *holders: Mapping[str, Any]) -> tuple[Rate | None, list[str]]:
+    """Take the rate from the first of `holders` that has an attribute for it."""
+    for attributes in holders:
+        for key in attributes:
+            if key.lower() in RATE_NAMES:
+                if fps := positive(attributes[key]):
+                    return Rate(fps, f"{kind} attribute {key}"), []
+                return None, [f"The attribute {key} is not a positive number and was ignored."]
+    return None, []
 
 
 def given_fps(fps: float | None) -> float | None:

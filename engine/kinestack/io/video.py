@@ -11,20 +11,23 @@ from pathlib import Path
 from typing import Any
 
 import av
-import psutil
+import numpy as np
 from av.video.reformatter import VideoReformatter
 
+from kinestack.backend import host
 from kinestack.errors import InputError
+from kinestack.io import scratch
+from kinestack.io.blocks import RawArray
 from kinestack.io.containers import ends_early
 from kinestack.io.options import EVERYTHING, Options
 from kinestack.io.reader import Array, PinnedFile, Reader, listing, reading
 from kinestack.io.timing import Rate, measure
 from kinestack.io.video_frames import Converter
 
-# A selection up to this size, and a quarter of the free memory, is kept from the counting pass.
-CACHE_BYTES = 1 << 30
+# The counting pass keeps the selection in scratch space, if it takes at most this share of it.
+SCRATCH_SHARE = 0.5
 # Of a longer one the latest frames are kept, for threads that ask slightly out of turn.
-RECENT_BYTES = 1 << 27
+RECENT_BYTES = 1 << 24
 
 # FFmpeg picks a demuxer by content, and those for playlists would open whatever they name.
 _LOCAL_ONLY = {"format_whitelist": "avi,mov,matroska,gif", "protocol_whitelist": "file"}
@@ -43,6 +46,8 @@ class _Decoder:
         if not isinstance(stream, av.VideoStream) or stream.codec_context is None:
             raise InputError(f"{path} has no video that can be decoded; give a file with pictures")
         stream.thread_type = "AUTO"
+        if host.is_shared():
+            stream.thread_count = host.cores()
         self.stream = stream
         self.reformatter = VideoReformatter()
         self.frames = _frames(self.container, stream)
@@ -83,7 +88,7 @@ class _VideoReader(Reader):
     def __init__(self, path: Path, options: Options) -> None:
         self._file = PinnedFile(path)
         self._cursors: dict[int, _Cursor] = {}
-        self._cache: dict[int, Array] | None = {}
+        self._spool = scratch.ScratchFile() if options.keeps_frames else None
         # Ends that count from the back are unknown until the whole video is decoded.
         part = options.frames or EVERYTHING
         start = part.start or 0
@@ -95,7 +100,10 @@ class _VideoReader(Reader):
     def _survey(self, decoder: _Decoder, options: Options) -> None:
         """Decode up to the last wanted frame, to count frames and keep them if they fit."""
         path, stream = self._file.path, decoder.stream
-        room = min(CACHE_BYTES, psutil.virtual_memory().available // 4)
+        room = scratch.free_bytes() * SCRATCH_SHARE
+        declared = len(
+            range(min(stream.frames, self._wanted.stop))[self._wanted.start :: self._wanted.step]
+        )
         count, ticks, concealed, damaged = 0, [], [], False
         try:
             for frame in decoder.frames:
@@ -106,11 +114,8 @@ class _VideoReader(Reader):
                     ticks.append(frame.pts)
                 if frame.is_corrupt:
                     concealed.append(str(count))
-                if self._cache is not None and count in self._wanted:
-                    self._cache[count] = self._converter.convert(frame, decoder.reformatter)
-                    room -= self._cache[count].nbytes
-                    if room < 0:
-                        self._cache = None
+                if self._spool is not None and count in self._wanted:
+                    self._keep(self._converter.convert(frame, decoder.reformatter), declared, room)
                 count += 1
                 if count == self._wanted.stop:
                     break
@@ -127,6 +132,8 @@ class _VideoReader(Reader):
             )
 
         self.shape, self.dtype = (count, *self._converter.size), self._converter.dtype
+        if self._spool is not None:
+            self.reads_bands, self.chunk_rows = True, 1
         self.rate, notes = _rate(stream, ticks)
         if concealed:
             notes.append(f"The decoder patched over damage in frames {listing(concealed)}.")
@@ -136,15 +143,28 @@ class _VideoReader(Reader):
             notes.append(f"The file has several video streams; stream {stream.index} was read.")
         self.notes = (*self._converter.notes, *notes)
 
+    def _keep(self, pixels: Array, declared: int, room: float) -> None:
+        """Add a frame to the scratch file, or give that up if the video will not fit."""
+        assert self._spool is not None
+        try:
+            if max(self._spool.size + pixels.nbytes, declared * pixels.nbytes) <= room:
+                self._spool.write(np.ascontiguousarray(pixels).data, self._spool.size)
+                return
+        except scratch.ScratchError:
+            pass  # Something else has filled the disk.
+        self._spool = None
+
     def read(self, frames: slice, rows: slice, columns: slice, out: Array) -> None:
         inside = tuple(
             slice(part.start - kept.start, part.stop - kept.start, part.step)
             for part, kept in zip((rows, columns), self._converter.window, strict=True)
         )
         indices = range(self.shape[0])[frames]
-        if (cache := self._cache) is not None:
-            for position, index in enumerate(indices):
-                out[position] = cache[index][inside]
+        if (spool := self._spool) is not None:
+            kept, window = self._wanted, self._converter.window
+            shape = (kept.index(indices[-1]) + 1, *(part.stop - part.start for part in window))
+            places = slice(kept.index(indices[0]), None, max(1, indices.step // kept.step))
+            RawArray(spool, 0, shape, self.dtype).read_direct(out, (places, *inside))
             return
         # A forked process gets a cursor of its own: the parent's lock may be held for ever.
         cursor = self._cursors.setdefault(os.getpid(), _Cursor())
@@ -174,7 +194,7 @@ class _VideoReader(Reader):
         cursor.decoder = decoder
 
     def close(self) -> None:
-        self._cache = None
+        self._spool = None
         cursor = self._cursors.pop(os.getpid(), _Cursor())
         with cursor.lock:
             if cursor.decoder is not None:

@@ -2,6 +2,7 @@
 
 import operator
 import os
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
@@ -15,8 +16,15 @@ from kinestack.errors import InputError
 from kinestack.files import atomic
 from kinestack.io.timing import given_fps
 
-# Each module's ``create`` writes all but the pixels, which are one block in all these formats.
-_MODULES = {".h5": "hdf5", ".hdf5": "hdf5", ".npy": "npy", ".tif": "tiff", ".tiff": "tiff"}
+# Each module's ``create`` writes all but the pixels, which are one block in all these but Zarr.
+_MODULES = {
+    ".h5": "hdf5",
+    ".hdf5": "hdf5",
+    ".npy": "npy",
+    ".tif": "tiff",
+    ".tiff": "tiff",
+    ".zarr": "zarr",
+}
 
 
 class StackWriter:
@@ -59,6 +67,21 @@ class StackWriter:
         return [each if isinstance(each, range) else range(each, each + 1) for each in picked]
 
 
+class _ChunkWriter(StackWriter):
+    """Writes to a Zarr array, one thread at a time, since two may share a chunk."""
+
+    def __init__(
+        self, path: Path, array: Any, shape: tuple[int, ...], dtype: np.dtype[Any]
+    ) -> None:
+        super().__init__(path, 0, shape, dtype)
+        self._array, self._lock = array, threading.Lock()
+
+    def __setitem__(self, key: Any, values: ArrayLike) -> None:
+        target = np.broadcast_to(False, self.shape)[key].shape
+        with self._lock:
+            self._array[key] = np.broadcast_to(np.asarray(values, self.dtype), target)
+
+
 @contextmanager
 def write_stack(
     path: str | os.PathLike[str],
@@ -73,7 +96,7 @@ def write_stack(
     Parameters
     ----------
     path : path-like
-        Ends in .h5 or .hdf5 (dataset "stack"), .npy, or .tif or .tiff (for ImageJ).
+        Ends in .h5 or .hdf5 (dataset "stack"), .npy, .tif or .tiff (for ImageJ), or .zarr.
     shape : (T, H, W)
     dtype : data-type
         Assigned values are cast to it as NumPy casts them.
@@ -97,5 +120,6 @@ def write_stack(
         raise InputError(f"{stored} of shape {sizes} is not a stack; give numbers of (T, H, W)")
     rate = given_fps(fps)
     with atomic(final, overwrite=overwrite) as temporary:
-        offset = import_module(f"kinestack.io.{module}").create(temporary, sizes, stored, rate)
-        yield StackWriter(temporary, offset, sizes, stored)
+        made = import_module(f"kinestack.io.{module}").create(temporary, sizes, stored, rate)
+        writer = _ChunkWriter if module == "zarr" else StackWriter
+        yield writer(temporary, made, sizes, stored)

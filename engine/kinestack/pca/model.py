@@ -1,6 +1,7 @@
 """The PCA of a stack: X is its N frames of M pixels, each less its mean, and X·Xᵀ/(M−1) = EΛEᵀ."""
 
 import operator
+import os
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Self, TypeAlias
@@ -8,10 +9,19 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from kinestack import backend
+from kinestack import backend, io
 from kinestack.backend import Array
 from kinestack.errors import InputError
-from kinestack.execution import Context, Memory, Progress, Source, StackLike, map_tiles, running
+from kinestack.execution import (
+    Client,
+    Context,
+    Memory,
+    Progress,
+    Source,
+    StackLike,
+    map_tiles,
+    running,
+)
 from kinestack.pca.moments import check_size, frame_means, moments
 from kinestack.pca.pixels import Mask, Pixels, select
 from kinestack.pca.projection import Centring, Projection, Real, changing_variance, precision
@@ -66,12 +76,13 @@ class Model(Result, kind="pca.Model"):
         device: str = "auto",
         memory: Memory = None,
         progress: Progress = None,
+        client: Client = None,
     ) -> Array:
         """The component images EᵀX of `ranks`, as (len(ranks), H, W).
 
         Parameters are those of `reconstruct`.
         """
-        with running(device, memory, progress, stack) as context:
+        with running(device, memory, progress, stack, client) as context:
             return self.project(Source(context, stack), ranks, out, synthesise=False)
 
     def reconstruct(
@@ -84,6 +95,7 @@ class Model(Result, kind="pca.Model"):
         device: str = "auto",
         memory: Memory = None,
         progress: Progress = None,
+        client: Client = None,
     ) -> Array:
         """The sequence filtered to the set P of `ranks`: E_P·E_Pᵀ·X, which is signed.
 
@@ -96,15 +108,16 @@ class Model(Result, kind="pca.Model"):
         restore_means
             Add each frame's mean back, so that all ranks together give the stack itself.
         out
-            An array, HDF5 dataset or Zarr array of floats to fill band by band, and return.
-        device, memory, progress
+            An array, HDF5 dataset or Zarr array of floats to fill band by band, and return; or
+            the path of a new .h5, .npy, .tif or .zarr file, which is returned as a `Stack`.
+        device, memory, progress, client
             As in `fit`.
 
         Returns
         -------
         (N, H, W) float32, or float64 for float64 data; NaN at the pixels left out.
         """
-        with running(device, memory, progress, stack) as context:
+        with running(device, memory, progress, stack, client) as context:
             return self.project(Source(context, stack), ranks, out, restore_means=restore_means)
 
     def precision_for(self, least: Real, *sets: NDArray[np.intp] | range, slack: float = 1) -> Real:
@@ -138,7 +151,16 @@ class Model(Result, kind="pca.Model"):
             )
         chosen = _checked_ranks(ranks, frames)
         chosen = np.unique(chosen) if synthesise else chosen
-        source.check_output(frames if synthesise else len(chosen), out)
+        count = frames if synthesise else len(chosen)
+        if isinstance(out, str | os.PathLike):
+            shape, dtype = (count, *source.shape[1:]), np.promote_types(source.dtype, np.float32)
+            fps = source.stack.fps if synthesise and source.stack is not None else None
+            with io.write_stack(out, shape, dtype, fps=fps) as file:
+                self.project(
+                    source, chosen, file, synthesise=synthesise, restore_means=restore_means
+                )
+            return io.open(out, axes="THW")
+        source.check_output(count, out)
         pixels = select(model.mask, source)
         means = frame_means(source, pixels.places)
         sets = [chosen] if synthesise else [chosen[i : i + 1] for i in range(len(chosen))]
@@ -162,12 +184,13 @@ def covariance(
     device: str = "auto",
     memory: Memory = None,
     progress: Progress = None,
+    client: Client = None,
 ) -> Array:
     """The covariance S = X·Xᵀ/(M−1) of the frames over their pixels, as (N, N) float64.
 
     Parameters are those of `fit`.
     """
-    with running(device, memory, progress, stack) as context:
+    with running(device, memory, progress, stack, client) as context:
         source = Source(context, stack)
         check_size(source)
         return context.deliver(moments(source, select(mask, source))[1])
@@ -180,6 +203,7 @@ def fit(
     device: str = "auto",
     memory: Memory = None,
     progress: Progress = None,
+    client: Client = None,
 ) -> Model:
     """Find the principal components of a stack's frames.
 
@@ -195,6 +219,9 @@ def fit(
         A budget for working memory, such as ``"2GB"``.
     progress : bool or callable
         True shows a bar; a function is called with the stage, the part done and the whole.
+    client : dask.distributed.Client or str
+        A cluster, or its scheduler's address, whose workers share out the rows of a file. `device`
+        and `memory` then hold for each worker.
 
     Examples
     --------
@@ -204,7 +231,7 @@ def fit(
     >>> model.weights.round(6)
     array([1., 0., 0.])
     """
-    with running(device, memory, progress, stack) as context:
+    with running(device, memory, progress, stack, client) as context:
         source = Source(context, stack, least_frames=2)
         check_size(source)
         model = decompose(source, select(mask, source), mask_name(mask))

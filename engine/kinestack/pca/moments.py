@@ -14,6 +14,8 @@ from kinestack_kernels import products
 
 _MID_BYTE = 128
 _PILOT_PIXELS = 1024
+_PILOT_RUN = 64
+"""Neighbours are taken together, so that few rows of a large file are read for them."""
 _MATRICES = 6
 """How many N×N float64 arrays the covariance and its eigendecomposition hold at their peak."""
 
@@ -87,14 +89,14 @@ def moments(source: Source, pixels: Pixels) -> tuple[Array, Array]:
     xp = context.xp
     if count < 2:
         raise InputError("a covariance needs at least two pixels; widen the mask or the region")
-    split = source.dtype == np.uint16 and context.device.slow_float64
+    split = source.dtype == np.uint16 and source.slow_float64
     split = split and _MATRICES * 8 * (2 * frames) ** 2 < context.budget
     levels: NDArray[Any]
     if source.dtype == np.uint8 or split:
         levels = np.full(frames, _MID_BYTE, np.float32)
     else:
         # Any level near the mean keeps the products small; a whole one keeps them exact.
-        levels = frame_means(source, pixels.sample(_PILOT_PIXELS))
+        levels = frame_means(source, pixels.sample(_PILOT_PIXELS, _PILOT_RUN))
         levels = levels.round() if source.dtype.kind == "u" else levels
 
     gram = xp.tril(reduce_tiles(source, Gram(levels, split), pixels.places))

@@ -37,19 +37,23 @@ class Pixels:
 
     @functools.cached_property
     def places(self) -> NDArray[np.int32] | None:
-        return None if self.mask is None else np.flatnonzero(self.mask).astype(np.int32)
+        if self.mask is None:
+            return None
+        return np.arange(self.mask.size, dtype=np.int32)[self.mask.ravel()]
 
     @property
     def count(self) -> int:
         return self.shape[0] * self.shape[1] if self.places is None else len(self.places)
 
-    def sample(self, size: int) -> NDArray[np.int32] | None:
-        """One pixel from each of `size` equal runs: the same each time, and in no lattice."""
+    def sample(self, size: int, together: int = 1) -> NDArray[np.int32] | None:
+        """`size` pixels, `together` from each equal run: the same each time, and in no lattice."""
         if self.count <= size:
             return self.places
-        edges = np.arange(size + 1) * self.count // size
-        offsets = (np.arange(size) * _GOLDEN % 1 * np.diff(edges)).astype(np.int64)
-        chosen: NDArray[np.int32] = (edges[:-1] + offsets).astype(np.int32)
+        runs = size // together
+        edges = np.arange(runs + 1) * self.count // runs
+        offsets = (np.arange(runs) * _GOLDEN % 1 * (np.diff(edges) - together + 1)).astype(np.int64)
+        starts = (edges[:-1] + offsets)[:, None]
+        chosen: NDArray[np.int32] = (starts + np.arange(together)).astype(np.int32).ravel()
         return chosen if self.places is None else self.places[chosen]
 
 

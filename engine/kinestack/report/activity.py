@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from kinestack.backend import host
 from kinestack.report.components import bounding_box
 from kinestack.report.page import Figure, Table
 from kinestack.report.panels import ROBUST, Panel, strip
@@ -79,9 +80,8 @@ def changes(result: Comparison) -> Table:
     rows = []
     for sequence, maps in result.maps.items():
         for name, change in maps.items():
-            known = np.isfinite(change)
             before, after = (
-                _summary(side.maps[sequence][name][known])[0]
+                _summary(side.maps[sequence][name], change)[0]
                 for side in (result.before, result.after)
             )
             rows.append((sequence, name, before, after, *_summary(change)))
@@ -89,8 +89,19 @@ def changes(result: Comparison) -> Table:
     return Table("maps", columns, rows, "Each map, averaged over its pixels", folded=True)
 
 
-def _summary(image: NDArray[Any]) -> tuple[float | None, float | None, int]:
-    values = image[np.isfinite(image)].astype(np.float64)
-    if not values.size:
+def _summary(
+    image: NDArray[Any], other: NDArray[Any] | None = None
+) -> tuple[float | None, float | None, int]:
+    """The mean, sd and number of the pixels that are finite, in `other` if that is given."""
+    parts = []
+    for band in host.bands(image):
+        values = image[band][np.isfinite((image if other is None else other)[band])]
+        if values.size:
+            parts.append((values.size, values.mean(dtype=float), values.var(dtype=float)))
+        host.release(other)
+    if not parts:
         return None, None, 0
-    return float(values.mean()), float(values.std()), values.size
+    sizes, means, variances = np.array(parts).T
+    mean = np.average(means, weights=sizes)
+    variance = np.average(variances + (means - mean) ** 2, weights=sizes)
+    return float(mean), float(np.sqrt(variance)), int(sizes.sum())

@@ -5,7 +5,7 @@ bytes and a tenth of the time of a Matplotlib figure.
 """
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,8 @@ import numpy as np
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
+
+from kinestack.backend import host
 
 ROBUST = (1, 99)
 """The percentiles between which colours run."""
@@ -39,15 +41,24 @@ class Panel:
     bar: bool = True
 
 
+def finite_values(image: NDArray[Any]) -> Iterator[NDArray[Any]]:
+    """An image's finite values in parts, none of them empty or large."""
+    for band in host.bands(image):
+        if (values := image[band][np.isfinite(image[band])]).size:
+            yield values
+
+
 def robust_limits(image: NDArray[Any], centred: bool = False) -> tuple[float, float] | None:
     """The ends of a colour bar that outliers do not move; None if no pixel is finite."""
-    values = image[np.isfinite(image)]
-    if not values.size:
+    count = sum(np.count_nonzero(np.isfinite(image[band])) for band in host.bands(image))
+    if not count:
         return None
-    sample = values[:: values.size // _PERCENTILE_SAMPLES | 1].astype(np.float64)
+    stride = count // _PERCENTILE_SAMPLES | 1
+    sample = np.concatenate([values[::stride].astype(float) for values in finite_values(image)])
     low, high = np.percentile(sample, ROBUST)
     if low == high:
-        low, high = float(values.min()), float(values.max())
+        ends = [float(end) for part in finite_values(image) for end in (part.min(), part.max())]
+        low, high = min(ends), max(ends)
     if centred:
         high = max(abs(low), abs(high))
         low = -high
@@ -95,14 +106,19 @@ def strip(
 def _indexed(
     image: NDArray[Any], limits: tuple[float, float], size: tuple[int, int]
 ) -> Image.Image:
-    shares = ((image - np.float64(limits[0])) / (limits[1] - limits[0])).clip(0, 1)
-    known = ~np.isnan(shares)
     shrinks = size[0] < image.shape[1] or size[1] < image.shape[0]
     method = Image.Resampling.BOX if shrinks else Image.Resampling.NEAREST
-    total, weight = (
-        np.asarray(Image.fromarray(layer.astype(np.float32)).resize(size, method))
-        for layer in (np.where(known, shares, 0), known)
-    )
+
+    def resized(layer: NDArray[Any], height: int) -> NDArray[Any]:
+        picture = Image.fromarray(layer.astype(np.float32, copy=False))
+        return np.asarray(picture.resize((size[0], height), method))
+
+    narrowed = []
+    for band in host.bands(image):
+        shares = ((image[band] - np.float64(limits[0])) / (limits[1] - limits[0])).clip(0, 1)
+        known = ~np.isnan(shares)
+        narrowed.append([resized(part, len(part)) for part in (np.where(known, shares, 0), known)])
+    total, weight = (resized(np.vstack(parts), size[1]) for parts in zip(*narrowed, strict=True))
     levels = np.rint(total / np.maximum(weight, 1e-6) * (_COLOURS - 1)) + _GREYS
     return Image.fromarray(np.where(weight > 1e-6, levels, _MISSING).astype(np.uint8))
 

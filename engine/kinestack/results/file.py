@@ -6,8 +6,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 import kinestack
+from kinestack.backend import host
 from kinestack.errors import InputError
 from kinestack.files import atomic
 from kinestack.results.result import Record, Result
@@ -53,7 +55,7 @@ def _write(group: Any, value: Record | dict[str, Any]) -> None:
         if isinstance(item, Record) or (isinstance(item, dict) and name != "parameters"):
             _write(group.create_group(name, track_order=True), item)
         elif isinstance(item, np.ndarray):
-            group[name] = item
+            _write_array(group, name, item)
         elif isinstance(item, range):
             group[name] = [item.start, item.stop]
             group[name].attrs["kind"] = "range"
@@ -62,6 +64,15 @@ def _write(group: Any, value: Record | dict[str, Any]) -> None:
         else:
             group[name] = json.dumps(item)
             group[name].attrs["kind"] = "json"
+
+
+def _write_array(group: Any, name: str, array: NDArray[Any]) -> None:
+    if not host.is_paged(array):
+        group[name] = array
+        return
+    dataset = group.create_dataset(name, array.shape, array.dtype)
+    for band in host.bands(array):
+        dataset[band] = array[band]
 
 
 def _read(node: Any) -> Any:

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from typing import Any, Self
 
 from kinestack.backend import Array
-from kinestack.execution import Memory, Progress, Source, StackLike, running
+from kinestack.execution import Client, Memory, Progress, Source, StackLike, running
 from kinestack.pca import Model
 from kinestack.pca.model import decompose, mask_name
 from kinestack.pca.moments import check_size
@@ -149,6 +149,7 @@ def analyze(
     device: str = "auto",
     memory: Memory = None,
     progress: Progress = None,
+    client: Client = None,
 ) -> Analysis:
     """Split a speckle sequence into slow, middle and fast dynamics, and map the activity of each.
 
@@ -171,7 +172,7 @@ def analyze(
         As in `describe`.
     wavelength_nm, f_number, magnification
         The optics, for the grain size and the speed limit.
-    device, memory, progress
+    device, memory, progress, client
         As in `kinestack.pca.fit`.
 
     Examples
@@ -182,7 +183,7 @@ def analyze(
     >>> result.classes["P3"], result.maps["P3"]["gd"].shape
     (range(12, 60), (64, 64))
     """
-    with running(device, memory, progress, stack) as context:
+    with running(device, memory, progress, stack, client) as context:
         source = Source(context, stack, least_frames=FEWEST_FRAMES)
         settings = Settings.checked(
             source,

@@ -5,9 +5,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from kinestack.backend import Array
+import numpy as np
+
+from kinestack.backend import Array, host
 from kinestack.errors import InputError
-from kinestack.execution import Memory, Progress, Source, StackLike, running
+from kinestack.execution import Client, Context, Memory, Progress, Source, StackLike, running
 from kinestack.pca.pixels import Mask, select
 from kinestack.results import Result
 from kinestack.speckle.analysis import FEWEST_FRAMES, Analysis, Settings, run
@@ -60,6 +62,7 @@ def compare(
     device: str = "auto",
     memory: Memory = None,
     progress: Progress = None,
+    client: Client = None,
     **options: Any,
 ) -> Comparison:
     """Map after − before for each class and descriptor.
@@ -68,7 +71,7 @@ def compare(
     are usable in both are used, and automatic class limits are those of `before`. All parameters
     are those of `analyze`.
     """
-    with running(device, memory, progress, before) as context:
+    with running(device, memory, progress, before, client) as context:
         sources = [Source(context, stack, least_frames=FEWEST_FRAMES) for stack in (before, after)]
         if sources[0].shape != sources[1].shape:
             raise InputError(
@@ -90,11 +93,26 @@ def compare(
         later = run(
             sources[1], pixels, second, (earlier.classes["P1"].stop, earlier.classes["P2"].stop)
         )
-        with context.home.active():
-            change = {
-                sequence: {name: later.maps[sequence][name] - image for name, image in maps.items()}
-                for sequence, maps in earlier.maps.items()
-            }
+        change = _differences(context, earlier, later)
         provenance = sources[0].provenance(**first.recorded)
         provenance["source"] = f"{sources[0].name} → {sources[1].name}"
         return Comparison(earlier, later, change, **provenance)
+
+
+def _differences(
+    context: Context, before: Analysis, after: Analysis
+) -> dict[str, dict[str, Array]]:
+    change: dict[str, dict[str, Array]] = {sequence: {} for sequence in before.maps}
+    keys = [(sequence, name) for sequence, maps in before.maps.items() for name in maps]
+    if not keys:
+        return change
+    first, last = (side.maps["original"][keys[0][1]] for side in (before, after))
+    allocate = context.result if context.home.shares_host_memory else context.home.empty
+    with context.home.active():
+        images = allocate((len(keys), *first.shape), np.promote_types(first.dtype, last.dtype))
+        for (sequence, name), image in zip(keys, images, strict=True):
+            earlier, later = before.maps[sequence][name], after.maps[sequence][name]
+            change[sequence][name] = context.home.xp.subtract(later, earlier, out=image)
+            for array in (earlier, later, image):
+                host.release(array)
+    return change

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from kinestack.backend import Array
-from kinestack.execution import Memory, Progress, Source, StackLike, running
+from kinestack.execution import Client, Memory, Progress, Source, StackLike, running
 from kinestack.pca.pixels import Mask, select
 from kinestack.speckle.maps import activity_maps
 from kinestack.speckle.request import DESCRIPTORS, UNIT_WEIGHTS, Request
@@ -22,6 +22,7 @@ def describe(
     device: str = "auto",
     memory: Memory = None,
     progress: Progress = None,
+    client: Client = None,
 ) -> dict[str, Array]:
     """Map the activity of each pixel over time.
 
@@ -43,7 +44,7 @@ def describe(
     lasca_frame, lasca_window
         The frame, N // 2 by default, and the odd side of the window. Windows leave out what lies
         past the edge or is masked.
-    device, memory, progress
+    device, memory, progress, client
         As in `kinestack.pca.fit`.
 
     Returns
@@ -58,7 +59,7 @@ def describe(
     >>> {name: image.item() for name, image in ks.speckle.describe(stack, ["avd", "gd"]).items()}
     {'avd': 1.5, 'gd': 4.0}
     """
-    with running(device, memory, progress, stack) as context:
+    with running(device, memory, progress, stack, client) as context:
         source = Source(context, stack)
         request = Request.checked(source, names, wgd_weights, lasca_frame, lasca_window)
         pixels = select(mask, source)

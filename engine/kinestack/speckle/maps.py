@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from kinestack import backend
-from kinestack.backend import Array
+from kinestack.backend import Array, host
 from kinestack.execution import Context, MapStep, Source, Tile, map_tiles
 from kinestack.pca import Model
 from kinestack.pca.pixels import Pixels
@@ -156,17 +156,22 @@ def activity_maps(
 
 def _frames_to_contrast(context: Context, frames: Array, request: Request, real: Real) -> None:
     """Replace each frame by its local std over the local mean of the first, the original's."""
-    size, (_, height, width) = request.lasca_window, frames.shape
-    empty = context.device.empty
-    image, light = (
-        context.xp.full((height + size - 1, width + size - 1), np.nan, real) for _ in "ab"
-    )
-    inside = np.s_[size // 2 : size // 2 + height, size // 2 : size // 2 + width]
-    work, contrast = empty((height, 4, width), real), empty((height, width), real)
-    light[inside] = context.device.put(frames[0])
-    for frame in frames:
-        image[inside] = context.device.put(frame)
-        context.launch(
-            activity.window_contrast, height, width, image, light, size, work, contrast, real
-        )
-        frame[...] = backend.home_of(frame).put(contrast)
+    size, (count, height, width) = request.lasca_window, frames.shape
+    half, empty, home = size // 2, context.device.empty, backend.home_of(frames)
+    # For each row: the padded frames, the kernel's five rows, and the frames on their way.
+    row_bytes = (2 * count + 5) * (width + size) * np.dtype(real).itemsize
+    room = min(context.budget // 2, 16 * context.device.tile_bytes)
+    rows = max(1, min(height, room // row_bytes - size))
+    padded = context.xp.full((count, rows + 2 * half, width + 2 * half), np.nan, real)
+    work, contrast = empty((rows, 4, width), real), empty((rows, width), real)
+    for top in range(0, height, rows):
+        # The rows above this band hold contrasts by now; their values are in the last band.
+        padded[:, :half] = padded[:, rows : rows + half].copy()
+        padded[:, half:] = np.nan
+        band = frames[:, top : top + rows + half]
+        padded[:, half : half + band.shape[1], half : half + width] = context.device.put(band)
+        for frame, image in zip(frames, padded, strict=True):
+            arguments = image, padded[0], size, work, contrast, real
+            context.launch(activity.window_contrast, rows, width, *arguments)
+            frame[top : top + rows] = home.put(contrast[: height - top])
+        host.release(frames)

@@ -86,7 +86,6 @@ def correlation_area(source: Source, pixels: Pixels, model: Model) -> float:
     """A: the sum of the squared autocorrelations of frame differences, over ±3 pixels."""
     context, (_, height, width) = source.context, source.shape
     xp, put = context.xp, context.device.put
-    used = xp.ones((height, width), np.float32) if pixels.mask is None else put(pixels.mask)
     # With zeros on the right and below, each lag is a plain offset in the flattened frames.
     offsets = [
         down * (width + _REACH) + right
@@ -97,22 +96,35 @@ def correlation_area(source: Source, pixels: Pixels, model: Model) -> float:
 
     steps, scales = _sampled_steps(model, max(_FEWEST_STEPS, _DIFFERENCE_SAMPLES // pixels.count))
     drifts = np.diff(model.frame_means)[steps]
+    band = max(_REACH, context.budget // 64 // width)
     batch = max(1, min(_DIFFERENCE_SAMPLES, context.budget // 64) // (height * width))
-    sums = xp.zeros(len(lags))
-    for start in range(0, len(steps), batch):
-        part = slice(start, start + batch)
-        earlier, later = source.frames(steps[part]), source.frames(steps[part] + 1)
-        if pixels.mask is not None:
-            earlier, later = xp.where(used, earlier, 0), xp.where(used, later, 0)
-        difference = xp.subtract(later, earlier, dtype=pixels.real)
-        difference -= put(drifts[part, None, None].astype(pixels.real))
-        difference *= put(scales[part, None, None].astype(pixels.real))
-        sums += _lagged_products(context, difference, used, lags)
+    sums, overlaps = xp.zeros(len(lags)), xp.zeros(len(lags))
+    for top in range(0, height, band):
+        rows = slice(top, min(top + band + _REACH, height))
+        whole = (rows.stop - top, width)
+        used = xp.ones(whole, np.float32) if pixels.mask is None else put(pixels.mask[rows])
+        overlaps += _band_products(context, used[None], used, lags, band)
+        for start in range(0, len(steps), batch):
+            part = slice(start, start + batch)
+            earlier, later = source.frames(steps[part], rows), source.frames(steps[part] + 1, rows)
+            if pixels.mask is not None:
+                earlier, later = xp.where(used, earlier, 0), xp.where(used, later, 0)
+            difference = xp.subtract(later, earlier, dtype=pixels.real)
+            difference -= put(drifts[part, None, None].astype(pixels.real))
+            difference *= put(scales[part, None, None].astype(pixels.real))
+            sums += _band_products(context, difference, used, lags, band)
 
-    overlaps = _lagged_products(context, used[None], used, lags)
     total, pairs = backend.to_host(xp.stack([sums, overlaps]))
     covariance = np.divide(total, pairs, out=np.zeros(len(lags)), where=pairs > 0)
     return float(1 + 2 * ((covariance[1:] / covariance[0]) ** 2).sum())
+
+
+def _band_products(context: Context, images: Array, factor: Array, lags: Array, rows: int) -> Array:
+    """The lagged products of pairs that begin in the first `rows`; later rows are a halo."""
+    sums = _lagged_products(context, images, factor, lags)
+    if images.shape[1] > rows:
+        sums -= _lagged_products(context, images[:, rows:], factor[rows:], lags)
+    return sums
 
 
 def _lagged_products(context: Context, images: Array, factor: Array, lags: Array) -> Array:
