@@ -6,37 +6,68 @@ import kinestack as ks
 from kinestack.pca.background import lit_area
 from tests import stacks
 
+RADIUS = np.hypot(*(np.mgrid[:192, :192] - 96))
+SPECKLE = stacks.lively((30, 192, 192), "float32") * 250
 
-def frozen_speckle(shape, grain):
-    """Fully developed speckle, whose commonest value is black."""
-    noise = np.random.default_rng(1).normal(size=(*shape, 2)) @ [1, 1j]
-    light = np.abs(ndimage.gaussian_filter(noise, grain)) ** 2
-    return 50 * light / light.mean()
+
+def lit(stack):
+    return lit_area(stack.min(axis=0), stack.max(axis=0), stack.mean(axis=0))
+
+
+def filmed(light, black=0):
+    noise = np.random.default_rng(0).normal(0, 1, SPECKLE.shape)
+    return (SPECKLE * light + black + noise).round().clip(0, 4095)
 
 
 @pytest.mark.parametrize("shape", [(64, 64), (201, 333), (512, 512)])
 @pytest.mark.parametrize("grain", [0.7, 2])
 def test_dark_grains_stay(shape, grain):
-    assert lit_area(frozen_speckle(shape, grain)).all()
+    noise = np.random.default_rng(1).normal(size=(*shape, 2)) @ [1, 1j]
+    frozen = np.abs(ndimage.gaussian_filter(noise, grain)) ** 2
+    assert lit(frozen[None]).all()
 
 
-@pytest.mark.parametrize("floor", [0, 3])
-def test_an_unlit_surround_goes_and_a_glint_does_not_take_the_sample_with_it(floor):
-    sample = stacks.disc((300, 400))
-    mean = floor + frozen_speckle(sample.shape, 1) * sample
-    mean[140:146, 200:206] = 4000
-    lit = lit_area(mean)
-    assert lit[ndimage.binary_erosion(sample, iterations=3)].all()
-    assert not lit[~ndimage.binary_dilation(sample, iterations=10)].any()
+@pytest.mark.parametrize(("radius", "black"), [(70, 0), (60, 8), (20, 4)])
+@pytest.mark.parametrize("glint", [0, 12])
+def test_the_surround_goes_and_the_sample_stays(radius, black, glint):
+    stack = filmed(radius > RADIUS, black)
+    stack[:, glint > RADIUS] = 4095
+    found = lit(stack)
+    assert found[radius > RADIUS].all()
+    assert not found[radius + 8 < RADIUS].any()
+
+
+@pytest.mark.parametrize(
+    "light",
+    [np.where(RADIUS < 60, 1, 0.12), np.exp(-((RADIUS / 90) ** 2))],
+    ids=["a dim sample", "vignetting"],
+)
+def test_dim_light_is_still_light(light):
+    assert lit(filmed(light)).all()
+
+
+def test_a_still_part_of_the_sample_stays():
+    stack = filmed(1)
+    stack[:, :100] = 0.5 * stack[0, :100]
+    assert lit(stack).all()
 
 
 def test_signed_and_black_images_have_no_dark_end():
-    assert lit_area(np.linspace(-5, 5, 10000).reshape(100, 100)).all()
-    assert lit_area(np.zeros((50, 50))).all()
+    assert lit(np.linspace(-5, 5, 10000).reshape(1, 100, 100)).all()
+    assert lit(np.zeros((1, 50, 50))).all()
+
+
+def test_a_comparison_keeps_what_goes_dark_and_says_what_it_leaves_out():
+    before, after = filmed(RADIUS < 80), filmed((RADIUS < 80) & (RADIUS > 40))
+    result = ks.speckle.compare(before, after, descriptors="avd", mask="auto")
+    assert (result.maps["original"]["avd"][RADIUS < 40] < 0).all()
+    assert f"left out {1 - result.mask.mean():.1%}" in result.notes[0]
 
 
 def test_the_blueberry_is_found(data):
     stack = ks.open(data / "speckle/blueberry/A5LEP.mp4", frames=slice(20))
     mask = ks.pca.fit(stack, mask="auto").mask
-    assert mask[180:300, 460:600].all()
-    assert mask[110:366, 400:656].sum() > 0.85 * mask.sum()
+    rows, columns = np.indices(mask.shape)
+    assert mask[np.hypot((rows - 270) / 85, (columns - 525) / 110) < 1].all()
+    # Only the fruit, its halo and the stand below it are lit.
+    assert mask[60:520, 380:680].sum() == mask.sum()

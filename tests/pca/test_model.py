@@ -130,7 +130,13 @@ def test_a_bad_stack_gets_its_cause(stack, cause):
 def test_bad_ranks_and_outputs_get_their_cause():
     stack = stacks.lively(dtype="float32")
     model = ks.pca.fit(stack)
-    for ranks, cause in [([], "no rank"), ([45], "0 to 44"), (-1, "0 to 44"), ([1.5], "whole")]:
+    for ranks, cause in [
+        ([], "no rank"),
+        ([45], "0 to 44"),
+        (-1, "0 to 44"),
+        ([1.5], "whole"),
+        ([False, True], "whole"),
+    ]:
         with pytest.raises(ks.InputError, match=cause):
             model.reconstruct(stack, ranks)
     with pytest.raises(ks.InputError, match="fitted to 45 frames"):

@@ -117,6 +117,14 @@ def test_the_finger_has_one_slow_component(data):
     assert classes == {"P1": range(1), "P2": range(1, 1), "P3": range(1, 1000)}
 
 
+@pytest.mark.parametrize("classes", ["auto", (2, 4)], ids=str)
+def test_null_components_are_not_mapped(classes):
+    stack = stacks.lively((4, 150, 150), grain=0).repeat(3, axis=0)
+    result = ks.speckle.analyze(stack, classes=classes)
+    assert (result.classes["P3"], result.maps["P3"]) == (range(4, 12), {})
+    assert "only 4 of the 12" in result.notes[-1]
+
+
 def test_identical_frames_are_refused():
     with pytest.raises(ks.InputError, match="constant in time"):
         ks.speckle.analyze(stacks.lively()[:1].repeat(9, axis=0))

@@ -105,6 +105,9 @@ def test_signed_data_is_refused_only_under_fujii():
     [
         ({"names": ["gd", "fuji"]}, "no descriptor is called 'fuji'"),
         ({"wgd_weights": []}, "wgd_weights"),
+        ({"wgd_weights": "a"}, "wgd_weights"),
+        ({"wgd_weights": [1e39]}, "wgd_weights"),
+        ({"names": None}, "no descriptor is called None"),
         ({"lasca_frame": 45}, "0 to 44"),
         ({"lasca_window": 4}, "odd"),
         ({"mask": "automatic"}, "give 'auto'"),

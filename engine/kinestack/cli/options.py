@@ -121,6 +121,7 @@ class Selection:
             help="The last components of P1 and P2, as 30,68 or as 0.5Hz,2Hz.",
         ),
     ] = "auto"
+    z: Annotated[float, Option(help="Eigenvalues within z·(sd₁ + sd₂) are linked.")] = 2.576
 
     def keywords(self) -> dict[str, Any]:
         limits = [int(p) if p.strip().isdecimal() else p for p in self.classes.split(",")]
@@ -129,6 +130,7 @@ class Selection:
         return {
             "mask": {"auto": "auto", "none": None}.get(self.mask, Path(self.mask)),
             "classes": limits if len(limits) == 2 else "auto",
+            "z": self.z,
         }
 
 
@@ -136,9 +138,6 @@ class Selection:
 class Speckle:
     descriptors: Annotated[
         str | None, Option(metavar="NAME,…", help="The maps to compute, such as gd,fujii; or all.")
-    ] = None
-    z: Annotated[
-        float | None, Option(help="Eigenvalues within z·(sd₁ + sd₂) are linked; 2.576 by default.")
     ] = None
     wgd_weights: Annotated[
         str | None, Option(metavar="P1,P2,…", help="The weights of wgd's lags; five ones.")
@@ -151,8 +150,8 @@ class Speckle:
 
     def keywords(self) -> dict[str, Any]:
         given = {name: value for name, value in vars(self).items() if value is not None}
-        if given.pop("descriptors", "all") != "all":
-            given["descriptors"] = [n.strip().lower() for n in str(self.descriptors).split(",")]
+        if self.descriptors is not None:
+            given["descriptors"] = [n.strip().lower() for n in self.descriptors.split(",")]
         if self.wgd_weights is not None:
             given["wgd_weights"] = numbers("--wgd-weights", self.wgd_weights, float, "1,1,0.5")
         return given

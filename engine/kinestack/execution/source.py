@@ -97,6 +97,8 @@ class Source:
                     f"the result would take {format_bytes(size)}, more than is free; "
                     "pass an HDF5 dataset or a Zarr array as out="
                 )
+        elif not hasattr(out, "shape"):
+            raise InputError(f"out is {out!r}; give an array, or a file from io.write_stack")
         elif tuple(out.shape) != shape or np.dtype(out.dtype).kind != "f":
             raise InputError(
                 f"out has shape {out.shape} and type {out.dtype}; give floats of shape {shape}"

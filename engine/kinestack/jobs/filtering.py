@@ -3,6 +3,7 @@
 import re
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,13 +11,14 @@ from numpy.typing import NDArray
 from kinestack import execution, io
 from kinestack.errors import InputError
 from kinestack.jobs.folder import RESULT, Output
-from kinestack.jobs.setting import Reading, Running, Summary
+from kinestack.jobs.setting import Reading, Running, Summary, mask_file
 from kinestack.pca.model import decompose, mask_name
 from kinestack.pca.moments import check_size
 from kinestack.pca.pixels import select
 from kinestack.report import filtering
+from kinestack.report.components import recording_facts
 from kinestack.speckle import scales
-from kinestack.speckle.classes import Classes, as_ranges, explain_empty, given_limits, linked_limits
+from kinestack.speckle.classes import DEFAULT_Z, Classes, classify, given_limits
 from kinestack.speckle.uncertainty import eigenvalue_errors
 
 FORMATS = ("h5", "npy", "tif")
@@ -34,14 +36,14 @@ def filter_stack(
     keep: str,
     *,
     classes: Classes = "auto",
+    z: float = DEFAULT_Z,
     mask: str | Path | None = "auto",
     restore_means: bool = False,
     suffix: str = "h5",
 ) -> Summary:
     """Write the stack filtered to `keep`, such as ``"2-30,35"`` (from PC1) or ``"P3"``."""
-    inputs = [path, mask] if isinstance(mask, Path) else [path]
     with (
-        output.staged(FILES, inputs) as folder,
+        output.staged(FILES, [path, *mask_file(mask).values()]) as folder,
         reading.open(path) as stack,
         execution.running(**running.keywords) as context,
     ):
@@ -54,13 +56,15 @@ def filter_stack(
         used = reading.mask(mask, stack)
         pixels = select(used, source)
         model = decompose(source, pixels, mask_name(used))
+        recorded: dict[str, Any] = {"keep": keep, "restore_means": restore_means}
         named: dict[str, range] = {}
-        if any(isinstance(part, str) for part in parts):
+        if wanted := [part for part in parts if isinstance(part, str)]:
             errors = eigenvalue_errors(source, pixels, model)[0]
-            named = as_ranges(limits or linked_limits(model.eigenvalues, errors), count)
+            named, empty = classify(model.eigenvalues, errors, limits, scales.positive("z", z))
+            if all(part in empty for part in parts):
+                raise InputError(empty[wanted[0]])
+            recorded |= {"classes": "auto" if limits is None else list(limits), "z": z}
         kept = np.unique([r for part in parts for r in named.get(str(part), part)]).astype(np.intp)
-        if not kept.size:
-            raise InputError(explain_empty(named, automatic=limits is None)[str(parts[0])])
 
         target = folder / f"filtered.{suffix}"
         dtype = np.promote_types(source.dtype, np.float32)
@@ -69,20 +73,20 @@ def filter_stack(
         with io.open(target) as written:
             frames = first, written[0]
 
-        recorded = {"kept": _describe(kept), "restore_means": restore_means}
+        recorded |= {"kept": _describe(kept), **mask_file(mask)}
         model = replace(model, parameters=model.parameters | recorded)
         model.save(folder / RESULT)
         weight = float(model.weights[kept].sum())
-        facts = {
-            "frames": f"{count}, with {model.pixel_count:,} pixels used",
+        times = scales.time_scales(context, model, range(0), rate, None)
+        notes = stack.notes + pixels.notes
+        facts = recording_facts(model, times) | {
             "kept": f"PC{recorded['kept']}, with {weight:.2%} of the variance",
             "filtered stack": f"{target.name}, {dtype}, frame means "
             + ("put back" if restore_means else "taken off"),
         }
-        times = scales.time_scales(context, model, range(0), rate, None)
-        filtering.page(model, times, kept, frames, facts, stack.notes).write(folder)
+        filtering.page(model, times, kept, frames, facts, notes).write(folder)
     values = {"source": model.source, "device": model.device, "frames": count, "weight": weight}
-    return Summary(facts, values | {"kept": (kept + 1).tolist(), "file": target.name}, stack.notes)
+    return Summary(facts, values | {"kept": (kept + 1).tolist(), "file": target.name}, notes)
 
 
 def _part(text: str, count: int) -> range | str:

@@ -31,6 +31,11 @@ class Reading(Options):
         return picture > picture.max() // 2 if is_drawn else picture
 
 
+def mask_file(choice: str | Path | None) -> dict[str, str]:
+    """The parameter by which a result records the file of its mask, if there is one."""
+    return {"mask": str(choice)} if isinstance(choice, Path) else {}
+
+
 @dataclass(frozen=True)
 class Running:
     """The options that every method takes."""

@@ -9,12 +9,12 @@ from numpy.typing import NDArray
 
 from kinestack import report, simulate, speckle
 from kinestack.jobs.folder import RESULT, Output
-from kinestack.jobs.setting import Reading, Running, Summary
+from kinestack.jobs.setting import Reading, Running, Summary, mask_file
 from kinestack.report import speckle as pages
 from kinestack.report.panels import Panel
 
 FILES = (
-    *(f"{name}.png" for name in ("mask", "weights", "eigenvectors", "spectra")),
+    *(f"{name}.png" for name in ("mask", "weights", "eigenvectors", "spectra", "before", "after")),
     *(f"map-{name}.png" for name in speckle.DESCRIPTORS),
     *(f"{name}.csv" for name in ("classes", "components", "maps", "relief")),
 )
@@ -29,9 +29,13 @@ def analyze(
     **options: Any,
 ) -> Summary:
     """Run `kinestack.speckle.analyze` on a file."""
-    with output.staged(FILES, [path, *_file(mask)]) as folder, reading.open(path) as stack:
+    with (
+        output.staged(FILES, [path, *mask_file(mask).values()]) as folder,
+        reading.open(path) as stack,
+    ):
         frame, used = stack[0], reading.mask(mask, stack)
         result = speckle.analyze(stack, mask=used, **options, **running.keywords)
+        result = replace(result, parameters=result.parameters | mask_file(mask))
         return _write(pages.analysis_page(result, frame), folder, _values(result))
 
 
@@ -46,12 +50,13 @@ def compare(
 ) -> Summary:
     """Run `kinestack.speckle.compare` on two files."""
     with (
-        output.staged(FILES, [before, after, *_file(mask)]) as folder,
+        output.staged(FILES, [before, after, *mask_file(mask).values()]) as folder,
         reading.open(before) as first,
         reading.open(after) as second,
     ):
         frames, used = (first[0], second[0]), reading.mask(mask, first)
         result = speckle.compare(first, second, mask=used, **options, **running.keywords)
+        result = replace(result, parameters=result.parameters | mask_file(mask))
         values = {"before": _values(result.before), "after": _values(result.after)}
         return _write(pages.comparison_page(result, *frames), folder, values)
 
@@ -94,10 +99,6 @@ def _relief_section(scores: dict[str, dict[str, float]]) -> report.Section:
     caption = "The area under the ROC curve of single pixels: 0.5 is chance, and 1 is perfect."
     table = report.Table("relief", ["sequence", *scores["original"]], rows, caption)
     return report.Section("Finding the relief", [text, table])
-
-
-def _file(mask: str | Path | None) -> list[Path]:
-    return [mask] if isinstance(mask, Path) else []
 
 
 def _write(page: report.Page, folder: Path, values: dict[str, Any]) -> Summary:

@@ -1,8 +1,8 @@
 """The PCA of a stack: X is its N frames of M pixels, each less its mean, and X·Xᵀ/(M−1) = EΛEᵀ."""
 
-import operator
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from numbers import Integral
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -237,12 +237,11 @@ def decompose(source: Source, pixels: Pixels, mask: str | None) -> Model:
 def _checked_ranks(ranks: Ranks, frames: int) -> NDArray[np.intp]:
     if isinstance(ranks, slice):
         ranks = range(frames)[ranks]
-    try:
-        listed = backend.to_host(ranks) if hasattr(ranks, "shape") else ranks
-        items: Any = listed if np.iterable(listed) else [listed]
-        chosen = np.array([operator.index(rank) for rank in items], np.intp)
-    except TypeError as error:
-        raise InputError(f"ranks is {ranks!r}; give whole numbers, a range or a slice") from error
+    listed = backend.to_host(ranks).tolist() if hasattr(ranks, "shape") else ranks
+    items = list(listed) if isinstance(listed, Iterable) else [listed]
+    if odd := [rank for rank in items if not isinstance(rank, Integral) or isinstance(rank, bool)]:
+        raise InputError(f"ranks holds {odd[0]!r}; give whole numbers, a range or a slice")
+    chosen = np.array(items, np.intp)
     if not len(chosen):
         raise InputError("no rank is chosen, as with an empty class; choose at least one")
     if chosen.min() < 0 or chosen.max() >= frames:

@@ -34,6 +34,7 @@ class Pixels:
     """Their least value, or zero for an unsigned type."""
     real: type[np.floating[Any]]
     """The narrowest float type that can work on their values."""
+    notes: tuple[str, ...]
 
     @functools.cached_property
     def places(self) -> NDArray[np.int32] | None:
@@ -68,11 +69,14 @@ class _Survey(MapStep):
 
 
 def select(mask: Mask, *sources: Source) -> Pixels:
-    """The pixels that `mask` keeps and that are finite in all `sources`, which share a shape."""
+    """The pixels that `mask` keeps and that are finite in all `sources`, which share a shape.
+
+    The automatic mask keeps what is lit in any of them, since going dark is a change worth mapping.
+    """
     shape = sources[0].shape[1:]
     automatic = isinstance(mask, str) and mask == "auto"
     keep = np.ones(shape, bool) if mask is None or automatic else _checked(mask, shape)
-    extremes = []
+    extremes, lit = [], np.full(shape, not automatic)
     for source in sources:
         if source.excluded is not None:
             keep = keep & ~source.excluded
@@ -80,8 +84,9 @@ def select(mask: Mask, *sources: Source) -> Pixels:
             low, high, mean = backend.to_host(map_tiles(source, _Survey(source)))
             keep = keep & np.isfinite(mean)
             if automatic:
-                keep &= lit_area(mean)
+                lit |= lit_area(low, high, mean)
             extremes.append((low, high))
+    unlit, keep = float((keep & ~lit).mean()), keep & lit
     if not keep.any():
         raise InputError(
             "no pixel is left: each one is masked, or is NaN or infinite in some frame; "
@@ -94,7 +99,12 @@ def select(mask: Mask, *sources: Source) -> Pixels:
         raise InputError(f"values of size {max(sizes):.3g} cannot be squared; rescale the stack")
     wide = any(size and not _FLOAT32_RANGE[0] < size < _FLOAT32_RANGE[1] for size in sizes)
     wide |= any(source.dtype == np.float64 for source in sources)
-    return Pixels(shape, None if keep.all() else keep, lowest, np.float64 if wide else np.float32)
+    note = (
+        f"The automatic mask left out {unlit:.1%} of the frame as unlit. If any of that is sample, "
+        "give a mask of your own, or none (--mask)."
+    )
+    real = np.float64 if wide else np.float32
+    return Pixels(shape, None if keep.all() else keep, lowest, real, (note,) if unlit else ())
 
 
 def _checked(mask: Array, shape: tuple[int, int]) -> NDArray[np.bool_]:

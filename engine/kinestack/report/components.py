@@ -16,6 +16,15 @@ _SHOWN = 6
 _MOST_CELLS = 1024
 
 
+def recording_facts(model: Model, scales: TimeScales) -> dict[str, str]:
+    return {
+        "frames": f"{len(model.eigenvalues)}, with {model.pixel_count:,} pixels used",
+        "frame rate": "not known, so frequencies are in cycles per frame"
+        if scales.fps is None
+        else f"{scales.fps:.6g} fps ({scales.fps_source})",
+    }
+
+
 def draw_weights(
     axes: Any, model: Model, errors: NDArray[Any] | None = None, **style: Any
 ) -> tuple[float, float]:

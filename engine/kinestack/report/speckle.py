@@ -49,13 +49,23 @@ def comparison_page(result: Comparison, before: NDArray[Any], after: NDArray[Any
         "Each recording has its own PCA. Both use the same pixels and the same class limits, "
         "which, unless given, are those found before. The maps are after − before."
     )
+    changes = activity.changes(result)
+    shown = activity.leading(result)
+    found = {
+        f"change in {shown}": ", ".join(
+            f"{row[4] / row[2]:+.1%} in {row[0]}"
+            for row in changes.rows
+            if row[1] == shown and row[2]
+        )
+    }
     sections = [
         Section("Recordings", [components.pixels_used(frames, result.mask)]),
         Section("Classes", [_weights(result.before, sides), _class_table(sides)]),
-        Section("Change in activity", [*activity.grid(result), activity.changes(result)]),
+        Section("Before and after", activity.side_by_side(result)),
+        Section("Change in activity", [*activity.grid(result), changes]),
         Section("Method", [*_method(result.before), shared]),
     ]
-    return Page("Change in dynamic speckle", result, facts(result), sections, result.notes)
+    return Page("Change in dynamic speckle", result, facts(result) | found, sections, result.notes)
 
 
 def facts(result: Analysis | Comparison) -> dict[str, str]:
@@ -64,13 +74,8 @@ def facts(result: Analysis | Comparison) -> dict[str, str]:
     scales = analysis.time_scales
     how = "found" if analysis.parameters["classes"] == "auto" else "given"
     classes = ", ".join(f"{name} {label(ranks)}" for name, ranks in analysis.classes.items())
-    found = {
-        "frames": f"{len(scales.frequencies)}, with {analysis.pca.pixel_count:,} pixels used",
-        "frame rate": "not known, so frequencies are in cycles per frame"
-        if scales.fps is None
-        else f"{scales.fps:.6g} fps ({scales.fps_source})",
-        "classes": f"{classes} (limits {how})",
-    }
+    found = components.recording_facts(analysis.pca, scales)
+    found["classes"] = f"{classes} (limits {how})"
     if scales.alpha is not None and analysis is result:
         found["spectrum of P1"] = f"PSD = {cell(scales.amplitude)}/f^{scales.alpha:.2f}"
     if scales.grain_size is not None:

@@ -63,6 +63,8 @@ def drying_coin(
     """
     if np.shape(shape) != (3,) or not all(isinstance(n, Integral) and n > 0 for n in shape):
         raise InputError(f"shape is {shape!r}; give three positive whole numbers (T, H, W)")
+    if not isinstance(seed, Integral) or seed < 0:
+        raise InputError(f"seed is {seed!r}; give a whole number from 0")
     frames, height, width = (int(n) for n in shape)
     with running(device, memory, progress) as context:
         xp, put = context.xp, context.device.put

@@ -12,15 +12,7 @@ from kinestack.pca.moments import check_size
 from kinestack.pca.pixels import Mask, Pixels, select
 from kinestack.results import Result
 from kinestack.speckle import scales
-from kinestack.speckle.classes import (
-    DEFAULT_Z,
-    Classes,
-    Limits,
-    as_ranges,
-    explain_empty,
-    given_limits,
-    linked_limits,
-)
+from kinestack.speckle.classes import DEFAULT_Z, Classes, Limits, classify, given_limits
 from kinestack.speckle.maps import activity_maps
 from kinestack.speckle.request import DESCRIPTORS, UNIT_WEIGHTS, Request
 from kinestack.speckle.scales import TimeScales
@@ -207,9 +199,8 @@ def run(source: Source, pixels: Pixels, settings: Settings, limits: Limits | Non
     settings.request.check_values(pixels)
     model = decompose(source, pixels, settings.recorded["mask"])
     errors, kurtosis, area = eigenvalue_errors(source, pixels, model)
-    limits = limits or linked_limits(model.eigenvalues, errors, settings.z)
-    classes = as_ranges(limits, source.frame_count)
-    empty = explain_empty(classes, automatic=settings.limits is None)
+    classes, empty = classify(model.eigenvalues, errors, limits, settings.z)
+    mapped = {name: range(0) if name in empty else ranks for name, ranks in classes.items()}
 
     return Analysis(
         pca=model.delivered(context),
@@ -217,10 +208,10 @@ def run(source: Source, pixels: Pixels, settings: Settings, limits: Limits | Non
         time_scales=scales.time_scales(
             context, model, classes["P1"], settings.rate, settings.grain
         ),
-        maps=activity_maps(source, pixels, settings.request, model, classes),
+        maps=activity_maps(source, pixels, settings.request, model, mapped),
         eigenvalue_errors=context.deliver(errors),
         kurtosis=context.deliver(kurtosis),
         correlation_area=area,
-        notes=(*source.notes, *empty.values()),
+        notes=(*source.notes, *pixels.notes, *empty.values()),
         **source.provenance(**settings.recorded),
     )

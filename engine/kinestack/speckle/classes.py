@@ -20,19 +20,26 @@ DEFAULT_Z = 2.576
 _SET_LIMITS = "set the limits yourself, as in classes=({0}, {1}) or --classes {0},{1}"
 
 
-def linked_limits(
-    values: NDArray[np.float64], errors: NDArray[np.float64], z: float = DEFAULT_Z
-) -> Limits:
+def classify(
+    values: NDArray[np.float64], errors: NDArray[np.float64], limits: Limits | None, z: float
+) -> tuple[dict[str, range], dict[str, str]]:
+    """The ranks in each class, and for each that has nothing to map, the reason."""
+    first, second = limits or linked_limits(values, errors, z)
+    classes = {"P1": range(first), "P2": range(first, second), "P3": range(second, len(values))}
+    return classes, _explain_empty(classes, resolved_rank(values), automatic=limits is None)
+
+
+def linked_limits(values: NDArray[np.float64], errors: NDArray[np.float64], z: float) -> Limits:
     """The end of the leading unlinked run, and the start of the largest linked group.
 
     Neighbours are linked when their gap is at most z·(sd₁ + sd₂). Null components, which repeated
     frames add, are all alike and would form the largest group, so they are not counted.
     """
-    frames, rank = len(values), resolved_rank(values)
+    rank = resolved_rank(values)
     values, errors = values[:rank], errors[:rank]
     linked = -np.diff(values) <= z * (errors[:-1] + errors[1:])
     if not linked.any():
-        return frames, frames
+        return rank, rank
     edges = np.flatnonzero(np.diff(linked, prepend=False, append=False))
     starts, lengths = edges[::2], edges[1::2] - edges[::2]
     return int(starts[0]), int(starts[lengths == lengths.max()][-1])
@@ -56,12 +63,8 @@ def given_limits(classes: Classes, frames: int, fps: float | None) -> Limits | N
     return first, second
 
 
-def as_ranges(limits: Limits, frames: int) -> dict[str, range]:
-    return {"P1": range(limits[0]), "P2": range(*limits), "P3": range(limits[1], frames)}
-
-
-def explain_empty(classes: dict[str, range], automatic: bool) -> dict[str, str]:
-    """Why each empty class is empty, and what to do about it."""
+def _explain_empty(classes: dict[str, range], rank: int, automatic: bool) -> dict[str, str]:
+    """Why a class has nothing to map. The first `rank` components are not null."""
     frames = classes["P3"].stop
     reasons = {
         "P1": "not even the first eigenvalue stands clear of the next, as in white noise",
@@ -69,15 +72,21 @@ def explain_empty(classes: dict[str, range], automatic: bool) -> dict[str, str]:
         "fewer pixels give wider errors and so fewer distinct components",
         "P3": "no two eigenvalues are linked, as happens with few frames of many pixels",
     }
-    if not classes["P3"]:
+    if classes["P3"].start >= rank:
         reasons["P2"] = reasons["P3"]
-    advice = _SET_LIMITS.format(max(1, frames // 13), max(2, frames // 4))
-    return {
+    advice = _SET_LIMITS.format(max(1, rank // 13), max(2, rank // 4))
+    empty = {
         name: f"{name} is empty: {reasons[name]}. To map it, {advice}."
         if automatic
         else f"{name} is empty: the given limits leave it no component."
         for name, ranks in classes.items()
         if not ranks
+    }
+    return empty | {
+        name: f"{name} is empty: only {rank} of the {frames} components are more than rounding "
+        f"error, since frames repeat or pixels are few. To map it, {advice}."
+        for name, ranks in classes.items()
+        if ranks and ranks.start >= rank
     }
 
 

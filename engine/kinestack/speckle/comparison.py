@@ -1,16 +1,18 @@
 """The change in activity between two recordings of one sample."""
 
+import inspect
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
+from kinestack import backend
 from kinestack.backend import Array
 from kinestack.errors import InputError
 from kinestack.execution import Memory, Progress, Source, StackLike, running
 from kinestack.pca.pixels import Mask, select
 from kinestack.results import Result
-from kinestack.speckle.analysis import FEWEST_FRAMES, Analysis, Settings, run
+from kinestack.speckle.analysis import FEWEST_FRAMES, Analysis, Settings, analyze, run
 from kinestack.speckle.classes import Classes
 from kinestack.speckle.request import DESCRIPTORS
 
@@ -46,7 +48,16 @@ class Comparison(Result, kind="speckle.Comparison"):
     @property
     def notes(self) -> tuple[str, ...]:
         """What a reader should know about either recording."""
-        return tuple(dict.fromkeys(self.before.notes + self.after.notes))
+        notes = dict.fromkeys(self.before.notes + self.after.notes)
+        before, after = (
+            backend.to_host(side.pca.frame_means).mean() for side in (self.before, self.after)
+        )
+        if not math.isclose(before, after, rel_tol=0.25):
+            notes[
+                f"The mean level is {before:.4g} before and {after:.4g} after. Maps in grey levels "
+                "change with exposure and bit depth alone; contrast, fujii and lasca do not."
+            ] = None
+        return tuple(notes)
 
 
 def compare(
@@ -64,10 +75,11 @@ def compare(
 ) -> Comparison:
     """Map after − before for each class and descriptor.
 
-    The recordings need the same shape and frame rate, and each gets its own PCA. Only pixels that
-    are usable in both are used, and automatic class limits are those of `before`. All parameters
-    are those of `analyze`.
+    The recordings need the same shape and frame rate, and each gets its own PCA. They share one
+    mask, and automatic class limits are those of `before`. All parameters are those of `analyze`.
     """
+    if unknown := set(options) - set(inspect.signature(analyze).parameters):
+        raise TypeError(f"compare() got an unexpected keyword argument {min(unknown)!r}")
     with running(device, memory, progress, before) as context:
         sources = [Source(context, stack, least_frames=FEWEST_FRAMES) for stack in (before, after)]
         if sources[0].shape != sources[1].shape:
@@ -75,9 +87,9 @@ def compare(
                 f"before has shape {sources[0].shape} and after {sources[1].shape}; maps compare "
                 "only at equal shapes, so select the same frames and region (--frames, --roi)"
             )
-        first, second = (
-            Settings.checked(source, fps, classes, descriptors, mask, **options)
-            for source in sources
+        first = Settings.checked(sources[0], fps, classes, descriptors, mask, **options)
+        second = Settings.checked(
+            sources[1], fps, first.limits or "auto", descriptors, mask, **options
         )
         rates = first.rate[0], second.rate[0]
         if rates[0] and rates[1] and not math.isclose(rates[0], rates[1], rel_tol=0.01):

@@ -17,6 +17,7 @@ DESCRIPTORS: tuple[str, ...] = activity.MAPS
 UNIT_WEIGHTS = (1.0,) * 5
 
 _WIDEST_WINDOW = 99
+_GREATEST_WEIGHT = 1e12
 
 
 @dataclass(frozen=True)
@@ -36,22 +37,25 @@ class Request:
         window: int,
     ) -> Self:
         frames = source.frame_count
-        chosen = tuple(dict.fromkeys([names] if isinstance(names, str) else names))
+        listed: Any = names if np.iterable(names) and not isinstance(names, str) else [names]
+        chosen = tuple(dict.fromkeys(listed))
+        chosen = DESCRIPTORS if chosen == ("all",) else chosen
         if unknown := [name for name in chosen if name not in DESCRIPTORS]:
             raise InputError(
                 f"no descriptor is called {unknown[0]!r}; use {', '.join(DESCRIPTORS)}"
             )
         if frames < 2 and (temporal := [name for name in chosen if name not in ("mean", "lasca")]):
             raise InputError(f"too few frames: {temporal[0]} needs at least 2, and the stack has 1")
-        lags = np.asarray(weights, float)
-        if lags.ndim != 1 or not lags.size or not np.isfinite(lags).all():
-            raise InputError(f"wgd_weights is {weights!r}; give one finite number for each lag")
+        lags = np.asarray(weights)
+        is_list = lags.ndim == 1 and lags.size and lags.dtype.kind in "buif"
+        if not is_list or not (np.abs(lags.astype(float)) < _GREATEST_WEIGHT).all():
+            raise InputError(f"wgd_weights is {weights!r}; give a moderate number for each lag")
         frame = frames // 2 if frame is None else frame
         if not _whole(frame) or not -frames <= frame < frames:
             raise InputError(f"lasca_frame is {frame!r}, but the frames are 0 to {frames - 1}")
         if not _whole(window) or window % 2 == 0 or not 3 <= window <= _WIDEST_WINDOW:
             raise InputError(f"lasca_window is {window!r}; use an odd size, 3 to {_WIDEST_WINDOW}")
-        return cls(chosen, tuple(lags.tolist()), int(frame) % frames, int(window))
+        return cls(chosen, tuple(lags.astype(float).tolist()), int(frame) % frames, int(window))
 
     def check_values(self, pixels: Pixels) -> None:
         if "fujii" in self.descriptors and pixels.lowest < 0:

@@ -130,7 +130,7 @@ def time_scales(
         density = 2 * model.eigenvalues[fitted] / fps
         slope, intercept = np.polyfit(np.log(frequencies[fitted]), np.log(density), 1)
         alpha, amplitude = -float(slope), float(np.exp(intercept))
-    speed = grain * float(frequencies[slow[-1]]) if grain is not None and slow else None
+    speed = grain * float(frequencies[fitted.stop - 1]) if grain is not None and slow else None
     arrays = (frequencies, peaks, np.fft.rfftfreq(length, 1 / fps), spectra)
     nominal, measured, axis, power = (context.deliver(array) for array in arrays)
     return TimeScales(*rate, nominal, measured, axis, power, alpha, amplitude, grain, speed)
