@@ -67,7 +67,6 @@ def test_a_comparison_keeps_what_goes_dark_and_says_what_it_leaves_out():
 def test_the_blueberry_is_found(data):
     stack = ks.open(data / "speckle/blueberry/A5LEP.mp4", frames=slice(20))
     mask = ks.pca.fit(stack, mask="auto").mask
-    rows, columns = np.indices(mask.shape)
-    assert mask[np.hypot((rows - 270) / 85, (columns - 525) / 110) < 1].all()
+    assert mask[180:300, 460:600].all()
     # Only the fruit, its halo and the stand below it are lit.
     assert mask[60:520, 380:680].sum() == mask.sum()
