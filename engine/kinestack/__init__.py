@@ -12,6 +12,7 @@ from kinestack.errors import DeviceError, InputError
 if TYPE_CHECKING:
     from kinestack import pca, simulate, speckle
     from kinestack.io import Stack, open
+    from kinestack.jobs.batches import batch
     from kinestack.results import load
 
 __all__ = [
@@ -19,6 +20,7 @@ __all__ = [
     "InputError",
     "Stack",
     "__version__",
+    "batch",
     "load",
     "open",
     "pca",
@@ -26,7 +28,7 @@ __all__ = [
     "speckle",
 ]
 
-_HOMES = {"Stack": "io", "open": "io", "load": "results"}
+_HOMES = {"Stack": "io", "open": "io", "load": "results", "batch": "jobs.batches"}
 
 
 def __getattr__(name: str) -> Any:

@@ -110,9 +110,9 @@ def release(array: Any) -> None:
         pages.madvise(mmap.MADV_DONTNEED)
 
 
-def bands(array: NDArray[Any]) -> Iterator[slice]:
+def bands(array: NDArray[Any], unit: int = 1) -> Iterator[slice]:
     """Runs along the first axis, so that a large array is never copied or resident as a whole."""
-    step = max(1, _BAND_VALUES * len(array) // max(1, array.size))
+    step = unit * max(1, _BAND_VALUES * len(array) // max(1, unit * array.size))
     for start in range(0, len(array), step):
         yield slice(start, start + step)
         release(array)

@@ -1,6 +1,6 @@
 """``kinestack compare``."""
 
-from kinestack.cli.options import Folder, Input, Recording, Run, Selection, Speckle
+from kinestack.cli.options import Cluster, Folder, Input, Recording, Run, Selection, Speckle
 
 
 def command(
@@ -11,10 +11,11 @@ def command(
     method: Speckle,
     read: Input,
     run: Run,
+    cluster: Cluster,
 ) -> None:
     """Map the change in speckle activity between two recordings."""
     from kinestack.jobs.speckle import compare
 
-    options = selection.keywords() | method.keywords()
+    options = selection.keywords() | method.keywords() | cluster.keywords()
     summary = compare(before, after, run.output(out), read.reading(), run.running(), **options)
     run.report(summary, out)

@@ -19,10 +19,14 @@ if TYPE_CHECKING:
     from kinestack.jobs.setting import Reading, Running, Summary
 
 Recording = Annotated[
-    str, Argument(help="An HDF5, npy, TIFF or video file, or a folder of numbered images.")
+    str, Argument(help="A stack or video file, or a folder or glob of numbered images.")
 ]
 Folder = Annotated[Path, Option("--out", "-o", metavar="OUT/", help="The folder to write into.")]
 Shape = Annotated[str, Option(metavar="T,H,W", help="The size of the simulated stack.")]
+Budget = Annotated[
+    str | None, Option(metavar="SIZE", help="A budget for working memory, such as 2GB.")
+]
+AsJson = Annotated[bool, Option("--json", help="Print the summary as JSON.")]
 
 
 def flattened(command: Callable[..., None]) -> Callable[..., None]:
@@ -64,6 +68,15 @@ class Input:
     ] = None
     dataset: Annotated[str | None, Option(help="The dataset, in a file with several.")] = None
     axes: Annotated[str | None, Option(help="The stored order, such as HWT, if not THW.")] = None
+    raw_shape: Annotated[
+        str | None, Option(metavar="[T,]H,W", help="The shape of a raw binary file.")
+    ] = None
+    raw_type: Annotated[
+        str | None, Option(metavar="TYPE", help="Its type, as uint16, or >u2 for big-endian.")
+    ] = None
+    raw_offset: Annotated[int | None, Option(metavar="BYTES", help="The length of its header.")] = (
+        None
+    )
 
     def reading(self) -> "Reading":
         from kinestack.jobs.setting import Reading
@@ -74,19 +87,19 @@ class Input:
         if self.roi is not None:
             rows, columns = _slices("--roi", self.roi, "110:366,400:656")
             roi = rows, columns
-        return Reading(self.fps, frames, roi, self.channel, self.dataset, self.axes)
+        shape = self.raw_shape and numbers("--raw-shape", self.raw_shape, int, "398,512,512")
+        raw = shape, self.raw_type, self.raw_offset
+        return Reading.checked(self.fps, frames, roi, self.channel, self.dataset, self.axes, *raw)
 
 
 @dataclass(frozen=True)
 class Run:
     device: Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")] = "auto"
-    memory: Annotated[
-        str | None, Option(metavar="SIZE", help="A budget for working memory, such as 2GB.")
-    ] = None
+    memory: Budget = None
     overwrite: Annotated[
         bool, Option("--overwrite", help="Replace the files of an earlier run.")
     ] = False
-    as_json: Annotated[bool, Option("--json", help="Print the summary as JSON.")] = False
+    as_json: AsJson = False
 
     def running(self) -> "Running":
         from kinestack.jobs.setting import Running
@@ -103,6 +116,16 @@ class Run:
 
         files = {"result": str(folder / RESULT), "report": str(folder / REPORT)}
         show(summary.facts | files, summary.values | files, summary.notes, self.as_json)
+
+
+@dataclass(frozen=True)
+class Cluster:
+    scheduler: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Run on the workers of this Dask scheduler.")
+    ] = None
+
+    def keywords(self) -> dict[str, Any]:
+        return {"client": self.scheduler}
 
 
 @dataclass(frozen=True)

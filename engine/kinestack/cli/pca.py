@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from typer import Option
 
-from kinestack.cli.options import Folder, Input, Recording, Run, Selection
+from kinestack.cli.options import Cluster, Folder, Input, Recording, Run, Selection
 
 
 def command(
@@ -23,11 +23,12 @@ def command(
     selection: Selection,
     read: Input,
     run: Run,
+    cluster: Cluster,
 ) -> None:
     """Write a stack filtered to some of its principal components."""
     from kinestack.jobs.filtering import filter_stack
 
-    options = selection.keywords()
+    options = selection.keywords() | cluster.keywords()
     options.update(keep=keep, restore_means=restore_means, suffix=suffix)
     summary = filter_stack(recording, run.output(out), read.reading(), run.running(), **options)
     run.report(summary, out)

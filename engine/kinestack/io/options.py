@@ -2,7 +2,7 @@
 
 import operator
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -42,7 +42,7 @@ class Options:
         shape: Any = None,
         dtype: Any = None,
         offset: Any = None,
-    ) -> "Options":
+    ) -> Self:
         """Check what can be checked without the file, and normalise it."""
         if roi is not None and not (isinstance(roi, tuple | list) and len(roi) == 2):
             raise InputError(f"roi is {roi!r}; give two slices, such as np.s_[10:90, 20:80]")

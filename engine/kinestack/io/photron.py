@@ -139,10 +139,16 @@ def open_reader(path: Path, options: Options) -> Reader:
 
 def members(path: Path) -> list[Path]:
     """Return both files of a recording."""
-    return [
-        path,
-        _beside(path, *([".cihx", ".cih"] if path.suffix.lower() == ".mraw" else [".mraw"])),
-    ]
+    others = (".cihx", ".cih") if path.suffix.lower() == ".mraw" else (".mraw",)
+    return [path, _beside(path, *others)]
+
+
+def header_of(path: Path) -> Path:
+    """Return the header of a recording that is named by either file, or `path` if it has none."""
+    try:
+        return _beside(path, ".cihx", ".cih") if path.suffix.lower() == ".mraw" else path
+    except InputError:
+        return path
 
 
 def _beside(path: Path, *suffixes: str) -> Path:

@@ -82,6 +82,13 @@ class _ChunkWriter(StackWriter):
             self._array[key] = np.broadcast_to(np.asarray(values, self.dtype), target)
 
 
+def writer_for(path: Path) -> str:
+    """Return the module that writes a file of this name."""
+    if path.suffix.lower() not in _MODULES:
+        raise InputError(f"{path} cannot be written; end its name in {', '.join(_MODULES)}")
+    return _MODULES[path.suffix.lower()]
+
+
 @contextmanager
 def write_stack(
     path: str | os.PathLike[str],
@@ -111,9 +118,7 @@ def write_stack(
         Accepts ``out[a:b] = frames`` and ``out[:, r0:r1] = band``. The rest stays zero.
     """
     final = Path(path).expanduser()
-    module = _MODULES.get(final.suffix.lower())
-    if module is None:
-        raise InputError(f"{final} cannot be written; end its name in {', '.join(_MODULES)}")
+    module = writer_for(final)
     sizes = tuple(map(operator.index, shape))
     stored = np.dtype(dtype).newbyteorder("=")
     if len(sizes) != 3 or min(sizes) < 1 or stored.kind not in "buifc":

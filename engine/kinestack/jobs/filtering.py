@@ -33,19 +33,20 @@ def filter_stack(
     output: Output,
     reading: Reading,
     running: Running,
-    keep: str,
+    keep: str = "2-",
     *,
     classes: Classes = "auto",
     z: float = DEFAULT_Z,
     mask: str | Path | None = "auto",
     restore_means: bool = False,
     suffix: str = "h5",
+    client: execution.Client = None,
 ) -> Summary:
     """Write the stack filtered to `keep`, such as ``"2-30,35"`` (from PC1) or ``"P3"``."""
     with (
         output.staged(FILES, [path, *mask_file(mask).values()]) as folder,
         reading.open(path) as stack,
-        execution.running(**running.keywords) as context,
+        execution.running(**running.keywords, client=client) as context,
     ):
         source = execution.Source(context, stack, least_frames=2)
         check_size(source)
@@ -86,6 +87,8 @@ def filter_stack(
         }
         filtering.page(model, times, kept, frames, facts, notes).write(folder)
     values = {"source": model.source, "device": model.device, "frames": count, "weight": weight}
+    if named:
+        values["limits"] = [named["P1"].stop, named["P2"].stop]
     return Summary(facts, values | {"kept": (kept + 1).tolist(), "file": target.name}, notes)
 
 

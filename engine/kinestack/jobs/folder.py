@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from kinestack.errors import InputError
-from kinestack.files import refuse_existing
+from kinestack.files import PARTIAL, flush, refuse_existing
 
 RESULT, REPORT = "result.h5", "report.html"
 
@@ -39,8 +39,9 @@ class Output:
         made = [path for path in (folder, *folder.parents) if not path.exists()]
         folder.mkdir(parents=True, exist_ok=True)
         try:
-            with tempfile.TemporaryDirectory(prefix=".partial-", dir=folder) as staging:
+            with tempfile.TemporaryDirectory(prefix=PARTIAL, dir=folder) as staging:
                 yield Path(staging)
+                flush(Path(staging))
                 for target in reversed(targets):
                     refuse_existing(target, self.overwrite)
                     target.unlink(missing_ok=True)

@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from kinestack.backend import host
+
 _DARK = 0.08
 """An area is unlit below this share of the brightness of the lit ones."""
 _HIGHEST_BLACK = 0.2
@@ -24,12 +26,15 @@ def lit_area(low: NDArray[Any], high: NDArray[Any], mean: NDArray[Any]) -> NDArr
     from scipy import ndimage
 
     cell = max(1, min(mean.shape) // _CELLS)
-    finite = np.isfinite(mean)
-    spread = np.subtract(high, low, where=finite, out=np.zeros(mean.shape))
-    glint = finite & (mean >= _SATURATED * high.max(where=finite, initial=0))
+    saturated = _SATURATED * high.max(where=np.isfinite(mean), initial=0)
+    pooled = []
+    for rows in host.bands(mean, cell):
+        finite = np.isfinite(level := mean[rows])
+        spread = np.subtract(high[rows], low[rows], where=finite, out=np.zeros(level.shape))
+        images = finite, np.where(finite, level, 0), spread, finite & (level >= saturated)
+        pooled.append([_pooled(image, cell) for image in images])
     seen, light, change, glare = (
-        ndimage.uniform_filter(_pooled(image, cell), _WINDOW)
-        for image in (finite, np.where(finite, mean, 0), spread, glint)
+        ndimage.uniform_filter(np.vstack(parts), _WINDOW) for parts in zip(*pooled, strict=True)
     )
     known = seen > 0.01 * cell**2
     light, change = (np.divide(a, seen, out=np.zeros_like(a), where=known) for a in (light, change))

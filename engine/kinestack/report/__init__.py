@@ -1,5 +1,5 @@
 """Figures, tables and the self-contained HTML page that holds them."""
 
-from kinestack.report.page import Figure, Page, Section, Table
+from kinestack.report.page import Figure, Link, Page, Section, Table
 
-__all__ = ["Figure", "Page", "Section", "Table"]
+__all__ = ["Figure", "Link", "Page", "Section", "Table"]

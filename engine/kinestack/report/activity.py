@@ -122,12 +122,16 @@ def _titles(result: Analysis | Comparison) -> dict[str, str]:
 def _averaged(image: NDArray[Any], window: int) -> NDArray[Any]:
     if window == 1:
         return image
-    known = np.isfinite(image)
-    total, weight = (
-        ndimage.uniform_filter(layer, window, np.float64)
-        for layer in (np.where(known, image, 0), 1.0 * known)
-    )
-    return np.asarray(np.divide(total, weight, out=np.full(image.shape, np.nan), where=known))
+    averaged, half = np.full(image.shape, np.nan, image.dtype), window // 2
+    for band in host.bands(image, 4 * window):
+        part = image[(top := max(0, band.start - half)) : band.stop + half]
+        known, inside = np.isfinite(part), slice(band.start - top, band.stop - top)
+        total, weight = (
+            ndimage.uniform_filter(layer, window, np.float64)[inside]
+            for layer in (np.where(known, part, 0), 1.0 * known)
+        )
+        np.divide(total, weight, out=averaged[band], where=known[inside])
+    return averaged
 
 
 def _summary(

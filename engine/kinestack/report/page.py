@@ -3,12 +3,13 @@
 import base64
 import csv
 import io
+import re
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from importlib import resources
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jinja2
 from PIL import Image
@@ -17,6 +18,16 @@ from kinestack.backend import host
 from kinestack.results import Result
 
 DPI = 300
+
+# A spreadsheet that splits at semicolons starts a cell after each of them too.
+_FORMULA = re.compile(r'(^|[;\t\r\n])(?=[\s"]*[=+\-@])')
+
+
+class Link(NamedTuple):
+    """A cell that leads to another page, by a relative URL. The CSV has only its text."""
+
+    text: str
+    href: str
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +55,15 @@ class Table:
     caption: str = ""
     folded: bool = False
     """Whether the page shows it only on request."""
+    shown: int | None = None
+    """How many of the columns the page shows; all by default."""
+
+    def save(self, folder: Path) -> None:
+        """Write the CSV. Text that a spreadsheet would run as a formula gets an apostrophe."""
+        rows = ([_inert(value) for value in row] for row in (self.columns, *self.rows))
+        path = folder / f"{self.name}.csv"
+        with path.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
+            csv.writer(file).writerows(rows)
 
 
 @dataclass(frozen=True)
@@ -61,8 +81,8 @@ class Page:
     sections: Sequence[Section]
     notes: Sequence[str] = ()
 
-    def write(self, folder: Path) -> None:
-        """Write ``report.html``, and each figure and table as a file of its own."""
+    def write(self, folder: Path, name: str = "report.html") -> None:
+        """Write the page, and each figure and table as a file of its own."""
         items = [item for section in self.sections for item in section.items]
         figures = [item for item in items if isinstance(item, Figure)]
         with ThreadPoolExecutor(host.cores()) as pool:
@@ -70,15 +90,19 @@ class Page:
         for figure, png in encoded.items():
             (folder / f"{figure.name}.png").write_bytes(png)
         for table in (item for item in items if isinstance(item, Table)):
-            with (folder / f"{table.name}.csv").open("w", encoding="utf-8", newline="") as file:
-                csv.writer(file).writerows([table.columns, *table.rows])
+            table.save(folder)
 
         environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
         environment.filters["cell"] = cell
         environment.filters["embedded"] = lambda figure: base64.b64encode(encoded[figure]).decode()
         template = resources.files(__package__).joinpath("page.html").read_text("utf-8")
         html = environment.from_string(template).render(page=self)
-        (folder / "report.html").write_text(html, "utf-8", errors="backslashreplace")
+        (folder / name).write_text(html, "utf-8", errors="backslashreplace")
+
+
+def _inert(value: Any) -> Any:
+    value = value.text if isinstance(value, Link) else value
+    return _FORMULA.sub(r"\1'", value) if isinstance(value, str) else value
 
 
 def cell(value: Any) -> str:

@@ -1,0 +1,31 @@
+"""``kinestack convert``."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from kinestack.cli.options import AsJson, Budget, Input, Recording
+from kinestack.cli.printing import show
+
+
+def command(
+    recording: Recording,
+    out: Annotated[
+        Path, Option("--out", "-o", metavar="FILE", help="A name in .h5, .tif, .zarr or .npy.")
+    ],
+    read: Input,
+    memory: Budget = None,
+    overwrite: Annotated[
+        bool, Option("--overwrite", help="Replace the file if it exists.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Copy a recording, or a part of it, to HDF5, TIFF or Zarr."""
+    from kinestack.jobs.files import convert
+    from kinestack.jobs.setting import Running
+
+    running = Running("cpu", memory, sys.stderr.isatty())
+    found = convert(recording, out, read.reading(), running, overwrite)
+    show(found.facts, found.values, found.notes, as_json)

@@ -1,0 +1,71 @@
+"""Describing a recording, and copying it to another format."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from kinestack import execution, io
+from kinestack.errors import InputError
+from kinestack.execution import staging
+from kinestack.execution.sizes import format_bytes
+from kinestack.files import refuse_existing
+from kinestack.io import finding
+from kinestack.io.opening import locate, open_with
+from kinestack.io.options import Options
+from kinestack.io.writing import writer_for
+from kinestack.jobs.setting import Reading, Running, Summary
+
+
+class _Looking(Options):
+    keeps_frames = False
+
+
+def describe(path: str | Path, reading: Reading) -> Summary:
+    """What `kinestack.open` makes of a recording."""
+    with open_with(path, _Looking.checked(**asdict(reading))) as stack:
+        return _summary(stack)
+
+
+def convert(
+    path: str | Path, target: Path, reading: Reading, running: Running, overwrite: bool
+) -> Summary:
+    """Copy the selected frames and their rate to a new file, within the budget."""
+    source, final = locate(path), locate(target)
+    writer_for(final)
+    read = {file.resolve() for file in (source, *finding.all_files(source))}
+    if not read.isdisjoint((final.resolve(), *final.resolve().parents)) or any(
+        file.is_relative_to(final.resolve()) for file in read
+    ):
+        raise InputError(f"{target} would replace the input or lie in it; choose another name (-o)")
+    refuse_existing(final, overwrite)
+    with reading.open(path) as stack, execution.running(**running.keywords) as context:
+        with io.write_stack(
+            final, stack.shape, stack.dtype, fps=stack.fps, overwrite=overwrite
+        ) as out:
+            frames = len(stack)
+            staging.copy_blocks(
+                context, stack, out, lambda done: context.report("copying", done, frames)
+            )
+        found, written = _summary(stack), {"written": str(target)}
+    return Summary(found.facts | written, found.values | written, found.notes)
+
+
+def _summary(stack: io.Stack) -> Summary:
+    frames, height, width = stack.shape
+    facts = {
+        "shape": f"{frames} frames of {height}×{width} (rows × columns)",
+        "type": f"{stack.dtype}, {format_bytes(stack.nbytes)} in all",
+        "frame rate": "not known; give it with --fps",
+    }
+    if stack.fps is not None:
+        facts["frame rate"] = f"{stack.fps:.6g} fps ({stack.fps_source})"
+        facts["duration"] = f"{frames / stack.fps:.4g} s"
+    values: dict[str, Any] = {
+        "source": stack.source,
+        "shape": list(stack.shape),
+        "dtype": str(stack.dtype),
+        "bytes": stack.nbytes,
+        "fps": stack.fps,
+        "fps_source": stack.fps_source,
+    }
+    return Summary(facts, values, stack.notes)

@@ -1,0 +1,50 @@
+"""A Dask worker for `kinestack.jobs.pool`: ``python -m kinestack.jobs.worker ADDRESS FOLDER``."""
+
+import asyncio
+import gc
+import os
+import sys
+import threading
+
+LOOPBACK = "127.0.0.1"
+QUIET = {
+    "distributed.scheduler.http.routes": [],
+    "distributed.worker.http.routes": [],
+    "distributed.worker.profile.enabled": False,
+    "distributed.diagnostics.nvml": False,
+    # A worker is silent for as long as a library holds the GIL, and its death is seen anyway.
+    "distributed.scheduler.worker-ttl": None,
+    "distributed.scheduler.worker-saturation": 1.0,
+    "distributed.scheduler.allowed-failures": 1,
+}
+"""Dask's settings for a cluster that nobody watches."""
+
+
+async def _serve(scheduler: str, folder: str) -> None:
+    import dask
+    from distributed import Worker
+
+    dask.config.set(QUIET)
+    # The budget keeps memory in check; Dask would pause the worker for mapped files too.
+    async with Worker(
+        scheduler,
+        nthreads=1,
+        memory_limit=0,
+        host=LOOPBACK,
+        dashboard_address=f"{LOOPBACK}:0",
+        local_directory=folder,
+    ) as worker:
+        print("ready", flush=True)
+        os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+        await worker.finished()
+
+
+def _end_with_parent() -> None:
+    os.read(sys.stdin.fileno(), 1)
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    gc.set_threshold(200_000)  # As in `kinestack.cli.program`.
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+    asyncio.run(_serve(*sys.argv[1:]))
