@@ -10,7 +10,7 @@ from kinestack._version import __version__
 from kinestack.errors import DeviceError, InputError
 
 if TYPE_CHECKING:
-    from kinestack import pca, simulate, speckle
+    from kinestack import pca, sar, simulate, speckle
     from kinestack.io import Stack, open
     from kinestack.jobs.batches import batch
     from kinestack.results import load
@@ -24,6 +24,7 @@ __all__ = [
     "load",
     "open",
     "pca",
+    "sar",
     "simulate",
     "speckle",
 ]

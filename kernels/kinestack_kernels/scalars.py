@@ -28,3 +28,11 @@ def ratio(a: Scalar, b: Scalar) -> Scalar:
     """a / b, with NaN where float32 would hold an infinity."""
     quotient = a / b
     return quotient if np.abs(quotient) < np.float32(3.4e38) else quotient * np.float32(np.nan)
+
+
+@helper
+def mix(word: Scalar) -> Scalar:
+    """A bijection of 32-bit words in which each input bit flips about half of the output."""
+    a = np.uint32(np.uint32(word ^ (word >> np.uint32(16))) * np.uint32(0x7FEB352D))
+    b = np.uint32(np.uint32(a ^ (a >> np.uint32(15))) * np.uint32(0x2C1B3C6D))
+    return np.uint32(b ^ (b >> np.uint32(16)))

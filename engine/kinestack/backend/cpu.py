@@ -67,7 +67,7 @@ class Cpu(Device):
     def launch(
         self, kernel: Kernel, groups: int, lanes: int, *arguments: Any, threads: int = 1
     ) -> None:
-        if threads == 1:
+        if threads == 1 or kernel.scatters:
             compiler.launch(kernel, 0, groups, arguments)
             return
         shares = pairwise(groups * i // threads for i in range(threads + 1))

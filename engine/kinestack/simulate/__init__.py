@@ -1,5 +1,6 @@
 """Simulated recordings whose truth is known."""
 
 from kinestack.simulate.coin import DryingCoin, drying_coin
+from kinestack.simulate.radar import SarScene, sar_scene
 
-__all__ = ["DryingCoin", "drying_coin"]
+__all__ = ["DryingCoin", "SarScene", "drying_coin", "sar_scene"]

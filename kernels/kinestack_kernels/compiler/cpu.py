@@ -64,6 +64,7 @@ def _rebuild(
         "_unsigned": np.uintp,
         vectorize.LANE_LOOPS: indexer.lane_loops,
     }
+    source.names.pop("atomic_add", None)  # It is a plain addition by now.
     for name, value in source.names.items():
         if isinstance(value, Helper):
             namespace[name], part = _helper(value)
@@ -102,9 +103,17 @@ class _Indexer(ast.NodeTransformer):
         self.lane_loops: set[int] = set()
 
     def visit_For(self, node: ast.For) -> ast.AST:
-        if calls(node.iter, "range") and ast.unparse(node.iter).startswith("range(lane.x,"):
+        is_plain = not any(calls(part, "atomic_add") for part in ast.walk(node))
+        if is_plain and ast.unparse(node.iter).startswith("range(lane.x,"):
             self.lane_loops.add(node.lineno)
         return self.generic_visit(node)
+
+    def visit_Expr(self, node: ast.Expr) -> ast.AST:
+        if not (isinstance(node.value, ast.Call) and calls(node.value, "atomic_add")):
+            return self.generic_visit(node)
+        array, index, value = node.value.args
+        addition = ast.AugAssign(ast.Subscript(array, index, ast.Store()), ast.Add(), value)
+        return self.generic_visit(ast.copy_location(addition, node))
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
         value = {"lane.x": lane.x, "lanes.x": lanes.x}.get(ast.unparse(node))

@@ -12,7 +12,7 @@ import numpy as np
 from cupyx import jit
 from cupyx.jit._interface import _JitRawKernel
 
-from kinestack_kernels.compiler.language import Helper, Kernel, lane, lanes
+from kinestack_kernels.compiler.language import Helper, Kernel, atomic_add, lane, lanes
 from kinestack_kernels.compiler.rewrite import plain
 
 WARP = 32
@@ -51,6 +51,7 @@ def _rebuild(
 
     namespace = {"_int32": np.int32, "_block": jit.blockIdx}
     swaps = {id(np): cupy, id(lane): jit.threadIdx, id(lanes): jit.blockDim}
+    swaps[id(atomic_add)] = jit.atomic_add
     for name, value in source.names.items():
         namespace[name] = (
             _helper(value) if isinstance(value, Helper) else swaps.get(id(value), value)

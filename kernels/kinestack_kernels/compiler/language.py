@@ -38,6 +38,14 @@ def registers() -> dict[int, Scalar]:
     return {}
 
 
+def atomic_add(array: Array, index: tuple[Scalar, ...], value: Scalar) -> None:
+    """Add to an element that other lanes and groups may add to as well, and that none reads.
+
+    The CPU runs such a kernel on one thread, and does not vectorise the lane loop that adds.
+    """
+    array[index] += value
+
+
 @dataclass(frozen=True)
 class Helper:
     """A function of scalars that kernels can call."""
@@ -56,6 +64,7 @@ class Kernel:
         parameters = inspect.signature(function).parameters.values()
         self.static_names = tuple(p.name for p in parameters if p.annotation == Static)
         self._arity = len(parameters) - 1 - len(self.static_names)
+        self.scatters = atomic_add.__name__ in function.__code__.co_names
         self._twin: tuple[Kernel, Callable[..., bool]] | None = None
 
     def __repr__(self) -> str:

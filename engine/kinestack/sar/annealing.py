@@ -1,0 +1,109 @@
+"""Simulated annealing of the boundaries in one tile."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from kinestack.backend import Array
+from kinestack.errors import InputError
+from kinestack.sar.laws import Law
+from kinestack.sar.partition import Partition
+from kinestack_kernels import regions
+
+SAMPLES = 8
+"""How many states of the boundaries vote on their final place."""
+_COLOURS = ((0, 0), (1, 1), (0, 1), (1, 0))
+_MOST_SWEEPS = 10_000
+_ALLOWANCES = -np.log((np.arange(2**regions.BITS, dtype=np.float32) + 0.5) / 2**regions.BITS)
+"""Quantiles of the exponential distribution, which make the rule of Metropolis."""
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """How the boundaries are searched for; `kinestack.sar.segment` explains the fields."""
+
+    region_size: int
+    shape: float
+    cooling: float
+    stopping: float
+    rounds: int
+    pfa: float
+
+    def changed(self, **options: Any) -> "Schedule":
+        """With the options that are not None, checked."""
+        new = replace(self, **{key: value for key, value in options.items() if value is not None})
+        for name, least in (("region_size", 4), ("rounds", 1)):
+            if not isinstance(value := getattr(new, name), Integral) or int(value) < least:
+                raise InputError(f"{name} is {value!r}; give a whole number from {least}")
+        for name, most in (("shape", math.inf), ("cooling", 1), ("stopping", 1), ("pfa", 1)):
+            check_range(name, getattr(new, name), most)
+        if new.sweeps > _MOST_SWEEPS:
+            raise InputError(
+                f"cooling by {new.cooling} to {new.stopping} takes {new.sweeps:,} sweeps a round; "
+                "give a lower cooling or a higher stopping"
+            )
+        return Schedule(**{k: type(getattr(self, k))(value) for k, value in vars(new).items()})
+
+    @property
+    def sweeps(self) -> int:
+        """From the temperature 1, at which states are as probable as the data make them."""
+        return 1 + math.ceil(math.log(self.stopping) / math.log(self.cooling))
+
+    @property
+    def temperatures(self) -> list[float]:
+        return [self.cooling**sweep for sweep in range(self.sweeps)]
+
+
+def check_range(name: str, value: Any, most: float = math.inf) -> None:
+    """Refuse what is not a number between 0 and `most`."""
+    if not (isinstance(value, Real) and 0 < float(value) < most):
+        limit = "above 0" if most == math.inf else f"between 0 and {most:g}"
+        raise InputError(f"{name} is {value!r}; give a number {limit}")
+
+
+class Annealer:
+    """Moves the boundary pixels of a partition, to lower the law's cost plus length / shape."""
+
+    def __init__(
+        self,
+        partition: Partition,
+        law: Law,
+        schedule: Schedule,
+        seed: Iterable[int],
+        fixed: tuple[int, int, int, int] = (0, 0, 0, 0),
+    ) -> None:
+        """`fixed` counts the rows or columns that stay: at the top, bottom, left and right."""
+        self.partition, self.law, self.schedule, self.fixed = partition, law, schedule, fixed
+        self._rng = np.random.default_rng(list(seed))
+        self._allowances = partition.device.put(_ALLOWANCES)
+
+    def anneal(self, sums: Array, temperatures: Iterable[float]) -> None:
+        """One sweep at each temperature. `sums` follows the moves."""
+        tile, device = self.partition, self.partition.device
+        (height, width, depth), (top, bottom, left, right) = tile.features.shape, self.fixed
+        for temperature in temperatures:
+            weights = device.xp.ascontiguousarray(self.law.weights(device.xp, sums), np.float32)
+            arrays = tile.rimmed, tile.features, weights, self._allowances, sums
+            keys = self._rng.integers(2**32, size=len(_COLOURS), dtype=np.uint32)
+            for (down, across), key in zip(_COLOURS, keys, strict=True):
+                y, x, end = top + down, left + across, width - right
+                rows, columns = (height - bottom - y + 1) // 2, (end - x + 1) // 2
+                if rows > 0 and columns > 0:
+                    scalars = y, x, end, key, 1 / self.schedule.shape, temperature, depth == 1
+                    device.launch(regions.move_pixels, rows, columns, *arrays, *scalars)
+
+    def settle(self, sums: Array) -> None:
+        """Put each boundary where it is most of the time at the temperature 1.
+
+        That is nearer to the truth than the one cheapest state, which follows the speckle.
+        """
+        tile, device = self.partition, self.partition.device
+        samples = device.empty((SAMPLES, *tile.rimmed.shape), np.int32)
+        for sample in samples:
+            self.anneal(sums, [1.0] * max(1, self.schedule.sweeps // 3))
+            sample[...] = tile.rimmed
+        device.launch(regions.vote, *tile.labels.shape, samples, tile.rimmed)

@@ -1,0 +1,84 @@
+"""Given regions painted with a statistic of their pixels: `colour_regions`."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kinestack.backend import Array
+from kinestack.errors import InputError
+from kinestack.execution import Memory, Progress, running
+from kinestack.sar.given import measured
+from kinestack.sar.laws import TEXTURES, Texture
+from kinestack.sar.painting import Colouring, Segmentation, finished, paint
+from kinestack.sar.scene import Image, Scene, first_layer
+from kinestack.sar.survey import sample
+
+STATISTICS = ("mean", *TEXTURES, "order", "contrast")
+_UNIFORM = 1e-6
+"""A measure below this is the rounding of float32."""
+
+
+def colour_regions(
+    image: Image,
+    labels: Any,
+    scale: str | None = None,
+    *,
+    by: str = "mean",
+    nodata: float | None = None,
+    device: str = "auto",
+    memory: Memory = None,
+    progress: Progress = None,
+) -> Colouring:
+    """Paint each region with a statistic of its intensity, in each layer.
+
+    Parameters
+    ----------
+    image, labels, scale, nodata, device, memory, progress
+        As in `merge`. Each polarimetric channel is a layer.
+    by
+        ``"mean"``, in the input's scale; a texture measure, ``"blacknell-tough"`` or ``"log"`` (see
+        `segment_texture`); ``"order"``, that of the most likely gamma distribution; or
+        ``"contrast"``, the standard deviation over the mean. The table has them all.
+
+    Examples
+    --------
+    >>> image = np.array([[1.0, 3.0], [4.0, 4.0]])
+    >>> colour_regions(image, [[0, 0], [1, 1]], "intensity").image.tolist()
+    [[2.0, 2.0], [4.0, 4.0]]
+    """
+    if by not in STATISTICS:
+        raise InputError(f"by is {by!r}; use {', '.join(STATISTICS)}")
+    if scale is None and isinstance(labels, Segmentation):
+        scale = labels.parameters.get("scale")
+    with running(device, memory, progress, first_layer(image)) as context:
+        scene = Scene(context, image, scale, nodata)
+        sample(scene)
+        layers = scene.layers * scene.channels
+        laws = [Texture(layers, scene.floor, measure=measure) for measure in TEXTURES]
+
+        def features(xp: Any, values: Array) -> Array:
+            plain = laws[0].features(xp, values)
+            return xp.concatenate([plain, xp.square(plain[..., :layers])], axis=2)
+
+        mosaic, names = measured(context, scene, labels, features, 4 * layers)
+        sums = mosaic.graph.sums
+        (floored, first), (_, second) = (law.moments(np, sums) for law in laws)
+        mean, square = sums[:, 1 : 1 + layers] / sums[:, :1], sums[:, -layers:] / sums[:, :1]
+        contrast = np.sqrt(np.maximum(square - mean * mean, 0)) / floored
+        values = scene.in_own_scale(mean), first, second, _gamma_order(second - first), contrast
+        columns = dict(zip(STATISTICS, map(scene.per_layer, values), strict=True))
+        painted = paint(mosaic, {"image": columns[by]}, names=names)
+        return Colouring(**finished(context, scene, painted, columns, {"by": by}))
+
+
+def _gamma_order(gap: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Solve ln k − ψ(k) = ln⟨I⟩ − ⟨ln I⟩ by Newton's method; NaN for pixels that are all alike."""
+    from scipy import special
+
+    gap = np.where(gap > _UNIFORM, gap, np.nan)
+    order = (3 - gap + np.sqrt((gap - 3) ** 2 + 24 * gap)) / (12 * gap)
+    for _ in range(3):
+        excess = np.log(order) - special.digamma(order) - gap
+        order -= excess / (1 / order - special.polygamma(1, order))
+    return np.asarray(order)

@@ -1,0 +1,298 @@
+"""Regions of constant backscatter or texture: `segment`, `merge` and `segment_texture`."""
+
+from dataclasses import asdict, fields
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from kinestack.backend import Array
+from kinestack.errors import InputError
+from kinestack.execution import Context, Memory, Progress, running
+from kinestack.sar import significance
+from kinestack.sar.annealing import Schedule, check_range
+from kinestack.sar.given import measured
+from kinestack.sar.laws import TEXTURES, Texture, Wishart
+from kinestack.sar.mosaic import Mosaic
+from kinestack.sar.painting import Segmentation, finished, paint
+from kinestack.sar.scene import Image, Scene, Window, first_layer, intensities
+from kinestack.sar.search import Search
+from kinestack.sar.survey import Speckle, survey
+
+PRESETS = {
+    "fast": Schedule(region_size=36, shape=1.0, cooling=0.89, stopping=0.6, rounds=3, pfa=1e-5),
+    "default": Schedule(region_size=30, shape=1.0, cooling=0.955, stopping=0.6, rounds=3, pfa=1e-5),
+    "sensitive": Schedule(
+        region_size=16, shape=1.3, cooling=0.975, stopping=0.6, rounds=4, pfa=1e-3
+    ),
+}
+_TEXTURE_SIZE = 200
+
+
+def segment(
+    image: Image,
+    scale: str | None = None,
+    *,
+    looks: float | None = None,
+    preset: str = "default",
+    merge: bool = True,
+    pfa: float | None = None,
+    region_size: int | None = None,
+    shape: float | None = None,
+    cooling: float | None = None,
+    stopping: float | None = None,
+    rounds: int | None = None,
+    seed: int = 0,
+    correlation: float | None = None,
+    nodata: float | None = None,
+    device: str = "auto",
+    memory: Memory = None,
+    progress: Progress = None,
+) -> Segmentation:
+    """Cut a radar image into connected regions of constant backscatter.
+
+    Boundary pixels move between regions under simulated annealing. The cost is L·Σ N·ln(mean) over
+    regions and dates, plus the boundaries' length over `shape`. Annealing alternates with merging
+    the neighbours that do not differ significantly.
+
+    Parameters
+    ----------
+    image : array, path, or list of either
+        (H, W), or (dates, H, W) to be segmented jointly. Polarimetric data are scattering vectors
+        ([dates,] H, W, p) or covariance matrices ([dates,] H, W, p, p). NaN, masked pixels and
+        borders of zeros are in no region.
+    scale : str
+        ``"intensity"``, ``"amplitude"`` or ``"db"``; real data must name it. Complex data are
+        ``"complex"``, ``"scattering"`` or ``"covariance"`` by their shape, and vectors of shape
+        (p, H, W) need ``"scattering"``.
+    looks
+        Of one pixel; estimated by default.
+    preset
+        ``"fast"``, ``"default"`` or ``"sensitive"``. It sets the next options that are left out.
+    merge
+        False gives the raw regions of one anneal.
+    pfa
+        The share of annealed boundaries in pure speckle that would pass the test.
+    region_size
+        The pixels in each rectangle at the start.
+    shape
+        Small means smooth boundaries.
+    cooling, stopping
+        The temperature starts at 1, is multiplied by `cooling` after each sweep, and ends at
+        `stopping`.
+    rounds
+        Of annealing and merging, before the last one.
+    seed
+        The same seed gives the same regions on any number of threads.
+    correlation
+        The speckle's autocorrelation summed over all lags, which is 1 for independent pixels;
+        estimated by default.
+    nodata
+        A further value that marks missing pixels.
+    device, memory, progress
+        As in `kinestack.pca.fit`.
+
+    Examples
+    --------
+    >>> import kinestack as ks
+    >>> scene = ks.simulate.sar_scene((128, 128), regions=3, contrast=(2, 6))
+    >>> segment(scene.image, "intensity").count
+    3
+    """
+    schedule = _schedule(preset, seed).changed(
+        region_size=region_size,
+        shape=shape,
+        cooling=cooling,
+        stopping=stopping,
+        rounds=rounds,
+        pfa=pfa,
+    )
+    with running(device, memory, progress, first_layer(image)) as context:
+        scene, speckle = _surveyed(context, image, scale, nodata, looks, correlation)
+        law = _wishart(scene, speckle)
+        mosaic = Search(context, scene, law, schedule, int(seed), merge).run(scene.depth)
+        options = {"preset": preset, "merge": bool(merge), **asdict(schedule), "seed": int(seed)}
+        return _by_mean(mosaic, scene, speckle, law, options)
+
+
+def merge(
+    image: Image,
+    labels: Any,
+    scale: str | None = None,
+    *,
+    pfa: float = 1e-5,
+    absolute: float | None = None,
+    annealed: bool | None = None,
+    looks: float | None = None,
+    correlation: float | None = None,
+    nodata: float | None = None,
+    device: str = "auto",
+    memory: Memory = None,
+    progress: Progress = None,
+) -> Segmentation:
+    """Join neighbours that do not differ significantly, until none is left.
+
+    For fixed regions of one image, S₁/(S₁ + S₂) is Beta(LN₁, LN₂), and the test is exact. Several
+    dates and matrices take the corrected Wishart test (Conradsen et al., IEEE TGRS 41, 2003).
+
+    Parameters
+    ----------
+    image, scale, looks, correlation, nodata, device, memory, progress
+        As in `segment`.
+    labels : (H, W) whole numbers, a path, or a `Segmentation`
+        Those below 0 are in no region. A `Segmentation` brings its scale along.
+    pfa
+        The chance that two regions of equal backscatter stay apart.
+    absolute
+        Also join neighbours whose means are less than so many dB apart in every layer.
+    annealed
+        Whether `segment` drew the boundaries on this image, which makes them look significant. The
+        test is then calibrated by simulation. By default, true if `labels` is its result.
+    """
+    check_range("pfa", pfa, 1)
+    if absolute is not None:
+        check_range("absolute", absolute)
+    earlier = labels.parameters if isinstance(labels, Segmentation) else {}
+    if annealed is None:
+        annealed = "cooling" in earlier
+    search = {f.name: earlier.get(f.name) for f in fields(Schedule)} | {"pfa": pfa}
+    schedule = PRESETS["default"].changed(**search)
+    with running(device, memory, progress, first_layer(image)) as context:
+        scale = scale or earlier.get("scale")
+        scene, speckle = _surveyed(context, image, scale, nodata, looks, correlation)
+        law = _wishart(scene, speckle)
+        mosaic, _ = measured(context, scene, labels, law.features, scene.depth)
+        options = {
+            "pfa": float(pfa),
+            "absolute": absolute and float(absolute),
+            "annealed": bool(annealed),
+        }
+        if annealed:
+            threshold = significance.calibrated(context.device, law, schedule)
+            test, options = (
+                significance.annealed_test(np, law, threshold),
+                asdict(schedule) | options,
+            )
+        else:
+            test = significance.fixed_test(law, pfa)
+        mosaic.merge(test if absolute is None else significance.or_within(test, law, absolute))
+        return _by_mean(mosaic, scene, speckle, law, options)
+
+
+def segment_texture(
+    image: Image,
+    scale: str | None = None,
+    *,
+    measure: str = "blacknell-tough",
+    preset: str = "default",
+    merge: bool = True,
+    pfa: float | None = None,
+    region_size: int = _TEXTURE_SIZE,
+    shape: float | None = None,
+    cooling: float | None = None,
+    stopping: float | None = None,
+    rounds: int | None = None,
+    seed: int = 0,
+    correlation: float | None = None,
+    nodata: float | None = None,
+    device: str = "auto",
+    memory: Memory = None,
+    progress: Progress = None,
+) -> Segmentation:
+    """Cut a radar image into regions of constant texture and mean, jointly over its layers.
+
+    Each polarimetric channel is a layer. The other parameters are those of `segment`.
+
+    Parameters
+    ----------
+    measure
+        ``"blacknell-tough"`` is ⟨I ln I⟩/⟨I⟩ − ln⟨I⟩. ``"log"`` is ⟨I ln I⟩/⟨I⟩ − ⟨ln I⟩, whose mean
+        is 1/ν + 1/L for K-distributed clutter of order ν.
+    """
+    if measure not in TEXTURES:
+        raise InputError(f"measure is {measure!r}; use {' or '.join(TEXTURES)}")
+    schedule = _schedule(preset, seed).changed(
+        region_size=region_size,
+        shape=shape,
+        cooling=cooling,
+        stopping=stopping,
+        rounds=rounds,
+        pfa=pfa,
+    )
+    with running(device, memory, progress, first_layer(image)) as context:
+        scene, speckle = _surveyed(context, image, scale, nodata, None, correlation)
+        layers, xp = scene.layers * scene.channels, context.xp
+        law = Texture(layers, scene.floor, speckle.correlation, speckle.redundancy, measure=measure)
+        mosaic = Search(context, scene, law, schedule, int(seed), merge).run(3 * layers)
+        means, measures = law.moments(np, mosaic.graph.sums)
+        divisors = context.device.put(np.vstack([means, means[:1] * np.nan]).astype(np.float32))
+
+        def ratio(window: Window, labels: Array) -> Array:
+            return intensities(xp, scene.read(context.device, window)[0]) / divisors[labels]
+
+        columns = {
+            "mean": scene.per_layer(scene.in_own_scale(means)),
+            "texture": scene.per_layer(measures),
+        }
+        painted = paint(mosaic, {"cartoon": columns["mean"], "texture": columns["texture"]}, ratio)
+        options = {"measure": measure, "preset": preset, "merge": bool(merge), **asdict(schedule)}
+        return Segmentation(
+            **finished(context, scene, painted, columns, options | {"seed": int(seed)}),
+            speckle=speckle,
+        )
+
+
+def _schedule(preset: str, seed: int) -> Schedule:
+    if not isinstance(preset, str) or preset not in PRESETS:
+        raise InputError(f"preset is {preset!r}; use {', '.join(PRESETS)}")
+    if not isinstance(seed, Integral) or seed < 0:
+        raise InputError(f"seed is {seed!r}; give a whole number from 0")
+    return PRESETS[preset]
+
+
+def _surveyed(
+    context: Context,
+    image: Image,
+    scale: str | None,
+    nodata: float | None,
+    looks: float | None,
+    correlation: float | None,
+) -> tuple[Scene, Speckle]:
+    if looks is not None:
+        check_range("looks", looks)
+    if correlation is not None:
+        check_range("correlation", correlation)
+        if correlation < 1:
+            raise InputError(
+                f"correlation is {correlation!r}; give the sum over all lags, which is at least 1"
+            )
+    scene = Scene(context, image, scale, nodata)
+    return scene, survey(scene, looks, correlation)
+
+
+def _wishart(scene: Scene, speckle: Speckle) -> Wishart:
+    shared = scene.layers, scene.floor, speckle.correlation, speckle.redundancy
+    return Wishart(*shared, looks=speckle.looks, channels=scene.channels)
+
+
+def _by_mean(
+    mosaic: Mosaic, scene: Scene, speckle: Speckle, law: Wishart, options: dict[str, Any]
+) -> Segmentation:
+    context, sums, p = mosaic.context, mosaic.graph.sums, scene.channels
+    means = law.means(np, sums).transpose(2, 3, 0, 1)
+    if p == 1:
+        columns = {"mean": scene.in_own_scale(means[..., 0, 0])}
+    else:
+        means = means * scene.level
+        columns = {"determinant": np.linalg.det(means).real.clip(0), "covariance": means}
+    columns = {name: column if scene.stacked else column[:, 0] for name, column in columns.items()}
+    factors = law.inverses(np, sums)[1].reshape(len(sums), scene.layers, p * p) / p
+    factors = context.device.put(np.vstack([factors, factors[:1] * np.nan]).astype(np.float32))
+
+    def ratio(window: Window, labels: Array) -> Array:
+        terms = factors.take(labels, axis=0)
+        terms *= scene.read(context.device, window)[0].reshape(terms.shape)
+        return terms[..., 0] if p == 1 else terms.sum(axis=3)
+
+    painted = paint(mosaic, {"cartoon": next(iter(columns.values()))}, ratio)
+    return Segmentation(**finished(context, scene, painted, columns, options), speckle=speckle)

@@ -1,0 +1,101 @@
+"""Tests of whether two neighbours differ, for fixed boundaries and for annealed ones."""
+
+import functools
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from kinestack import backend
+from kinestack.backend import Array, Device
+from kinestack.sar.annealing import Annealer, Schedule
+from kinestack.sar.graph import Test
+from kinestack.sar.laws import Law, Wishart
+from kinestack.sar.partition import Partition
+
+_PER_LENGTH = 0.8
+"""The evidence that each pixel side of an annealed boundary must bring. A longer boundary has had
+more chances to follow the speckle, and so has a region that was merged from similar parts."""
+_TRIAL_CELLS = 900
+_TRIAL_SIDES = (128, 512)
+_TRIAL_RATES = np.geomspace(0.2, 0.004, 12)
+_MOST_TRIAL_LOOKS = 3
+"""More looks behave the same, since sums over regions are nearly normal by then."""
+
+
+def fixed_test(law: Wishart, pfa: float) -> Test:
+    """For boundaries that owe nothing to the speckle, on the host. Margins are ln(pfa / p)."""
+    from scipy import special
+
+    def beta(one: Array, other: Array) -> Array:
+        n, m = (sums[:, 0] * law.looks / law.correlation for sums in (one, other))
+        a, b = (np.maximum(sums[:, 1], law.floor * sums[:, 0]) for sums in (one, other))
+        return 2 * np.minimum(
+            special.betainc(n, m, a / (a + b)), special.betainc(m, n, b / (a + b))
+        )
+
+    def wishart(one: Array, other: Array) -> Array:
+        return special.chdtrc(law.freedom, np.maximum(law.evidence(np, one, other), 0))
+
+    chance = beta if law.layers == law.channels == 1 else wishart
+    return lambda one, other, length: np.log(pfa / np.maximum(chance(one, other), 1e-300))
+
+
+def annealed_test(xp: Any, law: Law, threshold: float) -> Test:
+    """For boundaries that an annealer has chosen, with the `calibrated` threshold."""
+    return lambda one, other, length: (
+        law.evidence(xp, one, other) - _PER_LENGTH * length - threshold
+    )
+
+
+def or_within(test: Test, law: Wishart, decibels: float) -> Test:
+    """Also join neighbours whose intensities are all less than `decibels` apart, on the host."""
+
+    def either(one: Array, other: Array, length: Array) -> Array:
+        a, b = (np.diagonal(law.means(np, sums)).real.clip(law.floor) for sums in (one, other))
+        apart = np.abs(10 * np.log10(a / b)).max(axis=(1, 2))
+        margins = test(one, other, length)
+        # What is not significant goes first, so that `absolute` only adds to the joins.
+        return np.where(margins < 0, margins - 1, np.minimum(margins, apart / decibels - 1))
+
+    return either
+
+
+def calibrated(device: Device, law: Law, schedule: Schedule) -> float:
+    """The threshold that a share `schedule.pfa` of annealed boundaries pass in pure speckle.
+
+    A small flat scene is annealed as the real one will be. The quantiles of its boundaries lie on a
+    line against those of χ², which carries them on to rates too low to count.
+    """
+    from scipy import special
+
+    trials = np.arange(0, 0.91, 0.05)
+    summed = (1 + 2 * sum(trials ** (lag * lag) for lag in range(1, 12))) ** 2
+    nearest = np.abs(np.log(summed / law.correlation)).argmin()
+    layers = max(1, round(law.layers / law.redundancy))
+    plain = replace(
+        law, layers=layers, floor=1e-9, correlation=summed[nearest].item(), redundancy=1.0
+    )
+    if isinstance(plain, Wishart):
+        plain = replace(plain, looks=min(max(1, round(plain.looks)), _MOST_TRIAL_LOOKS))
+    search = replace(schedule, rounds=1, pfa=0.5)
+    offset, slope = _trial(device.name, plain, search, trials[nearest].item())
+    return float(offset + slope * special.chdtri(law.freedom, schedule.pfa))
+
+
+@functools.lru_cache(maxsize=256)
+def _trial(name: str, law: Law, schedule: Schedule, adjacent: float) -> tuple[float, float]:
+    from scipy import special
+
+    device = backend.choose(name)
+    xp, side = device.xp, int(np.clip((_TRIAL_CELLS * schedule.region_size) ** 0.5, *_TRIAL_SIDES))
+    features = law.features(xp, device.put(law.draw(np.random.default_rng(0), side, adjacent)))
+    area = min(schedule.region_size, side * side // 100)
+    tile, count = Partition.rectangles(device, features, xp.ones((side, side), bool), area)
+    Annealer(tile, law, schedule, [0]).anneal(tile.sums(count), schedule.temperatures)
+    margins = backend.to_host(tile.split()[1].margins(annealed_test(xp, law, 0.0)))
+    if len(margins) < 1 / _TRIAL_RATES[0]:  # So smooth a shape leaves no boundary to flatter.
+        return 0.0, 1.0
+    nominal = special.chdtri(law.freedom, _TRIAL_RATES)
+    slope, offset = np.polyfit(nominal, np.quantile(margins, 1 - _TRIAL_RATES), 1)
+    return float(offset), float(slope)

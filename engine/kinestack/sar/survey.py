@@ -1,0 +1,177 @@
+"""What a sample of the scene says about its speckle: the looks, and how far it is correlated.
+
+All comes from r = (I₁ − I₂)/(I₁ + I₂) for pixels some way apart. It is bounded, so bright targets
+do not sway it, and for independent speckle ⟨r²⟩ = 1/(2L + 1). Edges add a term that grows with the
+distance; it is fitted where the speckle is no longer correlated, and taken off.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kinestack import backend
+from kinestack.errors import InputError
+from kinestack.results import Record
+from kinestack.sar.scene import Scene, Window, intensities
+
+_BLOCK = 64
+_SAMPLES = 2**16
+_LEAST_PIXELS = 2**14
+_LEAST_PAIRS = 100
+_MOST_LOOKS = 1000.0
+_ROUGH = 1.25
+"""A block whose ⟨r²⟩ is this many times the median holds texture or many edges, and is left out."""
+_FAINT = 0.02
+_LEAST_FLOOR = 1e-12
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Speckle(Record, kind="sar.speckle"):
+    """The speckle that the regions were judged against.
+
+    Attributes
+    ----------
+    looks
+        The order of one pixel's gamma or Wishart distribution.
+    correlation
+        The autocorrelation of the intensity, summed over all lags: 1 for independent pixels. A
+        large region has this many times fewer independent samples than pixels.
+    adjacent
+        The estimated correlation with the next pixel, down and across.
+    redundancy
+        The same over layers: 1 if their speckle is independent, and their number if it is shared.
+    """
+
+    looks: float
+    correlation: float = 1.0
+    adjacent: tuple[float, float] = (0.0, 0.0)
+    redundancy: float = 1.0
+
+
+def sample(scene: Scene) -> NDArray[np.float32]:
+    """(layers·p, blocks, side, side) intensities from all over the scene, NaN where missing.
+
+    It sets the scene's level and floor too.
+    """
+    cpu = backend.choose("cpu")
+    height, width = (min(_BLOCK, size) for size in scene.shape)
+    down, across = -(-scene.shape[0] // height), -(-scene.shape[1] // width)
+    # A large scene can afford a sample that is more surely typical of it.
+    wanted = max(_SAMPLES, min(8 * _SAMPLES, down * across * height * width // 64))
+    wanted = max(_LEAST_PIXELS, wanted // (scene.layers * scene.channels))
+    blocks, found = [], 0
+    for place in np.random.default_rng(0).permutation(down * across).tolist():
+        top = min(place // across * height, scene.shape[0] - height)
+        left = min(place % across * width, scene.shape[1] - width)
+        window = Window(slice(top, top + height), slice(left, left + width))
+        values, valid = scene.read(cpu, window, np.float64)
+        if valid.any():
+            blocks.append(np.where(valid[..., None], intensities(np, values), np.nan))
+            found += int(valid.sum())
+        if found >= wanted:
+            break
+    powers = np.moveaxis(
+        np.array(blocks).reshape(-1, height, width, scene.layers * scene.channels), 3, 0
+    )
+    positive = powers[powers > 0]
+    if not positive.size:
+        raise InputError(
+            f"{scene.name} has no pixel to segment: each is zero, NaN or nodata in some layer; "
+            "check the input, and leave out empty layers"
+        )
+    scene.level = float(np.median(positive[:: positive.size // 1024 + 1]))
+    # A zero stands for less than the smallest value that could be stored.
+    rounded = positive.min() if (powers == 0).any() else 0.0
+    if np.dtype(scene.data.dtype).kind in "ui" and scene.scale != "db":
+        rounded = 1.0
+    scene.floor = max(float(rounded) / scene.level / 4, _LEAST_FLOOR)
+    with np.errstate(over="ignore"):
+        return np.ascontiguousarray(powers / scene.level, np.float32)
+
+
+def survey(scene: Scene, looks: float | None, correlation: float | None) -> Speckle:
+    """Estimate what is not given."""
+    powers = np.maximum(sample(scene), np.float32(scene.floor))
+    if min(powers.shape[2:]) == _BLOCK:
+        half = _BLOCK // 2
+        powers = np.concatenate(
+            [part for rows in np.split(powers, [half], 2) for part in np.split(rows, [half], 3)], 1
+        )
+    totals, counts = _squares(powers, 4, 2)
+    totals, counts = (a + b for a, b in zip((totals, counts), _squares(powers, 4, 3), strict=True))
+    if counts.any():
+        roughness = totals / counts.clip(1)
+        typical = np.median(roughness[counts >= counts.max() / 4])
+        powers = powers[:, roughness <= _ROUGH * typical]
+
+    fits = [_variogram(powers, axis) for axis in (2, 3)]
+    sills = [fit[0] for fit in fits if fit is not None]
+    if looks is None:
+        if not sills:
+            raise InputError(
+                "the image has too few usable pixels to estimate its looks; give looks= (--looks)"
+            )
+        looks = _looks(float(np.mean(sills)))
+    down, across = (np.zeros(1) if fit is None else fit[1] for fit in fits)
+    if correlation is None:
+        correlation = float((1 + 2 * down.sum()) * (1 + 2 * across.sum()))
+    adjacent = float(down[0]), float(across[0])
+    return Speckle(float(looks), correlation, adjacent, _redundancy(powers[:: scene.channels]))
+
+
+def _ratios(powers: NDArray[np.float32], lag: int, axis: int) -> NDArray[np.float32]:
+    lead = (slice(None),) * axis
+    near, far = powers[(*lead, slice(None, -lag))], powers[(*lead, slice(lag, None))]
+    with np.errstate(invalid="ignore", over="ignore"):
+        return np.asarray((near - far) / (near + far))
+
+
+def _squares(powers: NDArray[np.float32], lag: int, axis: int) -> tuple[Any, Any]:
+    """For each block, Σr² and the number of pairs."""
+    squares = np.square(_ratios(powers, lag, axis))
+    counts = np.count_nonzero(squares >= 0, axis=(0, 2, 3))
+    return np.fmax(squares, 0).sum(axis=(0, 2, 3)).astype(float), counts
+
+
+def _variogram(powers: NDArray[np.float32], axis: int) -> tuple[float, NDArray[np.float64]] | None:
+    """⟨r²⟩ of independent speckle, and the correlation at lags from 1; None if pairs are few."""
+    from scipy import special
+
+    fit = None
+    for reach in (3, 7):
+        lags = np.array([*range(1, reach + 2), 3 * (reach + 1) // 2, 2 * (reach + 1)])
+        totals, counts = np.array([_squares(powers, int(lag), axis) for lag in lags]).sum(axis=2).T
+        if counts.min() < _LEAST_PAIRS:
+            break
+        means = totals / counts
+        slope = max(0.0, np.polyfit(lags[reach:], means[reach:], 1)[0])
+        means = np.maximum(means - slope * lags, 0)
+        sill = float(means[reach:].mean())
+        looks = _looks(sill)
+        if looks == _MOST_LOOKS:
+            return sill, np.zeros(1)
+        # For Kibble's pair of gammas, ⟨r²⟩ falls by (1 − ρ)·₂F₁(1, 3/2; L + 3/2; ρ).
+        trials = np.linspace(0.99, 0, 34)
+        shares = (1 - trials) * special.hyp2f1(1, 1.5, min(looks, 50) + 1.5, trials)
+        found = np.interp(means[:reach] / sill, shares, trials)
+        fit = sill, found * np.cumprod(found > np.maximum(_FAINT, 3 / np.sqrt(counts[:reach])))
+        if fit[1][-1] < 3 * _FAINT:
+            break
+    return fit
+
+
+def _looks(sill: float) -> float:
+    return float(np.clip((1 / max(sill, 1e-9) - 1) / 2, 0.1, _MOST_LOOKS))
+
+
+def _redundancy(powers: NDArray[np.float32]) -> float:
+    """Satterthwaite's factor for a sum of squares over correlated layers."""
+    if len(powers) == 1:
+        return 1.0
+    ratios = np.nan_to_num(_ratios(powers, 1, 3)).reshape(len(powers), -1)
+    if ratios.shape[1] < _LEAST_PAIRS * len(powers):
+        return 1.0
+    units = ratios / np.linalg.norm(ratios, axis=1, keepdims=True).clip(1e-30)
+    return max(1.0, float(np.square(units @ units.T).sum() / len(powers)))

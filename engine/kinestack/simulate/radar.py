@@ -1,0 +1,188 @@
+"""Radar scenes: regions of constant backscatter under fully developed speckle."""
+
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kinestack.errors import InputError
+
+_REGION_PIXELS = 512 * 512 / 70
+_DISC_SHARE = 0.25
+_DISC_RADII = (4.0, 12.0)
+_BEND = 9.0
+"""The root mean square of the displacement that curves the boundaries, in pixels."""
+_BEND_LENGTH = 32
+_LEVELS = np.linspace(-9, 9, 361)
+"""The backscatter that a region may have, in dB."""
+
+
+class SarScene(NamedTuple):
+    """A simulated scene and its truth."""
+
+    image: NDArray[np.float32]
+    """(H, W) or (dates, H, W) intensity."""
+    labels: NDArray[np.int32]
+    """(H, W) regions, numbered from 0."""
+    backscatter: NDArray[np.float32]
+    """The intensity without speckle, in the shape of `image`."""
+
+
+def sar_scene(
+    shape: tuple[int, int] = (512, 512),
+    *,
+    looks: float = 3,
+    regions: int | None = None,
+    contrast: tuple[float, float] = (1.5, 6.0),
+    dates: int | None = None,
+    correlation: float = 0.0,
+    seed: int = 0,
+) -> SarScene:
+    """Simulate a radar image of fields with curved boundaries, and small discs.
+
+    Parameters
+    ----------
+    shape : (H, W)
+    looks
+        The speckle is gamma distributed with this order.
+    regions
+        About how many there are, a quarter of them discs: by default 70 in 512². One gives a flat
+        scene.
+    contrast : (least, most)
+        How far neighbours lie apart, in dB.
+    dates
+        Make a stack of so many images, each with backscatter and speckle of its own.
+    correlation
+        Of the intensity between adjacent pixels, from 0 to 0.9. It needs whole `looks`.
+    seed
+        The same seed gives the same scene.
+
+    Examples
+    --------
+    >>> scene = sar_scene((96, 128), dates=2)
+    >>> scene.image.shape, scene.labels.shape
+    ((2, 96, 128), (96, 128))
+    """
+    if np.shape(shape) != (2,) or not all(isinstance(n, Integral) and n > 0 for n in shape):
+        raise InputError(f"shape is {shape!r}; give two positive whole numbers (H, W)")
+    for name, count, least in (("regions", regions, 1), ("dates", dates, 1), ("seed", seed, 0)):
+        if count is not None and not (isinstance(count, Integral) and count >= least):
+            raise InputError(f"{name} is {count!r}; give a whole number from {least}")
+    if not 0 < looks < np.inf or not 0 <= correlation <= 0.9 or (correlation and looks % 1):
+        raise InputError(
+            f"looks is {looks!r} and correlation {correlation!r}; give positive looks, and a "
+            "correlation from 0 to 0.9 with whole looks"
+        )
+    if not 0 < 3 * contrast[0] <= contrast[1] <= 18:
+        raise InputError(
+            f"contrast is {contrast!r}; give (least, most) in dB, with most at least three times "
+            "least and up to 18, so that all neighbours can differ"
+        )
+    rng = np.random.default_rng(seed)
+    wanted = regions or max(2, round(shape[0] * shape[1] / _REGION_PIXELS))
+    labels = _layout(rng, shape, wanted)
+    levels = np.stack([_levels(rng, labels, contrast) for _ in range(dates or 1)])
+    backscatter = np.take(10 ** (levels / 10).astype(np.float32), labels, axis=1)
+    image = np.stack([speckle(rng, shape, looks, correlation) * layer for layer in backscatter])
+    pick = slice(None) if dates else 0
+    return SarScene(image[pick], labels, backscatter[pick])
+
+
+def speckle(
+    rng: np.random.Generator, shape: tuple[int, ...], looks: float, correlation: float
+) -> NDArray[np.float32]:
+    """Intensity of mean one, whose last two axes are the image's."""
+    if not correlation:
+        return rng.standard_gamma(looks, shape, np.float32) / np.float32(looks)
+    powers = (np.abs(field(rng, shape, correlation)) ** 2 for _ in range(int(looks)))
+    return np.asarray(sum(powers) / np.float32(looks))
+
+
+def field(
+    rng: np.random.Generator, shape: tuple[int, ...], correlation: float
+) -> NDArray[np.complex64]:
+    """Circular Gaussian noise of unit power, whose intensity has this correlation at lag one."""
+    from scipy import ndimage, optimize
+
+    parts = rng.standard_normal((*shape, 2), np.float32) * np.float32(np.sqrt(0.5))
+    if correlation:
+
+        def response(width: float) -> NDArray[np.float64]:
+            reach = int(3 * width) + 1
+            taps = np.exp(-0.5 * (np.arange(-reach, reach + 1) / width) ** 2)
+            return np.asarray(taps / np.linalg.norm(taps))
+
+        def excess(width: float) -> float:
+            taps = response(width)
+            return float(taps[1:] @ taps[:-1]) ** 2 - correlation
+
+        taps = response(optimize.brentq(excess, 0.01, 5))
+        for axis in (-2, -3):
+            parts = ndimage.correlate1d(parts, taps, axis, mode="wrap")
+    return parts.view(np.complex64)[..., 0]
+
+
+def _layout(rng: np.random.Generator, shape: tuple[int, int], count: int) -> NDArray[np.int32]:
+    """Voronoi cells on a bent plane with discs on top, as connected regions from 0."""
+    from scipy import ndimage, spatial
+
+    if count == 1:
+        return np.zeros(shape, np.int32)
+    discs = int(count * _DISC_SHARE)
+    knots = rng.normal(0, _BEND, (2, *(n // _BEND_LENGTH + 2 for n in shape)))
+    knots = ndimage.gaussian_filter(knots, (0, 0.7, 0.7)) * 2
+    bends = [ndimage.zoom(part, _BEND_LENGTH, np.float32, 2) for part in knots]
+    places = np.indices(shape, np.float32) + [part[: shape[0], : shape[1]] for part in bends]
+    centres = rng.uniform(0, shape, (count - discs, 2))
+    labels = spatial.KDTree(centres).query(np.moveaxis(places, 0, -1))[1].astype(np.int32)
+    for number in range(count - discs, count):
+        (y, x), radius = rng.uniform(0, shape), rng.uniform(*_DISC_RADII)
+        box = [slice(max(0, int(c - radius)), int(c + radius) + 2) for c in (y, x)]
+        window = labels[box[0], box[1]]
+        rows, columns = np.indices(window.shape)
+        window[np.hypot(rows + box[0].start - y, columns + box[1].start - x) <= radius] = number
+
+    # A bend or a disc can cut a cell. Its largest piece stays, and the rest joins what is nearest.
+    stray = np.zeros(shape, bool)
+    for number, box in enumerate(ndimage.find_objects(labels + 1)):
+        if box is not None:
+            pieces, _ = ndimage.label(labels[box] == number)
+            stray[box] |= (pieces > 0) & (pieces != 1 + np.bincount(pieces.ravel())[1:].argmax())
+    while stray.any():
+        for to, source in _contacts():
+            taken = stray[to] & ~stray[source]
+            labels[to][taken], stray[to][taken] = labels[source][taken], False
+    return np.asarray(np.cumsum(np.bincount(labels.ravel()) > 0, dtype=np.int32)[labels] - 1)
+
+
+def _contacts() -> list[tuple[Any, Any]]:
+    """Pairs of keys that set each pixel beside one of its four neighbours."""
+    pairs = [(np.s_[1:], np.s_[:-1]), (np.s_[:, 1:], np.s_[:, :-1])]
+    return [*pairs, *((b, a) for a, b in pairs)]
+
+
+def _levels(
+    rng: np.random.Generator, labels: NDArray[np.int32], contrast: tuple[float, float]
+) -> NDArray[np.float64]:
+    """Each region's backscatter in dB. Regions choose anew in turn until all neighbours suit."""
+    count = int(labels.max()) + 1
+    neighbours: list[set[int]] = [set() for _ in range(count)]
+    for one, other in _contacts():
+        apart = labels[one] != labels[other]
+        for a, b in zip(labels[one][apart].tolist(), labels[other][apart].tolist(), strict=True):
+            neighbours[a].add(b)
+    levels, unsettled = np.zeros(count), set(range(count) if count > 1 else ())
+    while unsettled:
+        for region in rng.permutation(sorted(unsettled)):
+            around = np.array(sorted(neighbours[region]))
+            gaps = np.abs(_LEVELS[:, None] - levels[around])
+            clashes = (gaps < contrast[0]) | (gaps > contrast[1])
+            # A little noise in the count lets a knot of regions find its way out.
+            faults = clashes.sum(axis=1)
+            allowed = faults.min() + (faults.min() > 0 and rng.random() < 0.2)
+            choice = rng.choice(np.flatnonzero(faults <= allowed))
+            levels[region] = _LEVELS[choice]
+            unsettled.discard(region)
+            unsettled.update(around[clashes[choice]].tolist())
+    return levels
