@@ -66,15 +66,22 @@ class _Call:
     def start(self, path: str, folder: Path, run: _Within) -> None:
         given = {Folder: folder, Run: run, Cluster: Cluster()}
         arguments = {
-            name: given[p.annotation] if p.annotation in given else get_args(p.annotation)[0](path)
+            name: given[p.annotation] if p.annotation in given else _as(p.annotation, path)
             for name, p in inspect.signature(self.command).parameters.items()
             if name not in self.own
         }
         self.command(**arguments, **self.own)
 
 
+def _as(annotation: Any, path: str) -> Any:
+    """A path as a command's argument, which may be a list of them."""
+    kind = get_args(annotation)[0]
+    return [path] if kind == list[str] else kind(path)
+
+
 def _for(verb: str) -> Callable[..., None]:
-    single = import_module(f"kinestack.cli.{verb}").command
+    module, _, part = verb.partition("-")
+    single = getattr(import_module(f"kinestack.cli.{module}"), part or "command")
     own_parameters = {
         name: p
         for name, p in inspect.signature(single).parameters.items()

@@ -3,6 +3,11 @@
 JOBS = {
     "speckle": "kinestack.jobs.speckle:analyze",
     "pca": "kinestack.jobs.filtering:filter_stack",
+    "sar-segment": "kinestack.jobs.sar:segment",
+    "sar-merge": "kinestack.jobs.sar:merge",
+    "sar-texseg": "kinestack.jobs.sar:texseg",
+    "sar-colseg": "kinestack.jobs.sar:colseg",
 }
 """Each verb's job: a function of one path, an `Output`, a `Reading`, a `Running` and its own
-options, which returns a `Summary`. The verb's command is `kinestack.cli.VERB.command`."""
+options, which returns a `Summary`. The verb's command is `kinestack.cli.VERB.command`, or for
+GROUP-VERB, `kinestack.cli.GROUP.VERB`."""

@@ -38,8 +38,8 @@ def measured(
         )
     if np.dtype(given.dtype).kind not in "buif":
         raise InputError(f"the labels' type is {given.dtype}; give whole numbers")
-    if hasattr(given, "grid") and hasattr(scene.data, "grid"):
-        scene.data.grid.require_same(given.grid, scene.name, given.source, unless_bare=True)
+    if all(hasattr(data, "grid") and data.grid.is_placed for data in (scene.data, given)):
+        scene.data.grid.require_same(given.grid, scene.name, given.source)
     device, xp = context.device, context.xp
 
     def work(window: Window) -> Found:

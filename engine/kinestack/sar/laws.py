@@ -17,6 +17,8 @@ from kinestack.sar.scene import intensities
 from kinestack.simulate import radar
 
 TEXTURES = ("blacknell-tough", "log")
+_FALSE_TARGETS = 1e-9
+"""The chance that a pixel of speckle is taken for a point target."""
 _COHERENCE = 1 - 1e-5
 """Scales the off-diagonal elements, so that two equal channels leave a matrix invertible."""
 
@@ -50,6 +52,10 @@ class Law(ABC):
     @abstractmethod
     def draw(self, rng: np.random.Generator, side: int, adjacent: float) -> NDArray[np.float32]:
         """The values of a flat scene whose adjacent pixels are correlated by so much."""
+
+    def targets(self, xp: Any, features: Array, labels: Array, sums: Array) -> Array:
+        """Which pixels are too bright for their region. Clutter has none: it is spiky by nature."""
+        return xp.zeros(labels.shape, bool)
 
     def samples(self, xp: Any, count: Array) -> Array:
         """How many independent pixels a compact region is worth. One pixel is always worth one."""
@@ -99,6 +105,28 @@ class Wishart(Law):
             matrices[k, k] = 1 / pivot
         factors = matrices if self.channels == 1 else matrices.real + matrices.imag
         return _over_layers(logarithm), factors.transpose(2, 3, 0, 1).reshape(len(sums), -1)
+
+    def ratios(self, xp: Any, values: Array, labels: Array, factors: Array) -> Array:
+        """(h, w, layers): tr(mean⁻¹·Z)/p, with `factors` from `inverses`; NaN at the label −1."""
+        factors = xp.concatenate([factors, factors[:1] * np.nan]) / self.channels
+        terms = factors.astype(np.float32).take(labels, axis=0)
+        terms *= values.reshape(terms.shape)
+        if self.channels == 1:
+            return terms
+        return terms.reshape(*labels.shape, self.layers, -1).sum(axis=3)
+
+    def targets(self, xp: Any, features: Array, labels: Array, sums: Array) -> Array:
+        from scipy import special
+
+        def limit(order: float) -> float:
+            return float(special.gammainccinv(order, _FALSE_TARGETS) / order)
+
+        ratios = self.ratios(xp, features, labels, self.inverses(xp, sums)[1])
+        order = self.looks * self.channels
+        if self.layers == 1:
+            return ratios[..., 0] > limit(order)
+        throughout = ratios.mean(axis=2) > limit(order * self.layers / self.redundancy)
+        return throughout | (ratios > limit(order)).any(axis=2)
 
     def weights(self, xp: Any, sums: Array) -> Array:
         logarithm, factors = self.inverses(xp, sums)

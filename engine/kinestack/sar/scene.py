@@ -50,7 +50,8 @@ def opened(context: Context, data: Any, name: str) -> Any:
     if len(items) and all(isinstance(item, str | os.PathLike) for item in items):
         from kinestack.io import rasters
 
-        return context.cleanup.enter_context(rasters.open_rasters(items))
+        cache = min(rasters.CACHE_BYTES, context.host_room // 8)
+        return context.cleanup.enter_context(rasters.open_rasters(items, None, cache))
     if isinstance(data, np.ma.MaskedArray):
         return data
     if items is data and any(isinstance(item, np.ma.MaskedArray) for item in items):

@@ -1,6 +1,9 @@
 """Annealing and merging in turn, from a grid of rectangles to the regions of a scene."""
 
 from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
 
 from kinestack import backend
 from kinestack.backend import Array
@@ -88,18 +91,22 @@ class Search:
             if self.merging:
                 annealer.settle(sums)
         runs, regions = tile.split()
-        return Found(tile.labels, regions, present[runs.origins])
+        with_targets = device.xp.concatenate([present, device.xp.full(1, -1, present.dtype)])
+        return Found(tile.labels, regions, with_targets[runs.origins])
 
     def _merge(self, tile: Partition) -> Graph:
         xp = self.context.xp
         runs, regions = tile.split()
-        table, regions = graph.merge(xp, regions, annealed_test(xp, self.law, self._threshold))
+        table, regions = graph.merge(xp, regions, self._test(xp))
         tile.paint(runs, table)
         return regions
 
     def _merge_all(self) -> None:
         if self.merging:
-            self._mosaic.merge(annealed_test(backend.choose("cpu").xp, self.law, self._threshold))
+            self._mosaic.merge(self._test(np))
+
+    def _test(self, xp: Any) -> graph.Test:
+        return annealed_test(xp, self.law, self.schedule, self._threshold)
 
     def _features(self, window: Window) -> tuple[Array, Array]:
         values, valid = self.scene.read(self.context.device, window)

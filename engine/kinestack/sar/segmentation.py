@@ -15,15 +15,15 @@ from kinestack.sar.given import measured
 from kinestack.sar.laws import TEXTURES, Texture, Wishart
 from kinestack.sar.mosaic import Mosaic
 from kinestack.sar.painting import Segmentation, finished, paint
-from kinestack.sar.scene import Image, Scene, Window, first_layer, intensities
+from kinestack.sar.scene import Image, Scene, Window, first_layer, intensities, opened
 from kinestack.sar.search import Search
 from kinestack.sar.survey import Speckle, survey
 
 PRESETS = {
-    "fast": Schedule(region_size=36, shape=1.0, cooling=0.89, stopping=0.6, rounds=3, pfa=1e-5),
-    "default": Schedule(region_size=30, shape=1.0, cooling=0.955, stopping=0.6, rounds=3, pfa=1e-5),
+    "fast": Schedule(region_size=36, shape=1.0, cooling=0.89, stopping=0.6, rounds=3, pfa=1e-3),
+    "default": Schedule(region_size=30, shape=1.0, cooling=0.955, stopping=0.6, rounds=3, pfa=1e-3),
     "sensitive": Schedule(
-        region_size=16, shape=1.3, cooling=0.975, stopping=0.6, rounds=4, pfa=1e-3
+        region_size=16, shape=1.3, cooling=0.975, stopping=0.6, rounds=4, pfa=1e-2
     ),
 }
 _TEXTURE_SIZE = 200
@@ -120,7 +120,7 @@ def merge(
     labels: Any,
     scale: str | None = None,
     *,
-    pfa: float = 1e-5,
+    pfa: float = 1e-3,
     absolute: float | None = None,
     annealed: bool | None = None,
     looks: float | None = None,
@@ -152,13 +152,16 @@ def merge(
     check_range("pfa", pfa, 1)
     if absolute is not None:
         check_range("absolute", absolute)
-    earlier = labels.parameters if isinstance(labels, Segmentation) else {}
-    if annealed is None:
-        annealed = "cooling" in earlier
-    search = {f.name: earlier.get(f.name) for f in fields(Schedule)} | {"pfa": pfa}
-    schedule = PRESETS["default"].changed(**search)
     with running(device, memory, progress, first_layer(image)) as context:
-        scale = scale or earlier.get("scale")
+        if isinstance(labels, Segmentation):
+            scale = scale or labels.parameters["scale"]
+        else:
+            labels = opened(context, labels, "the labels")
+        earlier = getattr(labels, "parameters", {})
+        if annealed is None:
+            annealed = "cooling" in earlier
+        search = {f.name: earlier.get(f.name) for f in fields(Schedule)} | {"pfa": pfa}
+        schedule = PRESETS["default"].changed(**search)
         scene, speckle = _surveyed(context, image, scale, nodata, looks, correlation)
         law = _wishart(scene, speckle)
         mosaic, _ = measured(context, scene, labels, law.features, scene.depth)
@@ -170,7 +173,7 @@ def merge(
         if annealed:
             threshold = significance.calibrated(context.device, law, schedule)
             test, options = (
-                significance.annealed_test(np, law, threshold),
+                significance.annealed_test(np, law, schedule, threshold),
                 asdict(schedule) | options,
             )
         else:
@@ -286,13 +289,10 @@ def _by_mean(
         means = means * scene.level
         columns = {"determinant": np.linalg.det(means).real.clip(0), "covariance": means}
     columns = {name: column if scene.stacked else column[:, 0] for name, column in columns.items()}
-    factors = law.inverses(np, sums)[1].reshape(len(sums), scene.layers, p * p) / p
-    factors = context.device.put(np.vstack([factors, factors[:1] * np.nan]).astype(np.float32))
+    factors = context.device.put(law.inverses(np, sums)[1])
 
     def ratio(window: Window, labels: Array) -> Array:
-        terms = factors.take(labels, axis=0)
-        terms *= scene.read(context.device, window)[0].reshape(terms.shape)
-        return terms[..., 0] if p == 1 else terms.sum(axis=3)
+        return law.ratios(context.xp, scene.read(context.device, window)[0], labels, factors)
 
     painted = paint(mosaic, {"cartoon": next(iter(columns.values()))}, ratio)
     return Segmentation(**finished(context, scene, painted, columns, options), speckle=speckle)

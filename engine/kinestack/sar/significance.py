@@ -13,9 +13,11 @@ from kinestack.sar.graph import Test
 from kinestack.sar.laws import Law, Wishart
 from kinestack.sar.partition import Partition
 
-_PER_LENGTH = 0.8
-"""The evidence that each pixel side of an annealed boundary must bring. A longer boundary has had
-more chances to follow the speckle, and so has a region that was merged from similar parts."""
+_PER_SIDE = 4.4
+"""The evidence that an annealed boundary must bring for each side of a first rectangle along it. A
+longer one has had more chances to follow the speckle, also by the merging of similar parts."""
+_FINE_REGION = 30
+"""Below this size the chances are those of pixels, not of rectangles."""
 _TRIAL_CELLS = 900
 _TRIAL_SIDES = (128, 512)
 _TRIAL_RATES = np.geomspace(0.2, 0.004, 12)
@@ -41,11 +43,10 @@ def fixed_test(law: Wishart, pfa: float) -> Test:
     return lambda one, other, length: np.log(pfa / np.maximum(chance(one, other), 1e-300))
 
 
-def annealed_test(xp: Any, law: Law, threshold: float) -> Test:
+def annealed_test(xp: Any, law: Law, schedule: Schedule, threshold: float) -> Test:
     """For boundaries that an annealer has chosen, with the `calibrated` threshold."""
-    return lambda one, other, length: (
-        law.evidence(xp, one, other) - _PER_LENGTH * length - threshold
-    )
+    per_length = _PER_SIDE / max(schedule.region_size, _FINE_REGION) ** 0.5 / law.correlation**0.5
+    return lambda one, other, length: law.evidence(xp, one, other) - per_length * length - threshold
 
 
 def or_within(test: Test, law: Wishart, decibels: float) -> Test:
@@ -93,7 +94,7 @@ def _trial(name: str, law: Law, schedule: Schedule, adjacent: float) -> tuple[fl
     area = min(schedule.region_size, side * side // 100)
     tile, count = Partition.rectangles(device, features, xp.ones((side, side), bool), area)
     Annealer(tile, law, schedule, [0]).anneal(tile.sums(count), schedule.temperatures)
-    margins = backend.to_host(tile.split()[1].margins(annealed_test(xp, law, 0.0)))
+    margins = backend.to_host(tile.split()[1].margins(annealed_test(xp, law, schedule, 0.0)))
     if len(margins) < 1 / _TRIAL_RATES[0]:  # So smooth a shape leaves no boundary to flatter.
         return 0.0, 1.0
     nominal = special.chdtri(law.freedom, _TRIAL_RATES)

@@ -37,7 +37,10 @@ class Namespace:
         if name.startswith("_") or not callable(ours) or isinstance(ours, type | ModuleType):
             raise AttributeError(f"{self!r} does not model {name}; add it in tests/gpu/standin")
         if isinstance(theirs, cupy.ufunc):
-            return functools.partial(_elementwise, self._card, theirs, ours)
+            function = functools.partial(_elementwise, self._card, theirs, ours)
+            if name in ("add", "minimum", "maximum"):
+                function.at = functools.partial(_scatter, self._card, ours)
+            return function
         return _checked(theirs, functools.partial(_function, self._card, name, ours))
 
 
@@ -70,6 +73,13 @@ def _elementwise(card, theirs, ours, *operands, out=None, dtype=None, casting="s
         operands = [x.copy() if x is not out and _overlap(x, out) else x for x in operands]
     keywords = {"dtype": dtype, "casting": casting} | ({} if out is None else {"out": out})
     return apply(card, ours.__name__, ours, tuple(operands), keywords)
+
+
+def _scatter(card, ours, target, indices, values):
+    _require_device_array(target, indices, values)
+    if target.dtype.name not in ("int32", "uint32", "uint64", "float32", "float64"):
+        raise TypeError(f"{ours.__name__}.at has no atomic operation for {target.dtype}")
+    apply(card, "put", ours.at, (target, indices, values), {})
 
 
 def _require_device_array(*arrays):
