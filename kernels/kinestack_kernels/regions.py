@@ -52,9 +52,9 @@ def add_pixels(row: int, labels: Array, features: Array, sums: Array) -> None:
 
 
 @helper
-def _pull(neighbour: Scalar, old: Scalar, new: Scalar) -> Scalar:
+def _pull(neighbour: Scalar, old: Scalar, offer: Scalar) -> Scalar:
     """The change in the length of boundary towards one neighbour."""
-    return np.int32(np.int32(neighbour == old) - np.int32(neighbour == new))
+    return np.int32(np.int32(neighbour == old) - np.int32(neighbour == offer))
 
 
 @helper
@@ -105,23 +105,25 @@ def move_pixels(
             chance = mix(np.uint32(row_key ^ np.uint32(x)))
             upright = _other(north, south, old, chance)
             level = _other(west, east, old, np.uint32(chance >> np.uint32(1)))
-            new = _other(upright, level, old, np.uint32(chance >> np.uint32(2)))
-            if (new | old) >= 0:
-                sides = _pull(north, old, new) + _pull(south, old, new)
-                sides += _pull(west, old, new) + _pull(east, old, new)
-                corners = _pull(labels[y, x], old, new) + _pull(labels[y, x + 2], old, new)
-                corners += _pull(labels[y + 2, x], old, new) + _pull(labels[y + 2, x + 2], old, new)
+            offer = _other(upright, level, old, np.uint32(chance >> np.uint32(2)))
+            if (offer | old) >= 0:
+                sides = _pull(north, old, offer) + _pull(south, old, offer)
+                sides += _pull(west, old, offer) + _pull(east, old, offer)
+                corners = _pull(labels[y, x], old, offer) + _pull(labels[y, x + 2], old, offer)
+                corners += _pull(labels[y + 2, x], old, offer) + _pull(
+                    labels[y + 2, x + 2], old, offer
+                )
                 change = penalty * (np.float32(sides) + np.float32(_DIAGONAL) * np.float32(corners))
-                change += weights[new, 0] - weights[old, 0]
+                change += weights[offer, 0] - weights[old, 0]
                 for k in range(depth):
-                    change += (weights[new, k + 1] - weights[old, k + 1]) * features[y, x, k]
+                    change += (weights[offer, k + 1] - weights[old, k + 1]) * features[y, x, k]
                 if change < temperature * allowances[np.int32(chance >> np.uint32(32 - BITS))]:
-                    labels[y + 1, x + 1] = new
+                    labels[y + 1, x + 1] = offer
                     atomic_add(sums, (old, 0), np.float64(-1))
-                    atomic_add(sums, (new, 0), np.float64(1))
+                    atomic_add(sums, (offer, 0), np.float64(1))
                     for j in range(depth):
                         atomic_add(sums, (old, j + 1), -np.float64(features[y, x, j]))
-                        atomic_add(sums, (new, j + 1), np.float64(features[y, x, j]))
+                        atomic_add(sums, (offer, j + 1), np.float64(features[y, x, j]))
 
 
 @kernel

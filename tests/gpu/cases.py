@@ -70,3 +70,16 @@ def maps_of_still_and_black_pixels():
 @case
 def simulation():
     ks.simulate.drying_coin((5, 9, 261), device="cuda")
+
+
+@case
+def radar_regions():
+    image = ks.simulate.sar_scene((13, 531), regions=5).image
+    image[4:9, 100:130] = np.nan
+    ks.sar.segment(image, "intensity", cooling=0.6, rounds=1, device="cuda")
+
+
+@case
+def radar_regions_of_two_dates():
+    image = ks.simulate.sar_scene((21, 35), regions=3, dates=2).image
+    ks.sar.segment(image, "intensity", cooling=0.6, merge=False, device="cuda")

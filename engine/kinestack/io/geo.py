@@ -68,7 +68,7 @@ class Grid:
         return replace(
             self,
             shape=(len(rows), len(columns)),
-            transform=None if transform is None else transform * transform.translation(left, top),
+            transform=None if transform is None else transform @ transform.translation(left, top),
             points=tuple((row - top, column - left, *rest) for row, column, *rest in self.points),
         )
 
@@ -94,7 +94,7 @@ class Grid:
 
     def _shift(self, other: "Grid") -> float:
         corners = list(itertools.product((0, self.shape[1]), (0, self.shape[0])))
-        moved = [~self.transform * other.transform * corner for corner in corners]
+        moved = [~self.transform @ other.transform @ corner for corner in corners]
         return float(np.abs(np.subtract(moved, corners)).max())
 
 

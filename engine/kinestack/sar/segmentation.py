@@ -86,7 +86,7 @@ def segment(
         The same seed gives the same regions on any number of threads.
     correlation
         The speckle's autocorrelation summed over all lags, which is 1 for independent pixels;
-        estimated by default.
+        estimated by default, as is that between dates. If it is given, dates are independent.
     nodata
         A further value that marks missing pixels.
     device, memory, progress

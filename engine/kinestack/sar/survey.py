@@ -21,8 +21,8 @@ _SAMPLES = 2**16
 _LEAST_PIXELS = 2**14
 _LEAST_PAIRS = 100
 _MOST_LOOKS = 1000.0
-_ROUGH = 1.25
-"""A block whose ⟨r²⟩ is this many times the median holds texture or many edges, and is left out."""
+_ROUGH = 1.15
+"""A block whose ⟨r²⟩ is this many times that of the smoothest fifth is more than speckle."""
 _FAINT = 0.02
 _LEAST_FLOOR = 1e-12
 
@@ -60,7 +60,7 @@ def sample(scene: Scene) -> NDArray[np.float32]:
     down, across = -(-scene.shape[0] // height), -(-scene.shape[1] // width)
     # A large scene can afford a sample that is more surely typical of it.
     wanted = max(_SAMPLES, min(8 * _SAMPLES, down * across * height * width // 64))
-    wanted = max(_LEAST_PIXELS, wanted // (scene.layers * scene.channels))
+    wanted = max(_LEAST_PIXELS, wanted // scene.layers)
     blocks, found = [], 0
     for place in np.random.default_rng(0).permutation(down * across).tolist():
         top = min(place // across * height, scene.shape[0] - height)
@@ -93,19 +93,9 @@ def sample(scene: Scene) -> NDArray[np.float32]:
 
 def survey(scene: Scene, looks: float | None, correlation: float | None) -> Speckle:
     """Estimate what is not given."""
-    powers = np.maximum(sample(scene), np.float32(scene.floor))
-    if min(powers.shape[2:]) == _BLOCK:
-        half = _BLOCK // 2
-        powers = np.concatenate(
-            [part for rows in np.split(powers, [half], 2) for part in np.split(rows, [half], 3)], 1
-        )
-    totals, counts = _squares(powers, 4, 2)
-    totals, counts = (a + b for a, b in zip((totals, counts), _squares(powers, 4, 3), strict=True))
-    if counts.any():
-        roughness = totals / counts.clip(1)
-        typical = np.median(roughness[counts >= counts.max() / 4])
-        powers = powers[:, roughness <= _ROUGH * typical]
-
+    powers = _smooth_blocks(np.maximum(sample(scene), np.float32(scene.floor)))
+    if looks is None and scene.scale in ("complex", "scattering"):
+        looks = 1.0
     fits = [_variogram(powers, axis) for axis in (2, 3)]
     sills = [fit[0] for fit in fits if fit is not None]
     if looks is None:
@@ -115,10 +105,26 @@ def survey(scene: Scene, looks: float | None, correlation: float | None) -> Spec
             )
         looks = _looks(float(np.mean(sills)))
     down, across = (np.zeros(1) if fit is None else fit[1] for fit in fits)
-    if correlation is None:
-        correlation = float((1 + 2 * down.sum()) * (1 + 2 * across.sum()))
     adjacent = float(down[0]), float(across[0])
-    return Speckle(float(looks), correlation, adjacent, _redundancy(powers[:: scene.channels]))
+    if correlation is not None:
+        return Speckle(float(looks), float(correlation), adjacent)
+    summed = float((1 + 2 * down.sum()) * (1 + 2 * across.sum()))
+    return Speckle(float(looks), summed, adjacent, _redundancy(powers[:: scene.channels]))
+
+
+def _smooth_blocks(powers: NDArray[np.float32]) -> NDArray[np.float32]:
+    """The quarters of the blocks that hold neither texture nor many edges, nor a constant fill."""
+    if min(powers.shape[2:]) == _BLOCK:
+        powers = np.concatenate(np.split(np.concatenate(np.split(powers, 2, 2), 1), 2, 3), 1)
+    down, across = (_ratios(powers, 4, axis).reshape(*powers.shape[:2], -1) for axis in (2, 3))
+    squares = np.square(np.concatenate([down, across], axis=2))
+    counts, varied = (np.count_nonzero(s, axis=(0, 2)) for s in (squares >= 0, squares > 0))
+    roughness = np.fmax(squares, 0).sum(axis=(0, 2)) / counts.clip(1)
+    speckled = varied > 0.6 * counts
+    if not speckled.any():
+        return powers
+    smooth = np.quantile(roughness[speckled & (counts >= counts[speckled].max() / 4)], 0.2)
+    return powers[:, speckled & (roughness <= _ROUGH * smooth)]
 
 
 def _ratios(powers: NDArray[np.float32], lag: int, axis: int) -> NDArray[np.float32]:
@@ -128,11 +134,10 @@ def _ratios(powers: NDArray[np.float32], lag: int, axis: int) -> NDArray[np.floa
         return np.asarray((near - far) / (near + far))
 
 
-def _squares(powers: NDArray[np.float32], lag: int, axis: int) -> tuple[Any, Any]:
-    """For each block, Σr² and the number of pairs."""
+def _squares(powers: NDArray[np.float32], lag: int, axis: int) -> tuple[float, Any]:
+    """Σr², and the number of pairs."""
     squares = np.square(_ratios(powers, lag, axis))
-    counts = np.count_nonzero(squares >= 0, axis=(0, 2, 3))
-    return np.fmax(squares, 0).sum(axis=(0, 2, 3)).astype(float), counts
+    return float(np.fmax(squares, 0).sum()), np.count_nonzero(squares >= 0)
 
 
 def _variogram(powers: NDArray[np.float32], axis: int) -> tuple[float, NDArray[np.float64]] | None:
@@ -142,7 +147,7 @@ def _variogram(powers: NDArray[np.float32], axis: int) -> tuple[float, NDArray[n
     fit = None
     for reach in (3, 7):
         lags = np.array([*range(1, reach + 2), 3 * (reach + 1) // 2, 2 * (reach + 1)])
-        totals, counts = np.array([_squares(powers, int(lag), axis) for lag in lags]).sum(axis=2).T
+        totals, counts = np.array([_squares(powers, int(lag), axis) for lag in lags]).T
         if counts.min() < _LEAST_PAIRS:
             break
         means = totals / counts
