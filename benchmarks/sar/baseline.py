@@ -1,4 +1,4 @@
-"""The best scikit-image pipeline that a search found: SLIC, region merging and a watershed."""
+"""A scikit-image pipeline, tuned on seeds 0 to 2: SLIC, region merging and a watershed."""
 
 import heapq
 import math
@@ -8,11 +8,8 @@ from scipy import ndimage
 from skimage import filters, segmentation
 
 
-def segment(image, looks=3, size=100, compactness=0.1, blur=1.5, threshold=22.0, edge=1.5, rim=2):
-    """Labels and cartoon. The merging is by likelihood ratio, on a heap.
-
-    scikit-image's own `merge_hierarchical` scores no better, and its graph takes seconds to build.
-    """
+def segment(image, looks=3, size=100, compactness=0.1, blur=1.0, threshold=22.0, edge=3.0, rim=3):
+    """Labels and cartoon. The merging is by likelihood ratio, on a heap."""
     logarithm = np.log(image)
     labels = segmentation.slic(
         logarithm, image.size // size, compactness, sigma=blur, channel_axis=None, start_label=0

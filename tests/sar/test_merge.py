@@ -9,7 +9,7 @@ from kinestack.sar.laws import Wishart
 from kinestack.sar.partition import Partition
 from kinestack.sar.segmentation import PRESETS
 from tests.sar import scenes
-from tests.sar.scores import adapted_rand
+from tests.sar.scores import cartoon_error
 
 
 def pairs(count, side):
@@ -65,7 +65,7 @@ def test_raw_regions_are_merged_by_the_calibrated_test():
     image = ks.simulate.sar_scene((128, 128), regions=1).image
     raw = ks.sar.segment(image, "intensity", merge=False)
     knowing, naive = ks.sar.merge(image, raw), ks.sar.merge(image, raw.labels, "intensity")
-    assert knowing.parameters["annealed"] and knowing.count <= 3 and naive.count > 20
+    assert knowing.parameters["annealed"] and knowing.count <= 3 and naive.count > 10
 
 
 @pytest.mark.parametrize("memory", [None, "12MB"])
@@ -77,7 +77,7 @@ def test_no_insignificant_neighbours_are_left(device, xp, memory):
         xp.asarray(scene.image), xp.asarray(given), "intensity", **options
     ).to_host()
     assert len(np.unique(given * 10_000 + result.labels)) == len(np.unique(given))
-    assert adapted_rand(scene.labels, result.labels) > 0.7
+    assert result.count < 60 and cartoon_error(scene.backscatter, result.cartoon) < 0.75
 
     a, b = scenes.neighbours(result.labels).T
     sums = ndimage.sum_labels(scene.image, result.labels, np.arange(result.count))

@@ -128,28 +128,32 @@ def test_a_seed_repeats_on_any_number_of_threads(monkeypatch):
     assert np.array_equal(found[0], found[1]) and not np.array_equal(found[1], found[2])
 
 
-def test_tiles_leave_no_seams():
+def test_tiles_find_what_the_whole_does(monkeypatch):
     scene = ks.simulate.sar_scene((400, 400), regions=60, seed=3)
-    stages = set()
-    tiled = ks.sar.segment(
-        scene.image, "intensity", memory="10MB", device="cpu",
-        progress=lambda stage, done, total: stages.add((stage, total)),
-    )  # fmt: skip
-    assert {("annealing", 16), ("annealing seams", 25)} <= stages
     whole = ks.sar.segment(scene.image, "intensity", device="cpu")
-    assert scenes.all_connected(tiled.labels)
+    monkeypatch.setattr("kinestack.sar.mosaic._SIDE", 100)
+    steps = set()
+    tiled = ks.sar.segment(scene.image, "intensity", device="cpu", progress=lambda *a: steps.add(a))
+    assert ("annealing", 16, 16) in steps and scenes.all_connected(tiled.labels)
     assert (
         adapted_rand(scene.labels, tiled.labels) > adapted_rand(scene.labels, whole.labels) - 0.015
     )
-    for labels, truth in ((tiled.labels, scene.labels), (tiled.labels.T, scene.labels.T)):
-        on_seams = [(a[49:-1:50] != a[50::50]).sum() for a in (labels, truth)]
-        assert on_seams[0] < 1.3 * on_seams[1]
+
+
+def test_a_slope_does_not_step_at_the_seams(monkeypatch):
+    monkeypatch.setattr("kinestack.sar.mosaic._SIDE", 128)
+    speckle = ks.simulate.sar_scene((256, 1536), regions=1, looks=1).image
+    labels = ks.sar.segment(speckle * np.geomspace(1, 30, 1536), "intensity", device="cpu").labels
+    steps = np.flatnonzero(labels[:, 1:] != labels[:, :-1]) % 1535 + 1
+    assert len(steps) > 1000
+    for seams in (0, 64):  # Of the tiles, and of the shifted ones. Chance puts 7% this near.
+        assert ((steps - seams + 4) % 128 <= 8).mean() < 0.2
 
 
 def test_tiles_on_a_gpu_keep_to_the_budget(stand_in, xp):
     scene = ks.simulate.sar_scene((130, 260), regions=4, seed=2)
-    result = ks.sar.segment(scene.image, "intensity", cooling=0.7, memory="8MB", device="cuda")
-    assert stand_in.peak_bytes <= 8e6 and "kinestack: annealing seams" in stand_in.stages
+    result = ks.sar.segment(scene.image, "intensity", cooling=0.7, memory="6MB", device="cuda")
+    assert stand_in.peak_bytes <= 6e6 and "kinestack: annealing, round 1" in stand_in.stages
     assert adapted_rand(scene.labels, result.labels) > 0.95
 
 

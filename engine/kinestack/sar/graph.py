@@ -52,12 +52,13 @@ class Graph:
         return test(*sides, self.length)
 
 
-def merge(xp: Any, graph: Graph, test: Test) -> tuple[Array, Graph]:
+def merge(xp: Any, graph: Graph, test: Test, grown: float = np.inf) -> tuple[Array, Graph]:
     """Join neighbours until every boundary passes `test`. Gives each region's new number too.
 
     In each step, a region looks across its weakest boundary, and joins the neighbour there if that
     is the larger and stays put itself. The weakest boundary of all always goes, and so do a good
-    share of the others, so the steps are few.
+    share of the others, so the steps are few. A region of `grown` pixels takes in no more, and
+    those that would join it wait for a later call.
     """
     table = xp.arange(len(graph.sums))
     while len(graph.first):
@@ -78,7 +79,9 @@ def merge(xp: Any, graph: Graph, test: Test) -> tuple[Array, Graph]:
         willing = weakest[smaller] == keys
         restless = xp.zeros(count, bool)
         restless[smaller[willing]] = True
-        moving = xp.flatnonzero(willing & ~restless[larger])
+        moving = xp.flatnonzero(willing & ~restless[larger] & (sizes[larger] < grown))
+        if not len(moving):
+            break
         parent = xp.arange(count)
         parent[smaller[moving]] = larger[moving]
         step, count = numbered(xp, parent)

@@ -22,11 +22,9 @@ from kinestack.sar import graph
 from kinestack.sar.graph import Graph, Test
 from kinestack.sar.scene import Window
 
-HALO = 24
-"""How far a tile looks beyond itself when it first finds its regions."""
 _SIDE = 768
 """Large enough that Python's share of the time is small. Threads do not change it."""
-_LEAST_SIDE = 96
+_LEAST_SIDE = 128
 _GRAPH_COPIES = 5
 """Merging holds about this many times the graph's own bytes."""
 
@@ -52,10 +50,10 @@ class Mosaic:
         self._table = np.full(1, -1, np.int32)
 
         room, device = context.budget // 2, context.device
-        least = min(math.prod(shape), (_LEAST_SIDE + 2 * HALO) ** 2) * pixel_bytes
+        least = min(math.prod(shape), _LEAST_SIDE**2) * pixel_bytes
         context.require(2 * least, "the smallest tile", "use fewer layers")
-        pixels = min(room // pixel_bytes, max((_SIDE + 2 * HALO) ** 2, device.tile_bytes // 64))
-        side = math.isqrt(pixels) - 2 * HALO
+        pixels = min(room // pixel_bytes, max(_SIDE**2, device.tile_bytes // 64))
+        side = math.isqrt(pixels)
         counts = [1 if math.prod(shape) <= pixels else -(-size // side) for size in shape]
         self._cuts = [
             [size * k // count for k in range(count + 1)]
@@ -73,6 +71,11 @@ class Mosaic:
             for cuts in self._cuts
         )
         return [Window(slice(*r), slice(*c)) for r in pairwise(rows) for c in pairwise(columns)]
+
+    def least_mean_size(self, features: int) -> float:
+        """The mean size of regions, in pixels, whose graph takes half of the host's budget."""
+        each = _GRAPH_COPIES * 8 * (1 + features + 3 * 3)
+        return math.prod(self.shape) * each / (self.context.host_room / 2)
 
     def labels(self, window: Window) -> Array:
         """The regions in a window, on the device."""

@@ -1,6 +1,7 @@
 """Annealing and merging in turn, from a grid of rectangles to the regions of a scene."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,16 +13,19 @@ from kinestack.sar import graph
 from kinestack.sar.annealing import SAMPLES, Annealer, Schedule
 from kinestack.sar.graph import Graph
 from kinestack.sar.laws import Law
-from kinestack.sar.mosaic import HALO, Found, Mosaic
+from kinestack.sar.mosaic import Found, Mosaic
 from kinestack.sar.partition import Partition
 from kinestack.sar.scene import Scene, Window
 from kinestack.sar.significance import annealed_test, calibrated
+
+_GROWN = 6
+"""How many rectangles a region takes in within its tile, if the budget allows so few."""
 
 
 def pixel_bytes(scene: Scene, features: int, region_size: int) -> int:
     """The most that a tile holds for each pixel: its values, its runs and its first graph."""
     per_region = 500 + 200 * features
-    return 70 + 4 * SAMPLES + 24 * scene.depth + 8 * features + per_region // region_size
+    return 30 + 4 * SAMPLES + 28 * scene.depth + 8 * features + per_region // region_size
 
 
 @dataclass
@@ -36,68 +40,80 @@ class Search:
     merging: bool
 
     def run(self, features: int) -> Mosaic:
-        context, law = self.context, self.law
-        size = pixel_bytes(self.scene, features, self.schedule.region_size)
+        context, schedule = self.context, self.schedule
+        size = pixel_bytes(self.scene, features, schedule.region_size)
         self._mosaic = mosaic = Mosaic(context, self.scene.shape, size)
-        self._threshold = calibrated(context.device, law, self.schedule) if self.merging else 0.0
-        mosaic.fill("annealing", self._find, mosaic.windows())
-        if not mosaic.is_whole:
-            self._merge_all()
-            origins = mosaic.fill("annealing seams", self._refine, mosaic.windows(shifted=True))
+        self._threshold = calibrated(context.device, self.law, schedule) if self.merging else 0.0
+        if mosaic.is_whole:
+            mosaic.fill("annealing", self._find_all, mosaic.windows())
+            return mosaic
+
+        # A tile merges only until the graph is small enough to hold. If it went on, a gentle slope
+        # of backscatter would get its steps where the tiles meet.
+        grown = max(_GROWN * schedule.region_size, mosaic.least_mean_size(features))
+        mosaic.fill("annealing", partial(self._begin, grown), mosaic.windows())
+        self._merge_all()
+        for turn in range(1, schedule.rounds + 1 if self.merging else 2):
+            windows = mosaic.windows(shifted=turn % 2 == 1)
+            origins = mosaic.fill(f"annealing, round {turn}", partial(self._refine, turn), windows)
             assert origins is not None
             mosaic.join_touching(origins)
             self._merge_all()
         return mosaic
 
-    def _find(self, window: Window) -> Found:
-        """Segment one tile, with a view of its surroundings."""
+    def _find_all(self, window: Window) -> Found:
+        """The whole search in one tile, which then never leaves the device."""
+        annealer, regions = self._start(window, np.inf)
+        for turn in range(1, self.schedule.rounds + 1 if self.merging else 1):
+            self._round(annealer, regions.sums, turn)
+            regions = self._merge(annealer.partition)
+        return Found(annealer.partition.labels, regions)
+
+    def _begin(self, grown: float, window: Window) -> Found:
+        annealer, regions = self._start(window, grown)
+        return Found(annealer.partition.labels, regions)
+
+    def _start(self, window: Window, grown: float) -> tuple[Annealer, Graph]:
         device, schedule = self.context.device, self.schedule
-        wide, core = window.grown(HALO if self.merging else 0, self.scene.shape)
-        features, valid = self._features(wide)
-        tile, count = Partition.rectangles(device, features, valid, schedule.region_size)
+        tile, count = Partition.rectangles(device, *self._features(window), schedule.region_size)
         annealer = Annealer(tile, self.law, schedule, self._seed(0, window))
-        if not self.merging:
-            annealer.anneal(tile.sums(count), schedule.temperatures)
-            return Found(tile.labels, tile.split()[1])
+        # Nearly every pixel is on a boundary now, and most of the boundaries are about to go.
+        annealer.anneal(tile.sums(count), schedule.temperatures[:: 3 if self.merging else 1])
+        return annealer, self._merge(tile, grown) if self.merging else tile.split()[1]
 
-        # Nearly every pixel is on a boundary at first, and most of those boundaries will go.
-        annealer.anneal(tile.sums(count), schedule.temperatures[::3])
-        regions = self._merge(tile)
-        for _ in range(schedule.rounds - 1):
-            annealer.anneal(regions.sums, schedule.temperatures)
-            regions = self._merge(tile)
-        if self._mosaic.is_whole:
-            annealer.settle(regions.sums)
-            return Found(tile.labels, self._merge(tile))
-        tile = Partition(device, device.xp.ascontiguousarray(features[core]), tile.labels[core])
-        return Found(tile.labels, tile.split()[1])
+    def _round(self, annealer: Annealer, sums: Array, turn: int) -> None:
+        if self.merging and turn == self.schedule.rounds:
+            annealer.settle(sums)
+        else:
+            annealer.anneal(sums, self.schedule.temperatures)
 
-    def _refine(self, window: Window) -> Found:
-        """Anneal across the seams, with each region's sums over the whole scene."""
+    def _refine(self, turn: int, window: Window) -> Found:
+        """One round in one tile, with each region's sums over the whole scene."""
         device, (height, width) = self.context.device, self.scene.shape
-        tile = Partition(device, self._features(window)[0], self._mosaic.labels(window))
-        runs, _ = tile.split()
-        present, table = device.xp.unique(runs.origins, return_inverse=True)
-        tile.paint(runs, table)
+        labels, count = self._mosaic.labels(window), len(self._mosaic.graph.sums)
+        is_present = device.xp.zeros(count + 1, bool)
+        is_present[labels] = True
+        present = device.xp.flatnonzero(is_present[:-1])
+        numbers = device.xp.full(count + 1, -1, np.int32)
+        numbers[present] = device.xp.arange(len(present))
+        tile = Partition(device, self._features(window)[0], numbers.take(labels))
         if len(present):
             sums = device.put(self._mosaic.graph.sums[backend.to_host(present)])
             # The pixels along this tile's own seams stay, and keep its regions tied to the others'.
             rows, columns = window
             seams = rows.start > 0, rows.stop < height, columns.start > 0, columns.stop < width
             top, bottom, left, right = map(int, seams)
-            seed = self._seed(1, window)
+            seed = self._seed(turn, window)
             annealer = Annealer(tile, self.law, self.schedule, seed, (top, bottom, left, right))
-            annealer.anneal(sums, self.schedule.temperatures)
-            if self.merging:
-                annealer.settle(sums)
+            self._round(annealer, sums, turn)
         runs, regions = tile.split()
         with_targets = device.xp.concatenate([present, device.xp.full(1, -1, present.dtype)])
         return Found(tile.labels, regions, with_targets[runs.origins])
 
-    def _merge(self, tile: Partition) -> Graph:
+    def _merge(self, tile: Partition, grown: float = np.inf) -> Graph:
         xp = self.context.xp
         runs, regions = tile.split()
-        table, regions = graph.merge(xp, regions, self._test(xp))
+        table, regions = graph.merge(xp, regions, self._test(xp), grown)
         tile.paint(runs, table)
         return regions
 
