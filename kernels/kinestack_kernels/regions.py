@@ -128,7 +128,7 @@ def move_pixels(
 
 @kernel
 def vote(row: int, samples: Array, labels: Array) -> None:
-    """Where the `samples` of the labels disagree, take the commoner of two in the 3×3 pixels around.
+    """Where the `samples` disagree, take the commoner of two labels in the 3×3 pixels around.
 
     A pixel on which they agree keeps its label, so that points, lines and sharp corners stay.
     """

@@ -1,3 +1,4 @@
+import h5py
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -142,12 +143,15 @@ def test_tiles_find_what_the_whole_does(monkeypatch):
 
 def test_a_slope_does_not_step_at_the_seams(monkeypatch):
     monkeypatch.setattr("kinestack.sar.mosaic._SIDE", 128)
-    speckle = ks.simulate.sar_scene((256, 1536), regions=1, looks=1).image
-    labels = ks.sar.segment(speckle * np.geomspace(1, 30, 1536), "intensity", device="cpu").labels
-    steps = np.flatnonzero(labels[:, 1:] != labels[:, :-1]) % 1535 + 1
-    assert len(steps) > 1000
+    steps = []
+    for seed in range(4):
+        speckle = ks.simulate.sar_scene((256, 1536), regions=1, looks=1, seed=seed).image
+        image = speckle * np.geomspace(1, 20 + 9 * seed, 1536)
+        labels = ks.sar.segment(image, "intensity", device="cpu").labels
+        steps.extend(np.nonzero(labels[:, 1:] != labels[:, :-1])[1] + 1)
+    assert len(steps) > 4000
     for seams in (0, 64):  # Of the tiles, and of the shifted ones. Chance puts 7% this near.
-        assert ((steps - seams + 4) % 128 <= 8).mean() < 0.2
+        assert ((np.array(steps) - seams + 4) % 128 <= 8).mean() < 0.14
 
 
 def test_tiles_on_a_gpu_keep_to_the_budget(stand_in, xp):
@@ -194,6 +198,17 @@ def test_any_grid_with_holes_is_covered_by_connected_regions(height, width, hole
     assert np.array_equal(result.labels < 0, np.isnan(image))
     assert scenes.all_connected(result.labels) and result.labels.max() + 1 == result.count
     assert np.nansum(result.cartoon) == pytest.approx(np.nansum(image), rel=1e-5)
+
+
+def test_lazy_and_oddly_stored_arrays_are_read(tmp_path, scene):
+    image = np.stack([scene.image, scene.image[::-1]])
+    labels = ks.sar.segment(image, "intensity", preset="fast").labels
+    np.save(tmp_path / "a.npy", np.asfortranarray(image.astype(">f4")))
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file["image"] = image
+    with h5py.File(tmp_path / "a.h5") as file, ks.open(tmp_path / "a.h5") as stack:
+        for form in (file["image"], stack, *tmp_path.iterdir(), image.astype(">f4"), list(image)):
+            assert np.array_equal(ks.sar.segment(form, "intensity", preset="fast").labels, labels)
 
 
 def test_a_result_comes_back_from_its_file(tmp_path, scene):

@@ -43,7 +43,7 @@ def open_dataset(path: Path, mode: str = "r", **options: Any) -> Any:
 
 @dataclass(frozen=True)
 class Grid:
-    """The pixels of a raster. Their place is given by a transform, control points, or not at all."""
+    """The pixels of a raster. They are placed by a transform, control points, or not at all."""
 
     shape: tuple[int, int]
     crs: Any = None

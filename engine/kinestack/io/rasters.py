@@ -115,7 +115,7 @@ class Rasters:
     def __getitem__(self, key: tuple[slice, ...]) -> Array:
         """All layers in a window, whose rows and columns are the last two parts of `key`."""
         window = [as_slice(own[part]) for own, part in zip(self._ranges, key[-2:], strict=True)]
-        parts = [array[(*index, *window)] for array, index, _ in self._layers]
+        parts: list[Array] = [array[(*index, *window)] for array, index, _ in self._layers]
         if len(parts) == 1:
             return parts[0]
         return (np.ma.stack if any(map(np.ma.isMaskedArray, parts)) else np.stack)(parts)
@@ -193,11 +193,11 @@ def _require_local_sources(path: Path) -> None:
     root = ElementTree.parse(path).getroot()
     for parent in root.iter():
         named = [(key, value, "0") for key, value in parent.attrib.items()]
-        named += [(part.tag, part.text, _attribute(part, "relativetovrt")) for part in parent]
+        named += [(part.tag, part.text or "", _attribute(part, "relativetovrt")) for part in parent]
         for key, text, relative in named:
             if key.rpartition("}")[2].lower() not in ("sourcefilename", "sourcedataset"):
                 continue
-            source = (path.parent if relative == "1" else Path()) / (text or "")
+            source = (path.parent if relative == "1" else Path()) / text
             is_sound = source.is_file()
             if is_sound and _attribute(parent, "subclass") != "vrtrawrasterband":
                 with source.open("rb") as file:

@@ -141,11 +141,11 @@ def _summary(result: sar.Segmentation | sar.Colouring, scene: Rasters, notes: li
         "regions": len(pixels),
         "missing": missing,
     }
-    grid = scene.grid
+    grid, scale = scene.grid, result.parameters["scale"]
     place = "control points" if grid.points else "a transform" if grid.is_placed else "none"
     crs = grid.crs and ":".join(grid.crs.to_authority() or ["a system of its own"])
     facts = {
-        "scene": f"{height}×{width}, {layers} layer{'s' * (layers > 1)}, {result.parameters['scale']}",
+        "scene": f"{height}×{width}, {layers} layer{'s' * (layers > 1)}, {scale}",
         "georeferencing": f"{place} in {crs}" if crs else place,
         "regions": f"{len(pixels):,}, with a median of {np.median(pixels):,.0f} pixels",
         "in no region": f"{missing:,} pixels ({missing / (height * width):.1%})",

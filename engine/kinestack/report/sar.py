@@ -84,7 +84,8 @@ def page(
     for (name, view), power in zip(views.items(), powers, strict=False):
         outlined = name == "detail" or step == 1
         panels = _panels(result, view, power, outlined)
-        caption = captions[name] + (". Black lines are the boundaries." if outlined else ".")
+        caption = captions[name] + ". Black lines are the boundaries" * outlined
+        caption += "; missing pixels are flat light grey." if np.isnan(power).any() else "."
         figures.append(Figure(name, strip(panels, "gray", side=SIDE), caption))
     sections = [Section("Regions", figures)]
     if isinstance(result, Segmentation):

@@ -84,7 +84,8 @@ class Annealer:
     def anneal(self, sums: Array, temperatures: Iterable[float]) -> None:
         """One sweep at each temperature. `sums` follows the moves."""
         tile, device = self.partition, self.partition.device
-        (height, width, depth), (top, bottom, left, right) = tile.features.shape, self.fixed
+        height, width, depth = tile.features.shape
+        top, bottom, left, right = map(int, self.fixed)
         for temperature in temperatures:
             weights = device.xp.ascontiguousarray(self.law.weights(device.xp, sums), np.float32)
             arrays = tile.rimmed, tile.features, weights, self._allowances, sums

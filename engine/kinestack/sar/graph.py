@@ -48,8 +48,8 @@ class Graph:
         return Graph.of(xp, sums, table[self.first], table[self.second], self.length)
 
     def margins(self, test: Test) -> Array:
-        sides = (self.sums.take(side, axis=0) for side in (self.first, self.second))
-        return test(*sides, self.length)
+        one, other = (self.sums.take(side, axis=0) for side in (self.first, self.second))
+        return test(one, other, self.length)
 
 
 def merge(xp: Any, graph: Graph, test: Test, grown: float = np.inf) -> tuple[Array, Graph]:

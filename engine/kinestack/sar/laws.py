@@ -43,7 +43,7 @@ class Law(ABC):
 
     @abstractmethod
     def weights(self, xp: Any, sums: Array) -> Array:
-        """(regions, 1 + K): a pixel's negative log likelihood is their product with (1, features)."""
+        """(regions, 1 + K): a pixel's negative log likelihood is these times (1, features)."""
 
     @abstractmethod
     def evidence(self, xp: Any, one: Array, other: Array) -> Array:

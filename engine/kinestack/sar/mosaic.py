@@ -25,7 +25,7 @@ from kinestack.sar.scene import Window
 _SIDE = 768
 """Large enough that Python's share of the time is small. Threads do not change it."""
 _LEAST_SIDE = 128
-_GRAPH_COPIES = 5
+_GRAPH_COPIES = 8
 """Merging holds about this many times the graph's own bytes."""
 
 
@@ -72,10 +72,14 @@ class Mosaic:
         )
         return [Window(slice(*r), slice(*c)) for r in pairwise(rows) for c in pairwise(columns)]
 
-    def least_mean_size(self, features: int) -> float:
-        """The mean size of regions, in pixels, whose graph takes half of the host's budget."""
-        each = _GRAPH_COPIES * 8 * (1 + features + 3 * 3)
-        return math.prod(self.shape) * each / (self.context.host_room / 2)
+    def most_regions(self, features: int) -> float:
+        """How many the graph may have, in half of the host's budget. Each has three boundaries."""
+        return self.context.host_room / 2 / (_GRAPH_COPIES * 8 * (1 + features + 3 * 3))
+
+    def seams(self, window: Window) -> tuple[bool, bool, bool, bool]:
+        """Whether another tile lies above, below, left and right."""
+        (rows, columns), (height, width) = window, self.shape
+        return rows.start > 0, rows.stop < height, columns.start > 0, columns.stop < width
 
     def labels(self, window: Window) -> Array:
         """The regions in a window, on the device."""
@@ -83,9 +87,16 @@ class Mosaic:
         return put(self._table).take(put(self.canvas[window]))
 
     def fill(
-        self, stage: str, work: Callable[[Window], Found], windows: Sequence[Window]
+        self,
+        stage: str,
+        work: Callable[[Window], Found],
+        windows: Sequence[Window],
+        seam: float = 1.0,
     ) -> NDArray[Any] | None:
-        """Replace the regions by those that `work` finds. Gives their origins, if it names any."""
+        """Replace the regions by those that `work` finds. Gives their origins, if it names any.
+
+        A boundary along a seam counts as `seam` times its length.
+        """
         context, xp = self.context, self.context.xp
         graphs, origins, contacts = [], [], []
         above, count, size = np.full(self.shape[1], -1), 0, 0
@@ -113,7 +124,7 @@ class Mosaic:
 
         for one, other in contacts:
             both = (one >= 0) & (other >= 0)
-            graphs.append((graphs[0][0][:0], one[both], other[both], np.ones(both.sum(), int)))
+            graphs.append((graphs[0][0][:0], one[both], other[both], np.full(both.sum(), seam)))
         self.graph = Graph.of(np, *map(np.concatenate, zip(*graphs, strict=True)))
         self._table = np.append(np.arange(count), -1).astype(np.int32)
         return np.concatenate(origins) if origins else None

@@ -35,7 +35,7 @@ class Segmentation(Result, kind="sar.segmentation"):
         speckle of mean one where the regions are right.
     regions : dict of arrays
         A table with one row for each label: ``label``, ``pixels``, the centroid's ``row`` and
-        ``column``, and ``mean``, or ``determinant`` and ``covariance``. By texture, ``texture`` too.
+        ``column``, and ``mean``, or ``determinant`` and ``covariance``. Some have ``texture``.
     speckle : Speckle
         The looks and the correlation that were used.
     texture : ([layers,] H, W) or None
@@ -135,7 +135,7 @@ def paint(
 
 
 def _palette(values: NDArray[Any]) -> NDArray[Any]:
-    """([layers,] regions + 1), with NaN last for the label −1. It is float32 if the values allow."""
+    """([layers,] regions + 1), with NaN last for the label −1. Float32 if the values allow."""
     sizes = np.abs(values[np.isfinite(values) & (values != 0)])
     fits = bool(((sizes > _FLOAT32_RANGE[0]) & (sizes < _FLOAT32_RANGE[1])).all())
     palette = np.full((*values.shape[1:], len(values) + 1), np.nan, np.float32 if fits else float)
@@ -154,7 +154,7 @@ def finished(
     table = {
         name: context.deliver(column) for name, column in (painted["regions"] | columns).items()
     }
-    nodata = {} if scene.nodata is None else {"nodata": float(scene.nodata)}
+    nodata: dict[str, float] = {} if scene.nodata is None else {"nodata": float(scene.nodata)}
     parameters = {**getattr(scene.data, "selection", {}), "scale": scene.scale, **nodata, **options}
     record = {"parameters": parameters, "source": scene.name, "device": context.device.name}
     return painted | {"regions": table} | record

@@ -54,6 +54,7 @@ def opened(context: Context, data: Any, name: str) -> Any:
         return context.cleanup.enter_context(rasters.open_rasters(items, None, cache))
     if isinstance(data, np.ma.MaskedArray):
         return data
+    join: Any
     if items is data and any(isinstance(item, np.ma.MaskedArray) for item in items):
         join = np.ma.stack
     elif items is data and len(items) and not backend.home_of(items[0]).shares_host_memory:

@@ -1,5 +1,6 @@
 """Annealing and merging in turn, from a grid of rectangles to the regions of a scene."""
 
+import math
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -18,7 +19,10 @@ from kinestack.sar.partition import Partition
 from kinestack.sar.scene import Scene, Window
 from kinestack.sar.significance import annealed_test, calibrated
 
-_GROWN = 6
+_CROOKED = 1.1, 0.2
+"""The boundary of n merged rectangles is about a·nᵇ times as long as a straight line. Long ones are
+the first to go, so a seam that counted as straight would outlast the others."""
+_GROWN = 4
 """How many rectangles a region takes in within its tile, if the budget allows so few."""
 
 
@@ -50,8 +54,10 @@ class Search:
 
         # A tile merges only until the graph is small enough to hold. If it went on, a gentle slope
         # of backscatter would get its steps where the tiles meet.
-        grown = max(_GROWN * schedule.region_size, mosaic.least_mean_size(features))
-        mosaic.fill("annealing", partial(self._begin, grown), mosaic.windows())
+        least = math.prod(mosaic.shape) / mosaic.most_regions(features)
+        grown = max(_GROWN * schedule.region_size, least)
+        seam = _CROOKED[0] * (grown / schedule.region_size) ** _CROOKED[1]
+        mosaic.fill("annealing", partial(self._begin, grown), mosaic.windows(), seam)
         self._merge_all()
         for turn in range(1, schedule.rounds + 1 if self.merging else 2):
             windows = mosaic.windows(shifted=turn % 2 == 1)
@@ -63,23 +69,32 @@ class Search:
 
     def _find_all(self, window: Window) -> Found:
         """The whole search in one tile, which then never leaves the device."""
-        annealer, regions = self._start(window, np.inf)
-        for turn in range(1, self.schedule.rounds + 1 if self.merging else 1):
+        annealer = self._start(window)
+        tile = annealer.partition
+        if not self.merging:
+            return Found(tile.labels, tile.split()[1])
+        regions = self._merge(tile)
+        for turn in range(1, self.schedule.rounds + 1):
             self._round(annealer, regions.sums, turn)
-            regions = self._merge(annealer.partition)
-        return Found(annealer.partition.labels, regions)
+            regions = self._merge(tile)
+        return Found(tile.labels, regions)
 
     def _begin(self, grown: float, window: Window) -> Found:
-        annealer, regions = self._start(window, grown)
-        return Found(annealer.partition.labels, regions)
+        """The first anneal in one of several tiles, and the first of the merging."""
+        xp, tile = self.context.xp, self._start(window).partition
+        runs, regions = tile.split()
+        if self.merging:
+            table, regions = graph.merge(xp, regions, self._test(xp), grown)
+            tile.paint(runs, table)
+        return Found(tile.labels, regions)
 
-    def _start(self, window: Window, grown: float) -> tuple[Annealer, Graph]:
+    def _start(self, window: Window) -> Annealer:
         device, schedule = self.context.device, self.schedule
         tile, count = Partition.rectangles(device, *self._features(window), schedule.region_size)
         annealer = Annealer(tile, self.law, schedule, self._seed(0, window))
         # Nearly every pixel is on a boundary now, and most of the boundaries are about to go.
         annealer.anneal(tile.sums(count), schedule.temperatures[:: 3 if self.merging else 1])
-        return annealer, self._merge(tile, grown) if self.merging else tile.split()[1]
+        return annealer
 
     def _round(self, annealer: Annealer, sums: Array, turn: int) -> None:
         if self.merging and turn == self.schedule.rounds:
@@ -89,7 +104,7 @@ class Search:
 
     def _refine(self, turn: int, window: Window) -> Found:
         """One round in one tile, with each region's sums over the whole scene."""
-        device, (height, width) = self.context.device, self.scene.shape
+        device = self.context.device
         labels, count = self._mosaic.labels(window), len(self._mosaic.graph.sums)
         is_present = device.xp.zeros(count + 1, bool)
         is_present[labels] = True
@@ -100,20 +115,17 @@ class Search:
         if len(present):
             sums = device.put(self._mosaic.graph.sums[backend.to_host(present)])
             # The pixels along this tile's own seams stay, and keep its regions tied to the others'.
-            rows, columns = window
-            seams = rows.start > 0, rows.stop < height, columns.start > 0, columns.stop < width
-            top, bottom, left, right = map(int, seams)
-            seed = self._seed(turn, window)
-            annealer = Annealer(tile, self.law, self.schedule, seed, (top, bottom, left, right))
+            seed, seams = self._seed(turn, window), self._mosaic.seams(window)
+            annealer = Annealer(tile, self.law, self.schedule, seed, seams)
             self._round(annealer, sums, turn)
         runs, regions = tile.split()
         with_targets = device.xp.concatenate([present, device.xp.full(1, -1, present.dtype)])
         return Found(tile.labels, regions, with_targets[runs.origins])
 
-    def _merge(self, tile: Partition, grown: float = np.inf) -> Graph:
+    def _merge(self, tile: Partition) -> Graph:
         xp = self.context.xp
         runs, regions = tile.split()
-        table, regions = graph.merge(xp, regions, self._test(xp), grown)
+        table, regions = graph.merge(xp, regions, self._test(xp))
         tile.paint(runs, table)
         return regions
 

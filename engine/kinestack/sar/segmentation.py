@@ -209,8 +209,8 @@ def segment_texture(
     Parameters
     ----------
     measure
-        ``"blacknell-tough"`` is ⟨I ln I⟩/⟨I⟩ − ln⟨I⟩. ``"log"`` is ⟨I ln I⟩/⟨I⟩ − ⟨ln I⟩, whose mean
-        is 1/ν + 1/L for K-distributed clutter of order ν.
+        ``"blacknell-tough"`` is ⟨I ln I⟩/⟨I⟩ − ln⟨I⟩. ``"log"`` is ⟨I ln I⟩/⟨I⟩ − ⟨ln I⟩, whose
+        mean is 1/ν + 1/L for K-distributed clutter of order ν.
     """
     if measure not in TEXTURES:
         raise InputError(f"measure is {measure!r}; use {' or '.join(TEXTURES)}")

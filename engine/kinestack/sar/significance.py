@@ -71,7 +71,7 @@ def calibrated(device: Device, law: Law, schedule: Schedule) -> float:
     from scipy import special
 
     trials = np.arange(0, 0.91, 0.05)
-    summed = (1 + 2 * sum(trials ** (lag * lag) for lag in range(1, 12))) ** 2
+    summed = (1 + 2 * (trials[:, None] ** np.arange(1, 12) ** 2).sum(axis=1)) ** 2
     nearest = np.abs(np.log(summed / law.correlation)).argmin()
     layers = max(1, round(law.layers / law.redundancy))
     plain = replace(
