@@ -1,28 +1,9 @@
-"""Simulated laser speckle. Noise is a hash of seed, frame and place, so any device repeats it."""
+"""Simulated laser speckle."""
 
 import numpy as np
 
 from kinestack_kernels.compiler import Array, Scalar, helper, kernel, lane, lanes
-from kinestack_kernels.scalars import greater, lesser
-
-
-@helper
-def _mix(word: Scalar) -> Scalar:
-    """A bijection of 32-bit words in which each input bit flips about half of the output."""
-    a = np.uint32(np.uint32(word ^ (word >> np.uint32(16))) * np.uint32(0x7FEB352D))
-    b = np.uint32(np.uint32(a ^ (a >> np.uint32(15))) * np.uint32(0x2C1B3C6D))
-    return np.uint32(b ^ (b >> np.uint32(16)))
-
-
-@helper
-def _bell(key: Scalar, place: Scalar) -> Scalar:
-    """Nearly normal noise of unit variance: the sum of the four bytes of a hash."""
-    word = _mix(np.uint32(_mix(np.uint32(place)) ^ key))
-    halves = np.uint32(word & np.uint32(0xFF00FF)) + np.uint32(
-        (word >> np.uint32(8)) & np.uint32(0xFF00FF)
-    )
-    total = np.int32((halves & np.uint32(0xFFFF)) + (halves >> np.uint32(16)))
-    return (np.float32(total) - np.float32(510)) * np.float32(0.006765875)
+from kinestack_kernels.noise import bell, grey_level, mix
 
 
 @kernel
@@ -30,9 +11,9 @@ def white_spectra(group: int, keys: Array, pupil: Array, spectra: Array) -> None
     """Fill one row of one frame with noise times `pupil`. Both are complex, as pairs of floats."""
     frame = group // np.int32(pupil.shape[0])
     row = group - frame * np.int32(pupil.shape[0])
-    key = _mix(np.uint32(keys[frame] + np.uint32(row)))
+    key = mix(np.uint32(keys[frame] + np.uint32(row)))
     for x in range(lane.x, pupil.shape[1], lanes.x):
-        spectra[frame, row, x] = pupil[row, x] * _bell(key, x)
+        spectra[frame, row, x] = pupil[row, x] * bell(key, x)
 
 
 @kernel
@@ -51,7 +32,7 @@ def expose(
     Each step keeps the share memory[frame, row, x] of the field and renews the rest from `fresh`.
     """
     for frame in range(frames.shape[0]):
-        key = _mix(np.uint32(keys[frame] + np.uint32(row)))
+        key = mix(np.uint32(keys[frame] + np.uint32(row)))
         for x in range(lane.x, frames.shape[2], lanes.x):
             kept = memory[frame, row, x]
             renewed = np.sqrt(np.float32(1) - kept * kept)
@@ -61,5 +42,4 @@ def expose(
             moving[row, 2 * x + 1] = im
             re += still[row, 2 * x]
             im += still[row, 2 * x + 1]
-            level = re * re + im * im + noise * _bell(key, x) + np.float32(0.5)
-            frames[frame, row, x] = np.uint8(lesser(greater(level, np.float32(0)), np.float32(255)))
+            frames[frame, row, x] = grey_level(re * re + im * im + noise * bell(key, x))

@@ -1,0 +1,124 @@
+"""Local phase: frames made periodic, products of bands pooled in cells, and phases kept in time.
+
+Bands are complex, as floats of twice the width. Cells of all levels share one axis.
+"""
+
+import numpy as np
+
+from kinestack_kernels.compiler import Array, Scalar, Static, kernel, lane, lanes, registers, unroll
+from kinestack_kernels.scalars import angle
+
+PRODUCTS = 5
+REFERENCE_RE, REFERENCE_IM, STEP_RE, STEP_IM, ENERGY = range(PRODUCTS)
+STATES = 5
+PHASE, STALE = 0, 1
+"""Rows of a tracker's state; the others are sums over time of the products of the same name."""
+STALE_PHASE = 1.0
+"""The root mean square phase change, in radians, past which a cell has left its reference."""
+
+
+@kernel
+def extend(
+    group: int,
+    frames: Array,
+    rows: Array,
+    columns: Array,
+    fades: Array,
+    inside: int,
+    level: Scalar,
+    scale: Scalar,
+    out: Array,
+    real: Static,
+) -> None:
+    """Write a row of (frame − level)·scale, as a blend of two of its rows and two of its columns.
+
+    rows[:, y] are the two rows, and fades[0, y] is the share of the second; so for the columns with
+    fades[1]. The first `inside` columns are adjacent and not blended.
+    """
+    frame = group // np.int32(out.shape[1])
+    row = group - frame * np.int32(out.shape[1])
+    near = rows[0, row]
+    far = rows[1, row]
+    far_share = scale * real(fades[0, row])
+    near_share = scale - far_share
+    left = columns[0, 0]
+    for x in range(lane.x, inside, lanes.x):
+        value = near_share * (real(frames[frame, near, left + x]) - level)
+        out[frame, row, x] = value + far_share * (real(frames[frame, far, left + x]) - level)
+    sides = registers()
+    for step in range(lane.x, np.int32(out.shape[2]) - inside, lanes.x):
+        for side in unroll(range(2)):
+            column = columns[side, inside + step]
+            sides[side] = near_share * (real(frames[frame, near, column]) - level)
+            sides[side] += far_share * (real(frames[frame, far, column]) - level)
+        out[frame, row, inside + step] = sides[0] + fades[1, inside + step] * (sides[1] - sides[0])
+
+
+@kernel
+def pool_products(
+    group: int,
+    bands: Array,
+    earlier: Array,
+    reference: Array,
+    cell_rows: int,
+    cell_columns: int,
+    first: int,
+    products: Array,
+    tall: Static,
+    wide: Static,
+) -> None:
+    """Sum b·conj(reference), b·conj(earlier) and |b|² over a row of cells of `tall`×`wide`."""
+    count = np.int32(bands.shape[1])
+    frame = group // (count * cell_rows)
+    k = group // cell_rows - frame * count
+    row = group - (frame * count + k) * cell_rows
+    start = first + row * cell_columns
+    sums = registers()
+    for x in range(lane.x, cell_columns, lanes.x):
+        for name in unroll(range(PRODUCTS)):
+            sums[name] = np.float32(0)
+        for down in unroll(range(tall)):
+            for across in unroll(range(wide)):
+                re = bands[frame, k, tall * row + down, 2 * (wide * x + across)]
+                im = bands[frame, k, tall * row + down, 2 * (wide * x + across) + 1]
+                a = reference[0, k, tall * row + down, 2 * (wide * x + across)]
+                b = reference[0, k, tall * row + down, 2 * (wide * x + across) + 1]
+                c = earlier[frame, k, tall * row + down, 2 * (wide * x + across)]
+                d = earlier[frame, k, tall * row + down, 2 * (wide * x + across) + 1]
+                sums[REFERENCE_RE] += re * a + im * b
+                sums[REFERENCE_IM] += im * a - re * b
+                sums[STEP_RE] += re * c + im * d
+                sums[STEP_IM] += im * c - re * d
+                sums[ENERGY] += re * re + im * im
+        for name in unroll(range(PRODUCTS)):
+            products[frame, name, k, start + x] = sums[name]
+
+
+@kernel
+def track(group: int, products: Array, state: Array, phases: Array, count: Static) -> None:
+    """Carry each cell's phases through a batch of frames. Cells come as (groups, lanes).
+
+    A phase is taken against the reference until the cell has moved too far for that. From then on
+    it is the sum of the steps from frame to frame, which never wraps.
+    """
+    held = registers()
+    for frame in range(products.shape[0]):
+        for x in range(lane.x, products.shape[4], lanes.x):
+            moved = np.float32(0)
+            for k in unroll(range(count)):
+                re = products[frame, REFERENCE_RE, k, group, x]
+                held[k] = angle(products[frame, REFERENCE_IM, k, group, x], re)
+                excess = held[k] * held[k] - np.float32(STALE_PHASE * STALE_PHASE)
+                moved += products[frame, ENERGY, k, group, x] * excess
+            stale = np.float32(1) if moved > 0 else state[STALE, 0, group, x]
+            for k in unroll(range(count)):
+                re = products[frame, STEP_RE, k, group, x]
+                im = products[frame, STEP_IM, k, group, x]
+                stepped = state[PHASE, k, group, x] + angle(im, re)
+                phase = stepped if stale > 0 else held[k]
+                phases[frame, k, group, x] = phase
+                state[PHASE, k, group, x] = phase
+                state[STALE, k, group, x] = stale
+                state[STEP_RE, k, group, x] += re
+                state[STEP_IM, k, group, x] += im
+                state[ENERGY, k, group, x] += products[frame, ENERGY, k, group, x]
