@@ -10,7 +10,7 @@ from kinestack._version import __version__
 from kinestack.errors import DeviceError, InputError
 
 if TYPE_CHECKING:
-    from kinestack import pca, simulate, speckle
+    from kinestack import pca, pyramid, simulate, speckle, vibration
     from kinestack.io import Stack, open
     from kinestack.results import load
 
@@ -22,8 +22,10 @@ __all__ = [
     "load",
     "open",
     "pca",
+    "pyramid",
     "simulate",
     "speckle",
+    "vibration",
 ]
 
 _HOMES = {"Stack": "io", "open": "io", "load": "results"}

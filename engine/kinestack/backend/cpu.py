@@ -101,10 +101,32 @@ class Cpu(Device):
             values, vectors = np.linalg.eigh(matrix)
         return values, vectors
 
-    def ifft2(self, spectra: Array) -> Array:
+    @property
+    def fft(self) -> Any:
         from scipy import fft
 
-        return fft.ifft2(spectra, overwrite_x=True, workers=self.threads)
+        return fft
+
+    def spectra_of(self, images: Array) -> Array:
+        import cv2  # Its 2-D transforms take half the time of SciPy's.
+
+        spectra = self.empty(images.shape, np.complex64)
+        for image, planes in zip(images, _as_channels(spectra), strict=True):
+            cv2.dft(image, planes, cv2.DFT_COMPLEX_OUTPUT)
+        return spectra
+
+    def inverse(self, spectra: Array) -> Array:
+        import cv2
+
+        for planes in _as_channels(spectra):
+            cv2.idft(planes, planes)
+        return spectra
 
     def synchronize(self) -> None:
         """Nothing is queued on the CPU."""
+
+
+def _as_channels(spectra: Array) -> Array:
+    """A view of complex images as OpenCV wants them."""
+    assert spectra.flags.c_contiguous
+    return spectra.view(np.float32).reshape(-1, *spectra.shape[-2:], 2)

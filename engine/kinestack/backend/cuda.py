@@ -126,8 +126,15 @@ class Cuda(Device):
             values, vectors = cupy.linalg.eigh(matrix)
         return values, vectors
 
-    def ifft2(self, spectra: Array) -> Array:
-        return cupy.ascontiguousarray(cupy.fft.ifft2(spectra))
+    @property
+    def fft(self) -> Any:
+        return cupy.fft
+
+    def spectra_of(self, images: Array) -> Array:
+        return cupy.ascontiguousarray(cupy.fft.fft2(images))
+
+    def inverse(self, spectra: Array) -> Array:
+        return cupy.ascontiguousarray(cupy.fft.ifft2(spectra, norm="forward"))
 
     def synchronize(self) -> None:
         with self.active():
@@ -139,7 +146,7 @@ class Cuda(Device):
         with self.active():
             identity = self.put(np.eye(2))
             self.eigh(cupy.matmul(identity, identity))
-            self.ifft2(identity)
+            self.inverse(identity)
 
 
 def download(array: Array) -> Any:

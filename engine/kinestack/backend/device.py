@@ -88,9 +88,21 @@ class Device(ABC):
     def eigh(self, matrix: Array) -> tuple[Array, Array]:
         """Ascending eigenvalues and eigenvectors of a symmetric matrix; failure raises."""
 
+    @property
     @abstractmethod
-    def ifft2(self, spectra: Array) -> Array:
-        """The inverse FFT over the last two axes, in the type of `spectra`, which is used up."""
+    def fft(self) -> Any:
+        """FFTs with NumPy's names, which keep single precision and run on the calling thread."""
+
+    @abstractmethod
+    def spectra_of(self, images: Array) -> Array:
+        """The contiguous 2-D FFTs of contiguous float32 images."""
+
+    @abstractmethod
+    def inverse(self, spectra: Array) -> Array:
+        """The inverse 2-D FFTs of contiguous complex64 `spectra`, not divided by their size.
+
+        The result is `spectra` itself where the device can work in place.
+        """
 
     @abstractmethod
     def synchronize(self) -> None:

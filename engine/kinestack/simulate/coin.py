@@ -84,7 +84,7 @@ def drying_coin(
             aperture = pupil * np.float32(np.sqrt(share * _MEAN_LEVEL))
             arguments = keys[first : first + count], aperture, spectra
             context.launch(speckle_field.white_spectra, count * height, 2 * width, *arguments)
-            return context.device.ifft2(spectra.view(np.complex64)).view(np.float32)
+            return context.device.inverse(spectra.view(np.complex64)).view(np.float32)
 
         stack = np.empty((frames, height, width), np.uint8)
         still = fields(2 * frames, 1, _STILL_SHARE)[0]
@@ -107,7 +107,7 @@ def drying_coin(
 def _pupil(height: int, width: int) -> NDArray[np.float32]:
     """A round aperture, scaled so that unit noise through it gives a mean intensity of one."""
     inside = np.hypot(np.fft.fftfreq(height)[:, None], np.fft.fftfreq(width)) <= 0.5 / _GRAIN
-    return np.asarray(inside * height * width / np.sqrt(2 * inside.sum()), np.float32)
+    return np.asarray(inside / np.sqrt(2 * inside.sum()), np.float32)
 
 
 def _relief(height: int, width: int) -> NDArray[np.bool_]:

@@ -1,0 +1,158 @@
+"""The Laplacian pyramid (Burt and Adelson, 1983), and the Riesz pyramid that is built on it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from kinestack.backend import Array
+from kinestack.execution import Memory, Progress, Source, StackLike, Workspace, running
+from kinestack.pyramid.filters import check_levels
+from kinestack.pyramid.framewise import Transform, batch_of, checked_bands, frames_of
+from kinestack.results import Result
+from kinestack_kernels import binomial
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LaplacianPyramid(Result, kind="pyramid.LaplacianPyramid"):
+    """Frames split by scale, in grey levels.
+
+    Attributes
+    ----------
+    bands : list of (T, h, w) float32
+        Finest first; each has half the sides of the one before, rounded up.
+    lowpass : (T, h, w) float32
+    """
+
+    bands: list[Array]
+    lowpass: Array
+
+    def reconstruct(
+        self,
+        bands: Sequence[Array] | None = None,
+        *,
+        device: str = "auto",
+        memory: Memory = None,
+        progress: Progress = None,
+    ) -> Array:
+        """The frames, as (T, H, W) float32, from the bands as they stand or from `bands`."""
+        with running(device, memory, progress, self.lowpass) as context:
+            sizes = _sizes(self.bands[0].shape[-2:], len(self.bands))
+            shapes = [(*self.bands[0].shape[:-2], *size) for size in sizes[:-1]]
+            edited = checked_bands(self.bands if bands is None else bands, shapes)
+            planes = [band[:, 0] if band.ndim == 4 else band for band in edited]
+            return _Collapse(Source(context, self.lowpass), planes).run()[0]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class RieszPyramid(LaplacianPyramid, kind="pyramid.RieszPyramid"):
+    """A Laplacian pyramid with the Riesz transform of each band, in grey levels.
+
+    Attributes
+    ----------
+    bands : list of (T, 3, h, w) float32
+        The band A·cos φ, and A·sin φ times the cosine and the sine of the local direction, which
+        runs from right to down. Only the first is used to reconstruct.
+    lowpass : (T, h, w) float32
+    """
+
+
+def laplacian(
+    frames: StackLike,
+    levels: int = 4,
+    *,
+    device: str = "auto",
+    memory: Memory = None,
+    progress: Progress = None,
+) -> LaplacianPyramid:
+    """Split each frame into octaves, with the five binomial taps and mirrored edges.
+
+    Parameters are those of `steerable`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> pyramid = laplacian(np.full((1, 20, 17), 5), levels=2)
+    >>> [band.shape for band in pyramid.bands], float(pyramid.lowpass.min())
+    ([(1, 20, 17), (1, 10, 9)], 5.0)
+    """
+    return LaplacianPyramid(**_split(frames, levels, False, device, memory, progress))
+
+
+def riesz(
+    frames: StackLike,
+    levels: int = 4,
+    *,
+    device: str = "auto",
+    memory: Memory = None,
+    progress: Progress = None,
+) -> RieszPyramid:
+    """A Laplacian pyramid with a local phase and direction at each sample.
+
+    The Riesz transform is the three-tap one, (½, 0, −½), which is exact along an axis for waves of
+    four samples, the middle of a band. Parameters are those of `steerable`.
+    """
+    return RieszPyramid(**_split(frames, levels, True, device, memory, progress))
+
+
+def _split(
+    frames: StackLike, levels: int, triples: bool, device: str, memory: Memory, progress: Progress
+) -> dict[str, Any]:
+    with running(device, memory, progress, frames) as context:
+        source = frames_of(context, frames)
+        check_levels(levels, source.shape[1:])
+        *bands, lowpass = _Split(source, levels, triples).run()
+        return {"bands": bands, "lowpass": lowpass, **source.provenance(levels=int(levels))}
+
+
+def _sizes(size: tuple[int, int], levels: int) -> list[tuple[int, int]]:
+    """Those of the bands, and then that of the residual."""
+    return [(-(-size[0] >> level), -(-size[1] >> level)) for level in range(levels + 1)]
+
+
+def _add_expanded(work: Workspace, coarse: Array, sign: float, fine: Array, out: Array) -> None:
+    groups, lanes = len(fine) * fine.shape[1], coarse.shape[2]
+    work.device.launch(binomial.add_expanded, groups, lanes, coarse, sign, fine, out)
+
+
+class _Split(Transform):
+    stage = "pyramid"
+    least_batch = 4
+
+    def __init__(self, source: Source, levels: int, triples: bool) -> None:
+        _, height, width = source.shape
+        *sizes, last = _sizes((height, width), levels)
+        shapes = [(3, *size) if triples else size for size in sizes]
+        super().__init__(source, [(shape, np.float32) for shape in (*shapes, last)])
+        self.frame_bytes = 12 * height * width
+
+    def fill(self, frames: Array, work: Workspace, outputs: list[Array]) -> None:
+        launch, count = work.device.launch, len(frames)
+        for level, band in enumerate(outputs[:-1]):
+            _, height, width = frames.shape
+            shape = count, (height + 1) // 2, (width + 1) // 2
+            coarse = work.scratch(f"level {level}", shape, np.float32)
+            launch(binomial.reduce, count * shape[1], shape[2], frames, coarse)
+            detail = band if band.ndim == 3 else work.scratch("detail", frames.shape, np.float32)
+            _add_expanded(work, coarse, -1.0, frames, detail)
+            if band.ndim == 4:
+                launch(binomial.riesz_triple, count * height, width, detail, band)
+            frames = coarse
+        outputs[-1][...] = frames
+
+
+class _Collapse(Transform):
+    stage = "reconstruction"
+    least_batch = 4
+
+    def __init__(self, lowpass: Source, bands: Sequence[Array]) -> None:
+        super().__init__(lowpass, [(bands[0].shape[1:], np.float32)])
+        self.bands, self.frame_bytes = bands, 2 * self.result_bytes
+
+    def fill(self, frames: Array, work: Workspace, outputs: list[Array]) -> None:
+        for level in reversed(range(len(self.bands))):
+            band = batch_of(self.bands[level], work, np.float32)
+            finer = work.scratch(f"level {level}", band.shape, np.float32) if level else outputs[0]
+            _add_expanded(work, frames, 1.0, band, finer)
+            frames = finer

@@ -1,0 +1,162 @@
+"""The complex steerable pyramid, and its inverse."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from kinestack.backend import Array
+from kinestack.execution import Memory, Progress, Source, StackLike, Workspace, running
+from kinestack.pyramid import filters
+from kinestack.pyramid.framewise import Transform, batch_of, checked_bands, frames_of
+from kinestack.results import Result
+from kinestack_kernels import spectra
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SteerablePyramid(Result, kind="pyramid.SteerablePyramid"):
+    """Frames split by scale and orientation. Values are in grey levels, times (H·W)/(h·w).
+
+    Attributes
+    ----------
+    bands : list of (T, K, h, w) complex64
+        Finest first. Orientation k responds to change along the angle πk/K, from right to down.
+    highpass : (T, H, W) float32
+    lowpass : (T, h, w) float32
+    """
+
+    bands: list[Array]
+    highpass: Array
+    lowpass: Array
+
+    def reconstruct(
+        self,
+        bands: Sequence[Array] | None = None,
+        *,
+        device: str = "auto",
+        memory: Memory = None,
+        progress: Progress = None,
+    ) -> Array:
+        """The frames, as (T, H, W) float32, from the bands as they stand or from `bands`."""
+        with running(device, memory, progress, self.highpass) as context:
+            bank = _bank(tuple(self.highpass.shape[1:]), **self.parameters)
+            shapes = [(len(self.highpass), *shape) for shape, _ in _layout(bank)[:-2]]
+            edited = checked_bands(self.bands if bands is None else bands, shapes)
+            return _Synthesis(Source(context, self.highpass), bank, edited, self.lowpass).run()[0]
+
+
+def steerable(
+    frames: StackLike,
+    levels: int = 4,
+    orientations: int = 4,
+    *,
+    half_octave: bool = False,
+    device: str = "auto",
+    memory: Memory = None,
+    progress: Progress = None,
+) -> SteerablePyramid:
+    """Split each frame into complex bands, whose phase follows local motion.
+
+    Parameters
+    ----------
+    frames : (T, H, W), or one (H, W) image
+        Of any size. Frames are taken to repeat at their edges.
+    levels
+        The number of octaves. Each side needs at least 2^(levels + 2) pixels.
+    orientations
+        2 to 16.
+    half_octave
+        Give two narrower levels of bands for each octave.
+    device, memory, progress
+        As in `kinestack.pca.fit`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> frames = np.random.default_rng(0).random((2, 45, 64))
+    >>> pyramid = steerable(frames, levels=2)
+    >>> [band.shape for band in pyramid.bands], pyramid.lowpass.shape
+    ([(2, 4, 45, 64), (2, 4, 23, 32)], (2, 12, 16))
+    >>> bool(np.abs(pyramid.reconstruct() - frames).max() < 1e-5)
+    True
+    """
+    with running(device, memory, progress, frames) as context:
+        source = frames_of(context, frames)
+        bank = _bank(source.shape[1:], levels, orientations, half_octave)
+        *bands, highpass, lowpass = _Analysis(source, bank).run()
+        options = {"levels": bank.octaves, "orientations": bank.orientations}
+        provenance = source.provenance(**options, half_octave=bool(half_octave))
+        return SteerablePyramid(bands, highpass, lowpass, **provenance)
+
+
+def _bank(
+    size: filters.Size, levels: int, orientations: int, half_octave: bool, **selection: Any
+) -> filters.Bank:
+    filters.check_levels(levels, size)
+    filters.check_orientations(orientations)
+    return filters.bank(size, levels, orientations, 2 if half_octave else 1)
+
+
+def _layout(bank: filters.Bank) -> list[tuple[tuple[int, ...], Any]]:
+    bands = [((bank.orientations, *bank.level_size(j)), np.complex64) for j in range(bank.depth)]
+    return [*bands, (bank.size, np.float32), (bank.level_size(bank.depth), np.float32)]
+
+
+class _Analysis(Transform):
+    stage = "steerable pyramid"
+
+    def __init__(self, source: Source, bank: filters.Bank) -> None:
+        super().__init__(source, _layout(bank))
+        self.bank, self.masks = bank, bank.bands
+        self.frame_bytes = (36 + 8 * bank.orientations) * bank.size[0] * bank.size[1]
+        self.fixed_bytes = self.result_bytes
+
+    def fill(self, frames: Array, work: Workspace, outputs: list[Array]) -> None:
+        bank, fft, count = self.bank, work.device.fft, len(frames)
+        *bands, highpass, lowpass = outputs
+        spectrum = work.device.spectra_of(frames)
+        for masks, band in zip(self.masks, bands, strict=True):
+            _, height, width = masks.shape
+            turn = (-1j) ** (bank.orientations - 1) / (height * width)
+            arguments = work.constant(masks), turn.real, turn.imag, band.view(np.float32)
+            work.device.launch(
+                spectra.filter_spectra, count * height, width, spectrum.view(np.float32), *arguments
+            )
+            if (images := work.device.inverse(band)) is not band:
+                band[...] = images
+
+        half = spectrum[:, :, : bank.highpass.shape[1]]
+        highpass[...] = fft.irfft2(half * work.constant(bank.highpass), bank.size)
+        rows, columns = bank.lowpass.shape
+        corners = half[:, : (rows + 1) // 2, :columns], half[:, -(rows // 2) :, :columns]
+        low = work.xp.concatenate(corners, axis=1) * work.constant(bank.lowpass)
+        lowpass[...] = fft.irfft2(low, lowpass.shape[1:])
+
+
+class _Synthesis(Transform):
+    stage = "reconstruction"
+
+    def __init__(
+        self, highpass: Source, bank: filters.Bank, bands: Sequence[Array], lowpass: Array
+    ) -> None:
+        super().__init__(highpass, [(bank.size, np.float32)])
+        self.bank = bank
+        turn = 1j ** (bank.orientations - 1)
+        self.parts = [
+            *((band, masks, turn) for band, masks in zip(bands, bank.real_bands, strict=True)),
+            (lowpass[:, None], bank.lowpass[None], 1 + 0j),
+        ]
+        self.frame_bytes = (16 + 20 * bank.orientations) * bank.size[0] * bank.size[1]
+        self.fixed_bytes = 2 * sum(masks.nbytes for _, masks, _ in self.parts)
+
+    def fill(self, frames: Array, work: Workspace, outputs: list[Array]) -> None:
+        fft, contiguous = work.device.fft, work.xp.ascontiguousarray
+        spectrum = contiguous(fft.rfft2(frames) * work.constant(self.bank.highpass))
+        for band, masks, turn in self.parts:
+            # The imaginary part is the Hilbert transform of the real one, and adds nothing.
+            part = contiguous(fft.rfft2(batch_of(band.real, work, np.float32))).view(np.float32)
+            arguments = part, work.constant(masks), turn.real, turn.imag, spectrum.view(np.float32)
+            groups, lanes = len(frames) * masks.shape[1], masks.shape[2]
+            work.device.launch(spectra.add_filtered, groups, lanes, *arguments)
+        outputs[0][...] = fft.irfft2(spectrum, self.bank.size)
