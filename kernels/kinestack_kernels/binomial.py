@@ -99,7 +99,9 @@ def riesz_triple(group: int, band: Array, out: Array) -> None:
         out[frame, 0, row, x] = band[frame, row, x]
         out[frame, 2, row, x] = np.float32(0.5) * (band[frame, above, x] - band[frame, below, x])
     for x in range(lane.x, width - 2, lanes.x):
-        out[frame, 1, row, x + 1] = np.float32(0.5) * (band[frame, row, x] - band[frame, row, x + 2])
+        out[frame, 1, row, x + 1] = np.float32(0.5) * (
+            band[frame, row, x] - band[frame, row, x + 2]
+        )
     if lane.x == 0:
         out[frame, 1, row, 0] = np.float32(0)
         out[frame, 1, row, width - 1] = np.float32(0)

@@ -4,7 +4,15 @@ import numpy as np
 
 from kinestack_kernels.compiler import Scalar, helper, unroll
 
-_ARCTAN = 0.007824885, -0.036896813, 0.083739444, -0.134802883, 0.198798407, -0.333263709, 0.999999327
+_ARCTAN = (
+    0.007824885,
+    -0.036896813,
+    0.083739444,
+    -0.134802883,
+    0.198798407,
+    -0.333263709,
+    0.999999327,
+)
 """A least-squares fit of arctan(t)/t in powers of t² on [0, 1], highest first."""
 
 

@@ -19,7 +19,13 @@ def _cubic(a: Scalar, b: Scalar, c: Scalar, d: Scalar, t: Scalar) -> Scalar:
 
 @kernel
 def render(
-    group: int, texture: Array, signals: Array, shapes: Array, keys: Array, noise: Scalar, out: Array
+    group: int,
+    texture: Array,
+    signals: Array,
+    shapes: Array,
+    keys: Array,
+    noise: Scalar,
+    out: Array,
 ) -> None:
     """Write a row moved by Σₘ signals[frame, row, m]·shapes[m]. The texture repeats at its edges.
 

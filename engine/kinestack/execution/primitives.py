@@ -188,7 +188,7 @@ class _Plan:
         tile = self._local.tile
         for first in partition[::groups]:
             places = band.places[first : min(first + groups, partition.stop)]
-            tile.groups = len(places)
+            tile.places, tile.groups = places, len(places)
             tile.count = min(places.size, band.count - first * self.lanes)
             tile.values = tile.rows("values", self.source.frame_count, self.source.dtype)
             tile.launch(tiles.gather, band.values, places, band.origin, tile.values)

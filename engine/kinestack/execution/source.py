@@ -50,7 +50,7 @@ class Source:
             data = _as_array(data)
         _check_shape(tuple(data.shape), least_frames)
         self.dtype = stored_type(np.dtype(data.dtype))
-        if self._on_host and not isinstance(data, np.ndarray | io.Stack):
+        if self._on_host and not isinstance(data, np.ndarray | io.Stack | ScratchStack):
             data = io.wrap(data)
         self._data = data
         self.shape: tuple[int, int, int] = data.shape
@@ -150,7 +150,8 @@ class Source:
 
     def _is_ready(self, data: Any) -> bool:
         """Whether kernels can read `data` where it is."""
-        if isinstance(data, io.Stack) or backend.home_of(data).name != self.context.device.name:
+        is_lazy = isinstance(data, io.Stack | ScratchStack)
+        if is_lazy or backend.home_of(data).name != self.context.device.name:
             return False
         aligned = not self._on_host or data.flags.aligned
         return bool(aligned and data.flags.c_contiguous and data.dtype == self.dtype)

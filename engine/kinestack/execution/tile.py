@@ -51,6 +51,8 @@ class Tile(Workspace):
 
     values: Array
     """(frames, groups, lanes), in the stored type."""
+    places: Array
+    """(groups, lanes): each pixel's place in the flattened frame."""
     count: int
     """How many pixels are real; the lanes after them repeat the last."""
 
@@ -72,6 +74,11 @@ class Tile(Workspace):
         flat = out.reshape(len(out), -1)
         self.xp.matmul(self.constant(matrix), rows.reshape(len(rows), -1), out=flat)
         return out
+
+    @property
+    def real_places(self) -> Array:
+        """The places of `real_pixels`."""
+        return self.places.ravel()[: self.count]
 
     def real_pixels(self, rows: Array) -> Array:
         """`rows` as a matrix without the repeated pixels."""

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kinestack import execution, io
-from kinestack.errors import InputError
+from kinestack.errors import InputError, positive
 from kinestack.jobs.folder import RESULT, Output
 from kinestack.jobs.setting import Reading, Running, Summary, mask_file
 from kinestack.pca.model import decompose, mask_name
@@ -60,7 +60,7 @@ def filter_stack(
         named: dict[str, range] = {}
         if wanted := [part for part in parts if isinstance(part, str)]:
             errors = eigenvalue_errors(source, pixels, model)[0]
-            named, empty = classify(model.eigenvalues, errors, limits, scales.positive("z", z))
+            named, empty = classify(model.eigenvalues, errors, limits, positive("z", z))
             if all(part in empty for part in parts):
                 raise InputError(empty[wanted[0]])
             recorded |= {"classes": "auto" if limits is None else list(limits), "z": z}

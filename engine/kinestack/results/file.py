@@ -53,7 +53,9 @@ def _write(group: Any, value: Record | dict[str, Any]) -> None:
         if isinstance(item, Record) or (isinstance(item, dict) and name != "parameters"):
             _write(group.create_group(name, track_order=True), item)
         elif isinstance(item, list):
-            _write(group.create_group(name, track_order=True), {f"{i}": v for i, v in enumerate(item)})
+            _write(
+                group.create_group(name, track_order=True), {f"{i}": v for i, v in enumerate(item)}
+            )
             group[name].attrs["kind"] = "list"
         elif isinstance(item, np.ndarray):
             group[name] = item

@@ -1,5 +1,6 @@
 """Simulated recordings whose truth is known."""
 
 from kinestack.simulate.coin import DryingCoin, drying_coin
+from kinestack.simulate.surfaces import Vibrating, cantilever, membrane, moving_texture
 
-__all__ = ["DryingCoin", "drying_coin"]
+__all__ = ["DryingCoin", "Vibrating", "cantilever", "drying_coin", "membrane", "moving_texture"]

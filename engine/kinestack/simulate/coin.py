@@ -10,6 +10,7 @@ from kinestack import backend
 from kinestack.backend import Array
 from kinestack.errors import InputError
 from kinestack.execution import Memory, Progress, running, scan
+from kinestack.simulate.checks import checked_shape
 from kinestack_kernels import speckle_field
 
 _GRAIN = 3.0
@@ -61,17 +62,9 @@ def drying_coin(
     >>> stack.shape, stack.dtype.name, relief.shape
     ((20, 48, 64), 'uint8', (48, 64))
     """
-    if np.shape(shape) != (3,) or not all(isinstance(n, Integral) and n > 0 for n in shape):
-        raise InputError(f"shape is {shape!r}; give three positive whole numbers (T, H, W)")
-    if not isinstance(seed, Integral) or seed < 0:
-        raise InputError(f"seed is {seed!r}; give a whole number from 0")
-    frames, height, width = (int(n) for n in shape)
+    frames, height, width = checked_shape(shape, seed)
     with running(device, memory, progress) as context:
         xp, put = context.xp, context.device.put
-        if frames * height * width > 2 * context.home.spare_bytes():
-            raise InputError(
-                f"a stack of shape {shape} does not fit in memory; choose a smaller one"
-            )
         relief = _relief(height, width)
         rate = put(np.where(relief, 1 / _RELIEF_SLOWING, 1).astype(np.float32) / _WET_TIME)
         drying = put(1 / np.geomspace(1, _DRYING_SLOWING, frames, dtype=np.float32)[:, None, None])

@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass
 from typing import Any, Self
 
 from kinestack.backend import Array
+from kinestack.errors import positive
 from kinestack.execution import Memory, Progress, Source, StackLike, running
 from kinestack.pca import Model
 from kinestack.pca.model import decompose, mask_name
@@ -106,7 +107,7 @@ class Settings:
         request = Request.checked(source, descriptors, wgd_weights, lasca_frame, lasca_window)
         rate = scales.frame_rate(source, fps)
         limits = given_limits(classes, source.frame_count, rate[0])
-        z = scales.positive("z", z)
+        z = positive("z", z)
         optics = {
             "wavelength_nm": wavelength_nm,
             "f_number": f_number,

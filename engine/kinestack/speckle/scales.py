@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from kinestack.backend import Array
-from kinestack.errors import InputError
+from kinestack.errors import InputError, positive
 from kinestack.execution import Context, Source
 from kinestack.pca import Model
 from kinestack.results import Record
@@ -134,9 +134,3 @@ def time_scales(
     arrays = (frequencies, peaks, np.fft.rfftfreq(length, 1 / fps), spectra)
     nominal, measured, axis, power = (context.deliver(array) for array in arrays)
     return TimeScales(*rate, nominal, measured, axis, power, alpha, amplitude, grain, speed)
-
-
-def positive(name: str, value: Any) -> float:
-    if not isinstance(value, Real) or not 0 < float(value) < math.inf:
-        raise InputError(f"{name} is {value!r}; give a positive number")
-    return float(value)

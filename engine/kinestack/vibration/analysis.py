@@ -1,0 +1,158 @@
+"""From a video to its spectrum, its modes and its displacement."""
+
+from dataclasses import dataclass, replace
+from numbers import Integral
+
+import numpy as np
+
+from kinestack.backend import Array
+from kinestack.errors import InputError
+from kinestack.execution import Memory, Progress, Source, StackLike, running
+from kinestack.results import Result
+from kinestack.vibration import peaks
+from kinestack.vibration.cells import Grid, Region
+from kinestack.vibration.modes import Mode, extract
+from kinestack.vibration.phases import local_phases
+from kinestack.vibration.rate import Fps, capture_rate, checked_band
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Vibration(Result, kind="vibration.Vibration"):
+    """How a filmed object vibrates.
+
+    Attributes
+    ----------
+    frequencies : (F,) float64
+        In Hz, from zero to the Nyquist limit, with at least two to a bin.
+    power, background : (F,) float64
+        The mean power density of the local phase in rad²/Hz, and its running median.
+    modes : list of Mode
+        The peaks that stand clear of noise, by their ratio to the background, strongest first.
+    displacement : (T, 2) float64
+        The region's mean motion since the first frame in pixels, right and down.
+    frame : (H, W)
+        The region in the first frame.
+    fps, fps_source
+        The frame rate, and where it came from.
+    notes : tuple of str
+    """
+
+    frequencies: Array
+    power: Array
+    background: Array
+    modes: list[Mode]
+    displacement: Array
+    frame: Array
+    fps: float
+    fps_source: str
+    notes: tuple[str, ...]
+
+    def __repr__(self) -> str:
+        return f"Vibration({len(self.displacement)} frames at {self.fps:g} fps; {self.modes})"
+
+    @property
+    def resolution(self) -> float:
+        """The width of a bin in Hz: one over the length of the record."""
+        return self.fps / len(self.displacement)
+
+
+def analyze(
+    stack: StackLike,
+    fps: Fps = None,
+    *,
+    region: Region = None,
+    band: tuple[float, float] | None = None,
+    modes: int = 8,
+    levels: int | None = None,
+    orientations: int = 4,
+    device: str = "auto",
+    memory: Memory = None,
+    progress: Progress = None,
+) -> Vibration:
+    """Find the frequencies, damping and shapes with which a filmed object vibrates.
+
+    Parameters
+    ----------
+    stack : (T, H, W)
+        A `Stack`, a path, or a NumPy, CuPy, DLPack, h5py or Zarr array, of 32 frames or more.
+    fps
+        The capture rate. A file's own is used by default, except a video's, which may be its
+        playback rate; ``"file"`` accepts that too.
+    region : (slice, slice)
+        The rows and columns to analyse.
+    band : (low, high)
+        Where to look for modes, in Hz.
+    modes
+        The most modes to give.
+    levels, orientations
+        Of the steerable pyramid. The default is four levels, or as many as the region holds.
+    device, memory, progress
+        As in `kinestack.pca.fit`.
+
+    Examples
+    --------
+    >>> import numpy as np, kinestack as ks
+    >>> motion = 0.02 * np.sin(2 * np.pi * 31.3 * np.arange(200) / 250)
+    >>> mode = ks.vibration.analyze(ks.simulate.moving_texture(motion, (64, 64)), 250).modes[0]
+    >>> round(mode.frequency, 1), round(mode.amplitude, 2)
+    (31.3, 0.02)
+    """
+    with running(device, memory, progress, stack) as context:
+        source = Source(context, stack, least_frames=peaks.FEWEST_FRAMES)
+        rate, origin = capture_rate(source.stack, fps)
+        band, resolution = checked_band(band, rate), rate / source.frame_count
+        if band is not None and band[1] <= peaks.SKIPPED_BINS * resolution:
+            raise InputError(
+                f"too few frames: {source.frame_count} show nothing below "
+                f"{peaks.SKIPPED_BINS * resolution:.3g} Hz; raise the band, or record for longer"
+            )
+        if not isinstance(modes, Integral) or modes < 0:
+            raise InputError(f"modes is {modes!r}; give the most that you want, such as 8")
+        grid = Grid.checked(source.shape[1:], region, levels, orientations)
+
+        phases = local_phases(source, grid)
+        spectrum, found = peaks.search(phases.signals, rate, band)
+        extracted = extract(phases, found, rate, modes)
+        motion = phases.signals.combined(phases.mean_motion()).T
+
+        notes = source.notes
+        if not found:
+            notes += ("No peak stands clear of the noise, so there is no mode to show.",)
+        deliver = context.deliver
+        recorded = {"fps": rate, "band": band and list(band), "modes": int(modes)} | grid.recorded
+        return Vibration(
+            frequencies=deliver(spectrum.frequencies),
+            power=deliver(spectrum.power),
+            background=deliver(spectrum.background),
+            modes=[
+                replace(m, motion=deliver(m.motion), signal=deliver(m.signal)) for m in extracted
+            ],
+            displacement=deliver(np.ascontiguousarray(motion)),
+            frame=deliver(phases.first_frame),
+            fps=rate,
+            fps_source=origin,
+            notes=notes,
+            **source.provenance(**recorded),
+        )
+
+
+def displacement(
+    stack: StackLike,
+    region: Region = None,
+    *,
+    levels: int | None = None,
+    orientations: int = 4,
+    device: str = "auto",
+    memory: Memory = None,
+    progress: Progress = None,
+) -> Array:
+    """A region's mean motion since the first frame, as (T, 2) pixels, right and down.
+
+    The mean is weighted by texture, so the region should hold only what moves together.
+    Parameters are those of `analyze`.
+    """
+    with running(device, memory, progress, stack) as context:
+        source = Source(context, stack, least_frames=2)
+        phases = local_phases(source, Grid.checked(source.shape[1:], region, levels, orientations))
+        motion = phases.signals.combined(phases.mean_motion()).T
+        return context.deliver(np.ascontiguousarray(motion))

@@ -1,0 +1,236 @@
+"""From frames to the local phase of each cell and band over time, in one streamed pass.
+
+Each band b is taken at every second sample of its level, which is all that it needs. A cell's phase
+change is the angle of Σ b·conj(reference): the mean change of its samples, weighted by their squared
+amplitude. The reference is the first frame.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kinestack import backend
+from kinestack.backend import Array
+from kinestack.errors import InputError
+from kinestack.execution import FrameStep, Source, Workspace, map_frames
+from kinestack.execution.scratch import ScratchStack
+from kinestack.vibration.cells import LANES, Grid
+from kinestack.vibration.signals import Signals
+from kinestack_kernels import phase, spectra
+
+_LEAST_COHERENCE = 0.25
+"""Below this share of a band's energy in common with the frame before, its phase is noise."""
+_BLANK = 1e-8
+"""A frame is blank below this share of the typical frame's energy in the bands."""
+
+
+@dataclass(frozen=True)
+class Phases:
+    """The phase signals, in the order (orientation, cell), and what is known about each."""
+
+    grid: Grid
+    signals: Signals
+    weights: NDArray[np.float32]
+    """(K, cells): the energy of the texture, which is inverse to the variance of the phase."""
+    gradients: NDArray[np.float32]
+    """(2, K, cells): radians for each pixel of motion to the right, and downwards."""
+    first_frame: NDArray[Any]
+
+    def normal_matrices(self) -> NDArray[np.float64]:
+        """(2, 2, cells): the left side of each cell's least squares for its motion."""
+        weighted = self.gradients * self.weights.astype(np.float64)
+        return np.asarray(np.einsum("ikc,jkc->ijc", weighted, self.gradients))
+
+    def mean_motion(self) -> NDArray[np.float64]:
+        """(2, K, cells): the factors that turn all phases into one motion, right and down."""
+        # Along parallel edges no motion can be seen, and none is reported.
+        inverse = np.linalg.pinv(self.normal_matrices().sum(axis=2), rcond=3e-3, hermitian=True)
+        return np.asarray(np.tensordot(inverse, self.gradients * self.weights, 1))
+
+
+class _Pooling(FrameStep):
+    stage = "local phase"
+    overlap = 1
+    frame_bytes = 0
+
+    def __init__(self, source: Source, grid: Grid) -> None:
+        context, self.grid = source.context, grid
+        pixels = math.prod(grid.bank.size)
+        working = (32 + 12 * grid.orientations) * pixels
+        self.chunk = max(1, min(context.device.tile_bytes, context.budget // 8) // working)
+        """Frames are transformed this many at a time, so that they stay in the cache."""
+        self.least_batch = max(24, self.chunk)
+        self.fixed_bytes = (min(self.chunk, source.frame_count) + 1) * working
+        self.result_bytes = 4 * (phase.PRODUCTS + 1) * grid.orientations * grid.length
+        context.require(5 * working, "the local phase of one frame", "select a smaller region")
+
+        work = Workspace(context.device)
+        work.span = range(1)
+        first = self.grid.cut(source.read(0, 1), work)
+        self.first_frame = backend.to_host(first[0]).copy()
+        low, high = float(self.first_frame.min()), float(self.first_frame.max())
+        if low == high:
+            raise InputError(
+                "frame 0 is blank where it is analysed, so it has no texture to follow; "
+                "select other frames (--frames), another region or another channel"
+            )
+        self.levels = (low + high) / 2, 1 / (high - low) / pixels
+        rows, columns, self.fades = grid.extension
+        self.sources = rows + grid.rows.start, columns + grid.columns.start
+        self.reference, self.gradients = self._measure_reference(first, work)
+
+    def __call__(self, frames: Array, work: Workspace) -> Array:
+        self.grid.cut(frames, work)
+        products = self._products(len(frames) - 1, work)
+        last = None
+        for turn, start in enumerate(range(0, len(frames), self.chunk)):
+            extended = self._extend(
+                frames[start : start + self.chunk], self.sources, self.levels, work
+            )
+            bands = self._bands(extended, work, turn % 2)
+            if last is not None:
+                self._pool(
+                    [b[:1] for b in bands], last, self.reference, products[start - 1 :], work
+                )
+            if len(extended) > 1:
+                later, earlier = [b[1:] for b in bands], [b[:-1] for b in bands]
+                self._pool(later, earlier, self.reference, products[start:], work)
+            last = [band[-1:] for band in bands]
+        return products
+
+    def _measure_reference(self, first: Array, work: Workspace) -> tuple[list[Array], NDArray[Any]]:
+        """The reference's bands, and how each cell's phase would change if the region moved.
+
+        That is found from the bands of the region's own derivatives, so it holds at the edges too.
+        """
+        xp, fft, size = work.xp, work.device.fft, self.grid.bank.size
+        own = self.grid.extension[:2]
+        image = self._extend(xp.ascontiguousarray(first), own, self.levels, work).copy()
+        rates = np.fft.rfftfreq(size[1])[None], np.fft.fftfreq(size[0])[:, None]
+        spectrum = fft.rfft2(image[0])
+        ramps = (work.device.put((2j * np.pi * rate).astype(np.complex64)) for rate in rates)
+        slopes = xp.stack([fft.irfft2(spectrum * ramp, size) for ramp in ramps])
+        slopes = self._extend(xp.ascontiguousarray(slopes), own, (0, 1), work)
+        bands = self._bands(xp.concatenate([image, slopes]), work, 0)
+        reference, products = [band[:1].copy() for band in bands], self._products(3, work)
+        self._pool(bands, bands, reference, products, work)
+        products = backend.to_host(products)
+        return reference, np.stack([products[0, phase.ENERGY], *-products[1:, phase.REFERENCE_IM]])
+
+    def _products(self, frames: int, work: Workspace) -> Array:
+        shape = frames, phase.PRODUCTS, self.grid.orientations, self.grid.length
+        products = work.device.empty(shape, np.float32)
+        products[..., self.grid.levels[-1].cells.stop :] = 0
+        return products
+
+    def _extend(
+        self, frames: Array, sources: tuple[Any, Any], levels: tuple[float, float], work: Workspace
+    ) -> Array:
+        real = np.promote_types(frames.dtype, np.float32).type
+        out = work.scratch("extended", (len(frames), *self.grid.bank.size), np.float32)
+        tables = (work.constant(table) for table in (*sources, self.fades))
+        arguments = frames, *tables, self.grid.size[1], real(levels[0]), real(levels[1]), out, real
+        work.device.launch(phase.extend, len(out) * out.shape[1], out.shape[2], *arguments)
+        return out
+
+    def _bands(self, images: Array, work: Workspace, slot: int) -> list[Array]:
+        spectrum, bands = work.device.spectra_of(images).view(np.float32), []
+        for level, masks in enumerate(self.grid.bank.bands):
+            count, height, width = masks.shape[0], masks.shape[1] // 2, masks.shape[2] // 2
+            shape = len(images), count, height, 2 * width
+            folded = work.scratch(f"bands {level} {slot}", shape, np.float32)
+            arguments = spectrum, work.constant(masks), folded, count
+            work.device.launch(spectra.fold_spectra, len(images) * height, width, *arguments)
+            bands.append(work.device.inverse(folded.view(np.complex64)).view(np.float32))
+        return bands
+
+    def _pool(
+        self,
+        bands: list[Array],
+        earlier: list[Array],
+        reference: list[Array],
+        products: Array,
+        work: Workspace,
+    ) -> None:
+        for level, *triple in zip(self.grid.levels, bands, earlier, reference, strict=True):
+            groups = len(triple[0]) * self.grid.orientations * level.rows
+            cells = level.rows, level.columns, level.first, products, level.tall, level.wide
+            work.device.launch(phase.pool_products, groups, level.columns, *triple, *cells)
+
+
+def local_phases(source: Source, grid: Grid) -> Phases:
+    """Go through the frames once, and keep only the pooled phases."""
+    context, frames = source.context, source.frame_count
+    xp, groups = context.xp, grid.length // LANES
+    layout = grid.orientations, groups, LANES
+    store = _store(source, (frames, grid.orientations * groups, LANES))
+    step = _Pooling(source, grid)
+
+    state, energies = xp.zeros((phase.STATES, *layout), np.float32), []
+    for span, products in map_frames(source, step):
+        batch = context.device.empty((len(span), *layout), np.float32)
+        arguments = products.reshape(len(span), -1, *layout), state, batch, grid.orientations
+        context.device.launch(phase.track, groups, LANES, *arguments)
+        batch = batch.reshape(len(span), -1, LANES)
+        store[span.start + 1 : span.stop + 1] = backend.home_of(store).put(batch)
+        energies.append(products[:, phase.ENERGY].sum(axis=(1, 2)))
+    _refuse_blank(backend.to_host(xp.concatenate(energies)))
+
+    sums = backend.to_host(state).reshape(phase.STATES, grid.orientations, -1)
+    weights = _weights(grid, sums)
+    gradients = _gradients(grid, step.gradients, sums[phase.STALE] > 0)
+    signals = Signals(Source(context, store), weights.ravel())
+    return Phases(grid, signals, weights, gradients, step.first_frame)
+
+
+def _store(source: Source, shape: tuple[int, int, int]) -> Any:
+    """Room for the signals: on the device, or else on disk. The first frame's are zero."""
+    context, size = source.context, 4 * math.prod(shape)
+    if size <= context.budget // 2:
+        context.budget -= size
+        store = context.device.empty(shape, np.float32)
+    else:
+        store = context.cleanup.enter_context(ScratchStack(shape, np.dtype(np.float32)))
+    store[0:1] = backend.home_of(store).put(np.zeros((1, *shape[1:]), np.float32))
+    return store
+
+
+def _refuse_blank(energies: NDArray[Any]) -> None:
+    blank = np.flatnonzero(energies <= _BLANK * np.median(energies)) + 1
+    if blank.size:
+        raise InputError(
+            f"{blank.size} of the frames are blank, from frame {blank[0]} to {blank[-1]}, and "
+            "would pass for motion; select a run without them (--frames)"
+        )
+
+
+def _weights(grid: Grid, sums: NDArray[Any]) -> NDArray[np.float32]:
+    """The energy that lasts from frame to frame, over each cell's area; less where it is noisy."""
+    lasting = np.hypot(sums[phase.STEP_RE], sums[phase.STEP_IM])
+    energy = sums[phase.ENERGY].clip(min=np.finfo(np.float32).tiny)
+    by_level = (
+        sums[phase.STEP_RE][:, level.cells].sum() / energy[:, level.cells].sum()
+        for level in grid.levels
+    )
+    if max(by_level) < 2 * _LEAST_COHERENCE:
+        raise InputError(
+            "the region has no texture: successive frames share no pattern, only noise, or it "
+            "moves too far between them; choose a region with edges or texture, or more levels"
+        )
+    coherence = lasting / energy
+    weights = np.where(coherence > _LEAST_COHERENCE, lasting * coherence**4, 0)
+    for level in grid.levels:
+        weights[:, level.cells] *= level.spacing**2
+    return np.asarray(weights / weights.sum(), np.float32)
+
+
+def _gradients(grid: Grid, measured: NDArray[Any], stale: NDArray[np.bool_]) -> NDArray[np.float32]:
+    """The reference's phase gradients; a cell that has left the reference gets its band's mean."""
+    measured = measured.copy()
+    for level in grid.levels:
+        part = measured[..., level.cells]
+        part[...] = np.where(stale[:, level.cells], part.sum(axis=2, keepdims=True), part)
+    return np.asarray(measured[1:] / measured[0].clip(min=np.finfo(np.float32).tiny), np.float32)

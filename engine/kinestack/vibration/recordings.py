@@ -1,0 +1,107 @@
+"""The spectrum of whatever holds a vibration: a video, a motion signal, or an earlier analysis."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from kinestack import backend, io
+from kinestack.errors import InputError
+from kinestack.execution import Memory, Progress, Source, running
+from kinestack.vibration import peaks
+from kinestack.vibration.analysis import Vibration
+from kinestack.vibration.cells import Grid, Region
+from kinestack.vibration.phases import local_phases
+from kinestack.vibration.rate import Fps, capture_rate
+from kinestack.vibration.signals import Signals, hann
+
+Recording: TypeAlias = Any
+"""A stack, a `Vibration`, or a motion signal of shape (T,) or (T, channels); or a file of one."""
+
+
+@dataclass(frozen=True)
+class Measured:
+    spectrum: peaks.Spectrum
+    peaks: list[peaks.Peak]
+    fps: float
+    fps_source: str
+    provenance: dict[str, Any]
+
+
+def opened(path: str | os.PathLike[str], dataset: str | None = None, **options: Any) -> Recording:
+    """A file's stack, or, if it has none, its motion signal with the rate that it states."""
+    suffix = Path(path).suffix.lower()
+    try:
+        return io.open(path, dataset=dataset, **options)
+    except InputError as not_a_stack:
+        if suffix not in (".mat", ".npy", ".wav"):
+            raise
+        try:
+            values, rate = io.read_signal(path, dataset)
+        except InputError as not_a_signal:
+            raise InputError(f"as a signal: {not_a_signal}. As a stack: {not_a_stack}") from None
+    if unused := [name for name, value in options.items() if value is not None and name != "fps"]:
+        raise InputError(f"{unused[0]} does not apply to the motion signal {path}; leave it out")
+    return _Signal(values, options.get("fps") or rate, os.fspath(path), bool(options.get("fps")))
+
+
+@dataclass(frozen=True)
+class _Signal:
+    values: Any
+    fps: float | None = None
+    source: str = "array"
+    is_given: bool = False
+
+    @property
+    def fps_source(self) -> str:
+        return "given" if self.is_given else "the signal's file"
+
+
+def measure(
+    recording: Recording, fps: Fps, region: Region, device: str, memory: Memory, progress: Progress
+) -> Measured:
+    if isinstance(recording, Vibration):
+        return _of_analysis(recording.to_host())
+    with running(device, memory, progress, recording) as context:
+        if isinstance(recording, str | os.PathLike):
+            recording = opened(recording)
+            if isinstance(recording, io.Stack):
+                context.cleanup.enter_context(recording)
+        if not isinstance(recording, _Signal) and len(np.shape(recording)) in (1, 2):
+            recording = _Signal(recording)
+        if isinstance(recording, _Signal):
+            rate = capture_rate(recording, fps)
+            source = Source(context, _channels(recording.values), least_frames=peaks.FEWEST_FRAMES)
+            source.name, count = recording.source, source.shape[2]
+            signals = Signals(source, np.full(count, 1 / count, np.float32))
+        else:
+            source = Source(context, recording, least_frames=peaks.FEWEST_FRAMES)
+            rate = capture_rate(source.stack, fps)
+            signals = local_phases(source, Grid.checked(source.shape[1:], region, None, 4)).signals
+        return Measured(*peaks.search(signals, rate[0]), *rate, source.provenance(fps=rate[0]))
+
+
+def _channels(values: Any) -> Any:
+    """A signal as a stack of one row, scaled so that float32 holds it."""
+    series = backend.to_host(values)
+    if series.dtype.kind not in "buif" or not series.size or not np.isfinite(series).all():
+        raise InputError("the motion signal is empty, or not all real and finite; mend or cut it")
+    series = series.reshape(len(series), 1, -1) - series.reshape(len(series), 1, -1)[0].astype(
+        float
+    )
+    return (series / (np.abs(series).max() or 1)).astype(np.float32)
+
+
+def _of_analysis(result: Vibration) -> Measured:
+    window = hann(len(result.displacement))
+    arrays = result.frequencies, result.power, result.background
+    heights = np.interp([mode.frequency for mode in result.modes], result.frequencies, result.power)
+    found = [
+        peaks.Peak(mode.frequency, float(height), mode.ratio, window)
+        for mode, height in zip(result.modes, heights, strict=True)
+    ]
+    provenance = {"parameters": result.parameters, "source": result.source, "device": result.device}
+    spectrum = peaks.Spectrum(*arrays, window, result.resolution)
+    return Measured(spectrum, found, result.fps, result.fps_source, provenance)

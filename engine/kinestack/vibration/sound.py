@@ -1,0 +1,149 @@
+"""The visual microphone: sound from the motion that it causes (Davis et al., 2014)."""
+
+import os
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kinestack import backend
+from kinestack.backend import Array
+from kinestack.errors import InputError, positive
+from kinestack.execution import (
+    FrameStep,
+    Memory,
+    Progress,
+    Source,
+    StackLike,
+    Workspace,
+    map_frames,
+    running,
+)
+from kinestack.files import atomic
+from kinestack.results import Result
+from kinestack.vibration import audio, bands, shutter
+from kinestack.vibration.cells import Grid, Region
+from kinestack.vibration.peaks import FEWEST_FRAMES
+from kinestack.vibration.phases import Phases, local_phases
+from kinestack.vibration.rate import Fps, capture_rate
+
+WAV_RATE = 44100
+_CHANCE = 6
+"""Noise gives correlations below this many standard errors, even at the best of many lags."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Sound(Result, kind="vibration.Sound"):
+    """Sound that was recovered from a video.
+
+    Attributes
+    ----------
+    signal : (n,) float64
+        Scaled so that its largest magnitude is one.
+    raw : (n,) float64
+        The same before spectral subtraction, on the same scale.
+    rate : float
+        Samples a second: the frame rate, or more with a rolling shutter.
+    fps, fps_source
+        The frame rate, and where it came from.
+    notes : tuple of str
+    """
+
+    signal: Array
+    raw: Array
+    rate: float
+    fps: float
+    fps_source: str
+    notes: tuple[str, ...]
+
+    def __repr__(self) -> str:
+        return f"Sound({len(self.signal) / self.rate:.3g} s at {self.rate:g} samples a second)"
+
+    def save_wav(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+        """Write the sound in 16 bits at 44.1 kHz, which every player accepts."""
+        from scipy.io import wavfile
+
+        samples = audio.resampled(backend.to_host(self.signal), self.rate, WAV_RATE)
+        samples *= 0.9 * 32767 / (np.abs(samples).max() or 1)
+        with atomic(path, overwrite) as temporary:
+            wavfile.write(temporary, WAV_RATE, samples.round().astype(np.int16))
+
+
+def recover_sound(
+    stack: StackLike,
+    fps: Fps = None,
+    *,
+    method: Literal["phase", "intensity"] = "phase",
+    line_delay: float | None = None,
+    highpass: float | None = None,
+    denoise: bool = True,
+    region: Region = None,
+    levels: int | None = None,
+    orientations: int = 4,
+    device: str = "auto",
+    memory: Memory = None,
+    progress: Progress = None,
+) -> Sound:
+    """Recover the sound that shakes a filmed object.
+
+    Parameters
+    ----------
+    stack, fps
+        As in `analyze`.
+    method
+        ``"intensity"`` is the plain baseline: each frame's mean difference from the first.
+    line_delay
+        The seconds from one row to the next of a rolling shutter, which makes rows the samples.
+    highpass
+        In Hz; by default 50, or a twentieth of the Nyquist limit if that is less. Zero is none.
+    denoise
+        Whether to clean the sound by spectral subtraction.
+    region, levels, orientations, device, memory, progress
+        As in `analyze`.
+    """
+    if method not in ("phase", "intensity") or (line_delay is not None and method != "phase"):
+        raise InputError(f"method is {method!r}; use 'phase', or 'intensity' with no line_delay")
+    rolling = line_delay is not None
+    with running(device, memory, progress, stack) as context:
+        source = Source(context, stack, least_frames=4 if rolling else FEWEST_FRAMES)
+        fps, origin = capture_rate(source.stack, fps)
+        levels = shutter.LEVELS if rolling and levels is None else levels
+        grid = Grid.checked(source.shape[1:], region, levels, orientations, strips=rolling)
+        rate = fps if line_delay is None else shutter.sample_rate(source, fps, line_delay)
+        cutoff = (
+            min(50, rate / 40) if highpass is None else highpass and positive("highpass", highpass)
+        )
+        if cutoff >= rate / 2:
+            raise InputError(f"highpass lies above the Nyquist limit of {rate / 2:g} Hz; lower it")
+
+        notes = source.notes
+        if line_delay is not None:
+            raw = shutter.row_signal(local_phases(source, grid), fps, rate, line_delay)
+        elif method == "intensity":
+            means = [backend.to_host(part) for _, part in map_frames(source, _Brightness(grid))]
+            raw = np.concatenate(means)
+        else:
+            raw, agreement = bands.combined(local_phases(source, grid), rate, cutoff)
+            if agreement < _CHANCE / np.sqrt(len(raw)):
+                notes += ("Independent bands do not agree, so this is mostly noise.",)
+        if not np.ptp(raw) > 0:
+            raise InputError("nothing moves: all frames are the same; check the file and --frames")
+
+        raw = audio.high_passed(raw, cutoff / rate)
+        clean = audio.denoised(raw, rate) if denoise else raw
+        signal, raw = (context.deliver(series / np.abs(clean).max()) for series in (clean, raw))
+        recorded = {"fps": fps, "method": method, "line_delay": line_delay and float(line_delay)}
+        recorded |= {"highpass": float(cutoff), "denoise": bool(denoise)} | grid.recorded
+        return Sound(signal, raw, rate, fps, origin, notes, **source.provenance(**recorded))
+
+
+class _Brightness(FrameStep):
+    stage = "brightness"
+    result_bytes = 8
+
+    def __init__(self, grid: Grid) -> None:
+        self.grid, self.frame_bytes = grid, grid.size[0] * grid.size[1]
+
+    def __call__(self, frames: Array, work: Workspace) -> Array:
+        return self.grid.cut(frames, work).mean(axis=(1, 2), dtype=np.float64)
