@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kinestack_kernels.compiler import Array, Scalar, helper, kernel, lane, lanes
+from kinestack_kernels.compiler import Array, Scalar, kernel, lane, lanes
 from kinestack_kernels.noise import bell, grey_level, mix
 
 

@@ -92,7 +92,7 @@ def test_bad_input_gets_its_cause():
     pyramid = ks.pyramid.steerable(frames, 2)
     with pytest.raises(ks.InputError, match="shapes"):
         pyramid.reconstruct(pyramid.bands[::-1])
-    with pytest.raises(ks.InputError, match="fewer frames at a time"):
+    with pytest.raises(ks.InputError, match="does not fit"):
         ks.pyramid.steerable(np.broadcast_to(np.uint8(0), (10**7, 512, 512)))
     frames[2, 5, 5] = np.nan
     with pytest.raises(ks.InputError, match="frame 2 holds NaN"):

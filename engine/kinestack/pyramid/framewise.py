@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from kinestack import backend
-from kinestack.backend import Array
+from kinestack.backend import Array, host
 from kinestack.errors import InputError
 from kinestack.execution import Context, FrameStep, Source, StackLike, Workspace, map_frames
 from kinestack.execution.context import format_bytes
@@ -30,14 +30,16 @@ class Transform(FrameStep):
     def __init__(self, source: Source, layout: Layout) -> None:
         self.source, self.context = source, source.context
         self.result_bytes = sum(math.prod(shape) * np.dtype(t).itemsize for shape, t in layout)
-        size, home = source.frame_count * self.result_bytes, self.context.home
-        if size > 2 * home.spare_bytes():
+        home = self.context.home
+        allocate = self.context.result if home.shares_host_memory else home.empty
+        size = source.frame_count * self.result_bytes
+        if not home.shares_host_memory and size > home.spare_bytes():
             raise InputError(
                 f"the {self.stage} of {source.frame_count} frames would take {format_bytes(size)}, "
-                "more than is free; pass fewer frames at a time"
+                f"more than is free on {home.name}; pass fewer frames at a time"
             )
         with home.active():
-            self.arrays = [home.empty((source.frame_count, *shape), t) for shape, t in layout]
+            self.arrays = [allocate((source.frame_count, *shape), t) for shape, t in layout]
         self.direct = home.name == self.context.device.name
 
     @abstractmethod
@@ -54,9 +56,11 @@ class Transform(FrameStep):
 
     def run(self) -> list[Array]:
         for span, outputs in map_frames(self.source, self):
-            for array, part in zip(self.arrays, outputs, strict=True) if not self.direct else ():
-                with self.context.home.active():
-                    array[span.start : span.stop] = self.context.deliver(part)
+            for array, part in zip(self.arrays, outputs, strict=True):
+                if not self.direct:
+                    with self.context.home.active():
+                        array[span.start : span.stop] = self.context.deliver(part)
+                host.release(array)
         return self.arrays
 
 

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
+from kinestack.backend import host
 from kinestack.report.components import bounding_box
 from kinestack.report.page import Figure, Table
 from kinestack.report.panels import ROBUST, Panel, robust_limits, strip
@@ -104,9 +105,8 @@ def changes(result: Comparison) -> Table:
     rows = []
     for sequence, maps in result.maps.items():
         for name, change in maps.items():
-            known = np.isfinite(change)
             before, after = (
-                _summary(side.maps[sequence][name][known])[0]
+                _summary(side.maps[sequence][name], change)[0]
                 for side in (result.before, result.after)
             )
             rows.append((sequence, name, before, after, *_summary(change)))
@@ -122,16 +122,31 @@ def _titles(result: Analysis | Comparison) -> dict[str, str]:
 def _averaged(image: NDArray[Any], window: int) -> NDArray[Any]:
     if window == 1:
         return image
-    known = np.isfinite(image)
-    total, weight = (
-        ndimage.uniform_filter(layer, window, np.float64)
-        for layer in (np.where(known, image, 0), 1.0 * known)
-    )
-    return np.asarray(np.divide(total, weight, out=np.full(image.shape, np.nan), where=known))
+    averaged, half = np.full(image.shape, np.nan, image.dtype), window // 2
+    for band in host.bands(image, 4 * window):
+        part = image[(top := max(0, band.start - half)) : band.stop + half]
+        known, inside = np.isfinite(part), slice(band.start - top, band.stop - top)
+        total, weight = (
+            ndimage.uniform_filter(layer, window, np.float64)[inside]
+            for layer in (np.where(known, part, 0), 1.0 * known)
+        )
+        np.divide(total, weight, out=averaged[band], where=known[inside])
+    return averaged
 
 
-def _summary(image: NDArray[Any]) -> tuple[float | None, float | None, int]:
-    values = image[np.isfinite(image)].astype(np.float64)
-    if not values.size:
+def _summary(
+    image: NDArray[Any], other: NDArray[Any] | None = None
+) -> tuple[float | None, float | None, int]:
+    """The mean, sd and number of the pixels that are finite, in `other` if that is given."""
+    parts = []
+    for band in host.bands(image):
+        values = image[band][np.isfinite((image if other is None else other)[band])]
+        if values.size:
+            parts.append((values.size, values.mean(dtype=float), values.var(dtype=float)))
+        host.release(other)
+    if not parts:
         return None, None, 0
-    return float(values.mean()), float(values.std()), values.size
+    sizes, means, variances = np.array(parts).T
+    mean = np.average(means, weights=sizes)
+    variance = np.average(variances + (means - mean) ** 2, weights=sizes)
+    return float(mean), float(np.sqrt(variance)), int(sizes.sum())

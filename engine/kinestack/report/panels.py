@@ -5,7 +5,7 @@ bytes and a tenth of the time of a Matplotlib figure.
 """
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,8 @@ import numpy as np
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
+
+from kinestack.backend import host
 
 ROBUST = (1, 99)
 """The percentiles between which colours run."""
@@ -34,20 +36,30 @@ _PERCENTILE_SAMPLES = 2**16
 class Panel:
     title: str
     image: NDArray[Any]
+    """(H, W) values, or (H, W, 3) bytes of a picture that is coloured already."""
     limits: tuple[float, float] | None = None
     """The ends of the colour bar; robust ones by default."""
     bar: bool = True
 
 
+def finite_values(image: NDArray[Any]) -> Iterator[NDArray[Any]]:
+    """An image's finite values in parts, none of them empty or large."""
+    for band in host.bands(image):
+        if (values := image[band][np.isfinite(image[band])]).size:
+            yield values
+
+
 def robust_limits(image: NDArray[Any], centred: bool = False) -> tuple[float, float] | None:
     """The ends of a colour bar that outliers do not move; None if no pixel is finite."""
-    values = image[np.isfinite(image)]
-    if not values.size:
+    count = sum(np.count_nonzero(np.isfinite(image[band])) for band in host.bands(image))
+    if not count:
         return None
-    sample = values[:: values.size // _PERCENTILE_SAMPLES | 1].astype(np.float64)
+    stride = count // _PERCENTILE_SAMPLES | 1
+    sample = np.concatenate([values[::stride].astype(float) for values in finite_values(image)])
     low, high = np.percentile(sample, ROBUST)
     if low == high:
-        low, high = float(values.min()), float(values.max())
+        ends = [float(end) for part in finite_values(image) for end in (part.min(), part.max())]
+        low, high = min(ends), max(ends)
     if centred:
         high = max(abs(low), abs(high))
         low = -high
@@ -62,13 +74,13 @@ def strip(
 
     With `centred`, zero takes the middle colour.
     """
-    rows, columns = panels[0].image.shape
+    rows, columns = panels[0].image.shape[:2]
     scale = side / max(rows, columns)
     size = max(_BAR, round(columns * scale)), max(_BAR, round(rows * scale))
     foot = _FOOT if any(panel.bar for panel in panels) else _GAP // 2
     sheet = Image.new("L", (len(panels) * (side + _GAP), _TITLE + size[1] + foot), 255)
     draw = ImageDraw.Draw(sheet)
-    patches = []
+    patches, pictures = [], []
     for index, panel in enumerate(panels):
         left = _GAP // 2 + index * (side + _GAP)
         middle, bottom = left + side // 2, _TITLE + size[1]
@@ -77,7 +89,11 @@ def strip(
         if limits is None:
             draw.text((middle, _TITLE + size[1] // 2), "undefined", 110, _font(26), anchor="mm")
             continue
-        patches.append((_indexed(panel.image, limits, size), (middle - size[0] // 2, _TITLE)))
+        corner = middle - size[0] // 2, _TITLE
+        if panel.image.ndim == 3:
+            pictures.append((Image.fromarray(panel.image).resize(size), corner))
+        else:
+            patches.append((_indexed(panel.image, limits, size), corner))
         if panel.bar:
             ramp = np.linspace(0, 1, side)[None]
             patches.append((_indexed(ramp, (0, 1), (side, _BAR)), (left, bottom + 10)))
@@ -89,20 +105,28 @@ def strip(
     greys = np.linspace(0, 255, _GREYS).round().astype(np.uint8).repeat(3)
     shades = matplotlib.colormaps[colours](np.linspace(0, 1, _COLOURS), bytes=True)[:, :3]
     sheet.putpalette(greys.tobytes() + shades.tobytes())
+    sheet = sheet.convert("RGB") if pictures else sheet
+    for picture, corner in pictures:
+        sheet.paste(picture, corner)
     return sheet
 
 
 def _indexed(
     image: NDArray[Any], limits: tuple[float, float], size: tuple[int, int]
 ) -> Image.Image:
-    shares = ((image - np.float64(limits[0])) / (limits[1] - limits[0])).clip(0, 1)
-    known = ~np.isnan(shares)
     shrinks = size[0] < image.shape[1] or size[1] < image.shape[0]
     method = Image.Resampling.BOX if shrinks else Image.Resampling.NEAREST
-    total, weight = (
-        np.asarray(Image.fromarray(layer.astype(np.float32)).resize(size, method))
-        for layer in (np.where(known, shares, 0), known)
-    )
+
+    def resized(layer: NDArray[Any], height: int) -> NDArray[Any]:
+        picture = Image.fromarray(layer.astype(np.float32, copy=False))
+        return np.asarray(picture.resize((size[0], height), method))
+
+    narrowed = []
+    for band in host.bands(image):
+        shares = ((image[band] - np.float64(limits[0])) / (limits[1] - limits[0])).clip(0, 1)
+        known = ~np.isnan(shares)
+        narrowed.append([resized(part, len(part)) for part in (np.where(known, shares, 0), known)])
+    total, weight = (resized(np.vstack(parts), size[1]) for parts in zip(*narrowed, strict=True))
     levels = np.rint(total / np.maximum(weight, 1e-6) * (_COLOURS - 1)) + _GREYS
     return Image.fromarray(np.where(weight > 1e-6, levels, _MISSING).astype(np.uint8))
 

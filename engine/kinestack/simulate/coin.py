@@ -1,6 +1,5 @@
 """A coin under drying paint, lit by a laser."""
 
-from numbers import Integral
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +7,6 @@ from numpy.typing import NDArray
 
 from kinestack import backend
 from kinestack.backend import Array
-from kinestack.errors import InputError
 from kinestack.execution import Memory, Progress, running, scan
 from kinestack.simulate.checks import checked_shape
 from kinestack_kernels import speckle_field

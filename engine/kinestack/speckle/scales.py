@@ -1,8 +1,6 @@
 """The time scale of each component, and the lengths and speeds that follow from the optics."""
 
-import math
 from dataclasses import dataclass
-from numbers import Real
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,7 @@
 """Stiffness and area weight of objects of unknown geometry, learned from their spectra."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, Literal
@@ -93,6 +93,23 @@ class FabricModel(Result, kind="vibration.FabricModel"):
         return np.exp(_checked(features) @ self.sensitivity + self.intercept)
 
 
+@dataclass(frozen=True, eq=False, repr=False)
+class FabricPrediction(Result, kind="vibration.FabricPrediction"):
+    """What a model says of some clips.
+
+    Attributes
+    ----------
+    clips : tuple of str
+    features : (clips, 150) float64
+    values : (clips,) float64
+        In the units of the model's measurements.
+    """
+
+    clips: tuple[str, ...]
+    features: NDArray[np.float64]
+    values: NDArray[np.float64]
+
+
 def fit_fabric(
     features: ArrayLike,
     values: ArrayLike,
@@ -123,13 +140,7 @@ def fit_fabric(
     groups = np.array([str(specimen) for specimen in specimens])
     if x.ndim != 2 or not true.shape == groups.shape == x.shape[:1]:
         raise InputError("give one row of features, one value and one specimen for each clip")
-    if not (np.isfinite(true) & (true > 0)).all() or np.ptp(true) == 0:
-        raise InputError(f"the values of {name} must be positive and not all equal; check them")
-    if len(set(groups)) < _FEWEST_SPECIMENS:
-        raise InputError(
-            f"too few specimens: {len(set(groups))}, where leaving one out needs "
-            f"{_FEWEST_SPECIMENS}; measure more"
-        )
+    check_measurements(true, groups, name)
     if method not in ("pls", "pcr"):
         raise InputError(f"method is {method!r}; use 'pls' or 'pcr'")
     most = min(len(FREQUENCIES), len(x) - max(np.unique(groups, return_counts=True)[1]) - 1)
@@ -149,6 +160,16 @@ def fit_fabric(
     validation = true, np.exp(predicted), tuple(groups.tolist()), correlation
     parameters = {"name": name, "method": method, "components": components and count}
     return FabricModel(line[1:], float(line[0]), count, *validation, parameters=parameters)
+
+
+def check_measurements(true: NDArray[Any], groups: Iterable[str], name: str) -> None:
+    if not (np.isfinite(true) & (true > 0)).all() or np.ptp(true) == 0:
+        raise InputError(f"the values of {name} must be positive and not all equal; check them")
+    if len(set(groups)) < _FEWEST_SPECIMENS:
+        raise InputError(
+            f"too few specimens: {len(set(groups))}, where leaving one out needs "
+            f"{_FEWEST_SPECIMENS}; measure more"
+        )
 
 
 def _checked(features: ArrayLike) -> NDArray[np.float64]:

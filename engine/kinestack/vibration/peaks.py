@@ -12,12 +12,12 @@ from kinestack.errors import InputError
 from kinestack.vibration.signals import Signals, hann, onset
 
 FEWEST_FRAMES = 32
+MOST = 48
 SKIPPED_BINS = 5
 """Drift fills the first bins, so no peak is sought there."""
 MAINS = (360, 300, 250, 240, 200, 180, 150, 60, 50, 120, 100)
 """The hum of mains power and the flicker of its lamps, in Hz, with the likeliest last."""
 
-_MOST = 48
 _MOST_PARENTS = 4
 _MEDIAN_BINS = 12
 _MEDIAN_SHARE = 0.15
@@ -76,7 +76,7 @@ def search(
             found.append(early)
         elif same.size == 1 and early.ratio > found[same[0]].ratio:
             found[same[0]] = replace(found[same[0]], ratio=early.ratio, window=start.window)
-    return whole, sorted(found, key=lambda peak: -peak.ratio)[:_MOST]
+    return whole, sorted(found, key=lambda peak: -peak.ratio)[:MOST]
 
 
 def _running_median(power: NDArray[Any], points_per_bin: float) -> NDArray[np.float64]:

@@ -1,6 +1,8 @@
 """The spectrum of whatever holds a vibration: a video, a motion signal, or an earlier analysis."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -30,8 +32,17 @@ class Measured:
     provenance: dict[str, Any]
 
 
-def opened(path: str | os.PathLike[str], dataset: str | None = None, **options: Any) -> Recording:
-    """A file's stack, or, if it has none, its motion signal with the rate that it states."""
+@contextmanager
+def opened(path: str | os.PathLike[str], **options: Any) -> Iterator[Recording]:
+    """A file's stack, or, if it has none, its motion signal. Options are those of `ks.open`."""
+    found = _stack_or_signal(path, **options)
+    with found if isinstance(found, io.Stack) else nullcontext():
+        yield found
+
+
+def _stack_or_signal(
+    path: str | os.PathLike[str], dataset: str | None = None, **options: Any
+) -> Recording:
     suffix = Path(path).suffix.lower()
     try:
         return io.open(path, dataset=dataset, **options)
@@ -41,8 +52,9 @@ def opened(path: str | os.PathLike[str], dataset: str | None = None, **options: 
         try:
             values, rate = io.read_signal(path, dataset)
         except InputError as not_a_signal:
-            raise InputError(f"as a signal: {not_a_signal}. As a stack: {not_a_stack}") from None
-    if unused := [name for name, value in options.items() if value is not None and name != "fps"]:
+            causes = f"read as a signal, {not_a_signal}. Read as a stack, {not_a_stack}"
+            raise InputError(causes) from None
+    if unused := [name for name, value in options.items() if value and name != "fps"]:
         raise InputError(f"{unused[0]} does not apply to the motion signal {path}; leave it out")
     return _Signal(values, options.get("fps") or rate, os.fspath(path), bool(options.get("fps")))
 
@@ -66,10 +78,8 @@ def measure(
         return _of_analysis(recording.to_host())
     with running(device, memory, progress, recording) as context:
         if isinstance(recording, str | os.PathLike):
-            recording = opened(recording)
-            if isinstance(recording, io.Stack):
-                context.cleanup.enter_context(recording)
-        if not isinstance(recording, _Signal) and len(np.shape(recording)) in (1, 2):
+            recording = context.cleanup.enter_context(opened(recording))
+        if not isinstance(recording, _Signal) and np.ndim(recording) in (1, 2):
             recording = _Signal(recording)
         if isinstance(recording, _Signal):
             rate = capture_rate(recording, fps)

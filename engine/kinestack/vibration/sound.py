@@ -2,10 +2,9 @@
 
 import os
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
 from kinestack import backend
 from kinestack.backend import Array
@@ -25,12 +24,12 @@ from kinestack.results import Result
 from kinestack.vibration import audio, bands, shutter
 from kinestack.vibration.cells import Grid, Region
 from kinestack.vibration.peaks import FEWEST_FRAMES
-from kinestack.vibration.phases import Phases, local_phases
+from kinestack.vibration.phases import local_phases
 from kinestack.vibration.rate import Fps, capture_rate
 
 WAV_RATE = 44100
-_CHANCE = 6
-"""Noise gives correlations below this many standard errors, even at the best of many lags."""
+_SHARED_NOISE, _CHANCE = 0.15, 5
+"""Noise alone correlates bands by less than the first, plus so many standard errors."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -125,7 +124,7 @@ def recover_sound(
             raw = np.concatenate(means)
         else:
             raw, agreement = bands.combined(local_phases(source, grid), rate, cutoff)
-            if agreement < _CHANCE / np.sqrt(len(raw)):
+            if agreement < _SHARED_NOISE + _CHANCE / np.sqrt(len(raw)):
                 notes += ("Independent bands do not agree, so this is mostly noise.",)
         if not np.ptp(raw) > 0:
             raise InputError("nothing moves: all frames are the same; check the file and --frames")

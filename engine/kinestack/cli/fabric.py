@@ -1,0 +1,42 @@
+"""``kinestack fabric``."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from typer import Argument, Option
+
+from kinestack.cli.options import Folder, Input, Run
+from kinestack.errors import InputError
+
+
+def command(
+    *,
+    inputs: Annotated[
+        list[str], Argument(help="A table of clips to train on; or, with --model, new clips.")
+    ],
+    out: Folder,
+    model: Annotated[Path | None, Option(help="The result.h5 of a training, to apply.")] = None,
+    name: Annotated[
+        str, Option("--property", help="The table's column to learn, such as area_weight.")
+    ] = "stiffness",
+    method: Annotated[
+        Literal["pls", "pcr"], Option(help="Partial least squares, or principal components.")
+    ] = "pls",
+    components: Annotated[int | None, Option(help="By default, the best in validation.")] = None,
+    read: Input,
+    run: Run,
+) -> None:
+    """Learn a fabric's stiffness or area weight from its motion, or predict it."""
+    from kinestack.jobs import fabric
+
+    options: dict[str, Any] = {"output": run.output(out), "reading": read.reading()}
+    options |= {"running": run.running(), **read.rate}
+    if model is not None:
+        summary = fabric.predict(inputs, model, **options)
+    elif len(inputs) == 1:
+        summary = fabric.train(
+            inputs[0], name=name, method=method, components=components, **options
+        )
+    else:
+        raise InputError("give one table to train on, or clips and a --model to apply to them")
+    run.report(summary, out)

@@ -1,0 +1,11 @@
+"""The analyses that a batch can run."""
+
+JOBS = {
+    "speckle": "kinestack.jobs.speckle:analyze",
+    "pca": "kinestack.jobs.filtering:filter_stack",
+    "vibration": "kinestack.jobs.vibration:analyze",
+    "sound": "kinestack.jobs.vibration:recover_sound",
+    "rod": "kinestack.jobs.vibration:rod_modulus",
+}
+"""Each verb's job: a function of one path, an `Output`, a `Reading`, a `Running` and its own
+options, which returns a `Summary`. The verb's command is `kinestack.cli.VERB.command`."""
