@@ -53,13 +53,13 @@ def test_the_doctor_gives_the_reason_for_its_choice(kinestack):
 
 
 def test_bench_saves_every_case(kinestack, device):
-    kinestack("bench", "--shape", "12x16x20", "--repeats", 2, "--device", device, "-o", "b")
+    kinestack("bench", "--shape", "32x16x20", "--repeats", 2, "--device", device, "-o", "b")
     record = json.loads(Path("b/bench.json").read_text("utf-8"))
     places = ["host"] if device == "cpu" else ["host", "device"]
     found = [(case["name"], case["data_on"]) for case in record["cases"]]
     assert found == [(name, place) for name in CASES for place in places]
     for case in record["cases"]:
-        assert case["samples_per_second"] == pytest.approx(12 * 16 * 20 / np.mean(case["runs"]))
+        assert case["samples_per_second"] == pytest.approx(32 * 16 * 20 / np.mean(case["runs"]))
     assert "exists" in kinestack.refusal("bench", "-o", "b")
     assert "no case is called" in kinestack.refusal("bench", "--cases", "everything")
 

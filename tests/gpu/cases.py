@@ -70,3 +70,18 @@ def maps_of_still_and_black_pixels():
 @case
 def simulation():
     ks.simulate.drying_coin((5, 9, 261), device="cuda")
+
+
+@case
+def pyramids():
+    frames = speckle(np.uint8, (2, 19, 531))
+    for pyramid in (ks.pyramid.steerable, ks.pyramid.riesz):
+        pyramid(frames, 2, device="cuda").reconstruct(device="cuda")
+
+
+@case
+def vibration():
+    # It drifts far enough to leave its reference.
+    motion = 0.1 * np.sin(np.arange(33)) + np.linspace(0, 2, 33)
+    frames = ks.simulate.moving_texture(motion, (17, 261), device="cuda")
+    ks.vibration.analyze(frames, 100, device="cuda")

@@ -4,8 +4,13 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeAlias
 
-from kinestack import backend, pca, speckle
+import numpy as np
+
+from kinestack import backend, pca, simulate, speckle
+from kinestack import vibration as vibrations
 from kinestack.backend import Array
+from kinestack.pyramid import steerable
+from kinestack.pyramid.filters import most_levels
 
 Call: TypeAlias = Callable[[], object]
 
@@ -40,6 +45,18 @@ def analyze(stack: Array, **options: Any) -> Call:
     return partial(speckle.analyze, stack, classes=_limits(stack), **options)
 
 
+def pyramid(stack: Array, **options: Any) -> Call:
+    return partial(steerable, stack, min(4, most_levels(stack.shape[1:])), **options)
+
+
+def vibration(stack: Array, **options: Any) -> Call:
+    """From a texture of the stack's shape that vibrates, to its spectrum and its mode."""
+    frames = simulate.moving_texture(
+        0.02 * np.sin(0.7 * np.arange(len(stack))), stack.shape[1:], **options
+    )
+    return partial(vibrations.analyze, backend.home_of(stack).put(frames), 1000, **options)
+
+
 def _limits(stack: Array) -> tuple[int, int]:
     """Fixed shares, so that the work does not depend on the data: 55 and 104 of 398 frames."""
     return max(1, len(stack) * 55 // 398), max(2, len(stack) * 104 // 398)
@@ -47,5 +64,13 @@ def _limits(stack: Array) -> tuple[int, int]:
 
 CASES: dict[str, Callable[..., Call]] = {
     case.__name__: case
-    for case in (covariance, eigendecomposition, reconstruction, descriptors, analyze)
+    for case in (
+        covariance,
+        eigendecomposition,
+        reconstruction,
+        descriptors,
+        analyze,
+        pyramid,
+        vibration,
+    )
 }

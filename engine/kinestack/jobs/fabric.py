@@ -82,7 +82,7 @@ def predict(
 def _features(
     paths: Sequence[str | Path], readings: Sequence[Reading], running: Running, fps: Fps
 ) -> NDArray[np.float64]:
-    features = []
+    features: list[NDArray[np.float64]] = []
     with reporting(running.progress) as report:
         for path, reading in zip(paths, readings, strict=True):
             report("clips", len(features), len(paths))

@@ -1,4 +1,4 @@
-"""The vibration analysis, sound recovery and a rod's modulus, from their inputs to their reports."""
+"""The vibration analysis, sound recovery and a rod's modulus, from files to reports."""
 
 from dataclasses import asdict
 from pathlib import Path

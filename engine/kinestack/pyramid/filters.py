@@ -28,9 +28,9 @@ def most_levels(size: Size) -> int:
 
 
 def check_levels(levels: Any, size: Size) -> None:
-    if not isinstance(levels, Integral) or levels < 1:
+    if not isinstance(levels, Integral) or int(levels) < 1:
         raise InputError(f"levels is {levels!r}; give a whole number from 1")
-    if levels > (most := most_levels(size)):
+    if int(levels) > (most := most_levels(size)):
         remedy = f"use at most {most}" if most > 0 else "use at least 8×8 pixels"
         raise InputError(
             f"too many levels: {levels} need {4 << min(int(levels), 40)} pixels on each side, "

@@ -22,7 +22,7 @@ def rod_page(rod: Rod) -> Page:
     columns = "mode", "ratio", "expected (Hz)", "found (Hz)"
     modes = Table("modes", columns, rows, "A peak matches within 3%, unless it is a mains line.")
     method = (
-        "For a slender rod that is clamped at one end, f₁ = 0.1399·(d/L²)·√(E/ρ); a rectangular bar "
+        "For a slender rod that is clamped at one end, f₁ = 0.1399·(d/L²)·√(E/ρ); a bar "
         "has 0.16154·h in place of 0.1399·d. The error of f₁ holds the width of a bin and the "
         "disagreement between the modes."
     )
@@ -54,7 +54,7 @@ def model_page(model: FabricModel, clips: list[str]) -> Page:
         )
     caption = (
         f"Left: each clip's {name}, predicted by a model that saw no clip of its specimen. Right: "
-        "how power at each frequency raises or lowers the logarithm of the prediction."
+        "how motion at each frequency raises or lowers the logarithm of the prediction."
     )
     rows = list(
         zip(clips, model.specimens, model.true.tolist(), model.predicted.tolist(), strict=True)

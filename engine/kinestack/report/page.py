@@ -130,4 +130,6 @@ def cell(value: Any) -> str:
         return "–"
     if not isinstance(value, float):
         return str(value)
-    return (f"{value:.0f}" if 1e4 <= abs(value) < 1e7 else f"{value:.4g}").replace("-", "−")
+    return (
+        f"{value:.0f}" if 1e4 <= abs(value) < 1e7 else f"{value:.{4 + (abs(value) >= 100)}g}"
+    ).replace("-", "−")

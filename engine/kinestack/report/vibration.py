@@ -51,12 +51,12 @@ def page(result: Vibration) -> Page:
 
 def _table(result: Vibration) -> Table:
     columns = ["mode", "frequency (Hz)", "ratio", "amplitude (px)", "direction (°)", "damping"]
-    columns += ["its error", "from", "likely"]
+    columns += ["its error", "from", "likely to be"]
     rows = [
         (
             *(number, mode.frequency, mode.ratio, mode.amplitude, round(mode.direction)),
             *(mode.damping, mode.damping_error, mode.damping_method),
-            "; ".join(f"{name} ({why})" for name, why in mode.flags.items()) or "a mode",
+            "; ".join(f"{name} ({why})" for name, why in mode.flags.items()) or None,
         )
         for number, mode in enumerate(result.modes, 1)
     ]

@@ -1,7 +1,8 @@
 """Visual vibrometry: from a video to modes, material properties and sound."""
 
-from kinestack.vibration.analysis import Mode, Vibration, analyze, displacement
+from kinestack.vibration.analysis import Vibration, analyze, displacement
 from kinestack.vibration.fabric import FabricModel, fit_fabric, spectrum_features
+from kinestack.vibration.modes import Mode
 from kinestack.vibration.rod import Rod, rod_modulus
 from kinestack.vibration.sound import Sound, recover_sound
 

@@ -90,16 +90,18 @@ class Grid:
         for spacing in (2 << level for level in range(self.octaves)):
             side = max(2, CELL // spacing)
             tall, wide = (1, 2 * _STRIP_SAMPLES // spacing) if self.strips else (side, side)
-            counts = (-(-n // (spacing * m)) for n, m in zip(self.size, (tall, wide), strict=True))
-            levels.append(
-                Level(spacing, tall, wide, *counts, levels[-1].cells.stop if levels else 0)
+            rows, columns = (
+                -(-len(self.rows) // (spacing * tall)),
+                -(-len(self.columns) // (spacing * wide)),
             )
+            first = levels[-1].cells.stop if levels else 0
+            levels.append(Level(spacing, tall, wide, rows, columns, first))
         return levels
 
     @property
     def length(self) -> int:
         """The number of cells, filled up to whole groups of lanes."""
-        return -(-self.levels[-1].cells.stop // LANES) * LANES
+        return -(-int(self.levels[-1].cells.stop) // LANES) * LANES
 
     @functools.cached_property
     def bank(self) -> filters.Bank:
@@ -129,15 +131,22 @@ class Grid:
         require_finite(region, work)
         return region
 
-    def on_finest(self, values: NDArray[Any]) -> NDArray[Any]:
-        """Sum values over the levels, sharing each cell's among the finest cells that it covers."""
+    def on_finest(self, values: NDArray[Any], texture: NDArray[Any]) -> NDArray[Any]:
+        """Sum values over the levels, as an image of the finest cells.
+
+        A coarse cell's value goes to the fine cells that it covers in proportion to their
+        `texture`, so that an object's motion does not spill onto a plain background.
+        """
         finest = self.levels[0]
         total = np.zeros((*values.shape[:-1], finest.rows, finest.columns), values.dtype)
+        focus = sum(texture[level.cells] for level in self.levels[:2]).reshape(total.shape[-2:])
+        focus = focus + 1e-3 * texture.mean()
         for level in self.levels:
             factor = level.spacing * level.tall // CELL
-            image = values[..., level.cells].reshape(*total.shape[:-2], level.rows, level.columns)
-            image = image.repeat(factor, axis=-2).repeat(factor, axis=-1)
-            total += image[..., : finest.rows, : finest.columns] / factor**2
+            rows, columns = (np.arange(count) // factor for count in total.shape[-2:])
+            parents = rows[:, None] * level.columns + columns
+            shares = focus / np.bincount(parents.ravel(), focus.ravel())[parents]
+            total += values[..., level.cells][..., parents] * shares.astype(np.float32)
         return total
 
 

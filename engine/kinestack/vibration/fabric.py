@@ -32,7 +32,7 @@ def spectrum_features(
     memory: Memory = None,
     progress: Progress = None,
 ) -> NDArray[np.float64]:
-    """150 samples of the smoothed power spectrum from 0 to 15 Hz, which sum to one.
+    """150 samples of the smoothed amplitude spectrum from 0 to 15 Hz, which sum to one.
 
     Parameters are those of `rod_modulus`.
     """
@@ -48,7 +48,8 @@ def spectrum_features(
     step = min(spectrum.frequencies[1], _SMOOTHING / 2)
     offsets = np.arange(-int(4 * _SMOOTHING / step), int(4 * _SMOOTHING / step) + 1) * step
     around = np.interp(np.abs(FREQUENCIES[:, None] + offsets), spectrum.frequencies, spectrum.power)
-    samples = around @ np.exp(-0.5 * (offsets / _SMOOTHING) ** 2)
+    # In power, the first mode would leave the others no say.
+    samples = np.sqrt(around @ np.exp(-0.5 * (offsets / _SMOOTHING) ** 2))
     return np.asarray(samples / samples.sum())
 
 

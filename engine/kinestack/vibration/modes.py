@@ -103,12 +103,14 @@ def extract(phases: Phases, found: list[Peak], fps: float, most: int) -> list[Mo
     amplitudes = _most_real(signals.projected(templates), signals.weights)
     chosen = [replace(found[index], frequency=fit.frequency * fps) for index, fit in kept.items()]
     cells, modes = _Cells(phases), []
-    described = zip(chosen, peaks.flags(chosen, fps, fps / frames), amplitudes, strict=True)
-    for (index, fit), (peak, flags, amplitude) in zip(kept.items(), described, strict=True):
+    judged = zip(chosen, peaks.flags(chosen, fps, fps / frames), amplitudes, strict=True)
+    for (index, fit), (peak, flags, amplitude) in zip(kept.items(), judged, strict=True):
         motion, direction, size = cells.solve(amplitude)
         gain = float(amplitude.real @ (loadings[index] * signals.weights))
-        shape = size, direction, motion, phases.grid.size, series[index] * size / gain
-        modes.append(Mode(peak.frequency, *fit[1:], peak.ratio, flags, *shape))
+        damped = {"damping": fit.ratio, "damping_error": fit.error, "damping_method": fit.method}
+        described: dict[str, Any] = {"ratio": peak.ratio, "flags": flags, "size": phases.grid.size}
+        described |= damped | {"amplitude": size, "direction": direction, "motion": motion}
+        modes.append(Mode(peak.frequency, signal=series[index] * size / gain, **described))
     return modes
 
 
@@ -119,7 +121,7 @@ def _most_real(amplitudes: NDArray[Any], weights: NDArray[Any]) -> NDArray[Any]:
 
 def _in_skirt(peak: Peak, parent: Peak, fit: damping.Damping, fps: float, frames: int) -> bool:
     """Whether a peak is no higher than chance would raise the skirt of a damped mode."""
-    half_width = max(1.5 / frames, (fit.ratio or 0) * fit.frequency)
+    half_width = max(0.5 / frames, (fit.ratio or 0) * fit.frequency)
     away = (peak.frequency / fps - fit.frequency) / half_width
     return abs(away) < 12 and peak.power < 8 * parent.power / (1 + away**2)
 
@@ -149,13 +151,15 @@ class _Cells:
 
     def __init__(self, phases: Phases) -> None:
         self.grid, self.pull = phases.grid, phases.gradients * phases.weights
-        self.matrices = np.moveaxis(self.grid.on_finest(phases.normal_matrices()), (0, 1), (2, 3))
+        matrices = phases.normal_matrices()
+        self.texture = np.trace(matrices)
+        self.matrices = np.moveaxis(self.grid.on_finest(matrices, self.texture), (0, 1), (2, 3))
         self.trace = np.trace(self.matrices, axis1=2, axis2=3)
 
     def solve(self, amplitudes: NDArray[Any]) -> tuple[NDArray[np.complex64], float, float]:
         """The motion of each cell, its main direction in degrees, and its root mean square."""
         pulls = (self.pull * amplitudes.reshape(self.pull.shape[1:])).sum(axis=1)
-        sides = np.moveaxis(self.grid.on_finest(pulls), 0, 2)
+        sides = np.moveaxis(self.grid.on_finest(pulls, self.texture), 0, 2)
         shortest = self._motion(sides, np.eye(2))
         scatter = np.einsum("hw,hwi,hwj->ij", self.trace, shortest, shortest.conj()).real
         turn = 0.5 * np.arctan2(2 * scatter[0, 1], scatter[0, 0] - scatter[1, 1])

@@ -18,6 +18,7 @@ SKIPPED_BINS = 5
 MAINS = (360, 300, 250, 240, 200, 180, 150, 60, 50, 120, 100)
 """The hum of mains power and the flicker of its lamps, in Hz, with the likeliest last."""
 
+_ROUNDING = 1e-7
 _MOST_PARENTS = 4
 _MEDIAN_BINS = 12
 _MEDIAN_SHARE = 0.15
@@ -63,7 +64,7 @@ def search(
     That window hides what dies away early, so the record's first quarter is searched too.
     """
     whole = Spectrum.of(signals, hann(signals.frames), fps)
-    if not whole.power.sum() > 0:
+    if not whole.power.sum() * whole.frequencies[1] > _ROUNDING**2:
         raise InputError("nothing moves: all frames are the same; check the file and --frames")
     found = _peaks(whole, band)
     if signals.frames < 4 * FEWEST_FRAMES:
@@ -83,7 +84,8 @@ def _running_median(power: NDArray[Any], points_per_bin: float) -> NDArray[np.fl
     """The median over ±12 bins or ±15% of the frequency, whichever is more."""
     last, least = len(power) - 1, int(np.ceil(_MEDIAN_BINS * points_per_bin))
     mirrored = np.concatenate([power, power[-2::-1]])
-    anchors, medians, place = [], [], 0
+    anchors: list[int] = []
+    medians, place = [], 0
     while not anchors or anchors[-1] < last:
         # A window that is even about its place follows a falling spectrum down to its start.
         reach = min(place, max(least, int(_MEDIAN_SHARE * place)))
@@ -163,8 +165,10 @@ def _suspicions(peak: Peak, parents: list[float], fps: float, resolution: float)
             if is_at(times * parent, 0.3 * resolution + 0.001 * times * parent):
                 folded = ", folded at the Nyquist limit" * (2 * times * parent > fps)
                 found["harmonic"] = f"{times} × {parent:.4g} Hz{folded}"
-        for rate in cadences:
+        # Beside the shortest cycle, the first harmonics have images too.
+        for rate, times in ((cadences[0], 3), (cadences[0], 2), *((rate, 1) for rate in cadences)):
             for sign, mark in _SIDES:
-                if is_at(rate + sign * parent, 0.3 * resolution):
-                    found["codec image"] = f"{rate:.4g} {mark} {parent:.4g} Hz"
+                if is_at(rate + sign * times * parent, 0.3 * times * resolution):
+                    multiple = f"{times} × " * (times > 1)
+                    found["codec image"] = f"{rate:.4g} {mark} {multiple}{parent:.4g} Hz"
     return found

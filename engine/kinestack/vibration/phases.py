@@ -1,8 +1,8 @@
 """From frames to the local phase of each cell and band over time, in one streamed pass.
 
 Each band b is taken at every second sample of its level, which is all that it needs. A cell's phase
-change is the angle of Σ b·conj(reference): the mean change of its samples, weighted by their squared
-amplitude. The reference is the first frame.
+change is the angle of Σ b·conj(reference): the mean change of its samples, weighted by their
+squared amplitude. The reference is the first frame.
 """
 
 import math

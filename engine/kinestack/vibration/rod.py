@@ -167,13 +167,13 @@ def _match(
 
     if clean and near is None and clean[0] is min(clean, key=lambda peak: peak.frequency):
         note = (
-            f"No second mode shows at {RATIOS[1]} times {clean[0].frequency:.4g} Hz to confirm that "
-            "this is the first. If it is the second, E is 39 times too high."
+            f"No second mode shows at {RATIOS[1]} times {clean[0].frequency:.4g} Hz to confirm "
+            "that this is the first. If it is the second, E is 39 times too high."
         )
         return frequencies([clean[0], None, None, None]), (note,)
     listed = ", ".join(f"{peak.frequency:.4g}" for peak in clean[:6]) or "none"
     raise InputError(
-        f"no peaks lie in a clamped rod's ratios 1 : 6.267 : 17.547 (peaks, in Hz and without mains "
+        "no peaks lie in a clamped rod's ratios 1 : 6.267 : 17.547 (peaks in Hz, without mains "
         f"lines: {listed}); check the frame rate and the region, or guess f₁ with near= (--near)"
     )
 

@@ -42,7 +42,7 @@ class Signals:
 
     def mean_power(
         self, window: NDArray[np.float64], fps: float
-    ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    ) -> tuple[NDArray[Any], NDArray[Any]]:
         """Frequencies, and the weighted mean power density of the frames that the window covers.
 
         There are at least two frequencies to a bin, which is all that a power spectrum holds.

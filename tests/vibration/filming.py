@@ -1,0 +1,25 @@
+"""Moving textures in closed form, made without the engine."""
+
+import numpy as np
+
+
+def film(right, down=0.0, size=(64, 80), noise=1.0, seed=0, dtype="uint8"):
+    """A sum of waves, moved by arrays of pixels that broadcast to (T, H, W)."""
+    rng = np.random.default_rng(seed)
+    radii, turns = np.geomspace(0.15, 2.2, 24), rng.uniform(0, np.pi, 24)
+    y, x = np.ogrid[: size[0], : size[1]]
+    right, down = (np.reshape(a, (-1, 1, 1)) if np.ndim(a) < 2 else a for a in (right, down))
+    x, y, light = np.float32(x - right), np.float32(y - down), 128
+    for radius, turn, start in zip(radii, turns, rng.uniform(0, 7, 24), strict=True):
+        across, along = np.float32(radius * np.cos(turn)), np.float32(radius * np.sin(turn))
+        light = light + np.cos(across * x + along * y + np.float32(start)) * 8
+    light = light + noise * rng.standard_normal(light.shape, np.float32)
+    return (light.round().clip(0, 255) if dtype == "uint8" else light).astype(dtype)
+
+
+def tone(frequency, frames=256, fps=250):
+    return np.sin(2 * np.pi * frequency * np.arange(frames) / fps)
+
+
+def mac(a, b):
+    return abs(np.vdot(a, b)) ** 2 / (np.vdot(a, a) * np.vdot(b, b)).real
