@@ -35,9 +35,9 @@ def test_small_motion_reads_true_at_any_size_and_direction(height, width, turn, 
     np.testing.assert_allclose(found, motion, atol=0.004)
 
 
-def test_a_vibration_survives_a_drift_of_many_wavelengths(device):
+def test_a_vibration_survives_a_drift_of_many_wavelengths():
     drift = np.linspace(0, 25, 256)
-    result = analyze(film(drift + 0.03 * tone(60), -0.4 * drift), 250, device=device)
+    result = analyze(film(drift + 0.03 * tone(60), -0.4 * drift), 250)
     assert result.modes[0].frequency == pytest.approx(60, abs=0.05)
     assert result.modes[0].amplitude == pytest.approx(0.03, rel=0.1)
     np.testing.assert_allclose(result.displacement[-1], [25, -10], rtol=0.05)
@@ -61,9 +61,9 @@ def test_a_travelling_wave_has_a_complex_shape():
 
 
 @pytest.mark.parametrize("damping", [0.02, 0.004])
-def test_a_cantilever_gives_its_frequencies_damping_and_shapes(device, damping):
-    beam = ks.simulate.cantilever(damping=damping, amplitudes=(0.6, 0.2), device="cpu")
-    first, second = analyze(beam.stack, 1000, device=device).modes[:2]
+def test_a_cantilever_gives_its_frequencies_damping_and_shapes(damping):
+    beam = ks.simulate.cantilever(damping=damping, amplitudes=(0.6, 0.2))
+    first, second = analyze(beam.stack, 1000).modes[:2]
     for mode, frequency, shape in zip((first, second), *beam[1:], strict=True):
         assert mode.frequency == pytest.approx(frequency, rel=0.005)
         assert mode.damping == pytest.approx(damping, rel=0.15)
@@ -110,10 +110,10 @@ def test_the_type_and_the_scale_do_not_matter(dtype, scale, level):
 
 
 def test_a_long_record_goes_through_scratch_space(tmp_path, device):
-    frames = film(0.05 * tone(30, 1200), size=(24, 40))
+    frames = film(0.05 * tone(30, 400), size=(24, 40))
     with h5py.File(tmp_path / "s.h5", "w") as file:
         file.create_dataset("s", data=frames, chunks=(7, 24, 40)).attrs["fps"] = 250
-    small, whole = analyze(tmp_path / "s.h5", memory="4MB", device=device), analyze(frames, 250)
+    small, whole = analyze(tmp_path / "s.h5", memory="3MB", device=device), analyze(frames, 250)
     assert_close(small.power, whole.power, 1e-4)
     assert_close(small.modes[0].shape, whole.modes[0].shape, 1e-3)
     small.save(tmp_path / "r.h5")

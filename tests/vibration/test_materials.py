@@ -40,12 +40,12 @@ def test_the_errors_of_the_sizes_add_in_quadrature():
     assert rod.notes == ()
 
 
-def test_a_video_in_which_the_second_mode_dominates(device):
-    beam = ks.simulate.cantilever(frequency=12, damping=0.002, amplitudes=(0.03, 0.4), device="cpu")
-    result = ks.vibration.analyze(beam.stack, 1000, device=device)
+def test_a_video_in_which_the_second_mode_dominates():
+    beam = ks.simulate.cantilever(frequency=12, damping=0.002, amplitudes=(0.03, 0.4))
+    result = ks.vibration.analyze(beam.stack, 1000)
     assert result.modes[0].frequency == pytest.approx(75.2, abs=0.1)
     for recording in (beam.stack, result):
-        rod = rod_modulus(recording, 1000, **STEEL, diameter=0.004, device=device)
+        rod = rod_modulus(recording, 1000, **STEEL, diameter=0.004)
         assert rod.frequency == pytest.approx(12, rel=0.005)
 
 

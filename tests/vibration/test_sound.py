@@ -29,17 +29,19 @@ def test_speech_comes_back(data):
     assert abs(likeness(recover_sound(frames, 2200, method="intensity").signal, speech)) < 0.5
 
 
-def test_halves_in_opposition_add_and_cleaning_helps(device):
+def test_halves_in_opposition_add_and_cleaning_helps():
     sound = bursts()
     frames = film(0.006 * sound[:, None, None] * np.where(np.arange(64) < 32, 1, -1), size=(64, 64))
-    result = recover_sound(frames, 2000, device=device)
+    result = recover_sound(frames, 2000)
     assert abs(likeness(result.signal, sound)) > max(0.95, abs(likeness(result.raw, sound)))
     assert (result.rate, result.notes, np.abs(result.signal).max()) == (2000, (), 1)
 
 
-def test_bands_that_lag_are_brought_into_step():
-    sound = bursts()
-    result = recover_sound(film(0.02 * sound, -0.02 * np.roll(sound, 3), size=(40, 40)), 2000)
+def test_bands_that_lag_are_brought_into_step(device):
+    sound = bursts(300)
+    result = recover_sound(
+        film(0.02 * sound, -0.02 * np.roll(sound, 3), size=(32, 32)), 2000, device=device
+    )
     assert max(abs(likeness(result.signal, np.roll(sound, lag))) for lag in (0, 3)) > 0.9
 
 

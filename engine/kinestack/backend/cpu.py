@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike
 from kinestack.backend import blas, host
 from kinestack.backend.choice import to_host
 from kinestack.backend.device import Array, Device, Reader
-from kinestack_kernels import integer_gram, products
+from kinestack_kernels import integer_gram, packed_spectra, products
 from kinestack_kernels.compiler import Kernel
 from kinestack_kernels.compiler import cpu as compiler
 
@@ -110,23 +110,25 @@ class Cpu(Device):
     def spectra_of(self, images: Array) -> Array:
         import cv2  # Its 2-D transforms take half the time of SciPy's.
 
-        spectra = self.empty(images.shape, np.complex64)
-        for image, planes in zip(images, _as_channels(spectra), strict=True):
-            cv2.dft(image, planes, cv2.DFT_COMPLEX_OUTPUT)
+        spectra, packed = self.empty(images.shape, np.complex64), np.empty_like(images[0])
+        for image, spectrum in zip(images, spectra.view(np.float32), strict=True):
+            packed_spectra.unpack(cv2.dft(image, packed), spectrum)
         return spectra
+
+    def filtered(self, spectra: Array, mask: Array, out: Array) -> None:
+        import cv2
+
+        for spectrum, image in zip(spectra.view(np.float32), out, strict=True):
+            packed_spectra.pack(spectrum, mask, image)
+            cv2.idft(image, image, cv2.DFT_SCALE | cv2.DFT_REAL_OUTPUT)
 
     def inverse(self, spectra: Array) -> Array:
         import cv2
 
-        for planes in _as_channels(spectra):
+        assert spectra.flags.c_contiguous
+        for planes in spectra.view(np.float32).reshape(-1, *spectra.shape[-2:], 2):
             cv2.idft(planes, planes)
         return spectra
 
     def synchronize(self) -> None:
         """Nothing is queued on the CPU."""
-
-
-def _as_channels(spectra: Array) -> Array:
-    """A view of complex images as OpenCV wants them."""
-    assert spectra.flags.c_contiguous
-    return spectra.view(np.float32).reshape(-1, *spectra.shape[-2:], 2)

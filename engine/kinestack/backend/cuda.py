@@ -133,6 +133,9 @@ class Cuda(Device):
     def spectra_of(self, images: Array) -> Array:
         return cupy.ascontiguousarray(cupy.fft.fft2(images))
 
+    def filtered(self, spectra: Array, mask: Array, out: Array) -> None:
+        out[...] = cupy.fft.irfft2(spectra[:, :, : mask.shape[1]] * mask, out.shape[1:])
+
     def inverse(self, spectra: Array) -> Array:
         return cupy.ascontiguousarray(cupy.fft.ifft2(spectra, norm="forward"))
 

@@ -98,6 +98,10 @@ class Device(ABC):
         """The contiguous 2-D FFTs of contiguous float32 images."""
 
     @abstractmethod
+    def filtered(self, spectra: Array, mask: Array, out: Array) -> None:
+        """Write the real images of `spectra` times a real `mask`, given on their left half."""
+
+    @abstractmethod
     def inverse(self, spectra: Array) -> Array:
         """The inverse 2-D FFTs of contiguous complex64 `spectra`, not divided by their size.
 

@@ -109,11 +109,14 @@ class _Analysis(Transform):
     def __init__(self, source: Source, bank: filters.Bank) -> None:
         super().__init__(source, _layout(bank))
         self.bank, self.masks = bank, bank.bands
+        sides = zip(bank.level_size(bank.depth), bank.size, strict=True)
+        self.kept = [np.fft.ifftshift(np.arange(low) - low // 2) % whole for low, whole in sides]
+        """The rows and the columns of the spectrum that the low-pass residual keeps."""
         self.frame_bytes = (36 + 8 * bank.orientations) * bank.size[0] * bank.size[1]
         self.fixed_bytes = self.result_bytes
 
     def fill(self, frames: Array, work: Workspace, outputs: list[Array]) -> None:
-        bank, fft, count = self.bank, work.device.fft, len(frames)
+        bank, count = self.bank, len(frames)
         *bands, highpass, lowpass = outputs
         spectrum = work.device.spectra_of(frames)
         for masks, band in zip(self.masks, bands, strict=True):
@@ -126,12 +129,10 @@ class _Analysis(Transform):
             if (images := work.device.inverse(band)) is not band:
                 band[...] = images
 
-        half = spectrum[:, :, : bank.highpass.shape[1]]
-        highpass[...] = fft.irfft2(half * work.constant(bank.highpass), bank.size)
-        rows, columns = bank.lowpass.shape
-        corners = half[:, : (rows + 1) // 2, :columns], half[:, -(rows // 2) :, :columns]
-        low = work.xp.concatenate(corners, axis=1) * work.constant(bank.lowpass)
-        lowpass[...] = fft.irfft2(low, lowpass.shape[1:])
+        work.device.filtered(spectrum, work.constant(bank.highpass), highpass)
+        for axis, kept in enumerate(self.kept, 1):
+            spectrum = spectrum.take(work.constant(kept), axis)
+        work.device.filtered(spectrum, work.constant(bank.lowpass), lowpass)
 
 
 class _Synthesis(Transform):

@@ -80,7 +80,8 @@ def _shapes(result: Vibration) -> list[str | Figure]:
         modes = numbered[first : first + IN_A_ROW]
         image = strip([_overlay(grey, *mode) for mode in modes], "hsv", side=_SIDE)
         items.append(Figure(f"shapes-{row}", image, "Motion along each mode's main direction."))
-    sheets = [strip(panels, "gray", side=_ANIMATED_SIDE) for panels in _swings(grey, numbered[:4])]
+    side = _ANIMATED_SIDE * 3 // 2 if len(numbered) < 3 else _ANIMATED_SIDE
+    sheets = [strip(panels, "gray", side=side) for panels in _swings(grey, numbered[:4])]
     caption = "The first modes, exaggerated and slowed to one cycle a second."
     return [*items, Figure("animation", sheets[0], caption, sheets[1:])]
 
@@ -96,7 +97,9 @@ def _overlay(grey: NDArray[Any], number: int, mode: Mode) -> Panel:
     strength = (np.abs(shape) / reach).clip(max=1)[..., None]
     hue = (np.angle(shape) / (2 * np.pi) + 0.5).clip(0, 1)
     colour = hsv_to_rgb(np.stack([hue, np.ones_like(hue), np.ones_like(hue)], axis=2))
-    picture = 0.35 * grey[..., None] * (1 - strength) + strength * colour
+    picture = 0.35 * grey[..., None] * (1 - strength) + strength * colour * (
+        0.75 + 0.25 * grey[..., None]
+    )
     title = f"{number}: {mode.frequency:.5g} Hz, up to {reach:.2g} px"
     return Panel(title, np.rint(255 * picture).astype(np.uint8), limits=(-180, 180))
 

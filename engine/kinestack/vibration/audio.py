@@ -39,10 +39,10 @@ def aligned(series: NDArray[Any], reach: int) -> NDArray[np.float64]:
 
 
 def short_time(series: NDArray[Any], rate: float) -> Any:
-    """The short-time Fourier transform that suits this sound: windows of about 40 ms."""
+    """The short-time Fourier transform that suits this sound: windows of 40 ms or 64 samples."""
     from scipy import signal
 
-    span = 4 * max(4, min(round(0.01 * rate), len(series) // 16))
+    span = 4 * max(4, min(max(16, round(0.01 * rate)), len(series) // 16))
     return signal.ShortTimeFFT(signal.get_window("hann", span), span // 4, rate)
 
 

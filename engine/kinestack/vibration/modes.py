@@ -106,6 +106,9 @@ def extract(phases: Phases, found: list[Peak], fps: float, most: int) -> list[Mo
     judged = zip(chosen, peaks.flags(chosen, fps, fps / frames), amplitudes, strict=True)
     for (index, fit), (peak, flags, amplitude) in zip(kept.items(), judged, strict=True):
         motion, direction, size = cells.solve(amplitude)
+        along = motion.real @ (np.cos(np.radians(direction)), np.sin(np.radians(direction)))
+        if (along**3).sum() < 0:  # The sign is free; this gives the largest motion the phase 0.
+            motion, amplitude = -motion, -amplitude
         gain = float(amplitude.real @ (loadings[index] * signals.weights))
         damped = {"damping": fit.ratio, "damping_error": fit.error, "damping_method": fit.method}
         described: dict[str, Any] = {"ratio": peak.ratio, "flags": flags, "size": phases.grid.size}
