@@ -1,6 +1,7 @@
 """Moving textures in closed form, made without the engine."""
 
 import numpy as np
+from scipy import signal
 
 
 def film(right, down=0.0, size=(64, 80), noise=1.0, seed=0, dtype="uint8"):
@@ -23,3 +24,10 @@ def tone(frequency, frames=256, fps=250):
 
 def mac(a, b):
     return abs(np.vdot(a, b)) ** 2 / (np.vdot(a, a) * np.vdot(b, b)).real
+
+
+def shaken(frames, frequency, ratio, seed):
+    """An oscillator under white forcing."""
+    pole = np.exp(2 * np.pi * frequency * (1j - ratio))
+    force = np.random.default_rng(seed).normal(size=frames + 20000)
+    return signal.lfilter([1], np.poly([pole, pole.conjugate()]).real, force)[-frames:]

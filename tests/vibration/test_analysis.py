@@ -3,11 +3,12 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import signal
 
 import kinestack as ks
 from kinestack import backend
 from tests.reference import assert_close
-from tests.vibration.filming import film, mac, tone
+from tests.vibration.filming import film, mac, shaken, tone
 
 analyze = ks.vibration.analyze
 
@@ -73,15 +74,42 @@ def test_a_cantilever_gives_its_frequencies_damping_and_shapes(damping):
 
 def test_a_mode_that_dies_in_the_first_frames_is_found():
     turns = 2 * np.pi * 0.2 * np.arange(800)
-    (mode,) = analyze(film(0.1 * np.exp(-0.03 * turns) * np.sin(turns), size=(40, 40)), 500).modes
+    motion = 0.1 * np.exp(-0.03 * turns) * np.sin(turns)
+    (mode,) = analyze(film(motion, size=(40, 40)), 500).modes
+    assert mode.amplitude == pytest.approx(2**0.5 * motion.std(), rel=0.15)
     assert mode.frequency == pytest.approx(100, rel=0.005)
     assert mode.damping == pytest.approx(0.03, rel=0.15)
+
+
+@pytest.mark.parametrize("damping", [0.005, 0.02, 0.08])
+@pytest.mark.parametrize("seed", range(3))
+def test_random_forcing_gives_one_mode(damping, seed):
+    motion = shaken(3000, 0.1, damping, seed)
+    (mode,) = analyze(film(0.1 * motion / motion.std(), size=(16, 24)), 400).modes
+    assert mode.frequency == pytest.approx(40, rel=2 * damping)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_shaking_camera_gives_none(seed):
+    noise = np.random.default_rng(seed).normal(size=2000)
+    shake = signal.sosfiltfilt(signal.butter(2, 0.04, output="sos"), noise)
+    assert analyze(film(shake, size=(16, 24)), 400).modes == []
+
+
+def test_what_lies_outside_the_search_gives_no_false_mode():
+    slow = analyze(film(0.3 * tone(3.6, 400, 400), size=(24, 24)), 400)
+    assert all("harmonic" in mode.flags for mode in slow.modes)
+    assert "about 3.6 Hz" in slow.notes[-1]
+    frames = film(0.1 * tone(39, 1000, 400), size=(24, 24))
+    assert analyze(frames, 400, band=(40, 70)).modes == []
 
 
 def test_artefacts_are_flagged():
     lines = {128: 0.1, 122: 0.03, 244: 0.03, 100: 0.03, 37: 0.03}
     frames = film(sum(size * tone(f, 1000, 500) for f, size in lines.items()), size=(32, 32))
     flags = {round(mode.frequency): list(mode.flags) for mode in analyze(frames, 500).modes}
+    # The sum of the first two is there as well, faintly.
+    assert flags.pop(250, True)
     assert flags == {128: [], 122: ["codec image"], 244: ["harmonic"], 100: ["mains"], 37: []}
     assert [round(m.frequency) for m in analyze(frames, 500, band=(20, 90)).modes] == [37]
 

@@ -1,15 +1,8 @@
 import numpy as np
 import pytest
-from scipy import signal
 
 from kinestack.vibration import damping
-
-
-def shaken(frames, frequency, ratio, seed):
-    """An oscillator under white forcing."""
-    pole = np.exp(2 * np.pi * frequency * (1j - ratio))
-    force = np.random.default_rng(seed).normal(size=frames + 20000)
-    return signal.lfilter([1], np.poly([pole, pole.conjugate()]).real, force)[-frames:]
+from tests.vibration.filming import shaken
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from sklearn.pipeline import make_pipeline
 import kinestack as ks
 from kinestack.io import read_signal
 from kinestack.vibration import fit_fabric, rod_modulus, spectrum_features
-from tests.vibration.filming import tone
+from tests.vibration.filming import film, tone
 
 STEEL = {"length": 0.5, "density": 7850}
 
@@ -31,6 +31,11 @@ def test_the_modulus_follows_from_beam_theory(section, inertia_over_area, sizes)
     rod = rod_modulus(ringing(lines), 1000, **STEEL, **section)
     assert rod.modulus == pytest.approx(200e9, rel=0.003)
     assert rod.modulus_error < 0.01 * rod.modulus
+
+
+def test_the_first_and_third_modes_suffice_when_the_second_lies_on_a_mains_line():
+    rod = rod_modulus(ringing({9.574: 0.1, 60: 1, 168: 0.1}), 1000, **STEEL, diameter=0.004)
+    assert (rod.frequency, len(rod.notes)) == (pytest.approx(9.574, abs=0.01), 1)
 
 
 def test_the_errors_of_the_sizes_add_in_quadrature():
@@ -121,7 +126,9 @@ def test_simulated_membranes_give_their_property_away_and_shuffled_ones_do_not(n
         for seed, value in enumerate(values)
     )
     features = [spectrum_features(clip, 30) for clip in clips]
-    assert fit_fabric(features, values, range(16)).correlation > 0.8
+    model = fit_fabric(features, values, range(16))
+    assert model.correlation > 0.8
+    assert model.is_familiar([features[3], np.full(150, 1 / 150)]).tolist() == [True, False]
     shuffled = np.random.default_rng(0).permutation(values)
     assert fit_fabric(features, shuffled, range(16)).correlation < 0.4
 
@@ -136,5 +143,7 @@ def test_bad_fabric_input_gets_its_cause():
     ]:
         with pytest.raises(ks.InputError, match=cause):
             fit_fabric(features, values, specimens, **options)
+    with pytest.raises(ks.InputError, match="no motion"):
+        spectrum_features(film(np.zeros(90)), 30)
     with pytest.raises(ks.InputError, match="Nyquist"):
         spectrum_features(tone(3, 500, 25), 25)

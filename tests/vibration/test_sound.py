@@ -64,6 +64,7 @@ def test_the_baseline_follows_brightness():
 
 def test_silence_is_called_noise():
     assert "mostly noise" in recover_sound(film(np.zeros(600), size=(40, 40)), 2000).notes[0]
+    assert "mostly noise" in recover_sound(film(np.zeros(20)), 60, line_delay=2e-4).notes[0]
 
 
 @pytest.mark.parametrize("rows_a_frame", [120, 171.3])
@@ -75,6 +76,7 @@ def test_a_rolling_shutter_hears_far_above_the_frame_rate(device, rows_a_frame):
     times = np.arange(20)[:, None, None] / 60 + np.arange(120)[:, None] * delay
     frames = film(0.05 * sound(times) * np.where(np.arange(128) < 96, 1, -1), size=(120, 128))
     result = recover_sound(frames, 60, line_delay=delay, device=device)
+    assert result.notes == ()
     assert likeness(result.signal, sound(np.arange(len(result.signal)) / result.rate)) > 0.95
 
 

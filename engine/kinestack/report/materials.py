@@ -23,8 +23,8 @@ def rod_page(rod: Rod) -> Page:
     modes = Table("modes", columns, rows, "A peak matches within 3%, unless it is a mains line.")
     method = (
         "For a slender rod that is clamped at one end, f₁ = 0.1399·(d/L²)·√(E/ρ); a bar "
-        "has 0.16154·h in place of 0.1399·d. The error of f₁ holds the width of a bin and the "
-        "disagreement between the modes."
+        "has 0.16154·h in place of 0.1399·d. The error of f₁ holds the widths of a bin and "
+        "of the line, and the disagreement between the modes."
     )
     sections = [Section("Modes", [curve, modes, spectrum.table(rod)]), Section("Method", [method])]
     return Page("Young's modulus of a rod", rod, facts, sections, rod.notes)
@@ -81,6 +81,11 @@ def prediction_page(result: FabricPrediction, model: FabricModel) -> Page:
         "range that the model was trained on."
         for clip, value in rows
         if not low <= value <= high
+    ]
+    notes += [
+        f"The spectrum of {clip} is unlike any in training, so its prediction means little."
+        for clip, familiar in zip(result.clips, model.is_familiar(result.features), strict=True)
+        if not familiar
     ]
     table = Table("predictions", ("clip", name), rows, "In the units of the training table.")
     return Page("Predicted fabric properties", result, facts, [Section("Clips", [table])], notes)

@@ -116,8 +116,9 @@ def analyze(
         motion = phases.signals.combined(phases.mean_motion()).T
 
         notes = source.notes
-        if not found:
+        if not any(peak.wanted for peak in found):
             notes += ("No peak stands clear of the noise, so there is no mode to show.",)
+        notes += peaks.slow_motion(spectrum, found)
         deliver = context.deliver
         recorded = {"fps": rate, "band": band and list(band), "modes": int(modes)} | grid.recorded
         return Vibration(

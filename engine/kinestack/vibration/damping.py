@@ -58,7 +58,7 @@ def _from_width(signal: NDArray[Any], frequency: float) -> Damping | None:
         fits = (_lorentzian(bins, heights, centre, w) for w in widths or (0.3, heights.sum()))
         line = min(fits, key=lambda fit: fit.misfit)
         centre, reach, widths = line.centre, 6 * line.half_width, (line.half_width,)
-        if 4 * line.half_width < _FEWEST_BINS or abs(centre - peak) > 1 + 2 * line.half_width:
+        if 4 * line.half_width < _FEWEST_BINS or abs(centre - peak) > 1 + 1.5 * line.half_width:
             return None
 
     ratio = line.half_width / centre

@@ -50,6 +50,8 @@ def spectrum_features(
     around = np.interp(np.abs(FREQUENCIES[:, None] + offsets), spectrum.frequencies, spectrum.power)
     # In power, the first mode would leave the others no say.
     samples = np.sqrt(around @ np.exp(-0.5 * (offsets / _SMOOTHING) ** 2))
+    if np.quantile(samples, 0.99) < 1.3 * np.median(samples):
+        raise InputError("no motion stands above the noise up to 15 Hz; shake the specimen harder")
     return np.asarray(samples / samples.sum())
 
 
@@ -66,6 +68,7 @@ class FabricModel(Result, kind="vibration.FabricModel"):
     true, predicted : (clips,) float64
         In the units of the measurements. Each prediction was made without its specimen.
     specimens : tuple of str
+    features : (clips, 150) float64
     correlation : float
         Pearson's R between the logarithms of those.
     """
@@ -76,6 +79,7 @@ class FabricModel(Result, kind="vibration.FabricModel"):
     true: NDArray[np.float64]
     predicted: NDArray[np.float64]
     specimens: tuple[str, ...]
+    features: NDArray[np.float64]
     correlation: float
 
     def __repr__(self) -> str:
@@ -88,6 +92,13 @@ class FabricModel(Result, kind="vibration.FabricModel"):
     def typical_factor(self) -> float:
         """By what factor a prediction for an unseen specimen is off, as a root mean square."""
         return float(np.exp(np.sqrt(np.mean(np.log(self.predicted / self.true) ** 2))))
+
+    def is_familiar(self, features: ArrayLike) -> Any:
+        """Whether a spectrum correlates with one in training about as the specimens' own do."""
+        specimens = np.array(self.specimens)
+        known, new = (_standard(clips) for clips in (self.features, _checked(features)))
+        usual = np.where(specimens[:, None] == specimens, -1, known @ known.T).max(axis=1).min()
+        return (new @ known.T).max(axis=-1) >= 0.7 * usual
 
     def predict(self, features: ArrayLike) -> Any:
         """The property, in the units of the measurements, for (150,) or (clips, 150) features."""
@@ -158,7 +169,7 @@ def fit_fabric(
         predicted[groups == specimen] = x[groups == specimen] @ line[1:] + line[0]
     line, count = trained(np.ones(len(x), bool))
     correlation = float(np.corrcoef(y, predicted)[0, 1])
-    validation = true, np.exp(predicted), tuple(groups.tolist()), correlation
+    validation = true, np.exp(predicted), tuple(groups.tolist()), x, correlation
     parameters = {"name": name, "method": method, "components": components and count}
     return FabricModel(line[1:], float(line[0]), count, *validation, parameters=parameters)
 
@@ -178,6 +189,11 @@ def _checked(features: ArrayLike) -> NDArray[np.float64]:
     if x.shape[-1:] != FREQUENCIES.shape or not np.isfinite(x).all():
         raise InputError(f"the features have shape {x.shape}; give what spectrum_features returns")
     return x
+
+
+def _standard(features: NDArray[Any]) -> NDArray[np.float64]:
+    centred = features - features.mean(axis=-1, keepdims=True)
+    return np.asarray(centred / np.linalg.norm(centred, axis=-1, keepdims=True).clip(min=1e-9))
 
 
 def _best_count(x: NDArray[Any], y: NDArray[Any], groups: NDArray[Any], method: str) -> int:

@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 from kinestack import backend
 from kinestack.backend import Array
 from kinestack.results import Record
-from kinestack.vibration import damping, peaks
+from kinestack.vibration import artefacts, damping
 from kinestack.vibration.cells import CELL
 from kinestack.vibration.peaks import Peak
 from kinestack.vibration.phases import Phases
-from kinestack.vibration.signals import detrended
+from kinestack.vibration.signals import detrended, hann
 
 _TEXTURED = 0.01
 """A cell has no shape below this share of the information in a well textured one."""
@@ -79,6 +79,7 @@ class Mode(Record, kind="vibration.Mode"):
 
 def extract(phases: Phases, found: list[Peak], fps: float, most: int) -> list[Mode]:
     """The modes among the peaks, in their order, with their arrays on the host."""
+    found, others = [p for p in found if p.wanted], [p for p in found if not p.wanted]
     if not found or not most:
         return []
     signals, frames = phases.signals, phases.signals.frames
@@ -92,7 +93,7 @@ def extract(phases: Phases, found: list[Peak], fps: float, most: int) -> list[Mo
     kept: dict[int, damping.Damping] = {}
     for index, peak in enumerate(found):
         likeness = (loadings[list(kept)] @ (loadings[index] * signals.weights)) ** 2
-        skirts = (_in_skirt(peak, found[i], fit, fps, frames) for i, fit in kept.items())
+        skirts = (_in_skirt(peak, found[i], fit, series[i], fps) for i, fit in kept.items())
         if not any(inside and like > 0.5 for inside, like in zip(skirts, likeness, strict=True)):
             kept[index] = damping.estimate(series[index], peak.frequency / fps)
         if len(kept) == most:
@@ -103,7 +104,12 @@ def extract(phases: Phases, found: list[Peak], fps: float, most: int) -> list[Mo
     amplitudes = _most_real(signals.projected(templates), signals.weights)
     chosen = [replace(found[index], frequency=fit.frequency * fps) for index, fit in kept.items()]
     cells, modes = _Cells(phases), []
-    judged = zip(chosen, peaks.flags(chosen, fps, fps / frames), amplitudes, strict=True)
+    judged = zip(
+        chosen,
+        artefacts.flags(chosen + others, fps, fps / frames)[: len(chosen)],
+        amplitudes,
+        strict=True,
+    )
     for (index, fit), (peak, flags, amplitude) in zip(kept.items(), judged, strict=True):
         motion, direction, size = cells.solve(amplitude)
         along = motion.real @ (np.cos(np.radians(direction)), np.sin(np.radians(direction)))
@@ -122,11 +128,19 @@ def _most_real(amplitudes: NDArray[Any], weights: NDArray[Any]) -> NDArray[Any]:
     return np.asarray(amplitudes * np.exp(-0.5j * np.angle(amplitudes**2 @ weights))[:, None])
 
 
-def _in_skirt(peak: Peak, parent: Peak, fit: damping.Damping, fps: float, frames: int) -> bool:
-    """Whether a peak is no higher than chance would raise the skirt of a damped mode."""
-    half_width = max(0.5 / frames, (fit.ratio or 0) * fit.frequency)
+def _in_skirt(
+    peak: Peak, parent: Peak, fit: damping.Damping, signal: NDArray[Any], fps: float
+) -> bool:
+    """Whether a peak is no higher than chance would raise the skirt of its parent's line."""
+    if peak.beside == parent.frequency or parent.beside == peak.frequency:
+        return True
+    frames, centre = len(signal), round(fit.frequency * len(signal))
+    line = np.abs(np.fft.rfft(hann(frames) * signal)[max(0, centre - 8) : centre + 9]) ** 2
+    # A pure tone fills a bin and a half of that.
+    unresolved = max(0.5, line.sum() / line.max() - 1.5) / frames
+    half_width = max(unresolved, (fit.ratio or 0) * fit.frequency)
     away = (peak.frequency / fps - fit.frequency) / half_width
-    return abs(away) < 12 and peak.power < 8 * parent.power / (1 + away**2)
+    return abs(away) < 15 and peak.power < 8 * parent.power / (1 + away**2)
 
 
 def _template(
@@ -143,10 +157,12 @@ def _template(
     taper = np.sin(np.pi / 2 * (ends / min(4 / gap, 0.3 * frames)).clip(max=1)) ** 2
     reach = min(max(3.5 / frames, 6 * (fit.ratio or 0) * fit.frequency), 0.6 * fit.frequency)
     offsets = np.fft.fftfreq(2 * frames) - fit.frequency
-    course = np.fft.ifft(np.fft.fft(taper * signal, 2 * frames) * (np.abs(offsets) <= reach))[
-        :frames
-    ]
-    return np.asarray(2 * taper * course.conj() / (np.linalg.norm(course) * np.linalg.norm(taper)))
+    spectra = np.fft.fft([taper * signal, signal], 2 * frames) * (np.abs(offsets) <= reach)
+    course, untapered = np.fft.ifft(spectra)[:, :frames]
+    scale = 2 / (np.linalg.norm(course) * np.linalg.norm(taper))
+    if fit.ratio is not None:  # The taper can take most of a quick decay.
+        scale = 2 * np.linalg.norm(untapered) / (np.vdot(course, course).real * np.sqrt(frames))
+    return np.asarray(scale * taper * course.conj())
 
 
 class _Cells:

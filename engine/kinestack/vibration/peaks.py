@@ -1,8 +1,7 @@
 """The peaks of a power spectrum, by how far they stand above their surroundings."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from itertools import combinations
 from typing import Any, Self
 
 import numpy as np
@@ -14,19 +13,15 @@ from kinestack.vibration.signals import Signals, hann, onset
 FEWEST_FRAMES = 32
 MOST = 48
 SKIPPED_BINS = 5
-"""Drift fills the first bins, so no peak is sought there."""
-MAINS = (360, 300, 250, 240, 200, 180, 150, 60, 50, 120, 100)
-"""The hum of mains power and the flicker of its lamps, in Hz, with the likeliest last."""
+"""Drift fills the first bins, so no mode is sought there."""
 
 _ROUNDING = 1e-7
-_MOST_PARENTS = 4
-_MEDIAN_BINS = 12
-_MEDIAN_SHARE = 0.15
 _LEAST_RATIO = 1.3
 _SIGNIFICANCE = 5.5
-_SIDES = (1, "+"), (-1, "−")
-_CADENCES = (2, 3, 4)
-"""Codecs treat every second, third or fourth frame differently."""
+_ONE_SIGNAL = 0.37
+"""The spread of the cube root of a single signal's power, which no mean of powers exceeds."""
+_HUMP_WIDTHS = (0.04, 0.12)
+"""The widths of the broad peaks that are sought, as shares of their frequency."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +31,10 @@ class Peak:
     ratio: float
     window: NDArray[np.float64]
     """The window, from the first frame, under which it shows best."""
+    wanted: bool = True
+    """False outside the band or in the first bins, where a peak only explains others."""
+    beside: float | None = None
+    """The frequency of a higher peak from which no valley parts it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +51,7 @@ class Spectrum:
     def of(cls, signals: Signals, window: NDArray[np.float64], fps: float) -> Self:
         frequencies, power = signals.mean_power(window, fps)
         resolution = fps / len(window)
-        background = _running_median(power, resolution / frequencies[1])
+        background = _running(np.median, power, 12 * resolution / frequencies[1], 0.15)
         return cls(frequencies, power, background, window, resolution)
 
 
@@ -66,109 +65,115 @@ def search(
     whole = Spectrum.of(signals, hann(signals.frames), fps)
     if not whole.power.sum() * whole.frequencies[1] > _ROUNDING**2:
         raise InputError("nothing moves: all frames are the same; check the file and --frames")
-    found = _peaks(whole, band)
-    if signals.frames < 4 * FEWEST_FRAMES:
-        return whole, found
-    start = Spectrum.of(signals, onset(signals.frames // 4), fps)
-    late = np.array([peak.frequency for peak in found])
-    for early in _peaks(start, band):
-        same = np.flatnonzero(np.abs(late - early.frequency) < 2 * start.resolution)
-        if not same.size:
-            found.append(early)
-        elif same.size == 1 and early.ratio > found[same[0]].ratio:
-            found[same[0]] = replace(found[same[0]], ratio=early.ratio, window=start.window)
-    return whole, sorted(found, key=lambda peak: -peak.ratio)[:MOST]
+    found = _lines(whole)
+    for hump, width in _humps(whole):
+        if not any(abs(peak.frequency - hump.frequency) < 1.2 * width for peak in found):
+            found.append(hump)
+    if signals.frames >= 4 * FEWEST_FRAMES:
+        start = Spectrum.of(signals, onset(signals.frames // 4), fps)
+        late = np.array([peak.frequency for peak in found])
+        for early in (peak for peak in _lines(start) if peak.wanted):
+            same = np.flatnonzero(np.abs(late - early.frequency) < 2 * start.resolution)
+            if not same.size:
+                found.append(early)
+            elif same.size == 1 and early.ratio > found[same[0]].ratio:
+                found[same[0]] = replace(found[same[0]], ratio=early.ratio, window=start.window)
+
+    low, high = band or (0, fps)
+    found = [replace(p, wanted=p.wanted and low <= p.frequency <= high) for p in found]
+    found.sort(key=lambda peak: (not peak.wanted, -peak.ratio))
+    wanted = sum(peak.wanted for peak in found)
+    return whole, found[: min(wanted, MOST)] + found[wanted : wanted + MOST]
 
 
-def _running_median(power: NDArray[Any], points_per_bin: float) -> NDArray[np.float64]:
-    """The median over ±12 bins or ±15% of the frequency, whichever is more."""
-    last, least = len(power) - 1, int(np.ceil(_MEDIAN_BINS * points_per_bin))
-    mirrored = np.concatenate([power, power[-2::-1]])
-    anchors: list[int] = []
-    medians, place = [], 0
-    while not anchors or anchors[-1] < last:
-        # A window that is even about its place follows a falling spectrum down to its start.
-        reach = min(place, max(least, int(_MEDIAN_SHARE * place)))
-        window = mirrored[place - reach : place + reach + 1]
-        anchors.append(place)
-        medians.append(np.partition(window, reach)[reach])
-        place = min(last, place + max(1, reach // 6))
-    floor = max(1e-14 * power.max(), 1e-300)
-    return np.asarray(
-        np.exp(np.interp(np.arange(last + 1), anchors, np.log(np.maximum(medians, floor))))
+def slow_motion(spectrum: Spectrum, found: list[Peak]) -> tuple[str, ...]:
+    """A note, if the highest peak is a swing that the record is too short to measure."""
+    top = max(found, key=lambda peak: peak.power, default=None)
+    if top is None or not 2 <= top.frequency / spectrum.resolution < SKIPPED_BINS:
+        return ()
+    return (
+        f"The strongest motion is at about {top.frequency:.2g} Hz, with under {SKIPPED_BINS} "
+        "cycles in the record, and is taken for drift. If it is a mode, record for longer.",
     )
 
 
-def _peaks(spectrum: Spectrum, band: tuple[float, float] | None) -> list[Peak]:
-    """The peaks that noise would not give, each placed between the bins."""
-    frequencies, power, resolution = spectrum.frequencies, spectrum.power, spectrum.resolution
-    ratio, step = power / spectrum.background, frequencies[1]
+def _running(
+    statistic: Callable[[NDArray[Any]], Any], values: NDArray[Any], least: float, share: float
+) -> NDArray[np.float64]:
+    """A statistic over ±`least` points, or ±`share` of the frequency if that is more."""
+    last, mirrored = len(values) - 1, np.concatenate([values, values[-2::-1]])
+    anchors: list[int] = []
+    found, place = [], 0
+    while not anchors or anchors[-1] < last:
+        # A window that is even about its place follows a falling spectrum down to its start.
+        reach = min(place, int(max(least, share * place)))
+        anchors.append(place)
+        found.append(statistic(mirrored[place - reach : place + reach + 1]))
+        place = min(last, place + max(1, reach // 4))
+    logarithms = np.log(np.maximum(found, max(1e-14 * values.max(), 1e-300)))
+    return np.asarray(np.exp(np.interp(np.arange(last + 1), anchors, logarithms)))
+
+
+def _lines(spectrum: Spectrum) -> list[Peak]:
+    """The narrow peaks that noise would not give, each placed between the bins."""
+    frequencies, resolution = spectrum.frequencies, spectrum.resolution
+    power = np.append(spectrum.power, spectrum.power[-2]).clip(min=1e-14 * spectrum.power.max())
+    ratio, per_bin = spectrum.power / spectrum.background, resolution / frequencies[1]
     searched = frequencies >= SKIPPED_BINS * resolution
+
     # The cube root of a mean of powers is nearly normal, however many of them are independent.
-    spread = 1.4826 * np.median(np.abs(np.cbrt(ratio[searched]) - 1))
-    searched &= ratio > max(_LEAST_RATIO, (1 + _SIGNIFICANCE * spread) ** 3)
-    if band is not None:
-        searched &= (frequencies >= band[0]) & (frequencies <= band[1])
+    # Few are where the whole scene moves at random, so the spread is taken locally too.
+    strays = 1.4826 * np.abs(np.cbrt(ratio) - 1)
+    overall, local = np.median(strays[searched]), _running(np.median, strays, 30 * per_bin, 0.25)
+    spread = np.where(local > 1.5 * overall, 1.5 * local, np.maximum(local, overall))
+    least = np.maximum(_LEAST_RATIO, (1 + _SIGNIFICANCE * spread.clip(max=_ONE_SIGNAL)) ** 3)
+    stands_out = np.where(searched, ratio > least, spectrum.power > 100 * np.median(power))
+
+    lines: list[Peak] = []
     tops = 1 + np.flatnonzero((power[1:-1] > power[:-2]) & (power[1:-1] >= power[2:]))
-
-    peaks: list[Peak] = []
-    for top in sorted(tops[searched[tops]], key=lambda top: -power[top]):
-        below, at, above = np.log(power[top - 1 : top + 2].clip(min=1e-14 * power[top]))
-        frequency = frequencies[top] + step * (above - below) / (2 * (2 * at - above - below))
-        peak = Peak(float(frequency), float(power[top]), float(ratio[top]), spectrum.window)
-        if not any(_belongs_to(peak, higher, resolution) for higher in peaks):
-            peaks.append(peak)
-    return peaks
-
-
-def _belongs_to(peak: Peak, higher: Peak, resolution: float) -> bool:
-    """Whether a peak is too near a higher one to tell apart, or is a side lobe of its window."""
-    distance = abs(peak.frequency - higher.frequency)
-    if distance < max(2 * resolution, 0.005 * higher.frequency):
-        return True
-    bins = distance / resolution
-    return bool(peak.power < 5 * higher.power / (np.pi * bins * (bins**2 - 1)) ** 2)
-
-
-def flags(found: Sequence[Peak], fps: float, resolution: float) -> list[dict[str, str]]:
-    """For each peak, what else than a mode it is likely to be, and why."""
-    parents: list[float] = []
-    flagged = {}
-    for peak in sorted(found, key=lambda peak: -peak.power):
-        flagged[peak] = _suspicions(peak, parents, fps, resolution)
-        if flagged[peak].keys() <= {"mains"}:
-            parents = [peak.frequency, *parents] if len(parents) < _MOST_PARENTS else parents
-    return [flagged[peak] for peak in found]
+    tops = tops[np.argsort(-power[tops])]
+    smooth = _smoothed(spectrum.power, np.full(len(ratio), 1.5 * per_bin))
+    # Any high peak has side lobes, whether or not it stands out itself.
+    highest = np.append(tops[:MOST], 0)
+    for top in tops[stands_out[tops]]:
+        higher = highest[power[highest] > power[top]]
+        bins = np.abs(higher - top) / per_bin
+        lobes = 5 * power[higher] / (np.pi * bins * (bins**2 - 1)).clip(min=1) ** 2
+        below, at, above = np.log(power[top - 1 : top + 2])
+        frequency = frequencies[1] * (top + (above - below) / (2 * (2 * at - above - below)))
+        close = (
+            abs(p.frequency - frequency) < max(2 * resolution, 0.005 * frequency) for p in lines
+        )
+        if ((bins >= 2) & (power[top] < lobes)).any() or any(close):
+            continue
+        spans = ((p, sorted((top, round(p.frequency / frequencies[1])))) for p in lines)
+        joined = (p.frequency for p, (a, b) in spans if smooth[a : b + 1].min() > 0.1 * power[top])
+        found = float(frequency), float(power[top]), float(ratio[top]), spectrum.window
+        lines.append(Peak(*found, bool(searched[top]), next(joined, None)))
+    return lines
 
 
-def _suspicions(peak: Peak, parents: list[float], fps: float, resolution: float) -> dict[str, str]:
-    """`parents` are the frequencies of higher peaks, with the highest last."""
+def _humps(spectrum: Spectrum) -> Iterator[tuple[Peak, float]]:
+    """Broad peaks and their widths. Random forcing leaves none of their bins standing out."""
+    step, places = spectrum.frequencies[1], np.arange(len(spectrum.power))
+    for share in _HUMP_WIDTHS:
+        smooth = _smoothed(spectrum.power, share / 2 * places)
+        top = int(6 * spectrum.resolution / share / step)
+        while (end := int(top * (1 + 2 * share))) < len(smooth) / 1.3:
+            place, top = top + int(smooth[top:end].argmax()), end
+            sides = smooth[place // 2 : int(place / 1.25)], smooth[int(1.25 * place) : 2 * place]
+            ratio = smooth[place] / max(np.median(side) for side in sides)
+            # Under a Hann window, a single signal gives an independent power every two bins.
+            error = np.sqrt(2 * spectrum.resolution / (share * place * step))
+            is_top = smooth[place] == smooth[int(place / 1.25) : int(1.25 * place)].max()
+            if is_top and np.log(ratio) > max(1, 4.5 * error):
+                found = place * step, float(smooth[place]), float(ratio), spectrum.window
+                yield Peak(*found), share * place * step
 
-    def is_at(frequency: float, slack: float) -> bool:
-        alias = abs(frequency - fps * round(frequency / fps))
-        return abs(alias - peak.frequency) <= slack
 
-    found = {}
-    for line in MAINS:
-        if is_at(line, 0.25 * resolution + 0.002 * line) and (line <= 120 or line < fps / 2):
-            found["mains"] = f"{'flicker' if line in (100, 120) else 'hum'} at {line} Hz"
-    cadences = [fps / frames for frames in _CADENCES]
-    for frames, rate in zip(_CADENCES, cadences, strict=True):
-        if is_at(rate, 0.25 * resolution):
-            found["codec line"] = f"a cycle of {frames} frames"
-    for low, high in combinations(sorted(parents), 2):
-        for sign, mark in _SIDES:
-            if is_at(high + sign * low, 0.3 * resolution):
-                found["harmonic"] = f"{high:.4g} {mark} {low:.4g} Hz"
-    for parent in parents:
-        for times in range(7, 1, -1):
-            if is_at(times * parent, 0.3 * resolution + 0.001 * times * parent):
-                folded = ", folded at the Nyquist limit" * (2 * times * parent > fps)
-                found["harmonic"] = f"{times} × {parent:.4g} Hz{folded}"
-        # Beside the shortest cycle, the first harmonics have images too.
-        for rate, times in ((cadences[0], 3), (cadences[0], 2), *((rate, 1) for rate in cadences)):
-            for sign, mark in _SIDES:
-                if is_at(rate + sign * times * parent, 0.3 * times * resolution):
-                    multiple = f"{times} × " * (times > 1)
-                    found["codec image"] = f"{rate:.4g} {mark} {multiple}{parent:.4g} Hz"
-    return found
+def _smoothed(power: NDArray[Any], reaches: NDArray[Any]) -> NDArray[np.float64]:
+    """The mean over each point's own reach, summed from the faint end so that none is lost."""
+    places, sums = np.arange(len(power)), np.append(np.cumsum(power[::-1])[::-1], 0)
+    first = (places - reaches).round().astype(int).clip(min=0)
+    last = (places + reaches + 1).round().astype(int).clip(max=len(power))
+    return np.asarray(((sums[first] - sums[last]) / (last - first)).clip(min=1e-14 * power.max()))

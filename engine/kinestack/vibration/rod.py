@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from kinestack.errors import InputError, positive
 from kinestack.execution import Memory, Progress
 from kinestack.results import Result
-from kinestack.vibration import peaks, recordings
+from kinestack.vibration import artefacts, peaks, recordings
 from kinestack.vibration.cells import Region
 from kinestack.vibration.peaks import Peak
 from kinestack.vibration.rate import Fps
@@ -123,7 +123,13 @@ def rod_modulus(
     frequency = float(estimates[0])
     # A clamp that gives, or air, moves the modes unequally, and that is what limits the result.
     scatter = float(np.std(estimates, ddof=1)) if len(estimates) > 1 else 0.0
-    frequency_error = math.hypot(0.1 * spectrum.resolution, scatter)
+    first = float(matched[np.isfinite(matched)][0])
+    line = spectrum.power[
+        np.abs(spectrum.frequencies / first - 1) <= _TOLERANCE + spectrum.resolution / first
+    ]
+    # Under random forcing, the highest point can lie anywhere within the line.
+    width = max(0, line.sum() / line.max() * spectrum.frequencies[1] - 1.5 * spectrum.resolution)
+    frequency_error = math.hypot(0.1 * spectrum.resolution, scatter, width * frequency / first)
 
     modulus = density * (frequency * length**2 / (factor * section)) ** 2
     shares = np.array([frequency_error, *errors.values()]) / (frequency, length, section, density)
@@ -145,8 +151,10 @@ def _match(
 ) -> tuple[NDArray[np.float64], tuple[str, ...]]:
     """The frequency of each mode, and notes."""
     resolution = measured.spectrum.resolution
-    flags = peaks.flags(measured.peaks, measured.fps, resolution)
-    clean = [peak for peak, flag in zip(measured.peaks, flags, strict=True) if "mains" not in flag]
+    flags = artefacts.flags(measured.peaks, measured.fps, resolution)
+    judged = [(p, flag) for p, flag in zip(measured.peaks, flags, strict=True) if not p.beside]
+    clean = [peak for peak, flag in judged if peak.wanted and "mains" not in flag]
+    slow = peaks.slow_motion(measured.spectrum, measured.peaks)
     firsts = [peak.frequency / ratio for peak in clean for ratio in RATIOS[:2]]
     if near is not None:
         firsts = [first for first in firsts if abs(first / near - 1) <= 0.15]
@@ -159,22 +167,29 @@ def _match(
     def frequencies(family: list[Peak | None]) -> NDArray[np.float64]:
         return np.array([peak.frequency if peak else np.nan for peak in family])
 
-    confirmed = [family for family in families if family[1] and (family[0] or family[2])]
+    confirmed = [family for family in families if sum(map(bool, family[:3])) >= 2]
     if confirmed or (near is not None and families):
         best = max(confirmed or families, key=evidence)
         missing = ("The first mode does not show, so its frequency comes from the second.",)
         return frequencies(best), () if best[0] else missing
 
-    if clean and near is None and clean[0] is min(clean, key=lambda peak: peak.frequency):
+    if (
+        clean
+        and near is None
+        and not slow
+        and clean[0] is min(clean, key=lambda peak: peak.frequency)
+    ):
         note = (
-            f"No second mode shows at {RATIOS[1]} times {clean[0].frequency:.4g} Hz to confirm "
-            "that this is the first. If it is the second, E is 39 times too high."
+            f"No second mode shows at {RATIOS[1]} times {clean[0].frequency:.4g} Hz, apart from "
+            "mains lines, to confirm that this is the first. If it is the second, "
+            "E is 39 times too high."
         )
         return frequencies([clean[0], None, None, None]), (note,)
     listed = ", ".join(f"{peak.frequency:.4g}" for peak in clean[:6]) or "none"
     raise InputError(
         "no peaks lie in a clamped rod's ratios 1 : 6.267 : 17.547 (peaks in Hz, without mains "
         f"lines: {listed}); check the frame rate and the region, or guess f₁ with near= (--near)"
+        + "".join(f". {note}" for note in slow)
     )
 
 

@@ -27,8 +27,13 @@ def sample_rate(source: Source, fps: float, line_delay: float) -> float:
     return fps * round(rows / _ROWS_A_SAMPLE)
 
 
-def row_signal(phases: Phases, fps: float, rate: float, line_delay: float) -> NDArray[np.float64]:
-    """The rows' motion in the order of their exposure, with the time between frames filled in."""
+def row_signal(
+    phases: Phases, fps: float, rate: float, line_delay: float
+) -> tuple[NDArray[np.float64], float]:
+    """The rows' motion in the order of their exposure, with the time between frames filled in.
+
+    With it comes the correlation between what the left and the right of the picture give.
+    """
     grid, (frames, width) = phases.grid, (phases.signals.frames, phases.grid.levels[0].columns)
     places = np.arange(0, grid.size[0] - 1, 1 / (rate * line_delay))[: round(rate / fps)]
     spreads = [_spread(places / level.spacing, level.rows) for level in grid.levels]
@@ -57,8 +62,16 @@ def row_signal(phases: Phases, fps: float, rate: float, line_delay: float) -> ND
     vectors = np.linalg.eigh(swings.T @ swings)[1][:, -1].reshape(2, width) / scales[:, 0]
     vectors *= np.sign(max((vectors * scales[:, 0] ** 2).sum(axis=1), key=abs)) or 1
     information = np.einsum("ic,ijrc,jc->r", vectors, matrices, vectors)
-    runs = np.einsum("tirc,ic->tr", sides, vectors) / (information + 0.02 * information.mean())
-    return audio.bridged(runs, round(rate / fps) - len(places))
+    strips = (
+        np.einsum("tirc,ic->trc", sides, vectors)
+        / (information + 0.02 * information.mean())[:, None]
+    )
+    strength = np.einsum("ic,ijrc,jc->c", vectors, matrices, vectors).cumsum()
+    middle = int(np.abs(strength - strength[-1] / 2).argmin()) + 1
+    left, right = (part.sum(axis=2) for part in np.split(strips, [middle], axis=2))
+    sizes = float(np.linalg.norm(left) * np.linalg.norm(right))
+    agreement = float(np.vdot(left, right)) / sizes if sizes else 1.0
+    return audio.bridged(left + right, round(rate / fps) - len(places)), agreement
 
 
 def _spread(places: NDArray[Any], count: int) -> NDArray[np.float32]:

@@ -116,16 +116,16 @@ def recover_sound(
         if cutoff >= rate / 2:
             raise InputError(f"highpass lies above the Nyquist limit of {rate / 2:g} Hz; lower it")
 
-        notes = source.notes
+        notes, agreement = source.notes, 1.0
         if line_delay is not None:
-            raw = shutter.row_signal(local_phases(source, grid), fps, rate, line_delay)
+            raw, agreement = shutter.row_signal(local_phases(source, grid), fps, rate, line_delay)
         elif method == "intensity":
             means = [backend.to_host(part) for _, part in map_frames(source, _Brightness(grid))]
             raw = np.concatenate(means)
         else:
             raw, agreement = bands.combined(local_phases(source, grid), rate, cutoff)
-            if agreement < _SHARED_NOISE + _CHANCE / np.sqrt(len(raw)):
-                notes += ("Independent bands do not agree, so this is mostly noise.",)
+        if agreement < _SHARED_NOISE + _CHANCE / np.sqrt(len(raw)):
+            notes += ("Independent parts of the picture do not agree, so this is mostly noise.",)
         if not np.ptp(raw) > 0:
             raise InputError("nothing moves: all frames are the same; check the file and --frames")
 
