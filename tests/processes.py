@@ -8,12 +8,17 @@ from pathlib import Path
 ROOT = Path(__file__).parents[1]
 
 
-def run_python(code, *arguments, **environment):
-    """What the code prints. It must succeed, and print nothing to standard error."""
+def environment(**settings):
+    """The environment in which a new interpreter imports this checkout."""
     paths = os.pathsep.join(str(ROOT / folder) for folder in ("engine", "kernels", "."))
+    return os.environ | {"PYTHONPATH": paths, "PYTHONUTF8": "1"} | settings
+
+
+def run_python(code, *arguments, **settings):
+    """What the code prints. It must succeed, and print nothing to standard error."""
     done = subprocess.run(
         [sys.executable, "-c", code, *map(str, arguments)],
-        env=os.environ | {"PYTHONPATH": paths, "PYTHONUTF8": "1"} | environment,
+        env=environment(**settings),
         capture_output=True,
         encoding="utf-8",
         timeout=300,

@@ -105,12 +105,32 @@ def test_unwritten_chunks_are_noted(path, noise):
     assert "2 of the dataset's 6 chunks" in io.open(path).notes[0]
 
 
-def test_truncated(path, noise):
-    with h5py.File(path, "w") as file:
-        file["a"] = noise()
-    path.write_bytes(path.read_bytes()[:-200])
-    with pytest.raises(InputError, match="truncated"):
+@pytest.mark.parametrize("libver", ["earliest", "latest"])
+@pytest.mark.parametrize(
+    ("layout", "whole"),
+    [({}, 6), ({"chunks": (1, 25, 60)}, 6), ({"chunks": (4, 50, 60), "compression": "gzip"}, 4)],
+)
+def test_truncated(path, noise, layout, whole, libver):
+    with h5py.File(path, "w", libver=libver) as file:
+        file.create_dataset("a", data=noise((8, 50, 60)), **layout)
+    data = path.read_bytes()
+    path.write_bytes(data[:-4000])
+    with pytest.raises(InputError, match=f"truncated: {whole} of 8 frames are whole"):
         io.open(path)
+    path.write_bytes(data[:150])
+    with pytest.raises(InputError, match=r"truncated.* no frames are known to be whole"):
+        io.open(path)
+
+
+def test_netcdfs_fill_value_and_scale_apply(path, noise):
+    values = noise(dtype="i2") // 9000
+    with h5py.File(path, "w") as file:
+        file["a"], file["b"] = values, values
+        file["a"].attrs.update(_FillValue=np.int16([-2]), scale_factor=0.5, add_offset=3.0)
+        file["b"].attrs["scale_factor"] = 6.5
+    expected = np.where(values == -2, np.nan, values / 2 + 3).astype("f4")
+    assert_array_equal(io.open(path, dataset="a")[:], expected, strict=True)
+    assert_array_equal(io.open(path, dataset="b")[:], values, strict=True)
 
 
 def test_closing_leaves_the_callers_own_handle_open(path, noise):

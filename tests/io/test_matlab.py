@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import h5py
 import numpy as np
 import pytest
@@ -6,6 +8,7 @@ import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 
 from kinestack import InputError, io
+from kinestack.io import matlab_v5
 
 CLASSES = {"float64": "double", "float32": "single", "bool": "logical"}
 
@@ -106,10 +109,38 @@ def test_threads_and_forks(save, noise, check_shared_reads):
 
 
 def test_truncated(save, noise):
-    path = save(a=noise())
-    path.write_bytes(path.read_bytes()[:-100])
-    with pytest.raises(InputError, match="whole"):
+    path = save(a=noise((8, 50, 60)).transpose(1, 2, 0))
+    path.write_bytes(path.read_bytes()[:-4000])
+    with pytest.raises(InputError, match="truncated: 6 of 8 frames are whole"):
         io.open(path)
+
+
+@pytest.mark.parametrize("kept", [0.001, 0.01, 0.3, 0.6, 0.999])
+def test_a_cut_anywhere_is_an_error(save, noise, kept):
+    path = save(S={"a": noise((8, 50, 60), "c8"), "fps": 5}, last=noise((40, 1)))
+    path.write_bytes(path.read_bytes()[: int(kept * path.stat().st_size)])
+    with pytest.raises(InputError, match="truncated"):
+        io.open(path)
+
+
+def test_matlabs_own_files_read_as_in_scipy():
+    def arrays(value, name):
+        if type(value) is np.ndarray and value.dtype.names and value.size == 1:
+            for field in value.dtype.names:
+                yield from arrays(value[field].item(), f"{name}.{field}")
+        elif type(value) is np.ndarray and value.dtype.kind in "buifc" and value.size:
+            yield name, value
+
+    files = sorted(Path(scipy.io.matlab.__file__).parent.glob("tests/data/test*_[5-8].*.mat"))
+    if not files:
+        pytest.skip("this SciPy comes without its test files")
+    for path in (file for file in files if "hdf5" not in file.name):
+        loaded = {k: v for k, v in scipy.io.loadmat(path).items() if not k.startswith("__")}
+        expected = dict(pair for name, value in loaded.items() for pair in arrays(value, name))
+        found, cut = matlab_v5.variables(path)
+        assert not cut and found.keys() == expected.keys(), path.name
+        for name, (shape, load) in found.items():
+            assert_array_equal(load()[(slice(None),) * len(shape)], expected[name], path.name)
 
 
 def test_signals(save, noise):

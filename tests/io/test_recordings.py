@@ -3,6 +3,7 @@
 import hashlib
 import json
 
+import nibabel
 import numpy as np
 import pytest
 import scipy.io
@@ -11,7 +12,7 @@ import scipy.signal
 from kinestack import io
 
 STILLS = ["png_folder", "bmp_folder", "imagej_tiff", "ome_tiff", "nexus", "hdf5_blosc"]
-STILLS += ["photron_12bit", "matlab_v5", "matlab_v73"]
+STILLS += ["photron_12bit", "matlab_v5", "matlab_v73", "nifti", "zarr_v2.zarr"]
 
 
 @pytest.mark.parametrize("name", [*STILLS, "mp4_h264", "avi_huffyuv"])
@@ -27,6 +28,22 @@ def test_expected_values(data, name):
         assert values.sum() == expected["sum_via_swscale_gray"]
     if name != "mp4_h264":  # Its digest is of the frames before their range is expanded.
         assert hashlib.sha256(values).hexdigest() == expected["sha256"]
+
+
+def test_the_cine_is_flipped_and_timed_by_its_stamps(data):
+    expected = json.loads((data / "formats" / "expected.json").read_text())["phantom_cine"]
+    stack = io.open(data / "formats" / expected["path"])
+    assert hashlib.sha256(stack[:, ::-1].copy()).hexdigest() == expected["sha256"]
+    assert stack.fps == pytest.approx(expected["fps_from_timestamps"], rel=1e-4)
+    assert stack.fps_source == "CINE timestamps" and "90000" in stack.notes[0]
+
+
+def test_a_raw_radar_image_and_a_gzipped_volume(data):
+    path = data / "sar" / "uavsar_slc" / "warped_winnipeg.slc"
+    stack = io.open(path, shape=(250, 250), dtype="complex64")
+    np.testing.assert_array_equal(stack[:], np.fromfile(path, "<c8").reshape(1, 250, 250))
+    for path in (data / "volumes" / "hippocampus").glob("*/*.nii.gz"):
+        np.testing.assert_array_equal(io.open(path)[:], nibabel.load(path).get_fdata().T)
 
 
 @pytest.mark.parametrize("channel", range(3))

@@ -5,7 +5,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
+import kinestack as ks
 from kinestack import InputError, io
+from tests import stacks
 
 av = pytest.importorskip("av")
 video = pytest.importorskip("kinestack.io.video")
@@ -192,6 +194,14 @@ def test_decoding_passes(tmp_path, noise, passes, request, frames, long):
         assert_array_equal(stack[-2, 1:, ::2], expected[-2, 1:, ::2])
         assert len(passes) == 1 + long
         assert_array_equal(stack[::-1], expected[::-1])
+
+
+def test_a_video_is_decoded_once_whatever_the_budget(tmp_path, passes):
+    values = stacks.lively((30, 120, 160))
+    path = encode(tmp_path / "a.mkv", values)
+    found = ks.speckle.describe(path, "std", mask=values[0] > 0, memory="100kB", device="cpu")
+    assert len(passes) == 1
+    np.testing.assert_allclose(found["std"], values.std(axis=0), rtol=1e-5)
 
 
 def test_a_long_video_keeps_only_recent_frames(tmp_path, noise, passes, small_cache):

@@ -70,6 +70,23 @@ def test_the_disk_cache_notices_a_changed_helper_or_constant(tmp_path):
     assert printed == ["6 0", "6 1", "9 0", "16 0"]
 
 
+def test_the_disk_cache_never_gives_code_for_other_types(tmp_path):
+    code = """if True:
+        import numpy as np
+        from kinestack_kernels import products
+        from kinestack_kernels.compiler import cpu
+        for kind in ("f4", "f8"):
+            total = np.zeros((2, 2))
+            cpu.launch(products.add_lower_triangle, 0, 2, (np.full((2, 2), 3, kind), total))
+            print(total.sum())
+    """
+    assert run_python(code, NUMBA_CACHE_DIR=str(tmp_path)).split() == ["9.0", "9.0"]
+    # As two processes leave it that compiled one type each at the same moment.
+    first, second = sorted(tmp_path.rglob("*.nbc"))
+    first.write_bytes(second.read_bytes())
+    assert run_python(code, NUMBA_CACHE_DIR=str(tmp_path)).split() == ["9.0", "9.0"]
+
+
 @pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="reads x86 assembly")
 def test_a_lane_loop_over_many_rows_becomes_simd_code(tmp_path):
     code = """if True:

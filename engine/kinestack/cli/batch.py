@@ -141,5 +141,12 @@ app = typer.Typer(
     help="Run a command on many recordings, and resume where an earlier run stopped.",
     rich_markup_mode=None,
 )
+
+
+def add(verb: str) -> None:
+    """Make ``kinestack batch VERB``."""
+    app.command(verb)(flattened(_for(verb)))
+
+
 for _verb in JOBS:
-    app.command(_verb)(flattened(_for(_verb)))
+    add(_verb)

@@ -139,6 +139,8 @@ class _Plan:
         share = min(share, _HOST_BAND_BYTES) if context.device.shares_host_memory else share
         self.band_rows = max(1, min(len(rows), share // row_bytes))
         room = context.budget - self.band_rows * row_bytes - _SMALL_ARRAYS
+        if source.band_copies > 1:  # What is read meanwhile may be converted on its way.
+            room -= min(context.budget // 8, self.band_rows * row_bytes // 2)
 
         self.lanes = step.lanes
         while self.lanes > _FEWEST_LANES and (
@@ -156,8 +158,8 @@ class _Plan:
         """Yield spans that cover the rows, each with its pixels. Rows without any are not read."""
         rows, width = self.rows, self.source.shape[2]
         # How many of the pixels come before each row.
-        before = np.arange(rows.start, rows.stop + 1, dtype=np.int32) * width
-        before = before if self.pixels is None else np.searchsorted(self.pixels, before)
+        firsts = np.arange(rows.start, rows.stop + 1, dtype=np.int32) * width
+        before = firsts if self.pixels is None else np.searchsorted(self.pixels, firsts)
         used = np.flatnonzero(np.diff(before))
         edges = {len(rows), *range(0, len(rows), self.band_rows)}
         if not (whole or self.source.resident):

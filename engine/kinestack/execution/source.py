@@ -200,7 +200,7 @@ class Source:
             if (stack := self.stack) is not None:
                 if fits and device.shares_host_memory:
                     return True, self._whole_on_host(stack)
-                deep = staging.run_bytes(stack) > context.host_room // 4
+                deep = staging.run_bytes(stack) > context.host_room // 8
                 if deep if fits else not stack.reads_bands:
                     data = staging.restage(context, stack, self.dtype, self._report)
             if not fits:
@@ -244,8 +244,8 @@ class Source:
                 host.copy(backend.to_host(store[start:stop, rows]), out)
 
         frame_bytes = target.nbytes // len(target)
-        unit = store.batch_frames if store is self.stack else 1
-        unit = max(1, min(unit, self.context.host_room // 4 // frame_bytes))
+        unit = store.batch_frames if isinstance(store, io.Stack) else 1
+        unit = max(1, min(unit, self.context.host_room // 8 // frame_bytes))
         batch = unit * max(1, staging.batch_bytes(self.context) // (unit * frame_bytes))
         for done in device.fill(target, read, batch):
             if report is not None:

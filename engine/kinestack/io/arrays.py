@@ -150,7 +150,8 @@ def unlabelled_order(array: Any, options: Options, source: Path | str) -> tuple[
                 'if the frames are square and time comes last, give axes="HWT".'
             ]
         return "THW", []
-    if len(shape) == 4 and (shape[3] == 3 or (shape[3] == 4 and array.dtype == np.uint8)):
+    is_rgb = shape[3:] == (3,) and array.dtype.kind != "c"
+    if is_rgb or (shape[3:] == (4,) and array.dtype == np.uint8):
         return "THWS", ["The last axis was taken as red, green and blue, in that order."]
     if sum(size != 1 for size in shape) == 3:
         return given_order("THW", shape, source), []

@@ -89,7 +89,8 @@ class StoredArray:
 
 def variables(path: Path) -> tuple[dict[str, Variable], bool]:
     """List the numeric arrays, with dots for struct fields, and say whether the file is cut."""
-    pinned, found, position = PinnedFile(path), {}, _FILE_HEADER
+    pinned, position = PinnedFile(path), _FILE_HEADER
+    found: dict[str, Variable] = {}
     with pinned.open() as file:
         file.seek(_FILE_HEADER - 2)
         layout = _Layout("<" if file.read(2) == b"IM" else ">")

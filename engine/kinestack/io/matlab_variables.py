@@ -13,6 +13,7 @@ from kinestack.io import matlab_v5
 from kinestack.io.matlab_v5 import Variable
 from kinestack.io.reader import Array, reading
 
+_HDF5_START = 512
 # MATLAB's numeric classes, and NumPy's names for them.
 _CLASSES = {"double": "float64", "single": "float32", "logical": "bool"} | {
     name: name for bits in (8, 16, 32, 64) for name in (f"int{bits}", f"uint{bits}")
@@ -31,7 +32,10 @@ def variables(path: Path, files: ExitStack) -> tuple[dict[str, Variable], bool]:
     `files` takes what stays open.
     """
     with path.open("rb") as file:
-        version = file.read(128)[124:]
+        start = file.read(_HDF5_START + 8)
+    version = start[124:128]
+    if start.startswith(b"MATLAB") and len(start) < (_HDF5_START + 8 if b"\2" in version else 128):
+        return {}, True
     if version in (b"\0\1IM", b"\1\0MI"):
         return matlab_v5.variables(path)
     if version not in (b"\0\2IM", b"\2\0MI"):

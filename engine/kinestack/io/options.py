@@ -121,7 +121,7 @@ def _shape(shape: Any) -> tuple[int, ...]:
 def _dtype(dtype: Any) -> str:
     try:
         if (checked := np.dtype(dtype)).kind in "buifc":
-            return checked.str
+            return str(checked.str)
     except (TypeError, ValueError, SyntaxError):
         pass
     raise InputError(f"dtype is {dtype!r}; give one such as uint16, or >u2 for big-endian")

@@ -70,7 +70,7 @@ class ScratchFile:
     @contextmanager
     def open(self) -> Iterator[BinaryIO]:
         """Yield the file, whose position is shared and must not be relied on."""
-        yield self._file  # type: ignore[misc]
+        yield self._file
 
     @contextmanager
     def _growing(self) -> Iterator[None]:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import zarr
+from zarr.buffer import default_buffer_prototype
 
 from kinestack.errors import InputError
 from kinestack.io.arrays import ArrayReader, choose_array, unlabelled_order
@@ -21,12 +22,7 @@ _LETTERS = {
     **dict.fromkeys(["x", "lon", "longitude", "col", "column", "columns", "width"], "W"),
     **dict.fromkeys(["c", "channel", "channels"], "C"),
 }
-_CHUNK_BYTES = 1 << 22
-
-
-class _ZarrReader(ArrayReader):
-    def __init__(self, array: Any, order: str, options: Options, source: str) -> None:
-        super().__init__(_Decoded(array, source), order, options.channel, source)
+_CHUNK_BYTES = 1 << 20
 
 
 class _Decoded:
@@ -42,7 +38,7 @@ class _Decoded:
         return out
 
     def read_direct(self, out: Array, key: tuple[Any, ...]) -> None:
-        target = zarr.buffer.default_buffer_prototype().nd_buffer.from_numpy_array(out)
+        target = default_buffer_prototype().nd_buffer.from_numpy_array(out)
         # Each codec has an error class of its own.
         with reading(self._source, "Zarr", Exception):
             self._array.get_basic_selection(key, out=target)
@@ -52,7 +48,8 @@ def open_reader(path: Path, options: Options) -> Reader:
     """Open the chosen array of a store, or its only stack."""
     with reading(path, "Zarr", Exception):
         root: Any = zarr.open(zarr.storage.LocalStore(path, read_only=True), mode="r")
-        name, array, image = "", root, {}
+        name, array = "", root
+        image: dict[str, Any] = {}
         if isinstance(root, zarr.Group):
             name, array, image = _find(root, options.dataset, path)
         elif options.dataset is not None:
@@ -65,7 +62,7 @@ def open_reader(path: Path, options: Options) -> Reader:
         names = names or array.attrs.get("_ARRAY_DIMENSIONS", [])
         order = _named_order(names, array.shape) if options.axes is None else None
         order, notes = (order, []) if order else unlabelled_order(array, options, source)
-        reader = _ZarrReader(array, order, options, source)
+        reader = ArrayReader(_Decoded(array, source), order, options.channel, source)
         reader.rate, rate_notes = from_attributes("Zarr", array.attrs, root.attrs)
         reader.rate = reader.rate or _ome_rate(image, name, order.index("T"))
         reader.notes += (*notes, *rate_notes)
@@ -76,7 +73,7 @@ def create(path: Path, shape: tuple[int, ...], dtype: np.dtype[Any], fps: float 
     """Make a compressed array whose chunks are bands of one frame, or runs of small frames."""
     frames, height, width = shape
     rows = max(1, _CHUNK_BYTES // (width * dtype.itemsize))
-    chunks = max(1, min(frames, rows // 4 // height)), -(-height // math.ceil(height / rows)), width
+    chunks = max(1, min(frames, rows // height)), -(-height // math.ceil(height / rows)), width
     return zarr.create_array(
         zarr.storage.LocalStore(path),
         shape=shape,

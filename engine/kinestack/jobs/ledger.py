@@ -138,20 +138,13 @@ class Ledger:
             if before.digest is None or known[file].digest != before.digest:
                 return None
         if touched:
-            self._write(settings, inputs, known, summary)
+            self.record(settings, inputs, known, summary)
         return summary
 
     def record(
-        self, settings: dict[str, Any], inputs: list[Path], read: dict[Path, Stamp], found: Summary
-    ) -> None:
-        """Note a finished run. `read` is the state of the inputs' files before it began."""
-        written = {file: Stamp.of(file) for file in self.folder.rglob("*") if file.is_file()}
-        files = {file: stamp.digested(file) for file, stamp in (read | written).items()}
-        self._write(settings, inputs, files, found)
-
-    def _write(
         self, settings: dict[str, Any], inputs: list[Path], files: dict[Path, Stamp], found: Summary
     ) -> None:
+        """Note a finished run, with the state of the `files` that it read and wrote."""
         # Outputs are named from the folder, so that the batch can be moved.
         names = (f.relative_to(self.folder) if f.is_relative_to(self.folder) else f for f in files)
         record = {

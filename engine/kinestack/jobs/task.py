@@ -59,21 +59,25 @@ class Entry:
 
 @dataclass(frozen=True)
 class _Watched(Output):
-    """Notes the state of all that a job reads, a mask included, before the job reads it."""
+    """Notes the state of all that a job reads, a mask included, beforehand; and of what it writes."""
 
     inputs: list[Path] = field(default_factory=list)
-    read: dict[Path, Stamp] = field(default_factory=dict)
+    files: dict[Path, Stamp] = field(default_factory=dict)
 
     def watch(self, paths: Iterable[str | Path]) -> None:
         further = [path for path in map(locate, paths) if path not in self.inputs]
         self.inputs.extend(further)
-        self.read.update(ledger.stamps(further))
+        self.files.update(ledger.stamps(further))
 
     @contextmanager
     def staged(self, names: Iterable[str], inputs: Iterable[str | Path]) -> Iterator[Path]:
         self.watch(inputs := list(inputs))
         with super().staged(names, inputs) as folder:
             yield folder
+            written = [
+                self.folder / f.relative_to(folder) for f in folder.rglob("*") if f.is_file()
+            ]
+        self.files.update({file: Stamp.of(file) for file in written})
 
 
 @dataclass(frozen=True)
@@ -99,7 +103,8 @@ class Task:
                 output = _Watched(place.folder, overwrite=True)
                 output.watch([place.path])
                 found = self.job(str(place.path), output, self.running)
-                place.record(self.settings, output.inputs, output.read, found)
+                files = {file: stamp.digested(file) for file, stamp in output.files.items()}
+                place.record(self.settings, output.inputs, files, found)
                 return Entry.of(place, "done", found)
         except Exception as error:  # Whatever is wrong with one file, the others go on.
             return Entry.failure(place, error)

@@ -28,9 +28,9 @@ def lit_area(low: NDArray[Any], high: NDArray[Any], mean: NDArray[Any]) -> NDArr
     cell = max(1, min(mean.shape) // _CELLS)
     saturated = _SATURATED * high.max(where=np.isfinite(mean), initial=0)
     pooled = []
-    for rows in host.bands(mean, cell):
-        finite = np.isfinite(level := mean[rows])
-        spread = np.subtract(high[rows], low[rows], where=finite, out=np.zeros(level.shape))
+    for band in host.bands(mean, cell):
+        finite = np.isfinite(level := mean[band])
+        spread = np.subtract(high[band], low[band], where=finite, out=np.zeros(level.shape))
         images = finite, np.where(finite, level, 0), spread, finite & (level >= saturated)
         pooled.append([_pooled(image, cell) for image in images])
     seen, light, change, glare = (

@@ -3,12 +3,14 @@
 import ast
 import hashlib
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 import numba
 import numpy as np
+from numba.core.caching import FunctionCache
 
 from kinestack_kernels.compiler import vectorize
 from kinestack_kernels.compiler.language import Helper, Kernel, lane, lanes
@@ -29,6 +31,19 @@ _compiled: dict[tuple[Kernel, tuple[Any, ...]], Any] = {}
 _helpers: dict[Helper, tuple[Any, str]] = {}
 
 
+class _SharedCache(FunctionCache):  # type: ignore[misc]
+    """Numba's disk cache, made safe for workers that start together."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        # Two processes that compile different types at once can pick the same file for them.
+        found = super().load_overload(signature, context)
+        return found if found is None or found.signature.args == tuple(signature) else None
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        with suppress(OSError):  # With a full disk, the kernel is merely compiled again next time.
+            super().save_overload(signature, result)
+
+
 def launch(kernel: Kernel, first: int, last: int, arguments: tuple[Any, ...]) -> None:
     """Run the groups from `first` up to `last` on this thread, without the GIL."""
     values, statics = kernel.split(arguments)
@@ -41,7 +56,8 @@ def compiled(kernel: Kernel, statics: tuple[Any, ...]) -> Any:
     if key not in _compiled:
         fixed = dict(zip(kernel.static_names, statics, strict=True))
         function, _ = _rebuild(kernel.function, fixed, loop_over_groups=True)
-        dispatcher = numba.njit(cache=True, pipeline_class=vectorize.Pipeline, **_OPTIONS)(function)
+        dispatcher = numba.njit(pipeline_class=vectorize.Pipeline, **_OPTIONS)(function)
+        dispatcher._cache = _SharedCache(function)
         # Threads that race here all end up with the first dispatcher, so it compiles once.
         _compiled.setdefault(key, dispatcher)
     return _compiled[key]

@@ -1,0 +1,87 @@
+import json
+
+import numpy as np
+import pytest
+import zarr
+from numpy.testing import assert_array_equal
+
+from kinestack import InputError, io
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "a.zarr"
+
+
+@pytest.mark.parametrize(
+    "layout", [{"zarr_format": 2}, {"zarr_format": 2, "order": "F"}, {"shards": (4, 8, 14)}]
+)
+@pytest.mark.parametrize("dtype", ["u1", ">i2", "c8"])
+def test_an_array(tmp_path, noise, layout, dtype):
+    values = noise(dtype=dtype)
+    zarr.create_array(
+        tmp_path / "s", data=values, chunks=(2, 4, 7), attributes={"fps": 8}, **layout
+    )
+    stack = io.open(tmp_path / "s")
+    assert_array_equal(stack[:], values)
+    assert_array_equal(stack[1::2, 3:, 2:9:3], values[1::2, 3:, 2:9:3])
+    assert (stack.fps, stack.fps_source, stack.batch_frames) == (8, "Zarr attribute fps", 2)
+
+
+def test_a_groups_stacks_are_listed(path, noise):
+    group = zarr.create_group(path)
+    group["x"], group["run/a"] = np.arange(4), noise()
+    assert_array_equal(io.open(path)[:], noise())
+    group["b"] = noise()[:3]
+    with pytest.raises(InputError, match=r"b \(3, 10, 14\), run/a \(6, 10, 14\)"):
+        io.open(path)
+    assert io.open(path, dataset="/b").shape == io.open(path / "b").shape == (3, 10, 14)
+
+
+def test_named_axes_and_fill_values_as_xarray_writes_them(path, noise):
+    values = np.where(noise() < 50, -9999, noise(dtype="f4"))
+    attributes = {"_FillValue": "AAAAAICHw8A="}
+    names = ("lon", "lat", "time")
+    zarr.create_array(path, data=values.T, dimension_names=names, attributes=attributes)
+    assert_array_equal(io.open(path)[:], np.where(noise() < 50, np.nan, values), strict=True)
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_ome_zarr(path, noise, version):
+    values = noise((6, 2, 1, 10, 14))
+    axes = [{"name": "t", "type": "time", "unit": "millisecond"}, *({"name": a} for a in "czyx")]
+    scale = [{"type": "scale", "scale": [20, 1, 1, 1, 1]}]
+    levels = [{"path": level, "coordinateTransformations": scale} for level in "01"]
+    image = {"multiscales": [{"axes": axes, "datasets": levels}]}
+    group = zarr.create_group(
+        path, zarr_format=version, attributes={"ome": image} if version == 3 else image
+    )
+    group["0"], group["1"] = values, values[..., ::2, ::2]
+    with pytest.raises(InputError, match="2 channels"):
+        io.open(path)
+    stack = io.open(path, channel=1)
+    assert_array_equal(stack[:], values[:, 1, 0])
+    assert (stack.fps, stack.fps_source) == (50, "OME-Zarr scale")
+
+
+def test_a_pickle_codec_is_refused(path, noise):
+    zarr.create_array(path, data=noise(), zarr_format=2)
+    description = json.loads((path / ".zarray").read_text())
+    (path / ".zarray").write_text(json.dumps(description | {"compressor": {"id": "pickle"}}))
+    with pytest.raises(InputError, match="pickled"):
+        io.open(path)
+
+
+def test_a_damaged_chunk_and_an_empty_store(path, noise):
+    path.mkdir()
+    with pytest.raises(InputError, match="cannot be read as Zarr"):
+        io.open(path)
+    zarr.create_array(path, data=noise(), chunks=(1, 10, 14), zarr_format=2)
+    (path / "4.0.0").write_bytes((path / "4.0.0").read_bytes()[:-30])
+    with pytest.raises(InputError, match="cannot be read as Zarr"):
+        io.open(path)[:]
+
+
+def test_threads_and_forks(path, noise, check_shared_reads):
+    zarr.create_array(path, data=noise(), chunks=(2, 5, 14))
+    check_shared_reads(io.open(path), noise())

@@ -1,0 +1,243 @@
+import csv
+import html
+import json
+import os
+import re
+import shutil
+from pathlib import Path
+from urllib.parse import unquote
+
+import h5py
+import numpy as np
+import psutil
+import pytest
+from PIL import Image
+
+import kinestack as ks
+from kinestack.backend import host
+from kinestack.cli import main
+from kinestack.execution import cluster
+from kinestack.jobs import batches, pool
+from kinestack.jobs.table import JOBS
+from tests import stacks
+from tests.jobs import samples
+from tests.reference import assert_close
+
+
+@pytest.fixture
+def run(client, monkeypatch):
+    """Runs the sample verb, and gives each recording's status."""
+    monkeypatch.setitem(JOBS, "total", samples.JOB)
+
+    def run(inputs="in", out="out", **options):
+        return [
+            entry.status
+            for entry in ks.batch("total", inputs, out, client=client, **options).entries
+        ]
+
+    return run
+
+
+def summary(folder="out"):
+    with Path(folder, "summary.csv").open(encoding="utf-8", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def test_the_command_from_files_to_its_index(client, recordings, capsys):
+    odd = "in/=HYPERLINK(1) <b>&é #%41.npy"
+    recordings("in/day1/a.npy", "in/day2/a.npy", odd, shape=(30, 40, 50))
+    np.save("in/day2/a.npy", stacks.lively((12, 60, 70)))
+    Path("in/cut.npy").write_bytes(Path(odd).read_bytes()[:9000])
+    words = ["batch", "speckle", "in", "-o", "out", "--descriptors", "gd", "--fps", "9"]
+    words += ["--scheduler", client.scheduler.address]
+    assert main(words) == 1
+    printed = capsys.readouterr()
+    assert "3 done, 1 failed" in printed.out and "--classes" in printed.out
+    assert re.fullmatch(r"kinestack: \S+cut.npy is truncated: 4 of 30 .*\n", printed.err)
+
+    rows = summary()
+    assert [row["input"] for row in rows] == ["'" + odd[3:], "cut.npy", "day1/a.npy", "day2/a.npy"]
+    assert rows[1]["status"] == "failed" and "4 of 30" in rows[1]["error"]
+    for row in (rows[0], *rows[2:]):
+        found = ks.load(f"out/{row['folder']}/result.h5")
+        expected = ks.speckle.analyze(f"in/{row['input'].lstrip(chr(39))}", 9, "auto", "gd", "auto")
+        assert_close(found.maps["original"]["gd"], expected.maps["original"]["gd"], 1e-6)
+        limits = [int(row[f"last PC of {name}"]) for name in ("P1", "P2")]
+        assert limits == [expected.classes[name].stop for name in ("P1", "P2")]
+        assert float(row["fps"]) == found.time_scales.fps == 9
+    page = Path("out/index.html").read_text("utf-8")
+    assert "<b>" not in page and odd[3:] in html.unescape(page) and "limits differ" in page
+    links = re.findall(r'href="([^"#]+\.html)"', page)
+    assert len(links) == 3 and all(Path("out", unquote(link)).is_file() for link in links)
+
+    Path("in/cut.npy").unlink()
+    assert main([*words, "--json"]) == 0
+    entries = json.loads(capsys.readouterr().out)["recordings"]
+    assert [(e["status"], e["values"]["frames"]) for e in entries] == [
+        ("skipped", n) for n in (30, 30, 12)
+    ]
+
+
+def test_a_mask_is_found_by_workers_and_watched(client, recordings, capsys):
+    recordings("a.npy")
+    words = [
+        "batch",
+        "pca",
+        "a.npy",
+        "-o",
+        "out",
+        "--mask",
+        "m.png",
+        "--keep",
+        "P3",
+        "--classes",
+        "2,5",
+    ]
+    for columns in (20, 25):
+        Image.fromarray(np.uint8(255) * (np.indices((24, 32))[1] < columns)).save("m.png")
+        assert main([*words, "--scheduler", client.scheduler.address]) == 0
+        assert "1 done" in capsys.readouterr().out
+        (row,) = summary()
+        assert ks.load(f"out/{row['folder']}/result.h5").pixel_count == 24 * columns
+        assert row["last PC of P2"] == "5"
+
+
+def test_a_rerun_does_exactly_what_has_changed(run, recordings, monkeypatch):
+    recordings("in/a.npy", "in/b.npy", "in/c.npy")
+    assert run() == ["done"] * 3
+    first = samples.outputs("out")
+    assert run(memory="1GB") == run(["in/a.npy", "./in/b.npy", "in/../in/c.npy"]) == ["skipped"] * 3
+    assert samples.outputs("out") == first
+
+    # As a copying program leaves a file: other pixels, but the same size and date.
+    status = Path("in/a.npy").stat()
+    np.save("in/a.npy", np.load("in/a.npy")[::-1])
+    os.utime("in/a.npy", ns=(status.st_atime_ns, status.st_mtime_ns))
+    os.utime("in/b.npy", (0, 0))
+    recordings("in/more/a.npy")
+    assert run() == ["done", "skipped", "skipped", "done"]
+    assert float(summary()[0]["total"]) == np.load("in/a.npy").sum()
+
+    folders = [Path("out", row["folder"]) for row in summary()]
+    (folders[0] / "report.html").unlink()
+    os.truncate(folders[1] / "result.h5", 10)
+    (folders[2] / "my notes.txt").write_text("mine")
+    shutil.copytree("out", "copy")
+    assert run() == run(out="copy") == ["done", "done", "skipped", "skipped"]
+
+    for change in (
+        {"gain": 2.0},
+        {"roi": np.s_[:5, :5]},
+        {"weights": np.ones(32)},
+        {"weights": np.arange(32.0)},
+    ):
+        assert run(**change) == ["done"] * 4
+        assert run(**change) == ["skipped"] * 4
+    assert run(**change, overwrite=True) == ["done"] * 4
+    (folders[2] / "my notes.txt").write_text("still mine")
+    assert run(**change) == ["skipped"] * 4
+
+
+def test_another_version_is_run_again(run, recordings):
+    recordings("in/a.npy")
+    assert run() == ["done"]
+    (record,) = Path("out/.batch").glob("*/record.json")
+    record.write_text(record.read_text().replace(f'"{ks.__version__}"', '"0.0"'))
+    assert run() == ["done"]
+    record.write_text("{")
+    assert (run(), run()) == (["done"], ["skipped"])
+
+
+def test_workers_of_another_version_are_named(run, recordings, monkeypatch):
+    monkeypatch.setattr(batches, "__version__", "99")
+    assert run(recordings("a.npy")) == ["failed"]
+    assert "not 99" in summary()[0]["error"]
+
+
+def test_every_file_of_a_recording_counts(run, recordings):
+    frames = np.load(recordings("source.npy")[0])
+    Path("in/frames").mkdir(parents=True)
+    for k in range(3):
+        Image.fromarray(frames[k]).save(f"in/frames/{k}.png")
+    with h5py.File("data.h5", "w") as data, h5py.File("in/master.h5", "w") as master:
+        data["a"], master["a"] = frames, h5py.ExternalLink("../data.h5", "a")
+    assert run() == ["done"] * 2
+    Path("in/frames/notes.txt").write_text("not a frame")
+    assert run() == ["skipped"] * 2
+    Image.fromarray(frames[3]).save("in/frames/3.png")
+    with h5py.File("data.h5", "a") as data:
+        data["a"][0] = 0
+    assert run() == ["done"] * 2
+    Path("in/frames/0.png").unlink()
+    assert run() == ["done", "skipped"]
+    assert [float(row["total"]) for row in summary()] == [frames[1:4].sum(), frames[1:].sum()]
+
+
+def test_a_failure_keeps_the_earlier_result(run, recordings):
+    recordings("in/a.npy")
+    assert run(["in/a.npy", "in/lost.npy"]) == ["done", "failed"]
+    kept = {name: data for name, data in samples.outputs("out").items() if "/" in name}
+    assert run(frames=slice(999)) == ["failed"]
+    assert kept.items() <= samples.outputs("out").items()
+    assert run() == ["skipped"]
+
+
+def test_workers_share_the_cores(run, recordings):
+    run(recordings("a.npy"))
+    assert int(summary()[0]["cores"]) == max(1, host.cores() // 2)
+
+
+def test_the_local_cluster_listens_only_on_loopback(client):
+    processes = [psutil.Process(pid) for pid in (os.getpid(), *client.run(os.getpid).values())]
+    listening = [c for p in processes for c in p.net_connections() if c.status == "LISTEN"]
+    assert len(listening) >= 3 and {c.laddr.ip for c in listening} == {"127.0.0.1"}
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ("a.npy -o out --roi 5", "--roi"),
+        ("a.npy -o out --classes 1", "--classes"),
+        ("a.npy -o out --memory lots", "memory"),
+        ("a.npy -o out --device gpu", "device"),
+        ("a.npy -o out --workers 2 --scheduler tcp://127.0.0.1:1", "local cluster"),
+        ("a.npy -o a.npy", "is a file"),
+        ("a.npy -o site", "index.html exists"),
+    ],
+)
+def test_bad_options_are_refused_before_anything_starts(recordings, capsys, words, cause):
+    recordings("a.npy")
+    Path("site").mkdir()
+    Path("site/index.html").write_text("mine")
+    assert main(["batch", "speckle", *words.split()]) == 2
+    assert cause in capsys.readouterr().err
+    assert sorted(map(str, Path().rglob("*"))) == ["a.npy", "site", "site/index.html"]
+
+
+def test_a_missing_dask_names_its_extra(monkeypatch):
+    monkeypatch.setattr(cluster, "find_spec", lambda name: None)
+    with pytest.raises(ks.InputError, match=re.escape('pip install ".[dask]"')):
+        ks.batch("speckle", "a.npy", "out")
+
+
+def test_a_worker_that_cannot_start_is_an_error():
+    with pytest.raises(OSError, match="cannot be started"), pool.started([{"PYTHONHASHSEED": "x"}]):
+        pass
+
+
+@pytest.mark.parametrize(
+    ("visible", "device", "workers", "files", "expected"),
+    [
+        (None, "auto", None, 9, ["0", "1", "2"]),
+        ("5, GPU-8f,2", "cuda", None, 9, ["5", "GPU-8f", "2"]),
+        ("5,7,2", "cuda:1", None, 9, ["7"]),
+        (None, "auto", 8, 2, ["0", "1"]),
+        (None, "cpu", 2, 9, ["", ""]),
+    ],
+)
+def test_each_gpu_gets_one_worker(stand_in, monkeypatch, visible, device, workers, files, expected):
+    stand_in.gpus = 3
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible or "")
+    found = pool.layout(device, None, workers, files)
+    assert [each["CUDA_VISIBLE_DEVICES"] for each in found.environments] == expected
+    assert found.device == ("cpu" if device == "cpu" else "cuda")

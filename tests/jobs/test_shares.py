@@ -1,0 +1,115 @@
+"""One stack on the workers of a cluster."""
+
+import gc
+import os
+import signal
+import socket
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pytest
+from distributed import Client
+
+import kinestack as ks
+from kinestack.cli import main
+from kinestack.execution import cluster, shares
+from kinestack.jobs.worker import LOOPBACK
+from tests import reference, stacks
+from tests.jobs.test_interruptions import until
+from tests.reference import assert_close
+
+STACK = stacks.lively((30, 91, 70), "uint16")
+MASK = stacks.disc(STACK.shape[1:]) & (np.arange(91) < 40)[:, None]
+
+
+@pytest.fixture
+def path(tmp_path):
+    with h5py.File(tmp_path / "s.h5", "w") as file:
+        file.create_dataset("s", data=STACK, chunks=(1, 91, 70), compression="gzip")
+    return tmp_path / "s.h5"
+
+
+def assert_same(found, expected):
+    assert_close(found.pca.eigenvalues, expected.pca.eigenvalues, 1e-13)
+    assert_close(found.eigenvalue_errors, expected.eigenvalue_errors, 1e-5)
+    for sequence, maps in expected.maps.items():
+        for name, image in maps.items():
+            assert_close(found.maps[sequence][name], image, 1e-5, f"{sequence} {name}")
+
+
+@pytest.mark.parametrize(("mask", "memory"), [(None, None), (MASK, "400kB"), ("auto", "2MB")])
+def test_workers_give_the_same_maps(client, path, mask, memory):
+    stack, stages = ks.open(path, frames=slice(1, None), roi=np.s_[2:, 1::2]), {}
+    mask = mask[2:, 1::2] if mask is MASK else mask
+    options = {"classes": (3, 9), "mask": mask, "device": "cpu"}
+    stack.read = None  # The client itself reads no pixel.
+    found = ks.speckle.analyze(
+        stack,
+        client=client,
+        memory=memory,
+        progress=lambda s, d, t: stages.update({s: d / t}),
+        **options,
+    )
+    assert_same(found, ks.speckle.analyze(STACK[1:, 2:, 1::2], **options))
+    assert stages["covariance"] == stages["activity maps"] == 1
+    assert (found.device, found.source) == ("cpu", str(path))
+
+
+def test_the_filtered_stack_is_gathered_into_its_file(client, path, tmp_path):
+    words = ["pca", path, "-o", tmp_path / "out", "--keep", "2-5", "--mask", "none"]
+    assert main([*map(str, words), "--scheduler", client.scheduler.address]) == 0
+    expected = reference.filtered(STACK, reference.pca(STACK)[1], range(1, 5))
+    assert_close(ks.open(tmp_path / "out" / "filtered.h5")[:], expected, 1e-5)
+
+
+def test_a_killed_workers_rows_are_taken_over_and_all_are_freed(client, path):
+    victims = list(client.run(os.getpid).values())[:1]
+
+    def kill(stage, done, total):
+        if stage == "activity maps" and victims:
+            os.kill(victims.pop(), signal.SIGKILL)
+
+    options = {"classes": (3, 9), "device": "cpu"}
+    found = ks.speckle.analyze(path, client=client, memory="1MB", progress=kill, **options)
+    assert_same(found, ks.speckle.analyze(STACK, **options))
+    client.wait_for_workers(2, timeout=120)
+
+    def held():
+        return sum(type(item) is shares._Share for item in gc.get_objects())
+
+    until(lambda: not any(client.run(held).values()))
+    assert not victims
+
+
+def test_gpu_workers_give_the_same_maps(stand_in, path):
+    # The stand-in lives in this process, so the workers must be threads of it.
+    settings = {"n_workers": 2, "threads_per_worker": 1, "processes": False, "host": LOOPBACK}
+    settings |= {
+        "dashboard_address": None,
+        "scheduler_kwargs": {"dashboard_address": f"{LOOPBACK}:0"},
+    }
+    stand_in.slow_float64 = True
+    with Client(set_as_default=False, **settings) as threads:
+        found = ks.speckle.analyze(path, classes=(3, 9), device="cuda", client=threads)
+    assert found.device == "cuda:0" and STACK.nbytes <= stand_in.uploaded_bytes < 1.5 * STACK.nbytes
+    assert_same(found, ks.speckle.analyze(STACK, classes=(3, 9), device="cpu"))
+
+
+def test_what_workers_cannot_open_is_refused(client, path):
+    with pytest.raises(ks.InputError, match="by its path"):
+        ks.pca.fit(STACK, client=client)
+    with h5py.File(path) as file, pytest.raises(ks.InputError, match="by its path"):
+        ks.pca.fit(file["s"], client=client)
+    stack = ks.open(path)
+    Path(path).unlink()
+    with pytest.raises(ks.InputError, match=r"on a worker.*does not exist"):
+        ks.pca.fit(stack, client=client)
+
+
+def test_a_scheduler_that_does_not_answer_is_named(path, monkeypatch):
+    monkeypatch.setattr(cluster, "_CONNECT_SECONDS", 0.2)
+    with socket.socket() as silent:
+        silent.bind((LOOPBACK, 0))
+        with pytest.raises(ks.InputError, match="no Dask scheduler answers"):
+            ks.pca.fit(path, client=f"tcp://{LOOPBACK}:{silent.getsockname()[1]}")

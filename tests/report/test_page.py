@@ -1,0 +1,34 @@
+import csv
+
+import numpy as np
+import pytest
+
+from kinestack.backend import host
+from kinestack.report import Link, Table, activity, panels
+
+
+@pytest.mark.parametrize("text", ["=1+1", "+a", "-2.h5", "@x", " =x", "\t=x", "a;=x", 'a;"=x'])
+@pytest.mark.parametrize("separator", ",;")
+def test_no_cell_becomes_a_formula(tmp_path, text, separator):
+    Table("t", ["a", text], [[text, -1.5], [Link(text, "x.html"), None]]).save(tmp_path)
+    with (tmp_path / "t.csv").open(newline="") as file:
+        cells = [cell for row in csv.reader(file, delimiter=separator) for cell in row]
+    assert all(not cell.strip().startswith(tuple("=+-@")) for cell in cells if cell != "-1.5")
+    if separator == ",":
+        assert [cell.replace("'", "") for cell in cells] == ["a", text, text, "-1.5", text, ""]
+
+
+def test_large_maps_are_drawn_and_summed_in_bands(monkeypatch):
+    image = np.random.default_rng(0).normal(1000, 1, (230, 90)).astype("f4")
+    image[:50], image[100, ::3] = np.nan, np.nan
+
+    def outcome():
+        drawn = panels.strip([panels.Panel("a", image)], side=64)
+        return np.asarray(drawn), activity._averaged(image, 5), activity._summary(image)
+
+    whole = outcome()
+    monkeypatch.setattr(host, "_BAND_VALUES", 700)
+    for banded, expected in zip(outcome(), whole, strict=True):
+        np.testing.assert_allclose(banded, expected, rtol=1e-7)
+    values = image[np.isfinite(image)].astype(float)
+    assert whole[2] == pytest.approx((values.mean(), values.std(), values.size), 1e-12)
