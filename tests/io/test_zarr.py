@@ -64,11 +64,20 @@ def test_ome_zarr(path, noise, version):
     assert (stack.fps, stack.fps_source) == (50, "OME-Zarr scale")
 
 
-def test_a_pickle_codec_is_refused(path, noise):
-    zarr.create_array(path, data=noise(), zarr_format=2)
-    description = json.loads((path / ".zarray").read_text())
-    (path / ".zarray").write_text(json.dumps(description | {"compressor": {"id": "pickle"}}))
-    with pytest.raises(InputError, match="pickled"):
+@pytest.mark.parametrize(
+    ("version", "change"),
+    [
+        (2, {"compressor": {"id": "pickle"}}),
+        (2, {"filters": [{"id": "pickle"}]}),
+        (2, {"filters": [{"id": "pickle"}], "dtype": "|O"}),
+        (3, {"codecs": [{"name": "bytes"}, {"name": "numcodecs.pickle", "configuration": {}}]}),
+    ],
+)
+def test_a_pickle_codec_is_refused(path, noise, version, change):
+    zarr.create_array(path, data=noise(), zarr_format=version)
+    header = path / (".zarray" if version == 2 else "zarr.json")
+    header.write_text(json.dumps(json.loads(header.read_text()) | change))
+    with pytest.raises(InputError, match="pickle"):
         io.open(path)
 
 

@@ -226,7 +226,7 @@ def test_a_worker_that_cannot_start_is_an_error():
 
 
 @pytest.mark.parametrize(
-    ("visible", "device", "workers", "files", "expected"),
+    ("visible", "asked", "workers", "files", "expected"),
     [
         (None, "auto", None, 9, ["0", "1", "2"]),
         ("5, GPU-8f,2", "cuda", None, 9, ["5", "GPU-8f", "2"]),
@@ -235,9 +235,9 @@ def test_a_worker_that_cannot_start_is_an_error():
         (None, "cpu", 2, 9, ["", ""]),
     ],
 )
-def test_each_gpu_gets_one_worker(stand_in, monkeypatch, visible, device, workers, files, expected):
+def test_each_gpu_gets_one_worker(stand_in, monkeypatch, visible, asked, workers, files, expected):
     stand_in.gpus = 3
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible or "")
-    found = pool.layout(device, None, workers, files)
+    found = pool.layout(asked, None, workers, files)
     assert [each["CUDA_VISIBLE_DEVICES"] for each in found.environments] == expected
-    assert found.device == ("cpu" if device == "cpu" else "cuda")
+    assert found.device == ("cpu" if asked == "cpu" else "cuda")

@@ -86,6 +86,7 @@ def test_gpu_workers_give_the_same_maps(stand_in, path):
     # The stand-in lives in this process, so the workers must be threads of it.
     settings = {"n_workers": 2, "threads_per_worker": 1, "processes": False, "host": LOOPBACK}
     settings |= {
+        "protocol": "tcp://",
         "dashboard_address": None,
         "scheduler_kwargs": {"dashboard_address": f"{LOOPBACK}:0"},
     }

@@ -1,8 +1,6 @@
 """Zarr stores, of format 2 or 3: plain arrays, xarray's datasets and OME-Zarr images."""
 
-import json
 import math
-import re
 from pathlib import Path
 from typing import Any
 
@@ -55,7 +53,6 @@ def open_reader(path: Path, options: Options) -> Reader:
         elif options.dataset is not None:
             raise InputError(f"{path} is a single array; leave dataset out")
         source = f"{path}:{name}" if name else str(path)
-        _refuse_pickle(array, source)
 
         names = [axis["name"] if isinstance(axis, dict) else axis for axis in image.get("axes", ())]
         names = names or getattr(array.metadata, "dimension_names", None) or []
@@ -102,14 +99,6 @@ def _find(root: Any, wanted: str | None, path: Path) -> tuple[str, Any, dict[str
         arrays = {name: array for name, array in arrays.items() if name not in lesser}
     name = choose_array(arrays, wanted and wanted.strip("/"), path)
     return name, arrays[name], images.get(name, ({}, 0))[0]
-
-
-def _refuse_pickle(array: Any, source: str) -> None:
-    """Zarr would run a pickle codec even for an array of numbers."""
-    description = array.metadata.to_dict()
-    codecs = [description.get(field) for field in ("filters", "compressor", "codecs")]
-    if re.search("pickle", json.dumps(codecs, default=repr), re.IGNORECASE):
-        raise InputError(f"{source} holds pickled data, which is not read; save a numeric array")
 
 
 def _named_order(names: list[str | None], shape: tuple[int, ...]) -> str | None:

@@ -5,10 +5,10 @@ import os
 import pkgutil
 import queue
 import tempfile
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Generator, Iterable
 from contextlib import ExitStack, closing, suppress
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +28,7 @@ from kinestack.jobs.task import Entry, Job, Task
 INDEX, SUMMARY = "index.html", "summary.csv"
 
 _TRIES_ALONE = 2
+_FEWEST_PENDING = 64
 _KILLED = (
     "its worker died each time that it was tried, as when the system runs out of memory or a "
     "damaged file crashes a decoder; run it by itself to see why"
@@ -227,21 +228,21 @@ def _results(
 
     finished: queue.SimpleQueue[Any] = queue.SimpleQueue()
     pending: dict[Any, tuple[Ledger, int]] = {}
-    suspects: list[tuple[Ledger, int]] = []
+    waiting, suspects = deque(places), deque[tuple[Ledger, int]]()
 
     def start(place: Ledger, tries: int) -> None:
-        future = cluster.submit(client, Task.analyse, shared, place)
+        future = cluster.submit(client, task.analyse, place)
         pending[future] = place, tries
         future.add_done_callback(finished.put)
 
-    # Options such as a mask are sent once, rather than with each recording.
-    shared = cluster.submit(client, replace, task)
+    # Each task carries the options, a mask among them, so only enough are out to keep all busy.
+    most = max(_FEWEST_PENDING, 4 * sum(task.machines.values()))
     try:
-        for place in places:
-            start(place, 0)
-        while pending or suspects:
+        while waiting or pending or suspects:
+            while waiting and len(pending) < most:
+                start(waiting.popleft(), 0)
             if not pending:
-                start(*suspects.pop())
+                start(*suspects.popleft())
             check()
             try:
                 future = finished.get(timeout=0.2)
@@ -257,9 +258,11 @@ def _results(
                 entry = Entry(place.path, "failed", error=_KILLED)
             except Exception as error:  # The cluster itself has failed.
                 entry = Entry.failure(place, error)
+            finally:
+                future.release()  # Or Dask would run it again if its worker died.
             yield place, entry
     finally:
-        for future in (*pending, shared):
+        for future in pending:
             future.release()
 
 

@@ -59,7 +59,7 @@ class Entry:
 
 @dataclass(frozen=True)
 class _Watched(Output):
-    """Notes the state of all that a job reads, a mask included, beforehand; and of what it writes."""
+    """Notes the state of all that a job is about to read, a mask too, and of what it wrote."""
 
     inputs: list[Path] = field(default_factory=list)
     files: dict[Path, Stamp] = field(default_factory=dict)
