@@ -46,6 +46,14 @@ def in_memory(path, result=None):
     return _analyze(ks.open(path)[:], None, result)
 
 
+def on_cluster(path, memory, result=None):
+    from kinestack.jobs import pool
+
+    with pool.started(pool.layout("cpu", None, 2, 2).environments) as (client, _):
+        ks.speckle.analyze(ks.open(path, frames=slice(40), roi=np.s_[:64, :64]), client=client)
+        return _analyze(path, memory, result, client)
+
+
 def command(path, memory, folder):
     from kinestack.cli import main
 
@@ -54,11 +62,11 @@ def command(path, memory, folder):
     return time.perf_counter() - start
 
 
-def _analyze(stack, memory, saved):
+def _analyze(stack, memory, saved, client=None):
     options = {"classes": (10, 30), "device": "cpu"}
     ks.speckle.analyze(np.random.default_rng(0).integers(0, 4096, (40, 64, 64), "u2"), **options)
     start = time.perf_counter()
-    result = ks.speckle.analyze(stack, memory=memory, **options)
+    result = ks.speckle.analyze(stack, memory=memory, client=client, **options)
     seconds = time.perf_counter() - start
     if saved:
         result.save(saved, overwrite=True)

@@ -1,6 +1,7 @@
 """Writing a file so that its final name never holds half of it."""
 
 import os
+import re
 import shutil
 import uuid
 from collections.abc import Iterator
@@ -47,6 +48,12 @@ def atomic(path: str | os.PathLike[str], overwrite: bool = False) -> Iterator[Pa
             remove(old)
         else:
             temporary.replace(final)
+    except (OSError, RuntimeError) as error:
+        # HDF5 buries the cause of a failed write in a long message, and keeps the file open.
+        if (code := re.search(r"file write failed.*errno = (\d+)", str(error), re.DOTALL)) is None:
+            raise
+        os.truncate(temporary, 0)
+        raise OSError(int(code[1]), os.strerror(int(code[1])), final.name) from error
     finally:
         remove(temporary)
 

@@ -20,6 +20,7 @@ def write(path, frames, *, packing=0, flips=(0, 0), rotate=0, rate=1000, times=N
     struct.pack_into("<2sH", setup, 140, b"ST", len(setup))
     struct.pack_into("<iiiI", setup, 756, *flips, 0, rate)
     struct.pack_into("<i8xI", setup, 884, rotate, 8 * frames.itemsize)
+    struct.pack_into("<I", setup, 800, 702)  # The version of the software.
     struct.pack_into("<I", setup, 1556, decimation)
     blocks = struct.pack(f"<IHH{count}I", 8 + 4 * count, 1003, 1, *[9] * count)
     if times is not None:

@@ -1,5 +1,6 @@
 """Whatever stops a batch, nothing half-written has a final name, and a rerun completes it."""
 
+import errno
 import os
 import random
 import signal
@@ -116,7 +117,7 @@ def test_a_full_disk(client, recordings, room):
         (entry,) = ks.batch("speckle", inputs, "out", **options).failed
     finally:
         client.run(samples.limit_files, None)
-    assert "File too large" in entry.error
+    assert os.strerror(errno.EFBIG) in entry.error and len(entry.error) < 60
     assert sorted(samples.outputs("out")) == ["index.html", "summary.csv"]
     assert not ks.batch("speckle", inputs, "out", **options).failed
     assert samples.outputs("out") == samples.outputs("unbroken")

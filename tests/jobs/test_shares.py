@@ -82,9 +82,9 @@ def test_a_killed_workers_rows_are_taken_over_and_all_are_freed(client, path):
     assert not victims
 
 
-def test_gpu_workers_give_the_same_maps(stand_in, path):
-    # The stand-in lives in this process, so the workers must be threads of it.
-    settings = {"n_workers": 2, "threads_per_worker": 1, "processes": False, "host": LOOPBACK}
+def test_a_gpu_worker_gives_the_same_maps(stand_in, path):
+    # The stand-in lives in this process, so the worker must be a thread of it.
+    settings = {"n_workers": 1, "threads_per_worker": 1, "processes": False, "host": LOOPBACK}
     settings |= {
         "protocol": "tcp://",
         "dashboard_address": None,

@@ -13,6 +13,7 @@ from kinestack.io.reader import Array, Reader, decode_each, listing, reading, si
 
 # Below this many pixels a frame's time goes to Python, and threads only get in each other's way.
 _THREADED_PIXELS = 1 << 16
+_PLAIN_SPEEDUP = 16  # How much faster an uncompressed frame is read.
 
 
 class _FolderReader(Reader):
@@ -24,14 +25,17 @@ class _FolderReader(Reader):
         self.shape, self.dtype = (len(files), height, width), np.dtype(pixels.dtype)
         luma = choose(self._channel, count, colour, self._model) is None
         self.notes = (*notes, LUMA_NOTE) if luma else tuple(notes)
-        self._threaded = height * width >= _THREADED_PIXELS and self._model.suffix.lower() != ".bmp"
+        plain = SUFFIXES[self._model.suffix.lower()] in ("bmp", "tiff")
+        plain = plain and self._model.stat().st_size >= height * width * self.dtype.itemsize
+        self._threaded = height * width >= _THREADED_PIXELS * (_PLAIN_SPEEDUP if plain else 1)
 
     def read(self, frames: slice, rows: slice, columns: slice, out: Array) -> None:
         files = self._files[frames]
 
         def decode(position: int) -> None:
             file = files[position]
-            pixels, colour, _ = read_picture(file)
+            whole = out.shape[1:] == self.shape[1:]
+            pixels, colour, _ = read_picture(file, out[position] if whole else None)
             height, width, count = pixels.shape
             if (height, width) != self.shape[1:] or pixels.dtype != self.dtype:
                 raise InputError(
@@ -40,7 +44,8 @@ class _FolderReader(Reader):
                 )
             # An optimiser saves the colourless frames of a colour sequence as grey.
             index = 0 if count == 1 else choose(self._channel, count, colour, file)
-            out[position] = to_grey(pixels[rows, columns], index)
+            if not np.may_share_memory(pixels, out):
+                out[position] = to_grey(pixels[rows, columns], index)
 
         decode_each(decode, len(files), self._threaded)
 

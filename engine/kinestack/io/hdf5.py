@@ -175,6 +175,8 @@ def _walk(group: Any, prefix: str, seen: set[Any]) -> Iterator[tuple[str, Any]]:
 def _find(file: Any, wanted: str | None) -> tuple[str, list[str]]:
     if wanted and isinstance(file.get(wanted), h5py.Dataset):
         return "/" + wanted.lstrip("/"), []
+    if wanted is None and (signal := _nexus_signal(file)):
+        return signal, [f"The NeXus signal {signal} was read."]
     found = dict(_walk(file["/"].id, "", set()))
     broken = [name for name, item in found.items() if item is None]
     stacks = {
@@ -206,6 +208,30 @@ def _find(file: Any, wanted: str | None) -> tuple[str, list[str]]:
     raise undecided(file.filename, cause, choices)
 
 
+def _nexus_signal(file: Any) -> str | None:
+    """Return the one stack that a file's entries mark, which spares the search of all else."""
+    signals = []
+    for entry in _groups(file["/"], "NXentry"):
+        for group in _groups(entry, "NXdata"):
+            for name, item in _walk(group.id, group.name, set()):
+                if item is None:
+                    return None
+                if item.rank >= 3 and _is_marked(group, name.removeprefix(f"{group.name}/")):
+                    signals.append(name)
+    return signals[0] if len(signals) == 1 else None
+
+
+def _groups(parent: Any, kind: str) -> Iterator[Any]:
+    """Yield the groups of a NeXus class that lie in `parent` itself, rather than behind a link."""
+    keys: list[bytes] = []
+    parent.id.links.iterate(keys.append)
+    for key in keys:
+        hard = parent.id.links.get_info(key).type == h5py.h5l.TYPE_HARD
+        item = hard and h5py.h5a.exists(parent.id, b"NX_class", obj_name=key) and parent[key]
+        if isinstance(item, h5py.Group) and _text(item, "NX_class") == kind:
+            yield item
+
+
 def _text(item: Any, attribute: str) -> str:
     values = np.ravel(item.attrs.get(attribute, "")).tolist()
     value = values[0] if values else ""
@@ -215,8 +241,11 @@ def _text(item: Any, attribute: str) -> str:
 def _is_signal(file: Any, name: str) -> bool:
     path = PurePosixPath(name)
     group = file[str(path.parent)]
-    marked = _text(group, "signal") == path.name or _text(file[name], "signal") == "1"
-    return marked and _text(group, "NX_class") == "NXdata"
+    return _is_marked(group, path.name) and _text(group, "NX_class") == "NXdata"
+
+
+def _is_marked(group: Any, key: str) -> bool:
+    return _text(group, "signal") == key or _text(group[key], "signal") == "1"
 
 
 def _is_default(file: Any, name: str) -> bool:

@@ -60,12 +60,15 @@ def read_image(path: str | os.PathLike[str]) -> Array:
     return to_grey(pixels, choose(None, pixels.shape[2], colour, file)).copy()
 
 
-def read_picture(path: Path) -> Picture:
-    """Decode an image file, with its palette applied and all of its bits."""
+def read_picture(path: Path, room: Array | None = None) -> Picture:
+    """Decode an image file, with its palette applied and all of its bits.
+
+    The pixels may come back in `room`, if they have its shape and type.
+    """
     if SUFFIXES.get(path.suffix.lower()) == "tiff":
         from kinestack.io import tiff_pages
 
-        return Picture(*tiff_pages.read_picture(path))
+        return Picture(*tiff_pages.read_picture(path, room))
 
     from PIL import Image, UnidentifiedImageError
 

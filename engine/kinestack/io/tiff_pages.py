@@ -185,7 +185,7 @@ def full_pages(tiff: Any) -> Iterator[Any]:
             yield page
 
 
-def read_picture(path: Path) -> tuple[Array, bool, list[str]]:
+def read_picture(path: Path, room: Array | None) -> tuple[Array, bool, list[str]]:
     """Return a one-image TIFF as (H, W, C), whether it is colour, and notes."""
     with open_tiff(path) as tiff:
         first, *others = full_pages(tiff)
@@ -194,7 +194,8 @@ def read_picture(path: Path) -> tuple[Array, bool, list[str]]:
         images = (tiff.imagej_metadata or {}).get("images", 1)
         if others or "Z" in page.axes or min(images, tiff.filehandle.size // first.nbytes) > 1:
             raise InputError(f"{path} holds several images where one is needed; open it by itself")
-        pixels = page.read()
+        fits = room is not None and (room.shape, room.dtype) == (page.shape, page.dtype)
+        pixels = page.read(room if fits else None)
     pixels = np.moveaxis(pixels, 0, -1) if page.axes[0] != "Y" else np.atleast_3d(pixels)
     return (pixels[..., :1] if has_only_alpha(first) else pixels), "S" in page.axes, page.notes()
 

@@ -55,7 +55,10 @@ def page(settings: dict[str, Any], rows: Sequence[Row]) -> Page:
     sections = [Section("Summary", [Table("summary", heads, table, caption, shown=len(heads) - 3)])]
 
     named = list(zip(names, rows, strict=True))
-    if failures := [f"{name}: {row.error}" for name, row in named if row.error]:
+    failed = [(name, str(row.path), row.error) for name, row in named if row.error]
+    if failures := [
+        e.replace(path, name) if path in e else f"{name}: {e}" for name, path, e in failed
+    ]:
         sections.insert(0, Section("Failures", failures))
     noted: dict[str, list[str]] = {}
     for name, row in named:
