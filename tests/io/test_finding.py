@@ -25,7 +25,7 @@ def found(tmp_path, monkeypatch):
     (tmp_path / "empty").mkdir()
 
     def find(*inputs):
-        paths = finding.recordings(inputs, tmp_path / "out")
+        paths = finding.recordings(inputs, lambda folder: folder.name == "out")
         return " ".join(str(path.relative_to(tmp_path.resolve())) for path in paths)
 
     return find

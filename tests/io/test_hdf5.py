@@ -55,6 +55,27 @@ def test_nexus_default_breaks_a_tie(path, noise):
     assert len(io.open(path)) == 3
 
 
+def test_the_signal_of_a_nexus_entry_is_read_unless_there_are_more(path, noise):
+    def add_entry(file, name):
+        file[f"{name}/data/counts"], file[f"{name}/detector/dark"] = noise(), noise()[:2]
+        file[name].attrs["NX_class"] = "NXentry"
+        file[f"{name}/data"].attrs.update(NX_class="NXdata", signal="counts")
+
+    with h5py.File(path, "w") as file, h5py.File(path.with_name("next.h5"), "w") as other:
+        add_entry(file, "scan1")
+        add_entry(other, "entry")
+    with io.open(path) as stack:
+        assert_array_equal(stack[:], noise())
+        assert "/scan1/data/counts" in stack.notes[0]
+    with h5py.File(path, "a") as file:
+        file["scan2"] = h5py.ExternalLink("next.h5", "entry")
+    with pytest.raises(InputError, match=r"several stacks.*scan2/data/counts"):
+        io.open(path)
+    path.with_name("next.h5").unlink()
+    with pytest.raises(InputError, match="missing"):
+        io.open(path)
+
+
 def test_mapped_after_a_user_block_and_with_other_axes(path, noise):
     values = noise(dtype="u2")
     with h5py.File(path, "w", userblock_size=512) as file:

@@ -38,11 +38,15 @@ def test_a_groups_stacks_are_listed(path, noise):
     assert io.open(path, dataset="/b").shape == io.open(path / "b").shape == (3, 10, 14)
 
 
-def test_named_axes_and_fill_values_as_xarray_writes_them(path, noise):
+@pytest.mark.parametrize("version", [2, 3])
+def test_named_axes_and_fill_values_as_xarray_writes_them(path, noise, version):
     values = np.where(noise() < 50, -9999, noise(dtype="f4"))
-    attributes = {"_FillValue": "AAAAAICHw8A="}
     names = ("lon", "lat", "time")
-    zarr.create_array(path, data=values.T, dimension_names=names, attributes=attributes)
+    described = {
+        2: {"fill_value": -9999, "attributes": {"_ARRAY_DIMENSIONS": names}},
+        3: {"dimension_names": names, "attributes": {"_FillValue": "AAAAAICHw8A="}},
+    }
+    zarr.create_array(path, data=values.T, zarr_format=version, **described[version])
     assert_array_equal(io.open(path)[:], np.where(noise() < 50, np.nan, values), strict=True)
 
 

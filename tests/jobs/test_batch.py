@@ -182,6 +182,16 @@ def test_a_failure_keeps_the_earlier_result(run, recordings):
     assert run() == ["skipped"]
 
 
+def test_outputs_are_not_taken_for_recordings(run, recordings):
+    recordings("in/a.npy")
+    assert run(out="in/first") == run(out="in/second") == ["done"]
+    assert run(["in/a.npy", "in/second"], out="in/second") == ["skipped"]
+    with pytest.raises(ks.InputError, match="is an input too"):
+        run(out="in")
+    with pytest.raises(TypeError, match="gian"):
+        run(gian=2)
+
+
 def test_workers_share_the_cores(run, recordings):
     run(recordings("a.npy"))
     assert int(summary()[0]["cores"]) == max(1, host.cores() // 2)

@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import asdict, dataclass, field, is_dataclass, replace
 from importlib import import_module
 from pathlib import Path
@@ -28,24 +27,19 @@ Workers = Annotated[
 ]
 
 
-class _OptionsAreSound(Exception):
-    """Stops a command once it has parsed its options, just before its job."""
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class _Within(Run):
-    """What a verb's command gets in place of the user's `Run`. Without a setting, it stops."""
+    """What a verb's command gets in place of the user's `Run`."""
 
-    setting: "tuple[Output, Running] | None" = None
+    place: "Output"
+    setting: "Running"
     found: "list[Summary]" = field(default_factory=list)
 
     def running(self) -> "Running":
-        if self.setting is None:
-            raise _OptionsAreSound
-        return self.setting[1]
+        return self.setting
 
     def output(self, folder: Path) -> "Output":
-        return super().output(folder) if self.setting is None else self.setting[0]
+        return self.place
 
     def report(self, summary: "Summary", folder: Path) -> None:
         self.found.append(summary)
@@ -59,18 +53,15 @@ class _Call:
     own: dict[str, Any]
 
     def __call__(self, path: str, output: "Output", running: "Running") -> "Summary":
-        run = _Within(setting=(output, running))
-        self.start(path, output.folder, run)
-        return run.found[0]
-
-    def start(self, path: str, folder: Path, run: _Within) -> None:
-        given = {Folder: folder, Run: run, Cluster: Cluster()}
+        run = _Within(place=output, setting=running)
+        given = {Folder: output.folder, Run: run, Cluster: Cluster()}
         arguments = {
-            name: given[p.annotation] if p.annotation in given else get_args(p.annotation)[0](path)
+            name: given.get(p.annotation, path)
             for name, p in inspect.signature(self.command).parameters.items()
             if name not in self.own
         }
         self.command(**arguments, **self.own)
+        return run.found[0]
 
 
 def _for(verb: str) -> Callable[..., None]:
@@ -94,15 +85,12 @@ def _for(verb: str) -> Callable[..., None]:
         from kinestack.jobs import batches
 
         own = {name: _anchored(value, own_parameters[name]) for name, value in own.items()}
-        call = _Call(single, own)
-        with suppress(_OptionsAreSound):
-            call.start(inputs[0], out, _Within())
         options: dict[str, Any] = {}
         for name, value in own.items():
             options |= vars(value) if is_dataclass(value) else {name: value}
         options = {name: value for name, value in options.items() if value is not None}
         where = run.output(out), run.running(), workers, cluster.scheduler
-        _report(batches.run(verb, call, options, inputs, *where), run.as_json)
+        _report(batches.run(verb, _Call(single, own), options, inputs, *where), run.as_json)
 
     inputs, out, *shared, _ = inspect.signature(command).parameters.values()
     keywords = (p.replace(kind=p.KEYWORD_ONLY) for p in own_parameters.values())

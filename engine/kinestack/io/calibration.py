@@ -10,6 +10,7 @@ import numpy as np
 from kinestack.io.reader import Array, Reader, batches
 
 _NO_DATA = ("_FillValue", "missing_value", "nodata")
+_OF_NETCDF = ("add_offset", "DIMENSION_LIST", "_ARRAY_DIMENSIONS")
 
 
 def float_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
@@ -54,7 +55,7 @@ def by_attributes(reader: Reader, attributes: Mapping[str, Any]) -> Reader:
     scale = (*_numbers(attributes, "scale_factor"), 1.0)[0]
     offset = (*_numbers(attributes, "add_offset"), 0.0)[0]
     # Elsewhere a lone "scale_factor" may as well be the size of a pixel.
-    if not (missing or "add_offset" in attributes or "DIMENSION_LIST" in attributes):
+    if not (missing or any(name in attributes for name in _OF_NETCDF)):
         return reader
     return _Calibrated(reader, scale, offset, missing) if missing else scaled(reader, scale, offset)
 

@@ -1,7 +1,7 @@
 """Which recordings a user's paths stand for, and which files make up a recording."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from importlib import import_module
 from pathlib import Path
 
@@ -10,15 +10,15 @@ from kinestack.io import folder
 from kinestack.io.opening import format_name, locate
 
 
-def recordings(paths: Iterable[str | os.PathLike[str]], skipped: Path) -> list[Path]:
+def recordings(paths: Iterable[str | os.PathLike[str]], skip: Callable[[Path], bool]) -> list[Path]:
     """Return the absolute path of each recording, once.
 
     A folder or glob of pictures is one recording. Any other stands for those in it, at any depth
-    but not within `skipped`. What holds none is returned as it is, and opening it will say why.
+    but not in folders to `skip`. What holds none is returned as it is, and opening it will say why.
     """
     found: list[Path] = []
     for path in map(locate, paths):
-        found += list(_within(path, {skipped.resolve()})) or [path]
+        found += list(_within(path, skip, set())) or [path]
     return list(dict.fromkeys(map(_plain, found)))
 
 
@@ -40,11 +40,11 @@ def all_files(path: Path) -> list[Path]:
         return [path]  # Opening it will say what is wrong.
 
 
-def _within(path: Path, seen: set[Path]) -> Iterator[Path]:
+def _within(path: Path, skip: Callable[[Path], bool], seen: set[Path]) -> Iterator[Path]:
     if format_name(path) != "folder":
         yield path
         return
-    if path.resolve() in seen:
+    if path.resolve() in seen or skip(path.resolve()):
         return
     seen.add(path.resolve())
     try:
@@ -68,7 +68,7 @@ def _within(path: Path, seen: set[Path]) -> Iterator[Path]:
         yield path
     for other in others:
         if other.is_dir() or not is_sequence:
-            yield from _within(other, seen)
+            yield from _within(other, skip, seen)
 
 
 def _is_picture(file: Path) -> bool:

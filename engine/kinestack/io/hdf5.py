@@ -211,25 +211,27 @@ def _find(file: Any, wanted: str | None) -> tuple[str, list[str]]:
 def _nexus_signal(file: Any) -> str | None:
     """Return the one stack that a file's entries mark, which spares the search of all else."""
     signals = []
-    for entry in _groups(file["/"], "NXentry"):
-        for group in _groups(entry, "NXdata"):
-            for name, item in _walk(group.id, group.name, set()):
-                if item is None:
-                    return None
-                if item.rank >= 3 and _is_marked(group, name.removeprefix(f"{group.name}/")):
-                    signals.append(name)
+    try:
+        for entry_name, entry in _groups(file["/"], "NXentry"):
+            for name, group in _groups(entry, "NXdata"):
+                for key, item in _walk(group.id, "", set()):
+                    if item is None:
+                        return None
+                    if item.rank >= 3 and _is_marked(group, key[1:]):
+                        signals.append(f"/{entry_name}/{name}{key}")
+    except _ERRORS:
+        return None  # A link is broken, which the full search reports if it matters.
     return signals[0] if len(signals) == 1 else None
 
 
-def _groups(parent: Any, kind: str) -> Iterator[Any]:
-    """Yield the groups of a NeXus class that lie in `parent` itself, rather than behind a link."""
+def _groups(parent: Any, kind: str) -> Iterator[tuple[str, Any]]:
+    """Yield the names and groups of a NeXus class that lie in `parent`."""
     keys: list[bytes] = []
     parent.id.links.iterate(keys.append)
     for key in keys:
-        hard = parent.id.links.get_info(key).type == h5py.h5l.TYPE_HARD
-        item = hard and h5py.h5a.exists(parent.id, b"NX_class", obj_name=key) and parent[key]
+        item = h5py.h5a.exists(parent.id, b"NX_class", obj_name=key) and parent[key]
         if isinstance(item, h5py.Group) and _text(item, "NX_class") == kind:
-            yield item
+            yield key.decode(errors="replace"), item
 
 
 def _text(item: Any, attribute: str) -> str:

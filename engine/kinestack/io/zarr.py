@@ -63,7 +63,11 @@ def open_reader(path: Path, options: Options) -> Reader:
         reader.rate, rate_notes = from_attributes("Zarr", array.attrs, root.attrs)
         reader.rate = reader.rate or _ome_rate(image, name, order.index("T"))
         reader.notes += (*notes, *rate_notes)
-        return by_attributes(reader, array.attrs)
+        attributes = dict(array.attrs)
+        # In format 2, xarray keeps its no-data value here. Zero is merely Zarr's default.
+        if "_ARRAY_DIMENSIONS" in attributes and array.fill_value and array.dtype.kind in "iuf":
+            attributes.setdefault("_FillValue", array.fill_value)
+        return by_attributes(reader, attributes)
 
 
 def create(path: Path, shape: tuple[int, ...], dtype: np.dtype[Any], fps: float | None) -> Any:

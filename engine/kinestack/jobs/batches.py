@@ -1,6 +1,5 @@
 """One analysis over many recordings, on Dask."""
 
-import inspect
 import os
 import pkgutil
 import queue
@@ -10,7 +9,7 @@ from collections.abc import Callable, Generator, Iterable
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from kinestack._version import __version__
 from kinestack.errors import InputError
@@ -19,7 +18,7 @@ from kinestack.execution.context import parse_bytes, reporting
 from kinestack.files import PARTIAL, flush, refuse_existing
 from kinestack.io import finding
 from kinestack.jobs import pool
-from kinestack.jobs.folder import Output
+from kinestack.jobs.folder import REPORT, RESULT, Output
 from kinestack.jobs.ledger import STATE, Ledger, canonical, locked
 from kinestack.jobs.setting import Reading, Running, Summary
 from kinestack.jobs.table import JOBS
@@ -80,6 +79,19 @@ class _Bound:
         return self.function(path, output, self.reading, running, **self.options)
 
 
+class _Reached(BaseException):
+    """A job has got as far as its recording, so it has accepted what it checks beforehand."""
+
+
+class _NoRecording:
+    """Stops a job when it first uses its path. A mistyped option then fails once, and at once."""
+
+    def __fspath__(self) -> str:
+        raise _Reached
+
+    __str__ = __fspath__
+
+
 def batch(
     verb: str,
     inputs: str | os.PathLike[str] | Iterable[str | os.PathLike[str]],
@@ -124,7 +136,6 @@ def batch(
     }
     reading = Reading.checked(*(given.pop(field.name, None) for field in fields(Reading)))
     job = _Bound(pkgutil.resolve_name(JOBS[verb]), reading, given)
-    inspect.signature(job.function).bind("", None, reading, None, **given)
     return run(
         verb,
         job,
@@ -154,7 +165,12 @@ def run(
     limit = None if running.memory is None else parse_bytes(running.memory)
     settings = {"verb": verb, "options": canonical(options), "version": __version__}
     root = output.folder.expanduser().resolve()
-    places = [Ledger.of(path, root, verb) for path in finding.recordings(inputs, root)]
+    with suppress(_Reached):
+        job(cast(str, _NoRecording()), Output(root, overwrite=True), running)
+    paths = finding.recordings(inputs, lambda folder: folder == root or _is_output(folder))
+    # A shell's * takes in the output folder of an earlier run.
+    paths = [path for path in paths if path != root or len(paths) == 1]
+    places = [Ledger.of(path, root, verb) for path in paths]
     _check_folder(root, places, output.overwrite)
 
     entries = {place: Entry(place.path, "not run") for place in places}
@@ -188,6 +204,10 @@ def run(
         raise
     _tidy(place for place in left if entries[place].folder is None)
     return _write_index(root, settings, tuple(entries.values()))
+
+
+def _is_output(folder: Path) -> bool:
+    return (folder / RESULT).exists() and (folder / REPORT).exists()
 
 
 def _check_folder(root: Path, places: list[Ledger], overwrite: bool) -> None:
