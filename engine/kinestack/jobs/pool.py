@@ -13,7 +13,6 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from kinestack import backend
@@ -51,9 +50,9 @@ def layout(device: str, limit: int | None, wanted: int | None, files: int) -> La
 class _Keeper(threading.Thread):
     """Runs one worker, and another whenever that dies."""
 
-    def __init__(self, address: str, folder: Path, environment: dict[str, str]) -> None:
+    def __init__(self, address: str, environment: dict[str, str]) -> None:
         super().__init__(name="kinestack-keeper", daemon=True)
-        self._command = [sys.executable, "-P", "-m", "kinestack.jobs.worker", address, str(folder)]
+        self._command = [sys.executable, "-P", "-m", "kinestack.jobs.worker", address]
         self._environment = os.environ | environment | {"PYTHONPATH": os.pathsep.join(sys.path)}
         self._lock, self._ending = threading.Lock(), False
         self._process: subprocess.Popen[bytes] | None = None
@@ -110,7 +109,6 @@ def started(environments: list[dict[str, str]]) -> Iterator[tuple[Any, Callable[
                 raise OSError(f"a worker cannot be started: {keeper.failure}")
 
     with ExitStack() as cleanup:
-        folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="kinestack-")))
         with dask.config.set(QUIET):
             # Even with no dashboard, the scheduler would listen for HTTP on every interface.
             cluster = LocalCluster(
@@ -123,7 +121,7 @@ def started(environments: list[dict[str, str]]) -> Iterator[tuple[Any, Callable[
             )
         cleanup.enter_context(cluster)
         for environment in environments:
-            keepers.append(keeper := _Keeper(cluster.scheduler_address, folder, environment))
+            keepers.append(keeper := _Keeper(cluster.scheduler_address, environment))
             keeper.start()
             cleanup.callback(keeper.end)
         client = cleanup.enter_context(Client(cluster, set_as_default=False))

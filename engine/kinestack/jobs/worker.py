@@ -1,4 +1,4 @@
-"""A Dask worker for `kinestack.jobs.pool`: ``python -m kinestack.jobs.worker ADDRESS FOLDER``."""
+"""A Dask worker for `kinestack.jobs.pool`: ``python -m kinestack.jobs.worker ADDRESS``."""
 
 import asyncio
 import gc
@@ -20,7 +20,7 @@ QUIET = {
 """Dask's settings for a cluster that nobody watches."""
 
 
-async def _serve(scheduler: str, folder: str) -> None:
+async def _serve(scheduler: str) -> None:
     import dask
     from distributed import Worker
 
@@ -32,7 +32,6 @@ async def _serve(scheduler: str, folder: str) -> None:
         memory_limit=0,
         host=LOOPBACK,
         dashboard_address=f"{LOOPBACK}:0",
-        local_directory=folder,
     ) as worker:
         print("ready", flush=True)
         os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
@@ -47,4 +46,4 @@ def _end_with_parent() -> None:
 if __name__ == "__main__":
     gc.set_threshold(200_000)  # As in `kinestack.cli.program`.
     threading.Thread(target=_end_with_parent, daemon=True).start()
-    asyncio.run(_serve(*sys.argv[1:]))
+    asyncio.run(_serve(sys.argv[1]))
