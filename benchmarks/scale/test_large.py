@@ -65,24 +65,26 @@ def test_one_stack_on_two_workers(measure, folder):
 
 
 @pytest.mark.parametrize(
-    ("shapes", "growth"),
+    ("shapes", "budgets", "growth"),
     [
-        ([(398, 648, 810), (398, 1152, 1440), FULL], 10),
+        # A quarter of each stack, so that all three are streamed.
+        ([(398, 648, 810), (398, 1152, 1440), FULL], ["100MB", "316MB", "1GB"], 10),
         # The covariance takes N² for each pixel, and its eigenvectors N³ in all.
-        ([(398, 256, 256), (1259, 256, 256), (3980, 256, 256)], 100),
+        ([(398, 256, 256), (1259, 256, 256), (3980, 256, 256)], ["1GB"] * 3, 100),
     ],
     ids=["pixels", "frames"],
 )
-def test_ten_times_the_size(measure, folder, shapes, growth):
+def test_ten_times_the_size(measure, folder, shapes, budgets, growth):
     streamed, held = [], []
-    for shape in shapes:
+    for shape, budget in zip(shapes, budgets, strict=True):
         path, name = large.write(folder / "s.h5", shape), "×".join(map(str, shape))
         held.append(measure.record(f"{name} in memory", large.run("in_memory", path)[0], "s"))
         call = (lambda *a: once(measure, *a)) if shape == shapes[-1] else large.run
-        seconds, peak = call("from_file", path, "1GB")
+        seconds, peak = call("from_file", path, budget)
         streamed.append(measure.record(f"{name} from its file", seconds, "s"))
         assert measure.record(f"{name} resident", peak, "MB") <= 1300
         assert seconds <= 1.5 * held[-1]
+    # Single runs differ by up to a tenth.
     assert measure.record("growth", streamed[-1] / streamed[0]) <= 1.1 * growth
 
 
