@@ -103,3 +103,11 @@ def assert_close(actual, expected, tolerance, name=""):
     scale = np.abs(np.nan_to_num(expected)).max()
     error = np.abs(np.nan_to_num(actual - expected)).max()
     assert error <= tolerance * scale, f"{name}: off by {error:.2g} of at most {scale:.2g}"
+
+
+def assert_same_maps(actual, expected):
+    assert_close(actual.pca.eigenvalues, expected.pca.eigenvalues, 1e-14)
+    assert_close(actual.eigenvalue_errors, expected.eigenvalue_errors, 1e-5)
+    for sequence, maps in expected.maps.items():
+        for name, image in maps.items():
+            assert_close(actual.maps[sequence][name], image, 1e-5, f"{sequence} {name}")

@@ -1,8 +1,9 @@
+from importlib import import_module
+
 import h5py
 import numpy as np
 import pytest
 import tifffile
-import zarr
 from numpy.testing import assert_array_equal
 
 import kinestack as ks
@@ -10,7 +11,7 @@ import kinestack as ks
 LIBRARIES = {
     "h5": lambda path: h5py.File(path)["stack"][:],
     "tif": tifffile.imread,
-    "zarr": lambda path: zarr.open_array(path)[:],
+    "zarr": lambda path: import_module("zarr").open_array(path)[:],
 }
 
 

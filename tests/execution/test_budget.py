@@ -11,7 +11,7 @@ from kinestack.backend import host
 from kinestack.execution.context import parse_bytes
 from kinestack.pca.moments import Gram
 from tests import stacks
-from tests.reference import assert_close
+from tests.reference import assert_same_maps
 
 STACK = stacks.lively((40, 150, 170))
 MASK = stacks.disc(STACK.shape[1:])
@@ -19,14 +19,6 @@ MASK = stacks.disc(STACK.shape[1:])
 
 def analyze(stack=STACK, **options):
     return ks.speckle.analyze(stack, classes=(3, 9), device="cpu", **options)
-
-
-def assert_same_maps(actual, expected):
-    assert_close(actual.pca.eigenvalues, expected.pca.eigenvalues, 1e-14)
-    assert_close(actual.eigenvalue_errors, expected.eigenvalue_errors, 1e-5)
-    for sequence, maps in expected.maps.items():
-        for name, image in maps.items():
-            assert_close(actual.maps[sequence][name], image, 1e-5, f"{sequence} {name}")
 
 
 @pytest.mark.parametrize("mask", [None, MASK], ids=["whole", "masked"])

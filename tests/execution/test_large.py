@@ -4,6 +4,7 @@ import errno
 import os
 import tempfile
 import tracemalloc
+from contextlib import suppress
 from pathlib import Path
 
 import h5py
@@ -204,8 +205,11 @@ def scratch_files(tmp_path, monkeypatch):
 
     def listed():
         assert not list(tmp_path.iterdir())
-        links = (link for link in Path("/proc/self/fd").iterdir() if link.is_symlink())
-        return [link for link in links if str(link.readlink()).startswith(str(tmp_path))]
+        targets = set()
+        for link in Path("/proc/self/fd").iterdir():
+            with suppress(FileNotFoundError):  # The reading thread opens and closes files too.
+                targets.add(link.readlink())
+        return [target for target in targets if target.is_relative_to(tmp_path)]
 
     return listed
 

@@ -11,7 +11,7 @@ from kinestack.io import finding
 def found(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = ["a/1.h5", "a/2.MAT", "a/plot.png", "a/mask.png", "a/notes.txt", "a/._1.h5", "a/x.dat"]
-    names += ["b/c/f1.png", "b/c/f2.png", "b/c/f3.png", "b/c/preview.avi", "b/p.cih", "b/p.mraw"]
+    names += [*(f"b/c/f{k}.png" for k in range(10)), "b/c/preview.avi", "b/p.cih", "b/p.mraw"]
     for name in (*names, "out/old/result.h5"):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).touch()
@@ -46,6 +46,11 @@ def test_each_recording_comes_once_and_none_is_dropped(found):
     assert found("lost.h5", "empty", "*.cine", "a/notes.txt") == "lost.h5 empty *.cine a/notes.txt"
 
 
+def test_a_few_figures_do_not_hide_a_recording(found, tmp_path):
+    (tmp_path / "a" / "2.MAT").unlink()
+    assert "a/1.h5" in found("a").split()
+
+
 def test_the_files_behind_a_header_are_found(found, tmp_path):
     for name in ("linked", "source"):
         with h5py.File(tmp_path / f"{name}.h5", "w") as file:
@@ -61,5 +66,5 @@ def test_the_files_behind_a_header_are_found(found, tmp_path):
 
     assert names("main.h5") == ["linked.h5", "main.h5", "source.h5"]
     assert names("b/p.cih") == ["p.cih", "p.mraw"]
-    assert names("b/c") == ["f1.png", "f2.png", "f3.png"]
+    assert names("b/c") == [f"f{k}.png" for k in range(10)]
     assert names("z") == ["0", "zarr.json"]

@@ -9,7 +9,6 @@ from pathlib import Path
 import h5py
 import numpy as np
 import pytest
-from distributed import Client
 
 import kinestack as ks
 from kinestack.cli import main
@@ -17,7 +16,7 @@ from kinestack.execution import cluster, shares
 from kinestack.jobs.worker import LOOPBACK
 from tests import reference, stacks
 from tests.jobs.test_interruptions import until
-from tests.reference import assert_close
+from tests.reference import assert_close, assert_same_maps
 
 STACK = stacks.lively((30, 91, 70), "uint16")
 MASK = stacks.disc(STACK.shape[1:]) & (np.arange(91) < 40)[:, None]
@@ -28,14 +27,6 @@ def path(tmp_path):
     with h5py.File(tmp_path / "s.h5", "w") as file:
         file.create_dataset("s", data=STACK, chunks=(1, 91, 70), compression="gzip")
     return tmp_path / "s.h5"
-
-
-def assert_same(found, expected):
-    assert_close(found.pca.eigenvalues, expected.pca.eigenvalues, 1e-13)
-    assert_close(found.eigenvalue_errors, expected.eigenvalue_errors, 1e-5)
-    for sequence, maps in expected.maps.items():
-        for name, image in maps.items():
-            assert_close(found.maps[sequence][name], image, 1e-5, f"{sequence} {name}")
 
 
 @pytest.mark.parametrize(("mask", "memory"), [(None, None), (MASK, "400kB"), ("auto", "2MB")])
@@ -51,7 +42,7 @@ def test_workers_give_the_same_maps(client, path, mask, memory):
         progress=lambda s, d, t: stages.update({s: d / t}),
         **options,
     )
-    assert_same(found, ks.speckle.analyze(STACK[1:, 2:, 1::2], **options))
+    assert_same_maps(found, ks.speckle.analyze(STACK[1:, 2:, 1::2], **options))
     assert stages["covariance"] == stages["activity maps"] == 1
     assert (found.device, found.source) == ("cpu", str(path))
 
@@ -72,7 +63,7 @@ def test_a_killed_workers_rows_are_taken_over_and_all_are_freed(client, path):
 
     options = {"classes": (3, 9), "device": "cpu"}
     found = ks.speckle.analyze(path, client=client, memory="1MB", progress=kill, **options)
-    assert_same(found, ks.speckle.analyze(STACK, **options))
+    assert_same_maps(found, ks.speckle.analyze(STACK, **options))
     client.wait_for_workers(2, timeout=120)
 
     def held():
@@ -91,10 +82,10 @@ def test_a_gpu_worker_gives_the_same_maps(stand_in, path):
         "scheduler_kwargs": {"dashboard_address": f"{LOOPBACK}:0"},
     }
     stand_in.slow_float64 = True
-    with Client(set_as_default=False, **settings) as threads:
+    with pytest.importorskip("distributed").Client(set_as_default=False, **settings) as threads:
         found = ks.speckle.analyze(path, classes=(3, 9), device="cuda", client=threads)
     assert found.device == "cuda:0" and STACK.nbytes <= stand_in.uploaded_bytes < 1.5 * STACK.nbytes
-    assert_same(found, ks.speckle.analyze(STACK, classes=(3, 9), device="cpu"))
+    assert_same_maps(found, ks.speckle.analyze(STACK, classes=(3, 9), device="cpu"))
 
 
 def test_what_workers_cannot_open_is_refused(client, path):

@@ -9,6 +9,8 @@ from kinestack.errors import InputError
 from kinestack.io import folder
 from kinestack.io.opening import format_name, locate
 
+_FRAMES_TO_A_NOTE = 10
+
 
 def recordings(paths: Iterable[str | os.PathLike[str]], skip: Callable[[Path], bool]) -> list[Path]:
     """Return the absolute path of each recording, once.
@@ -63,11 +65,11 @@ def _within(path: Path, skip: Callable[[Path], bool], seen: set[Path]) -> Iterat
     others = sorted(set(entries) - set(pictures))
     others = [file for file in others if format_name(file) not in passed]
     # Frames often have a preview or notes beside them, and recordings a plot or a mask.
-    is_sequence = len(pictures) > max(1, sum(not file.is_dir() for file in others))
-    if is_sequence:
+    files = sum(not file.is_dir() for file in others)
+    if len(pictures) > max(1, files):
         yield path
     for other in others:
-        if other.is_dir() or not is_sequence:
+        if other.is_dir() or len(pictures) < _FRAMES_TO_A_NOTE * files:
             yield from _within(other, skip, seen)
 
 

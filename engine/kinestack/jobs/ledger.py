@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass, fields, is_dataclass
+from dataclasses import dataclass, fields, is_dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -151,7 +151,7 @@ class Ledger:
             "settings": settings,
             "inputs": [str(path) for path in inputs],
             "files": dict(zip(map(str, names), files.values(), strict=True)),
-            "summary": list(asdict(found).values()),
+            "summary": [found.facts, found.values, found.notes],
         }
         with atomic(self._file, overwrite=True) as temporary:
             temporary.write_text(json.dumps(record, indent=1), "utf-8")
