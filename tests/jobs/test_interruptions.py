@@ -18,7 +18,7 @@ from kinestack.jobs.table import JOBS
 from tests.jobs import samples
 from tests.processes import environment
 
-NAMES = [f"in/{k}.npy" for k in range(24)]
+NAMES = [f"in/{k}.npy" for k in range(60)]
 
 
 def until(condition):

@@ -157,7 +157,7 @@ class Shares:
         reply_bytes: int,
     ) -> Iterator[tuple[int, range, NDArray[Any]]]:
         """Yield each piece's share, rows and result. A share's pieces come in order."""
-        from distributed import as_completed
+        from distributed import KilledWorker, as_completed
 
         width = self._shape[2]
         room = min(_REPLY_BYTES, self._context.host_room // (4 * len(self._held)))
@@ -192,6 +192,11 @@ class Shares:
                 yield index, piece, part
                 if stage is not None:
                     self._context.report(stage, done, len(rows))
+        except KilledWorker as error:
+            raise OSError(
+                "the workers keep dying on this stack; see their logs, and give a smaller "
+                "memory= (--memory) if they ran out"
+            ) from error
         finally:
             for future in pending:
                 future.release()

@@ -4,6 +4,7 @@ import os
 import pkgutil
 import queue
 import tempfile
+import uuid
 from collections import Counter, deque
 from collections.abc import Callable, Generator, Iterable
 from contextlib import ExitStack, closing, suppress
@@ -170,13 +171,14 @@ def run(
     paths = finding.recordings(inputs, lambda folder: folder == root or _is_output(folder))
     # A shell's * takes in the output folder of an earlier run.
     paths = [path for path in paths if path != root or len(paths) == 1]
-    places = [Ledger.of(path, root, verb) for path in paths]
+    this_run = uuid.uuid4().hex
+    places = [Ledger.of(path, root, verb, this_run) for path in paths]
     _check_folder(root, places, output.overwrite)
 
     entries = {place: Entry(place.path, "not run") for place in places}
     for place in () if output.overwrite else places:
         if found := place.finished(settings, thorough=False):
-            entries[place] = Entry.of(place, "skipped", found)
+            entries[place] = Entry.of(place, found)
     left = [place for place in places if entries[place].status == "not run"]
     begun = False
     try:
@@ -189,10 +191,8 @@ def run(
                 )
                 machines = cluster.per_machine(cluster.workers(client))
                 task = Task(job, settings, Running(device, limit), output.overwrite, machines)
-                results, begun = (
-                    cleanup.enter_context(closing(_results(client, check, task, left))),
-                    True,
-                )
+                results = cleanup.enter_context(closing(_results(client, check, task, left)))
+                begun = True
                 for done, (place, entry) in enumerate(results, len(places) - len(left) + 1):
                     entries[place] = entry
                     report("recordings", done, len(places))

@@ -49,6 +49,16 @@ class Stamp(NamedTuple):
         return self._replace(digest=digest) if Stamp.of(path)[:3] == self[:3] else self
 
 
+class Record(NamedTuple):
+    """What an output was made from, and the state of the files that were read and written."""
+
+    settings: dict[str, Any]
+    inputs: list[Path]
+    files: dict[Path, Stamp]
+    summary: Summary
+    run: str
+
+
 def stamps(inputs: Iterable[Path]) -> dict[Path, Stamp]:
     """The present state of each file of these inputs, without digests."""
     return {file: Stamp.of(file) for path in inputs for file in finding.all_files(path)}
@@ -85,14 +95,16 @@ class Ledger:
     path: Path
     root: Path
     name: str
+    run: str
+    """Tells this run of the batch from earlier ones."""
 
     @classmethod
-    def of(cls, path: Path, root: Path, verb: str) -> Self:
+    def of(cls, path: Path, root: Path, verb: str, run: str) -> Self:
         """The name depends on no other input, so it stays the same as a batch grows."""
         stem = path.parent.name if re.search(r"[*?]", path.name) else path.stem
         readable = re.sub(r"[^\w.-]+", "_", stem).strip("._-")[:48] or "recording"
         digest = hashlib.sha256(verb.encode() + os.fsencode(path)).hexdigest()
-        return cls(path, root, f"{readable}-{digest[:10]}")
+        return cls(path, root, f"{readable}-{digest[:10]}", run)
 
     @property
     def folder(self) -> Path:
@@ -111,8 +123,8 @@ class Ledger:
                 self.folder.rmdir()
             yield
 
-    def finished(self, settings: dict[str, Any], *, thorough: bool) -> Summary | None:
-        """What an earlier run found, if its settings, inputs and outputs all stand unchanged.
+    def finished(self, settings: dict[str, Any], *, thorough: bool) -> Record | None:
+        """The record of a finished run, if its settings, inputs and outputs all stand unchanged.
 
         Only the `thorough` check, for which the ledger must be held, opens any recording.
         """
@@ -121,12 +133,14 @@ class Ledger:
             known = {self.folder / file: Stamp(*stamp) for file, stamp in record["files"].items()}
             inputs = [Path(path) for path in record["inputs"]]
             facts, values, notes = record["summary"]
+            found = Record(
+                settings, inputs, known, Summary(facts, values, tuple(notes)), record["run"]
+            )
             needed = stamps(inputs) if thorough else finding.listed_files(self.path)
             if record["settings"] != settings or not set(needed) <= set(known):
                 return None
         except (OSError, ValueError, KeyError, TypeError):
             return None
-        summary = Summary(facts, values, tuple(notes))
         touched = {f: now for f, stamp in known.items() if (now := Stamp.of(f))[:3] != stamp[:3]}
         if touched and not thorough:
             return None
@@ -138,16 +152,16 @@ class Ledger:
             if before.digest is None or known[file].digest != before.digest:
                 return None
         if touched:
-            self.record(settings, inputs, known, summary)
-        return summary
+            self.keep(found)
+        return found
 
-    def record(
-        self, settings: dict[str, Any], inputs: list[Path], files: dict[Path, Stamp], found: Summary
-    ) -> None:
-        """Note a finished run, with the state of the `files` that it read and wrote."""
+    def keep(self, finished: Record) -> None:
+        """Note a finished run."""
+        settings, inputs, files, found, run = finished
         # Outputs are named from the folder, so that the batch can be moved.
         names = (f.relative_to(self.folder) if f.is_relative_to(self.folder) else f for f in files)
         record = {
+            "run": run,
             "settings": settings,
             "inputs": [str(path) for path in inputs],
             "files": dict(zip(map(str, names), files.values(), strict=True)),

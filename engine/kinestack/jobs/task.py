@@ -11,7 +11,7 @@ from kinestack.execution import cluster
 from kinestack.io.opening import locate
 from kinestack.jobs import ledger
 from kinestack.jobs.folder import Output
-from kinestack.jobs.ledger import Ledger, Stamp
+from kinestack.jobs.ledger import Ledger, Record, Stamp
 from kinestack.jobs.setting import Running, Summary
 
 Job: TypeAlias = Callable[[str, Output, Running], Summary]
@@ -44,8 +44,11 @@ class Entry:
     error: str | None = None
 
     @classmethod
-    def of(cls, place: Ledger, status: Literal["done", "skipped"], found: Summary) -> "Entry":
-        return cls(place.path, status, place.folder, found.values, found.notes)
+    def of(cls, place: Ledger, record: Record) -> "Entry":
+        found, is_new = record.summary, record.run == place.run
+        return cls(
+            place.path, "done" if is_new else "skipped", place.folder, found.values, found.notes
+        )
 
     @classmethod
     def failure(cls, place: Ledger, error: BaseException) -> "Entry":
@@ -98,13 +101,15 @@ class Task:
                 cluster.on_worker(self.machines, self.settings["version"], alone=False),
                 place.held(),
             ):
-                if not self.redo and (found := place.finished(self.settings, thorough=True)):
-                    return Entry.of(place, "skipped", found)
+                earlier = place.finished(self.settings, thorough=True)
+                # A worker can die after its work, and before its answer.
+                if earlier and (earlier.run == place.run or not self.redo):
+                    return Entry.of(place, earlier)
                 output = _Watched(place.folder, overwrite=True)
                 output.watch([place.path])
                 found = self.job(str(place.path), output, self.running)
                 files = {file: stamp.digested(file) for file, stamp in output.files.items()}
-                place.record(self.settings, output.inputs, files, found)
-                return Entry.of(place, "done", found)
+                place.keep(record := Record(self.settings, output.inputs, files, found, place.run))
+                return Entry.of(place, record)
         except Exception as error:  # Whatever is wrong with one file, the others go on.
             return Entry.failure(place, error)
