@@ -10,7 +10,7 @@ from kinestack._version import __version__
 from kinestack.errors import DeviceError, InputError
 
 if TYPE_CHECKING:
-    from kinestack import pca, simulate, speckle
+    from kinestack import flow, pca, simulate, speckle, texture
     from kinestack.io import Stack, open
     from kinestack.results import load
 
@@ -19,11 +19,13 @@ __all__ = [
     "InputError",
     "Stack",
     "__version__",
+    "flow",
     "load",
     "open",
     "pca",
     "simulate",
     "speckle",
+    "texture",
 ]
 
 _HOMES = {"Stack": "io", "open": "io", "load": "results"}

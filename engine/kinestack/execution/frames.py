@@ -67,6 +67,7 @@ def map_frames(source: Source, step: FrameStep) -> Iterator[tuple[range, Any]]:
     def apply(item: tuple[range, Array]) -> tuple[range, Any]:
         if not hasattr(local, "work"):
             local.work = Workspace(device)
+        local.work.span = item[0]
         return item[0], step(item[1], local.work)
 
     done = 0

@@ -1,0 +1,66 @@
+"""Cutting a flow into blocks of space and time."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from numbers import Integral
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kinestack.errors import InputError
+from kinestack.flow.planes import Size
+
+Blocks: TypeAlias = int | Sequence[int | None] | None
+"""A block's (fields, rows, columns), with None for a whole axis; or the side of a square."""
+BlockSize: TypeAlias = tuple[int | None, int | None, int | None]
+
+_LEAST = 1, 4, 4
+
+
+def block_size(blocks: Blocks) -> BlockSize:
+    """`blocks`, checked and written out."""
+    sizes = [None, blocks, blocks] if blocks is None or np.ndim(blocks) == 0 else list(blocks)  # type: ignore[arg-type]
+    if len(sizes) != 3 or not all(
+        size is None or (isinstance(size, Integral) and int(size) >= least)
+        for size, least in zip(sizes, _LEAST, strict=True)
+    ):
+        raise InputError(
+            f"blocks is {blocks!r}; give a block's size as (frames, rows, columns), with at least "
+            "4 rows and columns and None for a whole axis, or one number for squares"
+        )
+    fields, rows, columns = (int(size) if isinstance(size, Integral) else None for size in sizes)
+    return fields, rows, columns
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """The edges of the blocks along each axis."""
+
+    times: NDArray[np.int32]
+    rows: NDArray[np.int32]
+    columns: NDArray[np.int32]
+
+    @classmethod
+    def of(cls, fields: int, size: Size, blocks: Blocks) -> "Grid":
+        """Each axis gets the nearest whole number of equal blocks, so that none is a sliver."""
+        edges = []
+        for length, wanted in zip((fields, *size), block_size(blocks), strict=True):
+            count = max(1, int(length / (wanted or length) + 0.5))
+            edges.append(np.rint(np.linspace(0, length, count + 1)).astype(np.int32))
+        return cls(*edges)
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return len(self.times) - 1, len(self.rows) - 1, len(self.columns) - 1
+
+    @property
+    def size(self) -> Size:
+        return int(self.rows[-1]), int(self.columns[-1])
+
+    def bounds(self) -> NDArray[np.int32]:
+        """(blocks, 3, 2): where each block starts and stops along each axis."""
+        axes = self.times, self.rows, self.columns
+        places = np.indices(self.shape).reshape(3, -1)
+        ends = [edges[place[:, None] + [0, 1]] for edges, place in zip(axes, places, strict=True)]
+        return np.stack(ends, axis=1)

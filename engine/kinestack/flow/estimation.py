@@ -1,0 +1,202 @@
+"""The flow of a stack, how far it can be trusted, and its derivatives."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from kinestack import backend
+from kinestack.backend import Array
+from kinestack.errors import InputError
+from kinestack.execution import Context, Memory, Progress, StackLike, running
+from kinestack.execution.context import format_bytes
+from kinestack.flow import methods
+from kinestack.flow.products import MEASURES, Derivatives, Measured, Vectors
+from kinestack.flow.streaming import Fields, Product, open_frames, stream, stream_fields
+from kinestack.results import Result
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Confidence(Result, kind="flow.confidence"):
+    """Two measures at each pixel of each field, (T − 1, H, W).
+
+    Intensities are in units of the pair's contrast, its typical step from pixel to pixel.
+
+    Attributes
+    ----------
+    eigenvalue
+        The smaller one of the structure tensor. Near zero, a patch is blank or a straight edge,
+        and its flow was filled in from elsewhere.
+    residual
+        |second frame, warped − first frame|. It is large at occlusions and where the flow is wrong.
+    """
+
+    eigenvalue: Array
+    residual: Array
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Invariants(Result, kind="flow.invariants"):
+    """The parts of a flow's Jacobian that do not depend on the axes, per frame.
+
+    Attributes
+    ----------
+    divergence
+        uₓ + v_y: positive where the scene spreads.
+    curl
+        vₓ − u_y: positive where it turns clockwise on the screen.
+    deformation
+        √((uₓ − v_y)² + (u_y + vₓ)²).
+    """
+
+    divergence: Array
+    curl: Array
+    deformation: Array
+
+
+def estimate(
+    stack: StackLike,
+    method: str = "dis",
+    *,
+    smoothness: float = 1.0,
+    out: Any = None,
+    device: str = "auto",
+    memory: Memory = None,
+    progress: Progress = None,
+) -> Array:
+    """The optical flow from each frame to the next.
+
+    Parameters
+    ----------
+    stack : array-like or path, shape (T, H, W)
+        Of any real type and scale, neither of which changes the answer.
+    method : {"dis", "brox", "lucas-kanade", "horn-schunck", "normal"}
+        "brox" is the most accurate. "normal" is the fastest, but gives only the component along
+        the gradient, for motions of up to about a pixel.
+    smoothness : float
+        A factor on the method's regularisation. Raise it for noisy frames.
+    out : array-like, optional
+        Floats of the result's shape, such as an HDF5 dataset, to be filled.
+
+    Returns
+    -------
+    array of float32, shape (T − 1, H, W, 2)
+        Where each pixel of frame t is in frame t + 1: to the right and down, in pixels.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> scene = np.random.default_rng(0).random((64, 66))
+    >>> flow = estimate([scene[:, 2:], scene[:, :-2]])
+    >>> flow.shape, round(float(np.median(flow[..., 0])), 1)
+    ((1, 64, 64, 2), 2.0)
+    """
+    chosen = methods.choose(method, smoothness)
+    with running(device, memory, progress, stack) as context:
+        source = open_frames(context, stack)
+        vectors, count = Vectors(source.shape[1:]), source.frame_count - 1
+        if out is None:
+            remedy = "pass an HDF5 dataset or a Zarr array as out=, or use ks.flow.features"
+            (out,) = _allocate(context, count, [vectors], remedy)
+        elif tuple(out.shape) != (count, *vectors.shape) or np.dtype(out.dtype).kind != "f":
+            raise InputError(
+                f"out has shape {out.shape} and type {out.dtype}; "
+                f"give floats of shape {(count, *vectors.shape)}"
+            )
+        elif backend.overlap(out, stack):
+            raise InputError("out shares memory with the stack; use another array")
+        return _fill([out], stream(source, chosen, [vectors]))[0]
+
+
+def confidence(
+    stack: StackLike,
+    flow: Any = None,
+    *,
+    method: str = "dis",
+    smoothness: float = 1.0,
+    device: str = "auto",
+    memory: Memory = None,
+    progress: Progress = None,
+) -> Confidence:
+    """How far each vector of a stack's flow can be trusted.
+
+    Parameters
+    ----------
+    stack : array-like or path, shape (T, H, W)
+    flow : array-like, shape (T − 1, H, W, 2), optional
+        The flow to judge, from any program. By default it is estimated.
+    method, smoothness
+        As for `estimate`. The frames are smoothed as this method smooths them.
+
+    Returns
+    -------
+    Confidence
+    """
+    chosen = methods.choose(method, smoothness)
+    with running(device, memory, progress, stack) as context:
+        source = open_frames(context, stack)
+        count, size = source.frame_count - 1, source.shape[1:]
+        given = None if flow is None else Fields(context, flow)
+        if given is not None and (given.source.frame_count, given.size) != (count, size):
+            raise InputError(
+                f"the flow does not belong to a stack of shape {source.shape}; "
+                f"give one of shape {(count, *size, 2)}"
+            )
+        products = [Measured(size, measure) for measure in MEASURES.values()]
+        maps = _allocate(context, count, products, "select fewer frames")
+        eigenvalue, residual = _fill(maps, stream(source, chosen, products, given))
+        recorded = source.provenance(**chosen.parameters, estimated=given is None)
+        return Confidence(eigenvalue, residual, **recorded)
+
+
+def invariants(
+    flow: Any,
+    *,
+    spacing: int = 1,
+    device: str = "auto",
+    memory: Memory = None,
+    progress: Progress = None,
+) -> Invariants:
+    """Maps of the divergence, curl and deformation of a flow.
+
+    Parameters
+    ----------
+    flow : array-like, shape (T, H, W, 2) or (H, W, 2)
+        NaN in it gives NaN nearby.
+    spacing : int
+        Derivatives are differences over this many pixels to each side, 1 to 8.
+
+    Returns
+    -------
+    Invariants
+        Each map has the shape of one component of `flow`.
+    """
+    with running(device, memory, progress, flow) as context:
+        given = Fields(context, flow, complete=False)
+        product = Derivatives(given.size, spacing)
+        empty = _allocate(context, given.source.frame_count, [product], "select fewer fields")
+        (maps,) = _fill(empty, stream_fields(given, [product]))
+        divergence, curl, deformation = maps[0] if given.single else maps.transpose(1, 0, 2, 3)
+        recorded = given.source.provenance(spacing=product.spacing)
+        return Invariants(divergence, curl, deformation, **recorded)
+
+
+def _allocate(
+    context: Context, count: int, products: Sequence[Product], remedy: str
+) -> list[Array]:
+    size = sum(4 * count * math.prod(product.shape) for product in products)
+    if size > 2 * context.home.spare_bytes():
+        raise InputError(f"the result would take {format_bytes(size)}, more than is free; {remedy}")
+    with context.home.active():
+        return [context.home.empty((count, *product.shape), np.float32) for product in products]
+
+
+def _fill(targets: list[Any], runs: Iterator[tuple[slice, list[Array]]]) -> list[Any]:
+    for fields, results in runs:
+        for target, result in zip(targets, results, strict=True):
+            home = backend.home_of(target)
+            with home.active():
+                target[fields] = home.put(result)
+    return targets

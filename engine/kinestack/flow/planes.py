@@ -1,0 +1,132 @@
+"""Planes, the padded images that the flow kernels work on, and the filters that methods share."""
+
+import functools
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kinestack.backend import Array
+from kinestack.execution import Workspace
+from kinestack_kernels.compiler import Kernel
+from kinestack_kernels.flow import planes as kernels
+from kinestack_kernels.flow.planes import MARGIN
+
+Size: TypeAlias = tuple[int, int]
+
+_SHRINKING_TAPS = 6
+_ANTIALIAS = 0.55
+"""Shrinking by r blurs by this times √(r² − 1) pixels, which keeps all levels equally sharp."""
+
+
+def size_of(planes: Array) -> Size:
+    return planes.shape[2] - 2 * MARGIN, planes.shape[3] - 2 * MARGIN
+
+
+def interior(planes: Array) -> Array:
+    """A view without the margin."""
+    return planes[..., MARGIN:-MARGIN, MARGIN:-MARGIN]
+
+
+def plane_bytes(size: Size) -> int:
+    return 4 * (size[0] + 2 * MARGIN) * (size[1] + 2 * MARGIN)
+
+
+class Planes:
+    """One thread's scratch planes. A name keeps its memory from level to level."""
+
+    def __init__(self, work: Workspace) -> None:
+        self.work, self.xp = work, work.xp
+
+    def new(self, name: str, frames: int, count: int, size: Size) -> Array:
+        shape = frames, count, size[0] + 2 * MARGIN, size[1] + 2 * MARGIN
+        return self.work.scratch(name, shape, np.float32)
+
+    def like(self, name: str, planes: Array, count: int | None = None) -> Array:
+        return self.new(name, len(planes), count or planes.shape[1], size_of(planes))
+
+    def run(self, kernel: Kernel, out: Array, *arguments: Any) -> Array:
+        """Launch a kernel on each row of each frame of `out`, and return that."""
+        height, width = size_of(out)
+        self.work.device.launch(kernel, len(out) * height, width, *arguments)
+        return out
+
+    def extend(self, planes: Array, reach: int, *, ramp: bool = False) -> Array:
+        """Fill the margin, by repeating the edge or by continuing its slope."""
+        groups, lanes = len(planes) * planes.shape[1], max(size_of(planes))
+        self.work.device.launch(kernels.extend, groups, lanes, planes, reach, float(ramp))
+        return planes
+
+    def blur(self, planes: Array, sigma: float, radius: int, out: Array) -> Array:
+        """A Gaussian filter; `out` may be `planes`."""
+        taps, half = self.work.constant(gaussian(sigma, radius)), self.like("filtering", planes)
+        self.run(kernels.blur_down, half, planes, taps, half, radius)
+        return self.run(kernels.blur_across, out, half, taps, out, radius)
+
+    def median(self, planes: Array, out: Array) -> Array:
+        return self.run(kernels.median, out, self.extend(planes, 1), out)
+
+    def shrink(self, images: Array, out: Array) -> Array:
+        """Resample images to the smaller size of `out`, without aliasing."""
+        (height, width), (rows, columns) = size_of(images), size_of(out)
+        half = self.new("filtering", len(out), 1, (rows, width))
+        self._resize(kernels.resize_down, images, _shrinking(height, rows), half)
+        return self._resize(kernels.resize_across, half, _shrinking(width, columns), out)
+
+    def enlarge(self, flow: Array, out: Array) -> Array:
+        """Interpolate a flow to the larger size of `out`, and express it in its pixels."""
+        (height, width), (rows, columns) = size_of(flow), size_of(out)
+        # Columns need gathers, so they go first, while there are fewer rows.
+        half = self.new("filtering", len(out), 2, (height, columns))
+        self._resize(kernels.resize_across, flow, _enlarging(width, columns, 0), half)
+        return self._resize(kernels.resize_down, half, _enlarging(height, rows, 1), out)
+
+    def contrast(self, images: Array) -> Array:
+        """Each image's typical gradient, (Σd / Σ√d)² with d = |∂x| + |∂y|.
+
+        Blank areas add to neither sum, and a few hot pixels add little.
+        """
+        height, width = size_of(images)
+        strips = -(-height // kernels.STRIP)
+        sums = self.work.scratch("roughness", (len(images), 2, strips, width), np.float32)
+        self.work.device.launch(kernels.roughness, len(images) * strips, width, images, sums)
+        totals = sums.reshape(len(images), 2, -1).sum(axis=2)
+        return (totals[:, 0] / self.xp.maximum(totals[:, 1], 1e-30)) ** 2
+
+    def _resize(
+        self, kernel: Kernel, planes: Array, table: tuple[NDArray[Any], NDArray[Any]], out: Array
+    ) -> Array:
+        first, taps = map(self.work.constant, table)
+        return self.run(kernel, out, planes, first, taps, out, taps.shape[1])
+
+
+@functools.cache
+def gaussian(sigma: float, radius: int) -> NDArray[np.float32]:
+    """The taps of a Gaussian of unit sum, from its centre outwards."""
+    taps = np.exp(-0.5 * (np.arange(radius + 1) / sigma) ** 2)
+    return np.asarray(taps / (2 * taps.sum() - taps[0]), np.float32)
+
+
+def _centres(old: int, new: int) -> NDArray[np.float64]:
+    """Where new pixels lie among the old. Both span the same frame, so no side is favoured."""
+    return (np.arange(new) + 0.5) * old / new - 0.5
+
+
+@functools.lru_cache(256)
+def _shrinking(old: int, new: int) -> tuple[NDArray[Any], NDArray[Any]]:
+    centres, reach = _centres(old, new), _SHRINKING_TAPS // 2
+    first = (np.floor(centres) - reach + 1).clip(0, old - _SHRINKING_TAPS)
+    distances = np.abs(first + np.arange(_SHRINKING_TAPS)[:, None] - centres)
+    sigma = max(_ANTIALIAS * np.sqrt(max((old / new) ** 2 - 1, 0)), 0.5)
+    # The Gaussian is lowered to end at zero, so that which taps are taken makes no difference.
+    taps = (np.exp(-0.5 * (distances / sigma) ** 2) - np.exp(-0.5 * (reach / sigma) ** 2)).clip(0)
+    return first.astype(np.int32), (taps / taps.sum(axis=0)).astype(np.float32)[None]
+
+
+@functools.lru_cache(256)
+def _enlarging(old: int, new: int, component: int) -> tuple[NDArray[Any], NDArray[Any]]:
+    centres = _centres(old, new)
+    first = np.floor(centres).clip(0, old - 2)
+    taps = np.array([[1 - (centres - first), centres - first]] * 2)
+    taps[component] *= new / old
+    return first.astype(np.int32), taps.astype(np.float32)

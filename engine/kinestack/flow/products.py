@@ -1,0 +1,131 @@
+"""What can be made from a field: its vectors, its confidence, its derivatives and its sums."""
+
+from collections.abc import Callable
+from itertools import pairwise
+from numbers import Integral
+
+import numpy as np
+
+from kinestack.backend import Array
+from kinestack.errors import InputError
+from kinestack.flow.blocks import Grid
+from kinestack.flow.planes import Planes, Size, interior, size_of
+from kinestack.flow.pyramid import Level
+from kinestack.flow.streaming import Product
+from kinestack_kernels.flow import local, pooling
+from kinestack_kernels.flow.planes import MARGIN, interleave
+
+_WINDOW = 2.5
+"""The Gaussian of the structure tensor, in pixels."""
+_HALF_EIGENVALUE, _HALF_RESIDUAL = 0.1, 0.5
+"""The values, in units of contrast, at which a pixel gets half of the full weight."""
+_STRIP_ROWS = 64
+
+
+def eigenvalue(level: Level, flow: Array) -> Array:
+    """The smaller eigenvalue of the first frame's structure tensor."""
+    planes, tensor, out = level.planes, level.new("system", 3), level.new("confidence", 1)
+    planes.run(local.gradient_products, tensor, level.first, level.gain, tensor)
+    return planes.run(local.smaller_eigenvalue, out, planes.blur(tensor, _WINDOW, 8, tensor), out)
+
+
+def residual(level: Level, flow: Array) -> Array:
+    """What is left of the difference of the frames after warping."""
+    out = level.new("confidence", 1)
+    return level.planes.run(local.mismatch, out, level.first, level.warp(flow), level.gain, out)
+
+
+Measure = Callable[[Level, Array], Array]
+MEASURES: dict[str, Measure] = {"eigenvalue": eigenvalue, "residual": residual}
+_MEASURE_PLANES = 8
+
+
+def check_confidence(name: str | None) -> None:
+    if name is not None and not (isinstance(name, str) and name in MEASURES):
+        raise InputError(f"confidence is {name!r}; give None (none), {' or '.join(MEASURES)}")
+
+
+def checked_spacing(spacing: int, size: Size) -> int:
+    largest = min(MARGIN, min(size) - 1)
+    if not (isinstance(spacing, Integral) and 1 <= spacing <= largest):
+        raise InputError(f"spacing is {spacing!r}; give a whole number of pixels, 1 to {largest}")
+    return int(spacing)
+
+
+class Vectors(Product):
+    def __init__(self, size: Size) -> None:
+        self.shape = (*size, 2)
+
+    def __call__(
+        self, planes: Planes, level: Level | None, flow: Array, out: Array, follows: bool
+    ) -> None:
+        planes.run(interleave, flow, flow, out.reshape(*out.shape[:2], -1))
+
+
+class Measured(Product):
+    scratch_planes = _MEASURE_PLANES
+
+    def __init__(self, size: Size, measure: Measure) -> None:
+        self.shape, self.measure = size, measure
+
+    def __call__(
+        self, planes: Planes, level: Level | None, flow: Array, out: Array, follows: bool
+    ) -> None:
+        assert level is not None
+        out[...] = interior(self.measure(level, flow))[:, 0]
+
+
+class Derivatives(Product):
+    """Divergence, curl and deformation."""
+
+    def __init__(self, size: Size, spacing: int) -> None:
+        self.shape, self.spacing = (3, *size), checked_spacing(spacing, size)
+
+    def __call__(
+        self, planes: Planes, level: Level | None, flow: Array, out: Array, follows: bool
+    ) -> None:
+        planes.extend(flow, self.spacing, ramp=True)
+        planes.run(pooling.map_invariants, flow, flow, self.spacing, out)
+
+
+class Sums(Product):
+    """The sums of `pooling` over each block of a field."""
+
+    looks_back = True
+
+    def __init__(self, grid: Grid, spacing: int, confidence: str | None = None) -> None:
+        check_confidence(confidence)
+        self.grid, self.confidence = grid, confidence
+        self.spacing = checked_spacing(spacing, grid.size)
+        self.shape = (*grid.shape[1:], pooling.SUMS)
+        # Tall blocks are cut into strips, which gives a GPU enough groups and keeps sums short.
+        cuts = [range(top, bottom, _STRIP_ROWS) for top, bottom in pairwise(grid.rows)]
+        self.tops = np.array([*(top for cut in cuts for top in cut), grid.size[0]], np.int32)
+        self.strips = np.cumsum([0, *map(len, cuts)]).astype(np.int32)
+        columns = -(-pooling.SUMS * len(self.tops) // grid.size[0])
+        self.scratch_planes = 2 + columns + (_MEASURE_PLANES if confidence else 0)
+
+    def __call__(
+        self, planes: Planes, level: Level | None, flow: Array, out: Array, follows: bool
+    ) -> None:
+        work, count, width = planes.work, len(flow), size_of(flow)[1]
+        planes.extend(flow, self.spacing, ramp=True)
+        earlier = planes.like("earlier", flow)
+        if not follows:
+            earlier[0] = flow[0]
+        if count > 1:
+            earlier[1:] = flow[:-1]
+
+        weights = flow
+        if self.confidence is not None:
+            assert level is not None
+            weights, rising = MEASURES[self.confidence](level, flow), self.confidence != "residual"
+            half = _HALF_EIGENVALUE if rising else _HALF_RESIDUAL
+            planes.run(local.to_weight, weights, weights, half, int(rising))
+        tops, strips, lefts = map(work.constant, (self.tops, self.strips, self.grid.columns))
+        sums = work.scratch("columns", (count, len(tops) - 1, pooling.SUMS, width), np.float32)
+        arguments = flow, earlier, weights, tops, sums, self.spacing, self.confidence is not None
+        work.device.launch(pooling.sum_columns, count * sums.shape[1], width, *arguments)
+        groups, lanes = count * self.shape[0], self.shape[1] * pooling.SUMS
+        work.device.launch(pooling.sum_blocks, groups, lanes, sums, strips, lefts, out)
+        earlier[0] = flow[-1]

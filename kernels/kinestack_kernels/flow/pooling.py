@@ -1,0 +1,124 @@
+"""The derivatives of a flow, and the sums from which its features follow."""
+
+import numpy as np
+
+from kinestack_kernels.compiler import (
+    Array,
+    Scalar,
+    Static,
+    helper,
+    kernel,
+    lane,
+    lanes,
+    registers,
+    unroll,
+)
+from kinestack_kernels.flow.planes import MARGIN, divided, locate, width
+from kinestack_kernels.scalars import clamped
+
+SUMS = 12
+WEIGHT, SPEED, SQUARE, U, V, COS, SIN, DIVERGENCE, CURL, DEFORMATION, BEND, CHANGE = range(SUMS)
+"""Weighted sums of 1, |w|, |w|², w, |w|·e^{2iθ}, the three invariants, |∇∇w| and |w − earlier|."""
+
+_ROWS = 4
+
+
+@helper
+def _invariants(flow: Array, t: Scalar, y: Scalar, x: Scalar, spacing: Scalar) -> Scalar:
+    """Divergence, curl and deformation, from the pixels that lie `spacing` to each side."""
+    ux = flow[t, 0, y, x + spacing] - flow[t, 0, y, x - spacing]
+    vx = flow[t, 1, y, x + spacing] - flow[t, 1, y, x - spacing]
+    uy = flow[t, 0, y + spacing, x] - flow[t, 0, y - spacing, x]
+    vy = flow[t, 1, y + spacing, x] - flow[t, 1, y - spacing, x]
+    scale, stretch, shear = np.float32(0.5) / np.float32(spacing), ux - vy, uy + vx
+    return scale * (ux + vy), scale * (vx - uy), scale * np.sqrt(stretch * stretch + shear * shear)
+
+
+@helper
+def _bend(flow: Array, t: Scalar, c: Scalar, y: Scalar, x: Scalar, spacing: Scalar) -> Scalar:
+    """spacing⁴ · (fxx² + 2·fxy² + fyy²) of one component."""
+    twice = np.float32(2) * flow[t, c, y, x]
+    xx = flow[t, c, y, x + spacing] + flow[t, c, y, x - spacing] - twice
+    yy = flow[t, c, y + spacing, x] + flow[t, c, y - spacing, x] - twice
+    below = flow[t, c, y + spacing, x + spacing] - flow[t, c, y + spacing, x - spacing]
+    xy = below - (flow[t, c, y - spacing, x + spacing] - flow[t, c, y - spacing, x - spacing])
+    return xx * xx + yy * yy + np.float32(0.125) * xy * xy
+
+
+@kernel
+def map_invariants(group: int, flow: Array, spacing: int, out: Array) -> None:
+    """`out` is (T, 3, H, W)."""
+    t, y = locate(group, flow)
+    for x in range(lane.x, width(flow), lanes.x):
+        divergence, curl, deformation = _invariants(flow, t, y, x + MARGIN, spacing)
+        out[t, 0, y - MARGIN, x] = divergence
+        out[t, 1, y - MARGIN, x] = curl
+        out[t, 2, y - MARGIN, x] = deformation
+
+
+@kernel
+def sum_columns(
+    group: int,
+    flow: Array,
+    earlier: Array,
+    weights: Array,
+    tops: Array,
+    sums: Array,
+    spacing: Static,
+    weighted: Static,
+) -> None:
+    """Sum down the strip of rows from tops[k] to tops[k + 1]. `sums` is (T, strips, SUMS, W)."""
+    t, strip = divided(group, sums.shape[1])
+    bottom = tops[strip + 1]
+    for k in range(SUMS):
+        for x in range(lane.x, width(flow), lanes.x):
+            sums[t, strip, k, x] = np.float32(0)
+    for top in range(tops[strip], bottom, _ROWS):
+        for x in range(lane.x, width(flow), lanes.x):
+            part = registers()
+            for q in unroll(range(SUMS)):
+                part[q] = sums[t, strip, q, x]
+            for step in unroll(range(_ROWS)):
+                y, p = clamped(top + step, bottom) + MARGIN, x + MARGIN
+                weight = np.float32(1) if top + step < bottom else np.float32(0)
+                if weighted:
+                    weight *= weights[t, 0, y, p]
+                u, v = flow[t, 0, y, p], flow[t, 1, y, p]
+                du, dv = u - earlier[t, 0, y, p], v - earlier[t, 1, y, p]
+                square = u * u + v * v
+                speed = np.sqrt(square)
+                per_speed = weight / (speed + np.float32(1e-20))
+                divergence, curl, deformation = _invariants(flow, t, y, p, spacing)
+                bend = _bend(flow, t, 0, y, p, spacing) + _bend(flow, t, 1, y, p, spacing)
+                part[WEIGHT] += weight
+                part[SPEED] += weight * speed
+                part[SQUARE] += weight * square
+                part[U] += weight * u
+                part[V] += weight * v
+                part[COS] += per_speed * (u * u - v * v)
+                part[SIN] += per_speed * (np.float32(2) * u * v)
+                part[DIVERGENCE] += weight * np.abs(divergence)
+                part[CURL] += weight * np.abs(curl)
+                part[DEFORMATION] += weight * deformation
+                part[BEND] += weight * np.sqrt(bend) * (np.float32(1) / np.float32(spacing**2))
+                part[CHANGE] += weight * np.sqrt(du * du + dv * dv)
+            for q in unroll(range(SUMS)):
+                sums[t, strip, q, x] = part[q]
+
+
+@kernel
+def sum_blocks(group: int, sums: Array, strips: Array, lefts: Array, out: Array) -> None:
+    """Sum one row of blocks, which has the strips from strips[k] to strips[k + 1].
+
+    `out` is (T, rows, columns, SUMS).
+    """
+    t, row = divided(group, out.shape[1])
+    for index in range(lane.x, out.shape[2] * SUMS, lanes.x):
+        column, q = divided(index, SUMS)
+        total = np.float32(0)
+        for x in range(lefts[column], lefts[column + 1]):
+            part = np.float32(0)
+            for strip in range(strips[row], strips[row + 1]):
+                part += sums[t, strip, q, x]
+            total += part
+        out[t, row, column, q] = total
