@@ -1,5 +1,6 @@
 """Cutting a flow into blocks of space and time."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Integral
@@ -16,6 +17,7 @@ Blocks: TypeAlias = int | Sequence[int | None] | None
 BlockSize: TypeAlias = tuple[int | None, int | None, int | None]
 
 _LEAST = 1, 4, 4
+_CELL_SIDE, _MOST_CELLS = 16, 8
 
 
 def block_size(blocks: Blocks) -> BlockSize:
@@ -47,7 +49,7 @@ class Grid:
         edges = []
         for length, wanted in zip((fields, *size), block_size(blocks), strict=True):
             count = max(1, int(length / (wanted or length) + 0.5))
-            edges.append(np.rint(np.linspace(0, length, count + 1)).astype(np.int32))
+            edges.append(_edges(length, count))
         return cls(*edges)
 
     @property
@@ -58,9 +60,25 @@ class Grid:
     def size(self) -> Size:
         return int(self.rows[-1]), int(self.columns[-1])
 
+    @functools.cached_property
+    def cells(self) -> "Grid":
+        """Each block's area in equal parts, which can swing out of step with each other."""
+        edges = []
+        for axis in (self.rows, self.columns):
+            blocks = len(axis) - 1
+            parts = min(max(axis[-1] // (blocks * _CELL_SIDE), 1), _MOST_CELLS)
+            edges.append(_edges(axis[-1], blocks * parts))
+        return Grid(self.times, *edges)
+
     def bounds(self) -> NDArray[np.int32]:
         """(blocks, 3, 2): where each block starts and stops along each axis."""
         axes = self.times, self.rows, self.columns
         places = np.indices(self.shape).reshape(3, -1)
         ends = [edges[place[:, None] + [0, 1]] for edges, place in zip(axes, places, strict=True)]
         return np.stack(ends, axis=1)
+
+
+def _edges(length: int, parts: int) -> NDArray[np.int32]:
+    # Halves are rounded towards the middle, so that a flipped axis is cut in the same places.
+    steps = np.arange(parts + 1)
+    return ((2 * steps * length + parts - (2 * steps > parts)) // (2 * parts)).astype(np.int32)

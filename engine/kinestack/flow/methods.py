@@ -70,10 +70,9 @@ class LucasKanade(Method):
         planes, sums = level.planes, level.new("system", 7)
         for _ in range(4):
             planes.run(local.constraint_products, sums, level.linearise(flow), flow, sums)
-            planes.blur(sums, LK[0], 8, sums)
-            planes.run(local.solve_windows, flow, sums, LK[1] * self.smoothness, flow)
+            planes.blur(sums, 3.0, 8, sums)
+            planes.run(local.solve_windows, flow, sums, 0.005 * self.smoothness, flow)
 
-LK = [3.0, 0.01]
 
 class HornSchunck(Method):
     """Squared errors of brightness and of smoothness (Horn and Schunck, 1981)."""
@@ -94,18 +93,20 @@ class InverseSearch(Method):
 
     def improve(self, level: Level, flow: Array, octave: float) -> None:
         energy = _robust(self.smoothness, octave, gradient=2.0, flow_knee=0.08)
-        if not octave:
-            # The level below has found the flow to within a pixel, and a search costs the most.
-            minimise(level, flow, energy, sweeps=4)
-            return
+        # At the two finest levels the flow is known to within a pixel, and a search gains nothing.
+        if octave > 1.5:
+            self.search(level, flow)
+        minimise(level, flow, energy, sweeps=9 if octave else 4)
+        if octave:
+            level.remove_outliers(flow)
+
+    def search(self, level: Level, flow: Array) -> None:
         rows, columns = (side // search.STRIDE - 1 for side in level.size)
         work, pair = level.planes.work, (level.first, level.second)
         shifts = work.scratch("shifts", (len(level), 2, rows, columns), np.float32)
-        arguments = *pair, flow, level.gain, 3, shifts
+        arguments = *pair, flow, level.gain, 4, shifts
         work.device.launch(search.search, len(level) * rows, columns, *arguments)
         level.planes.run(search.densify, flow, *pair, shifts, level.gain, flow)
-        minimise(level, flow, energy, sweeps=7)
-        level.remove_outliers(flow)
 
 
 class Brox(Method):

@@ -14,7 +14,7 @@ from kinestack.flow.statistics import NAMES, Pool
 from kinestack.flow.streaming import Fields, open_frames, stream, stream_fields
 from kinestack.results import Result
 
-SPACING = 4
+SPACING = 6
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -20,6 +20,8 @@ _WINDOW = 2.5
 _HALF_EIGENVALUE, _HALF_RESIDUAL = 0.1, 0.5
 """The values, in units of contrast, at which a pixel gets half of the full weight."""
 _STRIP_ROWS = 64
+_RIM = 4
+"""Every method flattens the flow within about so many pixels of the frame's edge."""
 
 
 def eigenvalue(level: Level, flow: Array) -> Array:
@@ -89,7 +91,7 @@ class Derivatives(Product):
 
 
 class Sums(Product):
-    """The sums of `pooling` over each block of a field."""
+    """The sums of `pooling` over each cell of a field."""
 
     looks_back = True
 
@@ -97,9 +99,10 @@ class Sums(Product):
         check_confidence(confidence)
         self.grid, self.confidence = grid, confidence
         self.spacing = checked_spacing(spacing, grid.size)
-        self.shape = (*grid.shape[1:], pooling.SUMS)
-        # Tall blocks are cut into strips, which gives a GPU enough groups and keeps sums short.
-        cuts = [range(top, bottom, _STRIP_ROWS) for top, bottom in pairwise(grid.rows)]
+        self.inset = min(self.spacing + _RIM, (min(grid.size) - 1) // 2)
+        self.shape = (*grid.cells.shape[1:], pooling.SUMS)
+        # Tall cells are cut into strips, which gives a GPU enough groups and keeps sums short.
+        cuts = [range(top, bottom, _STRIP_ROWS) for top, bottom in pairwise(grid.cells.rows)]
         self.tops = np.array([*(top for cut in cuts for top in cut), grid.size[0]], np.int32)
         self.strips = np.cumsum([0, *map(len, cuts)]).astype(np.int32)
         columns = -(-pooling.SUMS * len(self.tops) // grid.size[0])
@@ -122,10 +125,11 @@ class Sums(Product):
             weights, rising = MEASURES[self.confidence](level, flow), self.confidence != "residual"
             half = _HALF_EIGENVALUE if rising else _HALF_RESIDUAL
             planes.run(local.to_weight, weights, weights, half, int(rising))
-        tops, strips, lefts = map(work.constant, (self.tops, self.strips, self.grid.columns))
+        tops, strips, lefts = map(work.constant, (self.tops, self.strips, self.grid.cells.columns))
         sums = work.scratch("columns", (count, len(tops) - 1, pooling.SUMS, width), np.float32)
-        arguments = flow, earlier, weights, tops, sums, self.spacing, self.confidence is not None
+        statics = self.spacing, self.confidence is not None
+        arguments = flow, earlier, weights, tops, self.inset, sums, *statics
         work.device.launch(pooling.sum_columns, count * sums.shape[1], width, *arguments)
         groups, lanes = count * self.shape[0], self.shape[1] * pooling.SUMS
-        work.device.launch(pooling.sum_blocks, groups, lanes, sums, strips, lefts, out)
+        work.device.launch(pooling.sum_cells, groups, lanes, sums, strips, lefts, self.inset, out)
         earlier[0] = flow[-1]

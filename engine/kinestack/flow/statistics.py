@@ -9,7 +9,7 @@ from kinestack.flow.blocks import Grid
 from kinestack_kernels.flow import pooling as sums
 
 NAMES = (
-    *("magnitude", "peakiness", "coherence", "axiality"),
+    *("magnitude", "moving_speed", "peakiness", "coherence", "axiality"),
     *("divergence", "curl", "deformation", "distortion", "unsteadiness", "periodicity"),
 )
 """The features, in the order of their columns."""
@@ -19,7 +19,7 @@ _RIPPLE = 0.02
 
 
 class Pool:
-    """Takes the sums of fields in order. It holds totals, and three numbers a field and block."""
+    """Takes the sums of fields in order. It holds totals, and three numbers a field and cell."""
 
     def __init__(self, grid: Grid) -> None:
         self.grid = grid
@@ -28,15 +28,17 @@ class Pool:
         self._block = self._done = 0
 
     def add(self, fields: NDArray[np.float32]) -> None:
-        """Take sums of shape (fields, rows, columns, SUMS)."""
+        """Take sums of shape (fields, rows of cells, columns of cells, SUMS)."""
+        _, rows, columns = self.grid.shape
+        fields = fields.reshape(len(fields), rows, -1, columns, fields.shape[2] // columns, sums.SUMS)
         while len(fields):
             start, stop = self.grid.times[self._block : self._block + 2]
             part, fields = fields[: stop - self._done], fields[stop - self._done :]
             if self._done == start:
-                self._first = part[0].astype(np.float64)
+                self._first = part[0].sum(axis=(1, 3), dtype=np.float64)
                 self._total = np.zeros_like(self._first)
-                self._series = np.empty((stop - start, *part.shape[1:3], 3), np.float32)
-            self._total += part.sum(axis=0, dtype=np.float64)
+                self._series = np.empty((stop - start, *part.shape[1:-1], 3), np.float32)
+            self._total += part.sum(axis=(0, 2, 4), dtype=np.float64)
             means = _share(part[..., [sums.U, sums.V, sums.SPEED]], part[..., [sums.WEIGHT]])
             self._series[self._done - start :][: len(part)] = means
             self._done += len(part)
@@ -52,10 +54,11 @@ class Pool:
         later = total - np.moveaxis(self._first, -1, 0)
         columns = [
             magnitude,
+            _share(mean[sums.SQUARE], magnitude),
             _share(np.sqrt((mean[sums.SQUARE] - magnitude**2).clip(0)), magnitude),
             _share(np.hypot(mean[sums.U], mean[sums.V]), magnitude).clip(max=1),
             _share(np.hypot(mean[sums.COS], mean[sums.SIN]), magnitude).clip(max=1),
-            *mean[[sums.DIVERGENCE, sums.CURL, sums.DEFORMATION, sums.BEND]],
+            *_share(total[sums.DIVERGENCE : sums.BEND + 1], total[sums.INNER]),
             _share(_share(later[sums.CHANGE], later[sums.WEIGHT]), magnitude),
             [_periodicity(self._series[:, row], speeds) for row, speeds in enumerate(magnitude)],
         ]
@@ -65,14 +68,15 @@ class Pool:
 
 
 def _periodicity(series: NDArray[np.float32], magnitude: NDArray[Any]) -> NDArray[Any]:
-    """Half of the largest rebound of the autocorrelation, of the mean velocity or the mean speed.
+    """Half of the largest rebound of the autocorrelation, of the cells' velocities or speeds.
 
-    A sinusoid's falls to −1 and returns to 1, while a drift's only falls.
+    A sinusoid's falls to −1 and returns to 1, while a drift's only falls. `series` is one row of
+    blocks: (fields, cells down, blocks, cells across, 3).
     """
     count = len(series)
     lags = np.arange(count // 2 + 1)
     spectra = np.fft.rfft(series - series.mean(axis=0, dtype=np.float64), 2 * count, axis=0)
-    power = spectra.real**2 + spectra.imag**2
+    power = (spectra.real**2 + spectra.imag**2).mean(axis=(1, 3))
     power = np.stack([power[..., 0] + power[..., 1], power[..., 2]], axis=-1)
     covariance = np.fft.irfft(power, axis=0)[lags] / (count - lags)[:, None, None]
     correlation = _share(covariance, covariance[0] + (_RIPPLE * magnitude[:, None]) ** 2)

@@ -13,12 +13,14 @@ from kinestack_kernels.compiler import (
     registers,
     unroll,
 )
-from kinestack_kernels.flow.planes import MARGIN, divided, locate, width
+from kinestack_kernels.flow.planes import MARGIN, divided, height, locate, width, within
 from kinestack_kernels.scalars import clamped
 
-SUMS = 12
-WEIGHT, SPEED, SQUARE, U, V, COS, SIN, DIVERGENCE, CURL, DEFORMATION, BEND, CHANGE = range(SUMS)
-"""Weighted sums of 1, |w|, |w|², w, |w|·e^{2iθ}, the three invariants, |∇∇w| and |w − earlier|."""
+WEIGHT, SPEED, SQUARE, U, V, COS, SIN, CHANGE = range(8)
+"""Weighted sums of 1, |w|, |w|², w, |w|·e^{2iθ} and |w − the field before|."""
+INNER, DIVERGENCE, CURL, DEFORMATION, BEND = range(8, 13)
+"""Of 1, the three invariants and |∇∇w|, with the nearest inner pixel for each near the edge."""
+SUMS = 13
 
 _ROWS = 4
 
@@ -63,13 +65,14 @@ def sum_columns(
     earlier: Array,
     weights: Array,
     tops: Array,
+    inset: int,
     sums: Array,
     spacing: Static,
     weighted: Static,
 ) -> None:
     """Sum down the strip of rows from tops[k] to tops[k + 1]. `sums` is (T, strips, SUMS, W)."""
     t, strip = divided(group, sums.shape[1])
-    bottom = tops[strip + 1]
+    bottom, per_area = tops[strip + 1], np.float32(1) / np.float32(spacing * spacing)
     for k in range(SUMS):
         for x in range(lane.x, width(flow), lanes.x):
             sums[t, strip, k, x] = np.float32(0)
@@ -81,15 +84,17 @@ def sum_columns(
             for step in unroll(range(_ROWS)):
                 y, p = clamped(top + step, bottom) + MARGIN, x + MARGIN
                 weight = np.float32(1) if top + step < bottom else np.float32(0)
+                j, inner = within(y, MARGIN + inset, MARGIN + height(flow) - 1 - inset), weight
                 if weighted:
                     weight *= weights[t, 0, y, p]
+                    inner *= weights[t, 0, j, p]
                 u, v = flow[t, 0, y, p], flow[t, 1, y, p]
                 du, dv = u - earlier[t, 0, y, p], v - earlier[t, 1, y, p]
                 square = u * u + v * v
                 speed = np.sqrt(square)
                 per_speed = weight / (speed + np.float32(1e-20))
-                divergence, curl, deformation = _invariants(flow, t, y, p, spacing)
-                bend = _bend(flow, t, 0, y, p, spacing) + _bend(flow, t, 1, y, p, spacing)
+                divergence, curl, deformation = _invariants(flow, t, j, p, spacing)
+                bend = _bend(flow, t, 0, j, p, spacing) + _bend(flow, t, 1, j, p, spacing)
                 part[WEIGHT] += weight
                 part[SPEED] += weight * speed
                 part[SQUARE] += weight * square
@@ -97,28 +102,29 @@ def sum_columns(
                 part[V] += weight * v
                 part[COS] += per_speed * (u * u - v * v)
                 part[SIN] += per_speed * (np.float32(2) * u * v)
-                part[DIVERGENCE] += weight * np.abs(divergence)
-                part[CURL] += weight * np.abs(curl)
-                part[DEFORMATION] += weight * deformation
-                part[BEND] += weight * np.sqrt(bend) * (np.float32(1) / np.float32(spacing**2))
                 part[CHANGE] += weight * np.sqrt(du * du + dv * dv)
+                part[INNER] += inner
+                part[DIVERGENCE] += inner * np.abs(divergence)
+                part[CURL] += inner * np.abs(curl)
+                part[DEFORMATION] += inner * deformation
+                part[BEND] += inner * per_area * np.sqrt(bend)
             for q in unroll(range(SUMS)):
                 sums[t, strip, q, x] = part[q]
 
 
 @kernel
-def sum_blocks(group: int, sums: Array, strips: Array, lefts: Array, out: Array) -> None:
-    """Sum one row of blocks, which has the strips from strips[k] to strips[k + 1].
+def sum_cells(group: int, sums: Array, strips: Array, lefts: Array, inset: int, out: Array) -> None:
+    """Sum one row of cells, which has the strips from strips[k] to strips[k + 1].
 
     `out` is (T, rows, columns, SUMS).
     """
     t, row = divided(group, out.shape[1])
     for index in range(lane.x, out.shape[2] * SUMS, lanes.x):
         column, q = divided(index, SUMS)
-        total = np.float32(0)
+        total, edge = np.float32(0), np.int32(inset) if q >= INNER else np.int32(0)
         for x in range(lefts[column], lefts[column + 1]):
             part = np.float32(0)
             for strip in range(strips[row], strips[row + 1]):
-                part += sums[t, strip, q, x]
+                part += sums[t, strip, q, within(x, edge, sums.shape[3] - 1 - edge)]
             total += part
         out[t, row, column, q] = total
