@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeAlias
 
-from kinestack import backend, pca, speckle
+from kinestack import backend, flow, pca, speckle
 from kinestack.backend import Array
 
 Call: TypeAlias = Callable[[], object]
@@ -40,6 +40,18 @@ def analyze(stack: Array, **options: Any) -> Call:
     return partial(speckle.analyze, stack, classes=_limits(stack), **options)
 
 
+def flow_fields(stack: Array, **options: Any) -> Call:
+    return partial(flow.estimate, stack, **options)
+
+
+def flow_features(stack: Array, **options: Any) -> Call:
+    return partial(flow.features, stack, **options)
+
+
+def normal_features(stack: Array, **options: Any) -> Call:
+    return partial(flow.features, stack, "normal", **options)
+
+
 def _limits(stack: Array) -> tuple[int, int]:
     """Fixed shares, so that the work does not depend on the data: 55 and 104 of 398 frames."""
     return max(1, len(stack) * 55 // 398), max(2, len(stack) * 104 // 398)
@@ -48,4 +60,4 @@ def _limits(stack: Array) -> tuple[int, int]:
 CASES: dict[str, Callable[..., Call]] = {
     case.__name__: case
     for case in (covariance, eigendecomposition, reconstruction, descriptors, analyze)
-}
+} | {case.__name__: case for case in (flow_fields, flow_features, normal_features)}

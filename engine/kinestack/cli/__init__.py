@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from kinestack._version import __version__
-from kinestack.cli import bench, compare, demo, doctor, pca, speckle
+from kinestack.cli import bench, compare, demo, doctor, flow, pca, speckle, texture
 from kinestack.cli.options import flattened
 from kinestack.cli.printing import complain
 from kinestack.errors import DeviceError, InputError
@@ -21,7 +21,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for _module in (speckle, compare, pca, demo, doctor, bench):
+for _module in (speckle, compare, pca, flow, texture, demo, doctor, bench):
     app.command(_module.__name__.rpartition(".")[2])(flattened(_module.command))
 
 

@@ -15,7 +15,7 @@ class Workspace:
     """The scratch arrays of one thread. They serve many tiles in turn, and so stay in the cache."""
 
     span: range
-    """Under `map_frames`, the frames of the present batch, less the overlap."""
+    """In `map_frames`, the frames of the current batch."""
 
     def __init__(self, device: Device) -> None:
         self.device = device

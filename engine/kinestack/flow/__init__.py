@@ -1,5 +1,6 @@
 """Optical flow, its confidence, and the features by which motions are told apart."""
 
+from kinestack.flow.colours import to_colours
 from kinestack.flow.estimation import Confidence, Invariants, confidence, estimate, invariants
 from kinestack.flow.methods import METHODS
 from kinestack.flow.motion import Motion
@@ -20,5 +21,6 @@ __all__ = [
     "features_from_flow",
     "invariants",
     "read_flo",
+    "to_colours",
     "write_flo",
 ]

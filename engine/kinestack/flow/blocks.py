@@ -44,13 +44,16 @@ class Grid:
     columns: NDArray[np.int32]
 
     @classmethod
-    def of(cls, fields: int, size: Size, blocks: Blocks) -> "Grid":
-        """Each axis gets the nearest whole number of equal blocks, so that none is a sliver."""
+    def of(cls, fields: int, size: Size, blocks: Blocks, skip: int = 0) -> "Grid":
+        """Each axis gets the nearest whole number of equal blocks, so that none is a sliver.
+
+        The first `skip` fields belong to none.
+        """
         edges = []
-        for length, wanted in zip((fields, *size), block_size(blocks), strict=True):
+        for length, wanted in zip((fields - skip, *size), block_size(blocks), strict=True):
             count = max(1, int(length / (wanted or length) + 0.5))
             edges.append(_edges(length, count))
-        return cls(*edges)
+        return cls(edges[0] + skip, edges[1], edges[2])
 
     @property
     def shape(self) -> tuple[int, int, int]:

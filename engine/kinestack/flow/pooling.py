@@ -118,10 +118,11 @@ def pooled(
     method: methods.Method,
     variants: Sequence[tuple[str | None, Blocks]],
     spacing: int = SPACING,
+    skip: int = 0,
 ) -> list[Features]:
-    """The features for each pair of confidence and blocks, all from one flow."""
+    """The features for each pair of confidence and blocks, all from the fields after `skip`."""
     fields, size = source.frame_count - 1, source.shape[1:]
-    products = [Sums(Grid.of(fields, size, blocks), spacing, name) for name, blocks in variants]
+    products = [Sums(Grid.of(fields, size, b, skip), spacing, name) for name, b in variants]
     pools = _pools(products, stream(source, method, products))
     shared = {**method.parameters, "spacing": int(spacing)}
     return [

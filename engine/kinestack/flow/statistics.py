@@ -30,7 +30,11 @@ class Pool:
     def add(self, fields: NDArray[np.float32]) -> None:
         """Take sums of shape (fields, rows of cells, columns of cells, SUMS)."""
         _, rows, columns = self.grid.shape
-        fields = fields.reshape(len(fields), rows, -1, columns, fields.shape[2] // columns, sums.SUMS)
+        fields = fields.reshape(
+            len(fields), rows, -1, columns, fields.shape[2] // columns, sums.SUMS
+        )
+        skipped = min(max(self.grid.times[0] - self._done, 0), len(fields))
+        fields, self._done = fields[skipped:], self._done + skipped
         while len(fields):
             start, stop = self.grid.times[self._block : self._block + 2]
             part, fields = fields[: stop - self._done], fields[stop - self._done :]

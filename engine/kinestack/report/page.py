@@ -70,8 +70,9 @@ class Page:
         for figure, png in encoded.items():
             (folder / f"{figure.name}.png").write_bytes(png)
         for table in (item for item in items if isinstance(item, Table)):
-            with (folder / f"{table.name}.csv").open("w", encoding="utf-8", newline="") as file:
-                csv.writer(file).writerows([table.columns, *table.rows])
+            path = folder / f"{table.name}.csv"
+            with path.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
+                csv.writer(file).writerows(map(_inert, row) for row in (table.columns, *table.rows))
 
         environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
         environment.filters["cell"] = cell
@@ -79,6 +80,12 @@ class Page:
         template = resources.files(__package__).joinpath("page.html").read_text("utf-8")
         html = environment.from_string(template).render(page=self)
         (folder / "report.html").write_text(html, "utf-8", errors="backslashreplace")
+
+
+def _inert(value: Any) -> Any:
+    """Text that a spreadsheet would run as a formula gets the apostrophe that keeps it text."""
+    is_formula = isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))
+    return f"'{value}" if is_formula else value
 
 
 def cell(value: Any) -> str:

@@ -128,7 +128,10 @@ def search(
             while remaining > 0:
                 pull_u -= mean * sum_x
                 pull_v -= mean * sum_y
-                du, dv = inverse * (yy * pull_u - xy * pull_v), inverse * (xx * pull_v - xy * pull_u)
+                du, dv = (
+                    inverse * (yy * pull_u - xy * pull_v),
+                    inverse * (xx * pull_v - xy * pull_u),
+                )
                 new_u, new_v = u - du, v - dv
                 if du * du + dv * dv < np.float32(_SETTLED * _SETTLED):
                     u, v, remaining = new_u, new_v, np.int32(0)
@@ -145,7 +148,9 @@ def search(
 
 
 @kernel
-def densify(group: int, first: Array, second: Array, shifts: Array, gain: Array, flow: Array) -> None:
+def densify(
+    group: int, first: Array, second: Array, shifts: Array, gain: Array, flow: Array
+) -> None:
     """Give each pixel the mean shift of the four patches over it, weighted by how well each fits."""
     t, y = locate(group, flow)
     for x in range(lane.x, width(flow), lanes.x):

@@ -1,0 +1,196 @@
+"""From labelled clips to evaluated models."""
+
+import itertools
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from kinestack import io
+from kinestack.errors import InputError
+from kinestack.execution import Context, Memory, Progress, StackLike, running
+from kinestack.flow import FEATURES
+from kinestack.flow.blocks import Blocks
+from kinestack.texture.clips import Described, Opener, Variant, describe, name_of
+from kinestack.texture.evaluation import LEAVE_OUT, evaluate
+from kinestack.texture.model import Model
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Clips, each with a name, a label and the name of its group, or "" if it is on its own."""
+
+    clips: Sequence[StackLike]
+    names: Sequence[str]
+    labels: Sequence[str]
+    groups: Sequence[str]
+
+    def folds(self, places: Sequence[int]) -> list[int]:
+        """For each of these clips, the first of them that is in its group."""
+        first: dict[str | int, int] = {}
+        return [first.setdefault(self.groups[place] or place, place) for place in places]
+
+
+def train(
+    clips: Sequence[StackLike],
+    labels: Sequence[Any],
+    *,
+    groups: Sequence[Any] | None = None,
+    method: str = "dis",
+    confidence: str | None = None,
+    blocks: Blocks = None,
+    features: Sequence[str] = FEATURES,
+    leave_out: str = "group",
+    device: str = "auto",
+    memory: Memory = None,
+    progress: Progress = None,
+) -> Model:
+    """Describe labelled clips, and evaluate their recognition by leave-one-out.
+
+    Parameters
+    ----------
+    clips : sequence of array-like or path
+        They may differ in length and size. One that cannot be used is named in `Model.skipped`.
+    labels : sequence
+        Each clip's class, which is kept as text.
+    groups : sequence, optional
+        Clips of one group, such as those cut from one recording, are left out together. By
+        default, and where the group is None, a clip is on its own.
+    method, confidence, blocks
+        As for `kinestack.flow.features`.
+    features : sequence of str
+        Those of `kinestack.flow.FEATURES` that are compared.
+    leave_out : {"group", "block"}
+        With "block", a block may be recognised from its own clip, which inflates the score.
+
+    Returns
+    -------
+    Model
+    """
+    return compare(
+        clips,
+        labels,
+        groups=groups,
+        methods=[method],
+        confidences=[confidence],
+        blocks=[blocks],
+        features=features,
+        leave_out=leave_out,
+        device=device,
+        memory=memory,
+        progress=progress,
+    )[0]
+
+
+def compare(
+    clips: Sequence[StackLike],
+    labels: Sequence[Any],
+    *,
+    groups: Sequence[Any] | None = None,
+    methods: Sequence[str] = ("normal", "dis"),
+    confidences: Sequence[str | None] = (None,),
+    blocks: Sequence[Blocks] = (None,),
+    features: Sequence[str] = FEATURES,
+    leave_out: str = "group",
+    device: str = "auto",
+    memory: Memory = None,
+    progress: Progress = None,
+) -> list[Model]:
+    """`train` for each combination of a method, a confidence measure and a size of blocks.
+
+    Each method's flow is estimated once. The blocks vary fastest in the list that is returned.
+    """
+    if isinstance(clips, str | os.PathLike):
+        raise InputError("clips is one path; give a list with a path or an array for each clip")
+    clips, labels = list(clips), list(labels)
+    groups = [None] * len(clips) if groups is None else list(groups)
+    if not len(clips) == len(labels) == len(groups):
+        raise InputError(
+            f"there are {len(clips)} clips, {len(labels)} labels and {len(groups)} groups; "
+            "give one of each for every clip"
+        )
+    names = [name_of(clip, place) for place, clip in enumerate(clips)]
+    texts = ["" if group is None else str(group) for group in groups]
+    examples = Examples(clips, names, [str(label) for label in labels], texts)
+    ways = variants(methods, confidences, blocks)
+    with running(device, memory, progress, clips[0] if clips else None) as context:
+        return study(context, examples, ways, features, leave_out)
+
+
+def variants(
+    methods: Sequence[str], confidences: Sequence[str | None], blocks: Sequence[Blocks]
+) -> list[Variant]:
+    """All combinations, checked, and each once."""
+    for name, choices in {"methods": methods, "confidences": confidences, "blocks": blocks}.items():
+        if not isinstance(choices, list | tuple) or not choices:
+            raise InputError(f"{name} is {choices!r}; give a list of those to compare")
+    combinations = itertools.product(methods, confidences, blocks)
+    return list(dict.fromkeys(itertools.starmap(Variant.checked, combinations)))
+
+
+def study(
+    context: Context,
+    examples: Examples,
+    ways: Sequence[Variant],
+    features: Sequence[str],
+    leave_out: str,
+    opener: Opener = io.open,
+) -> list[Model]:
+    """A model for each way to describe the examples."""
+    names = (features,) if isinstance(features, str) else tuple(dict.fromkeys(features))
+    if not names or not set(names) <= set(FEATURES):
+        raise InputError(f"features is {list(names)}; choose among {', '.join(FEATURES)}")
+    if leave_out not in LEAVE_OUT:
+        raise InputError(f"leave_out is {leave_out!r}; give {' or '.join(LEAVE_OUT)}")
+    _check_variety(examples, range(len(examples.clips)), leave_out, "")
+    described = describe(context, examples.clips, examples.names, ways, opener)
+    if described.skipped:
+        _check_variety(examples, list(described.features), leave_out, f" {described.notes[0]}")
+    return [_model(examples, described, way, names, leave_out) for way in ways]
+
+
+def _check_variety(examples: Examples, places: Sequence[int], leave_out: str, why: str) -> None:
+    if len(classes := {examples.labels[place] for place in places}) < 2:
+        found = f"all clips are of the class {classes.pop()!r}" if classes else "there are no clips"
+        raise InputError(f"{found}; give clips of at least two classes.{why}".removesuffix("."))
+    if leave_out == "group" and len(set(examples.folds(places))) < 2:
+        raise InputError("all clips are in one group, so none can be left out; name several groups")
+
+
+def _model(
+    examples: Examples, described: Described, way: Variant, names: tuple[str, ...], leave_out: str
+) -> Model:
+    places = list(described.features)
+    results = [described.features[place][way] for place in places]
+    values = np.concatenate([np.stack([r[name] for name in names], axis=1) for r in results])
+    owners = np.repeat(np.arange(len(places)), [len(result.values) for result in results])
+    classes = tuple(sorted({examples.labels[place] for place in places}))
+    labels = np.array([classes.index(examples.labels[place]) for place in places])
+    together = np.array(examples.folds(places))[owners]
+    folds = together if leave_out == "group" else np.arange(len(values))
+
+    notes = described.notes
+    if len(np.unique(folds)) > len(np.unique(together)):
+        notes.append(
+            "Blocks were recognised from their own clip or group, which inflates the score."
+        )
+    for k, name in enumerate(classes):
+        if len(np.unique(folds[labels[owners] == k])) == 1:
+            notes.append(f"All of {name!r} is left out at once, so it cannot be recognised here.")
+    return Model(
+        classes,
+        names,
+        tuple(examples.names[place] for place in places),
+        tuple(examples.groups[place] for place in places),
+        labels,
+        values,
+        owners,
+        evaluate(values, owners, labels, folds),
+        tuple(described.skipped),
+        tuple(notes),
+        parameters={**way._asdict(), "leave_out": leave_out},
+        source="clips",
+        device=results[0].device,
+    )
