@@ -8,6 +8,7 @@ import numpy as np
 
 import kinestack as ks
 from kinestack import backend
+from tests import scenes
 
 CASES = []
 
@@ -70,3 +71,19 @@ def maps_of_still_and_black_pixels():
 @case
 def simulation():
     ks.simulate.drying_coin((5, 9, 261), device="cuda")
+
+
+@case
+def flow_by_each_method():
+    stack = scenes.affine((3, 49, 53), ((0.05, 0.02), (0, -0.04)), (2, 1))[0]
+    for method in ("lucas-kanade", "horn-schunck", "dis"):
+        ks.flow.estimate(stack, method, device="cuda")
+
+
+@case
+def flow_of_long_rows():
+    stack = scenes.affine((3, 11, 301), shift=(0.5, 0.2))[0]
+    flow = ks.flow.estimate(stack.astype(np.float64), "normal", device="cuda")
+    ks.flow.invariants(flow, device="cuda")
+    ks.flow.confidence(stack, flow, device="cuda")
+    ks.flow.features(stack, "normal", blocks=(1, 5, 9), confidence="residual", device="cuda")

@@ -77,8 +77,8 @@ class Grid:
         """(blocks, 3, 2): where each block starts and stops along each axis."""
         axes = self.times, self.rows, self.columns
         places = np.indices(self.shape).reshape(3, -1)
-        ends = [edges[place[:, None] + [0, 1]] for edges, place in zip(axes, places, strict=True)]
-        return np.stack(ends, axis=1)
+        ends = [(edges[k], edges[k + 1]) for edges, k in zip(axes, places, strict=True)]
+        return np.array(ends, np.int32).transpose(2, 0, 1).copy()
 
 
 def _edges(length: int, parts: int) -> NDArray[np.int32]:

@@ -62,7 +62,7 @@ def learn(
         "accuracy": score.accuracy,
         "block_accuracy": score.block_accuracy,
         "confusion": score.confusion.tolist(),
-        "skipped": dict(map(tuple, model.skipped)),
+        "skipped": {row[0]: row[1] for row in model.skipped},
         "comparison": [m.variant()._asdict() | {"accuracy": m.evaluation.accuracy} for m in models],
     }
     return Summary(facts, values, notes)
@@ -81,15 +81,18 @@ def recognise(
     saved = saved / RESULT if saved.is_dir() else saved
     if not isinstance(model := load(saved), Model):
         raise InputError(f"{saved} is no model; give the result of kinestack texture on labels")
-    way, clips = model.variant(blocks), finding.unlabelled(paths, output.folder)
-    names = [str(clip) for clip in clips]
+    ways, clips = model.variants(blocks), finding.unlabelled(paths, output.folder)
+    way, names = ways[-1], [str(clip) for clip in clips]
     with output.staged(report.FILES, [saved, *paths, *clips]) as folder:
         with execution.running(**running.keywords) as context:
-            described = describe(context, clips, names, [way], reading.open)
-        found = [model.assign(features[way]) for features in described.features.values()]
+            described = describe(context, clips, names, ways, reading.open)
+        found = [model.assign(*map(each.__getitem__, ways)) for each in described.features.values()]
         notes = described.notes
-        if way != model.variant():
-            notes.append("The model was trained on blocks of another size, which match less well.")
+        if len(ways) > 1:
+            notes.append(
+                "The model knows blocks of another size. The clips' labels come from those, but "
+                "the maps can mislead: train with these --blocks for sound ones."
+            )
         cut = [name for name in ("frames", "roi", "channel") if name in model.parameters]
         if differing := [n for n in cut if model.parameters[n] != reading.as_json().get(n)]:
             notes.append(f"The model was trained with another --{' and --'.join(differing)}.")
@@ -107,5 +110,6 @@ def recognise(
         facts = {"clips": str(len(found)), "features": report.caption(way)}
         report.label_page(result, frames, described.skipped, facts, notes).write(folder)
     labels = {one.source: one.label for one in found}
-    shown = {f"clip {name}": label for name, label in labels.items()}
+    width = max(map(len, labels.values()))
+    shown = {f"clip {k}": f"{c.label:<{width}}  {c.source}" for k, c in result.clips.items()}
     return Summary(facts | shown, {"labels": labels, "skipped": dict(described.skipped)}, (*notes,))

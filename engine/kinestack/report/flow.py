@@ -17,6 +17,7 @@ FILES = (
 )
 BOUNDS = ("first_field", "stop_field", "top", "bottom", "left", "right")
 
+_PICTURES = {"left": 0.01, "right": 0.99, "bottom": 0.02, "wspace": 0.06}
 _ARROWS = 22
 _MOST_PIXELS = 1024
 
@@ -69,13 +70,12 @@ def show(axes: Any, image: NDArray[Any], title: str, **style: Any) -> None:
 
 def height_for(image: NDArray[Any], width: float) -> float:
     """The height of a plot in which an image is `width` inches wide, within reason."""
-    return 0.7 + float(np.clip(width * image.shape[0] / image.shape[1], 0.9, 3.2))
+    return 0.3 + float(np.clip(width * image.shape[0] / image.shape[1], 0.9, 3.2))
 
 
 def _fields(fields: dict[int, NDArray[Any]], limit: float) -> Figure:
-    height = height_for(next(iter(fields.values())), 5.6 / max(len(fields), 2))
-    with plots.plot(*[1] * len(fields), 0.5, height=height) as drawn:
-        drawn.axes[0].figure.subplots_adjust(left=0.02, right=0.98, bottom=0.05, wspace=0.06)
+    height = height_for(next(iter(fields.values())), 6.8 / (len(fields) + 0.5))
+    with plots.plot(*[1] * len(fields), 0.5, height=height, **_PICTURES) as drawn:
         for axes, (place, field) in zip(drawn.axes, fields.items(), strict=False):
             show(axes, to_colours(field, limit), f"frames {place} to {place + 1}")
         _wheel(drawn.axes[-1], limit)
@@ -93,8 +93,7 @@ def _wheel(axes: Any, limit: float) -> None:
 def _mean_flow(motion: Motion, frame: NDArray[Any]) -> Figure:
     limit, step = full_speed(motion.flow), max(2, max(frame.shape) // _ARROWS)
     y, x = np.mgrid[step // 2 : frame.shape[0] : step, step // 2 : frame.shape[1] : step]
-    with plots.plot(1, 1, 0.35, height=height_for(frame, 2.7)) as drawn:
-        drawn.axes[0].figure.subplots_adjust(left=0.02, right=0.98, bottom=0.05, wspace=0.06)
+    with plots.plot(1, 1, 0.35, height=height_for(frame, 2.8), **_PICTURES) as drawn:
         show(drawn.axes[0], frame, "first frame", cmap="gray")
         u, v = np.moveaxis(motion.flow[y, x], -1, 0)
         arrows = {"angles": "xy", "scale_units": "xy", "scale": limit / step / 1.4, "minlength": 0}

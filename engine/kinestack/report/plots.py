@@ -33,8 +33,11 @@ class Plot:
 
 
 @contextmanager
-def plot(*widths: float, height: float = 2.7) -> Iterator[Plot]:
-    """Axes whose widths are in these proportions. The user's Matplotlib settings do not apply."""
+def plot(*widths: float, height: float = 2.7, **placing: float) -> Iterator[Plot]:
+    """Axes whose widths are in these proportions. The user's Matplotlib settings do not apply.
+
+    `placing` overrides the margins, in the terms of Matplotlib's ``GridSpec``.
+    """
     defaults: Any = {k: v for k, v in matplotlib.rcParamsDefault.items() if k != "backend"}
     with _settings, matplotlib.rc_context(defaults | _STYLE):
         sheet = figure.Figure((_WIDTH, height), DPI)
@@ -45,6 +48,7 @@ def plot(*widths: float, height: float = 2.7) -> Iterator[Plot]:
             "bottom": _MARGINS["bottom"] / height,
             "top": 1 - _MARGINS["top"] / height,
             "wspace": _BETWEEN * len(widths) / room,
+            **placing,
         }
         axes = sheet.subplots(
             1, len(widths), width_ratios=widths, gridspec_kw=layout, squeeze=False

@@ -144,9 +144,8 @@ def _legend(axes: Any, classes: Sequence[str], shown: Sequence[int]) -> None:
 def _confusion(model: Model) -> Figure:
     matrix, count = model.evaluation.confusion, len(model.classes)
     shares, height = matrix / matrix.sum(axis=1, keepdims=True), min(2.4 + 0.2 * count, 6)
-    with plots.plot(1, height=height) as drawn:
+    with plots.plot(1, height=height, bottom=0.9 / height) as drawn:
         axes = drawn.axes[0]
-        axes.figure.subplots_adjust(bottom=1 / height, top=1 - 0.1 / height)
         axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
         axes.set(xlabel="found", ylabel="true")
         if count <= _MOST_NAMED:
@@ -163,9 +162,8 @@ def _spread(model: Model) -> Figure:
     count, places = len(model.classes), np.arange(len(model.names))
     deviation = model.values.std(axis=0)
     scaled = (model.values - model.values.mean(axis=0)) / np.where(deviation > 0, deviation, 1)
-    with plots.plot(1, height=2.9) as drawn:
+    with plots.plot(1, height=2.9, right=0.8, bottom=0.2) as drawn:
         axes = drawn.axes[0]
-        axes.figure.subplots_adjust(right=0.8, bottom=0.22)
         for k, colour in enumerate(_colours(count)):
             own = scaled[model.labels[model.owners] == k]
             low, middle, high = np.percentile(own, [10, 50, 90], axis=0)
@@ -184,9 +182,10 @@ def _label_map(number: int, clip: Classification, frame: NDArray[Any]) -> Figure
     colours = _colours(len(clip.classes))
     series = zip(*(a.reshape(times, -1).T for a in (clip.label_map, clip.distance)), strict=True)
     usual = np.reshape([vote(*one) for one in series], (rows, columns))
-    with plots.plot(1, 1, height=height_for(frame, 2.7)) as drawn:
+    with plots.plot(
+        1, 1, height=0.4 + height_for(frame, 2.7), left=0.01, right=0.8, wspace=0.1
+    ) as drawn:
         left, right = drawn.axes
-        left.figure.subplots_adjust(left=0.02, right=0.8, bottom=0.17, wspace=0.1)
         show(left, frame, "in space", cmap="gray")
         left.imshow(colours[usual], alpha=0.45, extent=left.images[0].get_extent())
         edges = clip.features.bounds[:: rows * columns, 0]

@@ -109,7 +109,8 @@ def describe_one(
     source: Source, variants: Sequence[Variant]
 ) -> tuple[dict[Variant, Features], bool]:
     """A clip's features in host memory, and whether its first frame was left out."""
-    trimmed, features = _starts_foreign(source), {}
+    trimmed = _starts_foreign(source)
+    features: dict[Variant, Features] = {}
     for method in dict.fromkeys(variant.method for variant in variants):
         own = [variant for variant in variants if variant.method == method]
         ways = [(variant.confidence, variant.blocks) for variant in own]

@@ -2,14 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from kinestack.execution import Memory, Progress, StackLike, running
 from kinestack.flow import Features
-from kinestack.flow.blocks import Blocks
+from kinestack.flow.blocks import Blocks, block_size
 from kinestack.flow.streaming import open_frames
 from kinestack.results import Result
 from kinestack.texture.clips import Variant, describe_one
@@ -24,7 +23,7 @@ class Classification(Result, kind="texture.classification"):
     Attributes
     ----------
     label
-        The class of most of its blocks.
+        The class of most of its blocks, at the size that the model was trained on.
     classes
         The model's.
     label_map
@@ -95,11 +94,15 @@ class Model(Result, kind="texture.model"):
             f"method={self.parameters['method']!r}, accuracy={self.evaluation.accuracy:.3g})"
         )
 
-    def variant(self, blocks: Blocks = None) -> Variant:
-        """How the examples were described, or the same with other blocks."""
-        own: dict[str, Any] = self.parameters
-        chosen = own["blocks"] if blocks is None else blocks
-        return Variant.checked(own["method"], own["confidence"], chosen)
+    def variant(self) -> Variant:
+        """How the examples were described."""
+        return Variant.checked(*(self.parameters[name] for name in Variant._fields))
+
+    def variants(self, blocks: Blocks) -> list[Variant]:
+        """`variant`, and after it the same with `blocks` if those are others."""
+        own = self.variant()
+        other = own if blocks is None else own._replace(blocks=block_size(blocks))
+        return list(dict.fromkeys([own, other]))
 
     def classify(
         self,
@@ -116,20 +119,22 @@ class Model(Result, kind="texture.model"):
         ----------
         stack : array-like or path, shape (T, H, W)
         blocks : (frames, rows, columns) or int, optional
-            As for `kinestack.flow.features`. By default they are the model's, which match best.
+            Those of the label map, as for `kinestack.flow.features`. By default they are the
+            model's: features depend on a block's size, so others match less well.
         """
-        variant = self.variant(blocks)
+        ways = self.variants(blocks)
         with running(device, memory, progress, stack) as context:
-            return self.assign(describe_one(open_frames(context, stack), [variant])[0][variant])
+            described = describe_one(open_frames(context, stack), ways)[0]
+            return self.assign(*(described[way] for way in ways))
 
-    def assign(self, features: Features) -> Classification:
-        """`classify` for features that are at hand, such as those of a known flow."""
-        features = features.to_host()
-        asked = np.stack([features[name] for name in self.names], axis=1)
-        found, distance = nearest(self.values, asked)
-        labels = self.labels[self.owners[found]]
+    def assign(self, features: Features, mapped: Features | None = None) -> Classification:
+        """`classify` for features that are at hand. The map is of `mapped`, if that is given."""
+        labels, distance = self._nearest(features := features.to_host())
+        label = self.classes[vote(labels, distance)]
+        if mapped is not None:
+            labels, distance = self._nearest(features := mapped.to_host())
         return Classification(
-            self.classes[vote(labels, distance)],
+            label,
             self.classes,
             labels.reshape(features.grid),
             distance.reshape(features.grid),
@@ -138,3 +143,8 @@ class Model(Result, kind="texture.model"):
             source=features.source,
             device=features.device,
         )
+
+    def _nearest(self, features: Features) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
+        asked = np.stack([features[name] for name in self.names], axis=1)
+        found, distance = nearest(self.values, asked)
+        return self.labels[self.owners[found]], distance

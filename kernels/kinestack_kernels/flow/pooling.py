@@ -22,7 +22,8 @@ INNER, DIVERGENCE, CURL, DEFORMATION, BEND = range(8, 13)
 """Of 1, the three invariants and |∇∇w|, with the nearest inner pixel for each near the edge."""
 SUMS = 13
 
-_ROWS = 4
+_ROWS = 2
+"""The rows that are summed in registers; a GPU has too few for more."""
 
 
 @helper

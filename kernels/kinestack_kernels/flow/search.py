@@ -151,7 +151,7 @@ def search(
 def densify(
     group: int, first: Array, second: Array, shifts: Array, gain: Array, flow: Array
 ) -> None:
-    """Give each pixel the mean shift of the four patches over it, weighted by how well each fits."""
+    """Give each pixel the mean shift of the four patches over it, weighted by their fit there."""
     t, y = locate(group, flow)
     for x in range(lane.x, width(flow), lanes.x):
         total, sum_u, sum_v = np.float32(0), np.float32(0), np.float32(0)

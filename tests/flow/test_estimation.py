@@ -1,0 +1,251 @@
+import h5py
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import ndimage
+
+import kinestack as ks
+from kinestack import backend
+from kinestack.flow import pyramid
+from tests import scenes
+
+COMPLETE = ("lucas-kanade", "horn-schunck", "dis", "brox")
+MATRIX = (0.02, -0.015), (0.025, 0.005)
+
+
+def estimate(stack, method="dis", **options):
+    return ks.flow.estimate(stack, method, device="cpu", **options)
+
+
+@pytest.mark.parametrize("method", COMPLETE)
+def test_an_affine_flow_is_found(device, xp, method):
+    stack, truth = scenes.affine((3, 51, 62), MATRIX, (1.6, -0.7))
+    flow = ks.flow.estimate(xp.asarray(stack), method, device=device)
+    assert isinstance(flow, xp.ndarray)
+    assert (flow.shape, flow.dtype) == ((2, 51, 62, 2), np.float32)
+    assert scenes.endpoint_error(backend.to_host(flow), truth) < 0.08
+
+
+@pytest.mark.parametrize("method", COMPLETE)
+def test_motion_of_many_pixels_is_found_from_coarse_to_fine(method):
+    stack, truth = scenes.affine((2, 160, 200), shift=(13.5, -9.2), noise=2)
+    assert scenes.endpoint_error(estimate(stack, method)[0, 14:, :-18], truth[0, 0]) < 0.1
+
+
+@pytest.mark.parametrize("method", COMPLETE)
+def test_divergence_and_curl_follow_the_truth(method):
+    truth = scenes.eddies((96, 128))
+    maps = ks.flow.invariants(estimate(scenes.displaced(truth, noise=1), method)[0], device="cpu")
+    (uy, ux), (vy, vx) = (np.gradient(truth[..., k]) for k in range(2))
+    for found, true in ((maps.divergence, ux + vy), (maps.curl, vx - uy)):
+        assert np.corrcoef(found[4:-4, 4:-4].ravel(), true[4:-4, 4:-4].ravel())[0, 1] > 0.9
+
+
+def test_brox_keeps_motion_edges():
+    pair, truth = scenes.sliding_square((96, 96))
+    near = np.abs(np.abs(scenes.grid((96, 96))).max(axis=-1) - 24) < 6
+    sharp, smooth = (
+        scenes.endpoint_error(estimate(pair, method)[0][near], truth[near])
+        for method in ("brox", "horn-schunck")
+    )
+    assert sharp < 0.7 * smooth
+
+
+def test_brox_bears_a_change_of_light():
+    stack, truth = scenes.affine((2, 64, 80), MATRIX, (1, 0.5))
+    lit = stack + np.array([0, 12])[:, None, None]
+    robust, plain = (scenes.endpoint_error(estimate(lit, m), truth) for m in ("brox", COMPLETE[1]))
+    assert robust < min(0.15, plain / 4)
+
+
+def test_normal_flow_is_the_component_along_the_gradient(device):
+    x, y = np.moveaxis(scenes.grid((40, 44)), -1, 0)
+    across, motion = np.array([0.6, 0.8]), np.array([0.5, -0.1])
+    stripes = [np.sin(0.5 * (0.6 * x + 0.8 * y - t * motion @ across)) for t in range(2)]
+    flow = ks.flow.estimate(np.array(stripes), "normal", device=device)[0, 5:-5, 5:-5]
+    steep = np.abs(stripes[0][5:-5, 5:-5]) < 0.5
+    assert np.allclose(flow[steep], (motion @ across) * across, rtol=0.06)
+
+
+def test_more_smoothness_bears_more_noise():
+    stack, truth = scenes.affine((2, 64, 80), shift=(1, 0.5), noise=10)
+    for method in COMPLETE:
+        errors = [
+            scenes.endpoint_error(estimate(stack, method, smoothness=s), truth) for s in (1, 5)
+        ]
+        assert errors[1] < errors[0]
+
+
+@pytest.mark.parametrize("method", ks.flow.METHODS)
+def test_neither_scale_nor_type_nor_strides_matter(method):
+    stack = scenes.affine((3, 50, 60), MATRIX, (0.7, 0.3))[0]
+    stack[:, :12] = 255
+    expected = estimate(stack, method)
+    for other in (
+        stack.astype(np.uint16) * 16,
+        stack.astype(np.int16) - 300,
+        stack.astype(np.float32) / 255,
+        stack.astype(np.float32) * np.float32(1e35),
+        stack * 1e-200,
+        stack + 1e12,
+        255 - stack,
+        stack.astype(">u2"),
+        np.asfortranarray(stack),
+        stack.repeat(2, axis=2)[::-1, :, ::2][::-1],
+    ):
+        assert np.abs(estimate(other, method) - expected).max() < 5e-3
+
+
+@settings(max_examples=25, deadline=None, derandomize=True)
+@given(st.sampled_from(ks.flow.METHODS), st.integers(8, 70), st.integers(8, 70), st.integers(0, 99))
+def test_turning_the_frames_turns_the_flow(method, rows, columns, seed):
+    stack = scenes.affine((2, rows, columns), MATRIX, (0.6, 0.3), seed)[0]
+    turned = np.rot90(estimate(np.rot90(stack, axes=(1, 2)), method), -1, axes=(1, 2))
+    assert np.abs(turned[..., ::-1] * [-1, 1] - estimate(stack, method)).max() < 5e-3
+
+
+@pytest.mark.parametrize("method", ks.flow.METHODS)
+def test_still_and_blank_frames_have_no_flow(method):
+    still = scenes.affine((3, 30, 41))[0]
+    flickering = np.broadcast_to(np.array([0, 7, 200], np.uint8)[:, None, None], still.shape)
+    assert np.abs(estimate(still, method)).max() < 1e-4
+    assert not estimate(flickering, method).any()
+    assert np.isfinite(estimate([0 * still[0], still[0], still[0, ::-1]], method)).all()
+
+
+def test_each_pair_is_on_its_own_whatever_the_batches():
+    stack = scenes.clip("swirl", 0, (23, 30, 36))
+    pairs = np.concatenate([estimate(stack[t : t + 2]) for t in range(22)])
+    for memory in (None, "800kB", "300kB"):
+        assert np.abs(estimate(stack, memory=memory) - pairs).max() < 1e-4
+
+
+def test_a_frame_is_loaded_once_in_a_batch(monkeypatch):
+    loaded, run = [], pyramid.Planes.run
+
+    def counting(self, kernel, out, *arguments):
+        loaded.extend([len(out)] if kernel is pyramid.kernels.load else [])
+        return run(self, kernel, out, *arguments)
+
+    monkeypatch.setattr(pyramid.Planes, "run", counting)
+    monkeypatch.setattr("kinestack.backend.host.cores", lambda: 1)
+    estimate(scenes.clip("drift", 0, (12, 200, 200)))
+    assert len(loaded) > 1
+    assert sum(loaded) == 12
+
+
+@pytest.mark.parametrize("method", ["normal", "lucas-kanade", "dis"])
+def test_a_gpu_keeps_to_the_budget(stand_in, method):
+    stack = scenes.clip("swirl", 0, (6, 50, 50))
+    found = ks.flow.features(stack, method, confidence="residual", device="cuda", memory="900kB")
+    assert stand_in.peak_bytes <= 900_000
+    expected = ks.flow.features(stack, method, confidence="residual", device="cpu")
+    assert np.allclose(found.values, expected.values, rtol=1e-3, atol=1e-4)
+
+
+def test_launches_do_not_grow_with_the_frames(stand_in):
+    counts = []
+    for frames in (3, 9):
+        stand_in.reset()
+        ks.flow.estimate(scenes.clip("drift", 0, (frames, 24, 24)), device="cuda")
+        counts.append((len(stand_in.launches), stand_in.uploads, stand_in.downloads))
+    assert counts[0] == counts[1]
+
+
+def test_fields_can_go_to_a_file(tmp_path):
+    stack = scenes.clip("drift", 0)
+    np.save(tmp_path / "clip.npy", stack)
+    with h5py.File(tmp_path / "flow.h5", "w") as file:
+        out = file.create_dataset("flow", (8, 40, 48, 2), "f4")
+        assert estimate(tmp_path / "clip.npy", out=out) is out
+        assert np.array_equal(out[:], estimate(stack))
+
+
+def test_confidence_is_its_definition(device):
+    stack, truth = scenes.affine((3, 48, 60), shift=(2, -1))
+    flow = np.broadcast_to(truth, (2, *truth.shape)).copy()
+    flow[1] = 0
+    found = ks.flow.confidence(stack, flow, device=device)
+
+    smooth = ndimage.gaussian_filter(stack * 1.0, (0, 0.6, 0.6), mode="nearest")
+    padded = np.pad(smooth, ((0, 0), (1, 1), (1, 1)), "edge")
+    steps = sum(np.abs(np.gradient(padded, axis=axis)) for axis in (1, 2))[:, 1:-1, 1:-1]
+    contrast = ((steps.sum(axis=(1, 2)) / np.sqrt(steps).sum(axis=(1, 2))) ** 2)[1:].mean()
+    slopes = [
+        ndimage.correlate1d(
+            smooth[1] / contrast, np.array([1, -8, 0, 8, -1]) / 12, k, mode="nearest"
+        )
+        for k in (0, 1)
+    ]
+    tensor = ndimage.gaussian_filter(
+        np.einsum("iyx,jyx->yxij", slopes, slopes), 2.5, mode="nearest", radius=8, axes=(0, 1)
+    )
+    assert np.allclose(found.eigenvalue[1], np.linalg.eigvalsh(tensor)[..., 0], atol=1e-4)
+    assert np.allclose(found.residual[1], np.abs(smooth[2] - smooth[1]) / contrast, atol=1e-4)
+    assert found.residual[0, 4:-4, 4:-5].max() < 1e-4
+
+
+def test_confidence_finds_occlusions_and_straight_edges():
+    pair, truth = scenes.sliding_square((96, 96))
+    wrong = np.linalg.norm(estimate(pair)[0] - truth, axis=-1) > 1
+    residual = ks.flow.confidence(pair, device="cpu").residual[0]
+    assert residual[wrong].mean() > 5 * residual[~wrong].mean()
+    pair[:, :, :48] = pair[:, :1, :48]
+    eigenvalue = ks.flow.confidence(pair, device="cpu").eigenvalue[0]
+    assert eigenvalue[:, :30].max() < 1e-3 < eigenvalue[:, 60:].min()
+
+
+def test_invariants_are_those_of_central_differences(device):
+    flow = np.random.default_rng(0).normal(size=(2, 9, 21, 2))
+    flow[1, 4, 7] = np.nan
+    (uy, ux), (vy, vx) = (np.gradient(flow[..., k], axis=(1, 2)) for k in range(2))
+    maps = ks.flow.invariants(flow, device=device)
+    expected = ux + vy, vx - uy, np.hypot(ux - vy, uy + vx)
+    for found, true in zip((maps.divergence, maps.curl, maps.deformation), expected, strict=True):
+        np.testing.assert_allclose(found, true, atol=1e-5)
+
+
+STACK = np.zeros((3, 16, 16))
+HOLED = np.where(np.arange(3)[:, None, None] == 2, np.nan, STACK)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: estimate(STACK, "farneback"), "no flow method.*brox"),
+        (lambda: estimate(STACK, smoothness=0), "smoothness"),
+        (lambda: estimate(STACK[:1]), "too few frames"),
+        (lambda: estimate(STACK[:, :7]), "too small"),
+        (lambda: estimate(np.zeros((20, 20, 3))), "choose one channel"),
+        (lambda: estimate(HOLED), "frame 2 has NaN"),
+        (lambda: estimate(np.ma.masked_invalid(HOLED)), "masked"),
+        (lambda: estimate(STACK, out=STACK), r"shape \(2, 16, 16, 2\)"),
+        (lambda: estimate(STACK, memory="10kB"), "budget"),
+        (lambda: ks.flow.confidence(STACK, np.zeros((3, 16, 16, 2))), "does not belong"),
+        (lambda: ks.flow.invariants(STACK), r"give \(T, H, W, 2\)"),
+        (lambda: ks.flow.features(STACK, blocks=(2, 8)), "blocks is"),
+        (lambda: ks.flow.features(STACK, blocks=2), "at least 4"),
+        (lambda: ks.flow.features(STACK, confidence=True), "eigenvalue or residual"),
+        (lambda: ks.flow.features(STACK, spacing=9), "1 to 8"),
+        (lambda: ks.flow.features_from_flow(np.full((9, 9, 2), 1e10)), "unknown vectors"),
+    ],
+)
+def test_bad_input_is_explained(call, message):
+    with pytest.raises(ks.InputError, match=message):
+        call()
+
+
+@pytest.mark.parametrize(
+    ("method", "peer"),
+    [("brox", 0.257), ("dis", 0.418), ("horn-schunck", 0.496), ("lucas-kanade", 0.496)],
+)
+def test_middlebury(data, method, peer):
+    errors = [
+        scenes.endpoint_error(
+            estimate(scene / "frame*.png", method)[0], ks.flow.read_flo(scene / "flow10.flo")
+        )
+        for scene in (data / "flow/middlebury").iterdir()
+    ]
+    assert len(errors) == 3
+    assert np.mean(errors) <= peer
