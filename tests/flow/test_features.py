@@ -146,7 +146,9 @@ def test_any_turn_changes_little():
     for angle in np.radians([0, 30, 45]):
         turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
         stack = scenes.affine((3, 96, 96), turn @ AFFINE[0][0] @ turn.T, turn @ (1, 0))[0]
-        found.append(ks.flow.features(stack, device="cpu").values[0, :8])
+        # The square frame does not turn with the field, so only local features can stay the same.
+        features = ks.flow.features(stack, device="cpu")
+        found.append([features[name][0] for name in ("divergence", "curl", "deformation")])
     assert np.allclose(found[1:], found[0], rtol=0.03)
 
 

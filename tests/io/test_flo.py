@@ -17,7 +17,7 @@ def test_the_layout_is_middleburys(tmp_path):
         ks.flow.write_flo(tmp_path / "a.flo", field)
 
 
-@pytest.mark.parametrize("content", [b"", b"not a flow field", b"PIEH" + b"\xff\xff\0\0" * 4])
+@pytest.mark.parametrize("content", [b"PI", b"not a flow field", b"PIEH" + b"\xff\xff\0\0" * 4])
 def test_a_damaged_file_is_refused(tmp_path, content):
     (tmp_path / "a.flo").write_bytes(content)
     with pytest.raises(ks.InputError, match="not a whole"):

@@ -37,7 +37,7 @@ def test_leave_one_out_agrees_with_scikit_learn(seed):
     )
     expected = np.zeros((3, 3), int)
     np.add.at(expected, (labels[owners], found), 1)
-    score = evaluate(values, owners, labels, owners // 2)
+    score = evaluate(values, list("abcd"), owners, labels, owners // 2)
     assert np.array_equal(score.block_confusion, expected)
     assert score.block_accuracy == np.mean(found == labels[owners])
     for clip, predicted in enumerate(score.predicted):

@@ -92,7 +92,9 @@ class InverseSearch(Method):
     name, sigma, factor = "dis", 0.6, 0.5
 
     def improve(self, level: Level, flow: Array, octave: float) -> None:
-        energy = _robust(self.smoothness, octave, gradient=2.0, flow_knee=0.08)
+        # No median follows at the finest level, so faint gradients, which are noisy, count less.
+        floor = 0.08 if octave else 0.3
+        energy = _robust(self.smoothness, octave, gradient=2.0, floor=floor, flow_knee=0.08)
         # At the two finest levels the flow is known to within a pixel, and a search gains nothing.
         if octave > 1.5:
             self.search(level, flow)
@@ -115,16 +117,18 @@ class Brox(Method):
     name, sigma, factor = "brox", 0.45, 0.7
 
     def improve(self, level: Level, flow: Array, octave: float) -> None:
-        energy = _robust(self.smoothness, octave, gradient=1.4, flow_knee=0.02)
+        energy = _robust(self.smoothness, octave, gradient=1.4, floor=0.08, flow_knee=0.02)
         for _ in range(4):
             minimise(level, flow, energy, sweeps=10)
             level.remove_outliers(flow)
 
 
-def _robust(smoothness: float, octave: float, gradient: float, flow_knee: float) -> Energy:
+def _robust(
+    smoothness: float, octave: float, gradient: float, floor: float, flow_knee: float
+) -> Energy:
     # Coarse levels are less noisy, and must not smooth away small things that move fast.
     weight = 1.4 * smoothness * 0.7**octave
-    return Energy(weight, gradient, floor=0.08, data_knee=0.4, flow_knee=flow_knee, edge=0.4)
+    return Energy(weight, gradient, floor, data_knee=0.4, flow_knee=flow_knee, edge=0.4)
 
 
 _METHODS: dict[str, type[Method]] = {

@@ -113,7 +113,8 @@ class Sums(Product):
     ) -> None:
         work, count, width = planes.work, len(flow), size_of(flow)[1]
         planes.extend(flow, self.spacing, ramp=True)
-        earlier = planes.like("earlier", flow)
+        # The last field stays here for the next call, so other sums must not share the name.
+        earlier = planes.like(f"earlier {id(self)}", flow)
         if not follows:
             earlier[0] = flow[0]
         if count > 1:

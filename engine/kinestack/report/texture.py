@@ -14,7 +14,7 @@ from kinestack.report.flow import BOUNDS, height_for, show
 from kinestack.report.page import Figure, Page, Section, Table
 from kinestack.texture import Classification, Classifications, Model
 from kinestack.texture.clips import Variant
-from kinestack.texture.neighbours import vote
+from kinestack.texture.neighbours import scales, vote
 
 MOST_MAPS = 12
 FILES = (
@@ -160,8 +160,7 @@ def _confusion(model: Model) -> Figure:
 
 def _spread(model: Model) -> Figure:
     count, places = len(model.classes), np.arange(len(model.names))
-    deviation = model.values.std(axis=0)
-    scaled = (model.values - model.values.mean(axis=0)) / np.where(deviation > 0, deviation, 1)
+    scaled = (model.values - model.values.mean(axis=0)) / scales(model.values, model.names)
     with plots.plot(1, height=2.9, right=0.8, bottom=0.2) as drawn:
         axes = drawn.axes[0]
         for k, colour in enumerate(_colours(count)):

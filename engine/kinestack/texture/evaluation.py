@@ -1,5 +1,6 @@
 """Leave-one-out: how often a clip is recognised from the others."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -34,14 +35,18 @@ class Evaluation(Record, kind="texture.evaluation"):
 
 
 def evaluate(
-    values: NDArray[Any], owners: NDArray[Any], labels: NDArray[Any], folds: NDArray[Any]
+    values: NDArray[Any],
+    names: Sequence[str],
+    owners: NDArray[Any],
+    labels: NDArray[Any],
+    folds: NDArray[Any],
 ) -> Evaluation:
     """Classify the blocks of each fold from all others. `owners` gives each block's clip."""
     truth = labels[owners]
     found, distances = np.empty_like(truth), np.empty(len(truth))
     for fold in np.unique(folds):
         held = folds == fold
-        neighbours, distances[held] = nearest(values[~held], values[held])
+        neighbours, distances[held] = nearest(values[~held], values[held], names)
         found[held] = truth[~held][neighbours]
     blocks = (owners == clip for clip in range(len(labels)))
     predicted = np.array([vote(found[own], distances[own]) for own in blocks])

@@ -146,5 +146,5 @@ class Model(Result, kind="texture.model"):
 
     def _nearest(self, features: Features) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
         asked = np.stack([features[name] for name in self.names], axis=1)
-        found, distance = nearest(self.values, asked)
+        found, distance = nearest(self.values, asked, self.names)
         return self.labels[self.owners[found]], distance

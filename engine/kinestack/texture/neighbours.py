@@ -1,5 +1,6 @@
 """The nearest neighbour among standardised features, and the vote of a clip's blocks."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -7,16 +8,32 @@ from numpy.typing import NDArray
 
 _ROUNDING = 1e-6
 """A feature that varies by less than this share of its size is constant."""
+_RATIOS = dict.fromkeys(("peakiness", "coherence", "axiality", "unsteadiness", "periodicity"), 0.03)
+_PER_MAGNITUDE = {"divergence": 0.004, "curl": 0.004, "deformation": 0.004, "distortion": 0.002}
+"""Differences of these sizes arise from errors of the flow alone."""
 _DISTANCES_AT_ONCE = 2**22
 
 
-def nearest(known: NDArray[Any], asked: NDArray[Any]) -> tuple[NDArray[np.intp], NDArray[Any]]:
-    """For each row of `asked`, the nearest row of `known` and its distance.
+def scales(known: NDArray[Any], names: Sequence[str]) -> NDArray[np.float64]:
+    """Each feature's standard deviation, but no less than its noise.
 
-    Each feature is in units of its standard deviation among `known` alone.
+    Otherwise a feature that is the same in all clips would weigh as much as one that tells.
     """
     mean, deviation = known.mean(axis=0), known.std(axis=0)
-    deviation[deviation <= _ROUNDING * np.abs(mean)] = np.inf
+    magnitude = mean[names.index("magnitude")] if "magnitude" in names else 0.0
+    noise = [_RATIOS.get(name, 0) + _PER_MAGNITUDE.get(name, 0) * magnitude for name in names]
+    deviation = np.maximum(deviation, noise)
+    return np.where(deviation > _ROUNDING * np.abs(mean), deviation, np.inf)
+
+
+def nearest(
+    known: NDArray[Any], asked: NDArray[Any], names: Sequence[str]
+) -> tuple[NDArray[np.intp], NDArray[Any]]:
+    """For each row of `asked`, the nearest row of `known` and its distance.
+
+    Features are standardised by the `scales` of `known` alone.
+    """
+    mean, deviation = known.mean(axis=0), scales(known, names)
     known, asked = (known - mean) / deviation, (asked - mean) / deviation
     halves, batch = 0.5 * (known**2).sum(axis=1), max(1, _DISTANCES_AT_ONCE // len(known))
     parts = (asked[start : start + batch] for start in range(0, len(asked), batch))

@@ -187,7 +187,7 @@ def _model(
         labels,
         values,
         owners,
-        evaluate(values, owners, labels, folds),
+        evaluate(values, names, owners, labels, folds),
         tuple(described.skipped),
         tuple(notes),
         parameters={**way._asdict(), "leave_out": leave_out},
