@@ -33,6 +33,13 @@ def test_motion_of_many_pixels_is_found_from_coarse_to_fine(method):
     assert scenes.endpoint_error(estimate(stack, method)[0, 14:, :-18], truth[0, 0]) < 0.1
 
 
+@pytest.mark.parametrize("side", [24, 100])
+@pytest.mark.parametrize("method", COMPLETE)
+def test_slow_motion_of_a_fine_grain_is_not_overstated(method, side):
+    stack = scenes.affine((2, side, side), shift=(0.2, 0), grain=0.7)[0]
+    assert estimate(stack, method)[..., 0].mean() == pytest.approx(0.2, rel=2 / side)
+
+
 @pytest.mark.parametrize("method", COMPLETE)
 def test_divergence_and_curl_follow_the_truth(method):
     truth = scenes.eddies((96, 128))
@@ -109,7 +116,7 @@ def test_turning_the_frames_turns_the_flow(method, rows, columns, seed):
 def test_still_and_blank_frames_have_no_flow(method):
     still = scenes.affine((3, 30, 41))[0]
     flickering = np.broadcast_to(np.array([0, 7, 200], np.uint8)[:, None, None], still.shape)
-    assert np.abs(estimate(still, method)).max() < 1e-4
+    assert not estimate(still, method).any()
     assert not estimate(flickering, method).any()
     assert np.isfinite(estimate([0 * still[0], still[0], still[0, ::-1]], method)).all()
 
@@ -168,7 +175,7 @@ def test_confidence_is_its_definition(device):
     flow[1] = 0
     found = ks.flow.confidence(stack, flow, device=device)
 
-    smooth = ndimage.gaussian_filter(stack * 1.0, (0, 0.6, 0.6), mode="nearest")
+    smooth = ndimage.gaussian_filter(stack * 1.0, (0, 0.6, 0.6))
     padded = np.pad(smooth, ((0, 0), (1, 1), (1, 1)), "edge")
     steps = sum(np.abs(np.gradient(padded, axis=axis)) for axis in (1, 2))[:, 1:-1, 1:-1]
     contrast = ((steps.sum(axis=(1, 2)) / np.sqrt(steps).sum(axis=(1, 2))) ** 2)[1:].mean()
@@ -179,7 +186,7 @@ def test_confidence_is_its_definition(device):
         for k in (0, 1)
     ]
     tensor = ndimage.gaussian_filter(
-        np.einsum("iyx,jyx->yxij", slopes, slopes), 2.5, mode="nearest", radius=8, axes=(0, 1)
+        np.einsum("iyx,jyx->yxij", slopes, slopes), 2.5, radius=8, axes=(0, 1)
     )
     assert np.allclose(found.eigenvalue[1], np.linalg.eigvalsh(tensor)[..., 0], atol=1e-4)
     assert np.allclose(found.residual[1], np.abs(smooth[2] - smooth[1]) / contrast, atol=1e-4)

@@ -107,7 +107,7 @@ def estimate(
             )
         elif backend.overlap(out, stack):
             raise InputError("out shares memory with the stack; use another array")
-        return _fill([out], stream(source, chosen, [vectors]))[0]
+        return _fill([vectors], [out], stream(source, chosen, [vectors]))[0]
 
 
 def confidence(
@@ -146,7 +146,7 @@ def confidence(
             )
         products = [Measured(size, measure) for measure in MEASURES.values()]
         maps = _allocate(context, count, products, "select fewer frames")
-        eigenvalue, residual = _fill(maps, stream(source, chosen, products, given))
+        eigenvalue, residual = _fill(products, maps, stream(source, chosen, products, given))
         recorded = source.provenance(**chosen.parameters, estimated=given is None)
         return Confidence(eigenvalue, residual, **recorded)
 
@@ -177,7 +177,7 @@ def invariants(
         given = Fields(context, flow, complete=False)
         product = Derivatives(given.size, spacing)
         empty = _allocate(context, given.source.frame_count, [product], "select fewer fields")
-        (maps,) = _fill(empty, stream_fields(given, [product]))
+        (maps,) = _fill([product], empty, stream_fields(given, [product]))
         divergence, curl, deformation = maps[0] if given.single else maps.transpose(1, 0, 2, 3)
         recorded = given.source.provenance(spacing=product.spacing)
         return Invariants(divergence, curl, deformation, **recorded)
@@ -190,13 +190,19 @@ def _allocate(
     if size > 2 * context.home.spare_bytes():
         raise InputError(f"the result would take {format_bytes(size)}, more than is free; {remedy}")
     with context.home.active():
-        return [context.home.empty((count, *product.shape), np.float32) for product in products]
+        arrays = [context.home.empty((count, *product.shape), np.float32) for product in products]
+    if context.home.name == context.device.name:
+        for product, array in zip(products, arrays, strict=True):
+            product.target = array
+    return arrays
 
 
-def _fill(targets: list[Any], runs: Iterator[tuple[slice, list[Array]]]) -> list[Any]:
+def _fill(
+    products: Sequence[Product], arrays: list[Any], runs: Iterator[tuple[slice, list[Array]]]
+) -> list[Any]:
     for fields, results in runs:
-        for target, result in zip(targets, results, strict=True):
-            home = backend.home_of(target)
-            with home.active():
-                target[fields] = home.put(result)
-    return targets
+        for product, array, result in zip(products, arrays, results, strict=True):
+            if product.target is None:
+                with (home := backend.home_of(array)).active():
+                    array[fields] = home.put(result)
+    return arrays

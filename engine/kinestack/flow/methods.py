@@ -11,6 +11,7 @@ import numpy as np
 
 from kinestack.backend import Array
 from kinestack.errors import InputError
+from kinestack.flow.planes import gaussian
 from kinestack.flow.pyramid import Level
 from kinestack.flow.variational import Energy, minimise
 from kinestack_kernels.flow import local, search
@@ -26,7 +27,7 @@ class Method(ABC):
     """The Gaussian that smooths the frames first, in pixels."""
     factor: ClassVar[float | None]
     """The ratio of the sides of neighbouring levels; None for a single level."""
-    scratch_planes: ClassVar[int] = 19
+    scratch_planes: ClassVar[int] = 20
 
     @property
     def parameters(self) -> dict[str, Any]:
@@ -64,13 +65,13 @@ class Normal(Method):
 class LucasKanade(Method):
     """Weighted least squares in a Gaussian window (Lucas and Kanade, 1981)."""
 
-    name, sigma, factor, scratch_planes = "lucas-kanade", 0.45, 0.5, 23
+    name, sigma, factor, scratch_planes = "lucas-kanade", 0.45, 0.5, 24
 
     def improve(self, level: Level, flow: Array, octave: float) -> None:
         planes, sums = level.planes, level.new("system", 7)
         for _ in range(4):
             planes.run(local.constraint_products, sums, level.linearise(flow), flow, sums)
-            planes.blur(sums, 3.0, 8, sums)
+            planes.filter(sums, gaussian(3.0), sums)
             planes.run(local.solve_windows, flow, sums, 0.005 * self.smoothness, flow)
 
 
@@ -95,10 +96,13 @@ class InverseSearch(Method):
         # No median follows at the finest level, so faint gradients, which are noisy, count less.
         floor = 0.08 if octave else 0.3
         energy = _robust(self.smoothness, octave, gradient=2.0, floor=floor, flow_knee=0.08)
-        # At the two finest levels the flow is known to within a pixel, and a search gains nothing.
-        if octave > 1.5:
+        # At the two finest levels of a deep pyramid the flow is known to within a pixel, and
+        # a search would take a third of the time for next to no gain.
+        if octave > 1.5 or (octave and min(level.size) < 64):
             self.search(level, flow)
-        minimise(level, flow, energy, sweeps=9 if octave else 4)
+        # The coarsest level starts from rest, which one linearisation would not make up for.
+        for _ in range(3 if min(level.size) < 24 else 1):
+            minimise(level, flow, energy, sweeps=9 if octave else 4)
         if octave:
             level.remove_outliers(flow)
 

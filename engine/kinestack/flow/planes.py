@@ -14,6 +14,11 @@ from kinestack_kernels.flow.planes import MARGIN
 
 Size: TypeAlias = tuple[int, int]
 
+_POLE = np.sqrt(3) - 2
+SPLINE_TAPS = (np.sqrt(3) * _POLE ** np.arange(MARGIN + 1)).astype(np.float32)
+"""Turn samples into the coefficients of the cubic spline through them, to a part in 10⁵."""
+SPLINE_TAPS[-1] /= 1 - _POLE  # The last tap stands for all later ones, so the sum is one.
+
 _SHRINKING_TAPS = 6
 _ANTIALIAS = 0.55
 """Shrinking by r blurs by this times √(r² − 1) pixels, which keeps all levels equally sharp."""
@@ -57,11 +62,13 @@ class Planes:
         self.work.device.launch(kernels.extend, groups, lanes, planes, reach, float(ramp))
         return planes
 
-    def blur(self, planes: Array, sigma: float, radius: int, out: Array) -> Array:
-        """A Gaussian filter; `out` may be `planes`."""
-        taps, half = self.work.constant(gaussian(sigma, radius)), self.like("filtering", planes)
-        self.run(kernels.blur_down, half, planes, taps, half, radius)
-        return self.run(kernels.blur_across, out, half, taps, out, radius)
+    def filter(self, planes: Array, taps: NDArray[np.float32], out: Array) -> Array:
+        """Filter both axes with symmetric taps, given from the centre; `out` may be `planes`."""
+        half, radius = self.like("filtering", planes), len(taps) - 1
+        taps, groups = self.work.constant(taps), len(half) * half.shape[1]
+        self.run(kernels.filter_down, half, planes, taps, half, radius)
+        self.work.device.launch(kernels.mirror_sides, groups, size_of(half)[0], half, radius)
+        return self.run(kernels.filter_across, out, half, taps, out, radius)
 
     def median(self, planes: Array, out: Array) -> Array:
         return self.run(kernels.median, out, self.extend(planes, 1), out)
@@ -101,7 +108,7 @@ class Planes:
 
 
 @functools.cache
-def gaussian(sigma: float, radius: int) -> NDArray[np.float32]:
+def gaussian(sigma: float, radius: int = MARGIN) -> NDArray[np.float32]:
     """The taps of a Gaussian of unit sum, from its centre outwards."""
     taps = np.exp(-0.5 * (np.arange(radius + 1) / sigma) ** 2)
     return np.asarray(taps / (2 * taps.sum() - taps[0]), np.float32)

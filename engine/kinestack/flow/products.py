@@ -9,7 +9,7 @@ import numpy as np
 from kinestack.backend import Array
 from kinestack.errors import InputError
 from kinestack.flow.blocks import Grid
-from kinestack.flow.planes import Planes, Size, interior, size_of
+from kinestack.flow.planes import Planes, Size, gaussian, interior, size_of
 from kinestack.flow.pyramid import Level
 from kinestack.flow.streaming import Product
 from kinestack_kernels.flow import local, pooling
@@ -28,7 +28,9 @@ def eigenvalue(level: Level, flow: Array) -> Array:
     """The smaller eigenvalue of the first frame's structure tensor."""
     planes, tensor, out = level.planes, level.new("system", 3), level.new("confidence", 1)
     planes.run(local.gradient_products, tensor, level.first, level.gain, tensor)
-    return planes.run(local.smaller_eigenvalue, out, planes.blur(tensor, _WINDOW, 8, tensor), out)
+    return planes.run(
+        local.smaller_eigenvalue, out, planes.filter(tensor, gaussian(_WINDOW), tensor), out
+    )
 
 
 def residual(level: Level, flow: Array) -> Array:
@@ -39,7 +41,7 @@ def residual(level: Level, flow: Array) -> Array:
 
 Measure = Callable[[Level, Array], Array]
 MEASURES: dict[str, Measure] = {"eigenvalue": eigenvalue, "residual": residual}
-_MEASURE_PLANES = 8
+_MEASURE_PLANES = 9
 
 
 def check_confidence(name: str | None) -> None:

@@ -1,5 +1,6 @@
 """Each frame at a series of sizes, built once and used for both pairs that it belongs to."""
 
+import functools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -8,7 +9,7 @@ import numpy as np
 
 from kinestack.backend import Array
 from kinestack.errors import InputError
-from kinestack.flow.planes import Planes, Size, size_of
+from kinestack.flow.planes import SPLINE_TAPS, Planes, Size, gaussian, size_of
 from kinestack_kernels.flow import planes as kernels
 from kinestack_kernels.flow import warping
 from kinestack_kernels.flow.search import OVERHANG, STRIDE
@@ -40,10 +41,16 @@ class Level:
         """Scratch planes for each pair."""
         return self.planes.like(name, self.first, count)
 
+    @functools.cached_property
+    def spline(self) -> Array:
+        """The second frames as splines. Cubic convolution would overstate slow motion by 10%."""
+        spline = self.planes.filter(self.second, SPLINE_TAPS, self.new("spline", 1))
+        return self.planes.extend(spline, 2).reshape(len(self), -1)
+
     def warp(self, flow: Array) -> Array:
         """The second frames, drawn back along the flow onto the first."""
         warped = self.new("warped", 1)
-        return self.planes.run(warping.warp, warped, self.second, flow, warped)
+        return self.planes.run(warping.warp, warped, self.second, self.spline, flow, warped)
 
     def remove_outliers(self, flow: Array) -> None:
         """Replace each component by the median around it, as Sun et al. (2010) advise."""
@@ -87,7 +94,7 @@ def pyramids(
             if k == 0:
                 unread = frames[start + known : start + count + 1]
                 planes.run(kernels.load, images, unread, level, scale, images, real)
-                planes.blur(images, sigma, _SMOOTHING_RADIUS, images)
+                planes.filter(images, gaussian(sigma, _SMOOTHING_RADIUS), images)
             else:
                 planes.shrink(fresh[k - 1], images)
             reach = OVERHANG + 1 if k else 2

@@ -30,6 +30,8 @@ class Product(ABC):
     scratch_planes: int = 0
     looks_back: bool = False
     """Whether it compares a field with the one before."""
+    target: Array = None
+    """An array on the device for all fields, into which it is written directly."""
 
     @abstractmethod
     def __call__(
@@ -87,17 +89,29 @@ class _Step(FrameStep):
     stage, frame_bytes = "flow", 0
 
     def __init__(
-        self, source: Source, size: Size, products: Sequence[Product], spans: int, planes: float
+        self,
+        source: Source,
+        sizes: Sequence[Size],
+        products: Sequence[Product],
+        spans: int,
+        planes: float,
     ) -> None:
         """A field takes `spans` frames beyond its first, and `planes` of scratch memory."""
-        context, device = source.context, source.context.device
+        context, device, size = source.context, source.context.device, sizes[0]
         self.source, self.products, self.spans = source, products, spans
         fields = source.frame_count - spans
         self.overlap = spans + (fields > 1 and any(product.looks_back for product in products))
-        self.result_bytes = sum(4 * math.prod(product.shape) for product in products)
+        self.result_bytes = sum(
+            4 * math.prod(product.shape) for product in products if product.target is None
+        )
 
         each = int((planes + sum(p.scratch_planes for p in products)) * plane_bytes(size))
-        room = min(12 * device.tile_bytes, _MOST_SCRATCH, context.budget // (2 * device.threads))
+        # Each level takes dozens of launches, which must be shared by enough pixels.
+        room = min(
+            12 * min(len(sizes), 5) * device.tile_bytes,
+            _MOST_SCRATCH,
+            context.budget // (2 * device.threads),
+        )
         self.piece = max(1, min(room // each, -(-fields // device.threads)))
         self.fixed_bytes = self.piece * each + 4 * plane_bytes(size) + 2 * self.result_bytes
         # Batches of equal length, and as many for each thread.
@@ -111,7 +125,12 @@ class _Step(FrameStep):
 
     def __call__(self, frames: Array, work: Workspace) -> list[Array]:
         planes, count, done = Planes(work), len(frames) - self.spans, 0
-        results = [work.device.empty((count, *p.shape), np.float32) for p in self.products]
+        results = [
+            work.device.empty((count, *p.shape), np.float32)
+            if p.target is None
+            else p.target[work.span.start : work.span.start + count]
+            for p in self.products
+        ]
         for level, flow in self.pieces(frames, planes):
             for product, result in zip(self.products, results, strict=True):
                 product(planes, level, flow, result[done : done + len(flow)], done > 0)
@@ -134,7 +153,7 @@ class _FromFrames(_Step):
         self.method, self.given = method, given
         self.sizes = level_sizes(size, method.factor if given is None else None)
         pyramid = sum(map(plane_bytes, self.sizes)) / plane_bytes(size)
-        super().__init__(source, size, products, 1, pyramid + method.scratch_planes)
+        super().__init__(source, self.sizes, products, 1, pyramid + method.scratch_planes)
 
     def pieces(self, frames: Array, planes: Planes) -> Iterator[tuple[Level | None, Array]]:
         start, pairs = planes.work.span.start, min(self.piece, len(frames) - 1)
@@ -150,7 +169,7 @@ class _FromFrames(_Step):
 class _FromFields(_Step):
     def __init__(self, given: Fields, products: Sequence[Product]) -> None:
         self.given = given
-        super().__init__(given.source, given.size, products, 0, 6)
+        super().__init__(given.source, [given.size], products, 0, 6)
 
     def pieces(self, frames: Array, planes: Planes) -> Iterator[tuple[Level | None, Array]]:
         for start in range(0, len(frames), self.piece):

@@ -105,30 +105,41 @@ def extend(group: int, planes: Array, reach: int, slope: Scalar) -> None:
                 planes[t, c, edge + step, column] = value + slope * change
 
 
+@helper
+def _mirrored(index: Scalar, size: Scalar) -> Scalar:
+    """The pixel that a mirror on the frame's edge shows at `index`, which counts the margin."""
+    inner = greater(np.int32(index), np.int32(2 * MARGIN - 1 - index))
+    return lesser(inner, np.int32(2 * (MARGIN + size) - 1 - inner))
+
+
 @kernel
-def blur_down(group: int, planes: Array, taps: Array, out: Array, radius: Static) -> None:
-    """Filter columns with the symmetric `taps`, given from the centre. The edge is repeated."""
+def filter_down(group: int, planes: Array, taps: Array, out: Array, radius: Static) -> None:
+    """Filter columns with the symmetric `taps`, given from the centre, as if between mirrors."""
     t, y = locate(group, out)
-    bottom = MARGIN + height(out) - 1
+    rows = height(out)
     for c in range(out.shape[1]):
         for x in range(lane.x, width(out), lanes.x):
             total = taps[0] * planes[t, c, y, x + MARGIN]
             for k in unroll(range(1, radius + 1)):
-                above = planes[t, c, within(y - k, MARGIN, bottom), x + MARGIN]
-                total += taps[k] * (above + planes[t, c, within(y + k, MARGIN, bottom), x + MARGIN])
+                above = planes[t, c, _mirrored(y - k, rows), x + MARGIN]
+                total += taps[k] * (above + planes[t, c, _mirrored(y + k, rows), x + MARGIN])
             out[t, c, y, x + MARGIN] = total
-        # Each lane repeats the last pixel that it wrote itself, so that none reads another's.
-        if lane.x == 0:
-            for k in unroll(range(1, radius + 1)):
-                out[t, c, y, MARGIN - k] = out[t, c, y, MARGIN]
-        if np.int32(lane.x) == np.int32(width(out) - 1) % np.int32(lanes.x):
-            for k in unroll(range(radius)):
-                out[t, c, y, MARGIN + width(out) + k] = out[t, c, y, MARGIN + width(out) - 1]
 
 
 @kernel
-def blur_across(group: int, planes: Array, taps: Array, out: Array, radius: Static) -> None:
-    """Filter the rows that `blur_down` left."""
+def mirror_sides(group: int, planes: Array, reach: int) -> None:
+    """Fill the margins at the left and the right of one plane, which is the group."""
+    t, c = divided(group, planes.shape[1])
+    right = MARGIN + width(planes)
+    for y in range(lane.x, height(planes), lanes.x):
+        for k in range(reach):
+            planes[t, c, y + MARGIN, MARGIN - 1 - k] = planes[t, c, y + MARGIN, MARGIN + k]
+            planes[t, c, y + MARGIN, right + k] = planes[t, c, y + MARGIN, right - 1 - k]
+
+
+@kernel
+def filter_across(group: int, planes: Array, taps: Array, out: Array, radius: Static) -> None:
+    """`filter_down` for rows, whose margins must be filled."""
     t, y = locate(group, out)
     for c in range(out.shape[1]):
         for x in range(lane.x, width(out), lanes.x):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kinestack_kernels.compiler import Array, Scalar, helper, kernel, lane, lanes, unroll
+from kinestack_kernels.compiler import Array, Scalar, helper, kernel, lane, lanes, registers, unroll
 from kinestack_kernels.flow.planes import MARGIN, height, locate, width
 from kinestack_kernels.scalars import greater, lesser
 
@@ -20,35 +20,39 @@ def split(position: Scalar, last: Scalar) -> Scalar:
 
 @helper
 def _cubic(s: Scalar) -> Scalar:
-    """Keys's weights of the four pixels around a point that lies `s` past the second."""
+    """The B-spline's weights of the four pixels around a point that lies `s` past the second."""
     r = np.float32(1) - s
-    bend = np.float32(-0.5) * s * r
-    skew = bend * (s - r)
-    return bend * r, r - bend * r + skew, s - bend * s - skew, bend * s
+    first, last = np.float32(1 / 6) * r * r * r, np.float32(1 / 6) * s * s * s
+    return first, r - first - first + last, s - last - last + first, last
 
 
 @kernel
-def warp(group: int, images: Array, flow: Array, out: Array) -> None:
-    """Sample each image where the flow leads, bicubically."""
+def warp(group: int, images: Array, spline: Array, flow: Array, out: Array) -> None:
+    """Sample each image's cubic spline where the flow leads.
+
+    Each plane of `spline` comes as one long row, so that a sample takes one product to find.
+    """
     t, y = locate(group, out)
+    stride = out.shape[3]
     for x in range(lane.x, width(out), lanes.x):
-        i, across = split(np.float32(np.int32(x)) + flow[t, 0, y, x + MARGIN], width(out) - 1)
-        j, down = split(np.float32(y - MARGIN) + flow[t, 1, y, x + MARGIN], height(out) - 1)
-        a0, a1, a2, a3 = _cubic(across)
-        b0, b1, b2, b3 = _cubic(down)
-        total = np.float32(0)
+        u, v, own = (
+            flow[t, 0, y, x + MARGIN],
+            flow[t, 1, y, x + MARGIN],
+            images[t, 0, y, x + MARGIN],
+        )
+        i, across = split(np.float32(np.int32(x)) + u, width(out) - 1)
+        j, down = split(np.float32(y - MARGIN) + v, height(out) - 1)
+        corner = np.int32(np.int32((j - 1) * np.int32(stride)) + i - 1)
+        a, b, c, d = _cubic(across)
+        rows = registers()
         for k in unroll(range(4)):
-            row = a0 * images[t, 0, j + k - 1, i - 1] + a1 * images[t, 0, j + k - 1, i]
-            row += a2 * images[t, 0, j + k - 1, i + 1] + a3 * images[t, 0, j + k - 1, i + 2]
-            if k == 0:
-                total = b0 * row
-            if k == 1:
-                total += b1 * row
-            if k == 2:
-                total += b2 * row
-            if k == 3:
-                total += b3 * row
-        out[t, 0, y, x + MARGIN] = total
+            start = corner + k * stride
+            rows[k] = a * spline[t, start] + b * spline[t, start + 1]
+            rows[k] += c * spline[t, start + 2] + d * spline[t, start + 3]
+        a, b, c, d = _cubic(down)
+        value = a * rows[0] + b * rows[1] + c * rows[2] + d * rows[3]
+        # The spline's rounding would otherwise give two equal frames a flow.
+        out[t, 0, y, x + MARGIN] = value if np.abs(u) + np.abs(v) > np.float32(0) else own
 
 
 @helper
