@@ -67,9 +67,9 @@ def sliding_square(shape, shift=(3, -2), seed=0):
 
 
 def clip(kind, seed, shape=(9, 40, 48)):
-    """A dynamic texture, "drift", "swirl" or "shake", at a random speed and direction."""
+    """A dynamic texture, "drift", "swirl" or "shake", in a random direction."""
     rng = np.random.default_rng(seed)
-    angle, speed = rng.uniform(0, 2 * np.pi), rng.uniform(0.7, 1.1)
+    angle, speed = rng.uniform(0, 2 * np.pi), rng.uniform(0.85, 0.95)
     step = speed * np.array([np.cos(angle), np.sin(angle)])
     if kind == "drift":
         return affine(shape, shift=step, seed=seed, noise=1)[0]

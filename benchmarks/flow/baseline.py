@@ -1,5 +1,8 @@
 """What a user would write today: the peers' calls, and normal-flow features in NumPy."""
 
+from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
+
 import numpy as np
 
 _BATCH = 4
@@ -11,6 +14,20 @@ def dis(stack):
 
     method = cv2.DISOpticalFlow_create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
     return [method.calc(stack[t], stack[t + 1], None) for t in range(len(stack) - 1)]
+
+
+def dis_by_pairs(stack):
+    """Each core takes its own share of the pairs, which can beat OpenCV's threads."""
+    import cv2
+
+    cores = cv2.getNumThreads()
+    edges = np.linspace(0, len(stack) - 1, cores + 1).astype(int)
+    cv2.setNumThreads(1)
+    try:
+        with ThreadPoolExecutor(cores) as pool:
+            return list(pool.map(dis, (stack[a : b + 1] for a, b in pairwise(edges))))
+    finally:
+        cv2.setNumThreads(cores)
 
 
 def deepflow(pair):

@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -72,7 +73,8 @@ def test_dis_over_a_stack(measure, stirred, shape):
     stack = np.pad(stirred[:frames], ((0, 0), (0, rows), (0, columns)), "reflect")
     stack = np.ascontiguousarray(stack[:, :rows, :columns])
     seconds = measure.ours(cases.flow_fields(stack, device="cpu"), 3)
-    peer = measure.peer("OpenCV", lambda: baseline.dis(stack), 3)
+    ways = baseline.dis, baseline.dis_by_pairs
+    peer = min(measure.peer(way.__name__, partial(way, stack), 2) for way in ways)
     assert measure.record("ratio", peer / seconds) >= 2
 
 

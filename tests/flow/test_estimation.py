@@ -33,6 +33,12 @@ def test_motion_of_many_pixels_is_found_from_coarse_to_fine(method):
     assert scenes.endpoint_error(estimate(stack, method)[0, 14:, :-18], truth[0, 0]) < 0.1
 
 
+@pytest.mark.parametrize("method", COMPLETE)
+def test_fast_motion_along_a_narrow_channel_is_found(method):
+    stack, truth = scenes.affine((2, 15, 500), shift=(9, 0), noise=1)
+    assert scenes.endpoint_error(estimate(stack, method)[0, :, :-12], truth[0, 0]) < 0.15
+
+
 @pytest.mark.parametrize("side", [24, 100])
 @pytest.mark.parametrize("method", COMPLETE)
 def test_slow_motion_of_a_fine_grain_is_not_overstated(method, side):
@@ -137,7 +143,7 @@ def test_a_frame_is_loaded_once_in_a_batch(monkeypatch):
 
     monkeypatch.setattr(pyramid.Planes, "run", counting)
     monkeypatch.setattr("kinestack.backend.host.cores", lambda: 1)
-    estimate(scenes.clip("drift", 0, (12, 200, 200)))
+    estimate(scenes.clip("drift", 0, (12, 300, 300)))
     assert len(loaded) > 1
     assert sum(loaded) == 12
 

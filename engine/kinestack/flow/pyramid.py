@@ -65,12 +65,13 @@ class Level:
 
 def level_sizes(size: Size, factor: float | None) -> list[Size]:
     """The frame's size and, given a factor, ever smaller ones that whole patches cover."""
-    sizes = [size]
+    sizes, least = [size], [min(_LEAST_SIDE, side - side % STRIDE) for side in size]
     while factor:
         rows, columns = (STRIDE * round(side * factor ** len(sizes) / STRIDE) for side in size)
-        if min(rows, columns) < _LEAST_SIDE:
+        # A narrow frame, such as a channel's, goes on shrinking along its length.
+        if min(rows, columns) < _LEAST_SIDE and max(rows, columns) < 3 * _LEAST_SIDE:
             break
-        sizes.append((rows, columns))
+        sizes.append((max(rows, least[0]), max(columns, least[1])))
     return list(dict.fromkeys(sizes))
 
 

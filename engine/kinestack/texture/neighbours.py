@@ -9,7 +9,11 @@ from numpy.typing import NDArray
 _ROUNDING = 1e-6
 """A feature that varies by less than this share of its size is constant."""
 _RATIOS = dict.fromkeys(("peakiness", "coherence", "axiality", "unsteadiness", "periodicity"), 0.03)
-_PER_MAGNITUDE = {"divergence": 0.004, "curl": 0.004, "deformation": 0.004, "distortion": 0.002}
+_PER_MAGNITUDE = {
+    **dict.fromkeys(("magnitude", "moving_speed"), 0.05),
+    **dict.fromkeys(("divergence", "curl", "deformation"), 0.004),
+    "distortion": 0.002,
+}
 """Differences of these sizes arise from errors of the flow alone."""
 _DISTANCES_AT_ONCE = 2**22
 
