@@ -69,7 +69,7 @@ class LucasKanade(Method):
 
     def improve(self, level: Level, flow: Array, octave: float) -> None:
         planes, sums = level.planes, level.new("system", 7)
-        for _ in range(4):
+        for _ in range(4 if octave else 2):
             planes.run(local.constraint_products, sums, level.linearise(flow), flow, sums)
             planes.filter(sums, gaussian(3.0), sums)
             planes.run(local.solve_windows, flow, sums, 0.005 * self.smoothness, flow)
