@@ -93,6 +93,7 @@ def test_texture_goes_from_folders_to_a_model_and_on_to_labels(kinestack, clips)
 def test_a_table_gives_labels_and_groups_which_stay_text(kinestack, clips):
     names = {"drift": "=1+1", "shake": "<b>水 $\\x$"}
     lines = [f"{kind}\\{k}.npy;{names[kind]};day {k}" for kind in names for k in range(3)]
+    lines[0] = lines[0].replace("day ", "day\xa0")
     Path("clips/list.csv").write_text("\n".join(["File;Label;Group", *lines]), "utf-8-sig")
     assert kinestack.json("texture", "clips/list.csv", "-o", "o", "--device=cpu")["accuracy"] == 1
     assert ks.load("o/result.h5").groups == ("day 0", "day 1", "day 2") * 2

@@ -127,6 +127,16 @@ def test_still_and_blank_frames_have_no_flow(method):
     assert np.isfinite(estimate([0 * still[0], still[0], still[0, ::-1]], method)).all()
 
 
+@pytest.mark.parametrize("method", ks.flow.METHODS)
+def test_frames_without_a_match_give_finite_flow(method):
+    rng = np.random.default_rng(0)
+    noise, spike = rng.random((3, 50, 70)), np.zeros((3, 50, 70), np.float32)
+    spike[1, 20, 30] = 3e38
+    stripes = np.indices(noise.shape).sum(axis=0) % 2
+    for stack in (noise, noise > 0.999, spike, spike + noise.astype("f4"), stripes, noise**200):
+        assert np.isfinite(ks.flow.features(stack, method, device="cpu").values).all()
+
+
 def test_each_pair_is_on_its_own_whatever_the_batches():
     stack = scenes.clip("swirl", 0, (23, 30, 36))
     pairs = np.concatenate([estimate(stack[t : t + 2]) for t in range(22)])
@@ -173,6 +183,7 @@ def test_fields_can_go_to_a_file(tmp_path):
         out = file.create_dataset("flow", (8, 40, 48, 2), "f4")
         assert estimate(tmp_path / "clip.npy", out=out) is out
         assert np.array_equal(out[:], estimate(stack))
+        assert np.array_equal(out[:], estimate(tmp_path / "clip.npy", out=np.empty(out.shape)))
 
 
 def test_confidence_is_its_definition(device):

@@ -108,6 +108,7 @@ def test_a_foreign_first_frame_is_left_out(clips):
 
 def test_a_class_that_cannot_be_recognised_is_pointed_out(clips):
     assert "All of 'shake'" in train(clips[:5], LABELS[:5]).notes[0]
+    assert "capitals" in train(clips[:4], ["a", "a", "A", "A"]).notes[0]
 
 
 @pytest.mark.parametrize(

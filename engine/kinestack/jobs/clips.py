@@ -89,8 +89,11 @@ def _from_rows(table: Path, rows: list[dict[str, str]]) -> Examples:
         if clip.resolve() in seen:
             raise InputError(f"{table} lists {clip} twice, so it would match itself; keep one row")
         seen.add(clip.resolve())
-    names, labels = [row["file"] for row in rows], [row["label"] for row in rows]
-    return Examples(clips, names, labels, [row.get("group", "") for row in rows])
+    # A doubled or no-break space cannot be seen, and must not make another class or group.
+    labels, groups = (
+        [" ".join(row.get(n, "").split()) for row in rows] for n in ("label", "group")
+    )
+    return Examples(clips, [row["file"] for row in rows], labels, groups)
 
 
 def _ucsd_rows(index: Path) -> list[dict[str, str]]:

@@ -176,6 +176,9 @@ def _model(
         notes.append(
             "Blocks were recognised from their own clip or group, which inflates the score."
         )
+    for kind, texts in (("labels", set(classes)), ("groups", set(examples.groups))):
+        if len({text.casefold() for text in texts}) < len(texts):
+            notes.append(f"Some {kind} differ only in capitals, and were kept apart.")
     for k, name in enumerate(classes):
         if len(np.unique(folds[labels[owners] == k])) == 1:
             notes.append(f"All of {name!r} is left out at once, so it cannot be recognised here.")
