@@ -10,7 +10,7 @@ from kinestack._version import __version__
 from kinestack.errors import DeviceError, InputError
 
 if TYPE_CHECKING:
-    from kinestack import pca, pyramid, simulate, speckle, vibration
+    from kinestack import flow, pca, pyramid, simulate, speckle, texture, vibration
     from kinestack.io import Stack, open
     from kinestack.jobs.batches import batch
     from kinestack.results import load
@@ -21,12 +21,14 @@ __all__ = [
     "Stack",
     "__version__",
     "batch",
+    "flow",
     "load",
     "open",
     "pca",
     "pyramid",
     "simulate",
     "speckle",
+    "texture",
     "vibration",
 ]
 

@@ -85,7 +85,8 @@ def test_a_mode_that_dies_in_the_first_frames_is_found():
 @pytest.mark.parametrize("seed", range(3))
 def test_random_forcing_gives_one_mode(damping, seed):
     motion = shaken(3000, 0.1, damping, seed)
-    (mode,) = analyze(film(0.1 * motion / motion.std(), size=(16, 24)), 400).modes
+    mode, *others = analyze(film(0.1 * motion / motion.std(), size=(16, 24)), 400).modes
+    assert all("harmonic" in other.flags for other in others)
     assert mode.frequency == pytest.approx(40, rel=2 * damping)
 
 

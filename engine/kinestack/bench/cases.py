@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from kinestack import backend, pca, simulate, speckle
+from kinestack import backend, flow, pca, simulate, speckle
 from kinestack import vibration as vibrations
 from kinestack.backend import Array
 from kinestack.pyramid import steerable
@@ -57,6 +57,18 @@ def vibration(stack: Array, **options: Any) -> Call:
     return partial(vibrations.analyze, backend.home_of(stack).put(frames), 1000, **options)
 
 
+def flow_fields(stack: Array, **options: Any) -> Call:
+    return partial(flow.estimate, stack, **options)
+
+
+def flow_features(stack: Array, **options: Any) -> Call:
+    return partial(flow.features, stack, **options)
+
+
+def normal_features(stack: Array, **options: Any) -> Call:
+    return partial(flow.features, stack, "normal", **options)
+
+
 def _limits(stack: Array) -> tuple[int, int]:
     """Fixed shares, so that the work does not depend on the data: 55 and 104 of 398 frames."""
     return max(1, len(stack) * 55 // 398), max(2, len(stack) * 104 // 398)
@@ -65,12 +77,7 @@ def _limits(stack: Array) -> tuple[int, int]:
 CASES: dict[str, Callable[..., Call]] = {
     case.__name__: case
     for case in (
-        covariance,
-        eigendecomposition,
-        reconstruction,
-        descriptors,
-        analyze,
-        pyramid,
-        vibration,
+        *(covariance, eigendecomposition, reconstruction, descriptors, analyze),
+        *(pyramid, vibration, flow_fields, flow_features, normal_features),
     )
 }

@@ -6,6 +6,7 @@ JOBS = {
     "vibration": "kinestack.jobs.vibration:analyze",
     "sound": "kinestack.jobs.vibration:recover_sound",
     "rod": "kinestack.jobs.vibration:rod_modulus",
+    "flow": "kinestack.jobs.flow:estimate_flow",
 }
 """Each verb's job: a function of one path, an `Output`, a `Reading`, a `Running` and its own
 options, which returns a `Summary`. The verb's command is `kinestack.cli.VERB.command`."""

@@ -46,7 +46,7 @@ def _suspicions(peak: Peak, parents: list[float], fps: float, resolution: float)
                 found["harmonic"] = f"{high:.4g} {mark} {low:.4g} Hz"
     for parent in parents:
         for times in range(7, 1, -1):
-            if is_at(times * parent, 0.3 * resolution + 0.001 * times * parent):
+            if is_at(times * parent, 0.3 * resolution + 0.001 * times * parent + peak.half_width):
                 folded = ", folded at the Nyquist limit" * (2 * times * parent > fps)
                 found["harmonic"] = f"{times} × {parent:.4g} Hz{folded}"
         # Beside the shortest cycle, the first harmonics have images too.

@@ -102,7 +102,14 @@ def extract(phases: Phases, found: list[Peak], fps: float, most: int) -> list[Mo
     lines = np.array([0, *(fit.frequency for fit in kept.values())])
     templates = np.array([_template(series[index], fit, lines) for index, fit in kept.items()])
     amplitudes = _most_real(signals.projected(templates), signals.weights)
-    chosen = [replace(found[index], frequency=fit.frequency * fps) for index, fit in kept.items()]
+    chosen = [
+        replace(
+            found[index],
+            frequency=fit.frequency * fps,
+            half_width=(fit.ratio or 0) * fit.frequency * fps,
+        )
+        for index, fit in kept.items()
+    ]
     cells, modes = _Cells(phases), []
     judged = zip(
         chosen,

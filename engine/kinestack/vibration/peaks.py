@@ -35,6 +35,8 @@ class Peak:
     """False outside the band or in the first bins, where a peak only explains others."""
     beside: float | None = None
     """The frequency of a higher peak from which no valley parts it."""
+    half_width: float = 0
+    """Of its line, in Hz, where that is known."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,7 +128,9 @@ def _lines(spectrum: Spectrum) -> list[Peak]:
     strays = 1.4826 * np.abs(np.cbrt(ratio) - 1)
     overall, local = np.median(strays[searched]), _running(np.median, strays, 30 * per_bin, 0.25)
     spread = np.where(local > 1.5 * overall, 1.5 * local, np.maximum(local, overall))
-    least = np.maximum(_LEAST_RATIO, (1 + _SIGNIFICANCE * spread.clip(max=_ONE_SIGNAL)) ** 3)
+    spread = spread.clip(max=_ONE_SIGNAL)
+    # One faint random motion above many signals' noise has a longer tail than either.
+    least = np.maximum((1 + _SIGNIFICANCE * spread) ** 3, 1 + 36 * spread).clip(min=_LEAST_RATIO)
     stands_out = np.where(searched, ratio > least, spectrum.power > 100 * np.median(power))
 
     lines: list[Peak] = []
