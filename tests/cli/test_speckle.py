@@ -96,6 +96,14 @@ def test_an_earlier_run_is_replaced_only_on_request_and_then_wholly(kinestack, s
     assert set(contents("out")) == set(earlier) - {"map-avd.png"} | {"map-gd.png"}
 
 
+def test_another_command_clears_the_figures_and_keeps_the_data(kinestack, stack):
+    kinestack("speckle", "s.h5", "-o", "out", *QUICK)
+    Path("out/filtered.npy").write_text("mine")
+    kinestack("pca", "s.h5", "-o", "out", "--overwrite")
+    kinestack("pca", "s.h5", "-o", "fresh")
+    assert set(contents("out")) == {*contents("fresh"), "filtered.npy"}
+
+
 def test_a_failed_write_leaves_nothing(stack, tmp_path, monkeypatch, capsys):
     def full(page, folder):
         raise OSError(28, "No space left on device")

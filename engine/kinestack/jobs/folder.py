@@ -1,5 +1,6 @@
 """The folder that a job writes, in which nothing is lost and nothing is left half done."""
 
+import re
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -24,11 +25,12 @@ class Output:
         """Yield a hidden folder, whose files move to the output once the block has succeeded.
 
         `names` are all the files that the job can write besides the result and the report. An
-        earlier run's are removed, so that none is mistaken for part of this one. The result goes
-        first and comes last: where it stands, the rest is whole and belongs to it.
+        earlier run's figures and tables are removed, so that none is mistaken for part of this one.
+        Data, such as a filtered stack, is only ever replaced. The result goes first and comes last.
         """
         folder = self.folder.expanduser()
-        targets = [folder / name for name in (*names, REPORT, RESULT)]
+        earlier = _shown_in(folder / REPORT) if self.overwrite else []
+        targets = [folder / name for name in dict.fromkeys((*earlier, *names, REPORT, RESULT))]
         if folder.exists() and not folder.is_dir():
             raise InputError(f"{folder} is a file; give a folder to write into (-o)")
         for path in (Path(path).expanduser().resolve() for path in inputs):
@@ -44,7 +46,8 @@ class Output:
                 flush(Path(staging))
                 for target in reversed(targets):
                     refuse_existing(target, self.overwrite)
-                    target.unlink(missing_ok=True)
+                    if target.suffix in (".png", ".csv") or target.name in (REPORT, RESULT):
+                        target.unlink(missing_ok=True)
                 for target in targets:
                     if (written := Path(staging, target.name)).exists():
                         written.replace(target)
@@ -53,6 +56,12 @@ class Output:
             for path in made:
                 if not any(path.iterdir()):
                     path.rmdir()
+
+
+def _shown_in(report: Path) -> list[str]:
+    """The figures and tables of an earlier report, which may be another command's."""
+    text = report.read_text("utf-8", "replace") if report.is_file() else ""
+    return re.findall(r'<span class="file">([\w-]+\.(?:png|csv))</span>', text)
 
 
 def _protect(source: Path, folder: Path, targets: list[Path]) -> None:

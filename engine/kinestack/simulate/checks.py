@@ -12,7 +12,7 @@ from kinestack.errors import InputError
 
 def checked_shape(shape: Any, seed: Any) -> tuple[int, int, int]:
     """(T, H, W) of a stack of bytes that fits in memory."""
-    if np.shape(shape) != (3,) or not all(isinstance(n, Integral) and n > 0 for n in shape):
+    if np.shape(shape) != (3,) or not all(isinstance(n, Integral) and int(n) > 0 for n in shape):
         raise InputError(f"shape is {shape!r}; give three positive whole numbers (T, H, W)")
     if not isinstance(seed, Integral) or int(seed) < 0:
         raise InputError(f"seed is {seed!r}; give a whole number from 0")

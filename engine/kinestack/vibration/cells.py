@@ -139,8 +139,8 @@ class Grid:
         """
         finest = self.levels[0]
         total = np.zeros((*values.shape[:-1], finest.rows, finest.columns), values.dtype)
-        focus = sum(texture[level.cells] for level in self.levels[:2]).reshape(total.shape[-2:])
-        focus = focus + 1e-3 * texture.mean()
+        focus = np.sum([texture[level.cells] for level in self.levels[:2]], axis=0)
+        focus = focus.reshape(total.shape[-2:]) + 1e-3 * texture.mean()
         for level in self.levels:
             factor = level.spacing * level.tall // CELL
             rows, columns = (np.arange(count) // factor for count in total.shape[-2:])
