@@ -10,7 +10,7 @@ from kinestack._version import __version__
 from kinestack.errors import DeviceError, InputError
 
 if TYPE_CHECKING:
-    from kinestack import pca, sar, simulate, speckle
+    from kinestack import flow, pca, pyramid, sar, simulate, speckle, texture, vibration
     from kinestack.io import Stack, open
     from kinestack.jobs.batches import batch
     from kinestack.results import load
@@ -21,12 +21,16 @@ __all__ = [
     "Stack",
     "__version__",
     "batch",
+    "flow",
     "load",
     "open",
     "pca",
+    "pyramid",
     "sar",
     "simulate",
     "speckle",
+    "texture",
+    "vibration",
 ]
 
 _HOMES = {"Stack": "io", "open": "io", "load": "results", "batch": "jobs.batches"}

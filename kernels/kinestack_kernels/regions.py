@@ -17,7 +17,8 @@ from kinestack_kernels.compiler import (
     lanes,
     unroll,
 )
-from kinestack_kernels.scalars import lesser, mix
+from kinestack_kernels.noise import mix
+from kinestack_kernels.scalars import lesser
 
 STRETCH = 32
 """How many pixels of a row one lane adds up, so that a large region gets few atomic additions."""

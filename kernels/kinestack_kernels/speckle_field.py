@@ -1,20 +1,9 @@
-"""Simulated laser speckle. Noise is a hash of seed, frame and place, so any device repeats it."""
+"""Simulated laser speckle."""
 
 import numpy as np
 
-from kinestack_kernels.compiler import Array, Scalar, helper, kernel, lane, lanes
-from kinestack_kernels.scalars import greater, lesser, mix
-
-
-@helper
-def _bell(key: Scalar, place: Scalar) -> Scalar:
-    """Nearly normal noise of unit variance: the sum of the four bytes of a hash."""
-    word = mix(np.uint32(mix(np.uint32(place)) ^ key))
-    halves = np.uint32(word & np.uint32(0xFF00FF)) + np.uint32(
-        (word >> np.uint32(8)) & np.uint32(0xFF00FF)
-    )
-    total = np.int32((halves & np.uint32(0xFFFF)) + (halves >> np.uint32(16)))
-    return (np.float32(total) - np.float32(510)) * np.float32(0.006765875)
+from kinestack_kernels.compiler import Array, Scalar, kernel, lane, lanes
+from kinestack_kernels.noise import bell, grey_level, mix
 
 
 @kernel
@@ -24,7 +13,7 @@ def white_spectra(group: int, keys: Array, pupil: Array, spectra: Array) -> None
     row = group - frame * np.int32(pupil.shape[0])
     key = mix(np.uint32(keys[frame] + np.uint32(row)))
     for x in range(lane.x, pupil.shape[1], lanes.x):
-        spectra[frame, row, x] = pupil[row, x] * _bell(key, x)
+        spectra[frame, row, x] = pupil[row, x] * bell(key, x)
 
 
 @kernel
@@ -53,5 +42,4 @@ def expose(
             moving[row, 2 * x + 1] = im
             re += still[row, 2 * x]
             im += still[row, 2 * x + 1]
-            level = re * re + im * im + noise * _bell(key, x) + np.float32(0.5)
-            frames[frame, row, x] = np.uint8(lesser(greater(level, np.float32(0)), np.float32(255)))
+            frames[frame, row, x] = grey_level(re * re + im * im + noise * bell(key, x))

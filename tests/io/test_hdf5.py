@@ -55,6 +55,27 @@ def test_nexus_default_breaks_a_tie(path, noise):
     assert len(io.open(path)) == 3
 
 
+def test_the_signal_of_a_nexus_entry_is_read_unless_there_are_more(path, noise):
+    def add_entry(file, name):
+        file[f"{name}/data/counts"], file[f"{name}/detector/dark"] = noise(), noise()[:2]
+        file[name].attrs["NX_class"] = "NXentry"
+        file[f"{name}/data"].attrs.update(NX_class="NXdata", signal="counts")
+
+    with h5py.File(path, "w") as file, h5py.File(path.with_name("next.h5"), "w") as other:
+        add_entry(file, "scan1")
+        add_entry(other, "entry")
+    with io.open(path) as stack:
+        assert_array_equal(stack[:], noise())
+        assert "/scan1/data/counts" in stack.notes[0]
+    with h5py.File(path, "a") as file:
+        file["scan2"] = h5py.ExternalLink("next.h5", "entry")
+    with pytest.raises(InputError, match=r"several stacks.*scan2/data/counts"):
+        io.open(path)
+    path.with_name("next.h5").unlink()
+    with pytest.raises(InputError, match="missing"):
+        io.open(path)
+
+
 def test_mapped_after_a_user_block_and_with_other_axes(path, noise):
     values = noise(dtype="u2")
     with h5py.File(path, "w", userblock_size=512) as file:
@@ -105,12 +126,32 @@ def test_unwritten_chunks_are_noted(path, noise):
     assert "2 of the dataset's 6 chunks" in io.open(path).notes[0]
 
 
-def test_truncated(path, noise):
-    with h5py.File(path, "w") as file:
-        file["a"] = noise()
-    path.write_bytes(path.read_bytes()[:-200])
-    with pytest.raises(InputError, match="truncated"):
+@pytest.mark.parametrize("libver", ["earliest", "latest"])
+@pytest.mark.parametrize(
+    ("layout", "whole"),
+    [({}, 6), ({"chunks": (1, 25, 60)}, 6), ({"chunks": (4, 50, 60), "compression": "gzip"}, 4)],
+)
+def test_truncated(path, noise, layout, whole, libver):
+    with h5py.File(path, "w", libver=libver) as file:
+        file.create_dataset("a", data=noise((8, 50, 60)), **layout)
+    data = path.read_bytes()
+    path.write_bytes(data[:-4000])
+    with pytest.raises(InputError, match=f"truncated: {whole} of 8 frames are whole"):
         io.open(path)
+    path.write_bytes(data[:150])
+    with pytest.raises(InputError, match=r"truncated.* no frames are known to be whole"):
+        io.open(path)
+
+
+def test_netcdfs_fill_value_and_scale_apply(path, noise):
+    values = noise(dtype="i2") // 9000
+    with h5py.File(path, "w") as file:
+        file["a"], file["b"] = values, values
+        file["a"].attrs.update(_FillValue=np.int16([-2]), scale_factor=0.5, add_offset=3.0)
+        file["b"].attrs["scale_factor"] = 6.5
+    expected = np.where(values == -2, np.nan, values / 2 + 3).astype("f4")
+    assert_array_equal(io.open(path, dataset="a")[:], expected, strict=True)
+    assert_array_equal(io.open(path, dataset="b")[:], values, strict=True)
 
 
 def test_closing_leaves_the_callers_own_handle_open(path, noise):

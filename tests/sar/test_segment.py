@@ -175,6 +175,12 @@ def test_missing_pixels_are_in_no_region(device, scene):
     assert scenes.all_connected(result.labels)
 
 
+@pytest.mark.parametrize("fill", [0, -9999, -np.inf])
+def test_a_border_in_decibels_is_missing(scene, fill):
+    image = np.pad(10 * np.log10(scene.image), 1, constant_values=fill)
+    assert np.array_equal(ks.sar.segment(image, "db").labels < 0, image == fill)
+
+
 def test_dark_water_that_rounds_to_zero_stays_one_region():
     amplitude = np.sqrt(ks.simulate.sar_scene((128, 128), regions=1, looks=1).image)
     image = np.rint(3 * amplitude).astype(np.uint16)

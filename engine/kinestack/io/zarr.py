@@ -1,13 +1,12 @@
 """Zarr stores, of format 2 or 3: plain arrays, xarray's datasets and OME-Zarr images."""
 
-import json
 import math
-import re
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import zarr
+from zarr.buffer import default_buffer_prototype
 
 from kinestack.errors import InputError
 from kinestack.io.arrays import ArrayReader, choose_array, unlabelled_order
@@ -21,12 +20,7 @@ _LETTERS = {
     **dict.fromkeys(["x", "lon", "longitude", "col", "column", "columns", "width"], "W"),
     **dict.fromkeys(["c", "channel", "channels"], "C"),
 }
-_CHUNK_BYTES = 1 << 22
-
-
-class _ZarrReader(ArrayReader):
-    def __init__(self, array: Any, order: str, options: Options, source: str) -> None:
-        super().__init__(_Decoded(array, source), order, options.channel, source)
+_CHUNK_BYTES = 1 << 20
 
 
 class _Decoded:
@@ -42,7 +36,7 @@ class _Decoded:
         return out
 
     def read_direct(self, out: Array, key: tuple[Any, ...]) -> None:
-        target = zarr.buffer.default_buffer_prototype().nd_buffer.from_numpy_array(out)
+        target = default_buffer_prototype().nd_buffer.from_numpy_array(out)
         # Each codec has an error class of its own.
         with reading(self._source, "Zarr", Exception):
             self._array.get_basic_selection(key, out=target)
@@ -52,31 +46,35 @@ def open_reader(path: Path, options: Options) -> Reader:
     """Open the chosen array of a store, or its only stack."""
     with reading(path, "Zarr", Exception):
         root: Any = zarr.open(zarr.storage.LocalStore(path, read_only=True), mode="r")
-        name, array, image = "", root, {}
+        name, array = "", root
+        image: dict[str, Any] = {}
         if isinstance(root, zarr.Group):
             name, array, image = _find(root, options.dataset, path)
         elif options.dataset is not None:
             raise InputError(f"{path} is a single array; leave dataset out")
         source = f"{path}:{name}" if name else str(path)
-        _refuse_pickle(array, source)
 
         names = [axis["name"] if isinstance(axis, dict) else axis for axis in image.get("axes", ())]
         names = names or getattr(array.metadata, "dimension_names", None) or []
         names = names or array.attrs.get("_ARRAY_DIMENSIONS", [])
         order = _named_order(names, array.shape) if options.axes is None else None
         order, notes = (order, []) if order else unlabelled_order(array, options, source)
-        reader = _ZarrReader(array, order, options, source)
+        reader = ArrayReader(_Decoded(array, source), order, options.channel, source)
         reader.rate, rate_notes = from_attributes("Zarr", array.attrs, root.attrs)
         reader.rate = reader.rate or _ome_rate(image, name, order.index("T"))
         reader.notes += (*notes, *rate_notes)
-        return by_attributes(reader, array.attrs)
+        attributes = dict(array.attrs)
+        # In format 2, xarray keeps its no-data value here. Zero is merely Zarr's default.
+        if "_ARRAY_DIMENSIONS" in attributes and array.fill_value and array.dtype.kind in "iuf":
+            attributes.setdefault("_FillValue", array.fill_value)
+        return by_attributes(reader, attributes)
 
 
 def create(path: Path, shape: tuple[int, ...], dtype: np.dtype[Any], fps: float | None) -> Any:
     """Make a compressed array whose chunks are bands of one frame, or runs of small frames."""
     frames, height, width = shape
     rows = max(1, _CHUNK_BYTES // (width * dtype.itemsize))
-    chunks = max(1, min(frames, rows // 4 // height)), -(-height // math.ceil(height / rows)), width
+    chunks = max(1, min(frames, rows // height)), -(-height // math.ceil(height / rows)), width
     return zarr.create_array(
         zarr.storage.LocalStore(path),
         shape=shape,
@@ -105,14 +103,6 @@ def _find(root: Any, wanted: str | None, path: Path) -> tuple[str, Any, dict[str
         arrays = {name: array for name, array in arrays.items() if name not in lesser}
     name = choose_array(arrays, wanted and wanted.strip("/"), path)
     return name, arrays[name], images.get(name, ({}, 0))[0]
-
-
-def _refuse_pickle(array: Any, source: str) -> None:
-    """Zarr would run a pickle codec even for an array of numbers."""
-    description = array.metadata.to_dict()
-    codecs = [description.get(field) for field in ("filters", "compressor", "codecs")]
-    if re.search("pickle", json.dumps(codecs, default=repr), re.IGNORECASE):
-        raise InputError(f"{source} holds pickled data, which is not read; save a numeric array")
 
 
 def _named_order(names: list[str | None], shape: tuple[int, ...]) -> str | None:

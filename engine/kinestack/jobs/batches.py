@@ -1,16 +1,16 @@
 """One analysis over many recordings, on Dask."""
 
-import inspect
 import os
 import pkgutil
 import queue
 import tempfile
-from collections import Counter
+import uuid
+from collections import Counter, deque
 from collections.abc import Callable, Generator, Iterable
 from contextlib import ExitStack, closing, suppress
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from kinestack._version import __version__
 from kinestack.errors import InputError
@@ -19,7 +19,7 @@ from kinestack.execution.context import parse_bytes, reporting
 from kinestack.files import PARTIAL, flush, refuse_existing
 from kinestack.io import finding
 from kinestack.jobs import pool
-from kinestack.jobs.folder import Output
+from kinestack.jobs.folder import REPORT, RESULT, Output
 from kinestack.jobs.ledger import STATE, Ledger, canonical, locked
 from kinestack.jobs.setting import Reading, Running, Summary
 from kinestack.jobs.table import JOBS
@@ -28,6 +28,7 @@ from kinestack.jobs.task import Entry, Job, Task
 INDEX, SUMMARY = "index.html", "summary.csv"
 
 _TRIES_ALONE = 2
+_FEWEST_PENDING = 64
 _KILLED = (
     "its worker died each time that it was tried, as when the system runs out of memory or a "
     "damaged file crashes a decoder; run it by itself to see why"
@@ -79,6 +80,19 @@ class _Bound:
         return self.function(path, output, self.reading, running, **self.options)
 
 
+class _Reached(BaseException):
+    """A job has got as far as its recording, so it has accepted what it checks beforehand."""
+
+
+class _NoRecording:
+    """Stops a job when it first uses its path. A mistyped option then fails once, and at once."""
+
+    def __fspath__(self) -> str:
+        raise _Reached
+
+    __str__ = __fspath__
+
+
 def batch(
     verb: str,
     inputs: str | os.PathLike[str] | Iterable[str | os.PathLike[str]],
@@ -123,7 +137,6 @@ def batch(
     }
     reading = Reading.checked(*(given.pop(field.name, None) for field in fields(Reading)))
     job = _Bound(pkgutil.resolve_name(JOBS[verb]), reading, given)
-    inspect.signature(job.function).bind("", None, reading, None, **given)
     return run(
         verb,
         job,
@@ -153,13 +166,19 @@ def run(
     limit = None if running.memory is None else parse_bytes(running.memory)
     settings = {"verb": verb, "options": canonical(options), "version": __version__}
     root = output.folder.expanduser().resolve()
-    places = [Ledger.of(path, root, verb) for path in finding.recordings(inputs, root)]
+    with suppress(_Reached):
+        job(cast(str, _NoRecording()), Output(root, overwrite=True), running)
+    paths = finding.recordings(inputs, lambda folder: folder == root or _is_output(folder))
+    # A shell's * takes in the output folder of an earlier run.
+    paths = [path for path in paths if path != root or len(paths) == 1]
+    this_run = uuid.uuid4().hex
+    places = [Ledger.of(path, root, verb, this_run) for path in paths]
     _check_folder(root, places, output.overwrite)
 
     entries = {place: Entry(place.path, "not run") for place in places}
     for place in () if output.overwrite else places:
         if found := place.finished(settings, thorough=False):
-            entries[place] = Entry.of(place, "skipped", found)
+            entries[place] = Entry.of(place, found)
     left = [place for place in places if entries[place].status == "not run"]
     begun = False
     try:
@@ -172,10 +191,8 @@ def run(
                 )
                 machines = cluster.per_machine(cluster.workers(client))
                 task = Task(job, settings, Running(device, limit), output.overwrite, machines)
-                results, begun = (
-                    cleanup.enter_context(closing(_results(client, check, task, left))),
-                    True,
-                )
+                results = cleanup.enter_context(closing(_results(client, check, task, left)))
+                begun = True
                 for done, (place, entry) in enumerate(results, len(places) - len(left) + 1):
                     entries[place] = entry
                     report("recordings", done, len(places))
@@ -187,6 +204,10 @@ def run(
         raise
     _tidy(place for place in left if entries[place].folder is None)
     return _write_index(root, settings, tuple(entries.values()))
+
+
+def _is_output(folder: Path) -> bool:
+    return (folder / RESULT).exists() and (folder / REPORT).exists()
 
 
 def _check_folder(root: Path, places: list[Ledger], overwrite: bool) -> None:
@@ -227,21 +248,21 @@ def _results(
 
     finished: queue.SimpleQueue[Any] = queue.SimpleQueue()
     pending: dict[Any, tuple[Ledger, int]] = {}
-    suspects: list[tuple[Ledger, int]] = []
+    waiting, suspects = deque(places), deque[tuple[Ledger, int]]()
 
     def start(place: Ledger, tries: int) -> None:
-        future = cluster.submit(client, Task.analyse, shared, place)
+        future = cluster.submit(client, task.analyse, place)
         pending[future] = place, tries
         future.add_done_callback(finished.put)
 
-    # Options such as a mask are sent once, rather than with each recording.
-    shared = cluster.submit(client, replace, task)
+    # Each task carries the options, a mask among them, so only enough are out to keep all busy.
+    most = max(_FEWEST_PENDING, 4 * sum(task.machines.values()))
     try:
-        for place in places:
-            start(place, 0)
-        while pending or suspects:
+        while waiting or pending or suspects:
+            while waiting and len(pending) < most:
+                start(waiting.popleft(), 0)
             if not pending:
-                start(*suspects.pop())
+                start(*suspects.popleft())
             check()
             try:
                 future = finished.get(timeout=0.2)
@@ -257,9 +278,11 @@ def _results(
                 entry = Entry(place.path, "failed", error=_KILLED)
             except Exception as error:  # The cluster itself has failed.
                 entry = Entry.failure(place, error)
+            finally:
+                future.release()  # Or Dask would run it again if its worker died.
             yield place, entry
     finally:
-        for future in (*pending, shared):
+        for future in pending:
             future.release()
 
 

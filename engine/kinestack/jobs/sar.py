@@ -77,6 +77,12 @@ def _run(
         Table("regions", list(table), report.Rows(table)).save(folder)
         result.save(folder / RESULT)
 
+        kept = (name for name in FILES if name.endswith((".tif", ".geojson")))
+        earlier = output.folder.expanduser()
+        if stale := [n for n in kept if (earlier / n).exists() and not (folder / n).exists()]:
+            notes.append(
+                f"An earlier run left {', '.join(stale)}, which this one does not replace."
+            )
         summary = _summary(result, scene, notes)
         powers = _powers(context, scene, result.parameters)
         report.page(title, result, powers, table, summary.facts, notes).write(folder)

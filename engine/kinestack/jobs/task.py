@@ -11,7 +11,7 @@ from kinestack.execution import cluster
 from kinestack.io.opening import locate
 from kinestack.jobs import ledger
 from kinestack.jobs.folder import Output
-from kinestack.jobs.ledger import Ledger, Stamp
+from kinestack.jobs.ledger import Ledger, Record, Stamp
 from kinestack.jobs.setting import Running, Summary
 
 Job: TypeAlias = Callable[[str, Output, Running], Summary]
@@ -44,8 +44,11 @@ class Entry:
     error: str | None = None
 
     @classmethod
-    def of(cls, place: Ledger, status: Literal["done", "skipped"], found: Summary) -> "Entry":
-        return cls(place.path, status, place.folder, found.values, found.notes)
+    def of(cls, place: Ledger, record: Record) -> "Entry":
+        found, is_new = record.summary, record.run == place.run
+        return cls(
+            place.path, "done" if is_new else "skipped", place.folder, found.values, found.notes
+        )
 
     @classmethod
     def failure(cls, place: Ledger, error: BaseException) -> "Entry":
@@ -59,21 +62,25 @@ class Entry:
 
 @dataclass(frozen=True)
 class _Watched(Output):
-    """Notes the state of all that a job reads, a mask included, before the job reads it."""
+    """Notes the state of all that a job is about to read, a mask too, and of what it wrote."""
 
     inputs: list[Path] = field(default_factory=list)
-    read: dict[Path, Stamp] = field(default_factory=dict)
+    files: dict[Path, Stamp] = field(default_factory=dict)
 
     def watch(self, paths: Iterable[str | Path]) -> None:
         further = [path for path in map(locate, paths) if path not in self.inputs]
         self.inputs.extend(further)
-        self.read.update(ledger.stamps(further))
+        self.files.update(ledger.stamps(further))
 
     @contextmanager
     def staged(self, names: Iterable[str], inputs: Iterable[str | Path]) -> Iterator[Path]:
         self.watch(inputs := list(inputs))
         with super().staged(names, inputs) as folder:
             yield folder
+            written = [
+                self.folder / f.relative_to(folder) for f in folder.rglob("*") if f.is_file()
+            ]
+        self.files.update({file: Stamp.of(file) for file in written})
 
 
 @dataclass(frozen=True)
@@ -94,12 +101,15 @@ class Task:
                 cluster.on_worker(self.machines, self.settings["version"], alone=False),
                 place.held(),
             ):
-                if not self.redo and (found := place.finished(self.settings, thorough=True)):
-                    return Entry.of(place, "skipped", found)
+                earlier = place.finished(self.settings, thorough=True)
+                # A worker can die after its work, and before its answer.
+                if earlier and (earlier.run == place.run or not self.redo):
+                    return Entry.of(place, earlier)
                 output = _Watched(place.folder, overwrite=True)
                 output.watch([place.path])
                 found = self.job(str(place.path), output, self.running)
-                place.record(self.settings, output.inputs, output.read, found)
-                return Entry.of(place, "done", found)
+                files = {file: stamp.digested(file) for file, stamp in output.files.items()}
+                place.keep(record := Record(self.settings, output.inputs, files, found, place.run))
+                return Entry.of(place, record)
         except Exception as error:  # Whatever is wrong with one file, the others go on.
             return Entry.failure(place, error)

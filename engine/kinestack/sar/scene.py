@@ -133,7 +133,8 @@ class Scene:
         stored, missing = self._stored(device, wide)
         blank = stored == 0
         if self.scale == "db":
-            blank |= stored == -np.inf
+            # Among whole decibels, 0 is a common value.
+            blank = (blank & (stored.dtype.kind != "i")) | (stored < -float(_MOST_DB))
             missing |= _any(xp.isnan(stored) | (stored == np.inf))
         else:
             missing |= _any(~xp.isfinite(stored))

@@ -101,7 +101,8 @@ def survey(scene: Scene, looks: float | None, correlation: float | None) -> Spec
     if looks is None:
         if not sills:
             raise InputError(
-                "the image has too few usable pixels to estimate its looks; give looks= (--looks)"
+                "the image has too few usable pixels to estimate its speckle; take a larger part, "
+                "or for segment and merge give looks= (--looks)"
             )
         looks = _looks(float(np.mean(sills)))
     down, across = (np.zeros(1) if fit is None else fit[1] for fit in fits)
