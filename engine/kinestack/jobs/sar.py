@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -47,7 +47,7 @@ def _run(
 ) -> Summary:
     """`options` are those of the method."""
     geo.gdal()
-    paths = [paths] if isinstance(paths, str | Path) else list(paths)
+    paths = list(paths) if isinstance(paths, list | tuple) else [cast(Path, paths)]
     given = [] if labels is None else [_labels_file(Path(labels).expanduser())]
     with ExitStack() as stack:
         folder = stack.enter_context(output.staged(FILES, [*paths, *given]))
@@ -159,7 +159,5 @@ def _summary(result: sar.Segmentation | sar.Colouring, scene: Rasters, notes: li
     if isinstance(result, sar.Segmentation):
         speckle = result.speckle
         values |= speckle.contents()
-        facts["speckle"] = (
-            f"{speckle.looks:.3g} looks, summed correlation {speckle.correlation:.3g}"
-        )
+        facts["speckle"] = f"{speckle.looks:.3g}-look, summed correlation {speckle.correlation:.3g}"
     return Summary(facts, values, tuple(notes))

@@ -149,7 +149,7 @@ def _ratio(result: Segmentation, view: tuple[slice, ...]) -> Figure:
         found = np.histogram(values, edges)[0] / max(1, len(values)) / edges[1]
         axes.stairs(found, edges, fill=True, color=plots.BLUE, alpha=0.5, label="found")
         expected = np.diff(special.gammainc(order, order * edges)) / edges[1]
-        label = f"speckle of {result.speckle.looks:.3g} looks"
+        label = f"{result.speckle.looks:.3g}-look speckle"
         axes.plot((edges[1:] + edges[:-1]) / 2, expected, color=plots.RED, label=label)
         axes.set(xlabel="intensity over its region's mean", ylabel="density")
         axes.legend()

@@ -57,7 +57,7 @@ class Segmentation(Result, kind="sar.segmentation"):
     def __repr__(self) -> str:
         size = "×".join(map(str, self.cartoon.shape))
         return (
-            f"<Segmentation of {size} into {self.count:,} regions, {self.speckle.looks:.3g} looks>"
+            f"<Segmentation of {size} into {self.count:,} regions, {self.speckle.looks:.3g}-look>"
         )
 
 
