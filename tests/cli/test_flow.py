@@ -52,6 +52,14 @@ def test_numbered_files_are_replaced_as_a_whole(kinestack, spiral):
     assert sorted(p.name for p in Path("o").glob("flow*")) == ["flow_00000.flo", "flow_notes.flo"]
 
 
+def test_fields_in_the_other_format_are_kept_and_named(kinestack, spiral):
+    words = "flow", "spiral.npy", "-o", "o", "--frames", ":2", "--device", "cpu", "--overwrite"
+    assert "earlier run" not in kinestack(*words)
+    assert "earlier run wrote flow.h5" in kinestack(*words, "--format", "flo")
+    assert "earlier run wrote the .flo files" in kinestack(*words)
+    assert sorted(p.name for p in Path("o").glob("flow*")) == ["flow.h5", "flow_00000.flo"]
+
+
 def test_flow_refuses_bad_options_and_leaves_nothing(kinestack, spiral):
     words = "flow", "spiral.npy", "-o", "o"
     assert "no flow method" in kinestack.refusal(*words, "--method", "sift")

@@ -65,10 +65,15 @@ def estimate_flow(
         kinds = ["flo"] * (suffix == "flo") + ["png"] * pictures
         numbered = {_name(index, kind) for index in range(count) for kind in kinds}
         # Those of an earlier, longer run must not pass for the end of this one.
-        earlier = (file.name for file in output.folder.expanduser().glob("flow_*"))
-        numbered.update(filter(_NUMBERED.fullmatch, earlier))
+        home = output.folder.expanduser()
+        earlier = {file.name for file in home.glob("flow_*") if _NUMBERED.fullmatch(file.name)}
+        old_fields = sorted(name for name in earlier if name.endswith(".flo"))
+        notes = stack.notes
+        if (home / FIELDS).exists() if suffix == "flo" else old_fields:
+            kept = FIELDS if suffix == "flo" else "the .flo files"
+            notes += (f"An earlier run wrote {kept} in this folder; this one left that as it was.",)
         with (
-            output.staged([FIELDS, *report.FILES, *sorted(numbered)], [path]) as folder,
+            output.staged([FIELDS, *report.FILES, *sorted(numbered | earlier)], [path]) as folder,
             _store(folder, suffix, (count, *size, 2), stack.fps) as store,
         ):
             first = stack[0]
@@ -86,9 +91,13 @@ def estimate_flow(
                 "mean speed": f"{speed:.3g} pixels a frame{per_second}",
                 "flow": FIELDS if suffix == "h5" else f"{_name(0, 'flo')} onwards",
             }
-            report.page(motion, first, shown, limit, facts, stack.notes).write(folder)
+            report.page(motion, first, shown, limit, facts, notes).write(folder)
+    # The series is one piece of data, which is replaced as a whole, as the HDF5 file is.
+    for name in old_fields if suffix == "flo" else ():
+        if name not in numbered:
+            (home / name).unlink(missing_ok=True)
     values = {"source": motion.source, "device": motion.device, "method": method, "fields": count}
-    return Summary(facts, values | {"mean_speed": speed, "colour_limit": limit}, stack.notes)
+    return Summary(facts, values | {"mean_speed": speed, "colour_limit": limit}, notes)
 
 
 def _name(index: int, suffix: str) -> str:
