@@ -128,3 +128,10 @@ def test_the_traffic_clips_go_from_folder_to_confusion_matrix(kinestack, data):
     assert summary["classes"] == ["heavy", "light", "medium"]
     assert np.sum(summary["confusion"], axis=1).tolist() == [8, 8, 8]
     assert np.trace(summary["confusion"]) >= 17  # The least that a peer gets.
+
+
+def test_training_leaves_a_table_called_labels_alone(kinestack, clips):
+    Path("o").mkdir()
+    Path("o/labels.csv").write_text("mine")
+    kinestack("texture", "clips", "-o", "o", "--device=cpu", "--overwrite")
+    assert Path("o/labels.csv").read_text() == "mine"

@@ -29,7 +29,7 @@ def learn(
 ) -> Summary:
     """Evaluate each way to describe the labelled clips, and save the best as the model."""
     examples = finding.labelled(path, output.folder)
-    with output.staged(report.FILES, [path, *examples.clips]) as folder:
+    with output.staged(report.EVALUATION_FILES, [path, *examples.clips]) as folder:
         with execution.running(**running.keywords) as context:
             models = study(context, examples, ways, features, leave_out, reading.open)
         best = max(models, key=lambda m: (m.evaluation.accuracy, m.evaluation.block_accuracy))
@@ -83,7 +83,7 @@ def recognise(
         raise InputError(f"{saved} is no model; give the result of kinestack texture on labels")
     ways, clips = model.variants(blocks), finding.unlabelled(paths, output.folder)
     way, names = ways[-1], [str(clip) for clip in clips]
-    with output.staged(report.FILES, [saved, *paths, *clips]) as folder:
+    with output.staged(report.LABEL_FILES, [saved, *paths, *clips]) as folder:
         with execution.running(**running.keywords) as context:
             described = describe(context, clips, names, ways, reading.open)
         found = [model.assign(*map(each.__getitem__, ways)) for each in described.features.values()]

@@ -17,9 +17,12 @@ from kinestack.texture.clips import Variant
 from kinestack.texture.neighbours import scales, vote
 
 MOST_MAPS = 12
-FILES = (
+EVALUATION_FILES = (
     *("confusion.png", "confusion.csv", "block_confusion.csv", "comparison.csv", "clips.csv"),
-    *("features.png", "features.csv", "skipped.csv", "labels.csv", "blocks.csv"),
+    *("features.png", "features.csv", "skipped.csv"),
+)
+LABEL_FILES = (
+    *("labels.csv", "blocks.csv", "skipped.csv"),
     *(f"label_map_{number}.png" for number in range(1, MOST_MAPS + 1)),
 )
 
