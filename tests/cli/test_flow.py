@@ -4,6 +4,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 import pytest
+import tifffile
 from PIL import Image
 
 import kinestack as ks
@@ -135,3 +136,12 @@ def test_training_leaves_a_table_called_labels_alone(kinestack, clips):
     Path("o/labels.csv").write_text("mine")
     kinestack("texture", "clips", "-o", "o", "--device=cpu", "--overwrite")
     assert Path("o/labels.csv").read_text() == "mine"
+
+
+def test_tiff_stacks_in_a_folder_are_clips_and_an_empty_class_is_named(kinestack, clips):
+    Path("clips/fire").mkdir()
+    Path("clips/drift/day").mkdir()
+    for seed in (5, 6):
+        tifffile.imwrite(f"clips/drift/day/{seed}.tif", scenes.clip("drift", seed))
+    summary = kinestack.json("texture", "clips", "-o", "o", "--device=cpu")
+    assert (summary["confusion"], list(summary["skipped"])) == ([[5, 0], [0, 4]], ["fire"])

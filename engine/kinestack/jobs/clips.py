@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from kinestack.errors import InputError
+from kinestack.io.finding import recordings
 from kinestack.io.images import SUFFIXES
 from kinestack.io.tables import read_table
 from kinestack.jobs.folder import REPORT
@@ -28,12 +29,14 @@ def labelled(path: Path, output: Path) -> Examples:
             )
         return _from_rows(path, read_table(path, required=("file", "label")))
     classes = [folder for folder in _entries(path, output) if folder.is_dir()]
-    clips = [(clip, folder.name) for folder in classes for clip in _clips_in(folder, output)]
-    if not clips:
+    held = {folder: _clips_in(folder, output) for folder in classes}
+    if not any(held.values()):
         raise InputError(
             f"{path} has no folders with clips; give it one for each class, or list the clips "
             "in a table with the columns file and label"
         )
+    # An empty class stands for itself, so that it is named among the unreadable clips.
+    clips = [(clip, folder.name) for folder in classes for clip in held[folder] or [folder]]
     names = [clip.relative_to(path).as_posix() for clip, _ in clips]
     return Examples([c for c, _ in clips], names, [label for _, label in clips], [""] * len(clips))
 
@@ -63,7 +66,10 @@ def _entries(folder: Path, output: Path) -> list[Path]:
 def _is_clip(folder: Path, output: Path) -> bool:
     """Whether a folder is a Zarr store, or is mostly single pictures."""
     kinds = [SUFFIXES.get(entry.suffix.lower()) for entry in _entries(folder, output)]
-    return folder.suffix == ".zarr" or 2 * sum(map(bool, kinds)) > len(kinds)
+    if 2 * sum(map(bool, kinds)) <= len(kinds):
+        return folder.suffix == ".zarr"
+    # TIFF files may be whole stacks.
+    return folder.resolve() in recordings([folder], lambda inner: inner != folder.resolve())
 
 
 def _clips_in(folder: Path, output: Path) -> list[Path]:
