@@ -145,3 +145,17 @@ def test_tiff_stacks_in_a_folder_are_clips_and_an_empty_class_is_named(kinestack
         tifffile.imwrite(f"clips/drift/day/{seed}.tif", scenes.clip("drift", seed))
     summary = kinestack.json("texture", "clips", "-o", "o", "--device=cpu")
     assert (summary["confusion"], list(summary["skipped"])) == ([[5, 0], [0, 4]], ["fire"])
+
+
+def test_what_would_inflate_the_score_is_refused_or_named(kinestack, clips):
+    Path("clips/drift/copy.npy").write_bytes(Path("clips/drift/0.npy").read_bytes())
+    names = "drift/0", "drift/copy", "shake/0", "shake/1"
+    lines = [f"clips/{name}.npy,{name[:5]},{name[:5]}" for name in names]
+    Path("list.csv").write_text("\n".join(["file,label,groups", *lines]))
+    printed = kinestack("texture", "list.csv", "-o", "o", "--device=cpu")
+    assert "not used: groups" in printed
+    assert "copy.npy has exactly the features of clips/drift/0.npy" in printed
+    Path("clips/drift/link.npy").symlink_to("1.npy")
+    assert "twice" in kinestack.refusal("texture", "clips", "-o", "p")
+    with pytest.raises(ks.InputError, match="twice"):
+        ks.texture.train(["clips/drift/0.npy", "clips/shake/0.npy"] * 2, "abab")

@@ -6,6 +6,7 @@ from pathlib import Path
 from kinestack.errors import InputError
 from kinestack.io.finding import recordings
 from kinestack.io.images import SUFFIXES
+from kinestack.io.reader import listing
 from kinestack.io.tables import read_table
 from kinestack.jobs.folder import REPORT
 from kinestack.texture.training import Examples
@@ -90,16 +91,18 @@ def _locate(table: Path, row: dict[str, str]) -> Path:
 
 
 def _from_rows(table: Path, rows: list[dict[str, str]]) -> Examples:
-    clips, seen = [_locate(table, row) for row in rows], set()
-    for clip in clips:
-        if clip.resolve() in seen:
-            raise InputError(f"{table} lists {clip} twice, so it would match itself; keep one row")
-        seen.add(clip.resolve())
+    clips = [_locate(table, row) for row in rows]
     # A doubled or no-break space cannot be seen, and must not make another class or group.
     labels, groups = (
         [" ".join(row.get(n, "").split()) for row in rows] for n in ("label", "group")
     )
-    return Examples(clips, [row["file"] for row in rows], labels, groups)
+    notes: tuple[str, ...] = ()
+    if "group" not in rows[0] and (unused := [n for n in rows[0] if n not in ("file", "label")]):
+        notes = (
+            "No column is called group, so each clip was left out on its own. "
+            f"Columns not used: {listing(unused, 5)}.",
+        )
+    return Examples(clips, [row["file"] for row in rows], labels, groups, notes)
 
 
 def _ucsd_rows(index: Path) -> list[dict[str, str]]:

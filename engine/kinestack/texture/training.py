@@ -4,6 +4,7 @@ import itertools
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,19 @@ class Examples:
     names: Sequence[str]
     labels: Sequence[str]
     groups: Sequence[str]
+    notes: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        first: dict[Path, int] = {}
+        for place, clip in enumerate(self.clips):
+            if not isinstance(clip, str | os.PathLike):
+                continue
+            earlier = first.setdefault(Path(os.path.realpath(Path(clip).expanduser())), place)
+            if earlier != place:
+                raise InputError(
+                    f"one clip is given twice, as {self.names[earlier]} and {self.names[place]}, "
+                    "so it would match itself; keep one"
+                )
 
     def folds(self, places: Sequence[int]) -> list[int]:
         """For each of these clips, the first of them that is in its group."""
@@ -171,7 +185,16 @@ def _model(
     together = np.array(examples.folds(places))[owners]
     folds = together if leave_out == "group" else np.arange(len(values))
 
-    notes = described.notes
+    notes = [*examples.notes, *described.notes]
+    first: dict[bytes, tuple[int, int]] = {}
+    for place, fold, result in zip(places, examples.folds(places), results, strict=True):
+        twin, its_fold = first.setdefault(result.values.tobytes(), (place, fold))
+        if its_fold != fold and result.values.any():
+            notes.append(
+                f"{examples.names[place]} has exactly the features of {examples.names[twin]}. "
+                "Copies recognise each other, which inflates the score."
+            )
+            break
     if len(np.unique(folds)) > len(np.unique(together)):
         notes.append(
             "Blocks were recognised from their own clip or group, which inflates the score."
