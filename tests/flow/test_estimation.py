@@ -273,3 +273,14 @@ def test_middlebury(data, method, peer):
     ]
     assert len(errors) == 3
     assert np.mean(errors) <= peer
+
+
+@pytest.mark.parametrize("method", ks.flow.METHODS)
+def test_a_dropped_frame_gives_no_motion_and_no_confidence(method):
+    stack = scenes.affine((4, 40, 48), ((0, 0), (0, 0)), (0.5, 0))[0]
+    whole = ks.flow.estimate(stack, method, device="cpu")
+    stack[2] = 0
+    flow = ks.flow.estimate(stack, method, device="cpu")
+    assert np.allclose(flow[0], whole[0], atol=1e-4)
+    assert not flow[1:].any()
+    assert np.median(ks.flow.confidence(stack, flow, device="cpu").residual[1:]) > 1

@@ -27,7 +27,7 @@ _RIM = 4
 def eigenvalue(level: Level, flow: Array) -> Array:
     """The smaller eigenvalue of the first frame's structure tensor."""
     planes, tensor, out = level.planes, level.new("system", 3), level.new("confidence", 1)
-    planes.run(local.gradient_products, tensor, level.first, level.gain, tensor)
+    planes.run(local.gradient_products, tensor, level.first, level.judging_gain, tensor)
     return planes.run(
         local.smaller_eigenvalue, out, planes.filter(tensor, gaussian(_WINDOW), tensor), out
     )
@@ -36,7 +36,8 @@ def eigenvalue(level: Level, flow: Array) -> Array:
 def residual(level: Level, flow: Array) -> Array:
     """What is left of the difference of the frames after warping."""
     out = level.new("confidence", 1)
-    return level.planes.run(local.mismatch, out, level.first, level.warp(flow), level.gain, out)
+    arguments = level.first, level.warp(flow), level.judging_gain, out
+    return level.planes.run(local.mismatch, out, *arguments)
 
 
 Measure = Callable[[Level, Array], Array]

@@ -28,7 +28,11 @@ class Level:
     first: Array
     second: Array
     gain: Array
-    """One over each pair's contrast. Every threshold is in these units, and so has no scale."""
+    """One over each pair's contrast. Every threshold is in these units, and so has no scale.
+
+    It is zero where either frame is blank, which leaves that pair at rest."""
+    judging_gain: Array
+    """The same for measures of confidence, to which one blank frame is a mismatch."""
 
     def __len__(self) -> int:
         return len(self.first)
@@ -103,8 +107,9 @@ def pyramids(
 
         both = 0.5 * (contrast[:, :count] + contrast[:, 1 : count + 1])
         gains = (both[0] > 0) / xp.maximum(xp.maximum(both, _LEAST_CONTRAST * both[0]), 1e-36)
+        usable = gains * (xp.minimum(contrast[0, :count], contrast[0, 1 : count + 1]) > 0)
         yield [
-            Level(planes, images[:count], images[1 : count + 1], gains[k])
+            Level(planes, images[:count], images[1 : count + 1], usable[k], gains[k])
             for k, images in enumerate(store)
         ]
 
