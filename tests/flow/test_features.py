@@ -161,3 +161,16 @@ def test_nothing_moving_gives_zeros_and_no_direction(tmp_path):
     assert (loaded.names, loaded.grid) == (ks.flow.FEATURES, (1, 1, 1))
     assert not loaded.values.any()
     assert np.isnan(loaded.direction).all()
+
+
+def test_unknown_vectors_are_never_taken_for_motion(device):
+    flow = np.ones((20, 24, 2), np.float32)
+    flow[10, 10] = 1e10
+    masked = np.ma.masked_equal(np.minimum(flow, 99), 99)
+    for marked in (flow, masked):
+        curl = ks.flow.invariants(marked, device=device).curl
+        assert (np.isnan(curl).sum(), np.nanmax(abs(curl))) == (4, 0)
+        with pytest.raises(ks.InputError, match="unknown"):
+            ks.flow.features_from_flow(marked, device=device)
+    colours = ks.flow.to_colours([[1, 0], [1e10, 0], [np.inf, -np.inf]])
+    assert colours.tolist() == [[255, 0, 0], [0, 0, 0], [0, 0, 0]]

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from kinestack import backend
 from kinestack.errors import InputError
+from kinestack.io.flo import UNKNOWN
 
 _TURNS = np.array([0, 15, 21, 25, 36, 49, 55]) / 55
 """Where red, yellow, green, cyan, blue, magenta and red lie, clockwise from the right."""
@@ -18,7 +19,7 @@ def full_speed(flow: NDArray[Any]) -> float:
     """The speed that one vector in a hundred exceeds; 1 if nothing moves."""
     vectors = flow.reshape(-1, 2)
     speeds = np.hypot(*vectors[:: len(vectors) // 2**18 | 1].T)
-    speeds = speeds[np.isfinite(speeds)]
+    speeds = speeds[speeds <= UNKNOWN]
     return float(np.percentile(speeds, 99) or speeds.max() or 1) if speeds.size else 1.0
 
 
@@ -29,7 +30,8 @@ def to_colours(flow: Any, limit: float | None = None) -> NDArray[np.uint8]:
     ----------
     flow : array-like, shape (..., 2)
     limit : float, optional
-        The speed of full colour; the 99th percentile by default. Rest is white, and NaN black.
+        The speed of full colour; the 99th percentile by default. Rest is white, and unknown
+        vectors (NaN or above 1e9) are black.
 
     Returns
     -------
@@ -46,7 +48,7 @@ def to_colours(flow: Any, limit: float | None = None) -> NDArray[np.uint8]:
     limit = full_speed(flow) if limit is None else limit
     if not limit > 0:
         raise InputError(f"limit is {limit!r}; give a speed above zero")
-    known = np.isfinite(flow[..., 0] + flow[..., 1])
+    known = np.maximum(abs(flow[..., 0]), abs(flow[..., 1])) <= UNKNOWN
     u, v = (np.where(known, flow[..., k], np.float32(0)) for k in range(2))
     turns = np.arange(_STEPS) / _STEPS
     inks = np.stack([np.interp(turns, _TURNS, 255 - 255 * part) for part in _HUES.T], axis=-1)

@@ -164,7 +164,7 @@ def invariants(
     Parameters
     ----------
     flow : array-like, shape (T, H, W, 2) or (H, W, 2)
-        NaN in it gives NaN nearby.
+        An unknown vector (NaN, masked or above 1e9) gives NaN nearby.
     spacing : int
         Derivatives are differences over this many pixels to each side, 1 to 8.
 

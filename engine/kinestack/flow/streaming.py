@@ -44,6 +44,8 @@ class Fields:
     """A flow that the caller has: (T, H, W, 2), or one field of (H, W, 2)."""
 
     def __init__(self, context: Context, flow: Any, *, complete: bool = True) -> None:
+        if np.ma.isMaskedArray(flow):
+            flow = np.where(np.ma.getmaskarray(flow), np.nan, flow.data)
         flow = backend.adopt(flow)
         flow = np.asarray(flow) if backend.home_of(flow).shares_host_memory else flow
         if flow.ndim not in (3, 4) or flow.shape[-1] != 2 or 0 in flow.shape:
@@ -59,8 +61,12 @@ class Fields:
     def load(self, planes: Planes, vectors: Array) -> Array:
         """Planes from some fields as `source` reads them."""
         vectors = vectors.astype(np.float32, copy=False)
-        if self.complete and not float(abs(vectors).max()) <= UNKNOWN:
-            raise InputError("the flow has unknown vectors (NaN, or above 1e9); fill them in first")
+        if not self.complete:
+            vectors = planes.xp.where(abs(vectors) <= UNKNOWN, vectors, np.float32(np.nan))
+        elif not float(abs(vectors).max()) <= UNKNOWN:
+            raise InputError(
+                "the flow has unknown vectors (NaN, masked or above 1e9); fill them in first"
+            )
         flow = planes.new("flow 0", len(vectors), 2, self.size)
         return planes.run(kernels.separate, flow, vectors, flow)
 
