@@ -9,7 +9,7 @@ from kinestack.flow import Features, Motion
 from kinestack.flow.colours import full_speed, to_colours
 from kinestack.report import plots
 from kinestack.report.page import Figure, Page, Section, Table, cell
-from kinestack.report.panels import Panel, strip
+from kinestack.report.panels import Panel, robust_limits, strip
 
 FILES = (
     *("fields.png", "mean_flow.png", "speed.png", "divergence_curl.png", "speed_in_time.png"),
@@ -31,7 +31,11 @@ def page(
     notes: tuple[str, ...],
 ) -> Page:
     """`frame` is the first, `fields` are a few by their number, and `limit` is their top speed."""
-    panels = [Panel("divergence", motion.divergence), Panel("curl", motion.curl)]
+    # On a scale of its own, the noise of one would look as strong as the other.
+    both = {"divergence": motion.divergence, "curl": motion.curl}
+    ends = [robust_limits(image, True) for image in both.values() if image.any()]
+    widest = max(filter(None, ends), key=lambda limits: limits[1], default=None)
+    panels = [Panel(name, image, widest) for name, image in both.items()]
     maps = [
         _mean_flow(motion, frame),
         Figure(
@@ -42,7 +46,8 @@ def page(
         Figure(
             "divergence_curl",
             strip(panels, "RdBu_r", centred=True, side=900),
-            "Means, per frame. Red is spreading, and turning clockwise.",
+            "Means, per frame, on one scale. Red is spreading, and turning clockwise. Within "
+            "about ten pixels of the edge, neither is reliable.",
         ),
     ]
     with plots.plot(1, height=2) as drawn:
