@@ -8,6 +8,9 @@ import tifffile
 from PIL import Image
 
 import kinestack as ks
+from kinestack.jobs.flow import estimate_flow
+from kinestack.jobs.folder import Output
+from kinestack.jobs.setting import Reading, Running
 from tests import scenes
 
 
@@ -66,6 +69,8 @@ def test_flow_refuses_bad_options_and_leaves_nothing(kinestack, spiral):
     assert "no flow method" in kinestack.refusal(*words, "--method", "sift")
     assert "16x32x32" in kinestack.refusal(*words, "--blocks", "8x8")
     assert "too small" in kinestack.refusal(*words, "--roi", "0:5,0:50")
+    with pytest.raises(ks.InputError, match="h5 or flo"):
+        estimate_flow("spiral.npy", Output(Path("o")), Reading(), Running(), suffix="npy")
     assert not Path("o").exists()
 
 

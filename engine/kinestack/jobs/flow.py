@@ -12,6 +12,7 @@ from PIL import Image
 
 from kinestack import execution
 from kinestack.backend import host
+from kinestack.errors import InputError
 from kinestack.execution.threads import in_order
 from kinestack.flow import methods
 from kinestack.flow.blocks import Blocks, block_size
@@ -59,6 +60,8 @@ def estimate_flow(
     """Write the fields, as "h5" or "flo", with their maps, features and pictures."""
     chosen, blocks = methods.choose(method, smoothness), block_size(blocks)
     check_confidence(confidence)
+    if suffix not in ("h5", "flo"):
+        raise InputError(f"suffix is {suffix!r}; give h5 or flo")
     with reading.open(path) as stack, execution.running(**running.keywords) as context:
         source = open_frames(context, stack)
         count, size = source.frame_count - 1, source.shape[1:]
