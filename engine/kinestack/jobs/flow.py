@@ -74,7 +74,7 @@ def estimate_flow(
         notes = stack.notes
         if (home / FIELDS).exists() if suffix == "flo" else old_fields:
             kept = FIELDS if suffix == "flo" else "the .flo files"
-            notes += (f"An earlier run wrote {kept} in this folder; this one left that as it was.",)
+            notes += (f"An earlier run wrote {kept} in this folder, which this run did not touch.",)
         with (
             output.staged([FIELDS, *report.FILES, *sorted(numbered | earlier)], [path]) as folder,
             _store(folder, suffix, (count, *size, 2), stack.fps) as store,
