@@ -10,7 +10,7 @@ from kinestack._version import __version__
 from kinestack.errors import DeviceError, InputError
 
 if TYPE_CHECKING:
-    from kinestack import pca, simulate, speckle
+    from kinestack import pca, simulate, speckle, tensor
     from kinestack.io import Stack, open
     from kinestack.jobs.batches import batch
     from kinestack.results import load
@@ -26,6 +26,7 @@ __all__ = [
     "pca",
     "simulate",
     "speckle",
+    "tensor",
 ]
 
 _HOMES = {"Stack": "io", "open": "io", "load": "results", "batch": "jobs.batches"}

@@ -62,12 +62,13 @@ def map_frames(source: Source, step: FrameStep) -> Iterator[tuple[range, Any]]:
                 start + (0 if tail is None else len(tail)), span.stop + step.overlap
             )
             block = block if tail is None else context.xp.concatenate([tail, block])
-            tail = block[len(span) :] if step.overlap else None
+            tail = block[len(span) :] if step.overlap and source.stack is not None else None
             yield span, block
 
     def apply(item: tuple[range, Array]) -> tuple[range, Any]:
         if not hasattr(local, "work"):
             local.work = Workspace(device)
+        local.work.span = item[0]
         return item[0], step(item[1], local.work)
 
     done = 0

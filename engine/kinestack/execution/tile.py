@@ -14,6 +14,9 @@ from kinestack_kernels.compiler import Kernel
 class Workspace:
     """The scratch arrays of one thread. They serve many tiles in turn, and so stay in the cache."""
 
+    span: range
+    """In `map_frames`, the frames of the current batch."""
+
     def __init__(self, device: Device) -> None:
         self.device = device
         self.xp = device.xp

@@ -3,8 +3,9 @@
 import glob
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -97,6 +98,27 @@ def members(path: Path, depth: int = 8) -> list[Path]:
                     for other in {located, *home.parent.glob(Path(pattern).name or home.name)}:
                         others.update(members(other, depth - 1) if depth and other != home else ())
     return [path, *others]
+
+
+def attributes_of(path: Path, wanted: str | None, names: Iterable[str]) -> dict[str, Any]:
+    """Return those of these attributes that the dataset which `open_reader` takes has."""
+    with reading(path, "HDF5", *_ERRORS), h5py.File(path, "r") as file:
+        stated = file[_find(file, wanted)[0]].attrs
+        return {name: stated[name] for name in names if name in stated}
+
+
+def arrays_in(path: Path, files: ExitStack) -> dict[str, tuple[tuple[int, ...], Callable[[], Any]]]:
+    """Return each dataset's shape, and a call that maps or reads it while `files` is open."""
+    import hdf5plugin  # noqa: F401 (registers its filters with HDF5)
+
+    def load(dataset: Any) -> Any:
+        require_sources(dataset)
+        block = _block(dataset) if dataset.dtype.kind in "uif" else None
+        return np.asarray(block.map()) if block else dataset[()]
+
+    file = files.enter_context(h5py.File(path, "r"))
+    found = {name: h5py.Dataset(item) for name, item in _walk(file["/"].id, "", set()) if item}
+    return {name.strip("/"): (d.shape or (), partial(load, d)) for name, d in found.items()}
 
 
 def create(path: Path, shape: tuple[int, ...], dtype: np.dtype[Any], fps: float | None) -> int:

@@ -24,13 +24,9 @@ def open_reader(path: Path, options: Options) -> Reader:
     errors = (OSError, ValueError, KeyError, zlib.error, nibabel.spatialimages.HeaderDataError)
     packed = path.suffix.lower() == ".gz"
     with reading(path, "NIfTI", *errors), path.open("rb") as file:
-        header = _header(
-            inflating.peek(file, 0, inflating.GZIP, _LONGEST_HEADER)
-            if packed
-            else file.read(_LONGEST_HEADER)
-        )
+        header = header_of(path)
         shape, dtype = header.get_data_shape(), header.get_data_dtype()
-        order = _order(shape, options.axes, path)
+        order = order_of(shape, options.axes, path)
         scale, offset = header.get_slope_inter()
         unit = header.get_xyzt_units()[1]
         store = inflating.inflate(file, 0, inflating.GZIP) if packed else PinnedFile(path)
@@ -43,7 +39,12 @@ def open_reader(path: Path, options: Options) -> Reader:
     return reader if scale is None else scaled(reader, scale, offset)
 
 
-def _header(start: bytes) -> Any:
+def header_of(path: Path) -> Any:
+    """Return nibabel's header of a file."""
+    with path.open("rb") as file:
+        start = file.read(_LONGEST_HEADER)
+        if path.suffix.lower() == ".gz":
+            start = inflating.peek(file, 0, inflating.GZIP, _LONGEST_HEADER)
     kinds: list[Any] = [nibabel.Nifti2Header, nibabel.Nifti1Header]
     for kind in kinds:
         if kind.may_contain_header(start):
@@ -52,7 +53,8 @@ def _header(start: bytes) -> Any:
     raise ValueError("it has no NIfTI header")
 
 
-def _order(shape: tuple[int, ...], axes: str | None, path: Path) -> str:
+def order_of(shape: tuple[int, ...], axes: str | None, path: Path) -> str:
+    """Return the letter of each stored axis."""
     if len(shape) < 3:
         raise single_image(path)
     if axes is not None:

@@ -36,7 +36,7 @@ def open_reader(path: Path, options: Options) -> Reader:
     """Open the chosen array of an archive, or its only stack."""
     with reading(path, "npz", Exception), path.open("rb") as file:
         cut = not zipfile.is_zipfile(file)
-        members = dict(_in_sequence(file) if cut else _listed(file))
+        members = dict(_in_sequence(file) if cut else listed(file))
         if cut and not members:
             raise ValueError("it is not a zip archive")
         name = choose_array({k: m.header for k, m in members.items()}, options.dataset, path)
@@ -55,7 +55,8 @@ def open_reader(path: Path, options: Options) -> Reader:
     return reader
 
 
-def _listed(file: BinaryIO) -> Iterator[tuple[str, _Member]]:
+def listed(file: BinaryIO) -> Iterator[tuple[str, _Member]]:
+    """Yield the arrays of an archive by name."""
     with zipfile.ZipFile(file) as archive:
         entries = [entry for entry in archive.infolist() if entry.filename.endswith(".npy")]
     for entry in entries:

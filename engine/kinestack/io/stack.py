@@ -84,6 +84,11 @@ class Stack:
         """Bytes that the selection takes once it is read."""
         return math.prod(self.shape) * self.dtype.itemsize
 
+    @property
+    def path(self) -> Path | None:
+        """The absolute path; None for a wrapped array."""
+        return self._path
+
     def read(
         self, start: int, stop: int, out: Array | None = None, rows: slice = EVERYTHING
     ) -> Array:

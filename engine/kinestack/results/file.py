@@ -54,6 +54,11 @@ def _write(group: Any, value: Record | dict[str, Any]) -> None:
     for name, item in value.items():
         if isinstance(item, Record) or (isinstance(item, dict) and name != "parameters"):
             _write(group.create_group(name, track_order=True), item)
+        elif isinstance(item, list):
+            _write(
+                group.create_group(name, track_order=True), {f"{i}": v for i, v in enumerate(item)}
+            )
+            group[name].attrs["kind"] = "list"
         elif isinstance(item, np.ndarray):
             _write_array(group, name, item)
         elif isinstance(item, range):
@@ -79,6 +84,8 @@ def _read(node: Any) -> Any:
     kind = node.attrs.get("kind")
     if hasattr(node, "keys"):
         contents = {name: _read(item) for name, item in node.items()}
+        if kind == "list":
+            return [contents[f"{index}"] for index in range(len(contents))]
         return contents if kind is None else _record_type(kind)(**contents)
     value = node[()]
     if kind == "range":

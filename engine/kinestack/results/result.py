@@ -64,12 +64,16 @@ class Result(Record):
 def _on_host(value: Any) -> Any:
     if isinstance(value, Record):
         return value.to_host()
+    if isinstance(value, list):
+        return [_on_host(item) for item in value]
     if isinstance(value, dict):
         return {key: _on_host(item) for key, item in value.items()}
     return backend.to_host(value) if getattr(value, "ndim", 0) else value
 
 
 def _brief(value: Any) -> str:
+    if isinstance(value, list):
+        return f"[{', '.join(map(_brief, value))}]"
     if getattr(value, "ndim", 0):
         return f"<{'×'.join(map(str, value.shape))} {value.dtype}>"
     return f"{value:.4g}" if isinstance(value, float) else repr(value)

@@ -1,0 +1,274 @@
+"""Tensor PCA and the subspace classifiers, as scikit-learn estimators."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+
+from kinestack import backend
+from kinestack.backend import Array
+from kinestack.errors import InputError
+from kinestack.execution import Memory, Progress, running
+from kinestack.io.volume_sets import VolumeSet
+from kinestack.tensor import basis, checks, modes, sets, subspaces
+from kinestack.tensor.checks import Ranks
+from kinestack.tensor.modes import Matrix, Shape
+from kinestack.tensor.sets import SetSource, Volumes
+
+
+class _OnVolumes(BaseEstimator):  # type: ignore[misc]
+    ranks: Ranks | None
+    energy: float
+    shape: Sequence[int] | None
+    device: str
+    memory: Memory
+    progress: Progress
+
+    @contextmanager
+    def _source(self, volumes: Volumes, fitted: Shape | None = None) -> Iterator[SetSource]:
+        checks.share("energy", self.energy, 0.97)
+        found = sets.listed(volumes)
+        with running(self.device, self.memory, self.progress, sets.home(found)) as context:
+            yield SetSource(context, found, fitted or self.shape, self.shape is not None)
+
+
+class TensorPCA(TransformerMixin, _OnVolumes):  # type: ignore[misc]
+    """Three factors that a set of volumes shares, and each volume's core in them.
+
+    Volumes are given as an array of shape (N, I₁, I₂, I₃), as a list of volumes or of their
+    paths, or as the path of a set. They are read in batches.
+
+    Parameters
+    ----------
+    ranks : three ints, one, or None
+        The shape of the cores. None takes as many directions in each mode as hold `energy`.
+    energy : float
+        The share of each mode's energy to keep where no ranks are given.
+    method : "hosvd", "hooi" or "dct"
+        The eigenvectors of each mode's scatter matrix; the same, iterated; or the DCT-II vectors.
+    center : bool
+        Whether the mean volume is taken off first.
+    shape : three ints, optional
+        Stretch every volume to this size. Without it, volumes of unequal shape are refused.
+    device, memory, progress
+        As in `decompose`.
+
+    Attributes
+    ----------
+    factors_ : list of three arrays (Iₙ, Rₙ)
+    ranks_ : (R₁, R₂, R₃)
+    mean_ : (I₁, I₂, I₃), or None without `center`
+    cumulative_energy_ : list of three arrays (Iₙ,)
+        The share of the energy along each mode's first 1, 2, … directions, before any iteration.
+    n_samples_seen_ : int
+
+    Examples
+    --------
+    >>> import numpy as np, kinestack as ks
+    >>> volumes = np.random.default_rng(0).random((12, 8, 9, 10))
+    >>> ks.tensor.TensorPCA((2, 3, 4)).fit_transform(volumes).shape
+    (12, 24)
+    """
+
+    def __init__(
+        self,
+        ranks: Ranks | None = None,
+        *,
+        energy: float = 0.97,
+        method: str = "hosvd",
+        center: bool = True,
+        shape: Sequence[int] | None = None,
+        device: str = "auto",
+        memory: Memory = None,
+        progress: Progress = None,
+    ) -> None:
+        self.ranks, self.energy, self.method = ranks, energy, method
+        self.center, self.shape = center, shape
+        self.device, self.memory, self.progress = device, memory, progress
+
+    def fit(self, X: Volumes, y: Any = None) -> Self:
+        """Find the factors of a set."""
+        checks.choice("method", self.method, checks.METHODS)
+        with self._source(X) as source:
+            return self._keep(*basis.fit(source, self.ranks, self.energy, self.method, self.center))
+
+    def partial_fit(self, X: Volumes, y: Any = None) -> Self:
+        """Add volumes to those seen. The factors are those that `fit` finds for all of them."""
+        if self.method == "hooi":
+            raise InputError("hooi needs all volumes at once; use fit, or method='hosvd'")
+        if not hasattr(self, "basis_"):
+            return self.fit(X)
+        with self._source(X, self.basis_.shape) as source:
+            scatter = self._scatter.plus(source)
+            return self._keep(scatter.basis(self.ranks, self.energy, self.method), scatter)
+
+    def cores(self, X: Volumes) -> Array:
+        """The core of each volume, as (N, R₁, R₂, R₃), where the volumes live."""
+        check_is_fitted(self)
+        with self._source(X, self.basis_.shape) as source:
+            return source.context.deliver(self.basis_.project(source))
+
+    def transform(self, X: Volumes) -> Array:
+        """The cores as rows of features: (N, R₁·R₂·R₃)."""
+        cores = self.cores(X)
+        return cores.reshape(len(cores), -1)
+
+    def inverse_transform(self, X: Any) -> Array:
+        """The volumes that rows of features, or cores, stand for."""
+        check_is_fitted(self)
+        cores = backend.adopt(X)
+        cores = np.asarray(cores) if backend.home_of(cores).shares_host_memory else cores
+        if cores.shape[1:] not in (self.ranks_, (math.prod(self.ranks_),)) or not len(cores):
+            raise InputError(
+                f"the cores have the shape {cores.shape}, but the ranks are "
+                f"{modes.words(self.ranks_)}; give what transform or cores returned"
+            )
+        with running(self.device, self.memory, self.progress, cores) as context:
+            return context.deliver(self.basis_.restore(context, cores))
+
+    def get_feature_names_out(self, input_features: Any = None) -> NDArray[Any]:
+        """The name of each feature, such as ``core_0_2_1``."""
+        check_is_fitted(self)
+        return np.array([f"core_{i}_{j}_{k}" for i, j, k in np.ndindex(self.ranks_)], object)
+
+    def _keep(self, found: basis.Basis, scatter: basis.Scatter) -> Self:
+        self.basis_, self._scatter, self.n_samples_seen_ = found, scatter, scatter.count
+        self.factors_, self.ranks_, self.mean_ = found.factors, found.ranks, found.mean
+        self.cumulative_energy_ = found.cumulative_energy
+        return self
+
+
+class SubspaceClassifier(ClassifierMixin, _OnVolumes):  # type: ignore[misc]
+    """Gives a volume the class whose tensor subspace keeps most of its energy.
+
+    Each class has factors of its own, fitted without centring.
+
+    Parameters
+    ----------
+    ranks : three ints, one, or None
+        The same for all classes, since a larger subspace keeps more of any volume. None takes, in
+        each mode, the most that any class needs to hold `energy`.
+    method : "hosvd" or "hooi"
+    energy, shape, device, memory, progress
+        As in `TensorPCA`.
+
+    Attributes
+    ----------
+    classes_ : (C,)
+    subspaces_ : for each class, its three factors
+    ranks_ : (R₁, R₂, R₃)
+    """
+
+    def __init__(
+        self,
+        ranks: Ranks | None = None,
+        *,
+        energy: float = 0.9,
+        method: str = "hosvd",
+        shape: Sequence[int] | None = None,
+        device: str = "auto",
+        memory: Memory = None,
+        progress: Progress = None,
+    ) -> None:
+        self.ranks, self.energy, self.method, self.shape = ranks, energy, method, shape
+        self.device, self.memory, self.progress = device, memory, progress
+
+    def fit(self, X: Volumes, y: ArrayLike) -> Self:
+        """Find each class's subspace."""
+        checks.choice("method", self.method, ("hosvd", "hooi"))
+        volumes = sets.listed(X)
+        classes, codes = encode(y, len(volumes))
+        with self._source(volumes) as whole:
+            context, size, resize = whole.context, whole.shape, self.shape is not None
+            if self.ranks is not None:
+                checks.ranks(self.ranks, size)
+            parts = [np.flatnonzero(codes == code) for code in range(len(classes))]
+            sources = [SetSource(context, volumes.take(part), size, resize) for part in parts]
+            scatters = [basis.Scatter.of(source, center=False) for source in sources]
+            ranks = self.ranks
+            if ranks is None:
+                needed = [each.basis(None, self.energy, "hosvd").ranks for each in scatters]
+                ranks = np.max(needed, axis=0).tolist()
+            found = [each.basis(ranks, 1, "hosvd") for each in scatters]
+            if self.method == "hooi":
+                found = list(map(basis.iterate, sources, found))
+        self.classes_, self.ranks_, self.shape_ = classes, found[0].ranks, size
+        self.subspaces_ = [each.factors for each in found]
+        return self
+
+    def similarity(self, X: Volumes) -> Matrix:
+        """The share of each volume's energy that each class keeps, as (N, C)."""
+        check_is_fitted(self)
+        with self._source(X, self.shape_) as source:
+            return np.asarray(subspaces.kept_shares(source, self.subspaces_, [self.ranks_])[0])
+
+    def decision_function(self, X: Volumes) -> Matrix:
+        """`similarity`; for two classes, the second's less the first's, as scikit-learn has it."""
+        scores = self.similarity(X)
+        return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
+
+    def predict(self, X: Volumes) -> NDArray[Any]:
+        """The class of highest `similarity`."""
+        best = self.similarity(X).argmax(axis=1)
+        return np.asarray(self.classes_[best])
+
+
+class MutualSubspaceClassifier(SubspaceClassifier):
+    """Gives a *set* of volumes the class whose subspace is closest to the set's own.
+
+    It is fitted to single volumes like `SubspaceClassifier`. Its other methods take a sequence of
+    sets, which may differ in length, and give one answer for each.
+
+    Parameters
+    ----------
+    query_ranks : three ints, one, or None
+        The ranks of each set's subspace; by default those of the classes.
+    """
+
+    def __init__(
+        self,
+        ranks: Ranks | None = None,
+        *,
+        query_ranks: Ranks | None = None,
+        energy: float = 0.9,
+        method: str = "hosvd",
+        shape: Sequence[int] | None = None,
+        device: str = "auto",
+        memory: Memory = None,
+        progress: Progress = None,
+    ) -> None:
+        running_options: dict[str, Any] = {"device": device, "memory": memory, "progress": progress}
+        super().__init__(ranks, energy=energy, method=method, shape=shape, **running_options)
+        self.query_ranks = query_ranks
+
+    def similarity(self, X: Sequence[Volumes]) -> Matrix:
+        """The mean squared cosine of the canonical angles of each set to each class, as (S, C)."""
+        check_is_fitted(self)
+        if isinstance(X, VolumeSet | str) or not len(X):
+            raise InputError("the queries are not a list of sets; for one set give [volumes]")
+        ranks, scores = self.ranks_ if self.query_ranks is None else self.query_ranks, []
+        for volumes in X:
+            if len(getattr(volumes, "shape", ())) == 3:
+                raise InputError("each query is a set of volumes; for one set give [volumes]")
+            with self._source(volumes, self.shape_) as source:
+                own = basis.fit(source, ranks, 1, self.method, center=False)[0].factors
+            scores.append([subspaces.subspace_similarity(own, each) for each in self.subspaces_])
+        return np.array(scores)
+
+
+def encode(labels: ArrayLike, count: int) -> tuple[NDArray[Any], NDArray[np.intp]]:
+    """The classes, and each label's place among them."""
+    values = backend.to_host(labels)
+    if values.shape not in ((count,), (count, 1)):
+        raise InputError(f"there are {count} volumes, but labels of shape {values.shape}; give one each")
+    if values.dtype.kind == "f" and not np.isfinite(values).all():
+        raise InputError("some labels are NaN or infinite; leave those volumes out")
+    classes, codes = np.unique(values.ravel(), return_inverse=True)
+    if len(classes) < 2:
+        raise InputError("all volumes have the same label; give at least two classes")
+    return classes, codes

@@ -1,0 +1,227 @@
+"""The 3-D pyramid transform, and the outline of a volume.
+
+Reduction is X ×₁ R ×₂ R ×₃ R, and expansion the same with the dual E. Both matrices are banded, so
+they are applied by their few taps.
+"""
+
+import math
+from collections.abc import Sequence
+
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kinestack import backend
+from kinestack.backend import Array, host
+from kinestack.errors import InputError
+from kinestack.execution import Memory, Progress, Source, StackLike, running, scan
+from kinestack.execution.tile import Workspace
+from kinestack.tensor import checks, modes
+from kinestack.tensor.modes import Matrix, Shape
+from kinestack.tensor.volume import Volume, allocate, checked_source, working_type
+from kinestack_kernels import volumes
+
+KERNELS = {"121": (1, 2, 1), "1331": (1, 3, 3, 1)}
+_FIRST_TAP = {"121": 0, "1331": -1}
+
+Taps = tuple[NDArray[np.int32], Matrix]
+"""For each row of a banded matrix, the columns of its entries and their values."""
+
+
+def reduction_matrix(size: int, kernel: str = "121") -> Matrix:
+    """R, of shape (size // 2, size). An axis of length 1 is left as it is.
+
+    Row i of ``"121"`` is (¼, ½, ¼) about sample 2i + 1, and of ``"1331"`` is (1, 3, 3, 1)/8 about
+    2i + ½. Edges are Neumann's: the sample beyond one repeats the last.
+    """
+    return _dense(_reduction(checks.count("size", size), kernel), size)
+
+
+def expansion_matrix(size: int, kernel: str = "121") -> Matrix:
+    """E, of shape (size, size // 2): 2Rᵀ, with the rows at the edges scaled to sum to 1 too."""
+    return _dense(_expansion(checks.count("size", size), kernel), _half(size))
+
+
+def pyramid_reduce(
+    volume: StackLike,
+    levels: int = 1,
+    *,
+    kernel: str = "121",
+    device: str = "auto",
+    memory: Memory = None,
+    progress: Progress = None,
+) -> Array:
+    """Smooth a volume and halve each axis, `levels` times; see `reduction_matrix`.
+
+    Examples
+    --------
+    >>> import numpy as np, kinestack as ks
+    >>> ks.tensor.pyramid_reduce(np.ones((16, 20, 9)), 2).shape
+    (4, 5, 2)
+    """
+    with running(device, memory, progress, volume) as context:
+        return context.deliver(_reduce(checked_source(context, volume), levels, kernel))
+
+
+def pyramid_expand(
+    volume: StackLike,
+    levels: int = 1,
+    *,
+    shape: Sequence[int] | None = None,
+    kernel: str = "121",
+    device: str = "auto",
+    memory: Memory = None,
+    progress: Progress = None,
+) -> Array:
+    """Double each axis `levels` times, by the dual of the reduction; see `expansion_matrix`.
+
+    `shape` is that of the result, for a volume that had odd sizes before it was reduced.
+    """
+    with running(device, memory, progress, volume) as context:
+        source, scale = checked_source(context, volume), 2 ** checks.count("levels", levels)
+        fine = checks.shape([scale * size for size in source.shape] if shape is None else shape)
+        if _ladder(fine, levels)[-1] != source.shape:
+            raise InputError(
+                f"{levels} reductions of {modes.words(fine)} do not give "
+                f"{modes.words(source.shape)}; give the shape that was reduced"
+            )
+        return context.deliver(_expand(source, fine, levels, kernel))
+
+
+def outline(
+    volume: StackLike,
+    levels: int = 1,
+    method: str = "pyramid",
+    *,
+    kernel: str = "121",
+    device: str = "auto",
+    memory: Memory = None,
+    progress: Progress = None,
+) -> Array:
+    """The volume at its own size, with only the detail that `levels` halvings leave.
+
+    ``"pyramid"`` reduces and expands it. ``"dct"`` keeps as many of the lowest DCT-II vectors as
+    the reduced volume has samples.
+    """
+    checks.choice("method", method, ("pyramid", "dct"))
+    with running(device, memory, progress, volume) as context:
+        source = checked_source(context, volume)
+        if method == "pyramid":
+            coarse = Source(context, _reduce(source, levels, kernel))
+            return context.deliver(_expand(coarse, source.shape, levels, kernel))
+        pairs = zip(source.shape, _ladder(source.shape, levels)[-1], strict=True)
+        bases = [modes.dct_basis(size, count) for size, count in pairs]
+        core = Volume(source, working_type(source.dtype)).times([basis.T for basis in bases])
+        _require_finite(core.stored)
+        return context.deliver(core.product(bases))
+
+
+def _half(size: int) -> int:
+    return max(1, size // 2)
+
+
+def _ladder(shape: Shape, levels: int) -> list[Shape]:
+    """The shape, and what it becomes at each level."""
+    shapes = [shape]
+    for _ in range(checks.count("levels", levels)):
+        if max(shapes[-1]) == 1:
+            raise InputError(
+                f"a volume of {modes.words(shape)} has only {len(shapes) - 1} levels; ask for fewer"
+            )
+        shapes.append(checks.shape([_half(size) for size in shapes[-1]]))
+    return shapes
+
+
+def _reduction(size: int, kernel: str) -> Taps:
+    checks.choice("kernel", kernel, tuple(KERNELS))
+    weights = np.array(KERNELS[kernel]) / sum(KERNELS[kernel])
+    places = 2 * np.arange(_half(size))[:, None] + np.arange(len(weights)) + _FIRST_TAP[kernel]
+    return places.clip(0, size - 1).astype(np.int32), np.broadcast_to(weights, places.shape)
+
+
+def _expansion(size: int, kernel: str) -> Taps:
+    """Rᵀ has at most two entries in a row, which are neighbours."""
+    fine, weights = _reduction(size, kernel)
+    coarse = np.broadcast_to(np.arange(len(fine))[:, None], fine.shape)
+    first = np.full(size, len(fine))
+    np.minimum.at(first, fine, coarse)
+    dual = np.zeros((size, 2))
+    np.add.at(dual, (fine, coarse - first[fine]), weights)
+    places = (first[:, None] + np.arange(2)).clip(0, len(fine) - 1).astype(np.int32)
+    return places, dual / dual.sum(axis=1, keepdims=True)
+
+
+def _dense(taps: Taps, columns: int) -> Matrix:
+    matrix = np.zeros((len(taps[0]), columns))
+    np.add.at(matrix, (np.arange(len(matrix))[:, None], taps[0]), taps[1])
+    return matrix
+
+
+def _reduce(source: Source, levels: int, kernel: str) -> Array:
+    context = source.context
+    for shape in _ladder(source.shape, levels)[:-1]:
+        values = _banded(source, [_reduction(size, kernel) for size in shape])
+        source = Source(context, values)
+    # Every value has some weight in the result, so the small one tells of the large.
+    _require_finite(values)
+    return values
+
+
+def _expand(source: Source, fine: Shape, levels: int, kernel: str) -> Array:
+    context = source.context
+    for frames in Volume(source, np.float64).batches("check", 0):
+        _require_finite(frames)
+    for shape in _ladder(fine, levels)[-2::-1]:
+        values = _banded(source, [_expansion(size, kernel) for size in shape])
+        source = Source(context, values)
+    return values
+
+
+def _require_finite(values: Array) -> None:
+    parts = (values[band] for band in host.bands(values)) if host.is_paged(values) else [values]
+    for part in parts:
+        checks.finite(float(part.min()))
+        checks.finite(float(part.max()))
+
+
+def _banded(source: Source, taps: Sequence[Taps]) -> Array:
+    """The product with a banded matrix along each mode. Columns are done where there are fewer."""
+    context, real = source.context, working_type(source.dtype)
+    put, shape = context.device.put, tuple(len(places) for places, _ in taps)
+    count, width = taps[0][0].shape[1], source.shape[2]
+    row_taps = put(taps[1][0]), put(taps[1][1].astype(real))
+    column_taps = put(taps[2][0].T.copy()), put(np.ascontiguousarray(taps[2][1].T, real))
+    out, work = allocate(context, shape, real), Workspace(context.device)
+    in_place = backend.home_of(out).name == context.device.name
+
+    def along_columns(values: Array, target: Array) -> Array:
+        rows = values.reshape(-1, width), target.reshape(-1, shape[2])
+        arguments = rows[0], *column_taps, rows[1], real, count
+        context.launch(volumes.blend_columns, len(rows[0]), shape[2], *arguments)
+        return target
+
+    def across_rows(values: Array, target: Array, *frame_taps: Array) -> Array:
+        arguments = values, *frame_taps, *row_taps, target, real, count
+        context.launch(volumes.blend_rows, len(target) * shape[1], target.shape[2], *arguments)
+        return target
+
+    def step(state: None, span: range) -> None:
+        part = slice(span.start, span.stop)
+        first, last = int(taps[0][0][part].min()), int(taps[0][0][part].max())
+        frames = source.read(first, last + 1)
+        frame_taps = put(taps[0][0][part] - first), put(taps[0][1][part].astype(real))
+        made = out[part] if in_place else work.scratch("out", (len(span), *shape[1:]), real)
+        if count > 2:
+            blended = work.scratch("between", (len(span), shape[1], width), real)
+            along_columns(across_rows(frames, blended, *frame_taps), made)
+        else:
+            wide = work.scratch("between", (*frames.shape[:2], shape[2]), real)
+            across_rows(along_columns(frames, wide), made, *frame_taps)
+        if not in_place:
+            out[part] = backend.to_host(made)
+        host.release(out)
+
+    read = count * math.prod(source.shape[1:]) * source.dtype.itemsize
+    held = shape[1] * (width + 2 * shape[2]) * np.dtype(real).itemsize
+    scan(context, "pyramid", shape[0], read + held, step, None)
+    return out

@@ -1,0 +1,83 @@
+"""How much of a volume lies in a tensor subspace, and how close two such subspaces are."""
+
+import functools
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from kinestack import backend
+from kinestack.backend import Array
+from kinestack.errors import InputError
+from kinestack.execution import Workspace
+from kinestack.tensor import modes
+from kinestack.tensor.basis import squared_norms
+from kinestack.tensor.modes import Matrix, Shape
+from kinestack.tensor.sets import SetSource
+
+Factors = Sequence[Matrix]
+
+
+def kept_shares(source: SetSource, subspaces: Sequence[Factors], sizes: Sequence[Shape]) -> Matrix:
+    """‖X ×₁ U₁ᵀ ×₂ U₂ᵀ ×₃ U₃ᵀ‖² / ‖X‖², as (sizes, volumes, subspaces); 0 for a volume of zeros.
+
+    Each of `sizes` takes that many leading columns of the factors.
+    """
+    xp, real = source.context.xp, source.real
+    rows = [[np.ascontiguousarray(f.T, real) for f in factors] for factors in subspaces]
+
+    def shares(volumes: Array, work: Workspace) -> tuple[Array, Array]:
+        energy = squared_norms(xp, volumes)
+        with np.errstate(all="ignore"):
+            scale = xp.where(energy > 0, 1 / xp.sqrt(energy), 0).astype(real)
+            block = volumes * scale[:, None, None, None]
+        kept = xp.empty((len(sizes), len(block), len(rows)))
+        for column, own in enumerate(rows):
+            squares = modes.products(xp, block, [work.constant(row) for row in own])
+            squares *= squares
+            for index, (a, b, c) in enumerate(sizes):
+                kept[index, :, column] = squares[:, :a, :b, :c].sum(axis=(1, 2, 3))
+        return kept, energy
+
+    fixed = sum(row.nbytes for own in rows for row in own)
+    parts = [part for _, part in source.map("subspaces", shares, fixed_bytes=fixed)]
+    source.require_finite(backend.to_host(xp.concatenate([energy for _, energy in parts])))
+    return backend.to_host(xp.concatenate([kept for kept, _ in parts], axis=1))
+
+
+def subspace_similarity(first: Factors, second: Factors) -> float:
+    """The mean squared cosine of the canonical angles between two tensor subspaces, from 0 to 1.
+
+    Each is given by three factors with orthonormal columns. The squared cosines sum to
+    Π‖UₙᵀVₙ‖², so the Kronecker products are never formed.
+
+    Examples
+    --------
+    >>> import numpy as np, kinestack as ks
+    >>> axes = np.eye(4)
+    >>> ks.tensor.subspace_similarity([axes[:, :2]] * 3, [axes[:, 1:3]] * 3)
+    0.125
+    """
+    overlaps = _overlaps(first, second)
+    angles = min(math.prod(overlap.shape[side] for overlap in overlaps) for side in (0, 1))
+    return math.prod(float(np.sum(overlap**2)) for overlap in overlaps) / angles
+
+
+def canonical_angles(first: Factors, second: Factors) -> Matrix:
+    """The canonical angles between two tensor subspaces, in radians, ascending.
+
+    Their cosines are the products of one singular value of each UₙᵀVₙ.
+    """
+    overlaps = _overlaps(first, second)
+    each = (np.linalg.svd(overlap, compute_uv=False) for overlap in overlaps)
+    cosines = np.sort(functools.reduce(np.multiply.outer, each), axis=None)[::-1]
+    angles = min(math.prod(overlap.shape[side] for overlap in overlaps) for side in (0, 1))
+    return np.asarray(np.arccos(np.pad(cosines, (0, angles - len(cosines))).clip(0, 1)))
+
+
+def _overlaps(first: Factors, second: Factors) -> list[Matrix]:
+    ours, theirs = ([backend.to_host(f).astype(float) for f in each] for each in (first, second))
+    sound = len(ours) == len(theirs) == 3 and all(f.ndim == 2 for f in ours + theirs)
+    if not sound or [len(f) for f in ours] != [len(f) for f in theirs]:
+        raise InputError("the subspaces do not match; give each as three factors of equal lengths")
+    return [u.T @ v for u, v in zip(ours, theirs, strict=True)]
