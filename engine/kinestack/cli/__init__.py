@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from kinestack._version import __version__
-from kinestack.cli import batch, bench, compare, convert, demo, doctor, info, pca, speckle
+from kinestack.cli import batch, bench, compare, convert, demo, doctor, info, pca, speckle, tensor
 from kinestack.cli.options import flattened
 from kinestack.cli.printing import complain
 from kinestack.errors import DeviceError, InputError
@@ -23,6 +23,7 @@ app = typer.Typer(
 )
 for _module in (speckle, compare, pca, info, convert, demo, doctor, bench):
     app.command(_module.__name__.rpartition(".")[2])(flattened(_module.command))
+app.add_typer(tensor.app, name="tensor")
 app.add_typer(batch.app, name="batch")
 
 

@@ -192,14 +192,15 @@ def _sums(
         block = modes.products(xp, block, [None if m is None else work.constant(m) for m in given])
         grams = [_gram(xp, block, mode, kind) for mode in along]
         with np.errstate(all="ignore"):
-            return [*grams, block.sum(axis=0, dtype=np.float64)] if summed else grams
+            total = xp.ones((1, len(block)), kind) @ block.reshape(len(block), -1) if summed else None
+        return grams if total is None else [*grams, total.reshape(source.shape)]
 
     totals: list[Array] = []
     with np.errstate(all="ignore"):
         for _, parts in source.map("scatter matrices", add_up, fixed_bytes=fixed):
             for total, part in zip(totals, parts, strict=False):
                 total += part
-            totals = totals or parts
+            totals = totals or [part.astype(np.float64) for part in parts]
     found = [backend.to_host(total) for total in totals]
     size = math.sqrt(abs(np.trace(found[0])))
     if kind is np.float32 and not _FLOAT32_PEAK[0] < size < _FLOAT32_PEAK[1]:

@@ -13,11 +13,13 @@ from kinestack.tensor.modes import MODES, Matrix, Shape
 from kinestack.tensor.spectra import Spectrum
 from kinestack.tensor.volume import Volume
 
-_POLISH = 6, 4e-4
-_HOOI = 100, 4e-5
-"""The most sweeps, and the share of the squared error below which a sweep's gain ends them."""
-_SUBTRACTS = {np.float32: 2e-3, np.float64: 1e-9}
-"""Down to this share of the energy, ‖X‖² − ‖core‖² gives the squared error to three digits."""
+_SETTLED = {"hosvd": 1.2e-2, "hooi": 2e-5}
+"""The share of the squared error below which a sweep's gain ends the iteration."""
+_MOST_SWEEPS = 100
+_NOISE = {np.float32: 1e-13, np.float64: 1e-14}
+"""A gain of this share of the energy is only rounding."""
+_SUBTRACTS = {np.float32: 5e-5, np.float64: 1e-9}
+"""Down to this share of the energy, ‖X‖² − ‖core‖² gives the error to 1% at the very worst."""
 
 
 class Fit(NamedTuple):
@@ -35,20 +37,13 @@ def at_ranks(volume: Volume, ranks: Shape, method: str) -> Fit:
         core = volume.times([factor.T for factor in factors])
         return Fit(core, factors, float(volume.errors(core, factors)[1].sum()))
 
-    # Cut at the ranks themselves, the error can be some percent above the best. So spare
-    # directions are kept, and the cut is made in that small core, where iterating is cheap.
-    spare = [min(n, rank + max(8, rank // 4)) for n, rank in zip(volume.shape, ranks, strict=True)]
-    wide = _truncate(volume, ranks, spare)
-    small = Volume.of(volume.context, wide.core.stored, np.float64)
-    start = [np.eye(size, rank) for size, rank in zip(small.shape, ranks, strict=True)]
-    core, turns, _ = _iterate(small, start, volume.energy(), *_POLISH)
-    factors = [basis @ turn for basis, turn in zip(wide.factors, turns, strict=True)]
-    if method == "hooi":
-        del wide, small
-        core, factors, _ = _iterate(volume, factors, volume.energy(), *_HOOI)
-    loss = volume.energy() - core.energy()
-    core = core if core.real is volume.real else _in_type(core, volume)
-    if loss < _SUBTRACTS[volume.real] * volume.energy():
+    # Truncation alone ends 0.5 to 2% above the best error, and one sweep takes most of that off.
+    found, slim = _truncate(volume, ranks)
+    if ranks != volume.shape:
+        found = _iterate(volume, found, _SETTLED[method] / (3 if volume.is_small else 1), slim)
+    core, factors, _ = found
+    loss = volume.energy() - _in_float64(core).energy()
+    if volume.is_small or loss < _SUBTRACTS[volume.real] * volume.energy():
         loss = float(volume.errors(core, factors)[1].sum())
     return Fit(core, factors, loss)
 
@@ -63,14 +58,14 @@ def within(volume: Volume, error: float, method: str, dtype: np.dtype[Any] | Non
     for attempt in range(4):
         wide = _truncate_within(volume, aim if attempt < 3 else 0.0, method == "dct")
         limit, lost = error**2 * volume.energy(), wide.loss
-        if aim > _SUBTRACTS[volume.real] / 20:
-            lost = volume.energy() - wide.core.energy()
+        if aim > _SUBTRACTS[volume.real]:
+            lost = volume.energy() - _in_float64(wide.core).energy()
         room = aim * volume.energy() - lost
         if method == "hooi":
-            ranks = _smallest_box(wide.core, volume.shape, max(room, 0))
-            start = [f[:, :rank] for f, rank in zip(wide.factors, ranks, strict=True)]
-            wide = _iterate(volume, start, volume.energy(), *_HOOI)
-            room = max(0.0, aim * volume.energy() - wide.loss)
+            start = _cut(wide, _smallest_box(wide.core, volume.shape, max(room, 0)))
+            wide = _iterate(volume, start._replace(loss=limit), _SETTLED[method])
+            lost = float(volume.errors(wide.core, wide.factors)[1].sum())
+            room = aim * volume.energy() - lost
         for _ in range(3):
             found = _cut(wide, _smallest_box(wide.core, volume.shape, max(room, 0)))
             loss = float(volume.errors(found.core, found.factors, dtype)[1].sum())
@@ -83,18 +78,22 @@ def within(volume: Volume, error: float, method: str, dtype: np.dtype[Any] | Non
     return found._replace(loss=loss)
 
 
-def _truncate(volume: Volume, ranks: Shape, kept: Sequence[int]) -> Fit:
-    """The sequentially truncated HOSVD: each mode is found in what the ones before have left."""
-    factors, lost = [np.empty(0)] * 3, 0.0
-    for mode in _order(volume.shape, kept):
+def _truncate(volume: Volume, ranks: Shape) -> tuple[Fit, Volume | None]:
+    """The sequentially truncated HOSVD: each mode is found in what the ones before have left.
+
+    If the first mode went first, the volume with only that one cut is returned too.
+    """
+    factors, lost, slim = [np.empty(0)] * 3, 0.0, None
+    for turn, mode in enumerate(_order(volume.shape, ranks)):
 
         def loss(found: Spectrum, before: float = lost, rank: int = ranks[mode]) -> float:
             return before + float(found.tails()[rank])
 
-        found = spectra.principal(volume, mode, kept[mode], loss)
-        factors[mode], lost = found.vectors[:, : kept[mode]], loss(found)
+        found = spectra.principal(volume, mode, ranks[mode], loss)
+        factors[mode], lost = found.vectors[:, : ranks[mode]], loss(found)
         volume = _project(volume, factors, mode)
-    return Fit(volume, factors, lost)
+        slim = volume if turn == mode == 0 else slim
+    return Fit(volume, factors, lost), slim
 
 
 def _truncate_within(volume: Volume, share: float, cosines: bool) -> Fit:
@@ -119,45 +118,42 @@ def _truncate_within(volume: Volume, share: float, cosines: bool) -> Fit:
     return Fit(core, factors, lost)
 
 
-def _iterate(
-    volume: Volume, factors: list[Matrix], energy: float, sweeps: int, tolerance: float
-) -> Fit:
-    """Higher-order orthogonal iteration: each factor in turn becomes the best for the other two."""
-    factors, loss = list(factors), math.inf
-    ranks = [factor.shape[1] for factor in factors]
+def _iterate(volume: Volume, start: Fit, tolerance: float, slim: Volume | None = None) -> Fit:
+    """Higher-order orthogonal iteration: each factor in turn becomes the best for the other two.
 
-    def update(mode: int, others: Volume) -> None:
-        exact = Volume.of(others.context, others.stored, np.float64)
-        known = 0.0 if loss == math.inf else loss
-        found = spectra.principal(
-            exact, mode, _with_spare(ranks[mode], others.shape[mode]),
-            lambda found: max(known, energy - found.values[: ranks[mode]].sum()),
-        )  # fmt: skip
-        factors[mode] = found.vectors[:, : ranks[mode]]
+    Once the first mode is cut, as in `slim`, the other two are cheap, so they get two turns.
+    """
+    factors, loss = list(start.factors), start.loss
+    # A float32 Gram matrix's rounding would pass for a gain where little is asked for.
+    sought = min(1.0, tolerance / _SETTLED["hosvd"]) * loss
 
-    for sweep in range(sweeps):
-        volume.context.report("iteration", sweep, sweeps)
-        update(0, _project(volume, factors, 1, 2))
-        slim = _project(volume, factors, 0)
-        update(1, _project(slim, factors, 2))
-        update(2, slim := _project(slim, factors, 1))
-        core = _project(Volume.of(slim.context, slim.stored, np.float64), factors, 2)
-        before, loss = loss, max(0.0, energy - core.energy())
-        if before - loss <= tolerance * loss:
+    def update(mode: int, others: Volume) -> float:
+        rank = factors[mode].shape[1]
+        found = spectra.principal(others, mode, rank, lambda found: sought, factors[mode])
+        factors[mode] = found.vectors[:, :rank]
+        return found.gain
+
+    for sweep in range(_MOST_SWEEPS):
+        volume.context.report("iteration", sweep, _MOST_SWEEPS)
+        slim = slim or _project(volume, factors, 0)
+        for _ in range(2):
+            gain = update(1, _project(slim, factors, 2))
+            gain += update(2, _project(slim, factors, 1))
+        slim = None
+        gain += update(0, narrow := _project(volume, factors, 1, 2))
+        if gain <= tolerance * loss + _NOISE[volume.real] * volume.energy():
             break
-    return Fit(core, factors, loss)
-
-
-def _with_spare(rank: int, size: int) -> int:
-    return min(size, rank + rank // 4)
+    # The core's largest entry holds most of the energy, so its last sum is taken in float64.
+    core = _in_float64(narrow).product([factors[0].T, None, None], dtype=volume.real)
+    return Fit(Volume.of(volume.context, core, volume.real), factors, loss)
 
 
 def _project(volume: Volume, factors: Sequence[Matrix], *along: int) -> Volume:
     return volume.times([factors[mode].T if mode in along else None for mode in MODES])
 
 
-def _in_type(core: Volume, like: Volume) -> Volume:
-    return Volume.of(core.context, core.product([None] * 3, dtype=like.real), like.real)
+def _in_float64(volume: Volume) -> Volume:
+    return Volume.of(volume.context, volume.stored, np.float64)
 
 
 def _cut(fit: Fit, ranks: Shape) -> Fit:
@@ -187,8 +183,7 @@ def _order(shape: Shape, kept: Sequence[int]) -> tuple[int, ...]:
 def _smallest_box(core: Volume, shape: Shape, room: float) -> Shape:
     """The ranks of fewest stored numbers whose corner of the core leaves out at most `room`."""
     xp, (frames, rows, columns) = core.context.xp, core.shape
-    exact = Volume.of(core.context, core.stored, np.float64)
-    needed = exact.energy() - room
+    needed = _in_float64(core).energy() - room
     least, above = [], xp.zeros((rows, columns))
     for batch in core.batches("choosing ranks", 24 * rows * columns):
         kept = xp.square(batch, dtype=np.float64).cumsum(axis=2).cumsum(axis=1)

@@ -21,7 +21,7 @@ from kinestack.tensor.volume import Batches, working_type
 Volumes: TypeAlias = Any
 """An array of shape (N, I₁, I₂, I₃), a sequence of volumes or of their paths, or a set's path."""
 
-_BATCH_VALUES = 2**18
+_BATCH_VALUES = 2**20
 
 
 def listed(volumes: Volumes) -> VolumeSet:
@@ -170,7 +170,14 @@ class SetSource:
             fixed_bytes=fixed_bytes,
             least_batch=-(-_BATCH_VALUES // size),
         )
-        return map_frames(self._source, step)
+        if self.count * size > _BATCH_VALUES // 4 or (
+            fixed_bytes + self.count * (2 * step.frame_bytes + result_bytes) > self.context.budget
+        ):
+            return map_frames(self._source, step)
+        # Threads would take longer to start than so few volumes take.
+        work = Workspace(self.context.device)
+        work.span = range(self.count)
+        return iter([(work.span, step(self._source.read(0, self.count), work))])
 
     def require_finite(self, energies: NDArray[Any]) -> None:
         """Refuse, by name, the first volume whose sum of squares is not finite."""

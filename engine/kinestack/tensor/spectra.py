@@ -16,7 +16,7 @@ _RESOLVED = {np.float32: 3e-5, np.float64: 1e-11}
 """The least share of a Gram matrix's trace whose directions its rounding leaves in place."""
 _MATRICES = 5
 """How many float64 arrays of its size a Gram matrix and its eigendecomposition hold."""
-_POWER_STEPS = 4
+_POWER_STEPS = 3
 _LEAST_SKETCH = 8000
 
 
@@ -26,6 +26,8 @@ class Spectrum(NamedTuple):
     values: Matrix
     vectors: Matrix
     total: float
+    gain: float = 0.0
+    """How much more they hold than the directions that the search started from."""
 
     def tails(self) -> Matrix:
         """The energy that is left out at the ranks 0, 1, 2 and so on."""
@@ -47,7 +49,11 @@ def sketch_width(shape: tuple[int, ...], count: int | None) -> int | None:
 
 
 def principal(
-    volume: Volume, mode: int, count: int | None, loss: Callable[[Spectrum], float]
+    volume: Volume,
+    mode: int,
+    count: int | None,
+    loss: Callable[[Spectrum], float],
+    start: Matrix | None = None,
 ) -> Spectrum:
     """The `count` leading left singular vectors of an unfolding, or all of them.
 
@@ -56,28 +62,28 @@ def principal(
     """
     size = volume.shape[mode]
     if size**2 > 2 * volume.size and volume.block is not None:
-        return _tall(volume, mode, count)
-    gram, device = _gram_of(volume, mode, count), volume.context.device
+        return _tall(volume, mode, count, start)
+    gram, device = _gram_of(volume, mode, count, start is None), volume.context.device
     real: Real
     for real in (np.float32, np.float64)[volume.real is np.float64 :]:
-        found = eigen(device, matrix := gram(real), count)
+        found = eigen(device, matrix := gram(real), count, start)
         if loss(found) >= _RESOLVED[real] * found.total:
             return found
     if volume.real is np.float32:
         return found
     # Without the strong directions, the rest has a range that a Gram matrix can hold.
-    values, vectors, total = eigen(device, matrix, None)
+    values, vectors, total, _ = eigen(device, matrix, None)
     strong = int(np.sum(values > 1e-8 * total))
     if strong < min(size, count or size):
         rest = volume.times([vectors[:, strong:].T if n == mode else None for n in modes.MODES])
-        values[strong:], turn, _ = eigen(device, rest.gram(mode, np.float64), None)
+        values[strong:], turn, *_ = eigen(device, rest.gram(mode, np.float64), None)
         vectors[:, strong:] = vectors[:, strong:] @ turn
-    return Spectrum(values, vectors, total)
+    return Spectrum(values, vectors, total, found.gain)
 
 
 def cosine(volume: Volume, mode: int, loss: Callable[[Spectrum], float]) -> Spectrum:
     """The energy along each DCT-II vector, from the lowest order up."""
-    gram = _gram_of(volume, mode, None)
+    gram = _gram_of(volume, mode, None, True)
     basis = modes.dct_basis(volume.shape[mode])
     real: Real
     for real in (np.float32, np.float64)[volume.real is np.float64 :]:
@@ -92,51 +98,63 @@ def along(gram: Matrix, basis: Matrix) -> Spectrum:
     return Spectrum((gram @ basis * basis).sum(axis=0).clip(min=0), basis, float(np.trace(gram)))
 
 
-def eigen(device: Device, gram: Array, count: int | None) -> Spectrum:
+def eigen(device: Device, gram: Array, count: int | None, start: Matrix | None = None) -> Spectrum:
     """A Gram matrix's leading eigenvectors: all, or at least `count` of them."""
     xp, size, total = device.xp, len(gram), float(device.xp.trace(gram))
     if count is None or size < max(200, 4 * count):
         values, vectors = device.eigh(gram)
     else:
         # Subspace iteration; the directions at the end, which settle last, are spare ones.
-        basis = device.put(np.random.default_rng(0).standard_normal((size, count + 8)))
+        guess = np.random.default_rng(0).standard_normal((size, count + max(8, count // 4)))
+        if start is not None:
+            guess[:, :count] = start
+        basis = device.put(guess)
         for _ in range(_POWER_STEPS):
             basis = xp.linalg.qr(gram @ basis)[0]
         values, turn = device.eigh(basis.T @ (gram @ basis))
         vectors = basis @ turn
     values, vectors = backend.to_host(values), backend.to_host(vectors)
-    return Spectrum(values[::-1].clip(min=0), np.ascontiguousarray(vectors[:, ::-1]), total)
+    found = Spectrum(values[::-1].clip(min=0), np.ascontiguousarray(vectors[:, ::-1]), total)
+    if start is None:
+        return found
+    old = device.put(np.ascontiguousarray(start))
+    return found._replace(gain=values[::-1][:count].sum() - float((gram @ old * old).sum()))
 
 
-def _gram_of(volume: Volume, mode: int, count: int | None) -> Callable[[Real], Array]:
+def _gram_of(volume: Volume, mode: int, count: int | None, sketched: bool) -> Callable[[Real], Array]:
     context, size = volume.context, volume.shape[mode]
     context.require(
         _MATRICES * 8 * size**2,
         f"the {size}×{size} Gram matrix of axis {mode}, with its eigenvectors,",
         "select less of that axis (--frames, --roi)",
     )
-    width = sketch_width(volume.shape, count) if mode == 0 else None
+    width = sketch_width(volume.shape, count) if mode == 0 and sketched else None
     if width is None or 40 * size * width > context.budget:
         return lambda real: volume.gram(mode, real)
     sketch = volume.sketch(width)
     return lambda real: modes.gram(context.xp, sketch, real)
 
 
-def _tall(volume: Volume, mode: int, count: int | None) -> Spectrum:
-    """With fewer fibres than their length, the unfolding itself is the smaller matrix."""
-    xp, total = volume.context.xp, volume.energy()
+def _tall(volume: Volume, mode: int, count: int | None, start: Matrix | None) -> Spectrum:
+    """With fewer fibres than their length, the Gram matrix of the other side is the smaller."""
+    device, xp, total = volume.context.device, volume.context.xp, volume.energy()
     volume.context.require(32 * volume.size, f"the SVD along axis {mode}", "lower the ranks")
     fibres = modes.unfold(xp, volume.block, mode).astype(np.float64)
     size, have = fibres.shape
+    found = None
     if count is not None and 4 * count < have:
-        # The Gram matrix of the other side serves, unless the cut lies below its rounding.
-        found = eigen(volume.context.device, fibres.T @ fibres, count)
-        if found.tails()[count] >= _RESOLVED[np.float64] * total:
-            left = xp.linalg.qr(fibres @ volume.context.device.put(found.vectors))[0]
-            return found._replace(vectors=backend.to_host(left))
-    vectors, values, _ = map(backend.to_host, xp.linalg.svd(fibres, full_matrices=False))
-    if count is not None and count > have:
-        filler = np.random.default_rng(0).standard_normal((size, count - have))
-        vectors = np.linalg.qr(np.hstack([vectors, filler]))[0]
-        values = np.pad(values, (0, count - have))
-    return Spectrum(values**2, vectors, float(np.sum(values**2)))
+        right = eigen(device, fibres.T @ fibres, None if have < 1000 else count)
+        if right.tails()[count] >= _RESOLVED[np.float64] * total:
+            left = xp.linalg.qr(fibres @ device.put(right.vectors[:, :count].copy()))[0]
+            found = Spectrum(right.values[:count], backend.to_host(left), total)
+    if found is None:
+        vectors, values, _ = map(backend.to_host, xp.linalg.svd(fibres, full_matrices=False))
+        if count is not None and count > have:
+            filler = np.random.default_rng(0).standard_normal((size, count - have))
+            vectors = np.linalg.qr(np.hstack([vectors, filler]))[0]
+            values = np.pad(values, (0, count - have))
+        found = Spectrum(values**2, vectors, float(np.sum(values**2)))
+    if start is None:
+        return found
+    held = float(xp.square(device.put(start.T.copy()) @ fibres).sum())
+    return found._replace(gain=found.values[:count].sum() - held)

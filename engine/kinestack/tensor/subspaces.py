@@ -63,6 +63,15 @@ def subspace_similarity(first: Factors, second: Factors) -> float:
     return math.prod(float(np.sum(overlap**2)) for overlap in overlaps) / angles
 
 
+def similarities(query: Factors, subspaces: Sequence[Factors], sizes: Sequence[Shape]) -> Matrix:
+    """`subspace_similarity` to each of many, as (sizes, subspaces), with both sides cut to size."""
+    table = np.ones((len(sizes), len(subspaces)))
+    for mode, own in enumerate(query):
+        squares = (own.T @ np.stack([factors[mode] for factors in subspaces])) ** 2
+        table *= [squares[:, : r[mode], : r[mode]].sum(axis=(1, 2)) / r[mode] for r in sizes]
+    return table
+
+
 def canonical_angles(first: Factors, second: Factors) -> Matrix:
     """The canonical angles between two tensor subspaces, in radians, ascending.
 

@@ -275,6 +275,16 @@ class Volume:
         """The frames in order, on the device, for work that needs `frame_bytes` for each."""
         return self._run(Batches(stage, lambda frames, work: frames, frame_bytes))
 
+    def cuts(self, indices: Sequence[int]) -> list[NDArray[Any]]:
+        """The plane at an index of each axis, on the host."""
+
+        def cut(frames: Array, work: Workspace) -> list[Array]:
+            return [frames[:, indices[1]].copy(), frames[:, :, indices[2]].copy()]
+
+        sides = zip(*self._run(Batches("slices", cut, 0)), strict=True)
+        first = self._source.read(indices[0], indices[0] + 1)[0]
+        return [backend.to_host(each) for each in (first, *map(self.context.xp.concatenate, sides))]
+
     def _frame_products(
         self,
         stage: str,

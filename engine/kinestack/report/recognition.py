@@ -1,0 +1,136 @@
+"""The reports of a classification of volumes, and of a search among them."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kinestack.report import compression, plots
+from kinestack.report.page import Figure, Page, Section, Table
+from kinestack.report.panels import Panel, robust_limits, strip
+from kinestack.tensor import Index, Neighbours, Recognition, modes
+from kinestack.tensor.modes import words
+from kinestack.tensor.sets import resized
+
+SHOWN_QUERIES = 6
+_SHOWN_NEIGHBOURS = 5
+_COLOURS = {"subspace": plots.BLUE, "svm": plots.RED, "nearest": plots.GREEN, "mutual": plots.ORANGE}
+_NAMED_CLASSES = 15
+
+
+def classification(result: Recognition, facts: dict[str, str], notes: Sequence[str]) -> Page:
+    """The rates of all trials, and the answers of the chosen one."""
+    columns = ["classifier", "method", "ranks", "core size", "options"]
+    columns += [f"{s} {r}" for s in ("validation", "test") for r in ("accuracy", "balanced")]
+    rows = [
+        [t.classifier, t.method, words(t.ranks), math.prod(t.ranks), t.options, *t.validation, *t.test]
+        for t in result.trials
+    ]
+    rates = [_rates(result), Table("rates", columns, rows, "Every trial", folded=True)]
+
+    counts, classes = result.confusion, result.classes
+    tested, right = counts.sum(axis=1).tolist(), counts.diagonal().tolist()
+    recalls = [
+        [name, n, hits, hits / n if n else None]
+        for name, n, hits in zip(classes, tested, right, strict=True)
+    ]
+    answers = [
+        [name, classes[truth], classes[answer]]
+        for name, truth, answer in zip(result.names, result.truth, result.predicted, strict=True)
+    ]
+    many = len(classes) > _NAMED_CLASSES
+    on_test: list[Figure | Table] = [
+        _confusion(counts, classes),
+        Table("classes", ["class", "tested", "right", "recall"], recalls, "Each class", many),
+        Table("test", ["volume", "label", "answer"], answers, "Each test volume", folded=True),
+    ]
+    sections = [Section("Recognition rate against size", rates), Section("Test volumes", on_test)]
+    if result.query_names:
+        guesses = zip(result.query_names, result.query_predicted, strict=True)
+        table = Table("queries", ["volume", "answer"], [[n, classes[c]] for n, c in guesses])
+        sections.insert(0, Section("Queries", [table]))
+    return Page("Tensor recognition", result, facts, sections, notes)
+
+
+def _rates(result: Recognition) -> Figure:
+    balanced = result.parameters["select"] == "balanced"
+    name = "balanced accuracy" if balanced else "accuracy"
+    floor = 1 / len(set(result.truth.tolist())) if balanced else result.majority_rate
+    sizes = [math.prod(trial.ranks) for trial in result.trials]
+    with plots.plot(1, 1, height=3.0) as drawn:
+        for axes, split in zip(drawn.axes, ("validation", "test"), strict=True):
+            for label in dict.fromkeys(trial.name for trial in result.trials):
+                own = [trial for trial in result.trials if trial.name == label]
+                points = [(math.prod(t.ranks), 100 * getattr(t, split)[balanced]) for t in own]
+                style = "s--" if own[0].method == "dct" else "o-"
+                colour = _COLOURS[own[0].classifier]
+                axes.plot(*zip(*points, strict=True), style, color=colour, ms=2.5, label=label)
+            chosen = math.prod(result.chosen.ranks), 100 * getattr(result.chosen, split)[balanced]
+            axes.plot(*chosen, "o", color=plots.INK, mfc="none", ms=9, label="chosen")
+            axes.set(title=split, xlabel="numbers in a core", ylabel=f"{name} (%)")
+            plots.logarithmic(axes, "x", min(sizes) / 1.5, 1.5 * max(sizes))
+        label = "chance" if balanced else "majority rate"
+        drawn.axes[1].axhline(100 * floor, color=plots.INK, ls=":", label=label)
+        low, high = zip(*(axes.get_ylim() for axes in drawn.axes), strict=True)
+        for axes in drawn.axes:
+            axes.set_ylim(min(low), max(high) + 0.3 * (max(high) - min(low)))
+            axes.set_yticks([t for t in axes.get_yticks() if min(low) <= t <= min(100, max(high))])
+        drawn.axes[1].legend(loc="upper center", ncols=3, fontsize=6, columnspacing=1)
+    caption = "The choice is made on the left alone. The right shows how each would have fared."
+    return Figure("rates", drawn.image, caption)
+
+
+def _confusion(counts: NDArray[Any], classes: Sequence[str]) -> Figure:
+    shares, named = counts / counts.sum(axis=1, keepdims=True).clip(min=1), len(classes) <= _NAMED_CLASSES
+    with plots.plot(1, height=3.6 if len(classes) > 4 else 2.2) as drawn:
+        axes = drawn.axes[0]
+        axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, interpolation="nearest")
+        axes.set(xlabel="answer", ylabel="label")
+        if named:
+            # The table has the names, which may be long or in any script.
+            numbers = [name if name.isdecimal() and name.isascii() and len(name) < 4 else "" for name in classes]
+            ticks = numbers if all(numbers) else [f"#{n}" for n in range(1, len(classes) + 1)]
+            axes.set(xticks=range(len(classes)), yticks=range(len(classes)), xticklabels=ticks, yticklabels=ticks)
+            for (row, column), count in np.ndenumerate(counts):
+                colour = "white" if shares[row, column] > 0.6 else plots.INK
+                axes.text(column, row, count, ha="center", va="center", color=colour)
+    caption = "The answers for each label, darker where they are more. Classes are in the table's order."
+    return Figure("confusion", drawn.image, caption)
+
+
+def search(
+    index: Index, found: Neighbours, middles: Sequence[NDArray[Any]], facts: dict[str, str]
+) -> Page:
+    """`middles` are the middle slices of the first queries."""
+    rows = [
+        [query, rank + 1, index.names[place], float(distance)]
+        + ([] if index.labels is None else [index.labels[place]])
+        for query, places, far in zip(found.queries, found.indices, found.distances, strict=True)
+        for rank, (place, distance) in enumerate(zip(places, far, strict=True))
+    ]
+    columns = ["query", "rank", "volume", "distance", *["label"] * (index.labels is not None)]
+    caption = "The nearest volumes, by the distance between cores"
+    items: list[Figure | Table] = [Table("neighbours", columns, rows, caption, len(rows) > 60)]
+    for number, middle in enumerate(middles):
+        places = found.indices[number, :_SHOWN_NEIGHBOURS]
+        cuts = [_middle(index, place) for place in places]
+        if middle.shape != cuts[0].shape:
+            middle = resized(middle[None], (1, *cuts[0].shape))[0]
+        panels = [Panel("query", middle, robust_limits(middle))]
+        panels += [Panel(f"rank {n}", cut, panels[0].limits) for n, cut in enumerate(cuts, 1)]
+        caption = (
+            f"The middle slice of {found.queries[number]}, and of its neighbours as the index "
+            f"holds them: {', '.join(index.names[place] for place in places)}."
+        )
+        items.append(Figure(f"query_{number + 1}", strip(panels, "gray", side=320), caption))
+    caption = "The share of the set's variance along the first vectors of each axis. Rings mark the ranks."
+    energy = compression.energy(index.basis.cumulative_energy, caption, index.basis.ranks)
+    return Page("Tensor search", found, facts, [Section("Neighbours", items), Section("Index", energy)])
+
+
+def _middle(index: Index, place: int) -> NDArray[Any]:
+    (first, *others), at = index.basis.factors, index.basis.shape[0] // 2
+    cut = modes.products(np, index.cores[place], [first[at : at + 1], *others])[0]
+    return np.asarray(cut if index.basis.mean is None else cut + index.basis.mean[at])
