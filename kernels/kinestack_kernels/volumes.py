@@ -10,7 +10,7 @@ from kinestack_kernels.scalars import greater, lesser
 def fold(
     group: int, frames: Array, signs: Array, folded: Array, squares: Array, real: Static
 ) -> None:
-    """Wind a flat frame round a row of `folded`, with a sign for each pixel; sum its squares too."""
+    """Wind a flat frame round a row of `folded`, with a sign for each pixel; sum its squares."""
     size = np.int32(frames.shape[1])
     width = np.int32(folded.shape[1])
     for x in range(lane.x, folded.shape[1], lanes.x):

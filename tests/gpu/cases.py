@@ -70,3 +70,14 @@ def maps_of_still_and_black_pixels():
 @case
 def simulation():
     ks.simulate.drying_coin((5, 9, 261), device="cuda")
+
+
+@case
+def tucker_of_a_sketched_volume():
+    volume = speckle(np.float32, (5, 161, 163))
+    ks.tensor.decompose(volume, error=0.1, device="cuda")
+
+
+@case
+def pyramid_of_a_volume():
+    ks.tensor.outline(speckle(np.float32, (5, 7, 531)), device="cuda")

@@ -28,7 +28,9 @@ def command(
     error: Annotated[
         float | None, Option(help="The relative error to stay within; 0.01 without --ranks.")
     ] = None,
-    method: Annotated[Method, Option(help="Truncated SVDs, their iteration, or cosines.")] = "hosvd",
+    method: Annotated[
+        Method, Option(help="Truncated SVDs, their iteration, or cosines.")
+    ] = "hosvd",
     read: Input,
     run: Run,
 ) -> None:

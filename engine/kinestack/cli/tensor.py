@@ -23,7 +23,9 @@ class SetOptions:
     dataset: Annotated[str | None, Option(help="The array of volumes, in a file with several.")] = (
         None
     )
-    labels: Annotated[str | None, Option(help="The array of labels, in a file with several.")] = None
+    labels: Annotated[str | None, Option(help="The array of labels, in a file with several.")] = (
+        None
+    )
 
     def keywords(self) -> dict[str, Any]:
         shape = None if self.shape is None else numbers("--shape", self.shape, int, "32,48,32")
@@ -35,7 +37,9 @@ def expand(
     compressed: Annotated[Path, Argument(help="What compress wrote: its folder, or result.h5.")],
     out: Annotated[
         Path,
-        Option("--out", "-o", metavar="FILE", help="A name in .nii, .nii.gz, .h5, .tif, .npy, .zarr."),
+        Option(
+            "--out", "-o", metavar="FILE", help="A name in .nii, .nii.gz, .h5, .tif, .npy, .zarr."
+        ),
     ],
     frames: Annotated[
         str | None, Option(metavar="START:STOP[:STEP]", help="The slices to expand, from 0.")
@@ -99,7 +103,9 @@ def search(
     from kinestack.jobs import recognition
 
     where = run.output(out), run.running()
-    run.report(recognition.search(query, within, *where, k, method=method, **options.keywords()), out)
+    run.report(
+        recognition.search(query, within, *where, k, method=method, **options.keywords()), out
+    )
 
 
 app = Typer(help="Tensor PCA of volumes: compress, classify and search.", rich_markup_mode=None)

@@ -205,7 +205,9 @@ def _nifti_file(
         # The quaternion form has no room for a shear.
         axes = where.affine[:3, :3]
         lengths = np.linalg.norm(axes, axis=0)
-        if lengths.all() and np.allclose(axes.T @ axes / np.outer(lengths, lengths), np.eye(3), atol=1e-4):
+        if lengths.all() and np.allclose(
+            axes.T @ axes / np.outer(lengths, lengths), np.eye(3), atol=1e-4
+        ):
             header.set_qform(where.affine, code=where.space or "aligned")
     if where.spacing is not None:
         header.set_zooms(where.spacing[::-1])

@@ -37,7 +37,7 @@ def compress(
     error: float | None = None,
     method: str = "hosvd",
 ) -> Summary:
-    """Write the decomposition as the result. Its error is that of the volume that `expand` gives."""
+    """Write the decomposition as the result. Its error is that of what `expand` gives."""
     from kinestack.report import compression
 
     error = DEFAULT_ERROR if ranks is None and error is None else error
@@ -48,7 +48,9 @@ def compress(
         execution.running(**running.keywords) as context,
     ):
         source = checked_source(context, stack)
-        result = tucker.of_source(source, ranks, error, method, stack.dtype, True, geometry_of(stack))
+        result = tucker.of_source(
+            source, ranks, error, method, stack.dtype, True, geometry_of(stack)
+        )
         result.save(folder / RESULT)
 
         real = working_type(result.core.dtype)
@@ -58,12 +60,16 @@ def compress(
         middle = [size // 2 for size in stack.shape]
         before = volume.cuts(middle)
         after = [
-            result.reconstruct((*[slice(None)] * axis, index), dtype=stack.dtype, **running.keywords)
+            result.reconstruct(
+                (*[slice(None)] * axis, index), dtype=stack.dtype, **running.keywords
+            )
             for axis, index in enumerate(middle)
         ]
         size, notes = (folder / RESULT).stat().st_size, stack.notes
         on_disk = sum(file.stat().st_size for file in finding.all_files(locate(path)))
-        if size >= stack.nbytes or (size >= on_disk and not stack.selection.keys() & {"frames", "roi"}):
+        if size >= stack.nbytes or (
+            size >= on_disk and not stack.selection.keys() & {"frames", "roi"}
+        ):
             notes += (
                 f"The compressed file is no smaller than the input ({format_bytes(on_disk)} on "
                 "disk); allow a larger --error, or give smaller --ranks.",
@@ -82,8 +88,9 @@ def compress(
         facts = {
             "volume": _describe(result.shape, result.dtype, result.geometry),
             "ranks": f"{words(result.ranks)}, by {method}",
-            "relative error": f"{result.relative_error:.4g}" + (f" (at most {error:g})" if error else ""),
-            "error of a voxel": f"{values['rms_error']:.4g} rms, {values['largest_error']:.4g} at most",
+            "relative error": f"{result.relative_error:.4g}"
+            + (f" (at most {error:g})" if error else ""),
+            "error of a voxel": f"{values['rms_error']:.4g} rms, {peaks.max():.4g} at most",
             "size": f"{format_bytes(size)} for {format_bytes(stack.nbytes)} of voxels, "
             f"a ratio of {values['compression']:.3g}",
         }
@@ -122,4 +129,5 @@ def _describe(shape: tuple[int, ...], dtype: str, where: Geometry) -> str:
     text = f"{words(shape)} {dtype} (slices × rows × columns)"
     if where.spacing is None:
         return text
-    return f"{text}, spacing {'×'.join(f'{step:.4g}' for step in where.spacing)} {where.unit or ''}".strip()
+    steps = "×".join(f"{step:.4g}" for step in where.spacing)
+    return f"{text}, spacing {steps} {where.unit or ''}".strip()

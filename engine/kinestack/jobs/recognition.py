@@ -14,7 +14,14 @@ from kinestack.tensor import Index, build_index, checks, recognize, sets
 from kinestack.tensor.modes import words
 
 INDEX = "index.h5"
-CLASSIFY_FILES = ("rates.png", "rates.csv", "confusion.png", "classes.csv", "test.csv", "queries.csv")
+CLASSIFY_FILES = (
+    "rates.png",
+    "rates.csv",
+    "confusion.png",
+    "classes.csv",
+    "test.csv",
+    "queries.csv",
+)
 SEARCH_FILES = (
     *("neighbours.csv", "energy.png", "energy.csv"),
     *(f"query_{number}.png" for number in range(1, pages.SHOWN_QUERIES + 1)),
@@ -58,12 +65,18 @@ def classify(
             facts["AUC"] = f"{result.auc:.3f}"
         notes = []
         if low <= result.majority_rate:
-            verdict = "no better" if result.accuracy <= result.majority_rate else "not clearly better"
+            verdict = (
+                "no better" if result.accuracy <= result.majority_rate else "not clearly better"
+            )
             notes.append(f"The accuracy is {verdict} than always answering the largest class.")
         pages.classification(result, facts, notes).write(folder)
 
     values: dict[str, Any] = {"source": result.source, "device": result.device, **counts}
-    values |= {"classifier": chosen.classifier, "method": chosen.method, "ranks": list(chosen.ranks)}
+    values |= {
+        "classifier": chosen.classifier,
+        "method": chosen.method,
+        "ranks": list(chosen.ranks),
+    }
     values |= {
         name: getattr(result, name)
         for name in ("accuracy", "majority_rate", "balanced_accuracy", "auc")
@@ -120,7 +133,9 @@ def search(
         for name, row, far in zip(found.queries, found.names, found.distances, strict=True)
     }
     lines = {
-        f"nearest to {name}": ", ".join(f"{each['name']} ({each['distance']:.4g})" for each in row[:5])
+        f"nearest to {name}": ", ".join(
+            f"{each['name']} ({each['distance']:.4g})" for each in row[:5]
+        )
         for name, row in nearest.items()
     }
     values = {"source": found.source, "device": found.device, "neighbours": nearest}

@@ -51,7 +51,10 @@ def page(
         Table("errors", ["slice", "rms error", "largest error"], rows, "Each slice", folded=True),
     ]
     # The core's own sum is too coarse to give what is left when that is small.
-    kept = [np.minimum(each - each[-1] + 1 - result.relative_error**2, 1) for each in result.cumulative_energy]
+    kept = [
+        np.minimum(each - each[-1] + 1 - result.relative_error**2, 1)
+        for each in result.cumulative_energy
+    ]
     caption = (
         "The share of the energy that is kept with only the first vectors of one axis, and the "
         "relative error that this leaves."
@@ -64,14 +67,23 @@ def page(
     return Page("Tensor compression", result, facts, sections, notes)
 
 
-def energy(shares: Sequence[NDArray[Any]], caption: str, ranks: Sequence[int] = ()) -> list[Figure | Table]:
+def energy(
+    shares: Sequence[NDArray[Any]], caption: str, ranks: Sequence[int] = ()
+) -> list[Figure | Table]:
     """The cumulative energy of each mode, as curves and as a table. `ranks` are marked."""
     left = [np.sqrt((1 - each).clip(min=_FLOOR)) for each in shares]
     with plots.plot(1, 1, height=2.4) as drawn:
         for axes, curves in zip(drawn.axes, (shares, left), strict=True):
             for mode, (curve, colour) in enumerate(zip(curves, _COLOURS, strict=True)):
                 style = ".-" if len(curve) < 40 else "-"
-                axes.plot(1 + np.arange(len(curve)), curve, style, color=colour, ms=3, label=f"{AXES[mode]}s")
+                axes.plot(
+                    1 + np.arange(len(curve)),
+                    curve,
+                    style,
+                    color=colour,
+                    ms=3,
+                    label=f"{AXES[mode]}s",
+                )
                 if ranks:
                     axes.plot(ranks[mode], curve[ranks[mode] - 1], "o", color=colour, mfc="none")
             axes.set_xlabel("rank")
@@ -98,4 +110,6 @@ def _to_scale(cut: NDArray[Any], spacing: Sequence[float] | None, axis: int) -> 
         return cut
     steps = np.delete(spacing, axis)
     sizes = np.minimum(cut.shape * steps / steps.min(), max(2048, *cut.shape)).round().astype(int)
-    return cut[np.ix_(*(np.arange(new) * old // new for new, old in zip(sizes, cut.shape, strict=True)))]
+    return cut[
+        np.ix_(*(np.arange(new) * old // new for new, old in zip(sizes, cut.shape, strict=True)))
+    ]

@@ -16,7 +16,12 @@ from kinestack.tensor.sets import resized
 
 SHOWN_QUERIES = 6
 _SHOWN_NEIGHBOURS = 5
-_COLOURS = {"subspace": plots.BLUE, "svm": plots.RED, "nearest": plots.GREEN, "mutual": plots.ORANGE}
+_COLOURS = {
+    "subspace": plots.BLUE,
+    "svm": plots.RED,
+    "nearest": plots.GREEN,
+    "mutual": plots.ORANGE,
+}
 _NAMED_CLASSES = 15
 
 
@@ -25,7 +30,15 @@ def classification(result: Recognition, facts: dict[str, str], notes: Sequence[s
     columns = ["classifier", "method", "ranks", "core size", "options"]
     columns += [f"{s} {r}" for s in ("validation", "test") for r in ("accuracy", "balanced")]
     rows = [
-        [t.classifier, t.method, words(t.ranks), math.prod(t.ranks), t.options, *t.validation, *t.test]
+        [
+            t.classifier,
+            t.method,
+            words(t.ranks),
+            math.prod(t.ranks),
+            t.options,
+            *t.validation,
+            *t.test,
+        ]
         for t in result.trials
     ]
     rates = [_rates(result), Table("rates", columns, rows, "Every trial", folded=True)]
@@ -83,20 +96,33 @@ def _rates(result: Recognition) -> Figure:
 
 
 def _confusion(counts: NDArray[Any], classes: Sequence[str]) -> Figure:
-    shares, named = counts / counts.sum(axis=1, keepdims=True).clip(min=1), len(classes) <= _NAMED_CLASSES
+    shares, named = (
+        counts / counts.sum(axis=1, keepdims=True).clip(min=1),
+        len(classes) <= _NAMED_CLASSES,
+    )
     with plots.plot(1, height=3.6 if len(classes) > 4 else 2.2) as drawn:
         axes = drawn.axes[0]
         axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, interpolation="nearest")
         axes.set(xlabel="answer", ylabel="label")
         if named:
             # The table has the names, which may be long or in any script.
-            numbers = [name if name.isdecimal() and name.isascii() and len(name) < 4 else "" for name in classes]
+            numbers = [
+                name if name.isdecimal() and name.isascii() and len(name) < 4 else ""
+                for name in classes
+            ]
             ticks = numbers if all(numbers) else [f"#{n}" for n in range(1, len(classes) + 1)]
-            axes.set(xticks=range(len(classes)), yticks=range(len(classes)), xticklabels=ticks, yticklabels=ticks)
+            axes.set(
+                xticks=range(len(classes)),
+                yticks=range(len(classes)),
+                xticklabels=ticks,
+                yticklabels=ticks,
+            )
             for (row, column), count in np.ndenumerate(counts):
                 colour = "white" if shares[row, column] > 0.6 else plots.INK
                 axes.text(column, row, count, ha="center", va="center", color=colour)
-    caption = "The answers for each label, darker where they are more. Classes are in the table's order."
+    caption = (
+        "The answers for each label, darker where they are more. Classes are in the table's order."
+    )
     return Figure("confusion", drawn.image, caption)
 
 
@@ -125,9 +151,11 @@ def search(
             f"holds them: {', '.join(index.names[place] for place in places)}."
         )
         items.append(Figure(f"query_{number + 1}", strip(panels, "gray", side=320), caption))
-    caption = "The share of the set's variance along the first vectors of each axis. Rings mark the ranks."
+    caption = "The share of the variance along each axis's first vectors. Rings mark the ranks."
     energy = compression.energy(index.basis.cumulative_energy, caption, index.basis.ranks)
-    return Page("Tensor search", found, facts, [Section("Neighbours", items), Section("Index", energy)])
+    return Page(
+        "Tensor search", found, facts, [Section("Neighbours", items), Section("Index", energy)]
+    )
 
 
 def _middle(index: Index, place: int) -> NDArray[Any]:

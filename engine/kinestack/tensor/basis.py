@@ -192,7 +192,9 @@ def _sums(
         block = modes.products(xp, block, [None if m is None else work.constant(m) for m in given])
         grams = [_gram(xp, block, mode, kind) for mode in along]
         with np.errstate(all="ignore"):
-            total = xp.ones((1, len(block)), kind) @ block.reshape(len(block), -1) if summed else None
+            total = (
+                xp.ones((1, len(block)), kind) @ block.reshape(len(block), -1) if summed else None
+            )
         return grams if total is None else [*grams, total.reshape(source.shape)]
 
     totals: list[Array] = []

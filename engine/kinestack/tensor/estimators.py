@@ -265,7 +265,9 @@ def encode(labels: ArrayLike, count: int) -> tuple[NDArray[Any], NDArray[np.intp
     """The classes, and each label's place among them."""
     values = backend.to_host(labels)
     if values.shape not in ((count,), (count, 1)):
-        raise InputError(f"there are {count} volumes, but labels of shape {values.shape}; give one each")
+        raise InputError(
+            f"there are {count} volumes, but labels of shape {values.shape}; give one each"
+        )
     if values.dtype.kind == "f" and not np.isfinite(values).all():
         raise InputError("some labels are NaN or infinite; leave those volumes out")
     classes, codes = np.unique(values.ravel(), return_inverse=True)

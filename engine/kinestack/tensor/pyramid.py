@@ -7,7 +7,6 @@ they are applied by their few taps.
 import math
 from collections.abc import Sequence
 
-
 import numpy as np
 from numpy.typing import NDArray
 

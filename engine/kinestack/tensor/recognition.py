@@ -107,7 +107,9 @@ class Recognition(Result, kind="tensor.Recognition"):
         """Wilson's 95% interval of the accuracy, for independent test volumes or sets."""
         share, spread = self.accuracy, 1.96**2 / self.counts.get("test sets", len(self.truth))
         half = math.sqrt(spread * share * (1 - share) + spread**2 / 4)
-        return (share + spread / 2 - half) / (1 + spread), (share + spread / 2 + half) / (1 + spread)
+        return (share + spread / 2 - half) / (1 + spread), (share + spread / 2 + half) / (
+            1 + spread
+        )
 
 
 def recognize(
@@ -191,9 +193,7 @@ def recognize(
         scorer = Scorer(context, common, shape is not None, len(classes))
         answers = [scorer.scores(problem(*fold), tried) for fold in folds]
         truth = codes[np.concatenate([held for _, held in folds] or [test[:0]])]
-        validation = {
-            each: _rates(truth, [scores[each] for scores in answers]) for each in tried
-        }
+        validation = {each: _rates(truth, [scores[each] for scores in answers]) for each in tried}
 
         def merit(each: Setting) -> tuple[float, ...]:
             return validation[each][:: 1 if select == "accuracy" else -1]
@@ -208,7 +208,9 @@ def recognize(
         final = problem(train, test)
         scores = scorer.scores(final, finalists)
         trials = {
-            each: Trial(*each[:3], _options(each), validation[each], _rates(codes[test], [scores[each]]))
+            each: Trial(
+                *each[:3], _options(each), validation[each], _rates(codes[test], [scores[each]])
+            )
             for each in finalists
         }
         guesses = np.empty(0, np.int64)

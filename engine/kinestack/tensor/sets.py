@@ -94,7 +94,9 @@ def describe(volumes: VolumeSet) -> list[tuple[Shape, np.dtype[Any]]]:
             item.close()
         item = item if hasattr(item, "shape") else np.asarray(item)
         if len(item.shape) != 3 or 0 in item.shape:
-            raise InputError(f"{name} has the shape {tuple(item.shape)}; give volumes of three axes")
+            raise InputError(
+                f"{name} has the shape {tuple(item.shape)}; give volumes of three axes"
+            )
         found.append((item.shape, np.dtype(item.dtype)))
     return found
 
@@ -132,7 +134,7 @@ class SetSource:
             other = "the model" if shape is not None else self.names[0]
             raise InputError(
                 f"{self.names[odd[0]]} is {modes.words(found[odd[0]][0])}, but {other} is "
-                f"{modes.words(self.shape)}; fit with shape= (--shape) to bring all to one size"
+                f"{modes.words(self.shape)}; give shape= (--shape) to fit at one size"
             )
         dtype = np.result_type(*{stored_type(kind) for _, kind in found})
         self.real = working_type(dtype)

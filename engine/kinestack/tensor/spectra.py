@@ -121,7 +121,9 @@ def eigen(device: Device, gram: Array, count: int | None, start: Matrix | None =
     return found._replace(gain=values[::-1][:count].sum() - float((gram @ old * old).sum()))
 
 
-def _gram_of(volume: Volume, mode: int, count: int | None, sketched: bool) -> Callable[[Real], Array]:
+def _gram_of(
+    volume: Volume, mode: int, count: int | None, sketched: bool
+) -> Callable[[Real], Array]:
     context, size = volume.context, volume.shape[mode]
     context.require(
         _MATRICES * 8 * size**2,

@@ -177,7 +177,7 @@ def decompose(
         In place of `ranks`: the relative error to stay within, from 1e-6. It is measured.
     method : "hosvd", "hooi" or "dct"
         The sequentially truncated higher-order SVD, which at given ranks is polished by a sweep of
-        the iteration; that iteration until it settles; or the lowest DCT-II vectors, which need no fitting.
+        the orthogonal iteration; that iteration until it settles; or the lowest DCT-II vectors.
     rounded
         Take the error after rounding to the volume's own type, as ``reconstruct(dtype=…)`` does.
     spacing : (3,), affine : (4, 4)

@@ -1,0 +1,128 @@
+import csv
+from pathlib import Path
+
+import h5py
+import nibabel
+import numpy as np
+import pytest
+import tifffile
+from scipy.io import savemat
+
+import kinestack as ks
+from tests.volumes import classes, noisy, relative_error
+
+AFFINE = np.array([[0, -0.5, 0, 10], [0.8, 0, 0, -20], [0, 0, 2.5, 30], [0, 0, 0, 1]])
+QUICK = "--ranks", "4", "--classifier", "subspace"
+
+
+@pytest.fixture
+def scan(kinestack):
+    values = (300 * noisy((30, 26, 20), (4, 4, 4), 0.02)).astype(np.int16)
+    image = nibabel.Nifti1Image(values, AFFINE)
+    image.set_sform(AFFINE, "scanner")
+    image.header.set_xyzt_units("mm")
+    image.to_filename("scan.nii.gz")
+    return values
+
+
+def test_nifti_keeps_its_type_spacing_and_affine(kinestack, scan):
+    found = kinestack.json("tensor", "compress", "scan.nii.gz", "-o", "c", "--error", 0.03)
+    assert (found["ranks"], found["shape"]) == ([4, 4, 4], [20, 26, 30])
+    kinestack("tensor", "expand", "c", "-o", "out.nii.gz")
+    image = nibabel.load("out.nii.gz")
+    values = np.asarray(image.dataobj)
+    assert (values.dtype, image.header["sform_code"]) == (np.int16, 1)
+    assert image.header.get_xyzt_units()[0] == "mm"
+    np.testing.assert_allclose(image.affine, AFFINE, atol=1e-6)
+    np.testing.assert_allclose(image.header.get_zooms(), (0.8, 0.5, 2.5))
+    assert relative_error(scan, values) == pytest.approx(found["relative_error"], 1e-3)
+    assert found["largest_error"] == np.abs(scan - values).max()
+
+    part = "--frames", "3:15:2", "--roi", "4:9,10:"
+    kinestack("tensor", "expand", "c/result.h5", "-o", "part.nii", *part)
+    expected, written = image.slicer[10:, 4:9, 3:15:2], nibabel.load("part.nii")
+    np.testing.assert_allclose(written.affine, expected.affine, atol=1e-5)
+    np.testing.assert_allclose(written.dataobj, expected.dataobj, atol=1)
+
+    assert "does not keep the spacing" in kinestack("tensor", "expand", "c", "-o", "out.npy")
+    assert "exists" in kinestack.refusal("tensor", "expand", "c", "-o", "out.npy")
+    words = "tensor", "expand", "c", "-o", "c/result.h5", "--overwrite"
+    assert "replace the input" in kinestack.refusal(*words)
+    assert not list(Path().rglob(".partial*"))
+
+
+@pytest.mark.parametrize("name", ["out.h5", "out.tif"])
+def test_other_formats_keep_the_spacing(kinestack, name):
+    values = (noisy((6, 20, 21), (2, 2, 2), 0) * 100 + 2000).astype(np.uint16)
+    about = {"axes": "ZYX", "spacing": 3.0, "unit": "um"}
+    tifffile.imwrite("in.tif", values, imagej=True, resolution=(4, 2), metadata=about)
+    with ks.open("in.tif", frames=slice(0, 6, 2)) as stack:
+        result = ks.tensor.decompose(stack, 3, device="cpu")
+    assert (result.spacing, result.unit) == ((6, 0.5, 0.25), "um")
+    result.reconstruct(out=name, dtype=result.dtype).close()
+    again = ks.tensor.decompose(name, 3, device="cpu")
+    assert (again.spacing, again.unit, again.dtype) == (result.spacing, "um", "uint16")
+
+
+def test_refusals(kinestack, scan):
+    words = "tensor", "compress", "scan.nii.gz", "-o", "c"
+    assert "impossible" in kinestack.refusal(*words, "--ranks", "21,2,2")
+    assert "exclude" in kinestack.refusal(*words, "--ranks", "2", "--error", "0.1")
+    assert "no labels" in kinestack.refusal("tensor", "classify", *words[2:])
+    assert not Path("c").exists()
+
+
+def write_set(form, volumes, labels):
+    parts = {"train": np.s_[::3], "val": np.s_[1::3], "test": np.s_[2::3]}
+    if form == "set.npz":
+        arrays = {f"{name}_images": volumes[part] for name, part in parts.items()}
+        np.savez_compressed(form, **arrays, **{f"{k}_labels": labels[p, None] for k, p in parts.items()})
+    elif form == "set.mat":
+        savemat(form, {"fea": volumes.transpose(2, 3, 1, 0), "gnd": labels.astype(float)})
+    elif form == "set.h5":
+        with h5py.File(form, "w") as file:
+            file["x"], file["y"] = volumes, [str(label) for label in labels]
+    else:
+        rows = ["Path;Label"]
+        for index, (volume, label) in enumerate(zip(volumes, labels, strict=True)):
+            Path(f"set/{label}").mkdir(parents=True, exist_ok=True)
+            np.save(f"set/{label}/{index:02}.npy", volume)
+            rows.append(f"set/{label}/{index:02}.npy;{label}")
+        Path("set.csv").write_text("\n".join(rows))
+
+
+@pytest.mark.parametrize("form", ["set.npz", "set.mat", "set.h5", "set", "set.csv"])
+def test_each_form_of_a_set(kinestack, form):
+    volumes, labels = classes([12, 6])
+    write_set(form, volumes, labels)
+    np.save("new.npy", volumes[-1])
+    found = kinestack.json("tensor", "classify", form, "-o", "out", *QUICK, "--predict", "new.npy")
+    assert (found["accuracy"], found["majority_rate"]) == (1, 2 / 3)
+    assert found["predicted"] == {"new.npy": "1"}
+
+
+def test_the_score_comes_with_the_majority_rate(kinestack):
+    volumes = np.random.default_rng(0).random((40, 6, 7, 8), np.float32)
+    labels = np.where(np.arange(40) < 32, "<b>", "=1+1")
+    np.savez("set.npz", volumes=volumes, labels=labels)
+    printed = kinestack("tensor", "classify", "set.npz", "-o", "out")
+    assert "majority rate      80.0%" in printed
+    assert "balanced accuracy" in printed
+    assert "than always answering the largest class" in printed
+    assert "<b>" not in Path("out/report.html").read_text("utf-8")
+    assert "'=1+1" in Path("out/classes.csv").read_text("utf-8")
+
+
+def test_search_saves_an_index_that_serves_again(kinestack):
+    volumes, labels = classes([5, 5])
+    write_set("set", volumes, labels)
+    np.save("q.npy", volumes[7] + 0.01)
+    words = "tensor", "search", "q.npy", "-k", 3, "--in"
+    first = kinestack.json(*words, "set", "-o", "a")["neighbours"]
+    assert first["q.npy"][0]["name"] == "1/07.npy"
+    assert kinestack.json(*words, "a/index.h5", "-o", "b")["neighbours"] == first
+    with Path("b/neighbours.csv").open() as file:
+        assert [row["label"] for row in csv.DictReader(file)] == ["1"] * 3
+    assert "is not an index" in kinestack.refusal(*words, "a/result.h5", "-o", "c")
+    np.save("q.npy", volumes[7, 1:])
+    assert "q.npy is 7×9×10" in kinestack.refusal(*words, "a", "-o", "c")

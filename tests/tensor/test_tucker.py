@@ -1,0 +1,200 @@
+import tracemalloc
+
+import h5py
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import fft
+from tensorly import tucker_to_tensor
+from tensorly.decomposition import tucker
+
+import kinestack as ks
+from kinestack.backend import to_host
+from tests.volumes import decaying, noisy, relative_error, times
+
+METHODS = ("hosvd", "hooi", "dct")
+
+
+def measured(volume, result):
+    """The error, from a float64 product of the parts."""
+    host = result.to_host()
+    return relative_error(volume, times(host.core, host.factors))
+
+
+def assert_near_tensorly(volume, ranks, device="cpu"):
+    best = relative_error(volume, tucker_to_tensor(tucker(np.asarray(volume, float), ranks)))
+    for method, margin in (("hosvd", 1.005), ("hooi", 1.001)):
+        result = ks.tensor.decompose(volume, ranks, method=method, device=device)
+        assert result.ranks == ranks
+        assert measured(volume, result) <= margin * best
+        assert result.relative_error == pytest.approx(measured(volume, result), rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("shape", "noise", "ranks"),
+    [
+        ((21, 33, 27), 0.3, (3, 5, 4)),
+        ((21, 33, 27), 30, (8, 12, 10)),
+        ((301, 6, 7), 0.1, (4, 3, 3)),
+        ((11, 223, 215), 1, (4, 9, 8)),
+    ],
+    ids=["low rank", "noise", "tall", "sketched"],
+)
+def test_the_error_is_tensorlys(device, shape, noise, ranks):
+    assert_near_tensorly(noisy(shape, (5, 6, 6), noise), ranks, device)
+
+
+def test_the_error_is_tensorlys_on_mri(data):
+    for path in sorted((data / "volumes/hippocampus/images").iterdir()):
+        assert_near_tensorly(np.asarray(ks.open(path)), (6, 10, 8))
+
+
+@pytest.mark.parametrize(("dtype", "last", "rank"), [("f4", 1e-6, 17), ("f8", 1e-14, 16)])
+@pytest.mark.parametrize("method", ["hosvd", "hooi"])
+def test_small_components_are_resolved(dtype, last, rank, method):
+    volume, weights = decaying((20, 27, 31), last)
+    result = ks.tensor.decompose(volume.astype(dtype), rank, method=method, device="cpu")
+    best = np.linalg.norm(weights[rank:]) / np.linalg.norm(weights)
+    assert measured(volume, result) == pytest.approx(best, rel=5e-3)
+    assert result.relative_error == pytest.approx(best, rel=5e-3)
+
+
+def test_the_sketch_misses_no_single_voxel():
+    volume = noisy((24, 170, 171), (2, 2, 2), 0.01)
+    volume[7, 100, 31] = 300
+    result = ks.tensor.decompose(volume, error=0.02, device="cpu")
+    assert result.ranks == (3, 3, 3)
+    assert result.reconstruct((7, 100, 31), device="cpu") == pytest.approx(300, rel=1e-3)
+
+
+@pytest.mark.parametrize("error", [0.3, 1e-2, 1e-5])
+@pytest.mark.parametrize("method", METHODS)
+def test_a_requested_error_is_met(device, error, method):
+    volume, weights = decaying((20, 27, 31), 1e-7)
+    result = ks.tensor.decompose(volume.astype("f4"), error=error, method=method, device=device)
+    assert relative_error(volume.astype("f4"), result.reconstruct(device=device)) <= error
+    tails = np.sqrt(np.cumsum(weights[::-1] ** 2) / np.sum(weights**2))
+    assert method == "dct" or max(result.ranks) <= np.sum(tails > error) + 1
+
+
+def test_noise_below_the_error_is_not_stored():
+    volume = noisy((40, 50, 60), (3, 4, 5), 0.1)
+    assert ks.tensor.decompose(volume, error=0.102, device="cpu").ranks == (3, 4, 5)
+
+
+@settings(max_examples=40, deadline=None, derandomize=True)
+@given(
+    st.tuples(*[st.integers(1, 14)] * 3),
+    st.sampled_from([1e-30, 1, 1e25]),
+    st.sampled_from(METHODS),
+    st.floats(1e-4, 1),
+    st.integers(0, 99),
+)
+def test_any_shape_and_scale(shape, scale, method, error, seed):
+    rng = np.random.default_rng(seed)
+    volume = (scale * rng.standard_normal(shape).cumsum(axis=1)).astype("f4")
+    ranks = tuple(int(rng.integers(1, size + 1)) for size in shape)
+    at_ranks = ks.tensor.decompose(volume, ranks, method=method, device="cpu")
+    assert at_ranks.ranks == ranks
+    assert at_ranks.relative_error == pytest.approx(measured(volume, at_ranks), abs=1e-6)
+    for factor in at_ranks.factors:
+        np.testing.assert_allclose(factor.T @ factor, np.eye(factor.shape[1]), atol=1e-6)
+    within = ks.tensor.decompose(volume, error=error, method=method, device="cpu")
+    assert measured(volume, within) <= error * (1 + 1e-6)
+
+
+def test_the_dct_core_is_scipys(device):
+    volume = noisy((9, 12, 15), (3, 3, 3), 0.5)
+    core = ks.tensor.decompose(volume, (4, 5, 6), method="dct", device=device).core
+    np.testing.assert_allclose(core, fft.dctn(volume, norm="ortho")[:4, :5, :6], atol=1e-5)
+
+
+@pytest.mark.parametrize("request_", [{"ranks": (3, 4, 5)}, {"error": 0.11}, {"error": 0.01}])
+def test_a_volume_larger_than_the_budget(device, tmp_path, request_):
+    volume = noisy((64, 96, 100), (3, 4, 5), 0.1)
+    np.save(tmp_path / "v.npy", volume)
+    options = {"device": device, "memory": "1MB"}
+    result = ks.tensor.decompose(tmp_path / "v.npy", **request_, **options)
+    whole = ks.tensor.decompose(volume, **request_, device="cpu")
+    assert result.ranks == whole.ranks
+    with result.reconstruct(out=tmp_path / "out.h5", **options) as written:
+        assert relative_error(volume, written) == pytest.approx(whole.relative_error, abs=1e-5)
+
+
+def test_the_budget_is_kept(tmp_path, stand_in):
+    np.save(tmp_path / "v.npy", noisy((120, 130, 140), (3, 4, 5), 0.1))
+    ks.tensor.decompose(tmp_path / "v.npy", 8, device="cuda", memory=3_000_000)
+    assert stand_in.peak_bytes <= 3_000_000
+    for traced in (False, True):
+        tracemalloc.start() if traced else None
+        ks.tensor.decompose(tmp_path / "v.npy", 8, device="cpu", memory=3_000_000)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak <= 3_000_000
+
+
+def test_results_stay_with_the_input_and_survive_a_file(device, xp, tmp_path):
+    volume = xp.asarray(before := noisy((9, 12, 15), (3, 3, 3), 0.5))
+    result = ks.tensor.decompose(volume, (2, None, 4), spacing=(3, 1, 1), device=device)
+    whole = result.reconstruct(device=device)
+    assert all(isinstance(each, xp.ndarray) for each in (result.core, *result.factors, whole))
+    np.testing.assert_array_equal(to_host(volume), before)
+    result.save(tmp_path / "t.h5")
+    with h5py.File(tmp_path / "t.h5") as file:
+        plain = times(file["core"], [file[f"factors/{mode}"][()] for mode in range(3)])
+    np.testing.assert_allclose(plain, to_host(whole), atol=1e-5)
+    loaded = ks.load(tmp_path / "t.h5")
+    assert (loaded.spacing, loaded.ranks, loaded.dtype) == ((3, 1, 1), (2, 12, 4), "float32")
+    for region in (4, np.s_[..., -1], np.s_[::-2, 3:7, 5]):
+        part = loaded.reconstruct(region, device=device)
+        np.testing.assert_allclose(part, plain[region], atol=1e-5)
+    assert loaded.cumulative_energy[0][-1] == pytest.approx(1 - loaded.relative_error**2, 1e-5)
+
+
+def test_rounding_clips_and_stays_within_the_error():
+    volume = (40 * noisy((20, 21, 22), (4, 4, 4), 0.02) + 200).clip(0, 255).astype(np.uint8)
+    result = ks.tensor.decompose(volume, error=0.004, rounded=True, device="cpu")
+    restored = result.reconstruct(dtype=result.dtype, device="cpu")
+    np.testing.assert_array_equal(restored, result.reconstruct(device="cpu").round().clip(0, 255))
+    assert restored.dtype == np.uint8
+    assert relative_error(volume, restored) == pytest.approx(result.relative_error, 1e-3)
+    assert result.relative_error <= 0.004
+
+
+@pytest.mark.parametrize("request_", [{"ranks": 2}, {"error": 0.1}])
+def test_zeros(request_):
+    result = ks.tensor.decompose(np.zeros((4, 5, 6), "f4"), **request_, device="cpu")
+    assert result.relative_error == 0
+    assert not result.reconstruct(device="cpu").any()
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({}, "either ranks"),
+        ({"ranks": 2, "error": 0.1}, "either ranks"),
+        ({"ranks": (2, 6, 2)}, "2×6×2 are impossible"),
+        ({"ranks": 7}, "impossible"),
+        ({"ranks": (2, 0, 2)}, "whole numbers from 1"),
+        ({"ranks": (2, 2)}, "three whole numbers"),
+        ({"ranks": 2.5}, "whole numbers"),
+        ({"error": float("nan")}, "between 0 and 1"),
+        ({"error": 1e-9}, "the least is 1e-06"),
+        ({"ranks": 2, "method": "cp"}, "use hosvd, hooi, dct"),
+        ({"ranks": 2, "spacing": (1, 0, 1)}, "three positive"),
+    ],
+)
+def test_bad_options(options, cause):
+    with pytest.raises(ks.InputError, match=cause):
+        ks.tensor.decompose(np.ones((4, 5, 6)), **options, device="cpu")
+
+
+@pytest.mark.parametrize("shape", [(4, 5, 6), (90, 2, 3), (25, 160, 161)])
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+def test_values_that_are_not_finite(shape, value):
+    volume = np.ones(shape, "f4")
+    volume[2, 1, 1] = value
+    for options in ({"ranks": 2}, {"error": 0.1}, {"ranks": 2, "method": "dct"}):
+        with pytest.raises(ks.InputError, match="holds NaN, infinity"):
+            ks.tensor.decompose(volume, **options, device="cpu")
