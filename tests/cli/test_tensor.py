@@ -76,7 +76,9 @@ def write_set(form, volumes, labels):
     parts = {"train": np.s_[::3], "val": np.s_[1::3], "test": np.s_[2::3]}
     if form == "set.npz":
         arrays = {f"{name}_images": volumes[part] for name, part in parts.items()}
-        np.savez_compressed(form, **arrays, **{f"{k}_labels": labels[p, None] for k, p in parts.items()})
+        np.savez_compressed(
+            form, **arrays, **{f"{k}_labels": labels[p, None] for k, p in parts.items()}
+        )
     elif form == "set.mat":
         savemat(form, {"fea": volumes.transpose(2, 3, 1, 0), "gnd": labels.astype(float)})
     elif form == "set.h5":

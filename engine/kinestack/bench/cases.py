@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeAlias
 
-from kinestack import backend, pca, speckle
+from kinestack import backend, pca, speckle, tensor
 from kinestack.backend import Array
 
 Call: TypeAlias = Callable[[], object]
@@ -40,6 +40,13 @@ def analyze(stack: Array, **options: Any) -> Call:
     return partial(speckle.analyze, stack, classes=_limits(stack), **options)
 
 
+def tucker(stack: Array, **options: Any) -> Call:
+    """Fixed shares of the axes: the ranks (32, 64, 64) for 398×512×512."""
+    frames, rows, columns = stack.shape
+    ranks = [max(1, rank) for rank in (frames * 32 // 398, rows // 8, columns // 8)]
+    return partial(tensor.decompose, stack, ranks, **options)
+
+
 def _limits(stack: Array) -> tuple[int, int]:
     """Fixed shares, so that the work does not depend on the data: 55 and 104 of 398 frames."""
     return max(1, len(stack) * 55 // 398), max(2, len(stack) * 104 // 398)
@@ -47,5 +54,5 @@ def _limits(stack: Array) -> tuple[int, int]:
 
 CASES: dict[str, Callable[..., Call]] = {
     case.__name__: case
-    for case in (covariance, eigendecomposition, reconstruction, descriptors, analyze)
+    for case in (covariance, eigendecomposition, reconstruction, descriptors, analyze, tucker)
 }

@@ -84,6 +84,8 @@ def _rates(result: Recognition) -> Figure:
             axes.plot(*chosen, "o", color=plots.INK, mfc="none", ms=9, label="chosen")
             axes.set(title=split, xlabel="numbers in a core", ylabel=f"{name} (%)")
             plots.logarithmic(axes, "x", min(sizes) / 1.5, 1.5 * max(sizes))
+            if max(sizes) > 20 * min(sizes):
+                axes.xaxis.get_major_locator().set_params(subs=(1,))
         label = "chance" if balanced else "majority rate"
         drawn.axes[1].axhline(100 * floor, color=plots.INK, ls=":", label=label)
         low, high = zip(*(axes.get_ylim() for axes in drawn.axes), strict=True)
@@ -103,7 +105,7 @@ def _confusion(counts: NDArray[Any], classes: Sequence[str]) -> Figure:
     with plots.plot(1, height=3.6 if len(classes) > 4 else 2.2) as drawn:
         axes = drawn.axes[0]
         axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, interpolation="nearest")
-        axes.set(xlabel="answer", ylabel="label")
+        axes.set(xlabel="answer", ylabel="label", xticks=[], yticks=[])
         if named:
             # The table has the names, which may be long or in any script.
             numbers = [
