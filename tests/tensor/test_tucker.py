@@ -112,9 +112,9 @@ def test_the_dct_core_is_scipys(device):
 
 @pytest.mark.parametrize("request_", [{"ranks": (3, 4, 5)}, {"error": 0.11}, {"error": 0.01}])
 def test_a_volume_larger_than_the_budget(device, tmp_path, request_):
-    volume = noisy((64, 96, 100), (3, 4, 5), 0.1)
+    volume = noisy((40, 48, 50), (3, 4, 5), 0.1)
     np.save(tmp_path / "v.npy", volume)
-    options = {"device": device, "memory": "1MB"}
+    options = {"device": device, "memory": "300kB"}
     result = ks.tensor.decompose(tmp_path / "v.npy", **request_, **options)
     whole = ks.tensor.decompose(volume, **request_, device="cpu")
     assert result.ranks == whole.ranks
@@ -123,15 +123,15 @@ def test_a_volume_larger_than_the_budget(device, tmp_path, request_):
 
 
 def test_the_budget_is_kept(tmp_path, stand_in):
-    np.save(tmp_path / "v.npy", noisy((120, 130, 140), (3, 4, 5), 0.1))
-    ks.tensor.decompose(tmp_path / "v.npy", 8, device="cuda", memory=3_000_000)
-    assert stand_in.peak_bytes <= 3_000_000
+    np.save(tmp_path / "v.npy", noisy((60, 70, 80), (3, 4, 5), 0.1))
+    ks.tensor.decompose(tmp_path / "v.npy", 8, device="cuda", memory=1_000_000)
+    assert stand_in.peak_bytes <= 1_000_000
     for traced in (False, True):
         tracemalloc.start() if traced else None
-        ks.tensor.decompose(tmp_path / "v.npy", 8, device="cpu", memory=3_000_000)
+        ks.tensor.decompose(tmp_path / "v.npy", 8, device="cpu", memory=1_000_000)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak <= 3_000_000
+    assert peak <= 1_000_000
 
 
 def test_results_stay_with_the_input_and_survive_a_file(device, xp, tmp_path):

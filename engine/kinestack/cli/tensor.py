@@ -82,9 +82,10 @@ def classify(
     """Choose a classifier of labelled volumes on validation data, and score it on test data."""
     from kinestack.jobs import recognition
 
-    chosen = {"classifier": classifier, "method": method, "select": select, "set_size": set_size}
-    where = run.output(out), run.running()
-    run.report(recognition.classify(volumes, predict, *where, **chosen, **options.keywords()), out)
+    chosen = options.keywords()
+    chosen.update(classifier=classifier, method=method, select=select, set_size=set_size)
+    found = recognition.classify(volumes, predict, run.output(out), run.running(), **chosen)
+    run.report(found, out)
 
 
 def search(

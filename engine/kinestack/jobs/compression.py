@@ -117,7 +117,7 @@ def expand(
     with written:
         wanted, kept = result.geometry.of_part(spans), geometry_of(written)
     lost = [n for n in ("spacing", "affine") if getattr(kept, n) is None is not getattr(wanted, n)]
-    notes = ()
+    notes: tuple[str, ...] = ()
     if lost and format_name(locate(target)) != "nifti":
         notes = (f"This format does not keep the {' or the '.join(lost)}; .nii and .h5 do.",)
     facts = {"volume": _describe(written.shape, written.dtype.name, kept), "written": str(target)}

@@ -46,7 +46,7 @@ def page(
             axes.plot(values, ".-" if len(values) < 60 else "-", color=plots.BLUE, ms=3)
             axes.set(xlabel="slice", ylabel=f"{name} error", ylim=(0, 1.08 * values.max() or 1))
     rows = list(zip(range(len(rms)), rms.tolist(), peaks.tolist(), strict=True))
-    errors = [
+    errors: list[Figure | Table] = [
         Figure("errors", drawn.image, "The error of each slice, in the volume's units."),
         Table("errors", ["slice", "rms error", "largest error"], rows, "Each slice", folded=True),
     ]

@@ -41,7 +41,7 @@ def classification(result: Recognition, facts: dict[str, str], notes: Sequence[s
         ]
         for t in result.trials
     ]
-    rates = [_rates(result), Table("rates", columns, rows, "Every trial", folded=True)]
+    rates: list[Figure | Table] = [_rates(result), Table("rates", columns, rows, "Every trial", folded=True)]
 
     counts, classes = result.confusion, result.classes
     tested, right = counts.sum(axis=1).tolist(), counts.diagonal().tolist()
@@ -145,7 +145,7 @@ def search(
         places = found.indices[number, :_SHOWN_NEIGHBOURS]
         cuts = [_middle(index, place) for place in places]
         if middle.shape != cuts[0].shape:
-            middle = resized(middle[None], (1, *cuts[0].shape))[0]
+            middle = resized(middle[None], (1, *index.basis.shape[1:]))[0]
         panels = [Panel("query", middle, robust_limits(middle))]
         panels += [Panel(f"rank {n}", cut, panels[0].limits) for n, cut in enumerate(cuts, 1)]
         caption = (

@@ -119,7 +119,7 @@ class Scatter:
     def basis(self, ranks: Ranks | None, energy: float, method: str) -> Basis:
         """The leading directions of each mode: `ranks` of them, or enough for `energy`."""
         shape, mean, grams = checks.shape([len(gram) for gram in self.grams]), None, self.grams
-        if self.total is not None:
+        if self.origin is not None and self.total is not None:
             offset = self.total / self.count
             mean = self.origin + offset
             own = (modes.gram(np, modes.unfold(np, offset, mode), np.float64) for mode in MODES)
@@ -144,10 +144,10 @@ def fit(
         checks.ranks(ranks, source.shape)
     scatter = Scatter.of(source, center)
     basis = scatter.basis(ranks, energy, method)
-    return iterate(source, basis) if method == "hooi" else basis, scatter
+    return _iterate(source, basis) if method == "hooi" else basis, scatter
 
 
-def iterate(source: SetSource, basis: Basis) -> Basis:
+def _iterate(source: SetSource, basis: Basis) -> Basis:
     """Each factor in turn becomes the best for the other two, until no more energy is gained."""
     factors, kept = list(basis.factors), 0.0
     for _ in range(_SWEEPS):

@@ -22,8 +22,6 @@ from kinestack.tensor.sets import SetSource, Volumes
 
 
 class _OnVolumes(BaseEstimator):  # type: ignore[misc]
-    ranks: Ranks | None
-    energy: float
     shape: Sequence[int] | None
     device: str
     memory: Memory
@@ -31,7 +29,6 @@ class _OnVolumes(BaseEstimator):  # type: ignore[misc]
 
     @contextmanager
     def _source(self, volumes: Volumes, fitted: Shape | None = None) -> Iterator[SetSource]:
-        checks.share("energy", self.energy, 0.97)
         found = sets.listed(volumes)
         with running(self.device, self.memory, self.progress, sets.home(found)) as context:
             yield SetSource(context, found, fitted or self.shape, self.shape is not None)
@@ -94,6 +91,7 @@ class TensorPCA(TransformerMixin, _OnVolumes):  # type: ignore[misc]
     def fit(self, X: Volumes, y: Any = None) -> Self:
         """Find the factors of a set."""
         checks.choice("method", self.method, checks.METHODS)
+        checks.share("energy", self.energy, 0.97)
         with self._source(X) as source:
             return self._keep(*basis.fit(source, self.ranks, self.energy, self.method, self.center))
 
@@ -151,10 +149,10 @@ class SubspaceClassifier(ClassifierMixin, _OnVolumes):  # type: ignore[misc]
     Parameters
     ----------
     ranks : three ints, one, or None
-        The same for all classes, since a larger subspace keeps more of any volume. None takes, in
-        each mode, the most that any class needs to hold `energy`.
+        The same for all classes, since a larger subspace keeps more of any volume. None takes a
+        quarter of each axis.
     method : "hosvd" or "hooi"
-    energy, shape, device, memory, progress
+    shape, device, memory, progress
         As in `TensorPCA`.
 
     Attributes
@@ -168,14 +166,13 @@ class SubspaceClassifier(ClassifierMixin, _OnVolumes):  # type: ignore[misc]
         self,
         ranks: Ranks | None = None,
         *,
-        energy: float = 0.9,
         method: str = "hosvd",
         shape: Sequence[int] | None = None,
         device: str = "auto",
         memory: Memory = None,
         progress: Progress = None,
     ) -> None:
-        self.ranks, self.energy, self.method, self.shape = ranks, energy, method, shape
+        self.ranks, self.method, self.shape = ranks, method, shape
         self.device, self.memory, self.progress = device, memory, progress
 
     def fit(self, X: Volumes, y: ArrayLike) -> Self:
@@ -185,18 +182,11 @@ class SubspaceClassifier(ClassifierMixin, _OnVolumes):  # type: ignore[misc]
         classes, codes = encode(y, len(volumes))
         with self._source(volumes) as whole:
             context, size, resize = whole.context, whole.shape, self.shape is not None
-            if self.ranks is not None:
-                checks.ranks(self.ranks, size)
-            parts = [np.flatnonzero(codes == code) for code in range(len(classes))]
-            sources = [SetSource(context, volumes.take(part), size, resize) for part in parts]
-            scatters = [basis.Scatter.of(source, center=False) for source in sources]
-            ranks = self.ranks
-            if ranks is None:
-                needed = [each.basis(None, self.energy, "hosvd").ranks for each in scatters]
-                ranks = np.max(needed, axis=0).tolist()
-            found = [each.basis(ranks, 1, "hosvd") for each in scatters]
-            if self.method == "hooi":
-                found = list(map(basis.iterate, sources, found))
+            quarter = [math.ceil(length / 4) for length in size]
+            ranks = checks.ranks(quarter if self.ranks is None else self.ranks, size)
+            parts = (volumes.take(np.flatnonzero(codes == code)) for code in range(len(classes)))
+            sources = (SetSource(context, part, size, resize) for part in parts)
+            found = [basis.fit(each, ranks, 1, self.method, center=False)[0] for each in sources]
         self.classes_, self.ranks_, self.shape_ = classes, found[0].ranks, size
         self.subspaces_ = [each.factors for each in found]
         return self
@@ -235,7 +225,6 @@ class MutualSubspaceClassifier(SubspaceClassifier):
         ranks: Ranks | None = None,
         *,
         query_ranks: Ranks | None = None,
-        energy: float = 0.9,
         method: str = "hosvd",
         shape: Sequence[int] | None = None,
         device: str = "auto",
@@ -243,7 +232,7 @@ class MutualSubspaceClassifier(SubspaceClassifier):
         progress: Progress = None,
     ) -> None:
         running_options: dict[str, Any] = {"device": device, "memory": memory, "progress": progress}
-        super().__init__(ranks, energy=energy, method=method, shape=shape, **running_options)
+        super().__init__(ranks, method=method, shape=shape, **running_options)
         self.query_ranks = query_ranks
 
     def similarity(self, X: Sequence[Volumes]) -> Matrix:

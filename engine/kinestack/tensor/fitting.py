@@ -13,7 +13,7 @@ from kinestack.tensor.modes import MODES, Matrix, Shape
 from kinestack.tensor.spectra import Spectrum
 from kinestack.tensor.volume import Volume
 
-_SETTLED = {"hosvd": 1.2e-2, "hooi": 2e-5}
+_SETTLED = {"hosvd": 8e-3, "hooi": 2e-5}
 """The share of the squared error below which a sweep's gain ends the iteration."""
 _MOST_SWEEPS = 100
 _NOISE = {np.float32: 1e-13, np.float64: 1e-14}
@@ -140,7 +140,8 @@ def _iterate(volume: Volume, start: Fit, tolerance: float, slim: Volume | None =
             gain = update(1, _project(slim, factors, 2))
             gain += update(2, _project(slim, factors, 1))
         slim = None
-        gain += update(0, narrow := _project(volume, factors, 1, 2))
+        # The first factor's first gain is mostly what its sketch had missed, which is not repeated.
+        gain += update(0, narrow := _project(volume, factors, 1, 2)) / (1 if sweep else 3)
         if gain <= tolerance * loss + _NOISE[volume.real] * volume.energy():
             break
     # The core's largest entry holds most of the energy, so its last sum is taken in float64.

@@ -33,7 +33,7 @@ class Spectrum(NamedTuple):
         """The energy that is left out at the ranks 0, 1, 2 and so on."""
         whole = len(self.values) == len(self.vectors)
         rest = 0.0 if whole else max(0.0, self.total - self.values.sum())
-        return np.append(np.cumsum(self.values[::-1])[::-1], 0) + rest
+        return np.cumsum(np.append(self.values, rest)[::-1])[::-1]
 
 
 def sketch_width(shape: tuple[int, ...], count: int | None) -> int | None:
@@ -101,7 +101,7 @@ def along(gram: Matrix, basis: Matrix) -> Spectrum:
 def eigen(device: Device, gram: Array, count: int | None, start: Matrix | None = None) -> Spectrum:
     """A Gram matrix's leading eigenvectors: all, or at least `count` of them."""
     xp, size, total = device.xp, len(gram), float(device.xp.trace(gram))
-    if count is None or size < max(200, 4 * count):
+    if count is None or size < max(128, 4 * count):
         values, vectors = device.eigh(gram)
     else:
         # Subspace iteration; the directions at the end, which settle last, are spare ones.
@@ -109,7 +109,7 @@ def eigen(device: Device, gram: Array, count: int | None, start: Matrix | None =
         if start is not None:
             guess[:, :count] = start
         basis = device.put(guess)
-        for _ in range(_POWER_STEPS):
+        for _ in range(_POWER_STEPS - (start is not None)):
             basis = xp.linalg.qr(gram @ basis)[0]
         values, turn = device.eigh(basis.T @ (gram @ basis))
         vectors = basis @ turn

@@ -295,7 +295,7 @@ class Volume:
         largest = max(self.shape[1], shape[1]) * max(self.shape[2], shape[2])
         frame_bytes = 3 * largest * np.dtype(self.real).itemsize
         fixed = sum(matrix.nbytes for matrix in matrices if matrix is not None)
-        batch = -(-(2**17) // largest)  # Enough work to be worth a thread's turn.
+        batch = -(-(2**19) // largest)  # Enough work to be worth a thread's turn.
         return Batches(stage, function, frame_bytes, fixed_bytes=fixed, least_batch=batch)
 
     def _run(self, step: Batches) -> Iterator[Any]:
