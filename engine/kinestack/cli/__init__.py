@@ -3,12 +3,13 @@
 import gc
 import sys
 from collections.abc import Sequence
+from importlib import import_module
 from typing import Annotated
 
 import typer
 
 from kinestack._version import __version__
-from kinestack.cli import batch, bench, compare, convert, demo, doctor, info, pca, speckle, tensor
+from kinestack.cli import batch, tensor
 from kinestack.cli.options import flattened
 from kinestack.cli.printing import complain
 from kinestack.errors import DeviceError, InputError
@@ -21,8 +22,11 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for _module in (speckle, compare, pca, info, convert, demo, doctor, bench):
-    app.command(_module.__name__.rpartition(".")[2])(flattened(_module.command))
+_VERBS = (
+    "speckle compare pca vibration rod fabric sound flow texture info convert demo doctor bench"
+)
+for _verb in _VERBS.split():
+    app.command(_verb)(flattened(import_module(f"kinestack.cli.{_verb}").command))
 app.add_typer(tensor.app, name="tensor")
 app.add_typer(batch.app, name="batch")
 

@@ -56,7 +56,12 @@ def flattened(command: Callable[..., None]) -> Callable[..., None]:
 
 @dataclass(frozen=True)
 class Input:
-    fps: Annotated[float | None, Option(help="Frames a second, in place of the file's.")] = None
+    fps: Annotated[
+        str | None,
+        Option(
+            metavar="RATE|file", help="Frames a second as captured; or file, for a video's own."
+        ),
+    ] = None
     frames: Annotated[
         str | None, Option(metavar="START:STOP[:STEP]", help="The frames to use, from 0.")
     ] = None
@@ -78,6 +83,11 @@ class Input:
         None
     )
 
+    @property
+    def rate(self) -> dict[str, Any]:
+        """For methods that take a video's stored rate only when they are told to."""
+        return {"fps": "file"} if self.fps == "file" else {}
+
     def reading(self) -> "Reading":
         from kinestack.jobs.setting import Reading
 
@@ -89,7 +99,8 @@ class Input:
             roi = rows, columns
         shape = self.raw_shape and numbers("--raw-shape", self.raw_shape, int, "398,512,512")
         raw = shape, self.raw_type, self.raw_offset
-        return Reading.checked(self.fps, frames, roi, self.channel, self.dataset, self.axes, *raw)
+        fps = None if self.fps in (None, "file") else number("--fps", str(self.fps), "500")
+        return Reading.checked(fps, frames, roi, self.channel, self.dataset, self.axes, *raw)
 
 
 @dataclass(frozen=True)
@@ -178,6 +189,19 @@ class Speckle:
         if self.wgd_weights is not None:
             given["wgd_weights"] = numbers("--wgd-weights", self.wgd_weights, float, "1,1,0.5")
         return given
+
+
+@dataclass(frozen=True)
+class Pyramid:
+    levels: Annotated[int | None, Option(help="Octaves; four, or as many as fit.")] = None
+    orientations: Annotated[int, Option(help="Bands in each octave.")] = 4
+
+
+def number(option: str, text: str, example: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        raise InputError(f"{option} is {text!r}; give a number, as in {example}") from None
 
 
 def numbers(option: str, text: str, kind: type, example: str) -> tuple[Any, ...]:

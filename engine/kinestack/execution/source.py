@@ -15,6 +15,7 @@ from kinestack.backend import Array, host
 from kinestack.errors import InputError
 from kinestack.execution import staging
 from kinestack.execution.context import Context, format_bytes
+from kinestack.execution.scratch import ScratchStack
 from kinestack.execution.threads import ahead
 
 if TYPE_CHECKING:
@@ -54,7 +55,7 @@ class Source:
             data = _as_array(data)
         _check_shape(tuple(data.shape), least_frames)
         self.dtype = stored_type(np.dtype(data.dtype))
-        if self._on_host and not isinstance(data, np.ndarray | io.Stack):
+        if self._on_host and not isinstance(data, np.ndarray | io.Stack | ScratchStack):
             data = io.wrap(data)
         self._data = data
         self.shape: tuple[int, int, int] = data.shape
@@ -200,7 +201,7 @@ class Source:
             if (stack := self.stack) is not None:
                 if fits and device.shares_host_memory:
                     return True, self._whole_on_host(stack)
-                deep = staging.run_bytes(stack) > context.host_room // 4
+                deep = staging.run_bytes(stack) > context.host_room // 8
                 if deep if fits else not stack.reads_bands:
                     data = staging.restage(context, stack, self.dtype, self._report)
             if not fits:
@@ -217,7 +218,8 @@ class Source:
 
     def _is_ready(self, data: Any) -> bool:
         """Whether kernels can read `data` where it is."""
-        if isinstance(data, io.Stack) or backend.home_of(data).name != self.context.device.name:
+        is_lazy = isinstance(data, io.Stack | ScratchStack)
+        if is_lazy or backend.home_of(data).name != self.context.device.name:
             return False
         aligned = not self._on_host or data.flags.aligned
         return bool(aligned and data.flags.c_contiguous and data.dtype == self.dtype)
@@ -244,8 +246,8 @@ class Source:
                 host.copy(backend.to_host(store[start:stop, rows]), out)
 
         frame_bytes = target.nbytes // len(target)
-        unit = store.batch_frames if store is self.stack else 1
-        unit = max(1, min(unit, self.context.host_room // 4 // frame_bytes))
+        unit = store.batch_frames if isinstance(store, io.Stack) else 1
+        unit = max(1, min(unit, self.context.host_room // 8 // frame_bytes))
         batch = unit * max(1, staging.batch_bytes(self.context) // (unit * frame_bytes))
         for done in device.fill(target, read, batch):
             if report is not None:

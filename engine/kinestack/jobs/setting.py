@@ -2,13 +2,17 @@
 
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from kinestack import io
 from kinestack.errors import InputError
 from kinestack.execution import Memory, Progress
 from kinestack.io.options import Options
+from kinestack.jobs.folder import RESULT
 from kinestack.pca.pixels import Mask
+
+if TYPE_CHECKING:
+    from kinestack.report import Page
 
 
 class Reading(Options):
@@ -58,3 +62,10 @@ class Summary:
     values: dict[str, Any]
     """For programs; `json` can write it."""
     notes: tuple[str, ...] = ()
+
+
+def write_page(page: "Page", folder: Path, values: dict[str, Any]) -> Summary:
+    """Save a page with its result, and sum them up."""
+    page.result.save(folder / RESULT)
+    page.write(folder)
+    return Summary(page.facts, values, tuple(page.notes))

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kinestack import report, simulate, speckle
-from kinestack.jobs.folder import RESULT, Output
-from kinestack.jobs.setting import Reading, Running, Summary, mask_file
+from kinestack.jobs.folder import Output
+from kinestack.jobs.setting import Reading, Running, Summary, mask_file, write_page
 from kinestack.report import speckle as pages
 from kinestack.report.panels import Panel
 
@@ -36,7 +36,7 @@ def analyze(
         frame, used = stack[0], reading.mask(mask, stack)
         result = speckle.analyze(stack, mask=used, **options, **running.keywords)
         result = replace(result, parameters=result.parameters | mask_file(mask))
-        return _write(pages.analysis_page(result, frame), folder, _values(result))
+        return write_page(pages.analysis_page(result, frame), folder, _values(result))
 
 
 def compare(
@@ -58,7 +58,7 @@ def compare(
         result = speckle.compare(first, second, mask=used, **options, **running.keywords)
         result = replace(result, parameters=result.parameters | mask_file(mask))
         values = {"before": _values(result.before), "after": _values(result.after)}
-        return _write(pages.comparison_page(result, *frames), folder, values)
+        return write_page(pages.comparison_page(result, *frames), folder, values)
 
 
 def demo(output: Output, running: Running, shape: tuple[int, int, int], seed: int) -> Summary:
@@ -74,7 +74,7 @@ def demo(output: Output, running: Running, shape: tuple[int, int, int], seed: in
         }
         truth = Panel("the hidden relief", 1.0 - relief, limits=(-0.3, 1.1), bar=False)
         page = pages.analysis_page(result, stack[0], truth, lead=[_relief_section(scores)])
-        summary = _write(page, folder, _values(result) | {"auc": scores})
+        summary = write_page(page, folder, _values(result) | {"auc": scores})
     found = {
         f"relief in {name}": ", ".join(f"AUC {row[name]:.2f} in {s}" for s, row in scores.items())
         for name in ("gd", "contrast")
@@ -99,12 +99,6 @@ def _relief_section(scores: dict[str, dict[str, float]]) -> report.Section:
     caption = "The area under the ROC curve of single pixels: 0.5 is chance, and 1 is perfect."
     table = report.Table("relief", ["sequence", *scores["original"]], rows, caption)
     return report.Section("Finding the relief", [text, table])
-
-
-def _write(page: report.Page, folder: Path, values: dict[str, Any]) -> Summary:
-    page.result.save(folder / RESULT)
-    page.write(folder)
-    return Summary(page.facts, values, tuple(page.notes))
 
 
 def _values(result: speckle.Analysis) -> dict[str, Any]:

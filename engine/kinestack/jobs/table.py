@@ -3,6 +3,10 @@
 JOBS = {
     "speckle": "kinestack.jobs.speckle:analyze",
     "pca": "kinestack.jobs.filtering:filter_stack",
+    "vibration": "kinestack.jobs.vibration:analyze",
+    "sound": "kinestack.jobs.vibration:recover_sound",
+    "rod": "kinestack.jobs.vibration:rod_modulus",
+    "flow": "kinestack.jobs.flow:estimate_flow",
     "compress": "kinestack.jobs.compression:compress",
 }
 """Each verb's job: a function of one path, an `Output`, a `Reading`, a `Running` and its own

@@ -37,12 +37,27 @@ class Figure:
     name: str
     image: Image.Image
     caption: str
+    later: Sequence[Image.Image] = ()
+    """The other frames of an animation, which lasts a second and repeats."""
 
     def png(self) -> bytes:
         encoded = io.BytesIO()
         # Speckle hardly compresses, so a higher level would only take longer.
-        self.image.save(encoded, "PNG", compress_level=1, dpi=(DPI, DPI))
+        options: dict[str, Any] = {"compress_level": 1, "dpi": (DPI, DPI)}
+        if self.later:
+            options |= {"save_all": True, "append_images": self.later, "loop": 0}
+            options["duration"] = 1000 / (1 + len(self.later))
+        self.image.save(encoded, "PNG", **options)
         return encoded.getvalue()
+
+
+@dataclass(frozen=True, eq=False)
+class Player:
+    """The WAV file ``name.wav``, which the job has written, for the page to play."""
+
+    name: str
+    caption: str
+    is_sound = True
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +84,7 @@ class Table:
 @dataclass(frozen=True)
 class Section:
     title: str
-    items: Sequence[str | Figure | Table]
+    items: Sequence[str | Figure | Player | Table]
     """Paragraphs, figures and tables, in order."""
 
 
@@ -86,9 +101,13 @@ class Page:
         items = [item for section in self.sections for item in section.items]
         figures = [item for item in items if isinstance(item, Figure)]
         with ThreadPoolExecutor(host.cores()) as pool:
-            encoded = dict(zip(figures, pool.map(Figure.png, figures), strict=True))
+            encoded: dict[Any, bytes] = dict(
+                zip(figures, pool.map(Figure.png, figures), strict=True)
+            )
         for figure, png in encoded.items():
             (folder / f"{figure.name}.png").write_bytes(png)
+        for player in (item for item in items if isinstance(item, Player)):
+            encoded[player] = (folder / f"{player.name}.wav").read_bytes()
         for table in (item for item in items if isinstance(item, Table)):
             table.save(folder)
 
@@ -111,4 +130,6 @@ def cell(value: Any) -> str:
         return "–"
     if not isinstance(value, float):
         return str(value)
-    return (f"{value:.0f}" if 1e4 <= abs(value) < 1e7 else f"{value:.4g}").replace("-", "−")
+    return (
+        f"{value:.0f}" if 1e4 <= abs(value) < 1e7 else f"{value:.{4 + (abs(value) >= 100)}g}"
+    ).replace("-", "−")

@@ -36,6 +36,7 @@ _PERCENTILE_SAMPLES = 2**16
 class Panel:
     title: str
     image: NDArray[Any]
+    """(H, W) values, or (H, W, 3) bytes of a picture that is coloured already."""
     limits: tuple[float, float] | None = None
     """The ends of the colour bar; robust ones by default."""
     bar: bool = True
@@ -73,13 +74,13 @@ def strip(
 
     With `centred`, zero takes the middle colour.
     """
-    rows, columns = panels[0].image.shape
+    rows, columns = panels[0].image.shape[:2]
     scale = side / max(rows, columns)
     size = max(_BAR, round(columns * scale)), max(_BAR, round(rows * scale))
     foot = _FOOT if any(panel.bar for panel in panels) else _GAP // 2
     sheet = Image.new("L", (len(panels) * (side + _GAP), _TITLE + size[1] + foot), 255)
     draw = ImageDraw.Draw(sheet)
-    patches = []
+    patches, pictures = [], []
     for index, panel in enumerate(panels):
         left = _GAP // 2 + index * (side + _GAP)
         middle, bottom = left + side // 2, _TITLE + size[1]
@@ -88,7 +89,11 @@ def strip(
         if limits is None:
             draw.text((middle, _TITLE + size[1] // 2), "undefined", 110, _font(26), anchor="mm")
             continue
-        patches.append((_indexed(panel.image, limits, size), (middle - size[0] // 2, _TITLE)))
+        corner = middle - size[0] // 2, _TITLE
+        if panel.image.ndim == 3:
+            pictures.append((Image.fromarray(panel.image).resize(size), corner))
+        else:
+            patches.append((_indexed(panel.image, limits, size), corner))
         if panel.bar:
             ramp = np.linspace(0, 1, side)[None]
             patches.append((_indexed(ramp, (0, 1), (side, _BAR)), (left, bottom + 10)))
@@ -100,6 +105,9 @@ def strip(
     greys = np.linspace(0, 255, _GREYS).round().astype(np.uint8).repeat(3)
     shades = matplotlib.colormaps[colours](np.linspace(0, 1, _COLOURS), bytes=True)[:, :3]
     sheet.putpalette(greys.tobytes() + shades.tobytes())
+    sheet = sheet.convert("RGB") if pictures else sheet
+    for picture, corner in pictures:
+        sheet.paste(picture, corner)
     return sheet
 
 

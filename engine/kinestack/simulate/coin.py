@@ -1,6 +1,5 @@
 """A coin under drying paint, lit by a laser."""
 
-from numbers import Integral
 from typing import NamedTuple
 
 import numpy as np
@@ -8,8 +7,8 @@ from numpy.typing import NDArray
 
 from kinestack import backend
 from kinestack.backend import Array
-from kinestack.errors import InputError
 from kinestack.execution import Memory, Progress, running, scan
+from kinestack.simulate.checks import checked_shape
 from kinestack_kernels import speckle_field
 
 _GRAIN = 3.0
@@ -61,17 +60,9 @@ def drying_coin(
     >>> stack.shape, stack.dtype.name, relief.shape
     ((20, 48, 64), 'uint8', (48, 64))
     """
-    if np.shape(shape) != (3,) or not all(isinstance(n, Integral) and n > 0 for n in shape):
-        raise InputError(f"shape is {shape!r}; give three positive whole numbers (T, H, W)")
-    if not isinstance(seed, Integral) or seed < 0:
-        raise InputError(f"seed is {seed!r}; give a whole number from 0")
-    frames, height, width = (int(n) for n in shape)
+    frames, height, width = checked_shape(shape, seed)
     with running(device, memory, progress) as context:
         xp, put = context.xp, context.device.put
-        if frames * height * width > 2 * context.home.spare_bytes():
-            raise InputError(
-                f"a stack of shape {shape} does not fit in memory; choose a smaller one"
-            )
         relief = _relief(height, width)
         rate = put(np.where(relief, 1 / _RELIEF_SLOWING, 1).astype(np.float32) / _WET_TIME)
         drying = put(1 / np.geomspace(1, _DRYING_SLOWING, frames, dtype=np.float32)[:, None, None])
@@ -84,7 +75,7 @@ def drying_coin(
             aperture = pupil * np.float32(np.sqrt(share * _MEAN_LEVEL))
             arguments = keys[first : first + count], aperture, spectra
             context.launch(speckle_field.white_spectra, count * height, 2 * width, *arguments)
-            return context.device.ifft2(spectra.view(np.complex64)).view(np.float32)
+            return context.device.inverse(spectra.view(np.complex64)).view(np.float32)
 
         stack = np.empty((frames, height, width), np.uint8)
         still = fields(2 * frames, 1, _STILL_SHARE)[0]
@@ -107,7 +98,7 @@ def drying_coin(
 def _pupil(height: int, width: int) -> NDArray[np.float32]:
     """A round aperture, scaled so that unit noise through it gives a mean intensity of one."""
     inside = np.hypot(np.fft.fftfreq(height)[:, None], np.fft.fftfreq(width)) <= 0.5 / _GRAIN
-    return np.asarray(inside * height * width / np.sqrt(2 * inside.sum()), np.float32)
+    return np.asarray(inside / np.sqrt(2 * inside.sum()), np.float32)
 
 
 def _relief(height: int, width: int) -> NDArray[np.bool_]:
