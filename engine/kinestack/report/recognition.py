@@ -41,7 +41,10 @@ def classification(result: Recognition, facts: dict[str, str], notes: Sequence[s
         ]
         for t in result.trials
     ]
-    rates: list[Figure | Table] = [_rates(result), Table("rates", columns, rows, "Every trial", folded=True)]
+    rates: list[Figure | Table] = [
+        _rates(result),
+        Table("rates", columns, rows, "Every trial", folded=True),
+    ]
 
     counts, classes = result.confusion, result.classes
     tested, right = counts.sum(axis=1).tolist(), counts.diagonal().tolist()
