@@ -107,7 +107,8 @@ def _from_table(table: Path) -> VolumeSet:
 
 def _from_folder(place: Path, skipped: Path | None) -> VolumeSet:
     """Folders above a volume name its split, if they are called so, and then its class."""
-    paths = finding.recordings([place], skipped or Path(os.devnull))
+    output = skipped and locate(skipped).resolve()
+    paths = finding.recordings([place], lambda folder: folder == output)
     if len(paths) == 1:
         return VolumeSet(paths, [paths[0].name])
     top = Path(os.path.commonpath([path.parent for path in paths]))
