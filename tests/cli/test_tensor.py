@@ -128,3 +128,8 @@ def test_search_saves_an_index_that_serves_again(kinestack):
     assert "is not an index" in kinestack.refusal(*words, "a/result.h5", "-o", "c")
     np.save("q.npy", volumes[7, 1:])
     assert "q.npy is 7×9×10" in kinestack.refusal(*words, "a", "-o", "c")
+
+
+def test_a_label_in_two_spellings_is_refused(kinestack):
+    Path("set.csv").write_text("path,label\na.npy,cyst\nb.npy,Cyst\n")
+    assert "'cyst' and 'Cyst'" in kinestack.refusal("tensor", "classify", "set.csv", "-o", "out")

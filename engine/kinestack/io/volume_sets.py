@@ -93,6 +93,12 @@ def _from_table(table: Path) -> VolumeSet:
             return None
         if empty := [row["path"] for row in rows if not row[name]]:
             raise InputError(f"{table} has no {name} for {empty[0]}; fill it in, or drop the row")
+        spellings: dict[str, str] = {}
+        for text in (row[name] for row in rows if name != "split"):
+            if (other := spellings.setdefault(text.casefold().rstrip("."), text)) != text:
+                raise InputError(
+                    f"{table} has the {name}s {other!r} and {text!r}; spell them alike"
+                )
         return [row[name] for row in rows]
 
     names, splits = [row["path"] for row in rows], column("split")
