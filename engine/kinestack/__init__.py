@@ -10,7 +10,7 @@ from kinestack._version import __version__
 from kinestack.errors import DeviceError, InputError
 
 if TYPE_CHECKING:
-    from kinestack import flow, pca, pyramid, simulate, speckle, texture, vibration
+    from kinestack import flow, pca, pyramid, simulate, speckle, tensor, texture, vibration
     from kinestack.io import Stack, open
     from kinestack.jobs.batches import batch
     from kinestack.results import load
@@ -28,6 +28,7 @@ __all__ = [
     "pyramid",
     "simulate",
     "speckle",
+    "tensor",
     "texture",
     "vibration",
 ]

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from kinestack import backend, flow, pca, simulate, speckle
+from kinestack import backend, flow, pca, simulate, speckle, tensor
 from kinestack import vibration as vibrations
 from kinestack.backend import Array
 from kinestack.pyramid import steerable
@@ -69,6 +69,13 @@ def normal_features(stack: Array, **options: Any) -> Call:
     return partial(flow.features, stack, "normal", **options)
 
 
+def tucker(stack: Array, **options: Any) -> Call:
+    """Fixed shares of the axes: the ranks (32, 64, 64) for 398×512×512."""
+    frames, rows, columns = stack.shape
+    ranks = [max(1, rank) for rank in (frames * 32 // 398, rows // 8, columns // 8)]
+    return partial(tensor.decompose, stack, ranks, **options)
+
+
 def _limits(stack: Array) -> tuple[int, int]:
     """Fixed shares, so that the work does not depend on the data: 55 and 104 of 398 frames."""
     return max(1, len(stack) * 55 // 398), max(2, len(stack) * 104 // 398)
@@ -78,6 +85,6 @@ CASES: dict[str, Callable[..., Call]] = {
     case.__name__: case
     for case in (
         *(covariance, eigendecomposition, reconstruction, descriptors, analyze),
-        *(pyramid, vibration, flow_fields, flow_features, normal_features),
+        *(pyramid, vibration, flow_fields, flow_features, normal_features, tucker),
     )
 }

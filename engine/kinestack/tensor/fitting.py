@@ -1,0 +1,199 @@
+"""Finding a core and factors: X ≈ core ×₁ U₁ ×₂ U₂ ×₃ U₃, with orthonormal columns in each Uₙ."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kinestack import backend
+from kinestack.tensor import modes, spectra
+from kinestack.tensor.modes import MODES, Matrix, Shape
+from kinestack.tensor.spectra import Spectrum
+from kinestack.tensor.volume import Volume
+
+_SETTLED = {"hosvd": 8e-3, "hooi": 2e-5}
+"""The share of the squared error below which a sweep's gain ends the iteration."""
+_MOST_SWEEPS = 100
+_NOISE = {np.float32: 1e-13, np.float64: 1e-14}
+"""A gain of this share of the energy is only rounding."""
+_SUBTRACTS = {np.float32: 5e-5, np.float64: 1e-9}
+"""Down to this share of the energy, ‖X‖² − ‖core‖² gives the error to 1% at the very worst."""
+
+
+class Fit(NamedTuple):
+    """A core, its factors, and the squared error."""
+
+    core: Volume
+    factors: list[Matrix]
+    loss: float
+
+
+def at_ranks(volume: Volume, ranks: Shape, method: str) -> Fit:
+    """The decomposition with these ranks."""
+    if method == "dct":
+        factors = [modes.dct_basis(*pair) for pair in zip(volume.shape, ranks, strict=True)]
+        core = volume.times([factor.T for factor in factors])
+        return Fit(core, factors, float(volume.errors(core, factors)[1].sum()))
+
+    # Truncation alone ends 0.5 to 2% above the best error, and one sweep takes most of that off.
+    found, slim = _truncate(volume, ranks)
+    if ranks != volume.shape:
+        found = _iterate(volume, found, _SETTLED[method] / (3 if volume.is_small else 1), slim)
+    core, factors, _ = found
+    loss = volume.energy() - _in_float64(core).energy()
+    if volume.is_small or loss < _SUBTRACTS[volume.real] * volume.energy():
+        loss = float(volume.errors(core, factors)[1].sum())
+    return Fit(core, factors, loss)
+
+
+def within(volume: Volume, error: float, method: str, dtype: np.dtype[Any] | None) -> Fit:
+    """A small decomposition whose measured relative error, in `dtype` if given, is no larger."""
+    # Rounding to whole numbers adds about 1/12 to each squared error, and at worst quadruples it.
+    rounding = volume.size / 12 if dtype is not None and dtype.kind != "f" else 0.0
+    aim = 0.999 * error**2
+    if rounding and volume.energy():
+        aim = max(aim - rounding / volume.energy(), aim / 4)
+    for attempt in range(4):
+        wide = _truncate_within(volume, aim if attempt < 3 else 0.0, method == "dct")
+        limit, lost = error**2 * volume.energy(), wide.loss
+        if aim > _SUBTRACTS[volume.real]:
+            lost = volume.energy() - _in_float64(wide.core).energy()
+        room = aim * volume.energy() - lost
+        if method == "hooi":
+            start = _cut(wide, _smallest_box(wide.core, volume.shape, max(room, 0)))
+            wide = _iterate(volume, start._replace(loss=limit), _SETTLED[method])
+            lost = float(volume.errors(wide.core, wide.factors)[1].sum())
+            room = aim * volume.energy() - lost
+        for _ in range(3):
+            found = _cut(wide, _smallest_box(wide.core, volume.shape, max(room, 0)))
+            loss = float(volume.errors(found.core, found.factors, dtype)[1].sum())
+            if loss <= limit:
+                return found._replace(loss=loss)
+            room -= 1.5 * (loss - limit) + 0.002 * limit
+            if room < 0:
+                break
+        aim *= min(0.8, limit / loss)
+    return found._replace(loss=loss)
+
+
+def _truncate(volume: Volume, ranks: Shape) -> tuple[Fit, Volume | None]:
+    """The sequentially truncated HOSVD: each mode is found in what the ones before have left.
+
+    If the first mode went first, the volume with only that one cut is returned too.
+    """
+    factors, lost, slim = [np.empty(0)] * 3, 0.0, None
+    for turn, mode in enumerate(_order(volume.shape, ranks)):
+
+        def loss(found: Spectrum, before: float = lost, rank: int = ranks[mode]) -> float:
+            return before + float(found.tails()[rank])
+
+        found = spectra.principal(volume, mode, ranks[mode], loss)
+        factors[mode], lost = found.vectors[:, : ranks[mode]], loss(found)
+        volume = _project(volume, factors, mode)
+        slim = volume if turn == mode == 0 else slim
+    return Fit(volume, factors, lost), slim
+
+
+def _truncate_within(volume: Volume, share: float, cosines: bool) -> Fit:
+    """As `_truncate`, with each mode losing up to a quarter of `share` of the energy.
+
+    That leaves a core in which the ranks can be chosen together.
+    """
+    factors, lost, core = [np.empty(0)] * 3, 0.0, volume
+
+    def allowed(found: Spectrum) -> float:
+        return share / 4 * volume.energy()
+
+    for mode in _order(volume.shape, [-(-size // 4) for size in volume.shape]):
+        if cosines:
+            found = spectra.cosine(core, mode, allowed)
+        else:
+            found = spectra.principal(core, mode, None, allowed)
+        tails = found.tails()
+        rank = 1 + int(np.sum(tails[1:-1] > allowed(found))) if share else len(found.values)
+        factors[mode], lost = found.vectors[:, :rank], lost + tails[rank]
+        core = _project(core, factors, mode)
+    return Fit(core, factors, lost)
+
+
+def _iterate(volume: Volume, start: Fit, tolerance: float, slim: Volume | None = None) -> Fit:
+    """Higher-order orthogonal iteration: each factor in turn becomes the best for the other two.
+
+    Once the first mode is cut, as in `slim`, the other two are cheap, so they get two turns.
+    """
+    factors, loss = list(start.factors), start.loss
+    # A float32 Gram matrix's rounding would pass for a gain where little is asked for.
+    sought = min(1.0, tolerance / _SETTLED["hosvd"]) * loss
+
+    def update(mode: int, others: Volume) -> float:
+        rank = factors[mode].shape[1]
+        found = spectra.principal(others, mode, rank, lambda found: sought, factors[mode])
+        factors[mode] = found.vectors[:, :rank]
+        return found.gain
+
+    for sweep in range(_MOST_SWEEPS):
+        volume.context.report("iteration", sweep, _MOST_SWEEPS)
+        slim = slim or _project(volume, factors, 0)
+        for _ in range(2):
+            gain = update(1, _project(slim, factors, 2))
+            gain += update(2, _project(slim, factors, 1))
+        slim = None
+        # The first factor's first gain is mostly what its sketch had missed, which is not repeated.
+        gain += update(0, narrow := _project(volume, factors, 1, 2)) / (1 if sweep else 3)
+        if gain <= tolerance * loss + _NOISE[volume.real] * volume.energy():
+            break
+    # The core's largest entry holds most of the energy, so its last sum is taken in float64.
+    core = _in_float64(narrow).product([factors[0].T, None, None], dtype=volume.real)
+    return Fit(Volume.of(volume.context, core, volume.real), factors, loss)
+
+
+def _project(volume: Volume, factors: Sequence[Matrix], *along: int) -> Volume:
+    return volume.times([factors[mode].T if mode in along else None for mode in MODES])
+
+
+def _in_float64(volume: Volume) -> Volume:
+    return Volume.of(volume.context, volume.stored, np.float64)
+
+
+def _cut(fit: Fit, ranks: Shape) -> Fit:
+    core = fit.core
+    values = Volume.of(core.context, core.stored[: ranks[0], : ranks[1], : ranks[2]], core.real)
+    factors = [factor[:, :rank] for factor, rank in zip(fit.factors, ranks, strict=True)]
+    return Fit(values.times([None] * 3), factors, math.nan)
+
+
+def _order(shape: Shape, kept: Sequence[int]) -> tuple[int, ...]:
+    """The order of the modes that takes the fewest operations."""
+
+    def cost(order: tuple[int, ...]) -> float:
+        sizes, total = list(shape), 0.0
+        for mode in order:
+            length, values = sizes[mode], math.prod(sizes)
+            side = min(length, values // length)
+            width = spectra.sketch_width(tuple(sizes), kept[mode]) if mode == 0 else None
+            total += 20 * values + length**2 * width if width else side * values
+            total += 2 * kept[mode] * values + 10 * side**3
+            sizes[mode] = kept[mode]
+        return total
+
+    return min(itertools.permutations(MODES), key=cost)
+
+
+def _smallest_box(core: Volume, shape: Shape, room: float) -> Shape:
+    """The ranks of fewest stored numbers whose corner of the core leaves out at most `room`."""
+    xp, (frames, rows, columns) = core.context.xp, core.shape
+    needed = _in_float64(core).energy() - room
+    least, above = [], xp.zeros((rows, columns))
+    for batch in core.batches("choosing ranks", 24 * rows * columns):
+        kept = xp.square(batch, dtype=np.float64).cumsum(axis=2).cumsum(axis=1)
+        kept = (kept.cumsum(axis=0) if len(kept) > 1 else kept) + above
+        least.append((kept < needed).sum(axis=2) + 1)
+        above = kept[-1]
+    third = backend.to_host(xp.concatenate(least))
+    third[-1, -1] = min(third[-1, -1], columns)
+    first, second = np.ogrid[1 : frames + 1, 1 : rows + 1]
+    stored = first * second * third + first * shape[0] + second * shape[1] + third * shape[2]
+    i, j = np.unravel_index(np.where(third <= columns, stored, np.inf).argmin(), third.shape)
+    return int(i) + 1, int(j) + 1, int(third[i, j])
