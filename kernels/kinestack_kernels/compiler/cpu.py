@@ -11,6 +11,7 @@ from typing import Any
 import numba
 import numpy as np
 from numba.core.caching import FunctionCache
+from numba.core.compiler_lock import global_compiler_lock
 
 from kinestack_kernels.compiler import vectorize
 from kinestack_kernels.compiler.language import Helper, Kernel, lane, lanes
@@ -54,12 +55,14 @@ def compiled(kernel: Kernel, statics: tuple[Any, ...]) -> Any:
     """The Numba dispatcher for `kernel` with these static arguments."""
     key = (kernel, statics)
     if key not in _compiled:
-        fixed = dict(zip(kernel.static_names, statics, strict=True))
-        function, _ = _rebuild(kernel.function, fixed, loop_over_groups=True)
-        dispatcher = numba.njit(pipeline_class=vectorize.Pipeline, **_OPTIONS)(function)
-        dispatcher._cache = _SharedCache(function)
-        # Threads that race here all end up with the first dispatcher, so it compiles once.
-        _compiled.setdefault(key, dispatcher)
+        # Python 3.11 fails if two threads parse source at once, and Numba parses source too.
+        with global_compiler_lock:
+            if key not in _compiled:
+                fixed = dict(zip(kernel.static_names, statics, strict=True))
+                function, _ = _rebuild(kernel.function, fixed, loop_over_groups=True)
+                dispatcher = numba.njit(pipeline_class=vectorize.Pipeline, **_OPTIONS)(function)
+                dispatcher._cache = _SharedCache(function)
+                _compiled[key] = dispatcher
     return _compiled[key]
 
 
@@ -97,7 +100,7 @@ def _helper(helper: Helper) -> tuple[Any, str]:
     if helper not in _helpers:
         function, digest = _rebuild(helper.function, {}, loop_over_groups=False)
         dispatcher = numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)
-        _helpers.setdefault(helper, (dispatcher, digest))
+        _helpers[helper] = dispatcher, digest
     return _helpers[helper]
 
 

@@ -4,6 +4,7 @@ import ast
 import functools
 import hashlib
 import linecache
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -18,6 +19,8 @@ from kinestack_kernels.compiler.rewrite import plain
 WARP = 32
 MOST_THREADS = 256
 """The widest block; at this width every kernel fits, whatever its number of registers."""
+_launching = threading.Lock()
+"""A first launch parses source, which Python 3.11 cannot do on two threads at once."""
 
 
 def launch(kernel: Kernel, groups: int, width: int, arguments: tuple[Any, ...]) -> None:
@@ -25,7 +28,8 @@ def launch(kernel: Kernel, groups: int, width: int, arguments: tuple[Any, ...]) 
     kernel = kernel.for_gpu(arguments)
     values, statics = kernel.split(arguments)
     threads = min(MOST_THREADS, -(-width // WARP) * WARP)
-    compiled(kernel, statics)((groups,), (threads,), tuple(values))
+    with _launching:
+        compiled(kernel, statics)((groups,), (threads,), tuple(values))
 
 
 @functools.cache
