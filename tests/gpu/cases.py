@@ -105,6 +105,17 @@ def flow_of_long_rows():
 
 
 @case
+def tucker_of_a_sketched_volume():
+    volume = speckle(np.float32, (5, 161, 163))
+    ks.tensor.decompose(volume, error=0.1, device="cuda")
+
+
+@case
+def pyramid_of_a_volume():
+    ks.tensor.outline(speckle(np.float32, (5, 7, 531)), device="cuda")
+
+
+@case
 def radar_regions():
     image = ks.simulate.sar_scene((13, 531), regions=5).image
     image[4:9, 100:130] = np.nan

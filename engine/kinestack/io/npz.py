@@ -56,6 +56,7 @@ def open_reader(path: Path, options: Options) -> Reader:
 
 
 def listed(file: BinaryIO) -> Iterator[tuple[str, _Member]]:
+    """Yield the arrays of an archive by name."""
     with zipfile.ZipFile(file) as archive:
         entries = [entry for entry in archive.infolist() if entry.filename.endswith(".npy")]
     for entry in entries:

@@ -12,6 +12,7 @@ from PIL import Image
 
 from kinestack import execution
 from kinestack.backend import host
+from kinestack.errors import InputError
 from kinestack.execution.threads import in_order
 from kinestack.flow import methods
 from kinestack.flow.blocks import Blocks, block_size
@@ -59,16 +60,23 @@ def estimate_flow(
     """Write the fields, as "h5" or "flo", with their maps, features and pictures."""
     chosen, blocks = methods.choose(method, smoothness), block_size(blocks)
     check_confidence(confidence)
+    if suffix not in ("h5", "flo"):
+        raise InputError(f"suffix is {suffix!r}; give h5 or flo")
     with reading.open(path) as stack, execution.running(**running.keywords) as context:
         source = open_frames(context, stack)
         count, size = source.frame_count - 1, source.shape[1:]
         kinds = ["flo"] * (suffix == "flo") + ["png"] * pictures
         numbered = {_name(index, kind) for index in range(count) for kind in kinds}
         # Those of an earlier, longer run must not pass for the end of this one.
-        earlier = (file.name for file in output.folder.expanduser().glob("flow_*"))
-        numbered.update(filter(_NUMBERED.fullmatch, earlier))
+        home = output.folder.expanduser()
+        earlier = {file.name for file in home.glob("flow_*") if _NUMBERED.fullmatch(file.name)}
+        old_fields = sorted(name for name in earlier if name.endswith(".flo"))
+        notes = stack.notes
+        if (home / FIELDS).exists() if suffix == "flo" else old_fields:
+            kept = FIELDS if suffix == "flo" else "the .flo files"
+            notes += (f"An earlier run wrote {kept} in this folder, which this run did not touch.",)
         with (
-            output.staged([FIELDS, *report.FILES, *sorted(numbered)], [path]) as folder,
+            output.staged([FIELDS, *report.FILES, *sorted(numbered | earlier)], [path]) as folder,
             _store(folder, suffix, (count, *size, 2), stack.fps) as store,
         ):
             first = stack[0]
@@ -86,9 +94,13 @@ def estimate_flow(
                 "mean speed": f"{speed:.3g} pixels a frame{per_second}",
                 "flow": FIELDS if suffix == "h5" else f"{_name(0, 'flo')} onwards",
             }
-            report.page(motion, first, shown, limit, facts, stack.notes).write(folder)
+            report.page(motion, first, shown, limit, facts, notes).write(folder)
+    # The series is one piece of data, which is replaced as a whole, as the HDF5 file is.
+    for name in old_fields if suffix == "flo" else ():
+        if name not in numbered:
+            (home / name).unlink(missing_ok=True)
     values = {"source": motion.source, "device": motion.device, "method": method, "fields": count}
-    return Summary(facts, values | {"mean_speed": speed, "colour_limit": limit}, stack.notes)
+    return Summary(facts, values | {"mean_speed": speed, "colour_limit": limit}, notes)
 
 
 def _name(index: int, suffix: str) -> str:
