@@ -61,6 +61,21 @@ def test_flat_scenes_are_one_region(looks, correlation):
     assert sum(ks.sar.segment(image, "intensity").count == 1 for image in flat) >= 9
 
 
+def test_widely_correlated_speckle_is_not_taken_for_edges():
+    for seed in range(4):
+        image = ndimage.uniform_filter(np.random.default_rng(seed).exponential(size=(192, 192)), 9)
+        result = ks.sar.segment(image, "intensity")
+        assert result.count <= 3 and 60 < result.speckle.looks < 160
+        assert 50 < result.speckle.correlation < 100
+
+
+def test_the_edges_of_an_image_without_speckle_are_not_taken_for_speckle():
+    truth = ks.simulate.sar_scene((192, 192), regions=50).labels
+    image = 10 ** (np.random.default_rng(0).uniform(0, 0.75, truth.max() + 1)[truth])
+    result = ks.sar.segment(image, "intensity")
+    assert result.speckle.correlation == 1 and adapted_rand(truth, result.labels) > 0.97
+
+
 def test_ten_dates_do_better_than_one():
     scene = ks.simulate.sar_scene((192, 192), looks=1, regions=20, dates=10)
     one, ten = (ks.sar.segment(image, "intensity") for image in (scene.image[0], scene.image))

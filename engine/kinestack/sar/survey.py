@@ -23,6 +23,10 @@ _LEAST_PAIRS = 100
 _MOST_LOOKS = 1000.0
 _ROUGH = 1.15
 """A block whose ⟨r²⟩ is this many times that of the smoothest fifth is more than speckle."""
+_VARIED = 0.6
+"""In speckle, more than this share of pairs differ."""
+_EDGES = 0.1
+"""In an image without speckle, only edges differ: less than this share of adjacent pairs."""
 _FAINT = 0.02
 _LEAST_FLOOR = 1e-12
 
@@ -121,7 +125,7 @@ def _smooth_blocks(powers: NDArray[np.float32]) -> NDArray[np.float32]:
     squares = np.square(np.concatenate([down, across], axis=2))
     counts, varied = (np.count_nonzero(s, axis=(0, 2)) for s in (squares >= 0, squares > 0))
     roughness = np.fmax(squares, 0).sum(axis=(0, 2)) / counts.clip(1)
-    speckled = varied > 0.6 * counts
+    speckled = varied > _VARIED * counts
     if not speckled.any():
         return powers
     smooth = np.quantile(roughness[speckled & (counts >= counts[speckled].max() / 4)], 0.2)
@@ -141,6 +145,12 @@ def _squares(powers: NDArray[np.float32], lag: int, axis: int) -> tuple[float, A
     return float(np.fmax(squares, 0).sum()), np.count_nonzero(squares >= 0)
 
 
+def _varied(powers: NDArray[np.float32], lag: int, axis: int) -> float:
+    """The share of pairs that differ."""
+    sizes = np.abs(_ratios(powers, lag, axis))
+    return float(np.count_nonzero(sizes > 0) / np.count_nonzero(sizes >= 0))
+
+
 def _variogram(powers: NDArray[np.float32], axis: int) -> tuple[float, NDArray[np.float64]] | None:
     """⟨r²⟩ of independent speckle, and the correlation at lags from 1; None if pairs are few."""
     from scipy import special
@@ -151,19 +161,23 @@ def _variogram(powers: NDArray[np.float32], axis: int) -> tuple[float, NDArray[n
         totals, counts = np.array([_squares(powers, int(lag), axis) for lag in lags]).T
         if counts.min() < _LEAST_PAIRS:
             break
+        if _varied(powers, 1, axis) < _EDGES and _varied(powers, int(lags[-1]), axis) < _VARIED:
+            return 0.0, np.zeros(1)
         means = totals / counts
         slope = max(0.0, np.polyfit(lags[reach:], means[reach:], 1)[0])
         means = np.maximum(means - slope * lags, 0)
         sill = float(means[reach:].mean())
         looks = _looks(sill)
         if looks == _MOST_LOOKS:
-            return sill, np.zeros(1)
+            fit = sill, np.zeros(1)
+            continue
         # For Kibble's pair of gammas, ⟨r²⟩ falls by (1 − ρ)·₂F₁(1, 3/2; L + 3/2; ρ).
         trials = np.linspace(0.99, 0, 34)
         shares = (1 - trials) * special.hyp2f1(1, 1.5, min(looks, 50) + 1.5, trials)
         found = np.interp(means[:reach] / sill, shares, trials)
         fit = sill, found * np.cumprod(found > np.maximum(_FAINT, 3 / np.sqrt(counts[:reach])))
-        if fit[1][-1] < 3 * _FAINT:
+        # Speckle that is correlated beyond these lags rises like edges, and leaves next to no sill.
+        if fit[1][-1] < 3 * _FAINT and sill > slope:
             break
     return fit
 
