@@ -61,6 +61,15 @@ def test_annealed_boundaries_pass_at_the_rate_pfa(looks, correlation, dates):
     assert (graph.margins(significance.fixed_test(law, 0.01)) > 0).mean() > 0.025
 
 
+def test_the_speckle_that_segment_was_given_is_kept():
+    image = ks.simulate.sar_scene((96, 96), regions=4).image
+    found = ks.sar.segment(image, "intensity", looks=6, correlation=1.5)
+    again = ks.sar.merge(image, ks.sar.merge(image, found))
+    assert (again.speckle.looks, again.speckle.correlation, again.count) == (6, 1.5, found.count)
+    assert ks.sar.merge(image, found, looks=2).speckle.looks == 2
+    assert ks.sar.merge(image, found, annealed=False).speckle.looks == pytest.approx(3, rel=0.15)
+
+
 def test_raw_regions_are_merged_by_the_calibrated_test():
     image = ks.simulate.sar_scene((128, 128), regions=1).image
     raw = ks.sar.segment(image, "intensity", merge=False)

@@ -112,7 +112,7 @@ def segment(
         law = _wishart(scene, speckle)
         mosaic = Search(context, scene, law, schedule, int(seed), merge).run(scene.depth)
         options = {"preset": preset, "merge": bool(merge), **asdict(schedule), "seed": int(seed)}
-        return _by_mean(mosaic, scene, speckle, law, options)
+        return _by_mean(mosaic, scene, speckle, law, options | _given(looks, correlation))
 
 
 def merge(
@@ -147,7 +147,8 @@ def merge(
         Also join neighbours whose means are less than so many dB apart in every layer.
     annealed
         Whether `segment` drew the boundaries on this image, which makes them look significant. The
-        test is then calibrated by simulation. By default, true if `labels` is its result.
+        test is then calibrated by simulation. By default, true if `labels` is its result. The
+        `looks` and `correlation` that `segment` was given are then the defaults here.
     """
     check_range("pfa", pfa, 1)
     if absolute is not None:
@@ -160,6 +161,9 @@ def merge(
         earlier = getattr(labels, "parameters", {})
         if annealed is None:
             annealed = "cooling" in earlier
+        if annealed:
+            looks = earlier.get("looks") if looks is None else looks
+            correlation = earlier.get("correlation") if correlation is None else correlation
         search = {f.name: earlier.get(f.name) for f in fields(Schedule)} | {"pfa": pfa}
         schedule = PRESETS["default"].changed(**search)
         scene, speckle = _surveyed(context, image, scale, nodata, looks, correlation)
@@ -179,7 +183,7 @@ def merge(
         else:
             test = significance.fixed_test(law, pfa)
         mosaic.merge(test if absolute is None else significance.or_within(test, law, absolute))
-        return _by_mean(mosaic, scene, speckle, law, options)
+        return _by_mean(mosaic, scene, speckle, law, options | _given(looks, correlation))
 
 
 def segment_texture(
@@ -239,10 +243,8 @@ def segment_texture(
         }
         painted = paint(mosaic, {"cartoon": columns["mean"], "texture": columns["texture"]}, ratio)
         options = {"measure": measure, "preset": preset, "merge": bool(merge), **asdict(schedule)}
-        return Segmentation(
-            **finished(context, scene, painted, columns, options | {"seed": int(seed)}),
-            speckle=speckle,
-        )
+        options |= {"seed": int(seed), **_given(None, correlation)}
+        return Segmentation(**finished(context, scene, painted, columns, options), speckle=speckle)
 
 
 def _schedule(preset: str, seed: int) -> Schedule:
@@ -271,6 +273,12 @@ def _surveyed(
             )
     scene = Scene(context, image, scale, nodata)
     return scene, survey(scene, looks, correlation)
+
+
+def _given(looks: float | None, correlation: float | None) -> dict[str, float]:
+    """What was not estimated, for a result's parameters."""
+    both = {"looks": looks, "correlation": correlation}
+    return {name: float(value) for name, value in both.items() if value is not None}
 
 
 def _wishart(scene: Scene, speckle: Speckle) -> Wishart:
