@@ -28,6 +28,14 @@ def test_an_array(tmp_path, noise, layout, dtype):
     assert (stack.fps, stack.fps_source, stack.batch_frames) == (8, "Zarr attribute fps", 2)
 
 
+@pytest.mark.parametrize("layout", [{}, {"zarr_format": 2}, {"shards": (2, 10, 14)}])
+def test_chunks_that_a_copy_lost_are_noted(path, noise, layout):
+    zarr.create_array(path, name="a", data=noise(), chunks=(2, 5, 14), **layout)
+    assert io.open(path).notes == ()
+    next(file for file in path.rglob("*0") if file.is_file()).unlink()
+    assert f"1 of the array's {3 if 'shards' in layout else 6} chunks" in io.open(path).notes[0]
+
+
 def test_a_groups_stacks_are_listed(path, noise):
     group = zarr.create_group(path)
     group["x"], group["run/a"] = np.arange(4), noise()

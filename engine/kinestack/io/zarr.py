@@ -1,6 +1,7 @@
 """Zarr stores, of format 2 or 3: plain arrays, xarray's datasets and OME-Zarr images."""
 
 import math
+import os
 from pathlib import Path
 from typing import Any
 
@@ -62,7 +63,7 @@ def open_reader(path: Path, options: Options) -> Reader:
         reader = ArrayReader(_Decoded(array, source), order, options.channel, source)
         reader.rate, rate_notes = from_attributes("Zarr", array.attrs, root.attrs)
         reader.rate = reader.rate or _ome_rate(image, name, order.index("T"))
-        reader.notes += (*notes, *rate_notes)
+        reader.notes += (*notes, *rate_notes, *_absent(array, path / name))
         attributes = dict(array.attrs)
         # In format 2, xarray keeps its no-data value here. Zero is merely Zarr's default.
         if "_ARRAY_DIMENSIONS" in attributes and array.fill_value and array.dtype.kind in "iuf":
@@ -103,6 +104,21 @@ def _find(root: Any, wanted: str | None, path: Path) -> tuple[str, Any, dict[str
         arrays = {name: array for name, array in arrays.items() if name not in lesser}
     name = choose_array(arrays, wanted and wanted.strip("/"), path)
     return name, arrays[name], images.get(name, ({}, 0))[0]
+
+
+def _absent(array: Any, folder: Path) -> list[str]:
+    """Note the holes that a broken copy leaves. Zarr also leaves out a chunk that is all fill."""
+    grid = zip(array.shape, array.shards or array.chunks, strict=True)
+    total = math.prod(math.ceil(size / chunk) for size, chunk in grid)
+    # Zarr's own count goes through its event loop for each file.
+    names = (name for _, _, files in os.walk(folder) for name in files)
+    missing = total - sum(name != "zarr.json" and not name.startswith(".") for name in names)
+    if missing <= 0:
+        return []
+    return [
+        f"{missing} of the array's {total} chunks are not stored and read as {array.fill_value}; "
+        "unless they are meant to be blank, the store is incomplete."
+    ]
 
 
 def _named_order(names: list[str | None], shape: tuple[int, ...]) -> str | None:
