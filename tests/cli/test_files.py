@@ -63,3 +63,10 @@ def test_convert_replaces_no_folder_but_a_store(kinestack, stack, tmp_path):
     np.save(tmp_path / "a.zarr" / "mine.npy", stack)
     assert "is a folder" in kinestack.refusal("convert", "s.h5", "-o", "a.zarr", "--overwrite")
     assert ".zarr" in kinestack.refusal("convert", "s.h5", "-o", "a.mp4")
+
+
+def test_a_name_that_starts_with_a_tilde_is_a_name(kinestack):
+    np.save("~run.npy", np.ones((2, 3, 5), "u1"))
+    kinestack("convert", "~run.npy", "-o", "run.h5")
+    assert ks.open("run.h5").shape == (2, 3, 5)
+    assert "does not exist" in kinestack.refusal("speckle", "~lost.npy", "-o", "out")

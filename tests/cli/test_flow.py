@@ -50,6 +50,8 @@ def test_numbered_files_are_replaced_as_a_whole(kinestack, spiral):
     Path("o/flow_notes.flo").touch()
     kinestack(*words, "--frames", ":2", "--overwrite")
     assert sorted(p.name for p in Path("o").glob("flow*")) == ["flow_00000.flo", "flow_notes.flo"]
+    kinestack("flow", "spiral.npy", "-o", "o", "--frames", ":2", "--overwrite")
+    assert Path("o/flow_00000.flo").exists() and Path("o/flow.h5").exists()
 
 
 def test_flow_refuses_bad_options_and_leaves_nothing(kinestack, spiral):

@@ -117,7 +117,8 @@ def locate(path: str | os.PathLike[str]) -> Path:
     source = os.fspath(path)
     if not source or re.match(r"[a-zA-Z][\w+.-]+://", source):
         raise InputError(f"{source!r} is not a local path; give a file or folder on this computer")
-    return Path(source).expanduser().absolute()
+    # Path.expanduser raises for a name such as ~run.h5, which is nobody's home.
+    return Path(os.path.expanduser(source)).absolute()  # noqa: PTH111
 
 
 def format_name(path: Path) -> str | None:

@@ -65,7 +65,8 @@ def estimate_flow(
         kinds = ["flo"] * (suffix == "flo") + ["png"] * pictures
         numbered = {_name(index, kind) for index in range(count) for kind in kinds}
         # Those of an earlier, longer run must not pass for the end of this one.
-        earlier = (file.name for file in output.folder.expanduser().glob("flow_*"))
+        pattern = "flow_*" if suffix == "flo" else "flow_*.png"
+        earlier = (file.name for file in output.folder.expanduser().glob(pattern))
         numbered.update(filter(_NUMBERED.fullmatch, earlier))
         with (
             output.staged([FIELDS, *report.FILES, *sorted(numbered)], [path]) as folder,

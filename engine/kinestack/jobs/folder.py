@@ -9,8 +9,11 @@ from pathlib import Path
 
 from kinestack.errors import InputError
 from kinestack.files import PARTIAL, flush, refuse_existing
+from kinestack.io.opening import locate
 
 RESULT, REPORT = "result.h5", "report.html"
+_CLEARED = (".png", ".csv", ".flo")
+"""Figures, tables, and the members of a numbered series, which is replaced as a whole."""
 
 
 @dataclass(frozen=True)
@@ -33,7 +36,7 @@ class Output:
         targets = [folder / name for name in dict.fromkeys((*earlier, *names, REPORT, RESULT))]
         if folder.exists() and not folder.is_dir():
             raise InputError(f"{folder} is a file; give a folder to write into (-o)")
-        for path in (Path(path).expanduser().resolve() for path in inputs):
+        for path in (locate(path).resolve() for path in inputs):
             _protect(path, folder, targets)
         for target in reversed(targets):
             refuse_existing(target, self.overwrite)
@@ -46,7 +49,7 @@ class Output:
                 flush(Path(staging))
                 for target in reversed(targets):
                     refuse_existing(target, self.overwrite)
-                    if target.suffix in (".png", ".csv") or target.name in (REPORT, RESULT):
+                    if target.suffix in _CLEARED or target.name in (REPORT, RESULT):
                         target.unlink(missing_ok=True)
                 for target in targets:
                     if (written := Path(staging, target.name)).exists():
