@@ -11,6 +11,7 @@ import h5py
 import numpy as np
 import psutil
 import pytest
+import scipy.io
 from PIL import Image
 
 import kinestack as ks
@@ -19,6 +20,7 @@ from kinestack.cli import main
 from kinestack.execution import cluster
 from kinestack.jobs import batches, pool
 from kinestack.jobs.table import JOBS
+from kinestack.report import batch as index
 from tests import stacks
 from tests.jobs import samples
 from tests.reference import assert_close
@@ -100,6 +102,36 @@ def test_a_mask_is_found_by_workers_and_watched(client, recordings, capsys):
         (row,) = summary()
         assert ks.load(f"out/{row['folder']}/result.h5").pixel_count == 24 * columns
         assert row["last PC of P2"] == "5"
+
+
+def test_other_options_leave_none_of_the_earlier_files(client, recordings):
+    def files(**options):
+        batch = ks.batch("pca", "a.npy", "out", client=client, **options)
+        return batch.entries[0].folder, {file.name for file in batch.entries[0].folder.iterdir()}
+
+    recordings("a.npy")
+    folder, first = files(suffix="npy")
+    (folder / "notes.npy").write_text("mine")
+    assert files(keep="3-")[1] == first - {"filtered.npy"} | {"filtered.h5", "notes.npy"}
+    (folder / "filtered.h5").write_text("edited")
+    assert files(suffix="npy")[1] == first | {"filtered.h5", "notes.npy"}
+
+
+def test_a_rod_takes_its_files_rate_and_checks_its_sizes_once(client, recordings):
+    motion = np.sin(2 * np.pi * 31 * np.arange(1000) / 250)
+    scipy.io.savemat("s.mat", {"x": motion + np.random.default_rng(0).random(1000), "fs": 250})
+    options = {"client": client, "fps": "file", "length": 0.3, "density": 2700}
+    with pytest.raises(ks.InputError, match="either the diameter"):
+        ks.batch("rod", "s.mat", "out", **options)
+    ks.batch("rod", "s.mat", "out", diameter=0.005, **options)
+    assert float(summary()[0]["frequency"]) == pytest.approx(31, abs=0.1)
+
+
+def test_the_summary_shows_the_first_of_many_modes(tmp_path):
+    found = [{"modes": [{"frequency": 10 + k} for k in range(count)]} for count in (2, 6)]
+    rows = [index.Row(tmp_path / "a.h5", tmp_path, values, (), None) for values in found]
+    index.page({"verb": "vibration", "options": {}}, rows).write(tmp_path)
+    assert [row["modes 2 frequency"] for row in summary(tmp_path)] == ["11", "11"]
 
 
 def test_a_rerun_does_exactly_what_has_changed(run, recordings, monkeypatch):

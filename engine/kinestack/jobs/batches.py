@@ -22,7 +22,7 @@ from kinestack.jobs import pool
 from kinestack.jobs.folder import REPORT, RESULT, Output
 from kinestack.jobs.ledger import STATE, Ledger, canonical, locked
 from kinestack.jobs.setting import Reading, Running, Summary
-from kinestack.jobs.table import JOBS
+from kinestack.jobs.table import JOBS, NEED_CAPTURE_RATE
 from kinestack.jobs.task import Entry, Job, Task
 
 INDEX, SUMMARY = "index.html", "summary.csv"
@@ -135,7 +135,11 @@ def batch(
     given = {
         name: v.expanduser().absolute() if isinstance(v, Path) else v for name, v in options.items()
     }
-    reading = Reading.checked(*(given.pop(field.name, None) for field in fields(Reading)))
+    opening = {field.name: given.pop(field.name, None) for field in fields(Reading)}
+    if isinstance(opening["fps"], str) and opening["fps"] == "file":
+        opening["fps"] = None
+        given |= {"fps": "file"} if verb in NEED_CAPTURE_RATE else {}
+    reading = Reading.checked(*opening.values())
     job = _Bound(pkgutil.resolve_name(JOBS[verb]), reading, given)
     return run(
         verb,

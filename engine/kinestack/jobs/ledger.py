@@ -155,6 +155,23 @@ class Ledger:
             self.keep(found)
         return found
 
+    def discard_others(self, current: Iterable[Path]) -> None:
+        """Remove what the earlier run wrote besides `current`, unless it has been changed since.
+
+        A stack in another format, say, would pass for the work of the present options.
+        """
+        try:
+            record = json.loads(self._file.read_text("utf-8"))
+            known = {self.folder / file: Stamp(*stamp) for file, stamp in record["files"].items()}
+            needed = {*current, *map(Path, record["inputs"])}
+        except (OSError, ValueError, KeyError, TypeError):
+            return
+        for file, stamp in known.items():
+            if file.parent == self.folder and file not in needed:
+                now = Stamp.of(file)
+                if now[:2] == stamp[:2] or (stamp.digest and stamp.digest == now.digested(file)[3]):
+                    file.unlink(missing_ok=True)
+
     def keep(self, finished: Record) -> None:
         """Note a finished run."""
         settings, inputs, files, found, run = finished

@@ -10,3 +10,6 @@ JOBS = {
 }
 """Each verb's job: a function of one path, an `Output`, a `Reading`, a `Running` and its own
 options, which returns a `Summary`. The verb's command is `kinestack.cli.VERB.command`."""
+
+NEED_CAPTURE_RATE = ("vibration", "sound", "rod")
+"""The verbs that take a video's stored rate only with ``fps="file"``."""

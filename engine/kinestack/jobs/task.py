@@ -109,6 +109,7 @@ class Task:
                 output.watch([place.path])
                 found = self.job(str(place.path), output, self.running)
                 files = {file: stamp.digested(file) for file, stamp in output.files.items()}
+                place.discard_others(files)
                 place.keep(record := Record(self.settings, output.inputs, files, found, place.run))
                 return Entry.of(place, record)
         except Exception as error:  # Whatever is wrong with one file, the others go on.

@@ -10,6 +10,7 @@ from kinestack.jobs.setting import Reading, Running, Summary, write_page
 from kinestack.report import materials, sound
 from kinestack.report import vibration as pages
 from kinestack.vibration import peaks, recordings
+from kinestack.vibration.rod import checked_sizes
 
 _SPECTRUM = "spectrum.png", "spectrum.csv", "modes.csv"
 
@@ -48,6 +49,7 @@ def rod_modulus(
     path: str | Path, output: Output, reading: Reading, running: Running, **options: Any
 ) -> Summary:
     """Run `kinestack.vibration.rod_modulus` on a video or on a file of a motion signal."""
+    checked_sizes(*map(options.get, ("length", "density", "diameter", "thickness")))
     with (
         output.staged(_SPECTRUM, [path]) as folder,
         recordings.opened(path, **asdict(reading)) as found,

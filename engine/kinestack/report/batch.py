@@ -84,10 +84,10 @@ def _cells(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]
         elif isinstance(value, dict):
             yield from _cells(value, f"{prefix}{name} ")
         elif isinstance(value, list | tuple):
-            if len(value) <= _LONGEST_LIST:
-                yield from _cells(
-                    {f"{k}": item for k, item in enumerate(value, 1)}, f"{prefix}{name} "
-                )
+            # Empty cells for a recording with many modes would say that it has none.
+            if len(value) <= _LONGEST_LIST or isinstance(value[0], dict):
+                items = {f"{k}": item for k, item in enumerate(value[:_LONGEST_LIST], 1)}
+                yield from _cells(items, f"{prefix}{name} ")
         elif name not in _ELSEWHERE and value is not None:
             yield f"{prefix}{name}".replace("_", " "), value
 

@@ -101,16 +101,8 @@ def rod_modulus(
     >>> round(rod.frequency, 2), round(rod.modulus / 1e9)
     (7.0, 65)
     """
-    if (diameter is None) == (thickness is None):
-        raise InputError("give either the diameter of a round rod or the thickness of a bar")
+    length, density, section = checked_sizes(length, density, diameter, thickness)
     shape, factor = ("thickness", _RECTANGULAR) if diameter is None else ("diameter", _ROUND)
-    length, density = positive("length", length), positive("density", density)
-    section = positive(shape, thickness if diameter is None else diameter)
-    if length > 30 or section > length / 5 or density < 25:
-        raise InputError(
-            f"a rod {length:g} m long and {section:g} m thick, of {density:g} kg/m³, is not a "
-            "slender solid one; give metres and kg/m³, as in 0.56, 0.0032 and 2700"
-        )
     errors = {"length_error": length_error, "section_error": section_error}
     errors |= {"density_error": density_error}
     errors = {name: value and positive(name, value) for name, value in errors.items()}
@@ -144,6 +136,23 @@ def rod_modulus(
     arrays = matched, spectrum.frequencies, spectrum.power, spectrum.background
     rate = measured.fps, measured.fps_source
     return Rod(modulus, error, frequency, frequency_error, *arrays, *rate, notes, **provenance)
+
+
+def checked_sizes(
+    length: Any, density: Any, diameter: float | None, thickness: float | None
+) -> tuple[float, float, float]:
+    """The length, the density, and the diameter or thickness of a slender solid rod."""
+    if (diameter is None) == (thickness is None):
+        raise InputError("give either the diameter of a round rod or the thickness of a bar")
+    shape = "thickness" if diameter is None else "diameter"
+    length, density = positive("length", length), positive("density", density)
+    section = positive(shape, thickness if diameter is None else diameter)
+    if length > 30 or section > length / 5 or density < 25:
+        raise InputError(
+            f"a rod {length:g} m long and {section:g} m thick, of {density:g} kg/m³, is not a "
+            "slender solid one; give metres and kg/m³, as in 0.56, 0.0032 and 2700"
+        )
+    return length, density, section
 
 
 def _match(
