@@ -23,6 +23,7 @@ from kinestack.execution import primitives
 from kinestack.io import scratch
 from tests import reference, stacks
 from tests.reference import assert_close
+from tests.vibration import filming
 
 STACK = stacks.lively((48, 200, 160), "uint16")
 MASK = stacks.disc(STACK.shape[1:]) & (np.arange(200) % 70 < 45)[:, None]
@@ -142,6 +143,38 @@ def test_every_operation_stays_within_the_budget(files, tmp_path, name, budget):
     names = (tmp_path / f"{k}.h5" for k in range(2))
     options = {"memory": budget, "device": "cpu"}
     assert peak_of(lambda: OPERATIONS[name](files / "plain.h5", names, **options))[0] <= budget
+
+
+BY_FRAMES = {
+    "steerable": lambda path, **o: ks.pyramid.steerable(path, 2, **o).bands[1],
+    "riesz": lambda path, **o: ks.pyramid.riesz(path, 2, **o).bands[0],
+    "vibration": lambda path, **o: ks.vibration.analyze(path, 250, **o).displacement,
+    "rows": lambda path, **o: ks.vibration.recover_sound(path, 250, line_delay=6e-5, **o).raw,
+    "flow": lambda path, **o: ks.flow.estimate(path, "normal", **o),
+    "confidence": lambda path, **o: ks.flow.confidence(path, method="normal", **o).residual,
+    "features": lambda path, **o: ks.flow.features(path, "normal", **o).values,
+}
+
+
+@pytest.fixture(scope="module")
+def film(tmp_path_factory):
+    path = tmp_path_factory.mktemp("film") / "film.h5"
+    with h5py.File(path, "w") as file:
+        frames = filming.film(0.3 * filming.tone(31, 160), size=(64, 80))
+        file.create_dataset("s", data=frames, chunks=(4, 64, 80))
+    return path
+
+
+@pytest.mark.parametrize("name", BY_FRAMES)
+def test_work_by_frames_stays_within_the_budget(film, name):
+    expected = BY_FRAMES[name](film, device="cpu")
+    tracemalloc.start()
+    try:
+        found = BY_FRAMES[name](film, device="cpu", memory=5_000_000)
+        assert tracemalloc.get_traced_memory()[1] <= 5_000_000
+    finally:
+        tracemalloc.stop()
+    assert_close(found, expected, 1e-4)
 
 
 def test_finding_the_lit_area_of_large_frames_stays_within_the_budget(tmp_path):

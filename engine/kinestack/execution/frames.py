@@ -50,7 +50,9 @@ def map_frames(source: Source, step: FrameStep) -> Iterator[tuple[range, Any]]:
     context.require(fixed + each, f"computing the {step.stage}", "select a smaller region (--roi)")
     threads = max(1, min(device.threads, total, context.budget // (fixed + each)))
     batch = max(step.least_batch, device.tile_bytes // each)
-    batch = max(1, min(batch, (context.budget // threads - fixed) // each, -(-total // threads)))
+    # The caller still holds the result that it was last given.
+    most = (context.budget - threads * fixed) // (threads * each + step.result_bytes)
+    batch = max(1, min(batch, most, -(-total // threads)))
     local = threading.local()
 
     def batches(first: int, size: int) -> Iterator[tuple[range, Array]]:

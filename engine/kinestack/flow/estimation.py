@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from kinestack import backend
-from kinestack.backend import Array
+from kinestack.backend import Array, host
 from kinestack.errors import InputError
 from kinestack.execution import Context, Memory, Progress, StackLike, running
 from kinestack.execution.context import format_bytes
@@ -189,11 +189,13 @@ def _allocate(
     size = sum(4 * count * math.prod(product.shape) for product in products)
     if size > 2 * context.home.spare_bytes():
         raise InputError(f"the result would take {format_bytes(size)}, more than is free; {remedy}")
+    allocate = context.result if context.home.shares_host_memory else context.home.empty
     with context.home.active():
-        arrays = [context.home.empty((count, *product.shape), np.float32) for product in products]
+        arrays = [allocate((count, *product.shape), np.float32) for product in products]
     if context.home.name == context.device.name:
         for product, array in zip(products, arrays, strict=True):
-            product.target = array
+            # Pages that were filled directly would not count against the budget.
+            product.target = None if host.is_paged(array) else array
     return arrays
 
 
@@ -205,4 +207,5 @@ def _fill(
             if product.target is None:
                 with (home := backend.home_of(array)).active():
                     array[fields] = home.put(result)
+                host.release(array)
     return arrays

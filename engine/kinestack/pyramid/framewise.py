@@ -77,6 +77,7 @@ def require_finite(frames: Array, work: Workspace) -> None:
 
 def batch_of(array: Array, work: Workspace, dtype: Any) -> Array:
     """The frames of `array` that are being worked on, contiguous and on the device."""
+    host.release(array)
     part = work.device.put(array[work.span.start : work.span.stop])
     return work.xp.ascontiguousarray(part, dtype)
 

@@ -166,8 +166,8 @@ def local_phases(source: Source, grid: Grid) -> Phases:
     context, frames = source.context, source.frame_count
     xp, groups = context.xp, grid.length // LANES
     layout = grid.orientations, groups, LANES
+    step = _Pooling(source, grid)  # It has the first claim on the budget.
     store = _store(source, (frames, grid.orientations * groups, LANES))
-    step = _Pooling(source, grid)
 
     state, energies = xp.zeros((phase.STATES, *layout), np.float32), []
     for span, products in map_frames(source, step):

@@ -1,11 +1,13 @@
 """Sound from a rolling shutter, which exposes each row a little later than the one above."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from kinestack import backend
+from kinestack.backend import host
 from kinestack.errors import InputError, positive
 from kinestack.execution import Source
 from kinestack.vibration import audio
@@ -47,28 +49,39 @@ def row_signal(
         return np.asarray(sum(parts))
 
     pull, source = phases.gradients * phases.weights, phases.signals.source
-    sides = np.empty((frames, 2, len(places), width), np.float32)
+    sides = source.context.result((frames, 2, len(places), width), np.float32)
+    offsets = np.zeros(sides.shape[1:])
     for frame in range(frames):
         changes = backend.to_host(source.read(frame, frame + 1)).reshape(phases.weights.shape)
         sides[frame] = by_row((pull * changes).sum(axis=1))
-    # The reference frame holds sound too, which gives each row an offset that never changes.
-    sides -= sides.mean(axis=0)
+        offsets += sides[frame]
+        host.release(sides)
+
+    def runs() -> Iterator[NDArray[np.float32]]:
+        # The reference frame holds sound too, which gives each row an offset that never changes.
+        mean = (offsets / frames).astype(np.float32)
+        step = max(1, source.context.host_room // 8 // mean.nbytes)
+        for start in range(0, frames, step):
+            yield sides[start : start + step] - mean
+            host.release(sides)
 
     # Each strip moves by a vector of its own for a unit of sound, and least squares finds both.
     matrices = by_row(phases.normal_matrices())
     scales = np.sqrt(np.einsum("iirc->ic", matrices)).clip(min=1e-30)[:, None]
-    swings = sides - sides.mean(axis=2, keepdims=True, dtype=np.float32)
-    swings = np.moveaxis(swings / scales.astype(np.float32), 2, 1).reshape(-1, 2 * width)
-    vectors = np.linalg.eigh(swings.T @ swings)[1][:, -1].reshape(2, width) / scales[:, 0]
+    scatter = np.zeros((2 * width, 2 * width))
+    for run in runs():
+        swings = (run - run.mean(axis=2, keepdims=True)) / scales.astype(np.float32)
+        swings = np.moveaxis(swings, 2, 1).reshape(-1, 2 * width)
+        scatter += swings.T @ swings
+    vectors = np.linalg.eigh(scatter)[1][:, -1].reshape(2, width) / scales[:, 0]
     vectors *= np.sign(max((vectors * scales[:, 0] ** 2).sum(axis=1), key=abs)) or 1
     information = np.einsum("ic,ijrc,jc->r", vectors, matrices, vectors)
-    strips = (
-        np.einsum("tirc,ic->trc", sides, vectors)
-        / (information + 0.02 * information.mean())[:, None]
-    )
     strength = np.einsum("ic,ijrc,jc->c", vectors, matrices, vectors).cumsum()
     middle = int(np.abs(strength - strength[-1] / 2).argmin()) + 1
-    left, right = (part.sum(axis=2) for part in np.split(strips, [middle], axis=2))
+    halves = vectors * np.stack([np.arange(width) < middle, np.arange(width) >= middle])[:, None]
+    left, right = np.concatenate([np.einsum("tirc,hic->htr", run, halves) for run in runs()], 1) / (
+        information + 0.02 * information.mean()
+    )
     sizes = float(np.linalg.norm(left) * np.linalg.norm(right))
     agreement = float(np.vdot(left, right)) / sizes if sizes else 1.0
     return audio.bridged(left + right, round(rate / fps) - len(places)), agreement
