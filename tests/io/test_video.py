@@ -100,7 +100,7 @@ def test_rotation(tmp_path, noise):
     assert_array_equal(io.open(path, roi=np.s_[2:13, :])[:], np.rot90(noise(), 1, (1, 2))[:, 2:13])
 
 
-@pytest.mark.parametrize("rate", [Fraction(30000, 1001), 240, 600])
+@pytest.mark.parametrize("rate", [Fraction(30000, 1001), 240, 600, 1500, 2000])
 def test_rounded_timestamps_are_not_uneven(tmp_path, noise, rate):
     stack = io.open(encode(tmp_path / "a.mkv", noise((40, 8, 8)), rate=rate))
     assert (stack.fps, stack.fps_source) == (pytest.approx(float(rate)), "video container")

@@ -210,6 +210,8 @@ def open_reader(path: Path, options: Options) -> Reader:
 def _rate(stream: Any, ticks: list[int]) -> tuple[Rate | None, list[str]]:
     """Return the container's rate if the timestamps bear it out, and otherwise theirs."""
     declared = [rate for rate in (stream.guessed_rate, stream.average_rate) if rate]
+    if declared and declared[-1] * stream.time_base > 1:
+        declared = declared[-1:]  # FFmpeg never guesses above the clock, 1,000 fps in Matroska.
     tick = float(stream.time_base)
     # Matroska counts whole milliseconds, so 30 fps alternates between 33 and 34 of them.
     exact = declared and (1 / (declared[0] * stream.time_base)).denominator == 1
