@@ -177,6 +177,11 @@ def test_work_by_frames_stays_within_the_budget(film, name):
     assert_close(found, expected, 1e-4)
 
 
+def test_flow_says_what_it_can_stream_to(film):
+    with pytest.raises(ks.InputError, match="HDF5 dataset"):
+        ks.flow.estimate(film, out="flow.h5")
+
+
 def test_finding_the_lit_area_of_large_frames_stays_within_the_budget(tmp_path):
     frames = STACK[:3].repeat(7, axis=1).repeat(10, axis=2) * stacks.disc((1400, 1600))
     np.save(tmp_path / "s.npy", frames)

@@ -100,6 +100,8 @@ def estimate(
         if out is None:
             remedy = "pass an HDF5 dataset or a Zarr array as out=, or use ks.flow.features"
             (out,) = _allocate(context, count, [vectors], remedy)
+        elif not hasattr(out, "shape"):
+            raise InputError(f"out is {out!r}; give an array, an HDF5 dataset or a Zarr array")
         elif tuple(out.shape) != (count, *vectors.shape) or np.dtype(out.dtype).kind != "f":
             raise InputError(
                 f"out has shape {out.shape} and type {out.dtype}; "
