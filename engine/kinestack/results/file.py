@@ -19,9 +19,7 @@ FORMAT_VERSION = 1
 
 def save(result: Result, path: str | os.PathLike[str], overwrite: bool) -> None:
     """Write `result` under a temporary name, then rename it to `path`."""
-    import h5py
-
-    with atomic(path, overwrite) as temporary, h5py.File(temporary, "w", track_order=True) as file:
+    with atomic(path, overwrite) as temporary, _created(temporary) as file:
         file.attrs["kinestack_format"] = FORMAT_VERSION
         _write(file, result.to_host())
 
@@ -45,6 +43,23 @@ def load(path: str | os.PathLike[str]) -> Any:
             return _read(file)
     except (OSError, KeyError, TypeError, json.JSONDecodeError) as error:
         raise InputError(f"{path} is damaged or is not a kinestack result ({error})") from error
+
+
+def _created(path: Path) -> Any:
+    """A new HDF5 file that keeps the order of its entries, and holds back no data.
+
+    HDF5 writes small arrays only as it closes them, and a full disk at that moment can crash it.
+    """
+    import h5py
+
+    access, creation = (h5py.h5p.create(k) for k in (h5py.h5p.FILE_ACCESS, h5py.h5p.FILE_CREATE))
+    access.set_sieve_buf_size(0)
+    ordered = h5py.h5p.CRT_ORDER_TRACKED | h5py.h5p.CRT_ORDER_INDEXED
+    creation.set_link_creation_order(ordered)
+    creation.set_attr_creation_order(ordered)
+    creation.set_obj_track_times(False)
+    access.set_libver_bounds(h5py.h5f.LIBVER_EARLIEST, h5py.h5f.LIBVER_LATEST)
+    return h5py.File(h5py.h5f.create(os.fsencode(path), fapl=access, fcpl=creation))
 
 
 def _write(group: Any, value: Record | dict[str, Any]) -> None:
