@@ -5,9 +5,12 @@ from kinestack.jobs import pool
 from tests import stacks
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def client():
-    """A real cluster of two worker processes, on loopback."""
+    """A real cluster of two worker processes, on loopback.
+
+    It ends with each module, as its threads would count in the peaks that later tests measure.
+    """
     with pool.started(pool.layout("cpu", None, 2, 2).environments) as (client, _):
         yield client
 

@@ -95,6 +95,7 @@ def test_kills_and_ctrl_c_at_random_moments(client, recordings):
 
 def test_a_file_that_kills_its_worker_fails_alone(recordings, monkeypatch, capfd):
     monkeypatch.setitem(JOBS, "total", samples.JOB)
+    monkeypatch.setenv("KMP_DUPLICATE_LIB_OK", "True")  # As importing threadpoolctl does.
     before = dict(os.environ)
     found = ks.batch(
         "total", recordings("a.npy", "crash.npy", "b.npy"), "out", device="cpu", workers=2
