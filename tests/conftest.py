@@ -1,11 +1,13 @@
 import itertools
 import os
+import re
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from kinestack import backend
+from kinestack.backend import host
 from tests.gpu import tools
 
 ROOT = Path(__file__).parents[1]
@@ -27,6 +29,22 @@ def pytest_collection_modifyitems(config, items):
             case and "gpu" in (case.params.get("device"), case.params.get("gpu")) for case in cases
         ]
         items[:] = itertools.compress(items, chosen)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(collector):
+    """A machine that is borrowed for its GPU may lack the libraries of some formats and peers."""
+    report = yield
+    missing = re.search(r"No module named '(?!kinestack|tests)\S+'", report.longreprtext)
+    if missing and collector.config.getoption("--real-gpu-only"):
+        report.outcome, report.longrepr = "skipped", (str(collector.path), 0, missing[0])
+    return report
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    # Each worker compiles kernels and takes about a gigabyte.
+    return min(host.cores(), 6)
 
 
 def pytest_sessionstart(session):

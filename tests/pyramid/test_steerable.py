@@ -22,11 +22,11 @@ def noise(*shape, seed=0):
 def test_even_sizes_equal_pyrtools(device, size, levels, orientations):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        from pyrtools.pyramids import SteerablePyramidFreq
+        pyramids = pytest.importorskip("pyrtools.pyramids")
 
     frames = noise(2, *size)
     ours = ks.pyramid.steerable(frames, levels, orientations, device=device)
-    peer = SteerablePyramidFreq(frames[1], levels, orientations - 1, is_complex=True)
+    peer = pyramids.SteerablePyramidFreq(frames[1], levels, orientations - 1, is_complex=True)
     assert_close(ours.highpass[1], peer.pyr_coeffs["residual_highpass"], 2e-5)
     assert_close(ours.lowpass[1], peer.pyr_coeffs["residual_lowpass"], 2e-5)
     for level, band in enumerate(ours.bands):
