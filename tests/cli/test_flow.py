@@ -4,9 +4,13 @@ from pathlib import Path
 import h5py
 import numpy as np
 import pytest
+import tifffile
 from PIL import Image
 
 import kinestack as ks
+from kinestack.jobs.flow import estimate_flow
+from kinestack.jobs.folder import Output
+from kinestack.jobs.setting import Reading, Running
 from tests import scenes
 
 
@@ -50,8 +54,14 @@ def test_numbered_files_are_replaced_as_a_whole(kinestack, spiral):
     Path("o/flow_notes.flo").touch()
     kinestack(*words, "--frames", ":2", "--overwrite")
     assert sorted(p.name for p in Path("o").glob("flow*")) == ["flow_00000.flo", "flow_notes.flo"]
-    kinestack("flow", "spiral.npy", "-o", "o", "--frames", ":2", "--overwrite")
-    assert Path("o/flow_00000.flo").exists() and Path("o/flow.h5").exists()
+
+
+def test_fields_in_the_other_format_are_kept_and_named(kinestack, spiral):
+    words = "flow", "spiral.npy", "-o", "o", "--frames", ":2", "--device", "cpu", "--overwrite"
+    assert "earlier run" not in kinestack(*words)
+    assert "earlier run wrote flow.h5" in kinestack(*words, "--format", "flo")
+    assert "earlier run wrote the .flo files" in kinestack(*words)
+    assert sorted(p.name for p in Path("o").glob("flow*")) == ["flow.h5", "flow_00000.flo"]
 
 
 def test_flow_refuses_bad_options_and_leaves_nothing(kinestack, spiral):
@@ -59,6 +69,8 @@ def test_flow_refuses_bad_options_and_leaves_nothing(kinestack, spiral):
     assert "no flow method" in kinestack.refusal(*words, "--method", "sift")
     assert "16x32x32" in kinestack.refusal(*words, "--blocks", "8x8")
     assert "too small" in kinestack.refusal(*words, "--roi", "0:5,0:50")
+    with pytest.raises(ks.InputError, match="h5 or flo"):
+        estimate_flow("spiral.npy", Output(Path("o")), Reading(), Running(), suffix="npy")
     assert not Path("o").exists()
 
 
@@ -122,3 +134,33 @@ def test_the_traffic_clips_go_from_folder_to_confusion_matrix(kinestack, data):
     assert summary["classes"] == ["heavy", "light", "medium"]
     assert np.sum(summary["confusion"], axis=1).tolist() == [8, 8, 8]
     assert np.trace(summary["confusion"]) >= 17  # The least that a peer gets.
+
+
+def test_training_leaves_a_table_called_labels_alone(kinestack, clips):
+    Path("o").mkdir()
+    Path("o/labels.csv").write_text("mine")
+    kinestack("texture", "clips", "-o", "o", "--device=cpu", "--overwrite")
+    assert Path("o/labels.csv").read_text() == "mine"
+
+
+def test_tiff_stacks_in_a_folder_are_clips_and_an_empty_class_is_named(kinestack, clips):
+    Path("clips/fire").mkdir()
+    Path("clips/drift/day").mkdir()
+    for seed in (5, 6):
+        tifffile.imwrite(f"clips/drift/day/{seed}.tif", scenes.clip("drift", seed))
+    summary = kinestack.json("texture", "clips", "-o", "o", "--device=cpu")
+    assert (summary["confusion"], list(summary["skipped"])) == ([[5, 0], [0, 4]], ["fire"])
+
+
+def test_what_would_inflate_the_score_is_refused_or_named(kinestack, clips):
+    Path("clips/drift/copy.npy").write_bytes(Path("clips/drift/0.npy").read_bytes())
+    names = "drift/0", "drift/copy", "shake/0", "shake/1"
+    lines = [f"clips/{name}.npy,{name[:5]},{name[:5]}" for name in names]
+    Path("list.csv").write_text("\n".join(["file,label,groups", *lines]))
+    printed = kinestack("texture", "list.csv", "-o", "o", "--device=cpu")
+    assert "not used: groups" in printed
+    assert "copy.npy has exactly the features of clips/drift/0.npy" in printed
+    Path("clips/drift/link.npy").symlink_to("1.npy")
+    assert "twice" in kinestack.refusal("texture", "clips", "-o", "p")
+    with pytest.raises(ks.InputError, match="twice"):
+        ks.texture.train(["clips/drift/0.npy", "clips/shake/0.npy"] * 2, "abab")

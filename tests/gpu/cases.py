@@ -102,3 +102,27 @@ def flow_of_long_rows():
     ks.flow.invariants(flow, device="cuda")
     ks.flow.confidence(stack, flow, device="cuda")
     ks.flow.features(stack, "normal", blocks=(1, 5, 9), confidence="residual", device="cuda")
+
+
+@case
+def tucker_of_a_sketched_volume():
+    volume = speckle(np.float32, (5, 161, 163))
+    ks.tensor.decompose(volume, error=0.1, device="cuda")
+
+
+@case
+def pyramid_of_a_volume():
+    ks.tensor.outline(speckle(np.float32, (5, 7, 531)), device="cuda")
+
+
+@case
+def radar_regions():
+    image = ks.simulate.sar_scene((13, 531), regions=5).image
+    image[4:9, 100:130] = np.nan
+    ks.sar.segment(image, "intensity", cooling=0.6, rounds=1, device="cuda")
+
+
+@case
+def radar_regions_of_two_dates():
+    image = ks.simulate.sar_scene((21, 35), regions=3, dates=2).image
+    ks.sar.segment(image, "intensity", cooling=0.6, merge=False, device="cuda")

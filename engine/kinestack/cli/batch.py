@@ -65,7 +65,8 @@ class _Call:
 
 
 def _for(verb: str) -> Callable[..., None]:
-    single = import_module(f"kinestack.cli.{verb}").command
+    module, _, part = verb.partition("-")
+    single = getattr(import_module(f"kinestack.cli.{module}"), part or "command")
     own_parameters = {
         name: p
         for name, p in inspect.signature(single).parameters.items()

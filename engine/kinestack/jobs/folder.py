@@ -6,14 +6,13 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import ClassVar
 
 from kinestack.errors import InputError
 from kinestack.files import PARTIAL, flush, refuse_existing
 from kinestack.io.opening import locate
 
 RESULT, REPORT = "result.h5", "report.html"
-_CLEARED = (".png", ".csv", ".flo")
-"""Figures, tables, and the members of a numbered series, which is replaced as a whole."""
 
 
 @dataclass(frozen=True)
@@ -22,6 +21,8 @@ class Output:
 
     folder: Path
     overwrite: bool = False
+    keeps_data: ClassVar[bool] = True
+    """Whether an earlier run's other data stays, as it does outside a batch."""
 
     @contextmanager
     def staged(self, names: Iterable[str], inputs: Iterable[str | Path]) -> Iterator[Path]:
@@ -49,7 +50,7 @@ class Output:
                 flush(Path(staging))
                 for target in reversed(targets):
                     refuse_existing(target, self.overwrite)
-                    if target.suffix in _CLEARED or target.name in (REPORT, RESULT):
+                    if target.suffix in (".png", ".csv") or target.name in (REPORT, RESULT):
                         target.unlink(missing_ok=True)
                 for target in targets:
                     if (written := Path(staging, target.name)).exists():

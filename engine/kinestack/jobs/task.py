@@ -64,6 +64,7 @@ class Entry:
 class _Watched(Output):
     """Notes the state of all that a job is about to read, a mask too, and of what it wrote."""
 
+    keeps_data = False
     inputs: list[Path] = field(default_factory=list)
     files: dict[Path, Stamp] = field(default_factory=dict)
 

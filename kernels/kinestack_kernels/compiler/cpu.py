@@ -11,6 +11,7 @@ from typing import Any
 import numba
 import numpy as np
 from numba.core.caching import FunctionCache
+from numba.core.compiler_lock import global_compiler_lock
 
 from kinestack_kernels.compiler import vectorize
 from kinestack_kernels.compiler.language import Helper, Kernel, lane, lanes
@@ -54,12 +55,14 @@ def compiled(kernel: Kernel, statics: tuple[Any, ...]) -> Any:
     """The Numba dispatcher for `kernel` with these static arguments."""
     key = (kernel, statics)
     if key not in _compiled:
-        fixed = dict(zip(kernel.static_names, statics, strict=True))
-        function, _ = _rebuild(kernel.function, fixed, loop_over_groups=True)
-        dispatcher = numba.njit(pipeline_class=vectorize.Pipeline, **_OPTIONS)(function)
-        dispatcher._cache = _SharedCache(function)
-        # Threads that race here all end up with the first dispatcher, so it compiles once.
-        _compiled.setdefault(key, dispatcher)
+        # Python 3.11 fails if two threads parse source at once, and Numba parses source too.
+        with global_compiler_lock:
+            if key not in _compiled:
+                fixed = dict(zip(kernel.static_names, statics, strict=True))
+                function, _ = _rebuild(kernel.function, fixed, loop_over_groups=True)
+                dispatcher = numba.njit(pipeline_class=vectorize.Pipeline, **_OPTIONS)(function)
+                dispatcher._cache = _SharedCache(function)
+                _compiled[key] = dispatcher
     return _compiled[key]
 
 
@@ -80,6 +83,7 @@ def _rebuild(
         "_unsigned": np.uintp,
         vectorize.LANE_LOOPS: indexer.lane_loops,
     }
+    source.names.pop("atomic_add", None)  # It is a plain addition by now.
     for name, value in source.names.items():
         if isinstance(value, Helper):
             namespace[name], part = _helper(value)
@@ -97,7 +101,7 @@ def _helper(helper: Helper) -> tuple[Any, str]:
     if helper not in _helpers:
         function, digest = _rebuild(helper.function, {}, loop_over_groups=False)
         dispatcher = numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)
-        _helpers.setdefault(helper, (dispatcher, digest))
+        _helpers[helper] = dispatcher, digest
     return _helpers[helper]
 
 
@@ -118,9 +122,17 @@ class _Indexer(ast.NodeTransformer):
         self.lane_loops: set[int] = set()
 
     def visit_For(self, node: ast.For) -> ast.AST:
-        if calls(node.iter, "range") and ast.unparse(node.iter).startswith("range(lane.x,"):
+        is_plain = not any(calls(part, "atomic_add") for part in ast.walk(node))
+        if is_plain and ast.unparse(node.iter).startswith("range(lane.x,"):
             self.lane_loops.add(node.lineno)
         return self.generic_visit(node)
+
+    def visit_Expr(self, node: ast.Expr) -> ast.AST:
+        if not (isinstance(node.value, ast.Call) and calls(node.value, "atomic_add")):
+            return self.generic_visit(node)
+        array, index, value = node.value.args
+        addition = ast.AugAssign(ast.Subscript(array, index, ast.Store()), ast.Add(), value)
+        return self.generic_visit(ast.copy_location(addition, node))
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
         value = {"lane.x": lane.x, "lanes.x": lanes.x}.get(ast.unparse(node))

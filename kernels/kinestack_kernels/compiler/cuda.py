@@ -4,6 +4,7 @@ import ast
 import functools
 import hashlib
 import linecache
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -12,12 +13,14 @@ import numpy as np
 from cupyx import jit
 from cupyx.jit._interface import _JitRawKernel
 
-from kinestack_kernels.compiler.language import Helper, Kernel, lane, lanes
+from kinestack_kernels.compiler.language import Helper, Kernel, atomic_add, lane, lanes
 from kinestack_kernels.compiler.rewrite import plain
 
 WARP = 32
 MOST_THREADS = 256
 """The widest block; at this width every kernel fits, whatever its number of registers."""
+_launching = threading.Lock()
+"""A first launch parses source, which Python 3.11 cannot do on two threads at once."""
 
 
 def launch(kernel: Kernel, groups: int, width: int, arguments: tuple[Any, ...]) -> None:
@@ -25,7 +28,8 @@ def launch(kernel: Kernel, groups: int, width: int, arguments: tuple[Any, ...]) 
     kernel = kernel.for_gpu(arguments)
     values, statics = kernel.split(arguments)
     threads = min(MOST_THREADS, -(-width // WARP) * WARP)
-    compiled(kernel, statics)((groups,), (threads,), tuple(values))
+    with _launching:
+        compiled(kernel, statics)((groups,), (threads,), tuple(values))
 
 
 @functools.cache
@@ -51,6 +55,7 @@ def _rebuild(
 
     namespace = {"_int32": np.int32, "_block": jit.blockIdx}
     swaps = {id(np): cupy, id(lane): jit.threadIdx, id(lanes): jit.blockDim}
+    swaps[id(atomic_add)] = jit.atomic_add
     for name, value in source.names.items():
         namespace[name] = (
             _helper(value) if isinstance(value, Helper) else swaps.get(id(value), value)
