@@ -72,7 +72,7 @@ def estimate_flow(
         earlier = {file.name for file in home.glob("flow_*") if _NUMBERED.fullmatch(file.name)}
         old_fields = sorted(name for name in earlier if name.endswith(".flo"))
         notes = stack.notes
-        if (home / FIELDS).exists() if suffix == "flo" else old_fields:
+        if output.keeps_data and ((home / FIELDS).exists() if suffix == "flo" else old_fields):
             kept = FIELDS if suffix == "flo" else "the .flo files"
             notes += (f"An earlier run wrote {kept} in this folder, which this run did not touch.",)
         with (
