@@ -162,3 +162,23 @@ def test_gait(data):
     result = ks.tensor.recognize(data / "volumes/gait/gait_gallery_data.mat", device="cpu")
     assert (len(result.classes), len(result.truth)) == (71, 347)
     assert result.accuracy >= 0.4
+
+
+@pytest.mark.parametrize("method", ["hosvd", "hooi"])
+def test_a_high_level_does_not_drown_the_subspaces(device, method):
+    volumes, labels = classes([6, 6])
+    volumes = (volumes * (3 / volumes.std()) + 60000).astype(np.uint16)
+    lost = []
+    for given in (volumes, volumes.astype(float)):
+        model = ks.tensor.SubspaceClassifier(3, method=method, device=device).fit(given, labels)
+        lost.append(1 - model.similarity(given))
+    np.testing.assert_allclose(*lost, rtol=1e-3)
+
+
+def test_weak_directions_survive_a_varying_brightness():
+    volumes = classes([6, 6])[0]
+    volumes = volumes / volumes.std() + 3000 * np.arange(12, dtype=np.float32)[:, None, None, None]
+    exact = ks.tensor.TensorPCA(3).fit(volumes.astype(float))
+    parts = ks.tensor.TensorPCA(3).partial_fit(volumes[:5]).partial_fit(volumes[5:])
+    for model in (parts, ks.tensor.TensorPCA(3).fit(volumes)):
+        assert ks.tensor.subspace_similarity(model.factors_, exact.factors_) > 1 - 1e-6

@@ -103,15 +103,19 @@ class Scatter:
     grams: list[Matrix]
 
     @classmethod
-    def of(cls, source: SetSource, center: bool) -> Self:
-        """The sums of a set, in one pass."""
+    def of(cls, source: SetSource, center: bool, ranks: Ranks | None, energy: float) -> Self:
+        """The sums of a set."""
         origin = backend.to_host(source.first()) if center else None
         total = np.zeros(source.shape) if center else None
-        return cls(0, origin, total, [np.zeros((n, n)) for n in source.shape]).plus(source)
+        empty = cls(0, origin, total, [np.zeros((n, n)) for n in source.shape])
+        return empty.plus(source, ranks, energy)
 
-    def plus(self, source: SetSource) -> Self:
-        """The sums with those of more volumes."""
-        grams, total = _sums(source, self.origin, [None] * 3, MODES, self.total is not None)
+    def plus(self, source: SetSource, ranks: Ranks | None, energy: float) -> Self:
+        """The sums with those of more volumes, precise enough for `ranks` or else `energy`."""
+        if ranks is None:
+            ranks = 1 if energy <= 1 - spectra.RESOLVED[np.float32] else source.shape
+        kept = dict(enumerate(checks.ranks(ranks, source.shape)))
+        grams, total = _sums(source, self.origin, [None] * 3, kept, self.total is not None)
         grams = [old + new for old, new in zip(self.grams, grams, strict=True)]
         total = None if self.total is None else self.total + total
         return replace(self, count=self.count + source.count, total=total, grams=grams)
@@ -140,9 +144,7 @@ def fit(
     source: SetSource, ranks: Ranks | None, energy: float, method: str, center: bool
 ) -> tuple[Basis, Scatter]:
     """The shared factors of a set, and its sums."""
-    if ranks is not None:
-        checks.ranks(ranks, source.shape)
-    scatter = Scatter.of(source, center)
+    scatter = Scatter.of(source, center, ranks, energy)
     basis = scatter.basis(ranks, energy, method)
     return _iterate(source, basis) if method == "hooi" else basis, scatter
 
@@ -153,7 +155,7 @@ def _iterate(source: SetSource, basis: Basis) -> Basis:
     for _ in range(_SWEEPS):
         for mode, rank in enumerate(basis.ranks):
             others = [None if n == mode else factor.T for n, factor in enumerate(factors)]
-            found = _eigen(_sums(source, basis.mean, others, [mode], False)[0][0])
+            found = _eigen(_sums(source, basis.mean, others, {mode: rank}, False)[0][0])
             factors[mode] = found.vectors[:, :rank].copy()
         before, kept = kept, float(found.values[:rank].sum())
         if kept - before <= _TOLERANCE * kept:
@@ -177,11 +179,14 @@ def _sums(
     source: SetSource,
     origin: Matrix | None,
     matrices: Sequence[Matrix | None],
-    along: Sequence[int],
+    along: dict[int, int],
     summed: bool,
     real: modes.Real | None = None,
 ) -> tuple[list[Matrix], Any]:
-    """The Gram matrices `along` some modes of (volumes − origin) × matrices, and their sum."""
+    """The Gram matrices `along` some modes of (volumes − origin) × matrices, and their sum.
+
+    `along` gives each of those modes the number of directions that must be resolved.
+    """
     xp, kind = source.context.xp, real or source.real
     given = [None if m is None else np.ascontiguousarray(m, kind) for m in matrices]
     level = None if origin is None else origin.astype(kind)
@@ -205,12 +210,20 @@ def _sums(
             totals = totals or [part.astype(np.float64) for part in parts]
     found = [backend.to_host(total) for total in totals]
     size = math.sqrt(abs(np.trace(found[0])))
-    if kind is np.float32 and not _FLOAT32_PEAK[0] < size < _FLOAT32_PEAK[1]:
+    if kind is np.float32 and not (
+        _FLOAT32_PEAK[0] < size < _FLOAT32_PEAK[1] and all(map(_resolves, found, along.values()))
+    ):
         return _sums(source, origin, matrices, along, summed, np.float64)
     if not math.isfinite(size):
         source.require_finite(energies(source))
         raise InputError("the set's values are too large to square; rescale them")
     return found[: len(along)], found[-1]
+
+
+def _resolves(gram: Matrix, rank: int) -> bool:
+    """Whether the last direction kept stands above float32's rounding of the strong ones."""
+    weak = np.linalg.eigvalsh(gram)[: len(gram) - rank + 1]
+    return bool(weak.sum() >= spectra.RESOLVED[np.float32] * np.trace(gram))
 
 
 def _gram(xp: Any, block: Array, mode: int, real: modes.Real) -> Array:

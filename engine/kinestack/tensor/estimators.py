@@ -102,7 +102,7 @@ class TensorPCA(TransformerMixin, _OnVolumes):  # type: ignore[misc]
         if not hasattr(self, "basis_"):
             return self.fit(X)
         with self._source(X, self.basis_.shape) as source:
-            scatter = self._scatter.plus(source)
+            scatter = self._scatter.plus(source, self.ranks, self.energy)
             return self._keep(scatter.basis(self.ranks, self.energy, self.method), scatter)
 
     def cores(self, X: Volumes) -> Array:

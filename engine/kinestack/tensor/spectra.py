@@ -12,7 +12,7 @@ from kinestack.tensor import modes
 from kinestack.tensor.modes import Matrix, Real
 from kinestack.tensor.volume import Volume
 
-_RESOLVED = {np.float32: 3e-5, np.float64: 1e-11}
+RESOLVED = {np.float32: 3e-5, np.float64: 1e-11}
 """The least share of a Gram matrix's trace whose directions its rounding leaves in place."""
 _MATRICES = 5
 """How many float64 arrays of its size a Gram matrix and its eigendecomposition hold."""
@@ -67,7 +67,7 @@ def principal(
     real: Real
     for real in (np.float32, np.float64)[volume.real is np.float64 :]:
         found = eigen(device, matrix := gram(real), count, start)
-        if loss(found) >= _RESOLVED[real] * found.total:
+        if loss(found) >= RESOLVED[real] * found.total:
             return found
     if volume.real is np.float32:
         return found
@@ -88,7 +88,7 @@ def cosine(volume: Volume, mode: int, loss: Callable[[Spectrum], float]) -> Spec
     real: Real
     for real in (np.float32, np.float64)[volume.real is np.float64 :]:
         found = along(backend.to_host(gram(real)), basis)
-        if loss(found) >= _RESOLVED[real] * found.total:
+        if loss(found) >= RESOLVED[real] * found.total:
             break
     return found
 
@@ -146,7 +146,7 @@ def _tall(volume: Volume, mode: int, count: int | None, start: Matrix | None) ->
     found = None
     if count is not None and 4 * count < have:
         right = eigen(device, fibres.T @ fibres, None if have < 1000 else count)
-        if right.tails()[count] >= _RESOLVED[np.float64] * total:
+        if right.tails()[count] >= RESOLVED[np.float64] * total:
             left = xp.linalg.qr(fibres @ device.put(right.vectors[:, :count].copy()))[0]
             found = Spectrum(right.values[:count], backend.to_host(left), total)
     if found is None:

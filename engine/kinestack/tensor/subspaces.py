@@ -17,13 +17,25 @@ from kinestack.tensor.sets import SetSource
 
 Factors = Sequence[Matrix]
 
+_LEAST_FLOAT32_LOSS = 1e-4
+"""Classes differ by a part of the share that they lose, which must stand above the rounding."""
+
 
 def kept_shares(source: SetSource, subspaces: Sequence[Factors], sizes: Sequence[Shape]) -> Matrix:
     """‖X ×₁ U₁ᵀ ×₂ U₂ᵀ ×₃ U₃ᵀ‖² / ‖X‖², as (sizes, volumes, subspaces); 0 for a volume of zeros.
 
     Each of `sizes` takes that many leading columns of the factors.
     """
-    xp, real = source.context.xp, source.real
+    shares = _shares(source, subspaces, sizes, source.real)
+    if source.real is np.float32 and shares.max() > 1 - _LEAST_FLOAT32_LOSS:
+        return _shares(source, subspaces, sizes, np.float64)
+    return shares
+
+
+def _shares(
+    source: SetSource, subspaces: Sequence[Factors], sizes: Sequence[Shape], real: modes.Real
+) -> Matrix:
+    xp = source.context.xp
     rows = [[np.ascontiguousarray(f.T, real) for f in factors] for factors in subspaces]
 
     def shares(volumes: Array, work: Workspace) -> tuple[Array, Array]:
