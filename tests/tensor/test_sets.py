@@ -182,3 +182,10 @@ def test_weak_directions_survive_a_varying_brightness():
     parts = ks.tensor.TensorPCA(3).partial_fit(volumes[:5]).partial_fit(volumes[5:])
     for model in (parts, ks.tensor.TensorPCA(3).fit(volumes)):
         assert ks.tensor.subspace_similarity(model.factors_, exact.factors_) > 1 - 1e-6
+
+
+def test_a_group_of_two_classes_gives_two_mutual_sets():
+    volumes, labels = classes([8, 8])
+    groups = np.arange(16) % 4
+    found = ks.tensor.recognize(volumes, labels, groups=groups, classifier="mutual", ranks=3)
+    assert (found.accuracy, found.counts["test sets"]) == (1, 4)

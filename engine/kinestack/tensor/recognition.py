@@ -309,8 +309,9 @@ def _split(
 def _sets(part: VolumeSet, codes: Matrix, size: int) -> list[Matrix]:
     """Which volumes the mutual classifier takes together."""
     if part.groups is not None:
-        groups = np.unique(part.groups, return_inverse=True)[1]
-        return [np.flatnonzero(groups == group) for group in range(groups.max() + 1)]
+        # A set gets one answer, so a subject with volumes of two classes gives two sets.
+        keys = np.unique(part.groups, return_inverse=True)[1] * (codes.max() + 1) + codes
+        return [np.flatnonzero(keys == key) for key in np.unique(keys)]
     members = (np.flatnonzero(codes == code) for code in np.unique(codes))
     return [each[at : at + size] for each in members for at in range(0, len(each), size)]
 
