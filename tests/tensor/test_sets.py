@@ -189,3 +189,13 @@ def test_a_group_of_two_classes_gives_two_mutual_sets():
     groups = np.arange(16) % 4
     found = ks.tensor.recognize(volumes, labels, groups=groups, classifier="mutual", ranks=3)
     assert (found.accuracy, found.counts["test sets"]) == (1, 4)
+
+
+def test_an_iterator_serves_and_bad_cores_and_counts_are_refused():
+    model = ks.tensor.TensorPCA(2)
+    assert model.fit_transform(iter(classes([2, 2])[0])).shape == (4, 8)
+    with pytest.raises(ks.InputError, match="a core holds NaN"):
+        model.inverse_transform(np.full((1, 8), np.nan))
+    for size, count in ((4, 6), (0, None)):
+        with pytest.raises(ks.InputError, match="DCT vectors"):
+            ks.tensor.dct_basis(size, count)

@@ -95,6 +95,11 @@ class TensorPCA(TransformerMixin, _OnVolumes):  # type: ignore[misc]
         with self._source(X) as source:
             return self._keep(*basis.fit(source, self.ranks, self.energy, self.method, self.center))
 
+    def fit_transform(self, X: Volumes, y: Any = None) -> Array:
+        """`fit`, then `transform`. The set is listed once, so an iterator serves too."""
+        volumes = sets.listed(X)
+        return self.fit(volumes).transform(volumes)
+
     def partial_fit(self, X: Volumes, y: Any = None) -> Self:
         """Add volumes to those seen. The factors are those that `fit` finds for all of them."""
         if self.method == "hooi":
@@ -127,6 +132,8 @@ class TensorPCA(TransformerMixin, _OnVolumes):  # type: ignore[misc]
                 f"{modes.words(self.ranks_)}; give what transform or cores returned"
             )
         with running(self.device, self.memory, self.progress, cores) as context:
+            for extreme in (cores.min(), cores.max()):
+                checks.finite(float(extreme), "a core")
             return context.deliver(self.basis_.restore(context, cores))
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[Any]:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kinestack.backend import Array
+from kinestack.errors import InputError
 
 Matrix: TypeAlias = NDArray[Any]
 Shape: TypeAlias = tuple[int, int, int]
@@ -70,7 +71,13 @@ def gram(xp: Any, fibres: Array, real: Real) -> Array:
 
 def dct_basis(size: int, count: int | None = None) -> Matrix:
     """The first `count` orthonormal DCT-II vectors of length `size`, as columns."""
-    orders = np.arange(size if count is None else count)
+    count = size if count is None else count
+    if not (all(isinstance(n, int | np.integer) for n in (size, count)) and 1 <= count <= size):
+        raise InputError(
+            f"there are no {count!r} DCT vectors of length {size!r}; "
+            "give whole numbers with 1 ≤ count ≤ size"
+        )
+    orders = np.arange(count)
     basis = np.cos(np.pi / size * np.outer(np.arange(size) + 0.5, orders))
     return np.asarray(basis * np.sqrt(np.where(orders, 2, 1) / size))
 

@@ -140,7 +140,9 @@ def _gram_of(
 def _tall(volume: Volume, mode: int, count: int | None, start: Matrix | None) -> Spectrum:
     """With fewer fibres than their length, the Gram matrix of the other side is the smaller."""
     device, xp, total = volume.context.device, volume.context.xp, volume.energy()
-    volume.context.require(32 * volume.size, f"the SVD along axis {mode}", "lower the ranks")
+    volume.context.require(
+        32 * volume.size, f"the SVD along axis {mode}", "select less of that axis (--frames, --roi)"
+    )
     fibres = modes.unfold(xp, volume.block, mode).astype(np.float64)
     size, have = fibres.shape
     found = None
