@@ -198,3 +198,10 @@ def test_values_that_are_not_finite(shape, value):
     for options in ({"ranks": 2}, {"error": 0.1}, {"ranks": 2, "method": "dct"}):
         with pytest.raises(ks.InputError, match="holds NaN, infinity"):
             ks.tensor.decompose(volume, **options, device="cpu")
+
+
+def test_a_mask_uses_the_error_that_is_allowed(device):
+    z, y, x = np.ogrid[-12:12, -14:14, -13:13]
+    mask = ((z + x / 2) ** 2 + (y - z / 3) ** 2 + 2 * x**2 < 70).astype(np.uint8)
+    result = ks.tensor.decompose(mask, error=0.2, rounded=True, device=device)
+    assert 0.15 < relative_error(mask, result.reconstruct(dtype=np.uint8)) <= 0.2

@@ -16,6 +16,7 @@ from kinestack.tensor.volume import Volume
 _SETTLED = {"hosvd": 8e-3, "hooi": 2e-5}
 """The share of the squared error below which a sweep's gain ends the iteration."""
 _MOST_SWEEPS = 100
+_BISECTIONS = 5
 _NOISE = {np.float32: 1e-13, np.float64: 1e-14}
 """A gain of this share of the energy is only rounding."""
 _SUBTRACTS = {np.float32: 5e-5, np.float64: 1e-9}
@@ -70,12 +71,41 @@ def within(volume: Volume, error: float, method: str, dtype: np.dtype[Any] | Non
             found = _cut(wide, _smallest_box(wide.core, volume.shape, max(room, 0)))
             loss = float(volume.errors(found.core, found.factors, dtype)[1].sum())
             if loss <= limit:
-                return found._replace(loss=loss)
+                found = found._replace(loss=loss)
+                if rounding > limit / 10:
+                    found = _use_up(volume, wide, found, (max(room, 0), 4 * limit), limit, dtype)
+                return found
             room -= 1.5 * (loss - limit) + 0.002 * limit
             if room < 0:
                 break
         aim *= min(0.8, limit / loss)
     return found._replace(loss=loss)
+
+
+def _use_up(
+    volume: Volume,
+    wide: Fit,
+    best: Fit,
+    rooms: tuple[float, float],
+    limit: float,
+    dtype: np.dtype[Any] | None,
+) -> Fit:
+    """Cut `wide` further than `best`, by bisection between `rooms`, while the loss keeps the limit.
+
+    In masks and dark volumes, rounding takes error away where it was expected to add some.
+    """
+    low, high = rooms
+    for _ in range(_BISECTIONS):
+        if best.loss >= 0.8 * limit:
+            break
+        room = math.sqrt(max(low, high / 100) * high)
+        found = _cut(wide, _smallest_box(wide.core, volume.shape, room))
+        loss = float(volume.errors(found.core, found.factors, dtype)[1].sum())
+        if loss <= limit:
+            best, low = found._replace(loss=loss), room
+        else:
+            high = room
+    return best
 
 
 def _truncate(volume: Volume, ranks: Shape) -> tuple[Fit, Volume | None]:
