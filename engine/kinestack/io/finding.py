@@ -24,6 +24,11 @@ def recordings(paths: Iterable[str | os.PathLike[str]], skip: Callable[[Path], b
     return list(dict.fromkeys(map(_plain, found)))
 
 
+def is_output(path: Path) -> bool:
+    """Return whether a command wrote this folder, whose files are then no recordings."""
+    return (path / "result.h5").exists() and (path / "report.html").exists()
+
+
 def listed_files(path: Path) -> list[Path]:
     """Return the files of a recording, as far as they are known without opening any."""
     kind = format_name(path)

@@ -71,7 +71,7 @@ def open_set(
     """List the volumes at `path`, with labels, splits and groups where it has them.
 
     `dataset` and `labels` name arrays in a file that holds several. Nothing under the folder
-    `skipped` is listed.
+    `skipped` is listed, nor under one that a command wrote.
     """
     place = locate(path)
     if place.suffix.lower() in _TABLES and not glob.has_magic(place.name):
@@ -114,7 +114,7 @@ def _from_table(table: Path) -> VolumeSet:
 def _from_folder(place: Path, skipped: Path | None) -> VolumeSet:
     """Folders above a volume name its split, if they are called so, and then its class."""
     output = skipped and locate(skipped).resolve()
-    paths = finding.recordings([place], lambda folder: folder == output)
+    paths = finding.recordings([place], lambda at: at == output or finding.is_output(at))
     if len(paths) == 1:
         return VolumeSet(paths, [paths[0].name])
     top = Path(os.path.commonpath([path.parent for path in paths]))

@@ -19,7 +19,7 @@ from kinestack.execution.context import parse_bytes, reporting
 from kinestack.files import PARTIAL, flush, refuse_existing
 from kinestack.io import finding
 from kinestack.jobs import pool
-from kinestack.jobs.folder import REPORT, RESULT, Output
+from kinestack.jobs.folder import Output
 from kinestack.jobs.ledger import STATE, Ledger, canonical, locked
 from kinestack.jobs.setting import Reading, Running, Summary
 from kinestack.jobs.table import JOBS
@@ -168,7 +168,7 @@ def run(
     root = output.folder.expanduser().resolve()
     with suppress(_Reached):
         job(cast(str, _NoRecording()), Output(root, overwrite=True), running)
-    paths = finding.recordings(inputs, lambda folder: folder == root or _is_output(folder))
+    paths = finding.recordings(inputs, lambda folder: folder == root or finding.is_output(folder))
     # A shell's * takes in the output folder of an earlier run.
     paths = [path for path in paths if path != root or len(paths) == 1]
     this_run = uuid.uuid4().hex
@@ -204,10 +204,6 @@ def run(
         raise
     _tidy(place for place in left if entries[place].folder is None)
     return _write_index(root, settings, tuple(entries.values()))
-
-
-def _is_output(folder: Path) -> bool:
-    return (folder / RESULT).exists() and (folder / REPORT).exists()
 
 
 def _check_folder(root: Path, places: list[Ledger], overwrite: bool) -> None:
