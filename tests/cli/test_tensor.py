@@ -139,3 +139,13 @@ def test_an_earlier_output_inside_a_set_is_no_part_of_it(kinestack):
     write_set("set", *classes([2, 2]))
     kinestack("tensor", "search", "set/0/00.npy", "--in", "set", "-o", "set/first")
     assert len(ks.tensor.build_index("set", 2).labels) == 4
+
+
+def test_expand_names_a_lost_unit_and_type(kinestack):
+    with h5py.File("in.h5", "w") as file:
+        file["mask"] = noisy((6, 7, 8), (2, 2, 2), 0) > 0
+        file["mask"].attrs.update(spacing=[3, 2, 1], unit="nm")
+    assert "(336 B of voxels)" in kinestack("tensor", "compress", "in.h5", "-o", "c")
+    printed = kinestack("tensor", "expand", "c", "-o", "out.nii")
+    assert "does not keep the unit, nm" in printed
+    assert "no bool, so the values are uint8" in printed

@@ -67,12 +67,12 @@ def compress(
         ]
         size, notes = (folder / RESULT).stat().st_size, stack.notes
         on_disk = sum(file.stat().st_size for file in finding.all_files(locate(path)))
-        if size >= stack.nbytes or (
-            size >= on_disk and not stack.selection.keys() & {"frames", "roi"}
-        ):
+        whole = not stack.selection.keys() & {"frames", "roi"}
+        if size >= (least := min(stack.nbytes, on_disk) if whole else stack.nbytes):
+            where = "of voxels" if least == stack.nbytes else "on disk"
             notes += (
-                f"The compressed file is no smaller than the input ({format_bytes(on_disk)} on "
-                "disk); allow a larger --error, or give smaller --ranks.",
+                f"The compressed file is no smaller than the input ({format_bytes(least)} "
+                f"{where}); allow a larger --error, or give smaller --ranks.",
             )
         values: dict[str, Any] = {
             "source": result.source,
@@ -119,7 +119,11 @@ def expand(
     lost = [n for n in ("spacing", "affine") if getattr(kept, n) is None is not getattr(wanted, n)]
     notes: tuple[str, ...] = ()
     if lost and format_name(locate(target)) != "nifti":
-        notes = (f"This format does not keep the {' or the '.join(lost)}; .nii and .h5 do.",)
+        notes = (f"This file does not keep the {' or the '.join(lost)}; .nii and .h5 do.",)
+    elif wanted.unit not in (None, "pixel") and kept.unit is None:
+        notes = (f"This file does not keep the unit, {wanted.unit}; .h5 does.",)
+    if written.dtype.name != dtype.name:
+        notes += (f"This format has no {dtype.name}, so the values are {written.dtype.name}.",)
     facts = {"volume": _describe(written.shape, written.dtype.name, kept), "written": str(target)}
     values = {"source": str(source), "shape": list(written.shape), "dtype": written.dtype.name}
     return Summary(facts, values | {"written": str(target)}, notes)
