@@ -6,9 +6,11 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import ClassVar
 
 from kinestack.errors import InputError
 from kinestack.files import PARTIAL, flush, refuse_existing
+from kinestack.io.opening import locate
 
 RESULT, REPORT = "result.h5", "report.html"
 
@@ -19,6 +21,8 @@ class Output:
 
     folder: Path
     overwrite: bool = False
+    keeps_data: ClassVar[bool] = True
+    """Whether an earlier run's other data stays, as it does outside a batch."""
 
     @contextmanager
     def staged(self, names: Iterable[str], inputs: Iterable[str | Path]) -> Iterator[Path]:
@@ -33,7 +37,7 @@ class Output:
         targets = [folder / name for name in dict.fromkeys((*earlier, *names, REPORT, RESULT))]
         if folder.exists() and not folder.is_dir():
             raise InputError(f"{folder} is a file; give a folder to write into (-o)")
-        for path in (Path(path).expanduser().resolve() for path in inputs):
+        for path in (locate(path).resolve() for path in inputs):
             _protect(path, folder, targets)
         for target in reversed(targets):
             refuse_existing(target, self.overwrite)

@@ -64,6 +64,7 @@ class Entry:
 class _Watched(Output):
     """Notes the state of all that a job is about to read, a mask too, and of what it wrote."""
 
+    keeps_data = False
     inputs: list[Path] = field(default_factory=list)
     files: dict[Path, Stamp] = field(default_factory=dict)
 
@@ -109,6 +110,7 @@ class Task:
                 output.watch([place.path])
                 found = self.job(str(place.path), output, self.running)
                 files = {file: stamp.digested(file) for file, stamp in output.files.items()}
+                place.discard_others(files)
                 place.keep(record := Record(self.settings, output.inputs, files, found, place.run))
                 return Entry.of(place, record)
         except Exception as error:  # Whatever is wrong with one file, the others go on.
