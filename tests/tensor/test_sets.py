@@ -162,3 +162,40 @@ def test_gait(data):
     result = ks.tensor.recognize(data / "volumes/gait/gait_gallery_data.mat", device="cpu")
     assert (len(result.classes), len(result.truth)) == (71, 347)
     assert result.accuracy >= 0.4
+
+
+@pytest.mark.parametrize("method", ["hosvd", "hooi"])
+def test_a_high_level_does_not_drown_the_subspaces(device, method):
+    volumes, labels = classes([6, 6])
+    volumes = (volumes * (3 / volumes.std()) + 60000).astype(np.uint16)
+    lost = []
+    for given in (volumes, volumes.astype(float)):
+        model = ks.tensor.SubspaceClassifier(3, method=method, device=device).fit(given, labels)
+        lost.append(1 - model.similarity(given))
+    np.testing.assert_allclose(*lost, rtol=1e-3)
+
+
+def test_weak_directions_survive_a_varying_brightness():
+    volumes = classes([6, 6])[0]
+    volumes = volumes / volumes.std() + 3000 * np.arange(12, dtype=np.float32)[:, None, None, None]
+    exact = ks.tensor.TensorPCA(3).fit(volumes.astype(float))
+    parts = ks.tensor.TensorPCA(3).partial_fit(volumes[:5]).partial_fit(volumes[5:])
+    for model in (parts, ks.tensor.TensorPCA(3).fit(volumes)):
+        assert ks.tensor.subspace_similarity(model.factors_, exact.factors_) > 1 - 1e-6
+
+
+def test_a_group_of_two_classes_gives_two_mutual_sets():
+    volumes, labels = classes([8, 8])
+    groups = np.arange(16) % 4
+    found = ks.tensor.recognize(volumes, labels, groups=groups, classifier="mutual", ranks=3)
+    assert (found.accuracy, found.counts["test sets"]) == (1, 4)
+
+
+def test_an_iterator_serves_and_bad_cores_and_counts_are_refused():
+    model = ks.tensor.TensorPCA(2)
+    assert model.fit_transform(iter(classes([2, 2])[0])).shape == (4, 8)
+    with pytest.raises(ks.InputError, match="a core holds NaN"):
+        model.inverse_transform(np.full((1, 8), np.nan))
+    for size, count in ((4, 6), (0, None)):
+        with pytest.raises(ks.InputError, match="DCT vectors"):
+            ks.tensor.dct_basis(size, count)
