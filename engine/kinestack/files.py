@@ -19,6 +19,11 @@ def is_zarr(path: Path) -> bool:
     return any((path / name).is_file() for name in ("zarr.json", ".zarray", ".zgroup"))
 
 
+def expanded(path: str | os.PathLike[str]) -> Path:
+    """`path` with ~ as the home folder. Unlike ``Path.expanduser``, it leaves ~run.h5 alone."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
 def refuse_existing(path: Path, overwrite: bool) -> None:
     """Raise an `InputError` if `path` is taken and may not be replaced."""
     if path.is_dir() and not (path.suffix.lower() == ".zarr" and is_zarr(path)):

@@ -74,6 +74,11 @@ def test_the_smallest_and_thinnest_stacks_get_a_report(kinestack, shape):
     assert kinestack.json("speckle", "s.npy", "-o", "out")["pixels"] == shape[1] * shape[2]
 
 
+def test_a_leading_tilde_can_be_part_of_a_name(kinestack, stack):
+    Path("s.h5").rename("~s.h5")
+    assert Path(kinestack.json("speckle", "~s.h5", "-o", "~out", *QUICK)["result"]).exists()
+
+
 def test_a_file_name_stays_text(kinestack, stack):
     name = "<img src=x onerror=alert(1)> [red]$x$\x1b[2J{{7*7}}.h5"
     Path("s.h5").rename(name)

@@ -12,6 +12,7 @@ from typer.models import ArgumentInfo
 
 from kinestack.cli.options import Cluster, Folder, Run, flattened
 from kinestack.cli.printing import complain, show
+from kinestack.files import expanded
 from kinestack.jobs.table import JOBS
 
 if TYPE_CHECKING:
@@ -106,10 +107,10 @@ def _anchored(value: Any, parameter: inspect.Parameter) -> Any:
         members = inspect.signature(type(value)).parameters
         return replace(value, **{k: _anchored(v, members[k]) for k, v in vars(value).items()})
     if isinstance(value, Path):
-        return value.expanduser().absolute()
+        return expanded(value).absolute()
     forms = str(getattr(get_args(parameter.annotation)[-1], "metavar", "")).split("|")
     is_file = isinstance(value, str) and "FILE" in forms and value not in forms
-    return str(Path(value).expanduser().absolute()) if is_file else value
+    return str(expanded(value).absolute()) if is_file else value
 
 
 def _report(batch: "Batch", as_json: bool) -> None:

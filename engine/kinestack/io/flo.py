@@ -2,7 +2,6 @@
 
 import os
 import struct
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ from numpy.typing import NDArray
 
 from kinestack import backend
 from kinestack.errors import InputError
-from kinestack.files import atomic
+from kinestack.files import atomic, expanded
 from kinestack.io.reader import require_file
 
 UNKNOWN = 1e9
@@ -22,7 +21,7 @@ _HEADER = struct.Struct("<4sii")
 
 def read_flo(path: str | os.PathLike[str]) -> NDArray[np.float32]:
     """The field in a ``.flo`` file, as (H, W, 2) float32 with NaN for unknown vectors."""
-    file = Path(path).expanduser()
+    file = expanded(path)
     require_file(file)
     with file.open("rb") as stream:
         tag, width, height = _HEADER.unpack(stream.read(_HEADER.size).ljust(_HEADER.size, b"\0"))
@@ -37,7 +36,7 @@ def read_flo(path: str | os.PathLike[str]) -> NDArray[np.float32]:
 def write_flo(path: str | os.PathLike[str], field: Any, *, overwrite: bool = False) -> None:
     """Write one field of shape (H, W, 2), right and down. NaN is written as unknown."""
     content = encode(np.asarray(backend.to_host(field)))
-    with atomic(Path(path).expanduser(), overwrite) as temporary:
+    with atomic(expanded(path), overwrite) as temporary:
         temporary.write_bytes(content)
 
 

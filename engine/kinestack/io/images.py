@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kinestack.errors import InputError
+from kinestack.files import expanded
 from kinestack.io import npy
 from kinestack.io.channels import choose, to_grey
 from kinestack.io.reader import Array, reading, require_file
@@ -45,7 +46,7 @@ def read_image(path: str | os.PathLike[str]) -> Array:
     ndarray, shape (H, W)
         In the stored type. Colour is reduced to luma, and transparency is ignored.
     """
-    file = Path(path).expanduser()
+    file = expanded(path)
     require_file(file)
     if file.suffix.lower() == ".npy":
         array = npy.load(file)

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from kinestack.errors import InputError
-from kinestack.files import is_zarr
+from kinestack.files import expanded, is_zarr
 from kinestack.io import images
 from kinestack.io.arrays import ArrayReader
 from kinestack.io.options import Options
@@ -117,8 +117,7 @@ def locate(path: str | os.PathLike[str]) -> Path:
     source = os.fspath(path)
     if not source or re.match(r"[a-zA-Z][\w+.-]+://", source):
         raise InputError(f"{source!r} is not a local path; give a file or folder on this computer")
-    # Path.expanduser raises for a name such as ~run.h5, which is nobody's home.
-    return Path(os.path.expanduser(source)).absolute()  # noqa: PTH111
+    return expanded(source).absolute()
 
 
 def format_name(path: Path) -> str | None:

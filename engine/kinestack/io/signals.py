@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kinestack.errors import InputError
+from kinestack.files import expanded
 from kinestack.io import npy
 from kinestack.io.containers import ends_early
 from kinestack.io.reader import Array, reading, require_file
@@ -38,7 +39,7 @@ def read_signal(
     InputError
         If the file is missing, damaged or ambiguous, or holds no real-valued signal.
     """
-    file = Path(path).expanduser()
+    file = expanded(path)
     require_file(file)
     suffix = file.suffix.lower()
     if suffix == ".mat":

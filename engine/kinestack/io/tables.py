@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from kinestack.errors import InputError
+from kinestack.files import expanded
 from kinestack.io.reader import require_file
 
 _DECIMAL_COMMA = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
@@ -22,7 +23,7 @@ def read_table(path: str | os.PathLike[str], required: Sequence[str]) -> list[di
     The header is the first line that has all the `required` names. Names are put in lower case,
     with underscores for spaces. Blank rows are left out, and no required cell may be empty.
     """
-    file = Path(path).expanduser()
+    file = expanded(path)
     require_file(file)
     try:
         text = file.read_text("utf-8-sig")

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from kinestack.errors import InputError
+from kinestack.files import expanded
 from kinestack.io import finding, npy, npz
 from kinestack.io.opening import format_name, locate
 from kinestack.io.reader import PinnedFile, listing, reading, require_file, undecided
@@ -102,7 +103,7 @@ def _from_table(table: Path) -> VolumeSet:
         return [row[name] for row in rows]
 
     names, splits = [row["path"] for row in rows], column("split")
-    paths = [table.parent / Path(name.replace("\\", "/")).expanduser() for name in names]
+    paths = [table.parent / expanded(name.replace("\\", "/")) for name in names]
     if twice := [path for path, n in Counter(path.resolve() for path in paths).items() if n > 1]:
         raise InputError(f"{table} lists {twice[0]} more than once; keep one row for it")
     if odd := [split for split in splits or () if split.lower() not in SPLITS]:

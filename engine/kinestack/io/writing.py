@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from kinestack.errors import InputError
-from kinestack.files import atomic
+from kinestack.files import atomic, expanded
 from kinestack.io.timing import given_fps
 
 # Each module's ``create`` writes all but the pixels, which are one block in all these but Zarr.
@@ -117,7 +117,7 @@ def write_stack(
     StackWriter
         Accepts ``out[a:b] = frames`` and ``out[:, r0:r1] = band``. The rest stays zero.
     """
-    final = Path(path).expanduser()
+    final = expanded(path)
     module = writer_for(final)
     sizes = tuple(map(operator.index, shape))
     stored = np.dtype(dtype).newbyteorder("=")

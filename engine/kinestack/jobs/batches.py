@@ -16,7 +16,7 @@ from kinestack._version import __version__
 from kinestack.errors import InputError
 from kinestack.execution import Client, Memory, Progress, cluster
 from kinestack.execution.context import parse_bytes, reporting
-from kinestack.files import PARTIAL, flush, refuse_existing
+from kinestack.files import PARTIAL, expanded, flush, refuse_existing
 from kinestack.io import finding
 from kinestack.jobs import pool
 from kinestack.jobs.folder import Output
@@ -133,7 +133,7 @@ def batch(
     if verb not in JOBS:
         raise InputError(f"a batch cannot run {verb!r}; use {', '.join(JOBS)}")
     given = {
-        name: v.expanduser().absolute() if isinstance(v, Path) else v for name, v in options.items()
+        name: expanded(v).absolute() if isinstance(v, Path) else v for name, v in options.items()
     }
     opening = {field.name: given.pop(field.name, None) for field in fields(Reading)}
     if isinstance(opening["fps"], str) and opening["fps"] == "file":
@@ -169,7 +169,7 @@ def run(
         raise InputError(f"workers is {workers!r}; give 1 or more, and only for a local cluster")
     limit = None if running.memory is None else parse_bytes(running.memory)
     settings = {"verb": verb, "options": canonical(options), "version": __version__}
-    root = output.folder.expanduser().resolve()
+    root = expanded(output.folder).resolve()
     with suppress(_Reached):
         job(cast(str, _NoRecording()), Output(root, overwrite=True), running)
     paths = finding.recordings(inputs, lambda folder: folder == root or finding.is_output(folder))

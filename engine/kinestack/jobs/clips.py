@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from kinestack.errors import InputError
+from kinestack.files import expanded
 from kinestack.io.finding import recordings
 from kinestack.io.images import SUFFIXES
 from kinestack.io.reader import listing
@@ -18,7 +19,7 @@ _UCSD_INDEX = "ImageMaster"
 
 def labelled(path: Path, output: Path) -> Examples:
     """The clips of a table with the columns file, label and perhaps group, or of a folder."""
-    path = path.expanduser()
+    path = expanded(path)
     index = path / _UCSD_INDEX if path.is_dir() else path
     if index.name == _UCSD_INDEX and index.is_file():
         return _from_rows(index, _ucsd_rows(index))
@@ -45,7 +46,7 @@ def labelled(path: Path, output: Path) -> Examples:
 def unlabelled(paths: Sequence[Path], output: Path) -> list[Path]:
     """The clips that these are, hold, or list in a column called file."""
     clips = []
-    for path in map(Path.expanduser, paths):
+    for path in map(expanded, paths):
         if path.suffix.lower() in _TABLES:
             clips += [_locate(path, row) for row in read_table(path, required=("file",))]
         elif path.is_dir() and not _is_clip(path, output):
@@ -60,7 +61,7 @@ def unlabelled(paths: Sequence[Path], output: Path) -> list[Path]:
 def _entries(folder: Path, output: Path) -> list[Path]:
     """What a folder holds, less hidden files and the folders that this program writes."""
     visible = (entry for entry in sorted(folder.iterdir()) if not entry.name.startswith("."))
-    ours = output.expanduser().resolve()
+    ours = expanded(output).resolve()
     return [entry for entry in visible if entry.resolve() != ours and not (entry / REPORT).exists()]
 
 
@@ -87,7 +88,7 @@ def _clips_in(folder: Path, output: Path) -> list[Path]:
 
 
 def _locate(table: Path, row: dict[str, str]) -> Path:
-    return table.parent / Path(row["file"].replace("\\", "/")).expanduser()
+    return table.parent / expanded(row["file"].replace("\\", "/"))
 
 
 def _from_rows(table: Path, rows: list[dict[str, str]]) -> Examples:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from kinestack import results, vibration
 from kinestack.errors import InputError
 from kinestack.execution.context import reporting
+from kinestack.files import expanded
 from kinestack.io.tables import number, read_table
 from kinestack.jobs.folder import Output
 from kinestack.jobs.setting import Reading, Running, Summary, write_page
@@ -42,7 +43,7 @@ def train(
         number(row["fps"], f"the fps of {row['clip']}") if row.get("fps") else reading.fps
         for row in rows
     ]
-    paths = [Path(table).expanduser().parent / clip.replace("\\", "/") for clip in clips]
+    paths = [expanded(table).parent / clip.replace("\\", "/") for clip in clips]
     specimens = [row["specimen"].casefold() for row in rows]
     check_measurements(np.array(values), specimens, name)
     with output.staged(FILES, [table, *paths]) as folder:

@@ -14,6 +14,7 @@ from kinestack import execution
 from kinestack.backend import host
 from kinestack.errors import InputError
 from kinestack.execution.threads import in_order
+from kinestack.files import expanded
 from kinestack.flow import methods
 from kinestack.flow.blocks import Blocks, block_size
 from kinestack.flow.colours import full_speed, to_colours
@@ -24,6 +25,7 @@ from kinestack.io import flo
 from kinestack.jobs.folder import RESULT, Output
 from kinestack.jobs.setting import Reading, Running, Summary
 from kinestack.report import flow as report
+from kinestack.results.file import new_hdf5
 
 FIELDS = "flow.h5"
 _NUMBERED = re.compile(r"flow_\d{5,}\.(flo|png)")
@@ -68,7 +70,7 @@ def estimate_flow(
         kinds = ["flo"] * (suffix == "flo") + ["png"] * pictures
         numbered = {_name(index, kind) for index in range(count) for kind in kinds}
         # Those of an earlier, longer run must not pass for the end of this one.
-        home = output.folder.expanduser()
+        home = expanded(output.folder)
         earlier = {file.name for file in home.glob("flow_*") if _NUMBERED.fullmatch(file.name)}
         old_fields = sorted(name for name in earlier if name.endswith(".flo"))
         notes = stack.notes
@@ -112,9 +114,7 @@ def _store(folder: Path, suffix: str, shape: tuple[int, ...], fps: float | None)
     if suffix == "flo":
         yield _FloFiles(folder)
         return
-    import h5py
-
-    with h5py.File(folder / FIELDS, "w") as file:
+    with new_hdf5(folder / FIELDS) as file:
         dataset = file.create_dataset("flow", shape, np.float32)
         dataset.attrs["units"] = "pixels a frame: right, down"
         if fps:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import ClassVar
 
 from kinestack.errors import InputError
-from kinestack.files import PARTIAL, flush, refuse_existing
+from kinestack.files import PARTIAL, expanded, flush, refuse_existing
 from kinestack.io.opening import locate
 
 RESULT, REPORT = "result.h5", "report.html"
@@ -32,7 +32,7 @@ class Output:
         earlier run's figures and tables are removed, so that none is mistaken for part of this one.
         Data, such as a filtered stack, is only ever replaced. The result goes first and comes last.
         """
-        folder = self.folder.expanduser()
+        folder = expanded(self.folder)
         earlier = _shown_in(folder / REPORT) if self.overwrite else []
         targets = [folder / name for name in dict.fromkeys((*earlier, *names, REPORT, RESULT))]
         if folder.exists() and not folder.is_dir():

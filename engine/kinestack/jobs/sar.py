@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kinestack import execution, sar
+from kinestack.files import expanded
 from kinestack.io import geo
 from kinestack.io.options import Options
 from kinestack.io.rasters import CACHE_BYTES, Rasters, open_rasters
@@ -48,7 +49,7 @@ def _run(
     """`options` are those of the method."""
     geo.gdal()
     paths = list(paths) if isinstance(paths, list | tuple) else [cast(Path, paths)]
-    given = [] if labels is None else [_labels_file(Path(labels).expanduser())]
+    given = [] if labels is None else [_labels_file(expanded(labels))]
     with ExitStack() as stack:
         folder = stack.enter_context(output.staged(FILES, [*paths, *given]))
         context = stack.enter_context(execution.running("cpu", running.memory, None))
@@ -78,7 +79,7 @@ def _run(
         result.save(folder / RESULT)
 
         kept = (name for name in FILES if name.endswith((".tif", ".geojson")))
-        earlier = output.folder.expanduser()
+        earlier = expanded(output.folder)
         if stale := [n for n in kept if (earlier / n).exists() and not (folder / n).exists()]:
             notes.append(
                 f"An earlier run left {', '.join(stale)}, which this one does not replace."

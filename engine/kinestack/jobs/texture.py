@@ -6,6 +6,7 @@ from pathlib import Path
 
 from kinestack import execution
 from kinestack.errors import InputError
+from kinestack.files import expanded
 from kinestack.flow import FEATURES
 from kinestack.flow.blocks import Blocks
 from kinestack.jobs import clips as finding
@@ -77,7 +78,7 @@ def recognise(
     blocks: Blocks = None,
 ) -> Summary:
     """Classify clips, block by block, with the model in a file or in an output folder."""
-    saved = saved.expanduser()
+    saved = expanded(saved)
     saved = saved / RESULT if saved.is_dir() else saved
     if not isinstance(model := load(saved), Model):
         raise InputError(f"{saved} is no model; give the result of kinestack texture on labels")

@@ -19,7 +19,7 @@ FORMAT_VERSION = 1
 
 def save(result: Result, path: str | os.PathLike[str], overwrite: bool) -> None:
     """Write `result` under a temporary name, then rename it to `path`."""
-    with atomic(path, overwrite) as temporary, _created(temporary) as file:
+    with atomic(path, overwrite) as temporary, new_hdf5(temporary) as file:
         file.attrs["kinestack_format"] = FORMAT_VERSION
         _write(file, result.to_host())
 
@@ -45,7 +45,7 @@ def load(path: str | os.PathLike[str]) -> Any:
         raise InputError(f"{path} is damaged or is not a kinestack result ({error})") from error
 
 
-def _created(path: Path) -> Any:
+def new_hdf5(path: Path) -> Any:
     """A new HDF5 file that keeps the order of its entries, and holds back no data.
 
     HDF5 writes small arrays only as it closes them, and a full disk at that moment can crash it.

@@ -12,6 +12,7 @@ import numpy as np
 from kinestack import io
 from kinestack.errors import InputError
 from kinestack.execution import Context, Memory, Progress, StackLike, running
+from kinestack.files import expanded
 from kinestack.flow import FEATURES
 from kinestack.flow.blocks import Blocks
 from kinestack.texture.clips import Described, Opener, Variant, describe, name_of
@@ -34,7 +35,7 @@ class Examples:
         for place, clip in enumerate(self.clips):
             if not isinstance(clip, str | os.PathLike):
                 continue
-            earlier = first.setdefault(Path(os.path.realpath(Path(clip).expanduser())), place)
+            earlier = first.setdefault(Path(os.path.realpath(expanded(clip))), place)
             if earlier != place:
                 raise InputError(
                     f"one clip is given twice, as {self.names[earlier]} and {self.names[place]}, "
