@@ -84,6 +84,23 @@ class Context:
             return scratch.paged_array(shape, np.dtype(dtype))
         return self.hold(backend.choose("cpu").empty(shape, dtype))
 
+    def result_at_home(self, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+        """An uninitialised array where the input lives; on the host, as `result` makes it."""
+        if self.home.shares_host_memory:
+            return self.result(shape, dtype)
+        if (size := math.prod(shape) * np.dtype(dtype).itemsize) > 2 * self.home.spare_bytes():
+            raise InputError(
+                f"the result would take {format_bytes(size)}, more than is free on "
+                f"{self.home.name}; pass less at a time, or pass it from the host"
+            )
+        with self.home.active():
+            return self.home.empty(shape, dtype)
+
+    @property
+    def is_at_home(self) -> bool:
+        """Whether the work runs where the input lives, so that it can fill a result directly."""
+        return self.home.name == self.device.name
+
     @property
     def xp(self) -> Any:
         return self.device.xp

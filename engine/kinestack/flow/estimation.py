@@ -191,10 +191,8 @@ def _allocate(
     size = sum(4 * count * math.prod(product.shape) for product in products)
     if size > 2 * context.home.spare_bytes():
         raise InputError(f"the result would take {format_bytes(size)}, more than is free; {remedy}")
-    allocate = context.result if context.home.shares_host_memory else context.home.empty
-    with context.home.active():
-        arrays = [allocate((count, *product.shape), np.float32) for product in products]
-    if context.home.name == context.device.name:
+    arrays = [context.result_at_home((count, *product.shape), np.float32) for product in products]
+    if context.is_at_home:
         for product, array in zip(products, arrays, strict=True):
             # Pages that were filled directly would not count against the budget.
             product.target = None if host.is_paged(array) else array

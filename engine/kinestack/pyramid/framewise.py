@@ -11,7 +11,6 @@ from kinestack import backend
 from kinestack.backend import Array, host
 from kinestack.errors import InputError
 from kinestack.execution import Context, FrameStep, Source, StackLike, Workspace, map_frames
-from kinestack.execution.context import format_bytes
 
 Layout = Sequence[tuple[tuple[int, ...], Any]]
 """The shape and type of each array, for one frame."""
@@ -30,17 +29,8 @@ class Transform(FrameStep):
     def __init__(self, source: Source, layout: Layout) -> None:
         self.source, self.context = source, source.context
         self.result_bytes = sum(math.prod(shape) * np.dtype(t).itemsize for shape, t in layout)
-        home = self.context.home
-        allocate = self.context.result if home.shares_host_memory else home.empty
-        size = source.frame_count * self.result_bytes
-        if not home.shares_host_memory and size > home.spare_bytes():
-            raise InputError(
-                f"the {self.stage} of {source.frame_count} frames would take {format_bytes(size)}, "
-                f"more than is free on {home.name}; pass fewer frames at a time"
-            )
-        with home.active():
-            self.arrays = [allocate((source.frame_count, *shape), t) for shape, t in layout]
-        self.direct = home.name == self.context.device.name
+        count = source.frame_count
+        self.arrays = [self.context.result_at_home((count, *shape), t) for shape, t in layout]
 
     @abstractmethod
     def fill(self, frames: Array, work: Workspace, outputs: list[Array]) -> None:
@@ -48,7 +38,7 @@ class Transform(FrameStep):
 
     def __call__(self, frames: Array, work: Workspace) -> list[Array]:
         outputs = [array[work.span.start : work.span.stop] for array in self.arrays]
-        if not self.direct:
+        if not self.context.is_at_home:
             outputs = [work.device.empty(part.shape, part.dtype) for part in outputs]
         require_finite(frames, work)
         self.fill(frames.astype(np.float32, copy=False), work, outputs)
@@ -57,7 +47,7 @@ class Transform(FrameStep):
     def run(self) -> list[Array]:
         for span, outputs in map_frames(self.source, self):
             for array, part in zip(self.arrays, outputs, strict=True):
-                if not self.direct:
+                if not self.context.is_at_home:
                     with self.context.home.active():
                         array[span.start : span.stop] = self.context.deliver(part)
                 host.release(array)

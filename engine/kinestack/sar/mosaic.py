@@ -10,7 +10,7 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
 from kinestack import backend
 from kinestack.backend import Array, host
@@ -45,7 +45,7 @@ class Mosaic:
 
     def __init__(self, context: Context, shape: tuple[int, int], pixel_bytes: int) -> None:
         self.context, self.shape = context, shape
-        self.canvas = allocate(context, shape, np.int32)
+        self.canvas = context.result_at_home(shape, np.int32)
         """Each pixel's part of a region. `labels` says which region that is."""
         self._table = np.full(1, -1, np.int32)
 
@@ -152,13 +152,6 @@ class Mosaic:
                 f"the first {count:,} regions need {format_bytes(size)}, more than the budget; "
                 "choose a larger region_size or a lower pfa, or raise memory= (--memory)"
             )
-
-
-def allocate(context: Context, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
-    """An array for a result, where the input lives."""
-    if context.home.shares_host_memory:
-        return context.result(shape, dtype)
-    return context.home.empty(shape, dtype)
 
 
 def _copy(line: Array) -> NDArray[Any]:

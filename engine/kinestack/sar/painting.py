@@ -11,7 +11,7 @@ from kinestack import backend
 from kinestack.backend import Array, host
 from kinestack.execution import Context
 from kinestack.results import Result
-from kinestack.sar.mosaic import Mosaic, allocate
+from kinestack.sar.mosaic import Mosaic
 from kinestack.sar.partition import Partition
 from kinestack.sar.scene import Scene, Window
 from kinestack.sar.survey import Speckle
@@ -101,7 +101,9 @@ def paint(
     kinds = {name: (p.shape[:-1], p.dtype) for name, p in palettes.items()}
     if ratio is not None:
         kinds["ratio"] = kinds["cartoon"][0], np.dtype(np.float32)
-    images = {k: allocate(context, (*lead, *mosaic.shape), t) for k, (lead, t) in kinds.items()}
+    images = {
+        k: context.result_at_home((*lead, *mosaic.shape), t) for k, (lead, t) in kinds.items()
+    }
     palettes = {name: device.put(palette) for name, palette in palettes.items()}
     renamed = None if names is None else device.put(np.append(names, -1).astype(np.int32))
 

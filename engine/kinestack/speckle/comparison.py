@@ -119,9 +119,9 @@ def _differences(
     if not keys:
         return change
     first, last = (side.maps["original"][keys[0][1]] for side in (before, after))
-    allocate = context.result if context.home.shares_host_memory else context.home.empty
+    dtype = np.promote_types(first.dtype, last.dtype)
+    images = context.result_at_home((len(keys), *first.shape), dtype)
     with context.home.active():
-        images = allocate((len(keys), *first.shape), np.promote_types(first.dtype, last.dtype))
         for (sequence, name), image in zip(keys, images, strict=True):
             earlier, later = before.maps[sequence][name], after.maps[sequence][name]
             change[sequence][name] = context.home.xp.subtract(later, earlier, out=image)
