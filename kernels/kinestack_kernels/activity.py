@@ -33,6 +33,7 @@ def accumulate(
         sums[HIGH, group, x] = real(-np.inf)
         sums[PICKED, group, x] = rows[frame, group, x]
     part = registers()
+    so_far = registers()
     live = registers()
     shift = registers()
     for start in range(0, frames, BLOCK):
@@ -43,6 +44,8 @@ def accumulate(
         for x in range(lane.x, rows.shape[2], lanes.x):
             for name in unroll((TOTAL, SQUARES, LIT_SQUARES, CHANGE, RELATIVE)):
                 part[name] = real(0)
+                # Read first: a GPU cannot start a load before an earlier store to the same array.
+                so_far[name] = sums[name, group, x]
             low = real(sums[LOW, group, x])
             high = real(sums[HIGH, group, x])
             value = rows[start, group, x]
@@ -65,7 +68,7 @@ def accumulate(
                 value = next_value
                 light = next_light
             for name in unroll((TOTAL, SQUARES, LIT_SQUARES, CHANGE, RELATIVE)):
-                sums[name, group, x] += part[name]
+                sums[name, group, x] = so_far[name] + part[name]
             sums[LOW, group, x] = low
             sums[HIGH, group, x] = high
 

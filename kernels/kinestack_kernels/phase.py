@@ -3,6 +3,8 @@
 Bands are complex, as floats of twice the width. Cells of all levels share one axis.
 """
 
+from itertools import product
+
 import numpy as np
 
 from kinestack_kernels.compiler import Array, Scalar, Static, kernel, lane, lanes, registers, unroll
@@ -102,6 +104,7 @@ def track(group: int, products: Array, state: Array, phases: Array, count: Stati
     it is the sum of the steps from frame to frame, which never wraps.
     """
     held = registers()
+    old = registers()
     for frame in range(products.shape[0]):
         for x in range(lane.x, products.shape[4], lanes.x):
             moved = np.float32(0)
@@ -111,14 +114,16 @@ def track(group: int, products: Array, state: Array, phases: Array, count: Stati
                 excess = held[k] * held[k] - np.float32(STALE_PHASE * STALE_PHASE)
                 moved += products[frame, ENERGY, k, group, x] * excess
             stale = np.float32(1) if moved > 0 else state[STALE, 0, group, x]
+            for k, name in unroll(product(range(count), (PHASE, STEP_RE, STEP_IM, ENERGY))):
+                old[k * STATES + name] = state[name, k, group, x]
             for k in unroll(range(count)):
                 re = products[frame, STEP_RE, k, group, x]
                 im = products[frame, STEP_IM, k, group, x]
-                stepped = state[PHASE, k, group, x] + angle(im, re)
+                stepped = old[k * STATES + PHASE] + angle(im, re)
                 phase = stepped if stale > 0 else held[k]
                 phases[frame, k, group, x] = phase
                 state[PHASE, k, group, x] = phase
                 state[STALE, k, group, x] = stale
-                state[STEP_RE, k, group, x] += re
-                state[STEP_IM, k, group, x] += im
-                state[ENERGY, k, group, x] += products[frame, ENERGY, k, group, x]
+                for name in unroll((STEP_RE, STEP_IM, ENERGY)):
+                    added = products[frame, name, k, group, x]
+                    state[name, k, group, x] = old[k * STATES + name] + added

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kinestack_kernels.compiler import Array, Static, kernel, lane, lanes, unroll
+from kinestack_kernels.compiler import Array, Static, kernel, lane, lanes, registers, unroll
 from kinestack_kernels.scalars import clamped
 
 BLOCK = 8
@@ -10,26 +10,42 @@ BLOCK = 8
 
 @kernel
 def load_chunks(
-    group: int, tile: Array, levels: Array, count: int, chunks: Array, real: Static, split: Static
+    group: int,
+    tile: Array,
+    levels: Array,
+    count: int,
+    chunks: Array,
+    wide: Static,
+    real: Static,
+    split: Static,
 ) -> None:
-    """Write chunks[g] = tile[:, g] − levels, and a row of ones; zero from pixel `count` on.
+    """Write tile[:, g] − levels and a row of ones, zero from pixel `count` on, to a chunk's share.
 
     With `split`, 16-bit values give two blocks of rows: their high bytes, then their low ones.
     """
-    frames = tile.shape[0]
-    live = count - group * tile.shape[2]
-    for k in range(frames):
-        level = levels[k]
-        for x in range(lane.x, tile.shape[2], lanes.x):
-            if split:
-                word = np.int32(tile[k, group, x])
-                value = real(word >> 8)
-                chunks[group, frames + k, x] = real(word & 255) - level if x < live else real(0)
-            else:
-                value = real(tile[k, group, x])
-            chunks[group, k, x] = value - level if x < live else real(0)
-    for x in range(lane.x, tile.shape[2], lanes.x):
-        chunks[group, chunks.shape[1] - 1, x] = real(1) if x < live else real(0)
+    frames, width = np.int32(tile.shape[0]), np.int32(tile.shape[2])
+    run = np.int32(chunks.shape[2]) // width
+    chunk = np.int32(group) // run
+    left = (np.int32(group) - chunk * run) * width
+    live, source = count - group * width, clamped(group, tile.shape[1])
+    held = registers()
+    for start in range(0, frames, BLOCK):
+        for x in range(lane.x, width, lanes.x):
+            for step in unroll(range(BLOCK)):
+                held[step] = wide(tile[clamped(start + step, frames), source, x])
+            for step in unroll(range(BLOCK)):
+                k = clamped(start + step, frames)
+                value, level = held[step], wide(levels[k])
+                if split:
+                    low = wide(np.int32(value) & 255) - level
+                    chunks[chunk, frames + k, left + x] = real(low) if x < live else real(0)
+                    value = wide(np.int32(value) >> 8)
+                chunks[chunk, k, left + x] = real(value - level) if x < live else real(0)
+    ones = frames
+    if split:
+        ones += frames
+    for x in range(lane.x, width, lanes.x):
+        chunks[chunk, ones, left + x] = real(1) if x < live else real(0)
 
 
 @kernel

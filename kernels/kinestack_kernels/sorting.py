@@ -15,8 +15,9 @@ from kinestack_kernels.scalars import clamped, greater, lesser
 
 ROWS = 16
 GAPS = 8
-HELD = 32
-PAIRWISE_FRAMES = 1024
+HELD = 48
+STREAMED = 8
+PAIRWISE_FRAMES = 2048
 """Up to here a GPU moves fewer bytes by visiting every pair than by sorting."""
 
 
@@ -113,27 +114,43 @@ def pair_differences(
 def pair_differences_direct(
     group: int, tile: Array, steps: Array, greatest: Scalar, total: Array, real: Static
 ) -> None:
-    """Hold 32 frames in registers and stream the earlier frames past them.
+    """Hold 48 frames in registers and stream those and all later frames past them.
 
-    At 398 frames this reads 10 kB a pixel, where the network reads and writes 40 kB.
+    Held frames come in twos, as |a − v| + |b − v| = max(|a − b|, |a + b − 2v|) saves a quarter of
+    the work. At 398 frames this reads 8 kB a pixel, where the network reads and writes 40 kB.
     """
     frames = np.int32(tile.shape[0] - 1)
-    held = registers()
-    part = registers()
+    whole = frames - frames % HELD
+    both = registers()
+    apart = registers()
+    now = registers()
+    coming = registers()
     for x in range(lane.x, tile.shape[2], lanes.x):
         result = real(0)
-        for start in range(0, frames, HELD):
-            for k in unroll(range(HELD)):
-                held[k] = real(tile[clamped(start + k, frames), group, x])
-                part[k] = real(0)
-                for j in unroll(range(k)):
-                    part[k] += np.abs(held[k] - held[j])
-            for earlier in range(start):
-                value = real(tile[earlier, group, x])
-                for k in unroll(range(HELD)):
-                    part[k] += np.abs(held[k] - value)
+        for last in range(whole + 1, frames):
+            value = real(tile[last, group, x])
+            for earlier in range(whole, last):
+                result += np.abs(value - real(tile[earlier, group, x]))
+        for start in range(0, whole, HELD):
+            for k in unroll(range(HELD // 2)):
+                one = real(tile[start + 2 * k, group, x])
+                other = real(tile[start + 2 * k + 1, group, x])
+                both[k] = one + other
+                apart[k] = np.abs(one - other)
+            for j in unroll(range(STREAMED)):
+                coming[j] = tile[start + j, group, x]
             block = real(0)
-            for k in unroll(range(HELD)):
-                block += part[k] if start + k < frames else real(0)
+            for first in range(start, frames, STREAMED):
+                # The next frames are on their way while these are worked on.
+                for j in unroll(range(STREAMED)):
+                    now[j] = real(2) * real(coming[j])
+                    coming[j] = tile[clamped(first + STREAMED + j, frames), group, x]
+                # A pair of held frames is met from both sides.
+                share = real(0.5) if first < start + HELD else real(1)
+                for j in unroll(range(STREAMED)):
+                    part = real(0)
+                    for k in unroll(range(HELD // 2)):
+                        part += max(apart[k], np.abs(both[k] - now[j]))
+                    block += part * (share if first + j < frames else real(0))
             result += block
         total[group, x] = result

@@ -37,9 +37,10 @@ def compare(group: int, frames: Array, others: Array, sums: Array, real: Static)
         for j in range(lane.x, count, lanes.x):
             value = real(frames[group, start + j])
             error = np.abs(value - others[group, start + j])
-            sums[group, 0, j] += value * value
-            sums[group, 1, j] += error * error
-            sums[group, 2, j] = greater(error, sums[group, 2, j])
+            squares, errors, worst = sums[group, 0, j], sums[group, 1, j], sums[group, 2, j]
+            sums[group, 0, j] = squares + value * value
+            sums[group, 1, j] = errors + error * error
+            sums[group, 2, j] = greater(error, worst)
 
 
 @kernel

@@ -1,7 +1,6 @@
 """Check 2: g++ builds a kernel's CUDA text, and its threads are played on the host."""
 
 import ctypes
-import re
 import subprocess
 import threading
 from pathlib import Path
@@ -11,10 +10,23 @@ import numpy as np
 from tests.gpu import tools
 
 _HEADER = Path(__file__).with_suffix(".h").read_text()
-_COMMAND = ("g++", "-std=c++17", "-O1", "-ffp-contract=off", "-w", "-shared", "-fPIC", "-xc++", "-")
+_COMMAND = (
+    "g++",
+    "-std=c++17",
+    "-O1",
+    "-fvisibility-inlines-hidden",
+    "-fno-semantic-interposition",
+    "-ffp-contract=off",
+    "-w",
+    "-shared",
+    "-fPIC",
+    "-xc++",
+    "-",
+)
 _ENTRY = """
-extern "C" const char* run(void** arguments, unsigned blocks, unsigned threads, int backwards) {{
-  return play(generated::{name}, arguments, blocks, threads, backwards);
+extern "C" const char* run(void** arguments, unsigned groups, unsigned depth,
+                           unsigned threads, int backwards) {{
+  return play(entry::{name}, arguments, groups, depth, threads, backwards);
 }}
 """
 _ATOMIC_ROUNDING = 1e-5
@@ -32,15 +44,17 @@ class Program:
     def __init__(self, name, code):
         self.name, self._atomic = name, "atomic" in code
         # Without C linkage and in a namespace, a kernel may share its name with a C function.
-        body = re.sub(r'#include.*|extern "C"', "", code)
-        text = f"{_HEADER}namespace generated {{\n{body}\n}}{_ENTRY.format(name=name)}"
+        body = code.replace('extern "C"', "")
+        text = f"{_HEADER}namespace entry {{\n{body}\n}}{_ENTRY.format(name=name)}"
         path = tools.cached(".so", (text, _COMMAND), lambda path: self._build(text, path))
         self._run = ctypes.CDLL(str(path)).run
         self._run.restype = ctypes.c_char_p
 
     def __call__(self, blocks, threads, arguments):
         """Play the threads backwards, then forwards from the same start; the results must agree."""
-        arrays = {i: a for i, a in enumerate(arguments) if isinstance(a, np.ndarray)}
+        # An array is passed twice: as a pointer, and as a layout.
+        once = [a for i, a in enumerate(arguments) if i == 0 or a is not arguments[i - 1]]
+        arrays = {i: a for i, a in enumerate(once) if isinstance(a, np.ndarray)}
         with _ONE_AT_A_TIME:
             start = {i: array.copy() for i, array in arrays.items()}
             self._play(blocks, threads, arguments, backwards=True)
@@ -66,7 +80,7 @@ class Program:
     def _play(self, blocks, threads, arguments, backwards):
         packed = [_packed(argument) for argument in arguments]
         pointers = (ctypes.c_void_p * len(packed))(*(item.ctypes.data for item in packed))
-        if fault := self._run(pointers, blocks, threads, backwards):
+        if fault := self._run(pointers, *blocks, threads, backwards):
             raise KernelError(f"{self.name}: {fault.decode()}")
 
     def _build(self, text, path):

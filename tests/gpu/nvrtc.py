@@ -1,22 +1,21 @@
 """Check 1: NVRTC compiles a kernel's CUDA text to cubins, and ptxas says what they cost."""
 
-import atexit
 import functools
 import json
 import re
-import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
 import cupy
-from cupy._core import core
 from cupy_backends.cuda.libs import nvrtc
 
+from kinestack_kernels.compiler import cuda
 from tests.gpu import tools
 
 ARCHITECTURES = ("sm_80", "sm_90")
-# CuPy adds the first two to every compilation, in a function that also needs a card.
-_OPTIONS = ("-ftz=true", "--device-as-default-execution-space", "--ptxas-options=-v")
+# CuPy adds the two in the middle to every compilation, in a function that also needs a card.
+_OPTIONS = (*cuda.OPTIONS, "-ftz=true", "--device-as-default-execution-space", "--ptxas-options=-v")
+_BODY = "namespace generated"
 _RECIPE = Path(__file__).read_text()
 
 
@@ -34,12 +33,12 @@ class Build(NamedTuple):
     float64_instructions: int
 
 
-def check(name, code, options):
+def check(name, code):
     """Compile the entry point `name` of `code`, and refuse spills and stray float64."""
     path = tools.cached(
         ".json",
-        (code, options, toolchain(), _RECIPE),
-        lambda path: path.write_text(json.dumps(_builds(name, code, options))),
+        (code, _OPTIONS, toolchain(), _RECIPE),
+        lambda path: path.write_text(json.dumps(_builds(name, code))),
     )
     builds = [Build(*fields) for fields in json.loads(path.read_text())]
     signature = re.search(rf"__global__ void {name}\(.*\)", code)[0]
@@ -56,27 +55,22 @@ def check(name, code, options):
 
 @functools.cache
 def toolchain():
-    """The versions that a build depends on. Raises if NVRTC or the CUDA headers are missing."""
-    _with_headers(())
+    """The versions that a build depends on. Raises if NVRTC is missing."""
     return cupy.__version__, nvrtc.getVersion()
 
 
-def _builds(name, code, options):
-    # Arrays above 2 GiB get 64-bit indices. That variant rides along in one of the compilations,
-    # most of whose time goes on CuPy's headers.
-    wide = re.sub(r"(CArray<.+?, \d+, \w+), true>", r"\1, false>", code)
-    wide = re.sub(r"#include.*", "", wide).replace(f"void {name}(", f"void {name}_wide(")
+def _builds(name, code):
+    # Arrays above 2 GiB get 64-bit indices. That variant rides along in one of the compilations.
+    wide = re.sub(r"(CArray<.+?, \d+, \w+), true>", r"\1, false>", code[code.index(_BODY) :])
+    wide = wide.replace(f"__global__ void {name}(", f"__global__ void {name}_wide(")
     *others, newest = ARCHITECTURES
-    builds = [build for each in others for build in _compile(name, code, options, each)]
-    return builds + _compile(name, f"{code}\nnamespace wide {{\n{wide}\n}}", options, newest)
+    builds = [build for each in others for build in _compile(name, code, each)]
+    return builds + _compile(name, f"{code}\nnamespace wide {{\n{wide}\n}}", newest)
 
 
-def _compile(name, code, options, architecture):
-    headers = "".join(f"#include <{header}>\n" for header in core._cupy_header_list)
-    options = (*_with_headers(options), *_OPTIONS, f"-arch={architecture}")
-    if nvrtc.getVersion() >= (12, 8):
-        options += ("--pch", f"--pch-dir={_precompiled_headers().name}")
-    program = nvrtc.createProgram(headers + code, "kernel.cu", (), ())
+def _compile(name, code, architecture):
+    options = (*_OPTIONS, f"-arch={architecture}")
+    program = nvrtc.createProgram(code, "kernel.cu", (), ())
     try:
         nvrtc.compileProgram(program, options)
         log, ptx = nvrtc.getProgramLog(program), nvrtc.getPTX(program).decode()
@@ -96,18 +90,3 @@ def _compile(name, code, options, architecture):
         Build(architecture, entry != name, int(registers), int(spilled), float64)
         for entry, spilled, registers in costs
     ]
-
-
-def _with_headers(options):
-    options = core.assemble_cupy_compiler_options(options)
-    if hasattr(core, "add_cupy_include_dirs"):  # Up to CuPy 14.2, the call above adds them.
-        options = core.add_cupy_include_dirs(core.add_runtime_include_dirs(options))
-    return options
-
-
-@functools.cache
-def _precompiled_headers():
-    """They make a compilation four times as fast, but serve only the process that made them."""
-    folder = tempfile.TemporaryDirectory(prefix="kinestack-pch-")
-    atexit.register(folder.cleanup)
-    return folder

@@ -92,7 +92,7 @@ def test_tf32_gets_a_warning(stand_in, monkeypatch):
 
 def test_a_failed_eigendecomposition_raises(stand_in, xp):
     with pytest.raises(np.linalg.LinAlgError):
-        choice.choose("cuda").eigh(xp.full((3, 3), np.nan))
+        choice.choose("cuda").eigh(xp.full((200, 200), np.nan))
 
 
 def test_a_cupy_without_nvtx_works(stand_in, xp):
@@ -140,7 +140,12 @@ def test_require_gpu_fails_without_one(monkeypatch):
 
 
 def test_large_transfers_keep_their_values_and_hand_out_ordinary_memory(gpu, xp):
-    values = np.arange(3 * 2**20, dtype=np.float32).reshape(3, -1)
-    copy = backend.to_host(xp.asarray(values))
+    values = np.arange(15 * 2**20, dtype=np.int32).reshape(5, -1)
+    there = backend.choose(gpu).put(values)
+    copy = backend.to_host(there)
     assert copy.flags.owndata
     np.testing.assert_array_equal(copy, values)
+    np.testing.assert_array_equal(backend.to_host(backend.choose(gpu).put(values.T)), values.T)
+    wider = np.zeros((5, values.shape[1] + 2))
+    backend.assign(wider, np.s_[:, 1:-1], there)
+    np.testing.assert_array_equal(wider, np.pad(values, ((0, 0), (1, 1))))

@@ -40,7 +40,7 @@ def test_every_kernel_has_a_case(shadowed):
     assert all_kernels() - shadowed == set(), "add a job that launches these to cases.py"
 
 
-@pytest.mark.parametrize("frames", [2, 31, 32, 33, 64, 130])
+@pytest.mark.parametrize("frames", [2, 47, 48, 49, 96, 130])
 def test_the_direct_pair_sum_agrees_with_the_sorting_network(shadowed, frames):
     ks.speckle.describe(cases.speckle(np.uint8, (frames, 5, 7)), "gd", device="cuda")
     assert {sorting.pair_differences, sorting.pair_differences_direct} <= shadowed
@@ -49,7 +49,6 @@ def test_the_direct_pair_sum_agrees_with_the_sorting_network(shadowed, frames):
 def test_the_byte_split_agrees_with_the_cpu(stand_in):
     from tests.gpu import shadow
 
-    stand_in.slow_float64 = True
     with shadow.shadowed() as ran:
         ks.pca.covariance(cases.speckle(np.uint16), device="cuda")
     assert ran

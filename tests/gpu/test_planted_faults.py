@@ -103,13 +103,15 @@ class TestCompiling:
             run(faulty)
 
     def test_what_fails_only_with_64_bit_indices(self, stand_in):
+        from kinestack_kernels.compiler import cuda
         from tests.gpu import nvrtc
 
-        code = """extern "C" __global__ void narrow(CArray<float, 1, true, true> out) {
-            static_assert(sizeof(decltype(out)::index_t) == 4, "planted");
-        }"""
+        array = np.dtype(np.float32), 2, True, True
+        code = cuda.translate(doubled, (), (array, array), True).replace(
+            "> out) {", '> out) { static_assert(sizeof(decltype(out)::index_t) == 4, "planted");'
+        )
         with pytest.raises(nvrtc.CompileError, match=r"(?s)for sm_90.*planted"):
-            nvrtc.check("narrow", code, ("-DCUPY_JIT_MODE", "--std=c++17"))
+            nvrtc.check("doubled", code)
 
 
 class TestRunningOnTheHost:

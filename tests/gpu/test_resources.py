@@ -95,7 +95,7 @@ def test_running_out_at_the_smallest_tile_is_an_error(stand_in, stack):
 
 
 @pytest.mark.parametrize("spread", [3, 2**15], ids=["nearly static", "full range"])
-def test_the_byte_split_is_exact(stand_in, monkeypatch, spread):
+def test_the_byte_split_is_exact(gpu, monkeypatch, spread):
     from kinestack.backend.cuda import Cuda
 
     rng = np.random.default_rng(1)
@@ -110,9 +110,8 @@ def test_the_byte_split_is_exact(stand_in, monkeypatch, spread):
     monkeypatch.setattr(
         Cuda, "add_gram", lambda self, c, total: (products.add(c.dtype), add_gram(self, c, total))
     )
-    stand_in.slow_float64 = True
     found = ks.pca.covariance(stack.astype(np.uint16), device="cuda")
-    assert products == {np.dtype(np.float32)}
+    assert products == {np.dtype(np.int8)}
     np.testing.assert_array_max_ulp(found, exact, 2)
 
 

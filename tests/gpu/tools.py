@@ -25,7 +25,7 @@ def missing():
 
         nvrtc.toolchain()
     except (ImportError, OSError, RuntimeError) as error:
-        return f"CuPy finds no NVRTC or no CUDA headers ({error}); {remedy}"
+        return f"CuPy finds no NVRTC ({error}); {remedy}"
     return None
 
 

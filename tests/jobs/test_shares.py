@@ -81,7 +81,6 @@ def test_a_gpu_worker_gives_the_same_maps(stand_in, path):
         "dashboard_address": None,
         "scheduler_kwargs": {"dashboard_address": f"{LOOPBACK}:0"},
     }
-    stand_in.slow_float64 = True
     with pytest.importorskip("distributed").Client(set_as_default=False, **settings) as threads:
         found = ks.speckle.analyze(path, classes=(3, 9), device="cuda", client=threads)
     assert found.device == "cuda:0" and STACK.nbytes <= stand_in.uploaded_bytes < 1.5 * STACK.nbytes

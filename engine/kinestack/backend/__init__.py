@@ -1,6 +1,15 @@
 """Devices: which one runs a job, its array namespace, and transfers to and from it."""
 
-from kinestack.backend.choice import Diagnosis, adopt, choose, diagnose, home_of, overlap, to_host
+from kinestack.backend.choice import (
+    Diagnosis,
+    adopt,
+    assign,
+    choose,
+    diagnose,
+    home_of,
+    overlap,
+    to_host,
+)
 from kinestack.backend.device import Array, Device
 
 __all__ = [
@@ -8,6 +17,7 @@ __all__ = [
     "Device",
     "Diagnosis",
     "adopt",
+    "assign",
     "choose",
     "diagnose",
     "home_of",

@@ -116,6 +116,16 @@ def to_host(array: Array) -> NDArray[Any]:
     return np.asarray(download(adopt(array)))
 
 
+def assign(target: Any, index: Any, values: Array) -> None:
+    """``target[index] = values`` for slices of any array or file, wherever each of them lives."""
+    if isinstance(target, np.ndarray) and _gpu_index(values) is not None:
+        from kinestack.backend.cuda import download
+
+        download(values, target[index])
+    else:
+        target[index] = home_of(target).put(values)
+
+
 def overlap(a: Any, b: Any) -> bool:
     """Whether two objects are arrays that may share memory."""
     if a is b:

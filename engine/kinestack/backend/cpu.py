@@ -8,11 +8,11 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import DTypeLike, NDArray
 
 from kinestack.backend import blas, host
 from kinestack.backend.choice import to_host
-from kinestack.backend.device import Array, Device, Reader
+from kinestack.backend.device import Array, ChunkLayout, Device, Reader
 from kinestack_kernels import integer_gram, packed_spectra, products
 from kinestack_kernels.compiler import Kernel
 from kinestack_kernels.compiler import cpu as compiler
@@ -26,6 +26,7 @@ class Cpu(Device):
     name = "cpu"
     xp = np
     shares_host_memory = True
+    multiplies_bytes = False
     tile_bytes = 2**20
 
     @property
@@ -35,10 +36,6 @@ class Cpu(Device):
     @property
     def threads(self) -> int:
         return host.cores()
-
-    @property
-    def slow_float64(self) -> bool:
-        return False
 
     def active(self) -> AbstractContextManager[object]:
         return blas.single_thread.held()
@@ -76,11 +73,13 @@ class Cpu(Device):
                 pool.map(lambda ends: compiler.launch(kernel, ends[0], ends[1], arguments), shares)
             )
 
-    def multiplies_integers(self, values: Array, level: float) -> bool:
+    def chunk_layout(self, values: Array, levels: NDArray[Any], size: int) -> ChunkLayout:
         suits = integer_gram.IS_FAST and values.shape[-1] % integer_gram.WIDTH == 0
-        if not suits or values.dtype.kind != "u":
-            return False
-        return values.dtype == np.uint8 or bool(max(level, values.max()) <= integer_gram.LARGEST)
+        if suits and values.dtype.kind == "u":
+            highest = 0 if values.dtype == np.uint8 else max(levels.max(), values.max())
+            if highest <= integer_gram.LARGEST:
+                return ChunkLayout(np.int16, 1, size)
+        return ChunkLayout(np.promote_types(levels.dtype, np.float32).type, 1, size)
 
     def add_gram(self, chunks: Array, total: Array) -> None:
         if chunks.dtype == np.int16:

@@ -5,6 +5,7 @@ All work is queued on the caller's current stream.
 
 import os
 import warnings
+from collections import deque
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
@@ -12,19 +13,25 @@ from typing import Any
 import cupy
 import cupyx
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import DTypeLike, NDArray
 
-from kinestack.backend import host
-from kinestack.backend.device import Array, Device, Reader
+from kinestack.backend import cuda_libraries, host
+from kinestack.backend.device import Array, ChunkLayout, Device, Reader
 from kinestack_kernels.compiler import Kernel
 from kinestack_kernels.compiler import cuda as compiler
 
-_STAGED = (2**23, 2**27)
-"""Downloads of these sizes, in bytes, go through pinned memory."""
+_STAGED = 2**23
+"""From this size on, a transfer goes through pinned memory, which several threads copy."""
+_PIECE = 24 * 2**20
+_CHUNK_LANES = 2**14
+"""Longer chunks would give too few blocks for a large card, and shorter ones more to add up."""
+_HOST_EIGH = 112
+"""Up to this size the host is quicker: cuSOLVER launches two kernels for each row."""
 
 
 class Cuda(Device):
     shares_host_memory = False
+    multiplies_bytes = True
     # Enough pixels to fill the largest cards; larger tiles would only hold more memory.
     tile_bytes = 2**31
 
@@ -40,12 +47,6 @@ class Cuda(Device):
     @property
     def threads(self) -> int:
         return 1
-
-    @property
-    def slow_float64(self) -> bool:
-        runtime = cupy.cuda.runtime
-        ratio = runtime.cudaDevAttrSingleToDoublePrecisionPerfRatio
-        return bool(runtime.deviceGetAttribute(ratio, self.index) > 4)
 
     def active(self) -> AbstractContextManager[object]:
         current: AbstractContextManager[object] = cupy.cuda.Device(self.index)
@@ -75,7 +76,17 @@ class Cuda(Device):
 
     def put(self, array: Array) -> Array:
         with self.active():
-            return cupy.asarray(array)
+            if not (type(array) is np.ndarray and array.nbytes >= _STAGED and array.dtype.isnative):
+                return cupy.asarray(array)
+            if not array.flags.c_contiguous:
+                return self.put(array.T).T if array.flags.f_contiguous else cupy.asarray(array)
+            target, flat = cupy.empty(array.shape, array.dtype), array.reshape(-1)
+
+            def read(start: int, stop: int, out: NDArray[Any]) -> None:
+                host.copy(flat[start:stop], out)
+
+            deque(self.fill(target.reshape(-1), read, _PIECE // array.itemsize), maxlen=0)
+            return target
 
     def adopt(self, array: Any) -> Array:
         """A view of another library's array on this GPU, ordered after that library's work."""
@@ -88,11 +99,7 @@ class Cuda(Device):
         # The host fills one pinned buffer while the other is on its way to the card.
         stream = cupy.cuda.get_current_stream()
         shape = (min(batch, len(target)), *target.shape[1:])
-        slots = [
-            (cupyx.empty_pinned(shape, target.dtype), cupy.cuda.Event(disable_timing=True))
-            for _ in range(2)
-        ]
-        try:
+        with _pinned_pair(shape, target.dtype) as slots:
             for turn, start in enumerate(range(0, len(target), batch)):
                 stop = min(start + batch, len(target))
                 buffer, sent = slots[turn % 2]
@@ -101,14 +108,18 @@ class Cuda(Device):
                 target[start:stop].set(buffer[: stop - start], stream=stream)
                 sent.record(stream)
                 yield stop
-        finally:
-            for _, sent in slots:
-                sent.synchronize()
 
     def launch(
         self, kernel: Kernel, groups: int, lanes: int, *arguments: Any, threads: int = 1
     ) -> None:
         compiler.launch(kernel, groups, lanes, arguments)
+
+    def chunk_layout(self, values: Array, levels: NDArray[Any], size: int) -> ChunkLayout:
+        together = max(1, _CHUNK_LANES // values.shape[2])
+        if levels.dtype == np.uint8:
+            # The integer units take rows in eights.
+            return ChunkLayout(np.int8, together, -(-size // 8) * 8)
+        return ChunkLayout(levels.dtype.type, together if levels.itemsize == 8 else 1, size)
 
     def add_gram(self, chunks: Array, total: Array) -> None:
         # CuPy keeps this setting for the whole process, so it cannot be overridden for one call.
@@ -119,9 +130,13 @@ class Cuda(Device):
                 RuntimeWarning,
                 stacklevel=1,
             )
-        total += cupy.matmul(chunks, chunks.transpose(0, 2, 1)).sum(axis=0, dtype=total.dtype)
+        parts = cuda_libraries.grams(chunks)[:, : len(total), : len(total)]
+        total += parts.sum(axis=0, dtype=total.dtype)
 
     def eigh(self, matrix: Array) -> tuple[Array, Array]:
+        if len(matrix) <= _HOST_EIGH:
+            values, vectors = np.linalg.eigh(download(matrix))
+            return self.put(values), self.put(vectors)
         with cupyx.errstate(linalg="raise"):
             values, vectors = cupy.linalg.eigh(matrix)
         return values, vectors
@@ -131,13 +146,17 @@ class Cuda(Device):
         return cupy.fft
 
     def spectra_of(self, images: Array) -> Array:
-        return cupy.ascontiguousarray(cupy.fft.fft2(images))
+        spectra = images.astype(np.complex64, "C")
+        cuda_libraries.transform(spectra, forward=True)
+        return spectra
 
     def filtered(self, spectra: Array, mask: Array, out: Array) -> None:
         out[...] = cupy.fft.irfft2(spectra[:, :, : mask.shape[1]] * mask, out.shape[1:])
 
     def inverse(self, spectra: Array) -> Array:
-        return cupy.ascontiguousarray(cupy.fft.ifft2(spectra, norm="forward"))
+        assert spectra.flags.c_contiguous
+        cuda_libraries.transform(spectra, forward=False)
+        return spectra
 
     def synchronize(self) -> None:
         with self.active():
@@ -148,18 +167,49 @@ class Cuda(Device):
         # cuBLAS, cuSOLVER and cuFFT are separate installs, which CuPy loads only on first use.
         with self.active():
             identity = self.put(np.eye(2))
-            self.eigh(cupy.matmul(identity, identity))
-            self.inverse(identity)
+            cupy.linalg.eigh(cupy.matmul(identity, identity))
+            self.inverse(self.put(np.eye(2, dtype=np.complex64)))
 
 
-def download(array: Array) -> Any:
-    """A host copy of an array on any GPU."""
-    if not (_STAGED[0] <= array.nbytes <= _STAGED[1] and array.flags.c_contiguous):
-        return cupy.asnumpy(array)
-    # The driver would stage it too, but on one thread. The pinned copy itself is not handed out,
+@contextmanager
+def _pinned_pair(shape: tuple[int, ...], dtype: DTypeLike) -> Iterator[list[tuple[Any, Any]]]:
+    """Two pinned buffers, each with an event that marks the end of its transfer."""
+    slots = [
+        (cupyx.empty_pinned(shape, dtype), cupy.cuda.Event(disable_timing=True)) for _ in range(2)
+    ]
+    try:
+        yield slots
+    finally:
+        for _, done in slots:
+            done.synchronize()
+
+
+def download(array: Array, out: NDArray[Any] | None = None) -> Any:
+    """A host copy of an array on any GPU; `out` must have its shape."""
+    if out is None and array.flags.f_contiguous and not array.flags.c_contiguous:
+        return download(array.T).T
+    if array.nbytes < _STAGED or not array.flags.c_contiguous:
+        return cupy.asnumpy(array) if out is None else host.copy(cupy.asnumpy(array), out)
+    out = np.empty(array.shape, array.dtype) if out is None else out
+    source, target = (
+        (array.reshape(-1), out.reshape(-1)) if out.flags.c_contiguous else (array, out)
+    )
+    batch = max(1, _PIECE * len(source) // source.nbytes)
+    # The driver would stage it too, but on one thread. Pinned memory itself is not handed out,
     # since it cannot be swapped and a forked child would not have it.
-    pinned = cupy.asnumpy(array, out=cupyx.empty_pinned(array.shape, array.dtype))
-    return host.copy(pinned, np.empty(array.shape, array.dtype))
+    shape = (min(batch, len(source)), *source.shape[1:])
+    with array.device, _pinned_pair(shape, array.dtype) as slots:
+        stream, pieces = cupy.cuda.get_current_stream(), range(0, len(source), batch)
+        for turn in range(len(pieces) + 1):
+            if turn < len(pieces):
+                (buffer, arrived), piece = slots[turn % 2], source[pieces[turn] :][:batch]
+                piece.get(stream, out=buffer[: len(piece)], blocking=False)
+                arrived.record(stream)
+            if turn:
+                (buffer, arrived), part = slots[1 - turn % 2], target[pieces[turn - 1] :][:batch]
+                arrived.synchronize()
+                host.copy(buffer[: len(part)], part)
+    return out
 
 
 def index_of(array: Any) -> int:

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -17,6 +17,16 @@ Reader: TypeAlias = Callable[[int, int, NDArray[Any]], object]
 """Writes the frames from a start up to a stop into a host array."""
 
 
+class ChunkLayout(NamedTuple):
+    """The matrices into which a tile is cut for its Gram matrix."""
+
+    dtype: type[np.number[Any]]
+    groups: int
+    """The most groups of lanes in one."""
+    rows: int
+    """Those past the size that was asked for may hold anything."""
+
+
 class Device(ABC):
     """A place where arrays live and kernels run."""
 
@@ -25,6 +35,8 @@ class Device(ABC):
     xp: Any
     """The array namespace: NumPy or CuPy."""
     shares_host_memory: bool
+    multiplies_bytes: bool
+    """Whether four products of bytes are cheaper than one in float64."""
     tile_bytes: int
     """The working set at which a tile runs best."""
 
@@ -37,11 +49,6 @@ class Device(ABC):
     @abstractmethod
     def threads(self) -> int:
         """How many host threads should feed the device."""
-
-    @property
-    @abstractmethod
-    def slow_float64(self) -> bool:
-        """Whether four float32 products are cheaper than one in float64."""
 
     @abstractmethod
     def active(self) -> AbstractContextManager[object]:
@@ -73,15 +80,18 @@ class Device(ABC):
     ) -> None:
         """Run `groups` groups of a kernel whose lane loops are `lanes` long."""
 
-    def multiplies_integers(self, values: Array, level: float) -> bool:
-        """Whether `add_gram` should get this tile, less levels up to `level`, as int16."""
-        return False
+    @abstractmethod
+    def chunk_layout(self, values: Array, levels: NDArray[Any], size: int) -> ChunkLayout:
+        """How `add_gram` wants `size` rows, made from a tile less `levels`.
+
+        Levels of type uint8 say that every difference fits in a signed byte.
+        """
 
     @abstractmethod
     def add_gram(self, chunks: Array, total: Array) -> None:
         """Add c·cᵀ for each matrix c of `chunks` to the lower triangle of `total`.
 
-        Each product is taken in the chunks' type, and they are summed in float64.
+        Each product is taken in the chunks' type, or exactly for integers; the sum is in float64.
         """
 
     @abstractmethod

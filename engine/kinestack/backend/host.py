@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import partial
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -24,8 +24,8 @@ _LIMITS = {
 """For control groups of version 2 and of version 1: the files of limits, and what counts."""
 _UNLIMITED = 2**62
 _BAND_VALUES = 2**19
-_MOST_COPIERS = 6
-_BYTES_A_COPIER = 2**22
+_MOST_COPIERS = 8
+_BYTES_A_COPIER = 2**21
 
 _share = ContextVar("share", default=(1, _UNLIMITED))
 
@@ -44,10 +44,24 @@ def copy(source: NDArray[Any], out: NDArray[Any]) -> NDArray[Any]:
     if threads < 2:
         out[...] = source
         return out
-    with ThreadPoolExecutor(threads) as pool:
-        parts = (np.array_split(array, threads) for array in (out, source))
-        list(pool.map(partial(np.copyto, casting="unsafe"), *parts))
+    pairs = list(zip(np.array_split(out, threads), np.array_split(source, threads), strict=True))
+    copies = [_copiers().submit(np.copyto, *pair, "unsafe") for pair in pairs[1:]]
+    try:
+        np.copyto(*pairs[0], "unsafe")
+    finally:
+        for each in copies:
+            each.result()
     return out
+
+
+@cache
+def _copiers() -> ThreadPoolExecutor:
+    """Kept, since starting the threads takes longer than copying a piece of a transfer."""
+    return ThreadPoolExecutor(_MOST_COPIERS - 1, thread_name_prefix="kinestack-copy")
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_copiers.cache_clear)
 
 
 def spare_bytes() -> int:

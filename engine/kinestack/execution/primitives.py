@@ -81,7 +81,7 @@ def map_tiles(
                 (out[part] if in_place else block).fill(np.nan)
             deque(plan.run(band, apply), maxlen=0)
             if out is not None and not in_place:
-                out[part] = backend.home_of(out).put(block.reshape(-1, len(span), width))
+                backend.assign(out, part, block.reshape(-1, len(span), width))
             host.release(out)
     return block.reshape(shape) if out is None else out
 

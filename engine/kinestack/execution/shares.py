@@ -79,7 +79,7 @@ class _Share:
 
 
 def _describe(source: Source) -> tuple[str, bool]:
-    return source.context.device.name, source.context.device.slow_float64
+    return source.context.device.name, source.context.device.multiplies_bytes
 
 
 def _reduce(source: Source, rows: range, pixels: Pixels, step: ReduceStep) -> NDArray[Any]:
@@ -118,7 +118,7 @@ class Shares:
         asked = [cluster.submit(self._client, _Share.run, held, _describe) for held in self._held]
         names, slow = zip(*self._client.gather(asked), strict=True)
         self.device_name = ", ".join(sorted(set(names)))
-        self.slow_float64 = all(slow)
+        self.multiplies_bytes = all(slow)
 
     def reduce(self, step: ReduceStep, pixels: Pixels, rows: range) -> NDArray[Any]:
         """Sum the workers' totals, in the order of their rows."""

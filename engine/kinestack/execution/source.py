@@ -185,9 +185,9 @@ class Source:
         return Shares(self.context, self.context.remote, self.stack)
 
     @property
-    def slow_float64(self) -> bool:
-        """Whether the devices that go through the pixels are slow at float64."""
-        return (self.shares or self.context.device).slow_float64
+    def multiplies_bytes(self) -> bool:
+        """Whether the devices that go through the pixels would rather multiply words as bytes."""
+        return (self.shares or self.context.device).multiplies_bytes
 
     @functools.cached_property
     def _staged(self) -> tuple[bool, Any]:

@@ -205,7 +205,7 @@ def _fill(
     for fields, results in runs:
         for product, array, result in zip(products, arrays, results, strict=True):
             if product.target is None:
-                with (home := backend.home_of(array)).active():
-                    array[fields] = home.put(result)
+                with backend.home_of(array).active():
+                    backend.assign(array, fields, result)
                 host.release(array)
     return arrays

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.fft import next_fast_len
 
 from kinestack.flow.blocks import Grid
 from kinestack_kernels.flow import pooling as sums
@@ -79,10 +80,11 @@ def _periodicity(series: NDArray[np.float32], magnitude: NDArray[Any]) -> NDArra
     """
     count = len(series)
     lags = np.arange(count // 2 + 1)
-    spectra = np.fft.rfft(series - series.mean(axis=0, dtype=np.float64), 2 * count, axis=0)
+    length = next_fast_len(count + len(lags), real=True)
+    spectra = np.fft.rfft(series - series.mean(axis=0, dtype=np.float64), length, axis=0)
     power = (spectra.real**2 + spectra.imag**2).mean(axis=(1, 3))
     power = np.stack([power[..., 0] + power[..., 1], power[..., 2]], axis=-1)
-    covariance = np.fft.irfft(power, axis=0)[lags] / (count - lags)[:, None, None]
+    covariance = np.fft.irfft(power, length, axis=0)[lags] / (count - lags)[:, None, None]
     correlation = _share(covariance, covariance[0] + (_RIPPLE * magnitude[:, None]) ** 2)
     rebound = correlation - np.minimum.accumulate(correlation, axis=0)
     return np.asarray(rebound.max(axis=(0, 2)) / 2).clip(max=1)

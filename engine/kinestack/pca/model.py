@@ -249,15 +249,18 @@ def decompose(source: Source, pixels: Pixels, mask: str | None) -> Model:
     means, matrix = moments(source, pixels)
     with device.marked("eigendecomposition"):
         source.context.report("eigendecomposition", 0, 1)
-        ascending = device.eigh(matrix)
-    means, values, vectors = (backend.to_host(array) for array in (means, *ascending))
-    values, vectors = values[::-1].clip(min=0), np.ascontiguousarray(vectors[:, ::-1])
+        values, vectors = device.eigh(matrix)
+    # Each time course is kept contiguous, as all that follows takes them one by one.
+    xp, courses = device.xp, device.xp.ascontiguousarray(vectors.T[::-1])
+    del matrix, vectors
+    courses *= xp.sign(courses[xp.arange(len(courses)), xp.abs(courses).argmax(axis=1)])[:, None]
+    means, values, vectors = (backend.to_host(array) for array in (means, values, courses.T))
+    values = values[::-1].clip(min=0)
     if np.sqrt(values[0]) <= 1e-14 * np.abs(means).max():
         raise InputError(
             "the stack is constant: no frame has any contrast, so it has no components; "
             "check the channel, the region and the exposure"
         )
-    vectors *= np.sign(vectors[np.abs(vectors).argmax(axis=0), np.arange(len(values))])
     return Model(values, vectors, means, pixels.count, pixels.mask, **source.provenance(mask=mask))
 
 

@@ -39,9 +39,8 @@ class FrameSums(ReduceStep):
 class Gram(ReduceStep):
     """Y·Yᵀ, where Y is the frames less `levels`, with a row of ones that yields their sums.
 
-    Bytes less 128 are multiplied in float32 and yet exactly: 1,024 products of at most 2¹⁴ sum to
-    no more than 2²⁴. With `split`, 16-bit frames are multiplied in the same way, as two bytes.
-    A device with a faster product of integers gets the tiles that suit it as int16.
+    Bytes less 128 are multiplied exactly, as integers or even in float32: 1,024 products of at
+    most 2¹⁴ sum to no more than 2²⁴. With `split`, 16-bit frames are multiplied as two bytes.
     """
 
     stage = "covariance"
@@ -49,21 +48,21 @@ class Gram(ReduceStep):
 
     def __init__(self, levels: NDArray[Any], split: bool) -> None:
         self.levels, self.split = levels, split
-        self.highest = float(levels.max())
-        self.whole_levels = levels.clip(0, 2**15 - 1).astype(np.int16)
         self.size = len(levels) * (2 if split else 1) + 1
-        self.pixel_bytes = levels.itemsize * (2 * self.size + self.size**2 // self.lanes)
+        self.pixel_bytes = max(4, levels.itemsize) * (2 * self.size + self.size**2 // self.lanes)
         self.fixed_bytes = 3 * 8 * self.size**2
 
     def start(self, xp: Any) -> Array:
         return xp.zeros((self.size, self.size))
 
     def add(self, tile: Tile, total: Array) -> None:
-        whole = tile.device.multiplies_integers(tile.values, self.highest)
-        levels = tile.constant(self.whole_levels if whole else self.levels)
-        real = levels.dtype.type
-        chunks = tile.scratch(f"chunks of {real}", (tile.groups, self.size, tile.lanes), real)
-        tile.launch(products.load_chunks, tile.values, levels, tile.count, chunks, real, self.split)
+        dtype, most, rows = tile.device.chunk_layout(tile.values, self.levels, self.size)
+        count = -(-tile.groups // most)
+        run = -(-tile.groups // count)
+        chunks = tile.scratch(f"chunks of {dtype}", (count, rows, run * tile.lanes), dtype)
+        wide = np.int32 if np.dtype(dtype).kind == "i" else dtype
+        arguments = tile.values, tile.constant(self.levels), tile.count, chunks, wide, dtype
+        tile.device.launch(products.load_chunks, count * run, tile.lanes, *arguments, self.split)
         tile.device.add_gram(chunks, total)
 
 
@@ -89,11 +88,11 @@ def moments(source: Source, pixels: Pixels) -> tuple[Array, Array]:
     xp = context.xp
     if count < 2:
         raise InputError("a covariance needs at least two pixels; widen the mask or the region")
-    split = source.dtype == np.uint16 and source.slow_float64
+    split = source.dtype == np.uint16 and source.multiplies_bytes
     split = split and _MATRICES * 8 * (2 * frames) ** 2 < context.budget
     levels: NDArray[Any]
     if source.dtype == np.uint8 or split:
-        levels = np.full(frames, _MID_BYTE, np.float32)
+        levels = np.full(frames, _MID_BYTE, np.uint8)
     else:
         # Any level near the mean keeps the products small; a whole one keeps them exact.
         levels = frame_means(source, pixels.sample(_PILOT_PIXELS, _PILOT_RUN))
@@ -105,7 +104,7 @@ def moments(source: Source, pixels: Pixels) -> tuple[Array, Array]:
     if split:
         gram = 256 * gram[:frames] + gram[frames:]
         gram = 256 * gram[:, :frames] + gram[:, frames:]
-        sums, levels = 256 * sums[:frames] + sums[frames:], 257 * levels
+        sums, levels = 256 * sums[:frames] + sums[frames:], 257.0 * levels
     means = context.device.put(levels) + sums / count
 
     if source.dtype.kind == "u":

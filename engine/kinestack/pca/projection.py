@@ -43,7 +43,9 @@ class Centring:
 
     def on_rows(self, matrix: NDArray[np.float64]) -> NDArray[Any]:
         """The matrix that does to the rows what `matrix` does to X."""
-        return np.ascontiguousarray(np.column_stack([matrix, matrix.sum(axis=1)]), self.real)
+        wider = np.empty((len(matrix), matrix.shape[1] + 1), self.real)
+        wider[:, :-1], wider[:, -1] = matrix, matrix.sum(axis=1)
+        return wider
 
 
 class Projection(MapStep):
@@ -85,7 +87,11 @@ class Projection(MapStep):
 
 def changing_variance(values: NDArray[np.float64], vectors: NDArray[np.float64]) -> float:
     """The mean over pixels of X's variance in time."""
-    return float(values @ vectors.var(axis=0))
+    # A unit vector's variance follows from its mean, except where that would cancel.
+    means = vectors.mean(axis=0)
+    variances, steady = 1 / len(vectors) - means**2, len(vectors) * means**2 > 0.4
+    variances[steady] = vectors[:, steady].var(axis=0)
+    return float(values @ variances)
 
 
 def precision(least: Real, changing: float, variance: float) -> Real:

@@ -203,6 +203,8 @@ def run(source: Source, pixels: Pixels, settings: Settings, limits: Limits | Non
     errors, kurtosis, area = eigenvalue_errors(source, pixels, model)
     classes, empty = classify(model.eigenvalues, errors, limits, settings.z)
     mapped = {name: range(0) if name in empty else ranks for name, ranks in classes.items()}
+    # A GPU works on the maps while the host finds the time scales.
+    maps = activity_maps(source, pixels, settings.request, model, mapped)
 
     return Analysis(
         pca=model.delivered(context),
@@ -210,7 +212,7 @@ def run(source: Source, pixels: Pixels, settings: Settings, limits: Limits | Non
         time_scales=scales.time_scales(
             context, model, classes["P1"], settings.rate, settings.grain
         ),
-        maps=activity_maps(source, pixels, settings.request, model, mapped),
+        maps=maps,
         eigenvalue_errors=context.deliver(errors),
         kurtosis=context.deliver(kurtosis),
         correlation_area=area,

@@ -63,7 +63,7 @@ class Basis(Record, kind="tensor.Basis"):
 
         out, probes = allocate(context, (source.count, *self.ranks), real), []
         for span, (cores, probe) in source.map("projection", project, out[0].nbytes):
-            out[span.start : span.stop] = backend.home_of(out).put(cores)
+            backend.assign(out, np.s_[span.start : span.stop], cores)
             probes.append(probe)
             host.release(out)
         source.require_finite(backend.to_host(context.xp.concatenate(probes)))
@@ -84,7 +84,7 @@ class Basis(Record, kind="tensor.Basis"):
         size = out[0].nbytes
         step = Batches("expansion", restore, 2 * size, result_bytes=size, least_batch=2**20 // size)
         for span, volumes in map_frames(Source(context, cores.reshape(len(cores), 1, -1)), step):
-            out[span.start : span.stop] = backend.home_of(out).put(volumes)
+            backend.assign(out, np.s_[span.start : span.stop], volumes)
             host.release(out)
         return out
 

@@ -1,5 +1,6 @@
 """The principal directions of one mode, by the cheapest way that resolves what is cut off."""
 
+import functools
 import math
 from collections.abc import Callable
 from typing import NamedTuple
@@ -100,25 +101,29 @@ def along(gram: Matrix, basis: Matrix) -> Spectrum:
 
 def eigen(device: Device, gram: Array, count: int | None, start: Matrix | None = None) -> Spectrum:
     """A Gram matrix's leading eigenvectors: all, or at least `count` of them."""
-    xp, size, total = device.xp, len(gram), float(device.xp.trace(gram))
+    xp, size = device.xp, len(gram)
+    # The sums are fetched only at the end, since each fetch makes the host wait for a GPU.
+    total, old = xp.trace(gram), None if start is None else device.put(start)
+    held = None if old is None else (gram @ old * old).sum()
     if count is None or size < max(128, 4 * count):
         values, vectors = device.eigh(gram)
     else:
         # Subspace iteration; the directions at the end, which settle last, are spare ones.
-        guess = np.random.default_rng(0).standard_normal((size, count + max(8, count // 4)))
-        if start is not None:
-            guess[:, :count] = start
-        basis = device.put(guess)
+        basis = device.put(_random_directions(size, count + max(8, count // 4)))
+        if old is not None:
+            basis = xp.concatenate([old, basis[:, count:]], axis=1)
         for _ in range(_POWER_STEPS - (start is not None)):
             basis = xp.linalg.qr(gram @ basis)[0]
         values, turn = device.eigh(basis.T @ (gram @ basis))
         vectors = basis @ turn
-    values, vectors = backend.to_host(values), backend.to_host(vectors)
-    found = Spectrum(values[::-1].clip(min=0), np.ascontiguousarray(vectors[:, ::-1]), total)
-    if start is None:
-        return found
-    old = device.put(np.ascontiguousarray(start))
-    return found._replace(gain=values[::-1][:count].sum() - float((gram @ old * old).sum()))
+    values, vectors = backend.to_host(values)[::-1], backend.to_host(vectors)[:, ::-1]
+    gain = 0.0 if held is None else values[:count].sum() - float(held)
+    return Spectrum(values.clip(min=0), np.ascontiguousarray(vectors), float(total), gain)
+
+
+@functools.lru_cache(maxsize=3)
+def _random_directions(size: int, count: int) -> Matrix:
+    return np.random.default_rng(0).standard_normal((size, count))
 
 
 def _gram_of(

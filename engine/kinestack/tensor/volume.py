@@ -230,14 +230,13 @@ class Volume:
             return self.times([first, None, None]).product([None, *others], out, dtype)
 
         out = allocate(context, shape, kind) if out is None else out
-        home = backend.home_of(out)
 
         def multiply(frames: Array, work: Workspace) -> None:
             there = [None if m is None else work.constant(m) for m in given]
             made = modes.products(xp, frames.astype(self.real, copy=False), there)
             if kind != self.real:
                 made = cast(xp, made.copy() if made is frames else made, kind).astype(kind)
-            out[work.span.start : work.span.stop] = home.put(made)
+            backend.assign(out, np.s_[work.span.start : work.span.stop], made)
             host.release(out)
 
         for _ in self._run(self._frame_products("mode product", multiply, given, shape)):

@@ -1,6 +1,6 @@
 """The peaks of a power spectrum, by how far they stand above their surroundings."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -53,7 +53,7 @@ class Spectrum:
     def of(cls, signals: Signals, window: NDArray[np.float64], fps: float) -> Self:
         frequencies, power = signals.mean_power(window, fps)
         resolution = fps / len(window)
-        background = _running(np.median, power, 12 * resolution / frequencies[1], 0.15)
+        background = _running_median(power, 12 * resolution / frequencies[1], 0.15)
         return cls(frequencies, power, background, window, resolution)
 
 
@@ -99,10 +99,8 @@ def slow_motion(spectrum: Spectrum, found: list[Peak]) -> tuple[str, ...]:
     )
 
 
-def _running(
-    statistic: Callable[[NDArray[Any]], Any], values: NDArray[Any], least: float, share: float
-) -> NDArray[np.float64]:
-    """A statistic over ±`least` points, or ±`share` of the frequency if that is more."""
+def _running_median(values: NDArray[Any], least: float, share: float) -> NDArray[np.float64]:
+    """The median over ±`least` points, or ±`share` of the frequency if that is more."""
     last, mirrored = len(values) - 1, np.concatenate([values, values[-2::-1]])
     anchors: list[int] = []
     found, place = [], 0
@@ -110,7 +108,7 @@ def _running(
         # A window that is even about its place follows a falling spectrum down to its start.
         reach = min(place, int(max(least, share * place)))
         anchors.append(place)
-        found.append(statistic(mirrored[place - reach : place + reach + 1]))
+        found.append(np.partition(mirrored[place - reach : place + reach + 1], reach)[reach])
         place = min(last, place + max(1, reach // 4))
     logarithms = np.log(np.maximum(found, max(1e-14 * values.max(), 1e-300)))
     return np.asarray(np.exp(np.interp(np.arange(last + 1), anchors, logarithms)))
@@ -126,7 +124,7 @@ def _lines(spectrum: Spectrum) -> list[Peak]:
     # The cube root of a mean of powers is nearly normal, however many of them are independent.
     # Few are where the whole scene moves at random, so the spread is taken locally too.
     strays = 1.4826 * np.abs(np.cbrt(ratio) - 1)
-    overall, local = np.median(strays[searched]), _running(np.median, strays, 30 * per_bin, 0.25)
+    overall, local = np.median(strays[searched]), _running_median(strays, 30 * per_bin, 0.25)
     spread = np.where(local > 1.5 * overall, 1.5 * local, np.maximum(local, overall))
     spread = spread.clip(max=_ONE_SIGNAL)
     # One faint random motion above many signals' noise has a longer tail than either.

@@ -80,6 +80,7 @@ class _Pooling(FrameStep):
         self.levels = (low + high) / 2, 1 / (high - low) / pixels
         rows, columns, self.fades = grid.extension
         self.sources = rows + grid.rows.start, columns + grid.columns.start
+        self.masks = [context.device.put(masks) for masks in grid.bank.bands]
         self.reference, self.gradients = self._measure_reference(first, work)
 
     def __call__(self, frames: Array, work: Workspace) -> Array:
@@ -138,11 +139,11 @@ class _Pooling(FrameStep):
 
     def _bands(self, images: Array, work: Workspace, slot: int) -> list[Array]:
         spectrum, bands = work.device.spectra_of(images).view(np.float32), []
-        for level, masks in enumerate(self.grid.bank.bands):
+        for level, masks in enumerate(self.masks):
             count, height, width = masks.shape[0], masks.shape[1] // 2, masks.shape[2] // 2
             shape = len(images), count, height, 2 * width
             folded = work.scratch(f"bands {level} {slot}", shape, np.float32)
-            arguments = spectrum, work.constant(masks), folded, count
+            arguments = spectrum, masks, folded, count
             work.device.launch(spectra.fold_spectra, len(images) * height, width, *arguments)
             bands.append(work.device.inverse(folded.view(np.complex64)).view(np.float32))
         return bands
@@ -175,7 +176,7 @@ def local_phases(source: Source, grid: Grid) -> Phases:
         arguments = products.reshape(len(span), -1, *layout), state, batch, grid.orientations
         context.device.launch(phase.track, groups, LANES, *arguments)
         batch = batch.reshape(len(span), -1, LANES)
-        store[span.start + 1 : span.stop + 1] = backend.home_of(store).put(batch)
+        backend.assign(store, np.s_[span.start + 1 : span.stop + 1], batch)
         energies.append(products[:, phase.ENERGY].sum(axis=(1, 2)))
     _refuse_blank(backend.to_host(xp.concatenate(energies)))
 
@@ -194,7 +195,7 @@ def _store(source: Source, shape: tuple[int, int, int]) -> Any:
         store = context.device.empty(shape, np.float32)
     else:
         store = context.cleanup.enter_context(ScratchStack(shape, np.dtype(np.float32)))
-    store[0:1] = backend.home_of(store).put(np.zeros((1, *shape[1:]), np.float32))
+    backend.assign(store, np.s_[0:1], np.zeros((1, *shape[1:]), np.float32))
     return store
 
 

@@ -1,47 +1,145 @@
-"""Compiles kernels with ``cupyx.jit``: a group becomes a thread block, and a lane a thread."""
+"""Compiles kernels with ``cupyx.jit``: a group becomes a thread block, and a lane a thread.
+
+CuPy turns the Python into CUDA. Its launcher is not used, since that takes 30 to 100 µs a launch.
+"""
 
 import ast
 import functools
 import hashlib
 import linecache
+import re
 import threading
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import cupy
 import numpy as np
 from cupyx import jit
+from cupyx.jit import _compile, _cuda_types
 from cupyx.jit._interface import _JitRawKernel
 
 from kinestack_kernels.compiler.language import Helper, Kernel, atomic_add, lane, lanes
-from kinestack_kernels.compiler.rewrite import plain
+from kinestack_kernels.compiler.rewrite import calls, definition, plain
 
 WARP = 32
 MOST_THREADS = 256
 """The widest block; at this width every kernel fits, whatever its number of registers."""
-_launching = threading.Lock()
+_FULL_GRID = 4096
+"""So many blocks keep the largest cards busy."""
+OPTIONS = ("--std=c++17",)
+_PRELUDE = Path(__file__).with_name("prelude.h").read_text()
+_ENTRY = """
+namespace generated {{
+{body}
+}}
+extern "C" __global__ void {name}({parameters}) {{
+  generated::{name}({arguments});
+}}
+"""
+_compiling = threading.Lock()
 """A first launch parses source, which Python 3.11 cannot do on two threads at once."""
+_loaded: dict[tuple[Any, ...], Any] = {}
 
 
 def launch(kernel: Kernel, groups: int, width: int, arguments: tuple[Any, ...]) -> None:
     """Queue `groups` blocks for lane loops of length `width` on the current stream."""
     kernel = kernel.for_gpu(arguments)
     values, statics = kernel.split(arguments)
-    threads = min(MOST_THREADS, -(-width // WARP) * WARP)
-    with _launching:
-        compiled(kernel, statics)((groups,), (threads,), tuple(values))
+    types: list[Any] = []
+    passed, spans = [], {}
+    for place, value in enumerate(values):
+        if isinstance(value, np.generic | bool):
+            types.append(type(value))
+            passed.append(value)
+        else:
+            contiguous, first = value._c_contiguous, value.data.ptr
+            types.append((value.dtype, value.ndim, contiguous, value._index_32_bits))
+            passed += value, value  # Once for the pointer, and once for the layout.
+            spans[place] = (first, first + value.nbytes) if contiguous else (0, 2**64)
+    key = kernel, statics, tuple(types), _are_apart(spans, _written(kernel))
+    if key not in _loaded:
+        with _compiling:
+            text = translate(*key)
+        _loaded[key] = load(text, kernel.function.__name__)
+    _loaded[key](*_grid(groups, width), tuple(passed))
+
+
+def _grid(groups: int, width: int) -> tuple[tuple[int, int], tuple[int]]:
+    """Blocks and threads. Lanes are independent, so few groups can each take several blocks."""
+    turns = max(1, -(-width // MOST_THREADS))
+    blocks = min(turns, -(-_FULL_GRID // max(1, groups)))
+    return (groups, blocks), (-(-width // (turns * WARP)) * WARP,)
+
+
+def load(text: str, name: str) -> Any:
+    """The entry point `name` of a CUDA text. CuPy compiles it, and keeps the result on disk."""
+    return cupy.RawKernel(text, name, OPTIONS)
 
 
 @functools.cache
-def compiled(kernel: Kernel, statics: tuple[Any, ...]) -> Any:
-    """The CuPy kernel for `kernel` with these static arguments."""
+def translate(kernel: Kernel, statics: tuple[Any, ...], types: tuple[Any, ...], apart: bool) -> str:
+    """The CUDA text of a kernel. If its outputs lie `apart`, loads can be moved before stores."""
+    declared, parameters, arguments = [], [], []
+    for place, kind in enumerate(types):
+        if isinstance(kind, tuple):
+            array = _cuda_types.CArray(*kind)
+            pointer = f"{array.child_type}*{' __restrict__' if apart else ''} data{place}"
+            declared.append(array)
+            parameters.append(f"{pointer}, Layout<{kind[1]}> layout{place}")
+            arguments.append(f"{{data{place}, layout{place}}}")
+        else:
+            declared.append(_cuda_types.Scalar(kind))
+            parameters.append(f"{declared[-1]} value{place}")
+            arguments.append(f"value{place}")
     fixed = dict(zip(kernel.static_names, statics, strict=True))
-    return _rebuild(kernel.function, fixed, device_function=False)
+    function = _rebuild(kernel.function, fixed, device_function=False)
+    result = _compile.transpile(
+        function, ["__device__", "__forceinline__"], "cuda", declared, _cuda_types.void
+    )
+    body = result.code.replace("threadIdx.x", "_lane()").replace("blockDim.x", "_lanes()")
+    return _PRELUDE + _ENTRY.format(
+        body=re.sub(r"#include.*", "", body),
+        name=result.func_name,
+        parameters=", ".join(parameters),
+        arguments=", ".join(arguments),
+    )
+
+
+def _are_apart(spans: dict[int, tuple[int, int]], written: tuple[int, ...]) -> bool:
+    """Whether no array that is written shares memory with another."""
+    for place in written:
+        first, last = spans.get(place, (0, 0))
+        for other, (start, stop) in spans.items():
+            if start < last and first < stop and other != place:
+                return False
+    return True
+
+
+@functools.cache
+def _written(kernel: Kernel) -> tuple[int, ...]:
+    """The places, among a launch's arguments, of the arrays that the kernel may write to."""
+    with _compiling:
+        tree = definition(kernel.function)
+    names: set[str] = set()
+    others: set[str] = set()
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store):
+            names.add(ast.unparse(node.value))
+        elif isinstance(node, ast.Call) and calls(node, "atomic_add"):
+            names.add(ast.unparse(node.args[0]))
+        elif isinstance(node, ast.Assign) and not calls(node.value, "registers"):
+            others.update(map(ast.unparse, node.targets))
+    # A store through a local name could go to any of them.
+    parameters = enumerate(tree.args.args[1:])
+    return tuple(place for place, a in parameters if a.arg in names or names & others)
 
 
 @functools.cache
 def _helper(helper: Helper) -> Any:
-    return _rebuild(helper.function, {}, device_function=True)
+    # This is all that `jit.rawkernel` does besides a FutureWarning, which could be silenced only
+    # by changing the warning filters of the whole process.
+    return _JitRawKernel(_rebuild(helper.function, {}, device_function=True), "cuda", True)
 
 
 def _rebuild(
@@ -66,6 +164,4 @@ def _rebuild(
     filename = f"<kernel {tree.name} {hashlib.sha256(text.encode()).hexdigest()[:16]}>"
     linecache.cache[filename] = (len(text), None, text.splitlines(keepends=True), filename)
     exec(compile(text, filename, "exec"), namespace)
-    # This is all that `jit.rawkernel` does besides a FutureWarning, which could be silenced only
-    # by changing the warning filters of the whole process.
-    return _JitRawKernel(namespace[tree.name], "cuda", device_function)
+    return namespace[tree.name]

@@ -18,12 +18,18 @@ class Plain:
     """The globals and static types that the function still refers to."""
 
 
-def plain(function: Callable[..., Any], statics: Mapping[str, Any]) -> Plain:
-    """Specialise `function` for the values of its static parameters."""
+def definition(function: Callable[..., Any]) -> ast.FunctionDef:
+    """A function as it is written."""
     lines, first = inspect.getsourcelines(function)
     tree = ast.parse(textwrap.dedent("".join(lines))).body[0]
     assert isinstance(tree, ast.FunctionDef)
     ast.increment_lineno(tree, first - 1)
+    return tree
+
+
+def plain(function: Callable[..., Any], statics: Mapping[str, Any]) -> Plain:
+    """Specialise `function` for the values of its static parameters."""
+    tree = definition(function)
     if ast.get_docstring(tree) is not None:
         del tree.body[0]
     tree.decorator_list, tree.returns = [], None

@@ -139,5 +139,6 @@ def relax(
         u, v, uv = flow[t, 0, y, p], flow[t, 1, y, p], system[t, UV, y, p]
         aim_u = system[t, U, y, p] + system[t, UU, y, p] * pull_u + uv * pull_v
         aim_v = system[t, V, y, p] + system[t, VV, y, p] * pull_v + uv * pull_u
-        other[t, 0, y, p] = u + step * (aim_u - u) + momentum * (u - other[t, 0, y, p])
-        other[t, 1, y, p] = v + step * (aim_v - v) + momentum * (v - other[t, 1, y, p])
+        old_u, old_v = other[t, 0, y, p], other[t, 1, y, p]
+        other[t, 0, y, p] = u + step * (aim_u - u) + momentum * (u - old_u)
+        other[t, 1, y, p] = v + step * (aim_v - v) + momentum * (v - old_v)

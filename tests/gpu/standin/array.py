@@ -37,6 +37,7 @@ class ndarray:
     real = property(lambda self: self._card.xp.real(self))
     imag = property(lambda self: self._card.xp.imag(self))
     device = property(lambda self: Device(self._card, self._block.device))
+    data = property(lambda self: SimpleNamespace(ptr=self._values.ctypes.data))
     _card = property(lambda self: self._block.card)
     _c_contiguous = property(lambda self: self._values.flags.c_contiguous)
     _index_32_bits = property(lambda self: self._block.values.nbytes <= 2**31)

@@ -20,7 +20,6 @@ class Card:
     Settings
     --------
     memory_limit : the bytes that can be held; asking for more raises CuPy's `OutOfMemoryError`
-    slow_float64 : whether to pass for a workstation card
     gpus : how many devices the driver reports; they share the memory and the counters
 
     Counters, since `reset`
@@ -38,7 +37,7 @@ class Card:
     """The stand-in for the module `cupy`."""
 
     def __init__(self):
-        self.memory_limit, self.slow_float64, self.gpus = 2**32, False, 1
+        self.memory_limit, self.gpus = 2**32, 1
         self.held_bytes = self.open_stages = 0
         self.current = _Current()
         self._default_streams = {}

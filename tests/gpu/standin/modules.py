@@ -7,7 +7,7 @@ import cupy
 import cupyx
 import numpy as np
 
-from tests.gpu.standin.array import ndarray
+from tests.gpu.standin.array import apply, check_device, ndarray
 from tests.gpu.standin.card import Device, Event, Stream
 from tests.gpu.standin.namespace import Functions, Namespace
 
@@ -40,6 +40,31 @@ def cupyx_for(card):
     )
 
 
+def libraries_for(card):
+    """`backend.cuda_libraries`, which only a real card can run."""
+
+    def grams(chunks):
+        assert chunks.flags.c_contiguous and chunks.dtype in (np.int8, np.float32, np.float64)
+        exact = chunks.dtype == np.int8
+        assert not exact or (chunks.shape[2] % 4 == 0 and chunks.shape[2] < 2**17)
+
+        def multiply(values):
+            values = values.astype(np.float64) if exact else values
+            return (values @ values.mT).astype(np.int32 if exact else values.dtype)
+
+        return apply(card, "grams", multiply, (chunks,), {})
+
+    def transform(planes, *, forward):
+        assert planes.flags.c_contiguous and planes.dtype == np.complex64
+        function = np.fft.fft2 if forward else functools.partial(np.fft.ifft2, norm="forward")
+        check_device(card, "transform", [planes])
+        card.work("transform")
+        with np.errstate(all="ignore"):
+            planes._values[...] = function(planes._values)
+
+    return SimpleNamespace(grams=grams, transform=transform)
+
+
 def _cuda(card):
     def open_stage(message):
         card.stages.append(message)
@@ -49,12 +74,9 @@ def _cuda(card):
         card.open_stages -= 1
 
     real = cupy.cuda.runtime
-    ratio = real.cudaDevAttrSingleToDoublePrecisionPerfRatio
     runtime = Namespace(
         card,
         real,
-        cudaDevAttrSingleToDoublePrecisionPerfRatio=ratio,
-        deviceGetAttribute=lambda which, device: {ratio: 64 if card.slow_float64 else 2}[which],
         getDevice=lambda: card.current.device,
         getDeviceProperties=lambda device: {"name": b"a stand-in for a GPU"},
         memGetInfo=lambda: (card.memory_limit - card.held_bytes, card.memory_limit),

@@ -1,0 +1,67 @@
+"""The calls of cuBLAS and cuFFT that CuPy's array functions make slowly, or not at all."""
+
+import threading
+from collections import OrderedDict
+from typing import Any
+
+import cupy
+import numpy as np
+
+from kinestack.backend.device import Array
+
+_MOST_PLANS = 96
+_PLAN_BYTES = 2**29
+"""The most work space that kept plans may hold on to."""
+_local = threading.local()
+
+
+def grams(chunks: Array) -> Array:
+    """c·cᵀ for each matrix c of contiguous `chunks`; in int32, and so exactly, for int8.
+
+    ``cupy.matmul`` would copy the transposes first, and wraps int8 around.
+    """
+    from cupy_backends.cuda.libs import cublas
+
+    runtime = cupy.cuda.runtime
+    given, made, compute, dtype = {
+        "int8": (runtime.CUDA_R_8I, runtime.CUDA_R_32I, cublas.CUBLAS_COMPUTE_32I, np.int32),
+        "float32": (runtime.CUDA_R_32F, runtime.CUDA_R_32F, cublas.CUBLAS_COMPUTE_32F, np.float32),
+        "float64": (runtime.CUDA_R_64F, runtime.CUDA_R_64F, cublas.CUBLAS_COMPUTE_64F, np.float64),
+    }[chunks.dtype.name]
+    count, size, length = chunks.shape
+    out, one, zero = cupy.empty((count, size, size), dtype), np.ones(1, dtype), np.zeros(1, dtype)
+    operand = chunks.data.ptr, given, length, size * length
+    cublas.gemmStridedBatchedEx(
+        cupy.cuda.device.get_cublas_handle(),
+        *(cublas.CUBLAS_OP_T, cublas.CUBLAS_OP_N, size, size, length),
+        *(one.ctypes.data, *operand, *operand),
+        *(zero.ctypes.data, out.data.ptr, made, size, size * size),
+        *(count, compute, cublas.CUBLAS_GEMM_DEFAULT),
+    )
+    return out
+
+
+def transform(planes: Array, *, forward: bool) -> None:
+    """Replace contiguous complex64 `planes` by their 2-D FFTs, which are not scaled."""
+    cufft = cupy.cuda.cufft
+    flat = planes.reshape(-1, *planes.shape[-2:])
+    _plan(flat).fft(flat, flat, cufft.CUFFT_FORWARD if forward else cufft.CUFFT_INVERSE)
+
+
+def _plan(planes: Array) -> Any:
+    """CuPy keeps 16 plans, which is fewer than one pyramid needs, and a plan takes 0.3 ms."""
+    from cupyx.scipy.fft import get_fft_plan
+
+    plans = _local.__dict__.setdefault("plans", OrderedDict())
+    # Two streams must not share a plan's work space.
+    key = planes.device.id, cupy.cuda.get_current_stream(), planes.shape
+    if key not in plans:
+        plans[key] = get_fft_plan(planes, axes=(1, 2))
+        while len(plans) > 1 and (len(plans) > _MOST_PLANS or _held(plans) > _PLAN_BYTES):
+            plans.popitem(last=False)
+    plans.move_to_end(key)
+    return plans[key]
+
+
+def _held(plans: dict[Any, Any]) -> int:
+    return sum(plan.work_area.mem.size for plan in plans.values() if plan.work_area is not None)

@@ -1,0 +1,71 @@
+// All that the text from cupyx.jit needs. CuPy's own headers take ten times as long to compile,
+// and their arrays hide from the compiler that neighbouring lanes are neighbours in memory.
+#ifndef CHECK_INDEX
+#define CHECK_INDEX(index, axis, size)
+#endif
+#ifndef CUDART_INF
+#define CUDART_INF_F __int_as_float(0x7f800000)
+#define CUDART_INF __longlong_as_double(0x7ff0000000000000LL)
+#endif
+
+// A group is a row of blocks.
+__device__ inline unsigned _lane() { return blockIdx.y * blockDim.x + threadIdx.x; }
+__device__ inline unsigned _lanes() { return gridDim.y * blockDim.x; }
+
+namespace STD {
+template <class... T> struct tuple {};
+template <class T, class... Rest> struct tuple<T, Rest...> { T first; tuple<Rest...> rest; };
+template <class A, class B> using pair = tuple<A, B>;
+__device__ inline tuple<> make_tuple() { return {}; }
+template <class T, class... Rest> __device__ tuple<T, Rest...> make_tuple(T first, Rest... rest) {
+  return {first, make_tuple(rest...)};
+}
+template <class A, class B> __device__ pair<A, B> make_pair(A a, B b) { return make_tuple(a, b); }
+template <int i, class Tuple> __device__ auto get(const Tuple& items) {
+  if constexpr (i == 0) return items.first;
+  else return get<i - 1>(items.rest);
+}
+}  // namespace STD
+
+// How CuPy passes an array to a kernel: these fields are the size, the shape and the strides.
+template <int ndim> struct Layout { void* data; long long fields[1 + 2 * ndim]; };
+
+template <bool narrow> struct Index { using type = int; };
+template <> struct Index<false> { using type = long long; };
+
+template <class T, int ndim, bool contiguous, bool narrow> struct CArray {
+  using index_t = typename Index<narrow>::type;
+  T* data;
+  index_t count, extent[ndim + 1], step[ndim + 1];
+
+  __device__ CArray(T* start, const Layout<ndim>& layout) : data(start), count(layout.fields[0]) {
+    for (int axis = 0; axis < ndim; ++axis) {
+      extent[axis] = layout.fields[1 + axis];
+      step[axis] = index_t(layout.fields[1 + ndim + axis]) / index_t(sizeof(T));
+    }
+    if constexpr (contiguous && ndim > 0) step[ndim - 1] = 1;
+  }
+  __device__ ptrdiff_t size() const { return count; }
+  template <int axis = 0, class... Done> __device__ auto get_shape(Done... done) const {
+    if constexpr (axis == ndim) return STD::make_tuple(done...);
+    else return get_shape<axis + 1>(done..., ptrdiff_t(extent[axis]));
+  }
+  template <class I> __device__ T& operator[](I index) const {
+    return _indexing(STD::make_tuple(index));
+  }
+  template <int axis = 0, class Tuple>
+  __device__ T& _indexing(const Tuple& at, index_t offset = 0) const {
+    if constexpr (axis == ndim) {
+      return data[offset];
+    } else {
+      CHECK_INDEX(at.first, axis, extent[axis])
+      return _indexing<axis + 1>(at.rest, offset + index_t(at.first) * step[axis]);
+    }
+  }
+};
+
+template <class A, class B> __device__ auto _floor_divide(A a, B b) {
+  using T = decltype(a / b);
+  if constexpr (T(0.5) != 0) return T(floor(a / b));
+  else return b == 0 ? T(0) : T(a / b - (a % b != 0 && (a < 0) != (b < 0)));
+}
