@@ -2,7 +2,7 @@
 
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from typing import Any, TypeVar
 
 from kinestack.backend import Array
@@ -30,6 +30,10 @@ class FrameStep(ABC):
     least_batch: int = 1
     """The batch that is taken, if the budget allows, even where a smaller one suits the cache."""
 
+    def prepare(self, span: range) -> Any:
+        """What a batch finds as ``work.prepared``. Batches are prepared in order, on one thread."""
+        return None
+
     @abstractmethod
     def __call__(self, frames: Array, work: Workspace) -> Any:
         """Work on contiguous frames in their stored type, of which the last are the overlap.
@@ -38,7 +42,7 @@ class FrameStep(ABC):
         """
 
 
-def map_frames(source: Source, step: FrameStep) -> Iterator[tuple[range, Any]]:
+def map_frames(source: Source, step: FrameStep) -> Generator[tuple[range, Any]]:
     """Yield each batch's frames, less the overlap, with its result. Batches come in order."""
     context, (frames, height, width) = source.context, source.shape
     device, total = context.device, frames - step.overlap
@@ -55,7 +59,7 @@ def map_frames(source: Source, step: FrameStep) -> Iterator[tuple[range, Any]]:
     batch = max(1, min(batch, most, -(-total // threads)))
     local = threading.local()
 
-    def batches(first: int, size: int) -> Iterator[tuple[range, Array]]:
+    def batches(first: int, size: int) -> Iterator[tuple[range, Array, Any]]:
         tail = None
         for start in range(first, total, size):
             span = range(start, min(start + size, total))
@@ -65,12 +69,12 @@ def map_frames(source: Source, step: FrameStep) -> Iterator[tuple[range, Any]]:
             )
             block = block if tail is None else context.xp.concatenate([tail, block])
             tail = block[len(span) :] if step.overlap and source.stack is not None else None
-            yield span, block
+            yield span, block, step.prepare(span)
 
-    def apply(item: tuple[range, Array]) -> tuple[range, Any]:
+    def apply(item: tuple[range, Array, Any]) -> tuple[range, Any]:
         if not hasattr(local, "work"):
             local.work = Workspace(device)
-        local.work.span = item[0]
+        local.work.span, local.work.prepared = item[0], item[2]
         return item[0], step(item[1], local.work)
 
     done = 0

@@ -16,6 +16,8 @@ class Workspace:
 
     span: range
     """In `map_frames`, the frames of the current batch."""
+    prepared: Any
+    """In `map_frames`, what the step's `prepare` gave for them."""
 
     def __init__(self, device: Device) -> None:
         self.device = device

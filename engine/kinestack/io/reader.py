@@ -47,6 +47,13 @@ class Reader(ABC):
         """Return a (T, H, W) view of a memory map, with any strides, if there can be one."""
         return None
 
+    def twin(self, colour: bool) -> "Reader | None":
+        """Return a reader with its own place in a file that can only be decoded in order.
+
+        With `colour`, it fills arrays of shape (T, H, W, 3).
+        """
+        return None
+
     def close(self) -> None:  # noqa: B027 (most readers hold nothing between reads)
         """Release files and memory."""
 

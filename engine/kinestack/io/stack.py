@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from kinestack.errors import InputError
+from kinestack.io.channels import LUMA_NOTE
 from kinestack.io.options import EVERYTHING, Options, as_slice
 from kinestack.io.reader import Array, Reader
 from kinestack.io.timing import Rate
@@ -135,6 +136,22 @@ class Stack:
         frames, all_rows, columns = self._ranges
         window = as_slice(all_rows[rows]), as_slice(columns)
         return self._path, replace(self._options, frames=as_slice(frames), roi=window)
+
+    @property
+    def has_colour(self) -> bool:
+        """Whether the values are the luma of colours, for want of a choice of channel."""
+        return self._options.channel is None and LUMA_NOTE in self.notes
+
+    def again(self, colour: bool = False) -> "Stack":
+        """Return the selection as a stack of its own, for a second pass that runs beside the first.
+
+        With `colour`, which needs `has_colour`, its shape is (T, H, 3·W): red, green and blue lie
+        side by side.
+        """
+        from kinestack.io.rereading import Rereader
+
+        twin = self._open_reader().twin(colour)
+        return Stack(Rereader(self, twin, self._ranges, colour), self.source, Options())
 
     def mapped(self) -> Array | None:
         """Return the selection as a read-only, C-contiguous memory map, or None.

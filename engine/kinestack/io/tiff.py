@@ -69,14 +69,16 @@ def create(path: Path, shape: tuple[int, ...], dtype: np.dtype[Any], fps: float 
     timing = {} if fps is None else {"finterval": 1 / fps, "fps": fps}
     # ImageJ's own format loses axes of length 1.
     imagej = dtype.name in _IMAGEJ_TYPES and min(shape) > 1
+    colour = len(shape) == 4
+    imagej &= not colour or dtype == np.uint8
     # Past 4 GB, ImageJ keeps the first page's tags only and finds the others by counting.
     large = math.prod(shape) * dtype.itemsize + 256 * shape[0] > 2**32 - 2**25
     with tifffile.TiffWriter(path, imagej=imagej, bigtiff=large and not imagej) as writer:
         block = writer.write(
             shape=shape,
             dtype=dtype,
-            photometric="minisblack",
-            metadata={"axes": "TYX", **timing},
+            photometric="rgb" if colour else "minisblack",
+            metadata={"axes": "TYXS" if colour else "TYX", **timing},
             truncate=large and imagej,
             returnoffset=True,
         )

@@ -1,5 +1,6 @@
 """Video files, through PyAV."""
 
+import copy
 import math
 import os
 import sys
@@ -173,6 +174,13 @@ class _VideoReader(Reader):
                 if index not in cursor.recent:
                     self._advance(cursor, index)
                 out[position] = cursor.recent[index][inside]
+
+    def twin(self, colour: bool) -> Reader:
+        other = copy.copy(self)
+        other._cursors = {}
+        if colour:
+            other._spool, other._converter = None, self._converter.for_colour()
+        return other
 
     def _advance(self, cursor: _Cursor, target: int) -> None:
         """Decode up to frame `target`. Going back restarts, as seeking is not always exact."""

@@ -1,5 +1,6 @@
 """Turning decoded video frames into grey arrays, with their own bits and in full range."""
 
+import copy
 import re
 from pathlib import Path
 
@@ -76,20 +77,33 @@ class Converter:
             self._note_expansion(first, 235 * unit)
 
         self._chroma_weights: dict[int, float] = {}
-        if not (self._rgb or grey or self._channel is None):
+        self._keeps_colour = False
+        if not (self._rgb or grey):
             red, blue = _MATRICES.get(first.colorspace, _BT601)
             green, from_u, from_v = 1 - red - blue, 2 * (1 - blue), 2 * (1 - red)
-            weights = (
+            by_channel = (
                 {2: from_v},
                 {1: -from_u * blue / green, 2: -from_v * red / green},
                 {1: from_u},
-            )[self._channel]
+            )
+            self._to_rgb = chroma_gain * np.array(
+                [[row.get(plane, 0.0) for plane in range(3)] for row in by_channel]
+            )
+            weights = {} if self._channel is None else by_channel[self._channel]
             self._chroma_weights = {plane: w * chroma_gain for plane, w in weights.items()}
+
+    def for_colour(self) -> "Converter":
+        """Return a converter that gives (H, W, 3) red, green and blue, for a colour video."""
+        other = copy.copy(self)
+        other._keeps_colour = True
+        return other
 
     def convert(self, frame: VideoFrame, reformatter: VideoReformatter) -> Array:
         """Return the window of `frame` as an array that does not keep the frame alive."""
         if frame.format.name != self._target:
             frame = reformatter.reformat(frame, format=self._target)
+        if self._keeps_colour:
+            return self._crop(frame.to_ndarray() if self._rgb else self._all_colours(frame)).copy()
         if self._rgb:
             grey = to_grey(self._crop(frame.to_ndarray()), self._channel)
             return grey if self._channel is None else grey.copy()
@@ -133,6 +147,18 @@ class Converter:
         spread = offset.repeat(across, 1).repeat(down, 0)[: frame.height, : frame.width]
         values += self._crop(spread)
         return self._quantise(values)
+
+    def _all_colours(self, frame: VideoFrame) -> Array:
+        import cv2
+
+        across, down = 4 // frame.format.chroma_width(4), 4 // frame.format.chroma_height(4)
+        planes = [self._plane(frame, index) for index in range(3)]
+        for index in (1, 2):
+            spread = cv2.resize(planes[index], None, None, across, down, cv2.INTER_NEAREST)
+            planes[index] = spread[: frame.height, : frame.width]
+        matrix = self._to_rgb + np.array([self._top / self._span, 0, 0])
+        offsets = -matrix @ [self._black, (self._top + 1) // 2, (self._top + 1) // 2]
+        return np.asarray(cv2.transform(cv2.merge(planes), np.column_stack([matrix, offsets])))
 
     def _expand(self, luma: Array) -> Array:
         """Return `luma` in full range, as floats."""

@@ -1,5 +1,6 @@
 """Writing a stack piece by piece."""
 
+import math
 import operator
 import os
 import threading
@@ -34,12 +35,10 @@ class StackWriter:
     map would meet a full disk with a fatal signal instead of an error.
     """
 
-    ndim = 3
-
     def __init__(
         self, path: Path, offset: int, shape: tuple[int, ...], dtype: np.dtype[Any]
     ) -> None:
-        self.shape, self.dtype = shape, dtype
+        self.shape, self.ndim, self.dtype = shape, len(shape), dtype
         self._path, self._offset = path, offset
 
     def __len__(self) -> int:
@@ -48,14 +47,16 @@ class StackWriter:
     def __setitem__(self, key: Any, values: ArrayLike) -> None:
         target = np.broadcast_to(False, self.shape)[key].shape
         frames, rows, columns = self._ranges(key)
-        _, height, width = self.shape
+        height, width = self.shape[1:3]
         if rows.step != 1 or columns != range(width):
             raise IndexError("only whole, adjacent rows can be written")
-        block = np.broadcast_to(np.asarray(values), target).reshape(len(frames), len(rows), width)
+        block = np.broadcast_to(np.asarray(values), target).reshape(
+            len(frames), len(rows), *self.shape[2:]
+        )
         with self._path.open("rb+") as file:
             for frame, band in zip(frames, block, strict=True):
                 row = frame * height + rows.start
-                file.seek(self._offset + row * width * self.dtype.itemsize)
+                file.seek(self._offset + row * math.prod(self.shape[2:]) * self.dtype.itemsize)
                 file.write(np.ascontiguousarray(band, self.dtype).data)
 
     def _ranges(self, key: Any) -> list[range]:
@@ -63,7 +64,7 @@ class StackWriter:
         rest = next((k for k, part in enumerate(parts) if part is ...), len(parts))
         before, after = parts[:rest], parts[rest + 1 :]
         parts = before + [slice(None)] * (3 - len(before) - len(after)) + after
-        picked = [range(size)[part] for size, part in zip(self.shape, parts, strict=True)]
+        picked = [range(size)[part] for size, part in zip(self.shape[:3], parts, strict=True)]
         return [each if isinstance(each, range) else range(each, each + 1) for each in picked]
 
 
@@ -104,7 +105,7 @@ def write_stack(
     ----------
     path : path-like
         Ends in .h5 or .hdf5 (dataset "stack"), .npy, .tif or .tiff (for ImageJ), or .zarr.
-    shape : (T, H, W)
+    shape : (T, H, W), or (T, H, W, 3) for colour
     dtype : data-type
         Assigned values are cast to it as NumPy casts them.
     fps : float, optional
@@ -121,7 +122,7 @@ def write_stack(
     module = writer_for(final)
     sizes = tuple(map(operator.index, shape))
     stored = np.dtype(dtype).newbyteorder("=")
-    if len(sizes) != 3 or min(sizes) < 1 or stored.kind not in "buifc":
+    if len(sizes) < 3 or sizes[3:] not in ((), (3,)) or min(sizes) < 1 or stored.kind not in "buifc":
         raise InputError(f"{stored} of shape {sizes} is not a stack; give numbers of (T, H, W)")
     rate = given_fps(fps)
     with atomic(final, overwrite=overwrite) as temporary:

@@ -73,9 +73,9 @@ def open_reader(path: Path, options: Options) -> Reader:
 
 def create(path: Path, shape: tuple[int, ...], dtype: np.dtype[Any], fps: float | None) -> Any:
     """Make a compressed array whose chunks are bands of one frame, or runs of small frames."""
-    frames, height, width = shape
-    rows = max(1, _CHUNK_BYTES // (width * dtype.itemsize))
-    chunks = max(1, min(frames, rows // height)), -(-height // math.ceil(height / rows)), width
+    frames, height, *row = shape
+    rows = max(1, _CHUNK_BYTES // (math.prod(row) * dtype.itemsize))
+    chunks = max(1, min(frames, rows // height)), -(-height // math.ceil(height / rows)), *row
     return zarr.create_array(
         zarr.storage.LocalStore(path),
         shape=shape,
@@ -83,7 +83,7 @@ def create(path: Path, shape: tuple[int, ...], dtype: np.dtype[Any], fps: float 
         chunks=chunks,
         compressors=zarr.codecs.BloscCodec(cname="zstd", clevel=1, shuffle="shuffle"),
         fill_value=0,
-        dimension_names=("time", "y", "x"),
+        dimension_names=("time", "y", "x", "c")[: len(shape)],
         attributes={} if fps is None else {"fps": fps},
     )
 

@@ -38,7 +38,7 @@ class LaplacianPyramid(Result, kind="pyramid.LaplacianPyramid"):
     ) -> Array:
         """The frames, as (T, H, W) float32, from the bands as they stand or from `bands`."""
         with running(device, memory, progress, self.lowpass) as context:
-            sizes = _sizes(self.bands[0].shape[-2:], len(self.bands))
+            sizes = level_sizes(self.bands[0].shape[-2:], len(self.bands))
             shapes = [(*self.bands[0].shape[:-2], *size) for size in sizes[:-1]]
             edited = checked_bands(self.bands if bands is None else bands, shapes)
             planes = [band[:, 0] if band.ndim == 4 else band for band in edited]
@@ -106,14 +106,37 @@ def _split(
         return {"bands": bands, "lowpass": lowpass, **source.provenance(levels=int(levels))}
 
 
-def _sizes(size: tuple[int, int], levels: int) -> list[tuple[int, int]]:
+def level_sizes(size: tuple[int, int], levels: int) -> list[tuple[int, int]]:
     """Those of the bands, and then that of the residual."""
     return [(-(-size[0] >> level), -(-size[1] >> level)) for level in range(levels + 1)]
 
 
-def _add_expanded(work: Workspace, coarse: Array, sign: float, fine: Array, out: Array) -> None:
+def add_expanded(work: Workspace, coarse: Array, sign: float, fine: Array, out: Array) -> None:
+    """Write out = fine + sign·EXPAND(coarse); `out` may be `fine`."""
     groups, lanes = len(fine) * fine.shape[1], coarse.shape[2]
     work.device.launch(binomial.add_expanded, groups, lanes, coarse, sign, fine, out)
+
+
+def reduced(work: Workspace, frames: Array, level: int) -> Array:
+    """The next level of the Gaussian pyramid, as a scratch array."""
+    count, height, width = frames.shape
+    shape = count, (height + 1) // 2, (width + 1) // 2
+    coarse = work.scratch(f"level {level}", shape, np.float32)
+    work.device.launch(binomial.reduce, count * shape[1], shape[2], frames, coarse)
+    return coarse
+
+
+def split_into(bands: Sequence[Array], frames: Array, work: Workspace) -> Array:
+    """Fill Laplacian bands, or Riesz triples, and return the residual as a scratch array."""
+    for level, band in enumerate(bands):
+        count, height, width = frames.shape
+        coarse = reduced(work, frames, level)
+        detail = band if band.ndim == 3 else work.scratch("detail", frames.shape, np.float32)
+        add_expanded(work, coarse, -1.0, frames, detail)
+        if band.ndim == 4:
+            work.device.launch(binomial.riesz_triple, count * height, width, detail, band)
+        frames = coarse
+    return frames
 
 
 class _Split(Transform):
@@ -122,24 +145,13 @@ class _Split(Transform):
 
     def __init__(self, source: Source, levels: int, triples: bool) -> None:
         _, height, width = source.shape
-        *sizes, last = _sizes((height, width), levels)
+        *sizes, last = level_sizes((height, width), levels)
         shapes = [(3, *size) if triples else size for size in sizes]
         super().__init__(source, [(shape, np.float32) for shape in (*shapes, last)])
         self.frame_bytes = 12 * height * width
 
     def fill(self, frames: Array, work: Workspace, outputs: list[Array]) -> None:
-        launch, count = work.device.launch, len(frames)
-        for level, band in enumerate(outputs[:-1]):
-            _, height, width = frames.shape
-            shape = count, (height + 1) // 2, (width + 1) // 2
-            coarse = work.scratch(f"level {level}", shape, np.float32)
-            launch(binomial.reduce, count * shape[1], shape[2], frames, coarse)
-            detail = band if band.ndim == 3 else work.scratch("detail", frames.shape, np.float32)
-            _add_expanded(work, coarse, -1.0, frames, detail)
-            if band.ndim == 4:
-                launch(binomial.riesz_triple, count * height, width, detail, band)
-            frames = coarse
-        outputs[-1][...] = frames
+        outputs[-1][...] = split_into(outputs[:-1], frames, work)
 
 
 class _Collapse(Transform):
@@ -154,5 +166,5 @@ class _Collapse(Transform):
         for level in reversed(range(len(self.bands))):
             band = batch_of(self.bands[level], work, np.float32)
             finer = work.scratch(f"level {level}", band.shape, np.float32) if level else outputs[0]
-            _add_expanded(work, frames, 1.0, band, finer)
+            add_expanded(work, frames, 1.0, band, finer)
             frames = finer

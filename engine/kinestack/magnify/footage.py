@@ -1,0 +1,95 @@
+"""The frames to magnify: grey or colour, read several times over, and turned into planes."""
+
+import math
+import os
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from kinestack import backend, io
+from kinestack.backend import Array
+from kinestack.execution import Context, Source, StackLike, Workspace
+from kinestack.io.channels import LUMA_NOTE
+from kinestack.pyramid.framewise import require_finite
+from kinestack_kernels.magnify import planes as kernels
+
+FEWEST_FRAMES = 8
+_SAMPLES = 5
+
+
+class _Interleaved:
+    """A lazy (T, H, W, 3) array, seen as (T, H, 3·W)."""
+
+    def __init__(self, array: Any) -> None:
+        self._array, self.dtype = array, array.dtype
+        self.shape = (*array.shape[:2], 3 * array.shape[2])
+
+    def __getitem__(self, key: tuple[slice, slice, slice]) -> Any:
+        block = backend.to_host(self._array[key[0], key[1]])
+        return np.reshape(block, (*block.shape[:2], -1))[..., key[2]]
+
+
+class Footage:
+    """A stack of shape (T, H, W) or (T, H, W, 3), or a file whose colours are then kept."""
+
+    def __init__(self, context: Context, data: StackLike) -> None:
+        if isinstance(data, str | os.PathLike):
+            data = context.cleanup.enter_context(io.open(data))
+        data = backend.adopt(data)
+        self.context, self.given = context, data
+        self._interleaved = tuple(getattr(data, "shape", ()))[3:] == (3,)
+        if self._interleaved:
+            is_plain = getattr(getattr(data, "flags", None), "c_contiguous", False)
+            is_plain = is_plain or not context.home.shares_host_memory
+            with context.home.active():
+                data = data.reshape(*data.shape[:2], -1) if is_plain else _Interleaved(data)
+        self.source = Source(context, data, least_frames=FEWEST_FRAMES)
+        self._data, stack = data, self.source.stack
+        self.channels = 3 if self._interleaved or (stack is not None and stack.has_colour) else 1
+        self.frames, height, width = self.source.shape
+        self.size = height, width // (3 if self._interleaved else 1)
+        self.dtype = self.source.dtype
+        self.real = np.promote_types(self.dtype, np.float32).type
+        self.notes = tuple(n for n in self.source.notes if self.channels == 1 or n != LUMA_NOTE)
+        self.limits = self._limits()
+        """The least and the greatest value of a few frames."""
+        self.range = (self.limits[1] - self.limits[0]) or 1.0
+
+    def reading(self, context: Context, colour: bool = False) -> Source:
+        """A source with a place of its own in the file. Without `colour`, it may give luma."""
+        stack = self.source.stack
+        if stack is None:
+            return Source(context, self._data)
+        again = stack.again(colour and stack.has_colour)
+        return Source(context, self.context.cleanup.enter_context(again))
+
+    def planes(self, frames: Array, colour: bool, work: Workspace) -> Array:
+        """Each channel or the luma of some frames, centred and scaled to a range of about one."""
+        count, (height, width) = len(frames), self.size
+        channels = frames.shape[2] // width
+        mixed = channels > 1 and not colour
+        out = work.scratch("planes", (count * (1 if mixed else channels), *self.size), np.float32)
+        levels = self.real(sum(self.limits) / 2), self.real(1 / self.range)
+        arguments = frames, *levels, out, self.real, channels, mixed
+        work.device.launch(kernels.split, count * height, width, *arguments)
+        return out
+
+    def add(self, frames: Array, change: Array, work: Workspace, out: Array) -> None:
+        """Write the frames plus a change of their planes."""
+        is_whole = out.dtype.kind == "u"
+        top = self.real(np.iinfo(out.dtype).max if is_whole else 0)
+        types = self.real, out.dtype.type, self.channels, len(change) // len(frames), is_whole
+        arguments = frames, change, self.real(self.range), top, out, *types
+        work.device.launch(kernels.add_change, len(frames) * self.size[0], self.size[1], *arguments)
+
+    def _limits(self) -> tuple[float, float]:
+        if self.dtype == np.uint8:
+            return 0.0, 255.0
+        work, low, high = Workspace(self.context.device), math.inf, -math.inf
+        source = self.reading(replace(self.context), colour=True)
+        for index in np.linspace(0, self.frames - 1, _SAMPLES).astype(int).tolist():
+            work.span = range(index, index + 1)
+            require_finite(frame := source.read(index, index + 1), work)
+            low, high = min(low, float(frame.min())), max(high, float(frame.max()))
+        return low, high

@@ -1,0 +1,167 @@
+"""Two passes that run side by side: one measures, a window ahead, and the other magnifies."""
+
+import math
+from collections.abc import Generator, Iterator
+from contextlib import closing
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from kinestack import backend
+from kinestack.backend import Array
+from kinestack.execution import Context, FrameStep, Workspace, map_frames
+from kinestack.magnify.footage import Footage
+from kinestack.magnify.method import Method
+from kinestack.magnify.temporal import BandPass, Filtered
+from kinestack.magnify.views import View
+from kinestack.pyramid.framewise import require_finite
+
+MAP_STEP = 2
+"""The change is recorded at every second row and column."""
+
+_PROBE = 0.05
+_SHARES = (0.65, 1.1)
+"""What `delivered_share` gives for textures and edges; beyond it, it has measured noise."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    footage: Footage
+    view: View
+    method: Method
+    band: BandPass
+    gain: float
+    dtype: np.dtype[Any]
+    """Of the magnified frames."""
+
+    def planes(self, frames: Array, span: range, colour: bool, work: Workspace) -> Array:
+        return self.view.cut(self.footage.planes(frames, colour, work), span, work)
+
+
+class _Pass(FrameStep):
+    """Goes through each batch a few frames at a time, so that they stay in the cache."""
+
+    frame_bytes = 0
+
+    def __init__(self, context: Context, plan: Plan, plane_bytes: int, colour: bool) -> None:
+        self.plan, self.colour = plan, colour
+        copies = 8 * math.prod(plan.footage.size) + 4 * math.prod(plan.view.size)
+        working = (plane_bytes + copies) * (plan.footage.channels if colour else 1)
+        room = min(context.device.tile_bytes, context.budget // 3)
+        self.chunk = max(1, min(room // working, plan.footage.frames))
+        self.fixed_bytes = self.chunk * working + plan.method.fixed_bytes
+        self.least_batch = max(self.least_batch, self.chunk)
+
+    def chunks(self, frames: Array, work: Workspace) -> Iterator[tuple[slice, range, Array]]:
+        """Each chunk's place in the batch and in the record, and its planes."""
+        require_finite(frames, work)
+        everything = range(work.span.start, work.span.start + len(frames))
+        for start in range(0, len(frames), self.chunk):
+            part = slice(start, start + self.chunk)
+            span = everything[part]
+            yield part, span, self.plan.planes(frames[part], span, self.colour, work)
+
+
+class _Measuring(_Pass):
+    stage = "change between frames"
+    overlap = 1
+    least_batch = 12
+
+    def __init__(self, context: Context, plan: Plan) -> None:
+        super().__init__(context, plan, plan.method.measuring_bytes, plan.method.sees_colour)
+        self.result_bytes = 4 * plan.method.signals
+        self.least_batch = max(self.chunk - 1, 12 if plan.method.shifts_phase else 6)
+
+    def __call__(self, frames: Array, work: Workspace) -> Array:
+        method, last = self.plan.method, None
+        steps = work.device.empty((len(frames) - 1, method.signals), np.float32)
+        for turn, (part, span, planes) in enumerate(self.chunks(frames, work)):
+            levels = method.analyse(planes, work, turn % 2)
+            if last is not None:
+                method.compare([a[:1] for a in levels], last, work, steps[part.start - 1 :])
+            if len(span) > 1:
+                later, earlier = [a[1:] for a in levels], [a[:-1] for a in levels]
+                method.compare(later, earlier, work, steps[part.start :])
+            last = [a[-1:] for a in levels]
+        return steps
+
+
+class _Magnifying(_Pass):
+    stage = "magnified frames"
+    least_batch = 6
+    filtered: Filtered
+
+    def __init__(self, context: Context, plan: Plan) -> None:
+        super().__init__(context, plan, plan.method.changing_bytes, plan.method.moves_colour)
+        pixels = math.prod(plan.footage.size)
+        self.result_bytes = plan.footage.channels * pixels * plan.dtype.itemsize
+        self.frame_bytes = 12 * plan.method.signals
+
+    def prepare(self, span: range) -> Array:
+        return self.filtered.take(span)
+
+    def __call__(self, frames: Array, work: Workspace) -> tuple[Array, Array, Array]:
+        plan, power = self.plan, 0
+        out = work.device.empty(frames.shape, plan.dtype)
+        for part, span, planes in self.chunks(frames, work):
+            change = plan.method.change(planes, work.prepared[part], work)
+            change = plan.view.paste(change, span, work)
+            plan.footage.add(frames[part], change, work, out[part])
+            squares = work.xp.square(change[:, ::MAP_STEP, ::MAP_STEP]).sum(axis=0)
+            power = power + squares * np.float32(len(span) / len(change))
+        return frames, out, power
+
+
+def magnified(plan: Plan) -> Generator[tuple[range, Array, Array, Array]]:
+    """Yield batches in order: their frames before and after, and their summed squared change."""
+    footage, context = plan.footage, plan.footage.context
+    purpose, remedy = "the temporal filter", "select a smaller region (--roi)"
+    context.require(plan.band.nbytes * 5 // 4, purpose, remedy)
+    room = context.budget - plan.band.nbytes
+    gain = plan.gain / delivered_share(plan) if plan.method.shifts_phase else plan.gain
+    has_begun = False
+
+    def report(stage: str, done: int, total: int) -> None:
+        if not has_begun:
+            context.report(stage, done, total)
+
+    ahead = replace(context, budget=room * 2 // 5, report=report)
+    behind = replace(context, budget=room * 3 // 5)
+    measuring, magnifying = _Measuring(ahead, plan), _Magnifying(behind, plan)
+    source = footage.reading(ahead, plan.method.sees_colour)
+    magnifying.filtered = Filtered(
+        plan.band, gain, context.device, lambda: map_frames(source, measuring)
+    )
+    batches = map_frames(footage.reading(behind, colour=True), magnifying)
+    with closing(magnifying.filtered), closing(batches):
+        for span, (before, after, power) in batches:
+            has_begun = True
+            yield span, before, after, power
+
+
+def delivered_share(plan: Plan) -> float:
+    """The share of a small shift of the first frame that the method reproduces.
+
+    Turning a band's phase moves its wave but not its envelope, nor the residuals, so about a fifth
+    of the motion of a texture would be missing. The shift is read off against the second frame,
+    whose noise is its own.
+    """
+    context, method = plan.footage.context, plan.method
+    work, xp = Workspace(context.device), context.xp
+    work.span = range(2)
+    require_finite(frames := plan.footage.reading(replace(context)).read(0, 2), work)
+    first, second = plan.planes(frames, work.span, False, work)
+    margin = max(2, min(8, min(first.shape) // 8))
+    found = []
+    for axis in (0, 1):
+        near, far = (xp.roll(first, -k, axis) - xp.roll(first, k, axis) for k in (1, 2))
+        shift = (8 * near - far) * np.float32(_PROBE / 12)
+        levels = [method.analyse(p[None], work, k) for k, p in enumerate((first + shift, first))]
+        steps = work.device.empty((1, method.signals), np.float32)
+        method.compare(*levels, work, steps)
+        slope = xp.roll(second, -1, axis) - xp.roll(second, 1, axis)
+        for change in (method.change(first[None], steps, work)[0], shift):
+            found.append((change * slope)[margin:-margin, margin:-margin].sum())
+    delivered, wanted = backend.to_host(xp.stack(found)).reshape(2, 2).sum(axis=0)
+    return float(np.clip(delivered / wanted, *_SHARES)) if wanted > 0 else 1.0

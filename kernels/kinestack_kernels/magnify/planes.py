@@ -1,0 +1,111 @@
+"""From frames to planes and back. Frames come as (T, H, W·channels), with channels interleaved."""
+
+import numpy as np
+
+from kinestack_kernels.compiler import Array, Scalar, Static, helper, kernel, lane, lanes, registers, unroll
+from kinestack_kernels.scalars import greater, lesser
+
+LUMA = tuple(enumerate((0.299, 0.587, 0.114)))
+TAPS = 6
+
+
+@kernel
+def split(
+    group: int,
+    frames: Array,
+    level: Scalar,
+    scale: Scalar,
+    out: Array,
+    real: Static,
+    channels: Static,
+    mixed: Static,
+) -> None:
+    """Write a row of (frame − level)·scale for each channel or, if `mixed`, for their luma."""
+    frame = group // np.int32(frames.shape[1])
+    row = group - frame * np.int32(frames.shape[1])
+    for x in range(lane.x, out.shape[2], lanes.x):
+        if mixed:
+            luma = real(0)
+            for c, weight in unroll(LUMA):
+                luma += real(weight) * (real(frames[frame, row, 3 * x + c]) - level)
+            out[frame, row, x] = luma * scale
+        else:
+            for c in unroll(range(channels)):
+                value = real(frames[frame, row, channels * x + c]) - level
+                out[channels * frame + c, row, x] = value * scale
+
+
+@kernel
+def add_change(
+    group: int,
+    frames: Array,
+    change: Array,
+    scale: Scalar,
+    top: Scalar,
+    out: Array,
+    real: Static,
+    kind: Static,
+    channels: Static,
+    planes: Static,
+    whole: Static,
+) -> None:
+    """Write a row of frame + scale·change; as `whole` numbers, rounded and held within 0 to `top`.
+
+    `change` has `planes` planes for each frame: one for each channel, or one for all.
+    """
+    frame = group // np.int32(frames.shape[1])
+    row = group - frame * np.int32(frames.shape[1])
+    for x in range(lane.x, change.shape[2], lanes.x):
+        for c in unroll(range(channels)):
+            value = real(frames[frame, row, channels * x + c])
+            value += scale * real(change[planes * frame + c % planes, row, x])
+            if whole:
+                rounded = np.int32(lesser(greater(value + real(0.5), real(0)), top))
+                out[frame, row, channels * x + c] = kind(rounded)
+            else:
+                out[frame, row, channels * x + c] = kind(value)
+
+
+@helper
+def _held(index: Scalar, size: Scalar) -> Scalar:
+    return lesser(greater(np.int32(index), np.int32(0)), np.int32(size) - np.int32(1))
+
+
+@kernel
+def warp(group: int, planes: Array, maps: Array, channels: int, outside: Scalar, out: Array) -> None:
+    """Write a row of out[x, y] = plane[maps[frame]·(x, y, 1)], by Lagrange's six-point formula.
+
+    A shorter formula would displace fine texture by a share of a pixel that depends on the
+    position, and that would be magnified. Further than `outside` from the plane, `out` is zero.
+    """
+    plane = group // np.int32(out.shape[1])
+    row = group - plane * np.int32(out.shape[1])
+    frame = plane // channels
+    weights = registers()
+    places = registers()
+    for x in range(lane.x, out.shape[2], lanes.x):
+        near = True
+        for axis in unroll(range(2)):
+            at = maps[frame, axis, 0] * np.float32(x) + maps[frame, axis, 1] * np.float32(row)
+            places[axis] = at + maps[frame, axis, 2]
+            last = np.float32(planes.shape[2 - axis]) - np.float32(1)
+            near = near and places[axis] >= -outside and places[axis] <= last + outside
+        total = np.float32(0)
+        if near:
+            for axis in unroll(range(2)):
+                part = places[axis] - np.floor(places[axis])
+                for tap in unroll(range(TAPS)):
+                    weights[axis * TAPS + tap] = np.float32(1)
+                    for other in unroll(range(TAPS)):
+                        if other != tap:
+                            factor = (part - np.float32(other - 2)) * np.float32(1.0 / (tap - other))
+                            weights[axis * TAPS + tap] *= factor
+            left = np.int32(np.floor(places[0])) - 2
+            top = np.int32(np.floor(places[1])) - 2
+            for down in unroll(range(TAPS)):
+                y = _held(top + down, planes.shape[1])
+                line = np.float32(0)
+                for across in unroll(range(TAPS)):
+                    line += weights[across] * planes[plane, y, _held(left + across, planes.shape[2])]
+                total += weights[TAPS + down] * line
+        out[plane, row, x] = total
