@@ -89,6 +89,14 @@ def vibration():
 
 
 @case
+def magnification():
+    frames = ks.simulate.moving_texture(0.1 * np.sin(np.arange(9)), (17, 1043), device="cuda")
+    options = {"band": (1, 2), "fps": 9, "device": "cuda"}
+    ks.magnify.riesz(np.stack([frames] * 3, axis=3), **options)
+    ks.magnify.large_motion(frames, region=np.s_[:, 3:1040], **options)
+
+
+@case
 def flow_by_each_method():
     stack = scenes.affine((3, 49, 53), ((0.05, 0.02), (0, -0.04)), (2, 1))[0]
     for method in ("lucas-kanade", "horn-schunck", "dis"):

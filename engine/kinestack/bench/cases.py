@@ -6,13 +6,16 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from kinestack import backend, flow, pca, simulate, speckle, tensor
+from kinestack import backend, flow, magnify, pca, simulate, speckle, tensor
 from kinestack import vibration as vibrations
 from kinestack.backend import Array
 from kinestack.pyramid import steerable
 from kinestack.pyramid.filters import most_levels
 
 Call: TypeAlias = Callable[[], object]
+
+_MAGNIFIED = (90, 130), 20, 1000
+"""The band, the gain and the frame rate."""
 
 
 def covariance(stack: Array, **options: Any) -> Call:
@@ -51,10 +54,19 @@ def pyramid(stack: Array, **options: Any) -> Call:
 
 def vibration(stack: Array, **options: Any) -> Call:
     """From a texture of the stack's shape that vibrates, to its spectrum and its mode."""
-    frames = simulate.moving_texture(
-        0.02 * np.sin(0.7 * np.arange(len(stack))), stack.shape[1:], **options
-    )
-    return partial(vibrations.analyze, backend.home_of(stack).put(frames), 1000, **options)
+    return partial(vibrations.analyze, _vibrating(stack, options), 1000, **options)
+
+
+def magnify_phase(stack: Array, **options: Any) -> Call:
+    return partial(magnify.phase, _vibrating(stack, options), *_MAGNIFIED, **options)
+
+
+def magnify_riesz(stack: Array, **options: Any) -> Call:
+    return partial(magnify.riesz, _vibrating(stack, options), *_MAGNIFIED, **options)
+
+
+def magnify_eulerian(stack: Array, **options: Any) -> Call:
+    return partial(magnify.eulerian, _vibrating(stack, options), *_MAGNIFIED, **options)
 
 
 def flow_fields(stack: Array, **options: Any) -> Call:
@@ -76,6 +88,11 @@ def tucker(stack: Array, **options: Any) -> Call:
     return partial(tensor.decompose, stack, ranks, **options)
 
 
+def _vibrating(stack: Array, options: dict[str, Any]) -> Array:
+    motion = 0.02 * np.sin(0.7 * np.arange(len(stack)))
+    return backend.home_of(stack).put(simulate.moving_texture(motion, stack.shape[1:], **options))
+
+
 def _limits(stack: Array) -> tuple[int, int]:
     """Fixed shares, so that the work does not depend on the data: 55 and 104 of 398 frames."""
     return max(1, len(stack) * 55 // 398), max(2, len(stack) * 104 // 398)
@@ -86,5 +103,6 @@ CASES: dict[str, Callable[..., Call]] = {
     for case in (
         *(covariance, eigendecomposition, reconstruction, descriptors, analyze),
         *(pyramid, vibration, flow_fields, flow_features, normal_features, tucker),
+        *(magnify_phase, magnify_riesz, magnify_eulerian),
     )
 }

@@ -93,9 +93,9 @@ class Input:
 
         frames = roi = None
         if self.frames is not None:
-            (frames,) = _slices("--frames", self.frames, "0:200")
+            (frames,) = slices("--frames", self.frames, "0:200")
         if self.roi is not None:
-            rows, columns = _slices("--roi", self.roi, "110:366,400:656")
+            rows, columns = slices("--roi", self.roi, "110:366,400:656")
             roi = rows, columns
         shape = self.raw_shape and numbers("--raw-shape", self.raw_shape, int, "398,512,512")
         raw = shape, self.raw_type, self.raw_offset
@@ -212,7 +212,7 @@ def numbers(option: str, text: str, kind: type, example: str) -> tuple[Any, ...]
         raise InputError(f"{option} is {text!r}; give numbers, as in {example}") from None
 
 
-def _slices(option: str, text: str, example: str) -> list[slice]:
+def slices(option: str, text: str, example: str) -> list[slice]:
     parts = text.replace(" ", "").split(",")
     valid = all(re.fullmatch(r"(-?\d+)?(:(-?\d+)?){1,2}", part) for part in parts)
     if not valid or len(parts) != len(example.split(",")):

@@ -81,7 +81,9 @@ class VideoWriter:
 
     def _finish(self) -> None:
         if self._written < self.shape[0]:
-            raise InputError(f"{self._written} of {self.shape[0]} frames were given; write them all")
+            raise InputError(
+                f"{self._written} of {self.shape[0]} frames were given; write them all"
+            )
         self._container.mux(self._stream.encode(None))
 
 

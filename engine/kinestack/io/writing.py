@@ -26,6 +26,7 @@ _MODULES = {
     ".tiff": "tiff",
     ".zarr": "zarr",
 }
+SUFFIXES = tuple(_MODULES)
 
 
 class StackWriter:
@@ -122,7 +123,12 @@ def write_stack(
     module = writer_for(final)
     sizes = tuple(map(operator.index, shape))
     stored = np.dtype(dtype).newbyteorder("=")
-    if len(sizes) < 3 or sizes[3:] not in ((), (3,)) or min(sizes) < 1 or stored.kind not in "buifc":
+    if (
+        len(sizes) < 3
+        or sizes[3:] not in ((), (3,))
+        or min(sizes) < 1
+        or stored.kind not in "buifc"
+    ):
         raise InputError(f"{stored} of shape {sizes} is not a stack; give numbers of (T, H, W)")
     rate = given_fps(fps)
     with atomic(final, overwrite=overwrite) as temporary:

@@ -10,6 +10,7 @@ JOBS = {
     "vibration": "kinestack.jobs.vibration:analyze",
     "sound": "kinestack.jobs.vibration:recover_sound",
     "rod": "kinestack.jobs.vibration:rod_modulus",
+    "magnify": "kinestack.jobs.magnification:magnify",
     "flow": "kinestack.jobs.flow:estimate_flow",
     "compress": "kinestack.jobs.compression:compress",
 }
@@ -17,5 +18,5 @@ JOBS = {
 options, which returns a `Summary`. The verb's command is `kinestack.cli.VERB.command`, or for
 GROUP-VERB, `kinestack.cli.GROUP.VERB`."""
 
-NEED_CAPTURE_RATE = ("vibration", "sound", "rod")
+NEED_CAPTURE_RATE = ("vibration", "sound", "rod", "magnify")
 """The verbs that take a video's stored rate only with ``fps="file"``."""

@@ -38,17 +38,17 @@ class Footage:
             data = context.cleanup.enter_context(io.open(data))
         data = backend.adopt(data)
         self.context, self.given = context, data
-        self._interleaved = tuple(getattr(data, "shape", ()))[3:] == (3,)
-        if self._interleaved:
+        self.is_interleaved = tuple(getattr(data, "shape", ()))[3:] == (3,)
+        if self.is_interleaved:
             is_plain = getattr(getattr(data, "flags", None), "c_contiguous", False)
             is_plain = is_plain or not context.home.shares_host_memory
             with context.home.active():
                 data = data.reshape(*data.shape[:2], -1) if is_plain else _Interleaved(data)
         self.source = Source(context, data, least_frames=FEWEST_FRAMES)
         self._data, stack = data, self.source.stack
-        self.channels = 3 if self._interleaved or (stack is not None and stack.has_colour) else 1
+        self.channels = 3 if self.is_interleaved or (stack is not None and stack.has_colour) else 1
         self.frames, height, width = self.source.shape
-        self.size = height, width // (3 if self._interleaved else 1)
+        self.size = height, width // (3 if self.is_interleaved else 1)
         self.dtype = self.source.dtype
         self.real = np.promote_types(self.dtype, np.float32).type
         self.notes = tuple(n for n in self.source.notes if self.channels == 1 or n != LUMA_NOTE)
@@ -82,6 +82,11 @@ class Footage:
         types = self.real, out.dtype.type, self.channels, len(change) // len(frames), is_whole
         arguments = frames, change, self.real(self.range), top, out, *types
         work.device.launch(kernels.add_change, len(frames) * self.size[0], self.size[1], *arguments)
+
+    def as_bytes(self, frames: Array) -> Array:
+        """The frames with `limits` as black and white."""
+        levels = (frames - self.real(self.limits[0])) * self.real(255 / self.range)
+        return (levels + self.real(0.5)).clip(0, 255).astype(np.uint8)
 
     def _limits(self) -> tuple[float, float]:
         if self.dtype == np.uint8:

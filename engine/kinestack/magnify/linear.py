@@ -23,7 +23,9 @@ def level_gains(gain: float, levels: int, amplitude: float) -> list[float]:
 class _Linear(Method):
     shifts_phase = False
 
-    def compare(self, later: list[Array], earlier: list[Array], work: Workspace, out: Array) -> None:
+    def compare(
+        self, later: list[Array], earlier: list[Array], work: Workspace, out: Array
+    ) -> None:
         work.xp.subtract(later[0], earlier[0], out=out[: len(later[0])])
 
     def _kept(self, planes: Array, work: Workspace, slot: int) -> list[Array]:

@@ -35,7 +35,9 @@ class Method(ABC):
         """Each frame's levels. They stay valid until the next call with this `slot`."""
 
     @abstractmethod
-    def compare(self, later: list[Array], earlier: list[Array], work: Workspace, out: Array) -> None:
+    def compare(
+        self, later: list[Array], earlier: list[Array], work: Workspace, out: Array
+    ) -> None:
         """Write the signals' steps between pairs of frames into the first rows of `out`."""
 
     @abstractmethod
@@ -80,7 +82,7 @@ class Cells:
 
 
 def cells_of(size: Size, grids: list[Size], components: int, centre: float) -> list[Cells]:
-    """The cells of planes of `size`, for levels with these `grids`; `centre` is the first cell's."""
+    """The cells of planes of `size`, on its levels' `grids`. The first lies around `centre`."""
     levels: list[Cells] = []
     for level, grid in enumerate(grids):
         inside = [math.ceil(side / 2**level) for side in size]

@@ -31,7 +31,9 @@ class Quaternion(Method):
         isotropic.split_into(triples, planes, work)
         return triples
 
-    def compare(self, later: list[Array], earlier: list[Array], work: Workspace, out: Array) -> None:
+    def compare(
+        self, later: list[Array], earlier: list[Array], work: Workspace, out: Array
+    ) -> None:
         for cells, *pair in zip(self.cells, later, earlier, strict=True):
             sums = cells.sums(len(pair[0]), phases.SUMS, work)
             grid = len(sums) * cells.rows, cells.columns

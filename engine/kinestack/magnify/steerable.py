@@ -2,9 +2,11 @@
 
 A band's phase follows local motion. Its step between frames is the angle of b·conj(earlier), summed
 over a neighbourhood, which weights it by the squared amplitude. The magnified frame is
-I + Σ Re(b·(exp(iαΔφ) − 1)), so the residuals stay as they are, and a gain of zero changes nothing.
+I + Σ Re(b·(exp(iαΔφ) − 1)), so a gain of zero changes nothing. Δφ is smooth, which lets the filters
+of the synthesis be applied together with those of the analysis, and saves half of the FFTs.
 """
 
+import functools
 import math
 
 import numpy as np
@@ -28,8 +30,6 @@ class Steerable(Method):
         self.signals = self.cells[-1].stop
 
         pixels = math.prod(self.bank.size)
-        # Δφ is smooth, so the filter of the synthesis can be applied together with the analysis's.
-        self.round_trips = [masks**2 / np.float32(2 * pixels) for masks in self.bank.bands]
         self.keeps = [np.full((1, h, w // 2), 4.0**j, np.float32) for j, (h, w) in enumerate(grids)]
         for keep in self.keeps:
             keep[:, keep.shape[1] // 2] = 0
@@ -49,7 +49,9 @@ class Steerable(Method):
             bands.append(work.device.inverse(folded.view(np.complex64)).view(np.float32))
         return bands
 
-    def compare(self, later: list[Array], earlier: list[Array], work: Workspace, out: Array) -> None:
+    def compare(
+        self, later: list[Array], earlier: list[Array], work: Workspace, out: Array
+    ) -> None:
         for cells, *pair in zip(self.cells, later, earlier, strict=True):
             sums = cells.sums(len(pair[0]), 2 * cells.components, work)
             groups = len(sums) * cells.components * cells.rows
@@ -84,7 +86,7 @@ class Steerable(Method):
 
     def _turned(self, spectrum: Array, signals: Array, level: int, work: Workspace) -> Array:
         """A level's change, on its own grid."""
-        masks, planes = work.constant(self.round_trips[level]), len(spectrum)
+        masks, planes = work.constant(self.bank.round_trips[level]), len(spectrum)
         count, height, width = masks.shape
         bands = work.scratch("bands", (planes, count, height, 2 * width), np.float32)
         arguments = spectrum, masks, 1.0, 0.0, bands
@@ -94,3 +96,7 @@ class Steerable(Method):
         turns = *self.cells[level].spread(signals, work), planes // len(signals)
         work.device.launch(phases.turn_bands, planes * height, width, bands, *turns, out, count)
         return out
+
+
+steerable = functools.lru_cache(maxsize=2)(Steerable)
+"""A `Steerable` whose tables are kept between calls, on a GPU too."""

@@ -143,8 +143,8 @@ def magnified(plan: Plan) -> Generator[tuple[range, Array, Array, Array]]:
 def delivered_share(plan: Plan) -> float:
     """The share of a small shift of the first frame that the method reproduces.
 
-    Turning a band's phase moves its wave but not its envelope, nor the residuals, so about a fifth
-    of the motion of a texture would be missing. The shift is read off against the second frame,
+    Turning a band's phase moves its wave but not its envelope, so about a sixth of the
+    motion of a texture would be missing. The shift is read off against the second frame,
     whose noise is its own.
     """
     context, method = plan.footage.context, plan.method

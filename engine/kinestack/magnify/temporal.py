@@ -22,7 +22,7 @@ _LOW_BINS = 6
 _GUARD_BINS = 2.0
 """From the band's edge to where the filter stops."""
 _QUIET = 2e-3
-"""The power that is assumed between the two. Less gives flatter bands, and more noise at the ends."""
+"""The power that is assumed between the two. Less gives a flatter band, and noisier ends."""
 _LONGEST = 2048
 _COEFFICIENTS = 2**24
 """A window is not lengthened for the low edge beyond this many coefficients, for all signals."""
@@ -181,7 +181,9 @@ class Filtered:
         key = len(self.band.windows[index]), index == 0, index == len(self.band.windows) - 1
         if key not in self._matrices:
             analysis, synthesis = self.band.factors(index)
-            parts = (np.ascontiguousarray(m, np.float32) for m in (analysis.T, self.gain * synthesis))
+            parts = (
+                np.ascontiguousarray(m, np.float32) for m in (analysis.T, self.gain * synthesis)
+            )
             self._matrices[key] = self.device.put(next(parts)), self.device.put(next(parts))
         return self._matrices[key]
 

@@ -140,4 +140,6 @@ def smoothed(maps: NDArray[Any], cutoff: float) -> NDArray[np.float64]:
     bands = stiffness * bands + (np.arange(order + 1) == 0)[:, None]
     flat = maps.reshape(count, -1)
     line = np.linspace(flat[0], flat[-1], count)
-    return np.asarray(line + linalg.solveh_banded(bands, flat - line, lower=True)).reshape(maps.shape)
+    return np.asarray(line + linalg.solveh_banded(bands, flat - line, lower=True)).reshape(
+        maps.shape
+    )

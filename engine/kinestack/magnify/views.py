@@ -43,7 +43,9 @@ class Followed(View):
 
     def cut(self, planes: Array, span: range, work: Workspace) -> Array:
         maps = work.constant(self.maps)[span.start : span.stop]
-        return warped(planes, maps, work.scratch("cut", (len(planes), *self.size), np.float32), work)
+        return warped(
+            planes, maps, work.scratch("cut", (len(planes), *self.size), np.float32), work
+        )
 
     def paste(self, change: Array, span: range, work: Workspace) -> Array:
         change *= work.constant(self.feather)

@@ -74,6 +74,15 @@ class Bank:
         return [self._oriented(level, analytic=False) for level in range(self.depth)]
 
     @functools.cached_property
+    def round_trips(self) -> list[NDArray[np.float32]]:
+        """Analysis and synthesis in one, over the frame's area, with the high-pass residual in
+        level 0. The real parts of their bands and the low-pass residual add up to the frame.
+        """
+        finest = self._oriented(0, analytic=True, low=0)
+        area = np.float32(2 * math.prod(self.size))
+        return [masks**2 / area for masks in (finest, *self.bands[1:])]
+
+    @functools.cached_property
     def highpass(self) -> NDArray[np.float32]:
         """On a half spectrum, as is `lowpass`."""
         return self._bump(0, half=True, peak=0, low=0)
@@ -96,11 +105,11 @@ class Bank:
         offset = (-self.per_octave * np.log2(radius.clip(min=1e-30)) - peak).clip(low, high)
         return np.where(np.abs(offset) < 1, np.cos(np.pi / 2 * offset), 0).astype(np.float32)
 
-    def _oriented(self, level: int, analytic: bool) -> NDArray[np.float32]:
+    def _oriented(self, level: int, analytic: bool, low: int = -1) -> NDArray[np.float32]:
         count, order = self.orientations, self.orientations - 1
         down, across = self._frequencies(level, not analytic)
         radius = np.hypot(down, across).clip(min=1e-30)
-        radial = self._bump(level, not analytic, level + 1)
+        radial = self._bump(level, not analytic, level + 1, low)
         radial *= math.sqrt(4**order / (count * math.comb(2 * order, order))) * (1 + analytic)
         filters = np.empty((count, *radius.shape), np.float32)
         for k, turn in enumerate(np.pi * np.arange(count) / count):

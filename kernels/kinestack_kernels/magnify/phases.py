@@ -6,7 +6,17 @@ from `first` on, as (components, rows, columns).
 
 import numpy as np
 
-from kinestack_kernels.compiler import Array, Scalar, Static, helper, kernel, lane, lanes, registers, unroll
+from kinestack_kernels.compiler import (
+    Array,
+    Scalar,
+    Static,
+    helper,
+    kernel,
+    lane,
+    lanes,
+    registers,
+    unroll,
+)
 from kinestack_kernels.scalars import angle
 
 CELL = 4
@@ -124,7 +134,9 @@ def angles(group: int, sums: Array, first: int, signals: Array) -> None:
     row = line - k * rows
     start = first + line * np.int32(sums.shape[3])
     for x in range(lane.x, sums.shape[3], lanes.x):
-        signals[frame, start + x] = angle(sums[frame, 2 * k + 1, row, x], sums[frame, 2 * k, row, x])
+        signals[frame, start + x] = angle(
+            sums[frame, 2 * k + 1, row, x], sums[frame, 2 * k, row, x]
+        )
 
 
 @kernel

@@ -2,7 +2,17 @@
 
 import numpy as np
 
-from kinestack_kernels.compiler import Array, Scalar, Static, helper, kernel, lane, lanes, registers, unroll
+from kinestack_kernels.compiler import (
+    Array,
+    Scalar,
+    Static,
+    helper,
+    kernel,
+    lane,
+    lanes,
+    registers,
+    unroll,
+)
 from kinestack_kernels.scalars import greater, lesser
 
 LUMA = tuple(enumerate((0.299, 0.587, 0.114)))
@@ -72,7 +82,9 @@ def _held(index: Scalar, size: Scalar) -> Scalar:
 
 
 @kernel
-def warp(group: int, planes: Array, maps: Array, channels: int, outside: Scalar, out: Array) -> None:
+def warp(
+    group: int, planes: Array, maps: Array, channels: int, outside: Scalar, out: Array
+) -> None:
     """Write a row of out[x, y] = plane[maps[frame]·(x, y, 1)], by Lagrange's six-point formula.
 
     A shorter formula would displace fine texture by a share of a pixel that depends on the
@@ -98,7 +110,9 @@ def warp(group: int, planes: Array, maps: Array, channels: int, outside: Scalar,
                     weights[axis * TAPS + tap] = np.float32(1)
                     for other in unroll(range(TAPS)):
                         if other != tap:
-                            factor = (part - np.float32(other - 2)) * np.float32(1.0 / (tap - other))
+                            factor = (part - np.float32(other - 2)) * np.float32(
+                                1.0 / (tap - other)
+                            )
                             weights[axis * TAPS + tap] *= factor
             left = np.int32(np.floor(places[0])) - 2
             top = np.int32(np.floor(places[1])) - 2
@@ -106,6 +120,8 @@ def warp(group: int, planes: Array, maps: Array, channels: int, outside: Scalar,
                 y = _held(top + down, planes.shape[1])
                 line = np.float32(0)
                 for across in unroll(range(TAPS)):
-                    line += weights[across] * planes[plane, y, _held(left + across, planes.shape[2])]
+                    line += (
+                        weights[across] * planes[plane, y, _held(left + across, planes.shape[2])]
+                    )
                 total += weights[TAPS + down] * line
         out[plane, row, x] = total
