@@ -5,6 +5,7 @@ All work is queued on the caller's current stream.
 
 import os
 import warnings
+import weakref
 from collections import deque
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -25,8 +26,23 @@ _STAGED = 2**23
 _PIECE = 24 * 2**20
 _CHUNK_LANES = 2**14
 """Longer chunks would give too few blocks for a large card, and shorter ones more to add up."""
+_MOST_KEPT = 2**25
 _HOST_EIGH = 112
 """Up to this size the host is quicker: cuSOLVER launches two kernels for each row."""
+_kept: dict[tuple[int, int], Array] = {}
+
+
+class _AlignedFft:
+    """``cupy.fft`` for any view: cuFFT refuses reals that do not start where a complex could."""
+
+    def __getattr__(self, name: str) -> Any:
+        def transform(array: Array, *arguments: Any, **keywords: Any) -> Array:
+            array = array.copy() if array.data.ptr % (2 * array.itemsize) else array
+            return getattr(cupy.fft, name)(array, *arguments, **keywords)
+
+        return (
+            transform if name.startswith("rfft") and "freq" not in name else getattr(cupy.fft, name)
+        )
 
 
 class Cuda(Device):
@@ -88,6 +104,17 @@ class Cuda(Device):
             deque(self.fill(target.reshape(-1), read, _PIECE // array.itemsize), maxlen=0)
             return target
 
+    def keep(self, array: NDArray[Any]) -> Array:
+        if array.nbytes > _MOST_KEPT:
+            return self.put(array)
+        key = id(array), self.index
+        if key not in _kept:
+            copy = self.put(array)
+            self.synchronize()  # Later calls may be on other streams.
+            _kept[key] = copy
+            weakref.finalize(array, _kept.pop, key, None)
+        return _kept[key]
+
     def adopt(self, array: Any) -> Array:
         """A view of another library's array on this GPU, ordered after that library's work."""
         with self.active():
@@ -143,7 +170,7 @@ class Cuda(Device):
 
     @property
     def fft(self) -> Any:
-        return cupy.fft
+        return _AlignedFft()
 
     def spectra_of(self, images: Array) -> Array:
         spectra = images.astype(np.complex64, "C")

@@ -9,6 +9,8 @@ import numpy as np
 
 from kinestack.backend.device import Array
 
+_CUDA_R_32I = 10
+"""From CUDA's ``library_types.h``; CuPy does not name it."""
 _MOST_PLANS = 96
 _PLAN_BYTES = 2**29
 """The most work space that kept plans may hold on to."""
@@ -24,7 +26,7 @@ def grams(chunks: Array) -> Array:
 
     runtime = cupy.cuda.runtime
     given, made, compute, dtype = {
-        "int8": (runtime.CUDA_R_8I, runtime.CUDA_R_32I, cublas.CUBLAS_COMPUTE_32I, np.int32),
+        "int8": (runtime.CUDA_R_8I, _CUDA_R_32I, cublas.CUBLAS_COMPUTE_32I, np.int32),
         "float32": (runtime.CUDA_R_32F, runtime.CUDA_R_32F, cublas.CUBLAS_COMPUTE_32F, np.float32),
         "float64": (runtime.CUDA_R_64F, runtime.CUDA_R_64F, cublas.CUBLAS_COMPUTE_64F, np.float64),
     }[chunks.dtype.name]

@@ -70,6 +70,10 @@ class Device(ABC):
     def put(self, array: Array) -> Array:
         """`array` on this device; a copy only if it lives elsewhere."""
 
+    def keep(self, array: NDArray[Any]) -> Array:
+        """`put` for a cached filter, which never changes. The copy may last as long as it does."""
+        return self.put(array)
+
     @abstractmethod
     def fill(self, target: Array, read: Reader, batch: int) -> Iterator[int]:
         """Fill `target` from the host, `batch` frames at a time; yield the number done."""

@@ -102,23 +102,25 @@ def along(gram: Matrix, basis: Matrix) -> Spectrum:
 def eigen(device: Device, gram: Array, count: int | None, start: Matrix | None = None) -> Spectrum:
     """A Gram matrix's leading eigenvectors: all, or at least `count` of them."""
     xp, size = device.xp, len(gram)
-    # The sums are fetched only at the end, since each fetch makes the host wait for a GPU.
-    total, old = xp.trace(gram), None if start is None else device.put(start)
-    held = None if old is None else (gram @ old * old).sum()
     if count is None or size < max(128, 4 * count):
-        values, vectors = device.eigh(gram)
+        values, vectors = map(backend.to_host, device.eigh(gram))
+        held = 0.0 if start is None else float(((start.T @ vectors) ** 2 @ values).sum())
     else:
         # Subspace iteration; the directions at the end, which settle last, are spare ones.
-        basis = device.put(_random_directions(size, count + max(8, count // 4)))
-        if old is not None:
-            basis = xp.concatenate([old, basis[:, count:]], axis=1)
+        guess = _random_directions(size, count + max(8, count // 4)).copy()
+        if start is not None:
+            guess[:, :count] = start
+        first = image = gram @ device.put(guess)
         for _ in range(_POWER_STEPS - (start is not None)):
-            basis = xp.linalg.qr(gram @ basis)[0]
-        values, turn = device.eigh(basis.T @ (gram @ basis))
-        vectors = basis @ turn
-    values, vectors = backend.to_host(values)[::-1], backend.to_host(vectors)[:, ::-1]
-    gain = 0.0 if held is None else values[:count].sum() - float(held)
-    return Spectrum(values.clip(min=0), np.ascontiguousarray(vectors), float(total), gain)
+            basis = xp.linalg.qr(image)[0]
+            image = gram @ basis
+        # What is left is too small to be worth a GPU's launches.
+        first, basis, image = map(backend.to_host, (first, basis, image))
+        values, turn = np.linalg.eigh(basis.T @ image)
+        vectors, held = basis @ turn, float((first * guess)[:, :count].sum())
+    values, total = values[::-1], float(backend.to_host(gram.diagonal()).sum())
+    gain = 0.0 if start is None else values[:count].sum() - held
+    return Spectrum(values.clip(min=0), np.ascontiguousarray(vectors[:, ::-1]), total, gain)
 
 
 @functools.lru_cache(maxsize=3)

@@ -80,7 +80,7 @@ class _Pooling(FrameStep):
         self.levels = (low + high) / 2, 1 / (high - low) / pixels
         rows, columns, self.fades = grid.extension
         self.sources = rows + grid.rows.start, columns + grid.columns.start
-        self.masks = [context.device.put(masks) for masks in grid.bank.bands]
+        self.masks = [context.device.keep(masks) for masks in grid.bank.bands]
         self.reference, self.gradients = self._measure_reference(first, work)
 
     def __call__(self, frames: Array, work: Workspace) -> Array:

@@ -67,7 +67,8 @@ def launch(kernel: Kernel, groups: int, width: int, arguments: tuple[Any, ...]) 
 
 def _grid(groups: int, width: int) -> tuple[tuple[int, int], tuple[int]]:
     """Blocks and threads. Lanes are independent, so few groups can each take several blocks."""
-    turns = max(1, -(-width // MOST_THREADS))
+    most = MOST_THREADS if groups * width > _FULL_GRID * WARP else 2 * WARP
+    turns = max(1, -(-width // most))
     blocks = min(turns, -(-_FULL_GRID // max(1, groups)))
     return (groups, blocks), (-(-width // (turns * WARP)) * WARP,)
 

@@ -27,6 +27,7 @@ def installed():
         patch.setattr(cuda, "cupy", card.xp)
         patch.setattr(cuda, "cupyx", modules.cupyx_for(card))
         patch.setattr(cuda, "cuda_libraries", modules.libraries_for(card))
+        patch.setattr(cuda, "_kept", {})
         patch.setattr(compiler, "load", _load)
         patch.setattr(compiler, "_loaded", {})
         _cards.append(card)

@@ -57,6 +57,8 @@ def _function(card, name, function, *arguments, **keywords):
     items = first if isinstance(first, list | tuple) else [first]
     if name not in _FROM_NOTHING and not all(isinstance(item, ndarray) for item in items):
         raise TypeError(f"{name}: unsupported type {type(first).__name__}; give device arrays")
+    if name in ("rfft", "rfft2", "rfftn") and first.data.ptr % (2 * first.itemsize):
+        raise RuntimeError("CUFFT_INVALID_VALUE: the input is not aligned as complex numbers are")
     return apply(card, name, function, arguments, keywords)
 
 
