@@ -34,6 +34,8 @@ def accumulate(
         sums[PICKED, group, x] = rows[frame, group, x]
     part = registers()
     so_far = registers()
+    values = registers()
+    lights = registers()
     live = registers()
     shift = registers()
     for start in range(0, frames, BLOCK):
@@ -44,13 +46,15 @@ def accumulate(
         for x in range(lane.x, rows.shape[2], lanes.x):
             for name in unroll((TOTAL, SQUARES, LIT_SQUARES, CHANGE, RELATIVE)):
                 part[name] = real(0)
-                # Read first: a GPU cannot start a load before an earlier store to the same array.
+                # All is read first, as a GPU starts no load ahead of a store or a division.
                 so_far[name] = sums[name, group, x]
             low = real(sums[LOW, group, x])
             high = real(sums[HIGH, group, x])
-            value = rows[start, group, x]
-            light = real(original[start, group, x])
+            for k in unroll(range(BLOCK + 1)):
+                values[k] = rows[clamped(start + k, frames), group, x]
+                lights[k] = real(original[clamped(start + k, frames), group, x])
             for k in unroll(range(BLOCK)):
+                value = values[k]
                 low = lesser(value, low)
                 high = greater(value, high)
                 counted = value * live[k]
@@ -58,15 +62,10 @@ def accumulate(
                 part[TOTAL] += counted
                 part[SQUARES] += counted * counted
                 part[LIT_SQUARES] += lit * lit
-                later = clamped(start + k + 1, frames)
-                next_value = rows[later, group, x]
-                next_light = real(original[later, group, x])
-                change = np.abs(next_value - value)
-                both = light + next_light
+                change = np.abs(values[k + 1] - value)
+                both = lights[k] + lights[k + 1]
                 part[CHANGE] += change
                 part[RELATIVE] += change / (both if both > real(0) else real(np.inf))
-                value = next_value
-                light = next_light
             for name in unroll((TOTAL, SQUARES, LIT_SQUARES, CHANGE, RELATIVE)):
                 sums[name, group, x] = so_far[name] + part[name]
             sums[LOW, group, x] = low

@@ -104,26 +104,24 @@ def track(group: int, products: Array, state: Array, phases: Array, count: Stati
     it is the sum of the steps from frame to frame, which never wraps.
     """
     held = registers()
+    new = registers()
     old = registers()
     for frame in range(products.shape[0]):
         for x in range(lane.x, products.shape[4], lanes.x):
+            for k, name in unroll(product(range(count), range(PRODUCTS))):
+                new[name * count + k] = products[frame, name, k, group, x]
+                old[name * count + k] = state[name, k, group, x]
             moved = np.float32(0)
             for k in unroll(range(count)):
-                re = products[frame, REFERENCE_RE, k, group, x]
-                held[k] = angle(products[frame, REFERENCE_IM, k, group, x], re)
+                held[k] = angle(new[REFERENCE_IM * count + k], new[REFERENCE_RE * count + k])
                 excess = held[k] * held[k] - np.float32(STALE_PHASE * STALE_PHASE)
-                moved += products[frame, ENERGY, k, group, x] * excess
-            stale = np.float32(1) if moved > 0 else state[STALE, 0, group, x]
-            for k, name in unroll(product(range(count), (PHASE, STEP_RE, STEP_IM, ENERGY))):
-                old[k * STATES + name] = state[name, k, group, x]
+                moved += new[ENERGY * count + k] * excess
+            stale = np.float32(1) if moved > 0 else old[STALE * count]
             for k in unroll(range(count)):
-                re = products[frame, STEP_RE, k, group, x]
-                im = products[frame, STEP_IM, k, group, x]
-                stepped = old[k * STATES + PHASE] + angle(im, re)
-                phase = stepped if stale > 0 else held[k]
+                step = angle(new[STEP_IM * count + k], new[STEP_RE * count + k])
+                phase = old[PHASE * count + k] + step if stale > 0 else held[k]
                 phases[frame, k, group, x] = phase
                 state[PHASE, k, group, x] = phase
                 state[STALE, k, group, x] = stale
                 for name in unroll((STEP_RE, STEP_IM, ENERGY)):
-                    added = products[frame, name, k, group, x]
-                    state[name, k, group, x] = old[k * STATES + name] + added
+                    state[name, k, group, x] = old[name * count + k] + new[name * count + k]

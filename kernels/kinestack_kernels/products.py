@@ -91,6 +91,25 @@ def load_rows(
 
 
 @kernel
+def power_sums(row: int, tile: Array, count: int, sums: Array, real: Static) -> None:
+    """Write the sums over groups of a row's first four powers, for the first `count` pixels."""
+    width = np.int32(tile.shape[2])
+    total = registers()
+    for x in range(lane.x, width, lanes.x):
+        for order in unroll(range(4)):
+            sums[order, row, x] = real(0)
+    for part in range(tile.shape[1]):
+        for x in range(lane.x, width, lanes.x):
+            value = tile[row, part, x] if part * width + x < count else real(0)
+            power = value
+            for order in unroll(range(4)):
+                total[order] = sums[order, row, x] + power
+                power *= value
+            for order in unroll(range(4)):
+                sums[order, row, x] = total[order]
+
+
+@kernel
 def add_lagged_products(group: int, values: Array, count: int, lags: Array, sums: Array) -> None:
     """Add values[i]·values[i + lag] to sums[group, lag, lane], over this group's share of i.
 

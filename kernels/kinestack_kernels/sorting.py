@@ -150,7 +150,7 @@ def pair_differences_direct(
                 for j in unroll(range(STREAMED)):
                     part = real(0)
                     for k in unroll(range(HELD // 2)):
-                        part += max(apart[k], np.abs(both[k] - now[j]))
+                        part += np.fmax(apart[k], np.abs(both[k] - now[j]))
                     block += part * (share if first + j < frames else real(0))
             result += block
         total[group, x] = result

@@ -84,7 +84,7 @@ def test_automatic_classes_and_mask(gpu):
 
 def test_compare(gpu, xp):
     before = speckle(np.uint8)
-    after = before[::-1] // 2
+    after = before[::-1, ::-1] // 2  # Mirrored, or changes of contrast would be only rounding.
     on_gpu = ks.speckle.compare(xp.asarray(before), after, classes=CLASSES, device=gpu)
     assert kinds_in(on_gpu) == {xp.ndarray}
     assert_same(on_gpu, ks.speckle.compare(before, after, classes=CLASSES, device="cpu"))

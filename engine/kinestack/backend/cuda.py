@@ -3,6 +3,7 @@
 All work is queued on the caller's current stream.
 """
 
+import mmap
 import os
 import warnings
 import weakref
@@ -217,7 +218,7 @@ def download(array: Array, out: NDArray[Any] | None = None) -> Any:
         return download(array.T).T
     if array.nbytes < _STAGED or not array.flags.c_contiguous:
         return cupy.asnumpy(array) if out is None else host.copy(cupy.asnumpy(array), out)
-    out = np.empty(array.shape, array.dtype) if out is None else out
+    fresh, out = out is None, np.empty(array.shape, array.dtype) if out is None else out
     source, target = (
         (array.reshape(-1), out.reshape(-1)) if out.flags.c_contiguous else (array, out)
     )
@@ -234,9 +235,19 @@ def download(array: Array, out: NDArray[Any] | None = None) -> Any:
                 arrived.record(stream)
             if turn:
                 (buffer, arrived), part = slots[1 - turn % 2], target[pieces[turn - 1] :][:batch]
+                if fresh and turn == 1:
+                    _touch_until(arrived, target, batch)
                 arrived.synchronize()
                 host.copy(buffer[: len(part)], part)
     return out
+
+
+def _touch_until(event: Any, target: NDArray[Any], batch: int) -> None:
+    """Have the system hand out a new array's pages while the card is still at work."""
+    for start in range(0, len(target), batch):
+        if not event.done:
+            part = target[start : start + batch].view(np.uint8)
+            part[:: mmap.PAGESIZE] = 0
 
 
 def index_of(array: Any) -> int:

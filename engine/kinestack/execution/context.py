@@ -1,5 +1,6 @@
 """The setting of one call: its device, its memory budget and where its progress goes."""
 
+import functools
 import math
 import weakref
 from collections.abc import Callable, Iterator
@@ -43,7 +44,6 @@ class Context:
     """Where the input lives, and results go."""
     budget: int
     """Bytes of the device's memory that the call may still take."""
-    host_budget: int
     report: Callable[[str, int, int], object]
     cleanup: ExitStack
     remote: Remote | None = None
@@ -53,10 +53,16 @@ class Context:
         """A context that reports nothing. Its device is not made active."""
         home = backend.home_of(data)
         chosen = backend.choose(device, home)
-        host_budget = host.spare_bytes() if limit is None else limit
-        own_memory = limit is None and not chosen.shares_host_memory
-        budget = chosen.spare_bytes() if own_memory else host_budget
-        return cls(chosen, home, budget, host_budget, lambda stage, done, total: None, cleanup)
+        budget = chosen.spare_bytes() if limit is None else limit
+        context = cls(chosen, home, budget, lambda stage, done, total: None, cleanup)
+        if limit is not None or chosen.shares_host_memory:
+            context.host_budget = budget
+        return context
+
+    @functools.cached_property
+    def host_budget(self) -> int:
+        """Found only when it is needed, since that takes as long as a small job on a GPU."""
+        return host.spare_bytes()
 
     @property
     def host_room(self) -> int:

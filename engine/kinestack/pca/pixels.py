@@ -52,7 +52,8 @@ class Pixels:
             return self.places
         runs = size // together
         edges = np.arange(runs + 1) * self.count // runs
-        offsets = (np.arange(runs) * _GOLDEN % 1 * (np.diff(edges) - together + 1)).astype(np.int64)
+        turns = np.arange(runs) * _GOLDEN
+        offsets = ((turns - np.floor(turns)) * (np.diff(edges) - together + 1)).astype(np.int64)
         starts = (edges[:-1] + offsets)[:, None]
         chosen: NDArray[np.int32] = (starts + np.arange(together)).astype(np.int32).ravel()
         return chosen if self.places is None else self.places[chosen]
@@ -78,6 +79,8 @@ def select(mask: Mask, *sources: Source) -> Pixels:
     The automatic mask keeps what is lit in any of them, since going dark is a change worth mapping.
     """
     shape = sources[0].shape[1:]
+    if mask is None and all(s.dtype.kind == "u" and s.excluded is None for s in sources):
+        return Pixels(shape, None, 0.0, np.float32, ())
     automatic = isinstance(mask, str) and mask == "auto"
     keep = np.ones(shape, bool) if mask is None or automatic else _checked(mask, shape)
     extremes, lit = [], np.full(shape, not automatic)

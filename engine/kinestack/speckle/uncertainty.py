@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kinestack import backend
-from kinestack.backend import Array
+from kinestack.backend import Array, host
 from kinestack.errors import InputError
 from kinestack.execution import Context, ReduceStep, Source, Tile, reduce_tiles
 from kinestack.pca import Model
@@ -21,6 +21,7 @@ from kinestack_kernels import products
 
 _KURTOSIS_PIXELS = 2**14
 _REACH = 3
+_LAGS = [(y, x) for y in range(_REACH + 1) for x in range(-_REACH if y else 0, _REACH + 1)]
 _DIFFERENCE_SAMPLES = 2**21
 _FEWEST_STEPS = 8
 _LANES = 256
@@ -34,17 +35,17 @@ class _PowerSums(ReduceStep):
 
     def __init__(self, projection: Projection) -> None:
         self.projection = projection
-        self.pixel_bytes, self.fixed_bytes = 2 * projection.pixel_bytes, projection.fixed_bytes
+        self.pixel_bytes, self.fixed_bytes = 3 * projection.pixel_bytes, projection.fixed_bytes
 
     def start(self, xp: Any) -> Array:
         return xp.zeros((4, self.projection.outputs))
 
     def add(self, tile: Tile, total: Array) -> None:
-        scores = tile.real_pixels(self.projection(tile))
-        power = scores.copy()
-        for order in range(4):
-            total[order] += power.sum(axis=1)
-            power *= scores
+        scores = self.projection(tile)
+        sums = tile.scratch("powers", (4, len(scores), tile.lanes), scores.dtype)
+        arguments = scores, tile.count, sums, scores.dtype.type
+        tile.device.launch(products.power_sums, len(scores), tile.lanes, *arguments)
+        total += sums.sum(axis=2)
 
 
 def eigenvalue_errors(
@@ -87,23 +88,22 @@ def correlation_area(source: Source, pixels: Pixels, model: Model) -> float:
     context, (_, height, width) = source.context, source.shape
     xp, put = context.xp, context.device.put
     # With zeros on the right and below, each lag is a plain offset in the flattened frames.
-    offsets = [
-        down * (width + _REACH) + right
-        for down in range(_REACH + 1)
-        for right in range(-_REACH if down else 0, _REACH + 1)
-    ]
-    lags = put(np.array(offsets, np.int32))
+    down, right = np.array(_LAGS, np.int32).T
+    lags = put(down * (width + _REACH) + right)
 
     steps, scales = _sampled_steps(model, max(_FEWEST_STEPS, _DIFFERENCE_SAMPLES // pixels.count))
     drifts = np.diff(model.frame_means)[steps]
     band = max(_REACH, context.budget // 64 // width)
     batch = max(1, min(_DIFFERENCE_SAMPLES, context.budget // 64) // (height * width))
-    sums, overlaps = xp.zeros(len(lags)), xp.zeros(len(lags))
+    sums = xp.zeros(len(lags))
+    pairs = (height - down).clip(0) * (width - np.abs(right)).clip(0) * float(pixels.mask is None)
     for top in range(0, height, band):
         rows = slice(top, min(top + band + _REACH, height))
-        whole = (rows.stop - top, width)
-        used = xp.ones(whole, np.float32) if pixels.mask is None else put(pixels.mask[rows])
-        overlaps += _band_products(context, used[None], used, lags, band)
+        if pixels.mask is None:
+            used = xp.ones((rows.stop - top, 1), np.float32)
+        else:
+            used = put(pixels.mask[rows])
+            pairs += backend.to_host(_band_products(context, used[None], used, lags, band))
         for start in range(0, len(steps), batch):
             part = slice(start, start + batch)
             earlier, later = source.frames(steps[part], rows), source.frames(steps[part] + 1, rows)
@@ -114,7 +114,7 @@ def correlation_area(source: Source, pixels: Pixels, model: Model) -> float:
             difference *= put(scales[part, None, None].astype(pixels.real))
             sums += _band_products(context, difference, used, lags, band)
 
-    total, pairs = backend.to_host(xp.stack([sums, overlaps]))
+    total = backend.to_host(sums)
     covariance = np.divide(total, pairs, out=np.zeros(len(lags)), where=pairs > 0)
     return float(1 + 2 * ((covariance[1:] / covariance[0]) ** 2).sum())
 
@@ -146,7 +146,10 @@ def _sampled_steps(model: Model, count: int) -> tuple[NDArray[np.intp], NDArray[
 
     Steps are drawn in proportion to their variance, so repeated frames are never drawn.
     """
-    variances = np.diff(model.eigenvectors, axis=0) ** 2 @ model.eigenvalues
+    courses, variances = model.eigenvectors.T, np.zeros(len(model.eigenvalues) - 1)
+    for ranks in host.bands(courses):
+        steps = np.diff(courses[ranks])
+        variances += model.eigenvalues[ranks] @ np.square(steps, out=steps)
     if count >= len(variances):
         return np.arange(len(variances)), np.full(len(variances), variances.mean() ** -0.5)
     marks = (np.arange(count) + 0.5) / count * variances.sum()

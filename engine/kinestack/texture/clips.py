@@ -1,9 +1,10 @@
 """The features of many clips, of which some may be unreadable or start with a foreign frame."""
 
+import copy
 import os
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -87,7 +88,8 @@ def describe(
         context.report("clips", place, len(clips))
         try:
             with ExitStack() as cleanup:
-                own = replace(context, cleanup=cleanup, report=lambda *progress: None)
+                own = copy.copy(context)
+                own.cleanup, own.report = cleanup, lambda *progress: None
                 if isinstance(clip, str | os.PathLike):
                     clip = cleanup.enter_context(opener(clip))
                 source = open_frames(own, clip)

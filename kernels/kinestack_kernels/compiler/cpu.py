@@ -15,7 +15,7 @@ from numba.core.compiler_lock import global_compiler_lock
 
 from kinestack_kernels.compiler import vectorize
 from kinestack_kernels.compiler.language import Helper, Kernel, lane, lanes
-from kinestack_kernels.compiler.rewrite import calls, plain
+from kinestack_kernels.compiler.rewrite import calls, is_lane_loop, plain
 
 _OPTIONS = {
     "nogil": True,
@@ -123,7 +123,7 @@ class _Indexer(ast.NodeTransformer):
 
     def visit_For(self, node: ast.For) -> ast.AST:
         is_plain = not any(calls(part, "atomic_add") for part in ast.walk(node))
-        if is_plain and ast.unparse(node.iter).startswith("range(lane.x,"):
+        if is_plain and is_lane_loop(node):
             self.lane_loops.add(node.lineno)
         return self.generic_visit(node)
 

@@ -19,6 +19,7 @@ from cupyx import jit
 from cupyx.jit import _compile, _cuda_types
 from cupyx.jit._interface import _JitRawKernel
 
+from kinestack_kernels.compiler.interchange import lanes_outermost
 from kinestack_kernels.compiler.language import Helper, Kernel, atomic_add, lane, lanes
 from kinestack_kernels.compiler.rewrite import calls, definition, plain
 
@@ -149,6 +150,7 @@ def _rebuild(
     source = plain(original, statics)
     tree = source.tree
     if not device_function:
+        lanes_outermost(tree)
         group = tree.args.args.pop(0).arg
         tree.body[:0] = ast.parse(f"{group} = _int32(_block.x)").body
 

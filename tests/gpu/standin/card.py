@@ -169,6 +169,8 @@ class Event:
     def __init__(self, card, block=False, disable_timing=False):
         self._card, self._stream, self._earlier = card, None, []
 
+    done = False
+
     def record(self, stream=None):
         self._stream = stream or self._card.stream()
         self._earlier = list(self._stream.in_flight)
