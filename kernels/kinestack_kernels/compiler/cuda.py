@@ -19,6 +19,7 @@ from cupyx import jit
 from cupyx.jit import _compile, _cuda_types
 from cupyx.jit._interface import _JitRawKernel
 
+from kinestack_kernels.compiler.interchange import lanes_outermost
 from kinestack_kernels.compiler.language import Helper, Kernel, atomic_add, lane, lanes
 from kinestack_kernels.compiler.rewrite import calls, definition, plain
 
@@ -67,7 +68,8 @@ def launch(kernel: Kernel, groups: int, width: int, arguments: tuple[Any, ...]) 
 
 def _grid(groups: int, width: int) -> tuple[tuple[int, int], tuple[int]]:
     """Blocks and threads. Lanes are independent, so few groups can each take several blocks."""
-    turns = max(1, -(-width // MOST_THREADS))
+    most = MOST_THREADS if groups * width > _FULL_GRID * WARP else 2 * WARP
+    turns = max(1, -(-width // most))
     blocks = min(turns, -(-_FULL_GRID // max(1, groups)))
     return (groups, blocks), (-(-width // (turns * WARP)) * WARP,)
 
@@ -148,6 +150,7 @@ def _rebuild(
     source = plain(original, statics)
     tree = source.tree
     if not device_function:
+        lanes_outermost(tree)
         group = tree.args.args.pop(0).arg
         tree.body[:0] = ast.parse(f"{group} = _int32(_block.x)").body
 
