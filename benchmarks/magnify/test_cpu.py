@@ -59,7 +59,7 @@ def long_video(filmed, tmp_path_factory):
 
 @pytest.mark.parametrize("method", ["phase", "riesz", "eulerian"])
 def test_a_long_video_stays_within_a_gigabyte(measure, benchmark, long_video, tmp_path, method):
-    options = f"--method {method} --band 90,130 --fps 1000 --device cpu --memory 600MB".split()
+    options = f"--method {method} --band 90,130 --fps 1000 --device cpu".split()
     command = [sys.executable, "-c", _PEAK, "magnify", long_video, "-o", tmp_path, *options]
     done = benchmark.pedantic(
         lambda: subprocess.run(command, check=True, capture_output=True, text=True), rounds=1

@@ -98,7 +98,7 @@ def test_no_gain_gives_the_frames_back(device, xp, method):
 def test_the_result_does_not_depend_on_the_batches(device, method):
     frames = two_tones(frames=90, size=(17, 22))[0]
     whole = method(frames, (5, 40), 5, FPS, device=device)
-    memory = 400_000 if method is ks.magnify.phase else 200_000
+    memory = 1_200_000 if method is ks.magnify.phase else 200_000
     parts = method(frames, (5, 40), 5, FPS, device=device, memory=memory)
     np.testing.assert_allclose(parts, whole, atol=2e-3)
 

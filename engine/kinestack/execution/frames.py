@@ -30,6 +30,13 @@ class FrameStep(ABC):
     least_batch: int = 1
     """The batch that is taken, if the budget allows, even where a smaller one suits the cache."""
 
+    def needs(self, source: Source) -> tuple[int, int]:
+        """The bytes that a thread takes in any case, and those for each frame of its batch."""
+        stored = source.shape[1] * source.shape[2] * source.dtype.itemsize
+        # While a thread works on one batch, another waits for it and a result waits to be taken.
+        each = self.frame_bytes + 3 * stored
+        return self.fixed_bytes + self.overlap * each, each + 2 * self.result_bytes
+
     def prepare(self, span: range) -> Any:
         """What a batch finds as ``work.prepared``. Batches are prepared in order, on one thread."""
         return None
@@ -44,13 +51,10 @@ class FrameStep(ABC):
 
 def map_frames(source: Source, step: FrameStep) -> Generator[tuple[range, Any]]:
     """Yield each batch's frames, less the overlap, with its result. Batches come in order."""
-    context, (frames, height, width) = source.context, source.shape
-    device, total = context.device, frames - step.overlap
+    context = source.context
+    device, total = context.device, source.frame_count - step.overlap
     source.in_sequence()
-    stored = height * width * source.dtype.itemsize
-    # While a thread works on one batch, another waits for it and a result waits to be taken.
-    each = step.frame_bytes + 3 * stored + 2 * step.result_bytes
-    fixed = step.fixed_bytes + step.overlap * (step.frame_bytes + 3 * stored)
+    fixed, each = step.needs(source)
     context.require(fixed + each, f"computing the {step.stage}", "select a smaller region (--roi)")
     threads = max(1, min(device.threads, total, context.budget // (fixed + each)))
     batch = max(step.least_batch, device.tile_bytes // each)

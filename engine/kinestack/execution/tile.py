@@ -43,6 +43,12 @@ class Workspace:
             self._constants[id(array)] = array, self.device.put(array)
         return self._constants[id(array)][1]
 
+    def table(self, array: NDArray[Any]) -> Array:
+        """Like `constant`, for an array that outlives the call, as its copy then may."""
+        if id(array) not in self._constants:
+            self._constants[id(array)] = array, self.device.keep(array)
+        return self._constants[id(array)][1]
+
     def release(self) -> None:
         """Give the scratch memory back."""
         self._memory, self._views = {}, {}

@@ -76,9 +76,9 @@ class Cells:
         """The level's signals at each of its columns, and the tables that take them to its rows."""
         frames, lines, width = len(signals), self.components * self.rows, len(self.across[1])
         wide = work.scratch("wide", (frames, lines, width), np.float32)
-        arguments = signals, self.first, self.columns, *map(work.constant, self.across), wide
+        arguments = signals, self.first, self.columns, *map(work.table, self.across), wide
         work.device.launch(phases.widen, frames * lines, width, *arguments)
-        return wide.reshape(frames, -1, self.rows, width), *map(work.constant, self.down)
+        return wide.reshape(frames, -1, self.rows, width), *map(work.table, self.down)
 
 
 def cells_of(size: Size, grids: list[Size], components: int, centre: float) -> list[Cells]:

@@ -14,7 +14,7 @@ from kinestack.execution.scratch import ScratchStack
 from kinestack.magnify import linear, tracking
 from kinestack.magnify.footage import Footage
 from kinestack.magnify.method import Method
-from kinestack.magnify.quaternion import Quaternion
+from kinestack.magnify.quaternion import quaternion
 from kinestack.magnify.steerable import steerable
 from kinestack.magnify.streaming import Plan
 from kinestack.magnify.temporal import BandPass
@@ -176,7 +176,7 @@ def _method(
 ) -> tuple[Method, list[float]]:
     gains = [request.gain] * levels
     if request.method == "riesz":
-        return Quaternion(size, levels, request.smoothing), gains
+        return quaternion(size, levels, request.smoothing), gains
     if request.method != "eulerian":
         return steerable(size, levels, int(request.orientations), request.smoothing), gains
     if request.amplify == "colour":

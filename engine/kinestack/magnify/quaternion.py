@@ -4,6 +4,7 @@ A Laplacian band and its Riesz transform are a quaternion q, whose logarithm hol
 and its direction. The steps are those of `steerable`, with no FFT and one band to a level.
 """
 
+import functools
 import math
 
 import numpy as np
@@ -53,3 +54,6 @@ class Quaternion(Method):
                 isotropic.add_expanded(work, total, 1.0, out, out)
             total = out
         return total
+
+
+quaternion = functools.lru_cache(maxsize=2)(Quaternion)

@@ -44,7 +44,7 @@ class Steerable(Method):
             count, height, width = masks.shape[0], masks.shape[1] // 2, masks.shape[2] // 2
             shape = len(planes), count, height, 2 * width
             folded = work.scratch(f"bands {level} {slot}", shape, np.float32)
-            arguments = spectrum, work.constant(masks), folded, count
+            arguments = spectrum, work.table(masks), folded, count
             work.device.launch(spectra.fold_spectra, len(planes) * height, width, *arguments)
             bands.append(work.device.inverse(folded.view(np.complex64)).view(np.float32))
         return bands
@@ -65,12 +65,12 @@ class Steerable(Method):
         coarse.fill(0)
         for level in range(1, len(self.cells)):
             part = work.device.spectra_of(self._turned(spectrum, signals, level, work))
-            keep = work.constant(self.keeps[level])
+            keep = work.table(self.keeps[level])
             arguments = part.view(np.float32)[:, None], keep, 1.0, 0.0, coarse
             groups = len(planes) * keep.shape[1]
             work.device.launch(spectra.add_filtered, groups, keep.shape[2], *arguments)
         total = work.scratch("extended", (len(planes), height, width), np.float32)
-        work.device.filtered(coarse.view(np.complex64), work.constant(self.ones), total)
+        work.device.filtered(coarse.view(np.complex64), work.table(self.ones), total)
         inside = np.s_[:, : self.size[0], : self.size[1]]
         out = work.scratch("change", planes.shape, np.float32)
         return work.xp.add(total[inside], self._turned(spectrum, signals, 0, work)[inside], out=out)
@@ -79,14 +79,14 @@ class Steerable(Method):
         """Of the planes made periodic, since the jump between opposite edges would not move."""
         height, width = self.bank.size
         out = work.scratch("extended", (len(planes), height, width), np.float32)
-        tables = map(work.constant, self.extension)
+        tables = map(work.table, self.extension)
         arguments = planes, *tables, self.size[1], np.float32(0), np.float32(1), out, np.float32
         work.device.launch(phase.extend, len(out) * height, width, *arguments)
         return work.device.spectra_of(out).view(np.float32)
 
     def _turned(self, spectrum: Array, signals: Array, level: int, work: Workspace) -> Array:
         """A level's change, on its own grid."""
-        masks, planes = work.constant(self.bank.round_trips[level]), len(spectrum)
+        masks, planes = work.table(self.bank.round_trips[level]), len(spectrum)
         count, height, width = masks.shape
         bands = work.scratch("bands", (planes, count, height, 2 * width), np.float32)
         arguments = spectrum, masks, 1.0, 0.0, bands

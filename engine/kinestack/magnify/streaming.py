@@ -1,5 +1,6 @@
 """Two passes that run side by side: one measures, a window ahead, and the other magnifies."""
 
+import functools
 import math
 from collections.abc import Generator, Iterator
 from contextlib import closing
@@ -10,7 +11,7 @@ import numpy as np
 
 from kinestack import backend
 from kinestack.backend import Array
-from kinestack.execution import Context, FrameStep, Workspace, map_frames
+from kinestack.execution import FrameStep, Workspace, map_frames
 from kinestack.magnify.footage import Footage
 from kinestack.magnify.method import Method
 from kinestack.magnify.temporal import BandPass, Filtered
@@ -44,11 +45,11 @@ class _Pass(FrameStep):
 
     frame_bytes = 0
 
-    def __init__(self, context: Context, plan: Plan, plane_bytes: int, colour: bool) -> None:
+    def __init__(self, plan: Plan, room: int, plane_bytes: int, colour: bool) -> None:
         self.plan, self.colour = plan, colour
         copies = 8 * math.prod(plan.footage.size) + 4 * math.prod(plan.view.size)
         working = (plane_bytes + copies) * (plan.footage.channels if colour else 1)
-        room = min(context.device.tile_bytes, context.budget // 3)
+        room = min(plan.footage.context.device.tile_bytes, room // 6)
         self.chunk = max(1, min(room // working, plan.footage.frames))
         self.fixed_bytes = self.chunk * working + plan.method.fixed_bytes
         self.least_batch = max(self.least_batch, self.chunk)
@@ -66,10 +67,9 @@ class _Pass(FrameStep):
 class _Measuring(_Pass):
     stage = "change between frames"
     overlap = 1
-    least_batch = 12
 
-    def __init__(self, context: Context, plan: Plan) -> None:
-        super().__init__(context, plan, plan.method.measuring_bytes, plan.method.sees_colour)
+    def __init__(self, plan: Plan, room: int) -> None:
+        super().__init__(plan, room, plan.method.measuring_bytes, plan.method.sees_colour)
         self.result_bytes = 4 * plan.method.signals
         self.least_batch = max(self.chunk - 1, 12 if plan.method.shifts_phase else 6)
 
@@ -92,8 +92,8 @@ class _Magnifying(_Pass):
     least_batch = 6
     filtered: Filtered
 
-    def __init__(self, context: Context, plan: Plan) -> None:
-        super().__init__(context, plan, plan.method.changing_bytes, plan.method.moves_colour)
+    def __init__(self, plan: Plan, room: int) -> None:
+        super().__init__(plan, room, plan.method.changing_bytes, plan.method.moves_colour)
         pixels = math.prod(plan.footage.size)
         self.result_bytes = plan.footage.channels * pixels * plan.dtype.itemsize
         self.frame_bytes = 12 * plan.method.signals
@@ -116,24 +116,27 @@ class _Magnifying(_Pass):
 def magnified(plan: Plan) -> Generator[tuple[range, Array, Array, Array]]:
     """Yield batches in order: their frames before and after, and their summed squared change."""
     footage, context = plan.footage, plan.footage.context
-    purpose, remedy = "the temporal filter", "select a smaller region (--roi)"
-    context.require(plan.band.nbytes * 5 // 4, purpose, remedy)
-    room = context.budget - plan.band.nbytes
-    gain = plan.gain / delivered_share(plan) if plan.method.shifts_phase else plan.gain
     has_begun = False
 
     def report(stage: str, done: int, total: int) -> None:
         if not has_begun:
             context.report(stage, done, total)
 
-    ahead = replace(context, budget=room * 2 // 5, report=report)
-    behind = replace(context, budget=room * 3 // 5)
-    measuring, magnifying = _Measuring(ahead, plan), _Magnifying(behind, plan)
-    source = footage.reading(ahead, plan.method.sees_colour)
-    magnifying.filtered = Filtered(
-        plan.band, gain, context.device, lambda: map_frames(source, measuring)
-    )
-    batches = map_frames(footage.reading(behind, colour=True), magnifying)
+    ahead, behind = replace(context, report=report), replace(context)
+    sources = footage.reading(ahead, plan.method.sees_colour), footage.reading(behind, colour=True)
+    room = context.budget - plan.band.nbytes
+    measuring, magnifying = _Measuring(plan, room), _Magnifying(plan, room)
+    least = sum(measuring.needs(sources[0])), sum(magnifying.needs(sources[1]))
+    # A file's chunks may take a quarter of each pass's budget.
+    chunked = any(s.stack is not None and s.stack.batch_frames > 1 for s in sources)
+    needed = plan.band.nbytes + sum(least) * (4 if chunked else 3) // 3 + 8
+    context.require(needed, "magnifying these frames", "select a smaller region (--roi)")
+    ahead.budget, behind.budget = (room * part // sum(least) for part in least)
+
+    gain = plan.gain / delivered_share(plan) if plan.method.shifts_phase else plan.gain
+    steps = functools.partial(map_frames, sources[0], measuring)
+    magnifying.filtered = Filtered(plan.band, gain, context.device, steps)
+    batches = map_frames(sources[1], magnifying)
     with closing(magnifying.filtered), closing(batches):
         for span, (before, after, power) in batches:
             has_begun = True
@@ -152,16 +155,20 @@ def delivered_share(plan: Plan) -> float:
     work.span = range(2)
     require_finite(frames := plan.footage.reading(replace(context)).read(0, 2), work)
     first, second = plan.planes(frames, work.span, False, work)
-    margin = max(2, min(8, min(first.shape) // 8))
+    margin = max(3, min(8, min(first.shape) // 8))
     found = []
     for axis in (0, 1):
-        near, far = (xp.roll(first, -k, axis) - xp.roll(first, k, axis) for k in (1, 2))
-        shift = (8 * near - far) * np.float32(_PROBE / 12)
+        shift, slope = _slope(first, axis, xp) * np.float32(_PROBE), _slope(second, axis, xp)
         levels = [method.analyse(p[None], work, k) for k, p in enumerate((first + shift, first))]
         steps = work.device.empty((1, method.signals), np.float32)
         method.compare(*levels, work, steps)
-        slope = xp.roll(second, -1, axis) - xp.roll(second, 1, axis)
         for change in (method.change(first[None], steps, work)[0], shift):
             found.append((change * slope)[margin:-margin, margin:-margin].sum())
     delivered, wanted = backend.to_host(xp.stack(found)).reshape(2, 2).sum(axis=0)
     return float(np.clip(delivered / wanted, *_SHARES)) if wanted > 0 else 1.0
+
+
+def _slope(plane: Array, axis: int, xp: Any) -> Array:
+    """The derivative by seven taps, which holds for the finest texture too."""
+    near, middle, far = (xp.roll(plane, -k, axis) - xp.roll(plane, k, axis) for k in (1, 2, 3))
+    return (45 * near - 9 * middle + far) / 60
