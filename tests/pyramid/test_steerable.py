@@ -17,7 +17,14 @@ def noise(*shape, seed=0):
 
 @pytest.mark.parametrize(
     ("size", "levels", "orientations"),
-    [((64, 64), 4, 4), ((36, 70), 3, 2), ((50, 44), 2, 3), ((32, 48), 2, 5), ((32, 32), 1, 8)],
+    [
+        ((64, 64), 4, 4),
+        ((36, 70), 3, 2),
+        ((50, 44), 2, 3),
+        ((32, 48), 2, 5),
+        ((32, 32), 1, 8),
+        ((256, 288), 3, 4),
+    ],
 )
 def test_even_sizes_equal_pyrtools(device, size, levels, orientations):
     with warnings.catch_warnings():

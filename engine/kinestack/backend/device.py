@@ -10,6 +10,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from kinestack_kernels import products
 from kinestack_kernels.compiler import Kernel
+from kinestack_kernels.spectra import filter_spectra
 
 Array: TypeAlias = Any
 """A NumPy or a CuPy array."""
@@ -121,6 +122,17 @@ class Device(ABC):
 
         The result is `spectra` itself where the device can work in place.
         """
+
+    def bands(self, spectra: Array, masks: Array, turn: complex, out: Array) -> None:
+        """Write out[frame, k], the `inverse` of turn·masks[k]·spectra[frame].
+
+        Smaller masks take the spectra's corners. Like that of `filtered`, they must never change.
+        """
+        _, height, width = masks.shape
+        arguments = spectra.view(np.float32), masks, turn.real, turn.imag, out.view(np.float32)
+        self.launch(filter_spectra, len(spectra) * height, width, *arguments)
+        if (images := self.inverse(out)) is not out:
+            out[...] = images
 
     @abstractmethod
     def synchronize(self) -> None:

@@ -35,7 +35,7 @@ class Steerable(Method):
             keep[:, keep.shape[1] // 2] = 0
         self.ones = np.ones((grids[0][0], grids[0][1] // 2 + 1), np.float32)
         self.measuring_bytes = (28 + 9 * orientations) * pixels
-        self.changing_bytes = (44 + 18 * orientations) * pixels
+        self.changing_bytes = (48 + 14 * orientations) * pixels
         self.fixed_bytes = (6 * orientations + 6) * pixels
 
     def analyse(self, planes: Array, work: Workspace, slot: int) -> list[Array]:
@@ -61,7 +61,7 @@ class Steerable(Method):
 
     def change(self, planes: Array, signals: Array, work: Workspace) -> Array:
         spectrum, (height, width) = self._spectra(planes, work), self.bank.size
-        coarse = work.scratch("coarse", (len(planes), height, width + 2), np.float32)
+        coarse = work.scratch("coarse", (len(planes), height, 2 * width), np.float32)
         coarse.fill(0)
         for level in range(1, len(self.cells)):
             part = work.device.spectra_of(self._turned(spectrum, signals, level, work))
@@ -89,9 +89,7 @@ class Steerable(Method):
         masks, planes = work.table(self.bank.round_trips[level]), len(spectrum)
         count, height, width = masks.shape
         bands = work.scratch("bands", (planes, count, height, 2 * width), np.float32)
-        arguments = spectrum, masks, 1.0, 0.0, bands
-        work.device.launch(spectra.filter_spectra, planes * height, width, *arguments)
-        bands = work.device.inverse(bands.view(np.complex64)).view(np.float32)
+        work.device.bands(spectrum.view(np.complex64), masks, 1 + 0j, bands.view(np.complex64))
         out = work.scratch("turned", (planes, height, width), np.float32)
         turns = *self.cells[level].spread(signals, work), planes // len(signals)
         work.device.launch(phases.turn_bands, planes * height, width, bands, *turns, out, count)

@@ -116,18 +116,12 @@ class _Analysis(Transform):
         self.fixed_bytes = self.result_bytes
 
     def fill(self, frames: Array, work: Workspace, outputs: list[Array]) -> None:
-        bank, count = self.bank, len(frames)
+        bank = self.bank
         *bands, highpass, lowpass = outputs
         spectrum = work.device.spectra_of(frames)
         for masks, band in zip(self.masks, bands, strict=True):
-            _, height, width = masks.shape
-            turn = (-1j) ** (bank.orientations - 1) / (height * width)
-            arguments = work.constant(masks), turn.real, turn.imag, band.view(np.float32)
-            work.device.launch(
-                spectra.filter_spectra, count * height, width, spectrum.view(np.float32), *arguments
-            )
-            if (images := work.device.inverse(band)) is not band:
-                band[...] = images
+            turn = (-1j) ** (bank.orientations - 1) / masks[0].size
+            work.device.bands(spectrum, work.table(masks), turn, band)
 
         work.device.filtered(spectrum, work.constant(bank.highpass), highpass)
         for axis, kept in enumerate(self.kept, 1):
@@ -142,22 +136,28 @@ class _Synthesis(Transform):
         self, highpass: Source, bank: filters.Bank, bands: Sequence[Array], lowpass: Array
     ) -> None:
         super().__init__(highpass, [(bank.size, np.float32)])
-        self.bank = bank
+        self.bank, self.highpass = bank, bank.highpass[None]
+        self.ones = np.ones_like(bank.highpass)
         turn = 1j ** (bank.orientations - 1)
         self.parts = [
             *((band, masks, turn) for band, masks in zip(bands, bank.real_bands, strict=True)),
             (lowpass[:, None], bank.lowpass[None], 1 + 0j),
         ]
-        self.frame_bytes = (16 + 20 * bank.orientations) * bank.size[0] * bank.size[1]
+        self.frame_bytes = (28 + 20 * bank.orientations) * bank.size[0] * bank.size[1]
         self.fixed_bytes = 2 * sum(masks.nbytes for _, masks, _ in self.parts)
 
     def fill(self, frames: Array, work: Workspace, outputs: list[Array]) -> None:
-        fft, contiguous = work.device.fft, work.xp.ascontiguousarray
-        spectrum = contiguous(fft.rfft2(frames) * work.constant(self.bank.highpass))
+        device, count = work.device, len(frames)
+        total = work.scratch("total", (count, *self.bank.size), np.complex64)
+        total.fill(0)
+        self._add(frames[:, None], self.highpass, 1 + 0j, total, work)
         for band, masks, turn in self.parts:
             # The imaginary part is the Hilbert transform of the real one, and adds nothing.
-            part = contiguous(fft.rfft2(batch_of(band.real, work, np.float32))).view(np.float32)
-            arguments = part, work.constant(masks), turn.real, turn.imag, spectrum.view(np.float32)
-            groups, lanes = len(frames) * masks.shape[1], masks.shape[2]
-            work.device.launch(spectra.add_filtered, groups, lanes, *arguments)
-        outputs[0][...] = fft.irfft2(spectrum, self.bank.size)
+            self._add(batch_of(band.real, work, np.float32), masks, turn, total, work)
+        device.filtered(total, work.constant(self.ones), outputs[0])
+
+    def _add(self, part: Array, masks: Any, turn: complex, total: Array, work: Workspace) -> None:
+        halves = work.device.spectra_of(part.reshape(-1, *part.shape[2:])).view(np.float32)
+        arguments = halves.reshape(*part.shape[:3], -1), work.constant(masks), turn.real, turn.imag
+        groups, lanes = len(part) * masks.shape[1], masks.shape[2]
+        work.device.launch(spectra.add_filtered, groups, lanes, *arguments, total.view(np.float32))
