@@ -93,7 +93,8 @@ def magnification():
     frames = ks.simulate.moving_texture(0.1 * np.sin(np.arange(9)), (17, 1043), device="cuda")
     options = {"band": (1, 2), "fps": 9, "device": "cuda"}
     ks.magnify.riesz(np.stack([frames] * 3, axis=3), **options)
-    ks.magnify.large_motion(frames, region=np.s_[:, 3:1040], **options)
+    for model in ("translation", "affine"):
+        ks.magnify.large_motion(frames, region=np.s_[:, 3:1040], model=model, **options)
 
 
 @case

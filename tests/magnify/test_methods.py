@@ -20,7 +20,7 @@ SIZE = 57, 70
 def two_tones(blur=1.5, frames=64, size=SIZE):
     image, motion = (
         texture(size, blur),
-        tone(10.6, frames, direction=(0.8, -0.6)) + tone(21, frames),
+        tone(10.6, frames, direction=(0, -1)) + tone(21, frames),
     )
     return shifted(image, motion), image, motion
 
@@ -32,9 +32,9 @@ def ratio(found, motion, frequency, axis=0):
 @pytest.mark.parametrize("method", BY_PHASE)
 def test_the_band_grows_by_the_gain_and_the_rest_stays(device, method):
     frames, image, motion = two_tones()
-    added = motion_of(method(frames, BAND, 10, FPS, device=device), image) - motion
-    assert abs(1 + ratio(added, motion, 10.6, axis=1) - 11) < 1.1
-    assert abs(phasor(added[:, 0], 21)) < 0.1 * 0.05 + abs(phasor(10 * motion[:, 1] * 4 / 3, 21))
+    found = motion_of(method(frames, BAND, 10, FPS, device=device), image)
+    assert abs(ratio(found, motion, 10.6, axis=1) - 11) < 1.1
+    assert abs(ratio(found, motion, 21) - 1) < 0.1
 
 
 @pytest.mark.parametrize("method", BY_PHASE)
@@ -71,7 +71,7 @@ def test_the_eulerian_method_is_its_formula(device):
         spaced[:, ::2, ::2] = images
         return 4 * blurred(spaced)
 
-    inside = shifted(texture(SIZE), tone(10.6, 64, direction=(0.8, -0.6))) - texture(SIZE)
+    inside = shifted(texture(SIZE), tone(10.6, 64, direction=(0, -1))) - texture(SIZE)
     middle = blurred(inside)[:, ::2, ::2]
     second = middle - expanded(blurred(middle)[:, ::2, ::2], middle.shape)
     # λ/8δ − 1 is 3 for the finest band, and 7 for the next.
@@ -160,7 +160,6 @@ def test_a_card_gets_few_launches_and_keeps_its_budget(stand_in, xp):
     ks.magnify.phase(frames, BAND, 10, FPS, device="cuda")
     stand_in.reset()
     ks.magnify.phase(frames, BAND, 10, FPS, device="cuda")
-    print(len(stand_in.launches), len(stand_in.calls), stand_in.waits, stand_in.uploads)
     assert len(stand_in.launches) < 140 and stand_in.waits < 8
     assert stand_in.downloaded_bytes < 3 * frames[0].size
     host = backend.to_host(frames)

@@ -14,7 +14,7 @@ from kinestack import backend
 from kinestack.errors import InputError
 from kinestack.execution import Workspace
 from kinestack.magnify.footage import Footage
-from kinestack.magnify.views import warped
+from kinestack.magnify.views import is_shift, warped
 from kinestack.pyramid import isotropic
 from kinestack.pyramid.framewise import require_finite
 
@@ -78,7 +78,8 @@ class _Template:
 
     def _sample(self, plane: Any, pose: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
         own = (self.shrink @ pose @ self.scale)[:2].astype(np.float32)
-        values = warped(plane, own[None], np.empty((1, *self.shape), np.float32), self.work)
+        values = np.empty((1, *self.shape), np.float32)
+        warped(plane, own[None], values, self.work, is_shift(own))
         x, y = own @ self.points
         inside = (x >= 0) & (x <= plane.shape[2] - 1) & (y >= 0) & (y <= plane.shape[1] - 1)
         return values.ravel(), inside.astype(np.float32)

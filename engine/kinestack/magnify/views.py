@@ -36,31 +36,35 @@ class Followed(View):
     def __init__(self, size: Size, whole: Size, maps: NDArray[Any]) -> None:
         """`maps` are (T, 2, 3): from a column and a row of the region to those of the frame."""
         self.size, self.whole, self.maps = size, whole, maps.astype(np.float32)
+        self.is_shift = is_shift(self.maps)
         last_row = np.broadcast_to([0.0, 0.0, 1.0], (len(maps), 1, 3))
         inverses = np.linalg.inv(np.concatenate([maps, last_row], axis=1))
         self.inverses = np.ascontiguousarray(inverses[:, :2], np.float32)
         self.feather = np.outer(*map(_ramp, size)).astype(np.float32)
 
     def cut(self, planes: Array, span: range, work: Workspace) -> Array:
+        out = work.scratch("cut", (len(planes), *self.size), np.float32)
         maps = work.constant(self.maps)[span.start : span.stop]
-        return warped(
-            planes, maps, work.scratch("cut", (len(planes), *self.size), np.float32), work
-        )
+        return warped(planes, maps, out, work, self.is_shift)
 
     def paste(self, change: Array, span: range, work: Workspace) -> Array:
         change *= work.constant(self.feather)
         out = work.scratch("pasted", (len(change), *self.whole), np.float32)
-        return warped(change, work.constant(self.inverses)[span.start : span.stop], out, work, 0.0)
+        maps = work.constant(self.inverses)[span.start : span.stop]
+        return warped(change, maps, out, work, self.is_shift, reach=0.0)
+
+
+def is_shift(maps: NDArray[Any]) -> bool:
+    return bool((maps[..., :2] == np.eye(2)).all())
 
 
 def warped(
-    planes: Array, maps: Array, out: Array, work: Workspace, reach: float = _ANYWHERE
+    planes: Array, maps: Array, out: Array, work: Workspace, shifts: bool, reach: float = _ANYWHERE
 ) -> Array:
     """Sample the planes where `maps` send each pixel of `out`. Edges go on as far as `reach`."""
     count, height, width = out.shape
-    work.device.launch(
-        kernels.warp, count * height, width, planes, maps, count // len(maps), reach, out
-    )
+    arguments = planes, maps, count // len(maps), reach, out
+    work.device.launch(kernels.shift if shifts else kernels.warp, count * height, width, *arguments)
     return out
 
 

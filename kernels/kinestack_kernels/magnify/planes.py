@@ -81,6 +81,22 @@ def _held(index: Scalar, size: Scalar) -> Scalar:
     return lesser(greater(np.int32(index), np.int32(0)), np.int32(size) - np.int32(1))
 
 
+@helper
+def _near(place: Scalar, size: Scalar, reach: Scalar) -> Scalar:
+    return place >= -reach and place <= np.float32(size) - np.float32(1) + reach
+
+
+@helper
+def _weight(part: Scalar, tap: Scalar) -> Scalar:
+    """Lagrange's weight of one of the points −2 to 3, at the place `part` from 0 to 1."""
+    above = np.float32(1)
+    below = np.float32(1)
+    for other in unroll(range(TAPS)):
+        above *= np.float32(1) if tap == other else part - np.float32(other - 2)
+        below *= np.float32(1) if tap == other else np.float32(tap - other)
+    return above * (np.float32(1) / below)
+
+
 @kernel
 def warp(
     group: int, planes: Array, maps: Array, channels: int, outside: Scalar, out: Array
@@ -100,20 +116,13 @@ def warp(
         for axis in unroll(range(2)):
             at = maps[frame, axis, 0] * np.float32(x) + maps[frame, axis, 1] * np.float32(row)
             places[axis] = at + maps[frame, axis, 2]
-            last = np.float32(planes.shape[2 - axis]) - np.float32(1)
-            near = near and places[axis] >= -outside and places[axis] <= last + outside
+            near = near and _near(places[axis], planes.shape[2 - axis], outside)
         total = np.float32(0)
         if near:
             for axis in unroll(range(2)):
                 part = places[axis] - np.floor(places[axis])
                 for tap in unroll(range(TAPS)):
-                    weights[axis * TAPS + tap] = np.float32(1)
-                    for other in unroll(range(TAPS)):
-                        if other != tap:
-                            factor = (part - np.float32(other - 2)) * np.float32(
-                                1.0 / (tap - other)
-                            )
-                            weights[axis * TAPS + tap] *= factor
+                    weights[axis * TAPS + tap] = _weight(part, tap)
             left = np.int32(np.floor(places[0])) - 2
             top = np.int32(np.floor(places[1])) - 2
             for down in unroll(range(TAPS)):
@@ -125,3 +134,48 @@ def warp(
                     )
                 total += weights[TAPS + down] * line
         out[plane, row, x] = total
+
+
+@kernel
+def shift(
+    group: int, planes: Array, maps: Array, channels: int, outside: Scalar, out: Array
+) -> None:
+    """`warp` for maps that only translate, whose weights are the same along a row."""
+    plane = group // np.int32(out.shape[1])
+    row = group - plane * np.int32(out.shape[1])
+    right = maps[plane // channels, 0, 2]
+    down = maps[plane // channels, 1, 2]
+    left = np.int32(np.floor(right)) - 2
+    width = np.int32(out.shape[2])
+    weights = registers()
+    rows = registers()
+    for tap in unroll(range(TAPS)):
+        weights[tap] = _weight(right - np.floor(right), tap)
+        weights[TAPS + tap] = _weight(down - np.floor(down), tap)
+        rows[tap] = _held(row + np.int32(np.floor(down)) - 2 + tap, planes.shape[1])
+    row_is_near = _near(down + np.float32(row), planes.shape[1], outside)
+    # Between `start` and `stop` no column needs holding, and the CPU's loads are contiguous.
+    start = _held(-left, width + 1)
+    stop = greater(_held(np.int32(planes.shape[2]) - left - (TAPS - 1), width + 1), start)
+    stop = stop if row_is_near else start
+    for ends in unroll((False, True)):
+        count = np.int32(stop - start)
+        if ends:
+            count = np.int32(width - count)
+        for step in range(lane.x, count, lanes.x):
+            x = np.int64(start) + np.int64(step)
+            is_near = True
+            if ends:
+                x = np.int64(step) if np.int32(step) < start else np.int64(step + stop - start)
+                is_near = row_is_near and _near(right + np.float32(x), planes.shape[2], outside)
+            total = np.float32(0)
+            if is_near:
+                for across in unroll(range(TAPS)):
+                    column = np.int64(x + left + across)
+                    if ends:
+                        column = np.int64(_held(column, planes.shape[2]))
+                    line = np.float32(0)
+                    for tap in unroll(range(TAPS)):
+                        line += weights[TAPS + tap] * planes[plane, rows[tap], column]
+                    total += weights[across] * line
+            out[plane, row, x] = total
