@@ -82,3 +82,25 @@ def clip(kind, seed, shape=(9, 40, 48)):
 
 def endpoint_error(flow, truth):
     return float(np.nanmean(np.linalg.norm(flow - truth, axis=-1)))
+
+
+def shaken(shifts, size, boiling=None, grain=3.0, seed=0):
+    """Bytes of speckle that lies `shifts` down and right, and changes where `boiling` is true.
+
+    The field is moved in the Fourier domain, so there is no interpolation to agree with.
+    """
+    rng = np.random.default_rng(seed)
+    down, right = np.meshgrid(*map(np.fft.fftfreq, size), indexing="ij")
+    pupil = np.hypot(down, right) < 0.515 / grain
+
+    def fresh():
+        return (rng.normal(size=(*size, 2)) @ [1, 1j]) * pupil
+
+    still, lively, frames = fresh(), fresh(), []
+    for dy, dx in shifts:
+        ramp = np.exp(-2j * np.pi * (down * dy + right * dx))
+        lively = 0.95 * lively + np.sqrt(1 - 0.95**2) * fresh()
+        fields = np.fft.ifft2(np.stack([still, lively]) * ramp)
+        frames.append(np.abs(np.where(False if boiling is None else boiling, *fields[::-1])) ** 2)
+    light = 8 + 20 * np.array(frames) / np.mean(frames)
+    return np.rint(light + rng.normal(0, 0.5, light.shape)).clip(0, 255).astype(np.uint8)

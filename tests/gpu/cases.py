@@ -69,6 +69,14 @@ def maps_of_still_and_black_pixels():
 
 
 @case
+def corrections():
+    motion = np.array([[0, 0], [1.3, -2.6], [-0.4, 0.7]])
+    frames = scenes.shaken(motion, (21, 301))
+    steady = ks.speckle.correct(frames, dark=3, flat=np.full((21, 301), 9), static=np.s_[:, :41])
+    ks.speckle.describe(steady, "mean", device="cuda")
+
+
+@case
 def simulation():
     ks.simulate.drying_coin((5, 9, 261), device="cuda")
 

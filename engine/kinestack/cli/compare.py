@@ -1,5 +1,6 @@
 """``kinestack compare``."""
 
+from kinestack.cli.lab import Corrections, Figures
 from kinestack.cli.options import Cluster, Folder, Input, Recording, Run, Selection, Speckle
 
 
@@ -9,6 +10,8 @@ def command(
     out: Folder,
     selection: Selection,
     method: Speckle,
+    corrections: Corrections,
+    figures: Figures,
     read: Input,
     run: Run,
     cluster: Cluster,
@@ -17,5 +20,5 @@ def command(
     from kinestack.jobs.speckle import compare
 
     options = selection.keywords() | method.keywords() | cluster.keywords()
-    summary = compare(before, after, run.output(out), read.reading(), run.running(), **options)
-    run.report(summary, out)
+    output, reading = figures.output(run.output(out), read), corrections.reading(read, run)
+    run.report(compare(before, after, output, reading, run.running(), **options), out)

@@ -95,8 +95,7 @@ class Input:
         if self.frames is not None:
             (frames,) = _slices("--frames", self.frames, "0:200")
         if self.roi is not None:
-            rows, columns = _slices("--roi", self.roi, "110:366,400:656")
-            roi = rows, columns
+            roi = region("--roi", self.roi)
         shape = self.raw_shape and numbers("--raw-shape", self.raw_shape, int, "398,512,512")
         raw = shape, self.raw_type, self.raw_offset
         fps = None if self.fps in (None, "file") else number("--fps", str(self.fps), "500")
@@ -181,6 +180,9 @@ class Speckle:
     wavelength_nm: Annotated[float | None, Option(help="The laser's, for the grain size.")] = None
     f_number: Annotated[float | None, Option(help="The lens's, for the grain size.")] = None
     magnification: Annotated[float | None, Option(help="The lens's, for the grain size.")] = None
+    saturation_level: Annotated[
+        float | None, Option(help="The value at which the sensor clips; found from the data.")
+    ] = None
 
     def keywords(self) -> dict[str, Any]:
         given = {name: value for name, value in vars(self).items() if value is not None}
@@ -210,6 +212,12 @@ def numbers(option: str, text: str, kind: type, example: str) -> tuple[Any, ...]
         return tuple(kind(part) for part in re.split("[,x×]", text))
     except ValueError:
         raise InputError(f"{option} is {text!r}; give numbers, as in {example}") from None
+
+
+def region(option: str, text: str) -> tuple[slice, slice]:
+    """The rows and columns in a text such as ``110:366,400:656``."""
+    rows, columns = _slices(option, text, "110:366,400:656")
+    return rows, columns
 
 
 def _slices(option: str, text: str, example: str) -> list[slice]:

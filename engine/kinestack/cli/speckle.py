@@ -1,5 +1,6 @@
 """``kinestack speckle``."""
 
+from kinestack.cli.lab import Corrections, Figures
 from kinestack.cli.options import Cluster, Folder, Input, Recording, Run, Selection, Speckle
 
 
@@ -8,6 +9,8 @@ def command(
     out: Folder,
     selection: Selection,
     method: Speckle,
+    corrections: Corrections,
+    figures: Figures,
     read: Input,
     run: Run,
     cluster: Cluster,
@@ -16,4 +19,5 @@ def command(
     from kinestack.jobs.speckle import analyze
 
     options = selection.keywords() | method.keywords() | cluster.keywords()
-    run.report(analyze(recording, run.output(out), read.reading(), run.running(), **options), out)
+    output, reading = figures.output(run.output(out), read), corrections.reading(read, run)
+    run.report(analyze(recording, output, reading, run.running(), **options), out)

@@ -14,6 +14,7 @@ from kinestack import backend
 from kinestack.backend import Array, Device, host
 from kinestack.errors import InputError
 from kinestack.execution import cluster, scratch
+from kinestack.execution.derived import origin
 from kinestack.execution.sizes import format_bytes as format_bytes
 from kinestack.execution.sizes import parse_bytes as parse_bytes
 from kinestack_kernels.compiler import Kernel
@@ -51,7 +52,7 @@ class Context:
     @classmethod
     def on(cls, device: str, limit: int | None, data: Any, cleanup: ExitStack) -> Self:
         """A context that reports nothing. Its device is not made active."""
-        home = backend.home_of(data)
+        home = backend.home_of(origin(data))
         chosen = backend.choose(device, home)
         host_budget = host.spare_bytes() if limit is None else limit
         own_memory = limit is None and not chosen.shares_host_memory

@@ -18,6 +18,7 @@ from kinestack.backend import host
 from kinestack.errors import InputError
 from kinestack.execution import cluster
 from kinestack.execution.context import Context, Remote
+from kinestack.execution.derived import Derived
 from kinestack.execution.primitives import Pixels, map_tiles, reduce_tiles
 from kinestack.execution.source import Source
 from kinestack.execution.tile import MapStep, ReduceStep
@@ -39,6 +40,7 @@ class _Order:
     device: str
     limit: int | None
     machines: dict[str, int]
+    derive: Callable[[io.Stack], io.Stack] | None = None
     version: str = __version__
 
 
@@ -73,6 +75,7 @@ class _Share:
             raise InputError(
                 f"on a worker, which needs the file at the same path: {error}"
             ) from None
+        stack = stack if order.derive is None else order.derive(stack)
         if stack.shape != order.shape:
             raise InputError(f"a worker sees another file at {order.path}; share the same folder")
         return Source(context, stack)
@@ -107,9 +110,10 @@ class Shares:
         self._rows = [range(*ends) for ends in itertools.pairwise(edges)]
         self._held = []
         for address, rows in zip(addresses, self._rows, strict=True):
-            recipe = stack.recipe(slice(rows.start, rows.stop))
+            recipe = stack.recipe(part := slice(rows.start, rows.stop))
+            derive = stack.again(part) if isinstance(stack, Derived) else None
             order = _Order(
-                *recipe, (frames, len(rows), width), remote.device, remote.limit, machines
+                *recipe, (frames, len(rows), width), remote.device, remote.limit, machines, derive
             )
             place = {"workers": [address], "allow_other_workers": True}
             self._held.append(cluster.submit(self._client, _Share, order, **place))

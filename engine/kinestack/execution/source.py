@@ -15,8 +15,10 @@ from kinestack.backend import Array, host
 from kinestack.errors import InputError
 from kinestack.execution import staging
 from kinestack.execution.context import Context, format_bytes
+from kinestack.execution.derived import Derived
 from kinestack.execution.scratch import ScratchStack
 from kinestack.execution.threads import ahead
+from kinestack.execution.tile import Workspace
 
 if TYPE_CHECKING:
     from kinestack.execution.shares import Shares
@@ -88,6 +90,16 @@ class Source:
     def resident(self) -> bool:
         """Whether the whole stack is on the device. Asking stages it."""
         return self._staged[0]
+
+    @property
+    def data(self) -> Any:
+        """The input as it was given: an array on any device, or something that slices like one."""
+        return self._data
+
+    @property
+    def whole(self) -> Array | None:
+        """The whole stack, if this process holds it on the device. Asking stages it."""
+        return self._staged[1] if self.shares is None and self.resident else None
 
     def provenance(self, **parameters: Any) -> dict[str, Any]:
         """The fields by which a result records how it was made."""
@@ -172,6 +184,8 @@ class Source:
         if self.shares is not None:
             return self.shares.frames([int(k) for k in indices], range(self.shape[1])[rows])
         store, put = self._staged[1], self.context.device.put
+        if self.resident and not self.context.device.shares_host_memory:
+            return store[:, rows].take(put(np.fromiter(indices, np.int32)), axis=0)
         return self.context.xp.stack([put(store[int(k), rows]) for k in indices])
 
     @functools.cached_property
@@ -234,6 +248,11 @@ class Source:
     ) -> Array:
         """Fill a device array with `rows` of the frames from `first` on."""
         device = self.context.device
+        if isinstance(store, Derived) and not device.shares_host_memory:
+            raw, work = self._underlying
+            room = min(self.context.budget // 8, device.tile_bytes)
+            store.fill(target, first, rows, lambda t, *at: raw._fill(t, raw._data, *at), work, room)
+            return target
         if not self._on_host and not device.shares_host_memory:
             target[...] = device.put(store[first : first + len(target), rows])
             return target
@@ -253,6 +272,11 @@ class Source:
             if report is not None:
                 report(done)
         return target
+
+    @functools.cached_property
+    def _underlying(self) -> tuple["Source", Workspace]:
+        """What a derived stack is computed from, and with."""
+        return Source(self.context, self._data.raw), Workspace(self.context.device)
 
     def _report(self, done: int) -> None:
         self.context.report("reading", done, self.frame_count)

@@ -1,9 +1,10 @@
 """Image stacks in files: the lazy `Stack`, one reader per format, and the writer."""
 
 from kinestack.io.images import read_image
+from kinestack.io.maps import write_maps
 from kinestack.io.opening import open, wrap
 from kinestack.io.signals import read_signal
 from kinestack.io.stack import Stack
 from kinestack.io.writing import write_stack
 
-__all__ = ["Stack", "open", "read_image", "read_signal", "wrap", "write_stack"]
+__all__ = ["Stack", "open", "read_image", "read_signal", "wrap", "write_maps", "write_stack"]

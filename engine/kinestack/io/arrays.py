@@ -67,6 +67,11 @@ class ArrayReader(Reader):
             for some, part in batches(frames, out, self.chunk_frames):
                 part[...] = self._take(some, rows, columns)
 
+    def colours(self, frames: slice, rows: slice, columns: slice) -> Array | None:
+        if self._channel is not None:
+            return None
+        return np.moveaxis(self._take(frames, rows, columns), 3, 0).astype(self.dtype, copy=False)
+
     def mapped(self) -> Array | None:
         if self._mapping is None or self._channel is None:
             return None

@@ -10,8 +10,8 @@ from kinestack.io.reader import Array
 
 LUMA_NOTE = "Colour was reduced to luma; choose a channel to use one colour alone."
 
-_COLOURS = ("red", "green", "blue")
-_NAMES = {"luma": "luma"} | {key: name for name in _COLOURS for key in (name, name[0])}
+COLOURS = ("red", "green", "blue")
+_NAMES = {"luma": "luma"} | {key: name for name in COLOURS for key in (name, name[0])}
 
 
 def parse_channel(channel: Any) -> int | str | None:
@@ -39,7 +39,7 @@ def choose(channel: int | str | None, count: int, colour: bool, source: Path | s
     if channel is None and colour:
         return None
     if isinstance(channel, str) and count in (3, 4):
-        return None if channel == "luma" else _COLOURS.index(channel)
+        return None if channel == "luma" else COLOURS.index(channel)
     if isinstance(channel, int) and channel < count:
         return channel
     missing = "" if channel is None else f", and no channel {channel}"

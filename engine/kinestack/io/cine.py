@@ -3,6 +3,7 @@
 FFmpeg reads them too, but it rescales the values, and passes over the timestamps.
 """
 
+import copy
 import struct
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -106,6 +107,15 @@ class _CineReader(Reader):
                 grey = grey[:: -1 if self._upwards else 1, :: -1 if self._mirrored else 1]
                 grey = np.rot90(grey, self._turns)[rows] if self._turns else grey[:: rows.step]
                 frame[...] = grey[:, columns]
+
+    def colours(self, frames: slice, rows: slice, columns: slice) -> Array | None:
+        if self._channel is not None:
+            return None
+        size = (len(range(part.stop)[part]) for part in (frames, rows, columns))
+        out, single = np.empty((3, *size), self.dtype), copy.copy(self)
+        for single._channel, plane in enumerate(out):
+            single.read(frames, rows, columns, plane)
+        return out
 
 
 def open_reader(path: Path, options: Options) -> Reader:

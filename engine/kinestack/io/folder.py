@@ -25,6 +25,8 @@ class _FolderReader(Reader):
         self.shape, self.dtype = (len(files), height, width), np.dtype(pixels.dtype)
         luma = choose(self._channel, count, colour, self._model) is None
         self.notes = (*notes, LUMA_NOTE) if luma else tuple(notes)
+        self._is_luma = luma
+        self.lossy_coding = "JPEG" if SUFFIXES[self._model.suffix.lower()] == "jpeg" else None
         plain = SUFFIXES[self._model.suffix.lower()] in ("bmp", "tiff")
         plain = plain and self._model.stat().st_size >= height * width * self.dtype.itemsize
         self._threaded = height * width >= _THREADED_PIXELS * (_PLAIN_SPEEDUP if plain else 1)
@@ -48,6 +50,19 @@ class _FolderReader(Reader):
                 out[position] = to_grey(pixels[rows, columns], index)
 
         decode_each(decode, len(files), self._threaded)
+
+    def colours(self, frames: slice, rows: slice, columns: slice) -> Array | None:
+        if not self._is_luma:
+            return None
+        files = self._files[frames]
+        size = (len(range(part.stop)[part]) for part in (rows, columns))
+        out = np.empty((len(files), *size, 3), self.dtype)
+
+        def decode(position: int) -> None:
+            out[position] = read_picture(files[position]).pixels[rows, columns, :3]
+
+        decode_each(decode, len(files), self._threaded)
+        return np.moveaxis(out, 3, 0)
 
 
 def open_reader(path: Path, options: Options) -> Reader:

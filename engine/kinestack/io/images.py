@@ -10,7 +10,7 @@ import numpy as np
 from kinestack.errors import InputError
 from kinestack.files import expanded
 from kinestack.io import npy
-from kinestack.io.channels import choose, to_grey
+from kinestack.io.channels import choose, parse_channel, to_grey
 from kinestack.io.reader import Array, reading, require_file
 
 # Each suffix, and the kind of file that it stands for.
@@ -33,13 +33,29 @@ class Picture(NamedTuple):
     notes: list[str]
 
 
-def read_image(path: str | os.PathLike[str]) -> Array:
+def is_picture(path: str | os.PathLike[str]) -> bool:
+    """Say whether `path` is for `read_image`, and not a stack."""
+    file = expanded(path)
+    kind = SUFFIXES.get(file.suffix.lower()) if file.is_file() else None
+    if kind == "tiff":
+        from kinestack.io import tiff
+
+        return tiff.is_picture(file)
+    if file.is_file() and file.suffix.lower() == ".npy":
+        with reading(file, "npy", Exception):
+            return bool(np.load(file, mmap_mode="r", allow_pickle=False).ndim == 2)
+    return kind is not None
+
+
+def read_image(path: str | os.PathLike[str], *, channel: int | str | None = None) -> Array:
     """Read one picture, such as a mask.
 
     Parameters
     ----------
     path : path-like
         A BMP, PNG, JPEG or one-page TIFF image, or a .npy file of a 2-D array.
+    channel : int or str, optional
+        The channel of a colour picture, as in `open`.
 
     Returns
     -------
@@ -58,7 +74,8 @@ def read_image(path: str | os.PathLike[str]) -> Array:
     pixels, colour, _ = read_picture(file)
     if pixels.shape[2] > 1 and not colour:
         raise InputError(f"{file} has {pixels.shape[2]} channels; save it as a grey image")
-    return to_grey(pixels, choose(None, pixels.shape[2], colour, file)).copy()
+    channel = parse_channel(channel) if colour else None
+    return to_grey(pixels, choose(channel, pixels.shape[2], colour, file)).copy()
 
 
 def read_picture(path: Path, room: Array | None = None) -> Picture:

@@ -35,6 +35,8 @@ class Reader(ABC):
     """With `chunk_frames`, the block that is read or decoded as one. None is all rows."""
     reads_bands: bool = False
     """Whether a band of rows through all frames costs only the copying of its own bytes."""
+    lossy_coding: str | None = None
+    """The name of the codec, if it is a lossy one."""
 
     @abstractmethod
     def read(self, frames: slice, rows: slice, columns: slice, out: Array) -> None:
@@ -42,6 +44,10 @@ class Reader(ABC):
 
         The slices are ascending, not empty and within `shape`, with all three fields set.
         """
+
+    def colours(self, frames: slice, rows: slice, columns: slice) -> Array | None:
+        """Return about these frames as (3, n, h, w) red, green and blue, if `read` gives luma."""
+        return None
 
     def mapped(self) -> Array | None:
         """Return a (T, H, W) view of a memory map, with any strides, if there can be one."""

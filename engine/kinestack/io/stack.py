@@ -1,5 +1,6 @@
 """The lazy stack: a selection of a reader's frames that behaves like a read-only array."""
 
+import copy
 import itertools
 import math
 from collections.abc import Iterator
@@ -46,6 +47,10 @@ class Stack:
         Reads are cheapest in multiples of this many frames, because of the file's chunks.
     reads_bands : bool
         Whether rows can be read through all frames without decoding or reading other rows.
+    batch_rows : int or None
+        The height of the file's chunks; None if that is all rows.
+    lossy_coding : str or None
+        The name of the file's codec, if it is a lossy one.
     """
 
     ndim = 3
@@ -66,6 +71,7 @@ class Stack:
         self.selection = options.as_json()
         self.notes = reader.notes
         self.reads_bands = reader.reads_bands
+        self.batch_rows, self.lossy_coding = reader.chunk_rows, reader.lossy_coding
         self._path, self._options = path, options
 
         rate = reader.rate if options.fps is None else Rate(options.fps, "given")
@@ -89,6 +95,11 @@ class Stack:
         """The absolute path; None for a wrapped array."""
         return self._path
 
+    @property
+    def roi(self) -> tuple[slice, slice]:
+        """The rows and columns of the recording that are selected."""
+        return as_slice(self._ranges[1]), as_slice(self._ranges[2])
+
     def read(
         self, start: int, stop: int, out: Array | None = None, rows: slice = EVERYTHING
     ) -> Array:
@@ -110,6 +121,23 @@ class Stack:
         """
         frames, all_rows, columns = self._ranges
         return self._fetch(frames[start:stop], all_rows[rows], columns, out)
+
+    def colours(self, count: int, rows: slice = EVERYTHING) -> Array | None:
+        """Read up to `count` evenly spread frames as (3, n, H, W) red, green and blue.
+
+        None unless the stack is the luma of a colour recording.
+        """
+        frames, all_rows, columns = self._ranges
+        step = -(-len(frames) // count)
+        parts = frames[(step - 1) // 2 :: step], all_rows[rows], columns
+        return self._open_reader().colours(*map(as_slice, parts))
+
+    def cropped(self, rows: slice, columns: slice) -> Self:
+        """Return a part of the frames, which shares this stack's file and must not be closed."""
+        part = copy.copy(self)
+        part._ranges = self._ranges[0], self._ranges[1][rows], self._ranges[2][columns]
+        part.shape = (len(self), len(part._ranges[1]), len(part._ranges[2]))
+        return part
 
     def blocks(self, size: int, most: int) -> Iterator[tuple[slice, slice]]:
         """Cut the selection into (frames, rows) along the file's chunks, so none is decoded twice.

@@ -24,6 +24,8 @@ _MOST_CHANNELS = 8
 _IMAGEJ_TYPES = ("uint8", "uint16", "int16", "float32")
 _PLAIN_TYPES = ("uint32", "int32", "float64")
 
+_JPEG = (tifffile.COMPRESSION.OJPEG, tifffile.COMPRESSION.JPEG)
+
 
 def open_reader(path: Path, options: Options) -> Reader:
     """Open the stack in a TIFF file."""
@@ -40,6 +42,7 @@ def open_reader(path: Path, options: Options) -> Reader:
         order, axis_notes = _order(axes, array.shape, options.axes, path)
         mapping = array.map if isinstance(array, RawArray) else None
         reader = ArrayReader(array, order, options.channel, path, mapping)
+        reader.lossy_coding = "JPEG" if tiff.pages.first.compression in _JPEG else None
         image = 0 if series is None else tiff.series.index(series)
         reader.rate, rate_notes = _rate(tiff, image, axes[order.index("T")])
         reader.notes += (*notes, *first.notes(), *axis_notes, *rate_notes)

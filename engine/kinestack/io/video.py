@@ -7,6 +7,7 @@ import threading
 from collections import OrderedDict
 from collections.abc import Iterator
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +29,9 @@ from kinestack.io.video_frames import Converter
 SCRATCH_SHARE = 0.5
 # Of a longer one the latest frames are kept, for threads that ask slightly out of turn.
 RECENT_BYTES = 1 << 24
+# Of colour that is read as luma, a few whole frames are kept, as going back would mean decoding.
+_COLOUR_FRAMES = 16
+_COLOUR_PIXELS = 1 << 24
 
 # FFmpeg picks a demuxer by content, and those for playlists would open whatever they name.
 _LOCAL_ONLY = {"format_whitelist": "avi,mov,matroska,gif", "protocol_whitelist": "file"}
@@ -94,6 +98,8 @@ class _VideoReader(Reader):
         start = part.start or 0
         stop = part.stop if part.stop is not None and part.stop > 0 <= start else sys.maxsize
         self._wanted = range(start, stop, part.step or 1) if start >= 0 else range(stop)
+        self._options, self._stride = options, 1
+        self._in_colour: dict[int, av.VideoFrame] = {}
         with closing(_Decoder(path)) as decoder:
             self._survey(decoder, options)
 
@@ -116,6 +122,8 @@ class _VideoReader(Reader):
                     concealed.append(str(count))
                 if self._spool is not None and count in self._wanted:
                     self._keep(self._converter.convert(frame, decoder.reformatter), declared, room)
+                if options.keeps_frames and self._converter.is_luma and count in self._wanted:
+                    self._keep_in_colour(frame, count, declared)
                 count += 1
                 if count == self._wanted.stop:
                     break
@@ -135,6 +143,8 @@ class _VideoReader(Reader):
         if self._spool is not None:
             self.reads_bands, self.chunk_rows = True, 1
         self.rate, notes = _rate(stream, ticks)
+        codec = stream.codec_context.codec
+        self.lossy_coding = codec.canonical_name if codec.lossy else None
         if concealed:
             notes.append(f"The decoder patched over damage in frames {listing(concealed)}.")
         if finished and stream.frames not in (0, count):
@@ -153,6 +163,30 @@ class _VideoReader(Reader):
         except scratch.ScratchError:
             pass  # Something else has filled the disk.
         self._spool = None
+
+    def _keep_in_colour(self, frame: av.VideoFrame, index: int, declared: int) -> None:
+        """Keep evenly spread frames, thinning them out whenever there get to be too many."""
+        most = max(2, min(_COLOUR_FRAMES, _COLOUR_PIXELS // (frame.height * frame.width)))
+        self._stride = max(self._stride, -(-declared // most))
+        if self._wanted.index(index) % self._stride == 0:
+            self._in_colour[index] = frame
+        if len(self._in_colour) > most:
+            self._in_colour = dict(list(self._in_colour.items())[::2])
+            self._stride *= 2
+
+    def colours(self, frames: slice, rows: slice, columns: slice) -> Array | None:
+        selected = self._options.frame_range(self.shape[0])
+        # With ends that count from the back, frames were kept before the selection was known.
+        kept = [f for k, f in self._in_colour.items() if selected[0] <= k <= selected[-1]]
+        if not kept:
+            return None
+        options = replace(self._options, roi=(rows, columns))
+        converters = [
+            Converter(kept[0], replace(options, channel=k), self._file.path) for k in range(3)
+        ]
+        reformatter = VideoReformatter()
+        planes = np.array([[each.convert(f, reformatter) for f in kept] for each in converters])
+        return planes[:, :, :: rows.step, :: columns.step]
 
     def read(self, frames: slice, rows: slice, columns: slice, out: Array) -> None:
         inside = tuple(
@@ -194,7 +228,7 @@ class _VideoReader(Reader):
         cursor.decoder = decoder
 
     def close(self) -> None:
-        self._spool = None
+        self._spool, self._in_colour = None, {}
         cursor = self._cursors.pop(os.getpid(), _Cursor())
         with cursor.lock:
             if cursor.decoder is not None:

@@ -55,7 +55,8 @@ class Converter:
         self._rgb = pixel_format.is_rgb or pixel_format.has_palette
         grey = not self._rgb and len(pixel_format.components) < 3
         self._channel = choose(options.channel, 1 if grey else 3, True, path)
-        if self._channel is None:
+        self.is_luma = self._channel is None
+        if self.is_luma:
             self.notes.append(LUMA_NOTE)
         depth = "" if bits == 8 else f"{bits}le"
         if self._rgb:

@@ -20,6 +20,7 @@ from kinestack.report.components import recording_facts
 from kinestack.speckle import scales
 from kinestack.speckle.classes import DEFAULT_Z, Classes, classify, given_limits
 from kinestack.speckle.uncertainty import eigenvalue_errors
+from kinestack.speckle.wild import tamed
 
 FORMATS = ("h5", "npy", "tif")
 FILES = (
@@ -60,6 +61,8 @@ def filter_stack(
         recorded: dict[str, Any] = {"keep": keep, "restore_means": restore_means}
         named: dict[str, range] = {}
         if wanted := [part for part in parts if isinstance(part, str)]:
+            if limits is None:
+                pixels, model = tamed(source, pixels, model)
             errors = eigenvalue_errors(source, pixels, model)[0]
             named, empty = classify(model.eigenvalues, errors, limits, positive("z", z))
             if all(part in empty for part in parts):

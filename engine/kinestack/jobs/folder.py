@@ -4,15 +4,17 @@ import re
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar
 
 from kinestack.errors import InputError
 from kinestack.files import PARTIAL, expanded, flush, refuse_existing
 from kinestack.io.opening import locate
+from kinestack.report.style import TIFF_SUFFIX, VECTOR_FORMATS, Style
 
 RESULT, REPORT = "result.h5", "report.html"
+_OF_REPORTS = (".png", ".csv", TIFF_SUFFIX, *(f".{kind}" for kind in VECTOR_FORMATS))
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,8 @@ class Output:
 
     folder: Path
     overwrite: bool = False
+    style: Style = field(default_factory=Style, kw_only=True)
+    """How the figures are drawn, and which further files they get."""
     keeps_data: ClassVar[bool] = True
     """Whether an earlier run's other data stays, as it does outside a batch."""
 
@@ -33,6 +37,9 @@ class Output:
         Data, such as a filtered stack, is only ever replaced. The result goes first and comes last.
         """
         folder = expanded(self.folder)
+        names = list(names)
+        figures = [name.removesuffix(".png") for name in names if name.endswith(".png")]
+        names += [file for name in figures for file in self.style.files_beside(name)]
         earlier = _shown_in(folder / REPORT) if self.overwrite else []
         targets = [folder / name for name in dict.fromkeys((*earlier, *names, REPORT, RESULT))]
         if folder.exists() and not folder.is_dir():
@@ -46,11 +53,12 @@ class Output:
         folder.mkdir(parents=True, exist_ok=True)
         try:
             with tempfile.TemporaryDirectory(prefix=PARTIAL, dir=folder) as staging:
-                yield Path(staging)
+                with self.style.applied():
+                    yield Path(staging)
                 flush(Path(staging))
                 for target in reversed(targets):
                     refuse_existing(target, self.overwrite)
-                    if target.suffix in (".png", ".csv") or target.name in (REPORT, RESULT):
+                    if target.name.endswith(_OF_REPORTS) or target.name in (REPORT, RESULT):
                         target.unlink(missing_ok=True)
                 for target in targets:
                     if (written := Path(staging, target.name)).exists():
@@ -65,7 +73,8 @@ class Output:
 def _shown_in(report: Path) -> list[str]:
     """The figures and tables of an earlier report, which may be another command's."""
     text = report.read_text("utf-8", "replace") if report.is_file() else ""
-    return re.findall(r'<span class="file">([\w-]+\.(?:png|csv))</span>', text)
+    names = re.findall(r'<span class="file">([\w-]+\.\w+)</span>', text)
+    return [name for name in names if name.endswith(_OF_REPORTS)]
 
 
 def _protect(source: Path, folder: Path, targets: list[Path]) -> None:

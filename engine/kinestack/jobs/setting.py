@@ -1,6 +1,6 @@
 """What all jobs are given besides their own options, and what they give back."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +10,7 @@ from kinestack.execution import Memory, Progress
 from kinestack.io.options import Options
 from kinestack.jobs.folder import RESULT
 from kinestack.pca.pixels import Mask
+from kinestack.report import style
 
 if TYPE_CHECKING:
     from kinestack.report import Page
@@ -19,7 +20,12 @@ class Reading(Options):
     """The options of `kinestack.open`, applied to each input of a job."""
 
     def open(self, path: str | Path) -> io.Stack:
-        return io.open(path, **asdict(self))
+        return io.open(path, **{item.name: getattr(self, item.name) for item in fields(Options)})
+
+    @property
+    def files(self) -> list[Path]:
+        """What is read besides the recording, which a job must count among its inputs."""
+        return []
 
     def mask(self, choice: str | Path | None, stack: io.Stack) -> Mask:
         """``"auto"``, None, or the picture at a path. One of the whole frame is cut to the roi."""
@@ -66,6 +72,9 @@ class Summary:
 
 def write_page(page: "Page", folder: Path, values: dict[str, Any]) -> Summary:
     """Save a page with its result, and sum them up."""
+    if recorded := style.current().recorded:
+        result = replace(page.result, parameters=page.result.parameters | recorded)
+        page = replace(page, result=result)
     page.result.save(folder / RESULT)
     page.write(folder)
     return Summary(page.facts, values, tuple(page.notes))

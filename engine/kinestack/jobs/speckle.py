@@ -10,14 +10,17 @@ from numpy.typing import NDArray
 from kinestack import report, simulate, speckle
 from kinestack.jobs.folder import Output
 from kinestack.jobs.setting import Reading, Running, Summary, mask_file, write_page
+from kinestack.report import checks
 from kinestack.report import speckle as pages
 from kinestack.report.panels import Panel
 
 FILES = (
     *(f"{name}.png" for name in ("mask", "weights", "eigenvectors", "spectra", "before", "after")),
+    *("frames.png", "frames.csv"),
     *(f"map-{name}.png" for name in speckle.DESCRIPTORS),
     *(f"{name}.csv" for name in ("classes", "components", "maps", "relief")),
 )
+_SEQUENCES = ("original", "P1", "P2", "P3")
 
 
 def analyze(
@@ -29,8 +32,9 @@ def analyze(
     **options: Any,
 ) -> Summary:
     """Run `kinestack.speckle.analyze` on a file."""
+    output.style.require_known(speckle.DESCRIPTORS, _SEQUENCES)
     with (
-        output.staged(FILES, [path, *mask_file(mask).values()]) as folder,
+        output.staged(FILES, [path, *reading.files, *mask_file(mask).values()]) as folder,
         reading.open(path) as stack,
     ):
         frame, used = stack[0], reading.mask(mask, stack)
@@ -49,8 +53,10 @@ def compare(
     **options: Any,
 ) -> Summary:
     """Run `kinestack.speckle.compare` on two files."""
+    changes = [f"change-{name}" for name in speckle.DESCRIPTORS]
+    output.style.require_known([*speckle.DESCRIPTORS, *changes], _SEQUENCES)
     with (
-        output.staged(FILES, [before, after, *mask_file(mask).values()]) as folder,
+        output.staged(FILES, [before, after, *reading.files, *mask_file(mask).values()]) as folder,
         reading.open(before) as first,
         reading.open(after) as second,
     ):
@@ -118,4 +124,5 @@ def _values(result: speckle.Analysis) -> dict[str, Any]:
         "alpha": scales.alpha,
         "grain_size": scales.grain_size,
         "speed_limit": scales.speed_limit,
+        "checks": result.checks and checks.values(result.checks),
     }

@@ -1,5 +1,6 @@
 """The PCA of a stack: X is its N frames of M pixels, each less its mean, and X·Xᵀ/(M−1) = EΛEᵀ."""
 
+import functools
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -66,6 +67,13 @@ class Model(Result, kind="pca.Model"):
     def weights(self) -> Array:
         """Each eigenvalue's share of their sum."""
         return self.eigenvalues / self.eigenvalues.sum()
+
+    @functools.cached_property
+    def step_variances(self) -> Array:
+        """The variance over the pixels of each frame less the one before, as (N − 1,)."""
+        steps = self.eigenvectors[1:] - self.eigenvectors[:-1]
+        steps *= steps
+        return steps @ self.eigenvalues
 
     def components(
         self,

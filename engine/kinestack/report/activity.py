@@ -1,5 +1,7 @@
 """Figures and tables of activity maps."""
 
+import functools
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -7,9 +9,10 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from kinestack.backend import host
+from kinestack.report import style
 from kinestack.report.components import bounding_box
 from kinestack.report.page import Figure, Table
-from kinestack.report.panels import ROBUST, Panel, robust_limits, strip
+from kinestack.report.panels import ROBUST, Panel, common_limits, strip
 from kinestack.speckle import Analysis, Comparison
 from kinestack.speckle.analysis import label
 
@@ -37,17 +40,23 @@ def grid(result: Analysis | Comparison) -> list[str | Figure]:
     change = isinstance(result, Comparison)
     box = bounding_box(result.mask)
     titles, window = _titles(result), 1
-    scale = f"runs from its percentile {ROBUST[0]} to {ROBUST[1]}"
-    text = f"Each map has its own colour scale, which {scale}."
+    look, marked = style.current(), saturated(result)
+    text = "The maps of a row share one" if look.shared else "Each map has its own"
+    text += f" colour scale{', centred on zero' * change}, which covers the percentiles "
+    text += f"{ROBUST[0]} to {ROBUST[1]}{', unless its limits were given' * bool(look.limits)}."
     if change:
         window = max(3, min(next(iter(result.maps["original"].values()))[box].shape) // 40 | 1)
         text = (
             "Red is more after than before, and blue is less. Single grains differ by chance, so "
             f"these pictures are averaged over {window}×{window} pixels; result.h5 is not. "
-            "Each map has its own colour scale, "
-            f"centred on zero, which covers its percentiles {ROBUST[0]} to {ROBUST[1]}."
-        )
+        ) + text
     text += " Light grey pixels are masked or undefined."
+    if marked is not None:
+        text += (
+            f" Magenta pixels, {np.count_nonzero(marked):,} in all, are saturated in a quarter of "
+            "the frames or more, so their activity is not known. The table and the TIFF files "
+            "leave them out."
+        )
     if result.mask is not None and result.mask[box].shape != result.mask.shape:
         text += " The maps show rows {0.start}:{0.stop} and columns {1.start}:{1.stop}.".format(
             *box
@@ -57,18 +66,42 @@ def grid(result: Analysis | Comparison) -> list[str | Figure]:
     for name, meaning in _MEANINGS.items():
         if name in result.maps["original"]:
             shown = [s for s in titles if name not in _SAY_LITTLE or s in ("original", "P1")]
-            panels = [
-                Panel(
-                    f"{'Δ ' * change}{name}, {titles[s]}",
-                    _averaged(result.maps[s][name][box], window),
-                )
-                for s in shown
-            ]
+            panels = [_panel(result, s, name, marked, window) for s in shown]
             if len(shown) < len(titles):
                 meaning += " For P2 and P3 it says little, and is only in result.h5."
             image = strip(panels, "RdBu_r" if change else "viridis", centred=change)
             items.append(Figure(f"map-{name}", image, meaning))
     return items
+
+
+def saturated(result: Analysis | Comparison) -> NDArray[np.bool_] | None:
+    """The pixels that are saturated, in either recording of a comparison; None if none is."""
+    sides = (result.before, result.after) if isinstance(result, Comparison) else (result,)
+    marks = [side.checks.saturated_pixels for side in sides if side.checks is not None]
+    marks = [marked for marked in marks if marked is not None and marked.any()]
+    return functools.reduce(np.logical_or, marks) if marks else None
+
+
+def _panel(
+    result: Analysis | Comparison,
+    sequence: str,
+    name: str,
+    marked: NDArray[np.bool_] | None,
+    window: int = 1,
+) -> Panel:
+    image, box = result.maps[sequence][name], bounding_box(result.mask)
+
+    def values() -> NDArray[Any]:
+        return image if marked is None else np.where(marked, np.nan, image)
+
+    change = isinstance(result, Comparison)
+    return Panel(
+        f"{'Δ ' * change}{name}, {_titles(result)[sequence]}",
+        _averaged(values()[box], window) if window > 1 else image[box],
+        key=f"{sequence}.{'change-' * change}{name}",
+        marked=None if marked is None else marked[box],
+        values=values,
+    )
 
 
 def leading(result: Comparison) -> str:
@@ -78,13 +111,13 @@ def leading(result: Comparison) -> str:
 
 def side_by_side(result: Comparison) -> list[Figure]:
     """The leading descriptor's maps before and after, on shared colour scales."""
-    name, box = leading(result), bounding_box(result.mask)
+    name, sides = leading(result), (result.before, result.after)
     rows: dict[str, list[Panel]] = {"before": [], "after": []}
-    for sequence, title in _titles(result).items():
-        images = [side.maps[sequence][name][box] for side in (result.before, result.after)]
-        limits = robust_limits(np.stack(images))
-        for row, image in zip(rows.values(), images, strict=True):
-            row.append(Panel(f"{name}, {title}", image, limits))
+    for sequence in _titles(result):
+        panels = [_panel(side, sequence, name, saturated(side)) for side in sides]
+        limits = common_limits(panels)
+        for row, panel in zip(rows.values(), panels, strict=True):
+            row.append(replace(panel, limits=limits))
     return [
         Figure(when, strip(row), f"{name} {when}. Each column's two maps share their colours.")
         for when, row in rows.items()
@@ -92,8 +125,9 @@ def side_by_side(result: Comparison) -> list[Figure]:
 
 
 def statistics(result: Analysis) -> Table:
+    marked = saturated(result)
     rows = [
-        (sequence, name, *_summary(image))
+        (sequence, name, *_summary(image, without=marked))
         for sequence, maps in result.maps.items()
         for name, image in maps.items()
     ]
@@ -102,14 +136,14 @@ def statistics(result: Analysis) -> Table:
 
 
 def changes(result: Comparison) -> Table:
-    rows = []
+    rows, marked = [], saturated(result)
     for sequence, maps in result.maps.items():
         for name, change in maps.items():
             before, after = (
-                _summary(side.maps[sequence][name], change)[0]
+                _summary(side.maps[sequence][name], change, marked)[0]
                 for side in (result.before, result.after)
             )
-            rows.append((sequence, name, before, after, *_summary(change)))
+            rows.append((sequence, name, before, after, *_summary(change, without=marked)))
     columns = ("sequence", "descriptor", "before", "after", "change", "sd of change", "pixels")
     return Table("maps", columns, rows, "Each map, averaged over its pixels.")
 
@@ -135,12 +169,13 @@ def _averaged(image: NDArray[Any], window: int) -> NDArray[Any]:
 
 
 def _summary(
-    image: NDArray[Any], other: NDArray[Any] | None = None
+    image: NDArray[Any], other: NDArray[Any] | None = None, without: NDArray[np.bool_] | None = None
 ) -> tuple[float | None, float | None, int]:
     """The mean, sd and number of the pixels that are finite, in `other` if that is given."""
     parts = []
     for band in host.bands(image):
-        values = image[band][np.isfinite((image if other is None else other)[band])]
+        counted = np.isfinite((image if other is None else other)[band])
+        values = image[band][counted if without is None else counted & ~without[band]]
         if values.size:
             parts.append((values.size, values.mean(dtype=float), values.var(dtype=float)))
         host.release(other)

@@ -15,9 +15,13 @@ import jinja2
 from PIL import Image
 
 from kinestack.backend import host
+from kinestack.io import write_maps
+from kinestack.report import style
 from kinestack.results import Result
 
 DPI = 300
+VECTOR, MAPS = "kinestack vector", "kinestack maps"
+"""Keys of an image's ``info``, under which drawing leaves what the style asks for besides it."""
 
 # A spreadsheet that splits at semicolons starts a cell after each of them too.
 _FORMULA = re.compile(r'(^|[;\t\r\n])(?=[\s"]*[=+\-@])')
@@ -39,6 +43,22 @@ class Figure:
     caption: str
     later: Sequence[Image.Image] = ()
     """The other frames of an animation, which lasts a second and repeats."""
+
+    @property
+    def files(self) -> list[str]:
+        """The names of its files."""
+        wanted = style.current().files_beside(self.name)
+        held = (n for n in wanted if (MAPS if n.endswith(".tif") else VECTOR) in self.image.info)
+        return [f"{self.name}.png", *held]
+
+    def save_others(self, folder: Path) -> None:
+        """Write those of its files that follow the PNG."""
+        for name in self.files[1:]:
+            if name.endswith(".tif"):
+                size = style.current().pixel_size
+                write_maps(folder / name, self.image.info[MAPS], pixel_size_um=size, overwrite=True)
+            else:
+                (folder / name).write_bytes(self.image.info[VECTOR])
 
     def png(self) -> bytes:
         encoded = io.BytesIO()
@@ -106,6 +126,7 @@ class Page:
             )
         for figure, png in encoded.items():
             (folder / f"{figure.name}.png").write_bytes(png)
+            figure.save_others(folder)
         for player in (item for item in items if isinstance(item, Player)):
             encoded[player] = (folder / f"{player.name}.wav").read_bytes()
         for table in (item for item in items if isinstance(item, Table)):

@@ -5,8 +5,8 @@ bytes and a tenth of the time of a Matplotlib figure.
 """
 
 import functools
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,9 +17,13 @@ from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
 from kinestack.backend import host
+from kinestack.report import style
+from kinestack.report.page import MAPS, VECTOR
 
 ROBUST = (1, 99)
 """The percentiles between which colours run."""
+MISSING, MARKED = (214, 214, 214), (255, 0, 200)
+"""The colours of pixels without a value, and of those whose value is not to be trusted."""
 
 _GAP = 36
 _TITLE = 54
@@ -27,7 +31,8 @@ _BAR = 20
 _FOOT = 84
 _GREYS = 32
 """Palette entries for the paper, text and missing pixels; the colour map has the rest."""
-_COLOURS = 256 - _GREYS
+_COLOURS = 255 - _GREYS
+_MARKED = 255
 _MISSING = 26
 _PERCENTILE_SAMPLES = 2**16
 
@@ -40,6 +45,12 @@ class Panel:
     limits: tuple[float, float] | None = None
     """The ends of the colour bar; robust ones by default."""
     bar: bool = True
+    key: str | None = None
+    """The quantity, as ``"gd"`` or ``"P3.gd"``, by which a style can set or share the limits."""
+    marked: NDArray[np.bool_] | None = None
+    """Pixels that are drawn in magenta, and do not count towards the limits."""
+    values: Callable[[], NDArray[Any]] | None = None
+    """Gives the map to save as TIFF, if `image` is cropped or smoothed."""
 
 
 def finite_values(image: NDArray[Any]) -> Iterator[NDArray[Any]]:
@@ -75,44 +86,93 @@ def strip(
     With `centred`, zero takes the middle colour.
     """
     rows, columns = panels[0].image.shape[:2]
+    look = style.current()
+    panels, scale_bar = _with_limits(panels, centred, look), look.scale_bar(columns)
     scale = side / max(rows, columns)
     size = max(_BAR, round(columns * scale)), max(_BAR, round(rows * scale))
     foot = _FOOT if any(panel.bar for panel in panels) else _GAP // 2
     sheet = Image.new("L", (len(panels) * (side + _GAP), _TITLE + size[1] + foot), 255)
     draw = ImageDraw.Draw(sheet)
-    patches, pictures = [], []
+    patches, pictures, bars = [], [], []
     for index, panel in enumerate(panels):
         left = _GAP // 2 + index * (side + _GAP)
         middle, bottom = left + side // 2, _TITLE + size[1]
         draw.text((middle, _TITLE - 14), panel.title, 0, _font(30), anchor="ms")
-        limits = panel.limits or robust_limits(panel.image, centred)
-        if limits is None:
+        if (limits := panel.limits) is None:
             draw.text((middle, _TITLE + size[1] // 2), "undefined", 110, _font(26), anchor="mm")
             continue
         corner = middle - size[0] // 2, _TITLE
         if panel.image.ndim == 3:
             pictures.append((Image.fromarray(panel.image).resize(size), corner))
         else:
-            patches.append((_indexed(panel.image, limits, size), corner))
+            patches.append((_indexed(panel.image, limits, size, panel.marked), corner))
+        if scale_bar is not None:
+            bar = _scale_bar(round(scale_bar.pixels * size[0] / columns), scale_bar.label)
+            bars.append((bar, (corner[0] + size[0] - bar.width - 9, bottom - bar.height - 9)))
         if panel.bar:
             ramp = np.linspace(0, 1, side)[None]
             patches.append((_indexed(ramp, (0, 1), (side, _BAR)), (left, bottom + 10)))
             _draw_ticks(draw, limits, left, bottom + 10 + _BAR, side)
 
     sheet = sheet.point(lambda grey: grey * _GREYS // 256)
-    for patch, corner in patches:
+    for patch, corner in (*patches, *((b.point(lambda g: g * _GREYS // 256), c) for b, c in bars)):
         sheet.paste(patch, corner)
     greys = np.linspace(0, 255, _GREYS).round().astype(np.uint8).repeat(3)
     shades = matplotlib.colormaps[colours](np.linspace(0, 1, _COLOURS), bytes=True)[:, :3]
-    sheet.putpalette(greys.tobytes() + shades.tobytes())
+    sheet.putpalette(greys.tobytes() + shades.tobytes() + bytes(MARKED))
     sheet = sheet.convert("RGB") if pictures else sheet
     for picture, corner in pictures:
         sheet.paste(picture, corner)
+    for bar, corner in bars if pictures else ():
+        sheet.paste(bar, corner)
+    if look.vector:
+        from kinestack.report import vector
+
+        sheet.info[VECTOR] = vector.strip(panels, colours, side, scale_bar, look.vector)
+    if look.tiff and (maps := [p for p in panels if p.key is not None]):
+        sheet.info[MAPS] = {p.title: p.image if p.values is None else p.values() for p in maps}
     return sheet
 
 
+def common_limits(panels: Sequence[Panel], centred: bool = False) -> tuple[float, float] | None:
+    """The ends of one colour bar that covers the robust range of each of the panels."""
+    ends = []
+    for panel in panels:
+        image = panel.image if panel.marked is None else np.where(panel.marked, np.nan, panel.image)
+        ends += robust_limits(image, centred) or robust_limits(panel.image, centred) or ()
+    return (min(ends), max(ends)) if ends else None
+
+
+def _with_limits(panels: Sequence[Panel], centred: bool, look: style.Style) -> list[Panel]:
+    """The panels with the limits that the style gives, or else their own, or else robust ones."""
+    own = [panel.limits or common_limits([panel], centred) for panel in panels]
+    names = [panel.key and panel.key.rpartition(".")[2] for panel in panels]
+    settled = []
+    for panel, limits, name in zip(panels, own, names, strict=True):
+        if limits and panel.key:
+            ends = [e for o, n in zip(own, names, strict=True) if o and n == name for e in o]
+            limits = look.limits_of(panel.key) or (
+                (min(ends), max(ends)) if look.shared else limits
+            )
+        settled.append(replace(panel, limits=limits))
+    return settled
+
+
+def _scale_bar(length: int, label: str) -> Image.Image:
+    """A black bar under its label, on white."""
+    font = _font(26)
+    patch = Image.new("L", (max(length, round(font.getlength(label))) + 18, 54), 255)
+    draw, left = ImageDraw.Draw(patch), (patch.width - length) // 2
+    draw.text((patch.width // 2, 28), label, 0, font, "ms")
+    draw.rectangle((left, 39, left + max(1, length) - 1, 46), 0)
+    return patch
+
+
 def _indexed(
-    image: NDArray[Any], limits: tuple[float, float], size: tuple[int, int]
+    image: NDArray[Any],
+    limits: tuple[float, float],
+    size: tuple[int, int],
+    marked: NDArray[np.bool_] | None = None,
 ) -> Image.Image:
     shrinks = size[0] < image.shape[1] or size[1] < image.shape[0]
     method = Image.Resampling.BOX if shrinks else Image.Resampling.NEAREST
@@ -128,26 +188,34 @@ def _indexed(
         narrowed.append([resized(part, len(part)) for part in (np.where(known, shares, 0), known)])
     total, weight = (resized(np.vstack(parts), size[1]) for parts in zip(*narrowed, strict=True))
     levels = np.rint(total / np.maximum(weight, 1e-6) * (_COLOURS - 1)) + _GREYS
-    return Image.fromarray(np.where(weight > 1e-6, levels, _MISSING).astype(np.uint8))
+    levels = np.where(weight > 1e-6, levels, _MISSING)
+    if marked is not None:
+        picture = Image.fromarray(marked.view(np.uint8) * np.uint8(255))
+        levels[np.asarray(picture.resize(size, method)) >= 64] = _MARKED
+    return Image.fromarray(levels.astype(np.uint8))
+
+
+def ticks_for(limits: tuple[float, float], side: int) -> tuple[list[float], list[str]]:
+    """As many round values as fit under a colour bar, and their labels."""
+    low, high = limits
+    for bins in (5, 3, 2, 1):
+        ticks = MaxNLocator(bins, steps=[1, 2, 2.5, 5, 10]).tick_values(low, high)
+        ticks = [float(tick) for tick in ticks if low <= tick <= high] or [low, high]
+        labels = [_label(tick, high - low) for tick in ticks]
+        if max(map(_font(26).getlength, labels)) * len(ticks) <= 0.75 * side:
+            break
+    return ticks, labels
 
 
 def _draw_ticks(
     draw: ImageDraw.ImageDraw, limits: tuple[float, float], left: int, top: int, side: int
 ) -> None:
-    low, high = limits
-    font = _font(26)
-    for bins in (5, 3, 2, 1):
-        ticks = MaxNLocator(bins, steps=[1, 2, 2.5, 5, 10]).tick_values(low, high)
-        ticks = [float(tick) for tick in ticks if low <= tick <= high] or [low, high]
-        labels = [_label(tick, high - low) for tick in ticks]
-        widths = [font.getlength(label) for label in labels]
-        if max(widths) * len(ticks) <= 0.75 * side:
-            break
-    for tick, label, width in zip(ticks, labels, widths, strict=True):
+    (low, high), font = limits, _font(26)
+    for tick, label in zip(*ticks_for(limits, side), strict=True):
         x = left + round((tick - low) / (high - low) * (side - 2))
         draw.line([(x, top), (x, top + 8)], 0, 2)
         # A label at either end may reach into the gap, but not as far as its neighbour's.
-        reach = width / 2 - _GAP / 3
+        reach = font.getlength(label) / 2 - _GAP / 3
         draw.text((np.clip(x, left + reach, left + side - reach), top + 12), label, 0, font, "mt")
 
 

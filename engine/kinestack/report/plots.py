@@ -1,5 +1,6 @@
 """Line plots at the width of a journal page, drawn without touching pyplot's global state."""
 
+import io
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,7 +13,8 @@ from matplotlib import figure, ticker
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from PIL import Image
 
-from kinestack.report.page import DPI
+from kinestack.report import style
+from kinestack.report.page import DPI, VECTOR
 
 BLUE, ORANGE, GREEN, RED, INK = "#0072b2", "#e69f00", "#009e73", "#d55e00", "#222222"
 
@@ -20,8 +22,10 @@ _WIDTH = 7.3
 _MARGINS = {"left": 0.68, "right": 0.14, "bottom": 0.45, "top": 0.24}
 _BETWEEN = 0.72
 _STYLE = {"font.size": 7.5, "axes.linewidth": 0.6, "lines.linewidth": 0.9, "legend.frameon": False}
+_AS_TEXT = {"svg.fonttype": "none", "svg.hashsalt": "kinestack", "pdf.fonttype": 42}
+"""Text that an editor can change, in the kind of font that journals accept."""
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
-_settings = threading.Lock()
+_settings = threading.RLock()
 
 
 @dataclass
@@ -38,8 +42,7 @@ def plot(*widths: float, height: float = 2.7, **placing: float) -> Iterator[Plot
 
     `placing` overrides the margins, in the terms of Matplotlib's ``GridSpec``.
     """
-    defaults: Any = {k: v for k, v in matplotlib.rcParamsDefault.items() if k != "backend"}
-    with _settings, matplotlib.rc_context(defaults | _STYLE):
+    with settings():
         sheet = figure.Figure((_WIDTH, height), DPI)
         room = _WIDTH - _MARGINS["left"] - _MARGINS["right"] - _BETWEEN * (len(widths) - 1)
         layout = {
@@ -56,7 +59,25 @@ def plot(*widths: float, height: float = 2.7, **placing: float) -> Iterator[Plot
         drawn = Plot(list(axes[0]), Image.Image())
         yield drawn
         pixels, size = FigureCanvasAgg(sheet).print_to_buffer()  # type: ignore[no-untyped-call]
-    drawn.image = Image.frombuffer("RGBA", size, pixels).convert("RGB")
+        drawn.image = Image.frombuffer("RGBA", size, pixels).convert("RGB")
+        if kind := style.current().vector:
+            drawn.image.info[VECTOR] = encoded(sheet, kind)
+
+
+@contextmanager
+def settings() -> Iterator[None]:
+    """Matplotlib's defaults with the reports' style, for one thread at a time."""
+    defaults: Any = {k: v for k, v in matplotlib.rcParamsDefault.items() if k != "backend"}
+    with _settings, matplotlib.rc_context(defaults | _STYLE | _AS_TEXT):
+        yield
+
+
+def encoded(sheet: figure.Figure, kind: str, **options: Any) -> bytes:
+    """A figure as SVG or PDF, the same on each run. Call it under `settings`."""
+    file = io.BytesIO()
+    undated = {"Date" if kind == "svg" else "CreationDate": None}
+    sheet.savefig(file, format=kind, metadata=undated, **options)
+    return file.getvalue()
 
 
 def logarithmic(axes: Any, which: str, low: float, high: float) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kinestack.report import activity, components, plots
+from kinestack.report import activity, checks, components, plots
 from kinestack.report.page import Figure, Page, Section, Table, cell
 from kinestack.report.panels import Panel
 from kinestack.speckle import Analysis, Comparison
@@ -27,6 +27,7 @@ def analysis_page(
         Section(
             "Recording", [components.pixels_used({"first frame": frame}, result.mask, *panels)]
         ),
+        *checks.section(result),
         Section(
             "Classes",
             [_weights(result, {"": result}), _class_table({"": result}), _component_table(result)],
@@ -38,7 +39,9 @@ def analysis_page(
         Section("Activity maps", [*activity.grid(result), activity.statistics(result)]),
         Section("Method", _method(result)),
     ]
-    return Page("Dynamic speckle analysis", result, facts(result), sections, result.notes)
+    notes = (*checks.warnings({"": result}), *result.notes)
+    found = facts(result) | checks.facts(result)
+    return Page("Dynamic speckle analysis", result, found, sections, notes)
 
 
 def comparison_page(result: Comparison, before: NDArray[Any], after: NDArray[Any]) -> Page:
@@ -58,6 +61,12 @@ def comparison_page(result: Comparison, before: NDArray[Any], after: NDArray[Any
             if row[1] == shown and row[2]
         )
     }
+    earlier, later = (checks.facts(side) for side in sides.values())
+    found |= {
+        name: text if text == later[name] else f"{text} before; {later[name]} after"
+        for name, text in earlier.items()
+    }
+    notes = (*checks.warnings(sides), *result.notes)
     sections = [
         Section("Recordings", [components.pixels_used(frames, result.mask)]),
         Section("Classes", [_weights(result.before, sides), _class_table(sides)]),
@@ -65,7 +74,7 @@ def comparison_page(result: Comparison, before: NDArray[Any], after: NDArray[Any
         Section("Change in activity", [*activity.grid(result), changes]),
         Section("Method", [*_method(result.before), shared]),
     ]
-    return Page("Change in dynamic speckle", result, facts(result) | found, sections, result.notes)
+    return Page("Change in dynamic speckle", result, facts(result) | found, sections, notes)
 
 
 def facts(result: Analysis | Comparison) -> dict[str, str]:

@@ -13,11 +13,13 @@ from kinestack.pca.moments import check_size
 from kinestack.pca.pixels import Mask, Pixels, select
 from kinestack.results import Result
 from kinestack.speckle import scales
+from kinestack.speckle.checks import Checks, check
 from kinestack.speckle.classes import DEFAULT_Z, Classes, Limits, classify, given_limits
 from kinestack.speckle.maps import activity_maps
 from kinestack.speckle.request import DESCRIPTORS, UNIT_WEIGHTS, Request
 from kinestack.speckle.scales import TimeScales
 from kinestack.speckle.uncertainty import eigenvalue_errors
+from kinestack.speckle.wild import tamed
 
 FEWEST_FRAMES = 3
 
@@ -44,6 +46,8 @@ class Analysis(Result, kind="speckle.Analysis"):
         Pixels per independent sample.
     notes : tuple of str
         What a reader should know: how the file was read, and why a class is empty.
+    checks : Checks or None
+        Saturation, duplicates, flicker and the like. None in a file that was saved without them.
     """
 
     pca: Model
@@ -54,12 +58,15 @@ class Analysis(Result, kind="speckle.Analysis"):
     kurtosis: Array
     correlation_area: float
     notes: tuple[str, ...]
+    checks: Checks | None = None
 
     def __repr__(self) -> str:
         classes = ", ".join(f"{name} {label(ranks)}" for name, ranks in self.classes.items())
+        count = len(self.checks.warnings) if self.checks else 0
         return (
             f"Analysis({self.classes['P3'].stop} frames, {self.pca.pixel_count} pixels; {classes}; "
-            f"maps: {', '.join(self.maps['original']) or 'none'})"
+            f"maps: {', '.join(self.maps['original']) or 'none'}"
+            f"{f'; {count} in checks.warnings' if count else ''})"
         )
 
     @property
@@ -102,6 +109,7 @@ class Settings:
         wavelength_nm: float | None = None,
         f_number: float | None = None,
         magnification: float | None = None,
+        saturation_level: float | None = None,
     ) -> Self:
         check_size(source)
         request = Request.checked(source, descriptors, wgd_weights, lasca_frame, lasca_window)
@@ -122,6 +130,8 @@ class Settings:
             **{k: list(v) if isinstance(v, tuple) else v for k, v in asdict(request).items()},
             **{name: float(value) for name, value in optics.items() if value is not None},
         }
+        if saturation_level is not None:
+            recorded["saturation_level"] = positive("saturation_level", saturation_level)
         return cls(request, rate, limits, z, grain, recorded)
 
 
@@ -139,6 +149,7 @@ def analyze(
     wavelength_nm: float | None = None,
     f_number: float | None = None,
     magnification: float | None = None,
+    saturation_level: float | None = None,
     device: str = "auto",
     memory: Memory = None,
     progress: Progress = None,
@@ -165,6 +176,8 @@ def analyze(
         As in `describe`.
     wavelength_nm, f_number, magnification
         The optics, for the grain size and the speed limit.
+    saturation_level
+        The raw value from which a sample counts as saturated; found from the data by default.
     device, memory, progress, client
         As in `kinestack.pca.fit`.
 
@@ -191,15 +204,24 @@ def analyze(
             wavelength_nm=wavelength_nm,
             f_number=f_number,
             magnification=magnification,
+            saturation_level=saturation_level,
         )
-        return run(source, select(mask, source), settings, settings.limits)
+        pixels, model = fitted(source, select(mask, source), settings)
+        return run(source, pixels, model, settings, settings.limits)
 
 
-def run(source: Source, pixels: Pixels, settings: Settings, limits: Limits | None) -> Analysis:
-    """The steps of the main job; `limits` are found if they are None."""
-    context = source.context
+def fitted(source: Source, pixels: Pixels, settings: Settings) -> tuple[Pixels, Model]:
+    """The PCA, and the pixels that it is of: automatic limits need those without wild samples."""
     settings.request.check_values(pixels)
     model = decompose(source, pixels, settings.recorded["mask"])
+    return tamed(source, pixels, model) if settings.limits is None else (pixels, model)
+
+
+def run(
+    source: Source, pixels: Pixels, model: Model, settings: Settings, limits: Limits | None
+) -> Analysis:
+    """The steps of the main job after the PCA; `limits` are found if they are None."""
+    context, level = source.context, settings.recorded.get("saturation_level")
     errors, kurtosis, area = eigenvalue_errors(source, pixels, model)
     classes, empty = classify(model.eigenvalues, errors, limits, settings.z)
     mapped = {name: range(0) if name in empty else ranks for name, ranks in classes.items()}
@@ -215,5 +237,6 @@ def run(source: Source, pixels: Pixels, settings: Settings, limits: Limits | Non
         kurtosis=context.deliver(kurtosis),
         correlation_area=area,
         notes=(*source.notes, *pixels.notes, *empty.values()),
+        checks=check(source, pixels, model, area, classes["P3"], settings.rate[0], level),
         **source.provenance(**settings.recorded),
     )

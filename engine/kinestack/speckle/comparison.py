@@ -12,9 +12,10 @@ from kinestack import backend
 from kinestack.backend import Array, host
 from kinestack.errors import InputError
 from kinestack.execution import Client, Context, Memory, Progress, Source, StackLike, running
+from kinestack.pca.model import decompose
 from kinestack.pca.pixels import Mask, select
 from kinestack.results import Result
-from kinestack.speckle.analysis import FEWEST_FRAMES, Analysis, Settings, analyze, run
+from kinestack.speckle.analysis import FEWEST_FRAMES, Analysis, Settings, analyze, fitted, run
 from kinestack.speckle.classes import Classes
 from kinestack.speckle.request import DESCRIPTORS
 
@@ -100,11 +101,13 @@ def compare(
                 f"before has {rates[0]:g} frames a second and after {rates[1]:g}, so their classes "
                 "would cover different time scales; if the files are wrong, give fps= (--fps)"
             )
-        pixels = select(mask, *sources)
-        earlier = run(sources[0], pixels, first, first.limits)
-        later = run(
-            sources[1], pixels, second, (earlier.classes["P1"].stop, earlier.classes["P2"].stop)
-        )
+        own, model = fitted(sources[0], select(mask, *sources), first)
+        pixels, other = fitted(sources[1], own, second)
+        if pixels is not own:  # A wild sample after takes its pixel from before too.
+            model = decompose(sources[0], pixels, first.recorded["mask"])
+        earlier = run(sources[0], pixels, model, first, first.limits)
+        limits = earlier.classes["P1"].stop, earlier.classes["P2"].stop
+        later = run(sources[1], pixels, other, second, limits)
         change = _differences(context, earlier, later)
         provenance = sources[0].provenance(**first.recorded)
         provenance["source"] = f"{sources[0].name} → {sources[1].name}"

@@ -146,7 +146,7 @@ def _sampled_steps(model: Model, count: int) -> tuple[NDArray[np.intp], NDArray[
 
     Steps are drawn in proportion to their variance, so repeated frames are never drawn.
     """
-    variances = np.diff(model.eigenvectors, axis=0) ** 2 @ model.eigenvalues
+    variances = model.step_variances
     if count >= len(variances):
         return np.arange(len(variances)), np.full(len(variances), variances.mean() ** -0.5)
     marks = (np.arange(count) + 0.5) / count * variances.sum()

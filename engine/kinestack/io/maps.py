@@ -1,0 +1,61 @@
+"""Maps as float TIFF, in ImageJ's own format."""
+
+import os
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from kinestack import backend
+from kinestack.backend import host
+from kinestack.errors import InputError, positive
+from kinestack.files import atomic
+
+
+def write_maps(
+    path: str | os.PathLike[str],
+    maps: Mapping[str, Any],
+    *,
+    pixel_size_um: float | tuple[float, float] | None = None,
+    overwrite: bool = False,
+) -> None:
+    """Save maps as one 32-bit TIFF, which ImageJ opens as a stack with a named slice for each.
+
+    Parameters
+    ----------
+    path : path-like
+    maps : dict of (H, W) arrays
+        On any device, such as ``result.maps["P3"]``. NaN stays NaN.
+    pixel_size_um : float or (height, width), optional
+        The size of a pixel on the sample in µm, for ImageJ's scale.
+    overwrite : bool
+        Whether an existing file may be replaced.
+    """
+    import tifffile
+
+    shapes = {getattr(m, "shape", ()) for m in maps.values()} if isinstance(maps, Mapping) else ()
+    if len(shapes) != 1 or len(shape := next(iter(shapes))) != 2:
+        raise InputError('give a dict of maps that share one shape (H, W), such as {"gd": image}')
+    metadata: dict[str, Any] = {"axes": "ZYX", "Labels": [str(name) for name in maps]}
+    resolution = None
+    if pixel_size_um is not None:
+        height, width = np.broadcast_to(pixel_size_um, 2).tolist()
+        resolution = 1 / positive("pixel_size_um", width), 1 / positive("pixel_size_um", height)
+        metadata["unit"] = "micron"
+
+    def pages() -> Iterator[Any]:
+        for image in maps.values():
+            with np.errstate(over="ignore"):
+                yield backend.to_host(image).astype(np.float32, copy=False)
+            host.release(image)
+
+    with atomic(path, overwrite) as temporary:
+        tifffile.imwrite(
+            temporary,
+            pages(),
+            shape=(len(maps), *shape),
+            dtype=np.float32,
+            imagej=True,
+            resolution=resolution,
+            metadata=metadata,
+        )

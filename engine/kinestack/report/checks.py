@@ -1,0 +1,101 @@
+"""The recording checks, as they head a report."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from kinestack.io.reader import listing
+from kinestack.report import plots, style
+from kinestack.report.page import Figure, Section, Table, cell
+from kinestack.speckle import Analysis, Checks
+
+
+def facts(result: Analysis) -> dict[str, str]:
+    """One line on each check, for the top of the page and for the terminal."""
+    checks = result.checks
+    if checks is None:
+        return {}
+    grain, size = "not found", style.current().pixel_size
+    if checks.grain is not None:
+        on_sample = "" if size is None else f", {cell(checks.grain * float(np.mean(size)))} µm"
+        grain = f"{checks.grain:.1f} pixels{on_sample}"
+    shake = f"up to {checks.shake:.2f} pixels a frame" if checks.shake else "none seen"
+    if checks.shifts is not None:
+        shake = f"up to {np.hypot(*checks.shifts.T).max():.2f} pixels removed; then {shake}"
+    return {
+        "saturated": _by_channel(checks.saturated),
+        "underexposed": _by_channel(checks.underexposed),
+        "near-duplicates": f"{len(checks.duplicates)} of {len(result.pca.eigenvalues) - 1} steps",
+        "flicker": "undefined" if checks.flicker is None else f"{checks.flicker:.2%}",
+        "grain width": grain,
+        "shake": shake,
+        "lossy coding": checks.lossy_coding or "none known",
+    }
+
+
+def values(checks: Checks) -> dict[str, Any]:
+    """The checks for programs."""
+    plain = {k: v for k, v in checks.contents().items() if k not in ("saturation", "shifts")}
+    return plain | {"duplicates": len(checks.duplicates), "warnings": list(checks.warnings)}
+
+
+def warnings(sides: dict[str, Analysis]) -> list[str]:
+    """The warnings of each recording, after its name if it has one."""
+    return [
+        f"{name.capitalize()}: {text}" if name else text
+        for name, side in sides.items()
+        if side.checks is not None
+        for text in side.checks.warnings
+    ]
+
+
+def section(result: Analysis) -> list[Section]:
+    """The frames in time: a table always, and a figure where there is something to see."""
+    checks = result.checks
+    if checks is None:
+        return []
+    count, scales = len(result.pca.eigenvalues), result.time_scales
+    repeated = np.isin(np.arange(count), checks.duplicates)
+    columns: dict[str, Sequence[Any]] = {
+        "frame": range(count),
+        "mean": result.pca.frame_means.tolist(),
+        "sd of step": [None, *np.sqrt(result.pca.step_variances).tolist()],
+        "near-duplicate": repeated.astype(int).tolist(),
+    }
+    if checks.shifts is not None:
+        columns["shift down"], columns["shift right"] = checks.shifts.T.tolist()
+    rows = list(zip(*columns.values(), strict=True))
+    table = Table("frames", list(columns), rows, "Every frame", folded=True)
+    flickers = any("flickers" in text for text in checks.warnings)
+    if not (repeated.any() or flickers or checks.shake or checks.shifts is not None):
+        return [Section("Frames", [table])]
+
+    times = np.arange(count) / (scales.fps or 1)
+    with plots.plot(*[1] * (2 if checks.shifts is None else 3), height=2.0) as drawn:
+        means, steps, *rest = drawn.axes
+        means.plot(times, columns["mean"], color=plots.INK, linewidth=0.6)
+        sizes = np.array(columns["sd of step"], float)
+        steps.plot(times, sizes, color=plots.INK, linewidth=0.6)
+        steps.plot(times[repeated], sizes[repeated], "o", ms=2.5, mew=0, color=plots.RED)
+        means.set(ylabel="frame mean")
+        steps.set(ylabel="sd of the step from the last frame", ylim=(0, None))
+        for axes in rest:
+            for name, colour in (("down", plots.BLUE), ("right", plots.ORANGE)):
+                axes.plot(times, columns[f"shift {name}"], color=colour, linewidth=0.6, label=name)
+            axes.set(ylabel="shake removed (pixels)")
+            axes.legend(loc="lower center", bbox_to_anchor=(0.5, 0.97), ncols=2)
+        for axes in drawn.axes:
+            axes.set(xlabel=f"time ({scales.time_unit})", xlim=(0, times[-1]))
+    caption = "Each frame's mean, and how much it differs from the one before, in grey levels."
+    if repeated.any():
+        caption += (
+            f" Dots are near-duplicates: frames {listing(list(map(str, checks.duplicates)))}."
+        )
+    return [Section("Frames", [Figure("frames", drawn.image, caption), table])]
+
+
+def _by_channel(shares: dict[str, float]) -> str:
+    if list(shares) == ["grey"]:
+        return f"{shares['grey']:.2%} of the samples"
+    return ", ".join(f"{share:.2%} in {name}" for name, share in shares.items())

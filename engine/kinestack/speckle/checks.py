@@ -1,0 +1,216 @@
+"""Whether a recording is fit for speckle analysis, and what to tell the user if it is not."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kinestack import backend
+from kinestack.backend import Array
+from kinestack.execution import Source
+from kinestack.pca import Model
+from kinestack.pca.pixels import Pixels
+from kinestack.pca.projection import changing_variance
+from kinestack.results import Record
+from kinestack.speckle import exposure, steps
+from kinestack.speckle.corrections import Corrected
+from kinestack.speckle.grain import grain_width
+from kinestack.speckle.uncertainty import resolved_rank
+
+SATURATED = 0.25
+"""A pixel counts as saturated from this share of its frames on."""
+
+_MOST_SATURATED = 0.01
+_MOST_UNDEREXPOSED = 0.5
+_MOST_FLICKER = 0.01
+_LEAST_GRAIN = 1.5
+_CODING_SPREAD = 5
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Checks(Record, kind="speckle.Checks"):
+    """The quality of a recording, over the pixels that were used.
+
+    Attributes
+    ----------
+    saturated, underexposed : dict of float
+        For each channel, the share of samples at `saturation_level`, and of those in the lowest
+        2% of the full scale. Colour that was read as luma has "luma", "red", "green" and "blue".
+    saturation_level : float or None
+        The value at which the sensor clips; None if it was not given and is not reached.
+    saturation : (H, W) float32 or None
+        Each pixel's share of saturated frames, in its worst channel; None if all are zero.
+    duplicates : (n,) int
+        The frames, from 0, that hardly differ from the one before.
+    flicker : float or None
+        The standard deviation of the frame means about their trend, over their mean. None for
+        signed data.
+    flicker_frequency : float
+        Where its spectrum is highest, in Hz or else in cycles per frame.
+    grain : float or None
+        The width of a grain in pixels: the FWHM of a frame's autocorrelation, at least 1.
+    shake : float
+        The largest jump of the scene that was seen between two frames, in pixels.
+    shifts : (N, 2) float32 or None
+        The shake that `correct` removed: down and right, in pixels.
+    lossy_coding : str or None
+        The file's codec, if that is a lossy one.
+    warnings : tuple of str
+        What is wrong, what it does to the maps, and the remedy.
+    """
+
+    saturated: dict[str, float]
+    underexposed: dict[str, float]
+    saturation_level: float | None
+    saturation: Array | None
+    duplicates: Array
+    flicker: float | None
+    flicker_frequency: float
+    grain: float | None
+    shake: float
+    shifts: Array | None
+    lossy_coding: str | None
+    warnings: tuple[str, ...]
+
+    @property
+    def saturated_pixels(self) -> Array | None:
+        """True where a quarter of the frames or more are saturated; None if none is at all."""
+        return None if self.saturation is None else self.saturation >= SATURATED
+
+    def blanked(self, image: Array) -> Array:
+        """A map with NaN at the `saturated_pixels`, whose activity is understated."""
+        if self.saturation is None:
+            return image
+        home = backend.home_of(image)
+        with home.active():
+            return home.xp.where(home.put(self.saturated_pixels), image.dtype.type(np.nan), image)
+
+
+def check(
+    source: Source,
+    pixels: Pixels,
+    model: Model,
+    area: float,
+    fast: range,
+    fps: float | None,
+    level: float | None,
+) -> Checks:
+    """The checks of a source whose model is on the host, and whose class P3 is `fast`."""
+    context, means, stack = source.context, model.frame_means, source.stack
+    # What needs only the host comes first, while a GPU is still at work on the maps.
+    repeated = steps.duplicates(model)
+    flicker, frequency = _flicker(means)
+    light = exposure.measure(source, pixels, means, level)
+    if shake := steps.shake(source, pixels, model, repeated, area):
+        repeated = steps.duplicates(model, shaken=True)
+    coding = None if stack is None else stack.lossy_coding
+    shifts = stack.shifts if isinstance(stack, Corrected) else None
+    saturation = _as_mapped(light.saturation, coding, shifts, pixels)
+    found = Checks(
+        saturated=light.saturated,
+        underexposed=light.underexposed,
+        saturation_level=light.level,
+        saturation=None if saturation is None else context.deliver(saturation),
+        duplicates=context.deliver(repeated),
+        flicker=None if pixels.lowest < 0 and means.min() <= means.std() else flicker,
+        flicker_frequency=frequency * (fps or 1),
+        grain=grain_width(source, pixels, int(means.argsort()[len(means) // 2])),
+        shake=shake,
+        shifts=None if shifts is None else context.deliver(shifts),
+        lossy_coding=coding,
+        warnings=(),
+    )
+    return replace(found, warnings=tuple(_warnings(found, pixels, model, area, fast, fps)))
+
+
+def _flicker(means: NDArray[np.float64]) -> tuple[float, float]:
+    """The relative sd of the frame means about a parabola, and its main frequency per frame."""
+    time = np.linspace(-1, 1, len(means))
+    rest = means - means.mean()
+    for shape in (time, time**2 - np.mean(time**2)):
+        rest = rest - shape * (shape @ rest) / (shape @ shape)
+    peak = 1 + int(np.abs(np.fft.rfft(rest))[1:].argmax())
+    return float(rest.std() / (abs(means.mean()) or np.inf)), peak / len(means)
+
+
+def _as_mapped(
+    shares: Array | None, coding: str | None, shifts: NDArray[Any] | None, pixels: Pixels
+) -> Array | None:
+    """The saturation of the sensor's pixels, as it bears on those of the maps."""
+    if shares is None or (coding is None and shifts is None):
+        return shares
+    from scipy import ndimage
+
+    shares = backend.to_host(shares)
+    if coding is not None:
+        # Coding leaves many samples of a clipped area just short of the ceiling.
+        shares = np.maximum(shares, ndimage.uniform_filter(shares, _CODING_SPREAD))
+    if shifts is not None:
+        shares = ndimage.shift(shares, -np.rint(np.median(shifts, axis=0)), order=0)
+    return shares if pixels.mask is None else shares * pixels.mask
+
+
+def _warnings(
+    found: Checks, pixels: Pixels, model: Model, area: float, fast: range, fps: float | None
+) -> Iterator[str]:
+    frames = len(model.eigenvalues)
+    channel = max(found.saturated, key=found.saturated.__getitem__)
+    if (share := found.saturated[channel]) >= _MOST_SATURATED:
+        hidden = found.saturated.get("luma", share) < share / 2
+        yield (
+            f"{share:.1%} of the {_samples(channel)} are saturated{', which luma hides' * hidden}. "
+            "Clipped speckle looks inactive (see the magenta pixels in the report, or "
+            "checks.saturated_pixels); shorten the exposure."
+        )
+    channel = min(found.underexposed, key=found.underexposed.__getitem__)
+    if (share := found.underexposed[channel]) > _MOST_UNDEREXPOSED and pixels.lowest >= 0:
+        yield (
+            f"{share:.0%} of the {_samples(channel)} are nearly black, and their activity is "
+            "mostly noise; give more light, or mask what is unlit."
+        )
+    if count := len(found.duplicates):
+        # Each repeated frame adds a component that holds only the noise of its copy.
+        rank = resolved_rank(model.eigenvalues)
+        noisy = len(range(max(fast.start, frames - count), rank))
+        mapped = len(range(fast.start, rank))
+        effect = f" {noisy} of the {mapped} components of P3 are only their noise." * bool(noisy)
+        if noisy > 0.8 * mapped:
+            effect = " P3 holds little but their noise, so its maps are not activity."
+        yield (
+            f"{count} of {frames - 1} steps are near-duplicates, so the time scales are off."
+            f"{effect} Record at a rate that the camera can keep."
+        )
+    if found.flicker is not None and found.flicker > _MOST_FLICKER:
+        changing = changing_variance(model.eigenvalues, model.eigenvectors)
+        by_chance = np.sqrt(changing * area / pixels.count) / abs(model.frame_means.mean())
+        if found.flicker > 4 * by_chance:
+            unit = "cycles per frame" if fps is None else "Hz"
+            yield (
+                f"The brightness flickers by {found.flicker:.1%}, mostly at "
+                f"{found.flicker_frequency:.3g} {unit}, which the maps count as activity; steady "
+                "the laser, shut out room light, and fix the exposure."
+            )
+    if found.grain is not None and found.grain < _LEAST_GRAIN:
+        yield (
+            f"The grains are {found.grain:.1f} pixels wide or less, so each pixel averages several "
+            "and contrast is understated; stop the lens down until they span two."
+        )
+    if found.shake:
+        remedy = "name a region that does not change (--static, or static= of correct)"
+        if found.shifts is not None:
+            remedy = "it moves against the static region, or its grains are too fine to shift"
+        yield (
+            f"The scene jumps by up to {found.shake:.2f} pixels between frames, which the maps "
+            f"count as activity; {remedy}."
+        )
+    if found.lossy_coding is not None:
+        yield (
+            f"The file is coded as {found.lossy_coding}, which is lossy unless set otherwise. That "
+            "erases faint changes and adds its own; record raw frames if the camera can."
+        )
+
+
+def _samples(channel: str) -> str:
+    return "samples" if channel == "grey" else f"{channel} samples"
