@@ -78,7 +78,7 @@ class Figures:
     ] = None
 
     def output(self, output: "Output", read: Input) -> "Output":
-        from kinestack.report.style import Style
+        from kinestack.style import Style
 
         size = None
         if self.pixel_size is not None:

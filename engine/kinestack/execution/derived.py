@@ -55,7 +55,7 @@ class _HostReader(Reader):
         wanted = range(rows.start, rows.stop)
         held = _widened(wanted, transform.halo, self.shape[1])
 
-        def compute(job: tuple[NDArray[Any], range, NDArray[Any]]) -> None:
+        def compute(job: tuple[Any, Any, Any]) -> None:
             work, step = Workspace(cpu), max(1, cpu.tile_bytes // 4 // job[0][0].size)
             for start in range(0, len(job[0]), step):
                 raw, some, part = (item[start : start + step] for item in job)

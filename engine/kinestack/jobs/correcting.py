@@ -30,8 +30,8 @@ class Correcting(Reading):
         roi = None if self.static is None else self.roi
         raw = Reading.open(self if roi is None else replace(self, roi=None), path)
         try:
-            given = {"dark": self.dark, "flat": self.flat, "static": self.static, "roi": roi}
-            return correct(raw, **given, **self.running.keywords).owning(raw)
+            given = {"dark": self.dark, "flat": self.flat, **self.running.keywords}
+            return correct(raw, static=self.static, roi=roi, **given).owning(raw)
         except BaseException:
             raw.close()
             raise

@@ -11,7 +11,7 @@ from typing import ClassVar
 from kinestack.errors import InputError
 from kinestack.files import PARTIAL, expanded, flush, refuse_existing
 from kinestack.io.opening import locate
-from kinestack.report.style import TIFF_SUFFIX, VECTOR_FORMATS, Style
+from kinestack.style import TIFF_SUFFIX, VECTOR_FORMATS, Style
 
 RESULT, REPORT = "result.h5", "report.html"
 _OF_REPORTS = (".png", ".csv", TIFF_SUFFIX, *(f".{kind}" for kind in VECTOR_FORMATS))

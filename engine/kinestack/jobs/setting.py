@@ -4,13 +4,12 @@ from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from kinestack import io
+from kinestack import io, style
 from kinestack.errors import InputError
 from kinestack.execution import Memory, Progress
 from kinestack.io.options import Options
 from kinestack.jobs.folder import RESULT
 from kinestack.pca.pixels import Mask
-from kinestack.report import style
 
 if TYPE_CHECKING:
     from kinestack.report import Page

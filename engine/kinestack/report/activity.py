@@ -1,6 +1,5 @@
 """Figures and tables of activity maps."""
 
-import functools
 from dataclasses import replace
 from typing import Any
 
@@ -8,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
+from kinestack import style
 from kinestack.backend import host
-from kinestack.report import style
 from kinestack.report.components import bounding_box
 from kinestack.report.page import Figure, Table
 from kinestack.report.panels import ROBUST, Panel, common_limits, strip
@@ -79,7 +78,7 @@ def saturated(result: Analysis | Comparison) -> NDArray[np.bool_] | None:
     sides = (result.before, result.after) if isinstance(result, Comparison) else (result,)
     marks = [side.checks.saturated_pixels for side in sides if side.checks is not None]
     marks = [marked for marked in marks if marked is not None and marked.any()]
-    return functools.reduce(np.logical_or, marks) if marks else None
+    return np.asarray(np.any(marks, axis=0)) if marks else None
 
 
 def _panel(

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from kinestack import style
 from kinestack.io.reader import listing
-from kinestack.report import plots, style
+from kinestack.report import plots
 from kinestack.report.page import Figure, Section, Table, cell
 from kinestack.speckle import Analysis, Checks
 
@@ -18,7 +19,11 @@ def facts(result: Analysis) -> dict[str, str]:
         return {}
     grain, size = "not found", style.current().pixel_size
     if checks.grain is not None:
-        on_sample = "" if size is None else f", {cell(checks.grain * float(np.mean(size)))} µm"
+        on_sample = (
+            ""
+            if size is None
+            else f", {cell(float(format(checks.grain * np.mean(size), '.2g')))} µm"
+        )
         grain = f"{checks.grain:.1f} pixels{on_sample}"
     shake = f"up to {checks.shake:.2f} pixels a frame" if checks.shake else "none seen"
     if checks.shifts is not None:
@@ -79,7 +84,7 @@ def section(result: Analysis) -> list[Section]:
         steps.plot(times, sizes, color=plots.INK, linewidth=0.6)
         steps.plot(times[repeated], sizes[repeated], "o", ms=2.5, mew=0, color=plots.RED)
         means.set(ylabel="frame mean")
-        steps.set(ylabel="sd of the step from the last frame", ylim=(0, None))
+        steps.set(ylabel="sd of step", ylim=(0, None))
         for axes in rest:
             for name, colour in (("down", plots.BLUE), ("right", plots.ORANGE)):
                 axes.plot(times, columns[f"shift {name}"], color=colour, linewidth=0.6, label=name)

@@ -14,9 +14,9 @@ from typing import Any, NamedTuple
 import jinja2
 from PIL import Image
 
+from kinestack import style
 from kinestack.backend import host
 from kinestack.io import write_maps
-from kinestack.report import style
 from kinestack.results import Result
 
 DPI = 300

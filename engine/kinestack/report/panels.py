@@ -16,8 +16,8 @@ from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
+from kinestack import style
 from kinestack.backend import host
-from kinestack.report import style
 from kinestack.report.page import MAPS, VECTOR
 
 ROBUST = (1, 99)
@@ -136,7 +136,7 @@ def strip(
 
 def common_limits(panels: Sequence[Panel], centred: bool = False) -> tuple[float, float] | None:
     """The ends of one colour bar that covers the robust range of each of the panels."""
-    ends = []
+    ends: list[float] = []
     for panel in panels:
         image = panel.image if panel.marked is None else np.where(panel.marked, np.nan, panel.image)
         ends += robust_limits(image, centred) or robust_limits(panel.image, centred) or ()
@@ -204,7 +204,7 @@ def ticks_for(limits: tuple[float, float], side: int) -> tuple[list[float], list
         labels = [_label(tick, high - low) for tick in ticks]
         if max(map(_font(26).getlength, labels)) * len(ticks) <= 0.75 * side:
             break
-    return ticks, labels
+    return list(ticks), labels
 
 
 def _draw_ticks(

@@ -13,7 +13,7 @@ from matplotlib import figure, ticker
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from PIL import Image
 
-from kinestack.report import style
+from kinestack import style
 from kinestack.report.page import DPI, VECTOR
 
 BLUE, ORANGE, GREEN, RED, INK = "#0072b2", "#e69f00", "#009e73", "#d55e00", "#222222"

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from kinestack.report import plots
 from kinestack.report.page import DPI
 from kinestack.report.panels import MARKED, MISSING, Panel, ticks_for
-from kinestack.report.style import ScaleBar
+from kinestack.style import ScaleBar
 
 _MOST_PIXELS = 2048
 """Larger maps are thinned out, as no page could show them."""

@@ -240,7 +240,7 @@ def _mean_frame(source: Source, given: Any, name: str) -> NDArray[Any]:
                 f"{source.shape[1]}×{source.shape[2]}; record both with the same camera settings"
             )
         total = sum(part for _, part in map_frames(frames, _Sum(math.prod(size))))
-    mean = backend.to_host(total) / frames.frame_count
+    mean: NDArray[Any] = backend.to_host(total) / frames.frame_count
     return mean if stack is None or size == source.shape[1:] else mean[stack.roi]
 
 

@@ -75,7 +75,7 @@ def measure(
         top = xp.full(1, level, real)
 
     sums, worst = [], None
-    shares = None if len(spans) == 1 else context.result((height, width), np.float32)
+    shares: Array = None if len(spans) == 1 else context.result((height, width), np.float32)
     for rows in spans:
         (samples, used), worst = band(rows), None
         for sample in samples.values():

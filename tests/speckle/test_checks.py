@@ -1,0 +1,192 @@
+import h5py
+import numpy as np
+import pytest
+
+import kinestack as ks
+from kinestack import backend
+from kinestack.speckle.exposure import by_brightness
+from tests import scenes, stacks
+
+EVERYWHERE = True
+
+
+def clean(frames=48, size=(64, 72), grain=3.0, seed=0):
+    return scenes.shaken(np.zeros((frames, 2)), size, EVERYWHERE, grain, seed)
+
+
+def checked(stack, device="cpu", **options):
+    return ks.speckle.analyze(stack, descriptors=(), device=device, **options).to_host().checks
+
+
+def test_a_good_recording_gets_no_warning(device):
+    checks = checked(clean(), device)
+    assert (checks.warnings, len(checks.duplicates), checks.shake) == ((), 0, 0)
+    assert checks.saturated["grey"] < 1e-3
+    assert checks.lossy_coding is None
+
+
+@pytest.mark.parametrize(
+    ("dtype", "scale", "level"),
+    [("uint8", 1, 255), ("uint16", 16, 4095), ("uint16", 16, 3900), ("float32", 1 / 255, 1)],
+)
+def test_planted_saturation_is_found_and_marked(device, xp, dtype, scale, level):
+    stack = clean() * float(scale)
+    stack[:, 10:30, 20:50] *= 30
+    stack = stack.clip(max=level).astype(dtype)
+    result = ks.speckle.analyze(xp.asarray(stack), descriptors="avd", device=device)
+    checks, truth = result.checks, (stack == level).mean(axis=0)
+    assert checks.saturation_level == level
+    assert checks.saturated["grey"] == pytest.approx(truth.mean(), rel=0.05)
+    assert "are saturated" in checks.warnings[0]
+    assert isinstance(checks.saturation, xp.ndarray)
+    blank = np.isnan(backend.to_host(checks.blanked(result.maps["original"]["avd"])))
+    assert blank[truth > 0.8].all()
+    assert not blank[truth == 0].any()
+
+
+def test_shares_are_exact_for_few_frames_and_leave_out_the_mask(device):
+    stack, mask = stacks.lively((8, 40, 301)), stacks.disc((40, 301))
+    checks = checked(stack, device, mask=mask, saturation_level=200)
+    assert checks.saturated["grey"] == pytest.approx((stack[:, mask] >= 200).mean())
+    assert checks.underexposed["grey"] == pytest.approx((stack[:, mask] <= 5).mean())
+    np.testing.assert_allclose(checks.saturation, (stack >= 200).mean(axis=0) * mask)
+
+
+def test_a_small_budget_changes_nothing(device):
+    stack, mask = stacks.lively((24, 150, 140)), stacks.disc((150, 140))
+    whole, banded = (checked(stack, device, mask=mask, memory=m) for m in (None, 500_000))
+    assert banded.saturated == pytest.approx(whole.saturated)
+    np.testing.assert_array_equal(banded.saturation, whole.saturation)
+
+
+def test_one_saturated_frame_among_many_is_found():
+    stack = clean(200, (32, 32)) // 2
+    stack[77, :16] = 255
+    assert checked(stack).saturated["grey"] == pytest.approx(0.5 / 200)
+
+
+@pytest.mark.parametrize("frames", [3, 7, 8, 9, 33, 1000])
+def test_the_sampled_frames_stand_for_all(frames):
+    means = np.random.default_rng(frames).random(frames)
+    chosen, weights = by_brightness(means, 8).T
+    assert (weights.sum(), len(set(chosen))) == (frames, len(chosen))
+    assert len(chosen) == min(frames, 8)
+
+
+@pytest.mark.parametrize("dtype", ["uint16", "float32"])
+def test_the_brightest_sample_is_no_ceiling(dtype):
+    checks = checked((clean() * 9.1).astype(dtype))
+    assert (checks.saturated, checks.saturation_level, checks.saturation) == (
+        {"grey": 0},
+        None,
+        None,
+    )
+
+
+def test_a_dark_recording_is_told_so():
+    stack = clean() // 8
+    checks = checked(stack)
+    assert checks.underexposed["grey"] == pytest.approx((stack <= 5).mean(), abs=0.02)
+    assert "nearly black" in checks.warnings[0]
+    assert not checked(clean() - 28.0).warnings
+
+
+def test_planted_duplicates_are_found(device):
+    stack, planted = clean(), [1, 9, 10, 30, 47]
+    for frame in planted:
+        stack[frame] = stack[frame - 1] + (np.random.default_rng(frame).random((64, 72)) < 0.3)
+    checks = checked(stack, device)
+    assert checks.duplicates.tolist() == planted
+    assert "5 of 47 steps" in checks.warnings[0]
+
+
+def test_a_long_freeze_is_found_and_drying_is_not():
+    stack = clean(120, (32, 32))
+    stack[40:75] = stack[40]
+    assert checked(stack).duplicates.tolist() == list(range(41, 75))
+    assert not len(checked(ks.simulate.drying_coin((200, 48, 48)).stack).duplicates)
+
+
+def test_a_class_of_nothing_but_duplicates_is_called_noise():
+    noise = np.random.default_rng(0).normal(0, 0.3, (48, 128, 128))
+    stack = np.float32(clean(16, (128, 128)).repeat(3, axis=0) + noise)
+    result = ks.speckle.analyze(stack, descriptors=(), device="cpu")
+    assert result.classes["P3"] == range(16, 48)
+    assert "P3 holds little but their noise" in result.checks.warnings[0]
+
+
+def test_flicker_has_its_depth_and_frequency():
+    wave = 1 + 0.1 * np.sin(2 * np.pi * 10 * np.arange(48) / 40)
+    checks = checked(np.float32(clean(size=(128, 128)) * wave[:, None, None]), fps=40)
+    assert (checks.flicker, checks.flicker_frequency) == pytest.approx((0.1 / 2**0.5, 10), rel=0.05)
+    assert "flickers by 7" in checks.warnings[0]
+
+
+@pytest.mark.parametrize("grain", [1, 2, 3, 6])
+def test_the_grain_width_is_that_of_the_pupil(grain):
+    # The autocorrelation behind a round pupil of radius f is an Airy pattern 0.515/f wide.
+    checks = checked(clean(8, (128, 128), grain))
+    assert checks.grain == pytest.approx(grain, rel=0.12)
+    assert any("grains" in text for text in checks.warnings) == (grain == 1)
+
+
+@pytest.mark.parametrize("jump", [(0.3, -0.4), (4, 3)], ids=str)
+def test_a_planted_jolt_is_found_without_a_static_region(device, jump):
+    shifts = np.zeros((40, 2))
+    shifts[23:] = jump
+    checks = checked(scenes.shaken(shifts, (96, 96), EVERYWHERE), device)
+    assert checks.shake == pytest.approx(np.hypot(*jump), abs=0.1)
+    assert "--static" in checks.warnings[0]
+
+
+def test_steps_without_shake_are_no_duplicates():
+    shifts = np.random.default_rng(0).normal(0, 1, (20, 2)).repeat(2, axis=0)
+    checks = checked(scenes.shaken(shifts, (96, 96), EVERYWHERE))
+    assert (checks.shake > 1, len(checks.duplicates)) == (True, 0)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_speckle_without_memory_is_not_shake(seed):
+    assert (
+        checked(np.concatenate([clean(1, grain=5, seed=9 * seed + k) for k in range(9)])).shake == 0
+    )
+
+
+@pytest.mark.parametrize("frame", [0, 1, 31, 59])
+def test_a_cosmic_ray_does_not_move_the_limits(device, frame):
+    stack = ks.simulate.drying_coin((60, 96, 96), device="cpu").stack.astype(np.uint16)
+    before = ks.speckle.analyze(stack, descriptors=(), device="cpu")
+    stack[frame, 40, 17] = 30_000
+    result = ks.speckle.analyze(stack, descriptors="gd", device=device)
+    assert (before.mask, result.classes) == (None, before.classes)
+    assert np.argwhere(np.isnan(result.maps["P3"]["gd"])).tolist() == [[40, 17]]
+    assert "(40, 17)" in result.notes[0]
+
+
+def test_rays_in_many_frames_are_all_left_out_of_a_comparison():
+    before = np.float32(clean())
+    after, rng = before.copy(), np.random.default_rng(0)
+    rows, columns = rng.permutation(64)[:16], rng.permutation(72)[:16]
+    after[np.arange(0, 48, 3), rows, columns] = rng.uniform(2000, 9000, 16) * rng.choice(
+        [-1, 1], 16
+    )
+    result = ks.speckle.compare(before, after, descriptors="gd", device="cpu")
+    for side in (result.before, result.after):
+        assert (side.pca.pixel_count, side.mask[rows, columns].any()) == (64 * 72 - 16, False)
+    assert np.nanmax(np.abs(result.maps["original"]["gd"])) == 0
+
+
+def test_a_flash_and_a_blinking_pixel_are_no_rays():
+    stack = np.float32(clean())
+    stack[20] *= 30
+    stack[::7, 5, 5] = 5000
+    assert ks.speckle.analyze(stack, descriptors=(), device="cpu").mask is None
+
+
+def test_checks_are_saved_and_a_file_without_them_opens(tmp_path):
+    result = ks.speckle.analyze(stacks.lively(), descriptors="gd", device="cpu")
+    result.save(tmp_path / "r.h5")
+    np.testing.assert_equal(ks.load(tmp_path / "r.h5").checks.contents(), result.checks.contents())
+    with h5py.File(tmp_path / "r.h5", "r+") as file:
+        del file["checks"]
+    assert ks.load(tmp_path / "r.h5").checks is None
