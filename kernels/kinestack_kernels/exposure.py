@@ -1,4 +1,4 @@
-"""Counting the samples that are saturated or nearly black, in some frames of a stack.
+"""Finding the samples that are saturated, nearly black or wild, in some frames of a stack.
 
 `picks` has a row (frame, weight) for each of those frames, in whole blocks. A group is a row of
 the outputs and of `used`, and lies `first` rows further down in `frames`.
@@ -7,7 +7,7 @@ the outputs and of `used`, and lies `first` rows further down in `frames`.
 import numpy as np
 
 from kinestack_kernels.compiler import Array, Static, kernel, lane, lanes, unroll
-from kinestack_kernels.scalars import greater
+from kinestack_kernels.scalars import greater, lesser
 
 BLOCK = 8
 DARK = 0.02
@@ -60,3 +60,20 @@ def count_extremes(
                 dim += weight if value <= dark else np.float32(0)
             counts[0, y, x] += bright if used[y, x] > 0 else np.float32(0)
             counts[1, y, x] += dim if used[y, x] > 0 else np.float32(0)
+
+
+@kernel
+def mark_spikes(y: int, frames: Array, limits: Array, out: Array, real: Static) -> None:
+    """Write one where some frame is further than its limit from both of its neighbours.
+
+    `frames` holds the earlier neighbours, then the frames themselves, then the later neighbours.
+    """
+    count = np.int32(limits.shape[0])
+    for x in range(lane.x, frames.shape[2], lanes.x):
+        out[y, x] = np.uint8(0)
+    for k in range(count):
+        for x in range(lane.x, frames.shape[2], lanes.x):
+            value = real(frames[count + k, y, x])
+            back = np.abs(value - real(frames[k, y, x]))
+            forth = np.abs(value - real(frames[count + count + k, y, x]))
+            out[y, x] = np.uint8(1) if lesser(back, forth) > limits[k] else out[y, x]

@@ -138,6 +138,7 @@ def test_colour_limits_are_shared_or_given(kinestack, stack, limits):
         for index, (image, top) in enumerate(zip(maps, tops, strict=True)):
             place = 18 + 548 * index + round(45.5 * 512 / 90), 54 + round(30.5 * 512 / 90)
             expected = matplotlib.colormaps["viridis"](image[30, 45] / top, bytes=True)[:3]
+            expected = tuple(map(int, expected))
             assert picture.convert("RGB").getpixel(place) == pytest.approx(expected, abs=3)
 
 

@@ -69,6 +69,13 @@ def maps_of_still_and_black_pixels():
 
 
 @case
+def analysis_with_a_cosmic_ray():
+    stack = speckle(np.uint16, (12, 3, 301)) // 64
+    stack[5, 1, 280] = 60_000
+    assert ks.speckle.analyze(stack, descriptors=(), device="cuda").pca.pixel_count == 902
+
+
+@case
 def corrections():
     motion = np.array([[0, 0], [1.3, -2.6], [-0.4, 0.7]])
     frames = scenes.shaken(motion, (21, 301))

@@ -11,6 +11,9 @@ from kinestack.backend import host
 from kinestack.errors import InputError, positive
 from kinestack.files import atomic
 
+_PLAIN = str.maketrans({"–": "-", "Δ": "delta"})
+"""ImageJ 1.52 garbles labels beyond Latin-1."""
+
 
 def write_maps(
     path: str | os.PathLike[str],
@@ -36,7 +39,10 @@ def write_maps(
     shapes = {getattr(m, "shape", ()) for m in maps.values()} if isinstance(maps, Mapping) else ()
     if len(shapes) != 1 or len(shape := next(iter(shapes))) != 2:
         raise InputError('give a dict of maps that share one shape (H, W), such as {"gd": image}')
-    metadata: dict[str, Any] = {"axes": "ZYX", "Labels": [str(name) for name in maps]}
+    metadata: dict[str, Any] = {
+        "axes": "ZYX",
+        "Labels": [str(name).translate(_PLAIN) for name in maps],
+    }
     resolution = None
     if pixel_size_um is not None:
         height, width = np.broadcast_to(pixel_size_um, 2).tolist()

@@ -44,12 +44,10 @@ class Options:
         offset: Any = None,
     ) -> Self:
         """Check what can be checked without the file, and normalise it."""
-        if roi is not None and not (isinstance(roi, tuple | list) and len(roi) == 2):
-            raise InputError(f"roi is {roi!r}; give two slices, such as np.s_[10:90, 20:80]")
         return cls(
             given_fps(fps),
             None if frames is None else _slice(frames, "frames"),
-            None if roi is None else (_slice(roi[0], "roi rows"), _slice(roi[1], "roi columns")),
+            checked_region(roi, "roi"),
             parse_channel(channel),
             None if dataset is None else str(dataset),
             None if axes is None else _axes(axes),
@@ -81,6 +79,15 @@ class Options:
 def as_slice(indices: range) -> slice:
     """Return the slice of an ascending range, with a stop just past its last index."""
     return slice(indices.start, indices[-1] + 1, indices.step)
+
+
+def checked_region(region: Any, name: str) -> tuple[slice, slice] | None:
+    """Return the option `name` as rows and columns, if it is given."""
+    if region is None:
+        return None
+    if not (isinstance(region, tuple | list) and len(region) == 2):
+        raise InputError(f"{name} is {region!r}; give two slices, such as np.s_[10:90, 20:80]")
+    return _slice(region[0], f"{name} rows"), _slice(region[1], f"{name} columns")
 
 
 def _slice(part: Any, name: str) -> slice:

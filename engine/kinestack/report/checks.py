@@ -8,7 +8,7 @@ import numpy as np
 from kinestack import style
 from kinestack.io.reader import listing
 from kinestack.report import plots
-from kinestack.report.page import Figure, Section, Table, cell
+from kinestack.report.page import Figure, Section, Table
 from kinestack.speckle import Analysis, Checks
 
 
@@ -19,12 +19,9 @@ def facts(result: Analysis) -> dict[str, str]:
         return {}
     grain, size = "not found", style.current().pixel_size
     if checks.grain is not None:
-        on_sample = (
-            ""
-            if size is None
-            else f", {cell(float(format(checks.grain * np.mean(size), '.2g')))} µm"
-        )
-        grain = f"{checks.grain:.1f} pixels{on_sample}"
+        grain = f"{checks.grain:.1f} pixels"
+        if size is not None:
+            grain += f", {float(format(checks.grain * np.mean(size), '.2g')):g} µm"
     shake = f"up to {checks.shake:.2f} pixels a frame" if checks.shake else "none seen"
     if checks.shifts is not None:
         shake = f"up to {np.hypot(*checks.shifts.T).max():.2f} pixels removed; then {shake}"

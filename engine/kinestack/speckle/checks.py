@@ -16,7 +16,7 @@ from kinestack.pca.projection import changing_variance
 from kinestack.results import Record
 from kinestack.speckle import exposure, steps
 from kinestack.speckle.corrections import Corrected
-from kinestack.speckle.grain import grain_width
+from kinestack.speckle.grain import Pairs
 from kinestack.speckle.uncertainty import resolved_rank
 
 SATURATED = 0.25
@@ -102,7 +102,10 @@ def check(
     # What needs only the host comes first, while a GPU is still at work on the maps.
     repeated = steps.duplicates(model)
     flicker, frequency = _flicker(means)
-    light = exposure.measure(source, pixels, means, level)
+    counts = exposure.Counts(source, pixels, means, level)
+    pairs = Pairs(source, pixels, int(means.argsort()[len(means) // 2]))
+    fetched = backend.to_host(context.xp.concatenate([*counts.values, pairs.values]))
+    light = counts.exposure(fetched[: -len(pairs.values)])
     if shake := steps.shake(source, pixels, model, repeated, area):
         repeated = steps.duplicates(model, shaken=True)
     coding = None if stack is None else stack.lossy_coding
@@ -116,7 +119,7 @@ def check(
         duplicates=context.deliver(repeated),
         flicker=None if pixels.lowest < 0 and means.min() <= means.std() else flicker,
         flicker_frequency=frequency * (fps or 1),
-        grain=grain_width(source, pixels, int(means.argsort()[len(means) // 2])),
+        grain=pairs.grain_width(fetched[-len(pairs.values) :]),
         shake=shake,
         shifts=None if shifts is None else context.deliver(shifts),
         lossy_coding=coding,

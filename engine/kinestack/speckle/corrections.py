@@ -26,7 +26,7 @@ from kinestack.execution import (
 )
 from kinestack.execution.derived import Derived, Transform
 from kinestack.io.images import is_picture
-from kinestack.io.options import Options, as_slice
+from kinestack.io.options import Options, as_slice, checked_region
 from kinestack.io.reader import listing
 from kinestack.speckle import registration
 from kinestack_kernels import corrections
@@ -105,7 +105,7 @@ def correct(
     """
     if isinstance(stack, Derived):
         raise InputError("the stack is corrected already; give all corrections in one call")
-    roi, static = (Options.checked(None, None, part, *[None] * 3).roi for part in (roi, static))
+    roi, static = checked_region(roi, "roi"), checked_region(static, "static")
     with ExitStack() as owned, running(device, memory, progress, stack) as context:
         if isinstance(stack, str | os.PathLike):
             stack = owned.enter_context(io.open(stack))

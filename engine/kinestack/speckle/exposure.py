@@ -45,65 +45,64 @@ class _Sample(NamedTuple):
     total: int
 
 
-def measure(
-    source: Source, pixels: Pixels, means: NDArray[np.float64], level: float | None
-) -> Exposure:
-    """The exposure of the `pixels` of a source, whose frames have these `means`."""
-    context, (_, height, width) = source.context, source.shape
-    xp, raw = context.xp, _Raw(source, means)
-    real, whole = np.promote_types(raw.dtype, np.float32).type, int(raw.is_whole)
-    lit = np.arange(height) if pixels.mask is None else np.flatnonzero(pixels.mask.any(axis=1))
-    size = max(1, min(context.budget, context.host_room) // 4 // (width * raw.pixel_bytes))
-    spans = [range(top, min(top + size, lit[-1] + 1)) for top in range(lit[0], lit[-1] + 1, size)]
+class Counts:
+    """Counts the samples of the `pixels` of a source, whose frames have these `means`.
 
-    @functools.lru_cache(1)
-    def band(rows: range) -> tuple[dict[str, _Sample], Array]:
-        if pixels.mask is None:
-            return raw.samples(rows), xp.ones((len(rows), width), np.uint8)
-        used = pixels.mask[rows.start : rows.stop]
-        return raw.samples(rows), context.device.put(np.ascontiguousarray(used).view(np.uint8))
+    The sums are in `values` on the device, which is not waited for unless it needs bands of rows.
+    """
 
-    if level is None:
+    def __init__(
+        self, source: Source, pixels: Pixels, means: NDArray[np.float64], level: float | None
+    ) -> None:
+        context, (_, height, width) = source.context, source.shape
+        xp, raw = context.xp, _Raw(source, means, pixels.mask)
+        real = np.promote_types(raw.dtype, np.float32).type
+        lit = range(height)
+        if pixels.places is not None:
+            lit = range(pixels.places[0] // width, pixels.places[-1] // width + 1)
+        size = max(1, min(context.budget, context.host_room) // 4 // (width * raw.pixel_bytes))
+        spans = [lit[top : top + size] for top in range(0, len(lit), size)]
+
         peaks = []
-        for rows in spans:
-            (samples, used), image = band(rows), xp.zeros((len(rows), width), real)
+        for rows in spans if level is None else ():
+            (samples, used), image = raw.band(rows), xp.zeros((len(rows), width), real)
             for sample in samples.values():
                 context.launch(exposure.raise_peaks, *used.shape, *sample[:3], used, image, real)
-            peaks.append(image.max().reshape(1))
-        top = peaks[0] if len(peaks) == 1 else xp.concatenate(peaks).max().reshape(1)
-    else:
-        top = xp.full(1, level, real)
+            peaks.append(image.max(keepdims=True)[0])
+        top = functools.reduce(xp.maximum, peaks) if peaks else xp.full(1, level, real)
 
-    sums, worst = [], None
-    shares: Array = None if len(spans) == 1 else context.result((height, width), np.float32)
-    for rows in spans:
-        (samples, used), worst = band(rows), None
-        for sample in samples.values():
-            counts = xp.zeros((2, len(rows), width), np.float32)
-            arguments = *sample[:3], used, top, whole, counts, real
-            context.launch(exposure.count_extremes, *used.shape, *arguments)
-            sums.append(counts.reshape(2, -1).sum(axis=1))
-            share = counts[0] / np.float32(sample.total)
-            worst = share if worst is None else xp.maximum(worst, share)
-        if shares is not None:
-            shares[rows.start : rows.stop] = backend.to_host(worst)
+        sums = []
+        for rows in spans:
+            (samples, used), shares = raw.band(rows), []
+            for sample in samples.values():
+                counts = xp.zeros((2, len(rows), width), np.float32)
+                arguments = *sample[:3], used, top, int(raw.is_whole), counts, real
+                context.launch(exposure.count_extremes, *used.shape, *arguments)
+                sums.append(counts.reshape(2, -1).sum(axis=1))
+                shares.append(counts[0] / np.float32(sample.total))
+            worst = functools.reduce(xp.maximum, shares)
+            if len(rows) == height:
+                self._shares = worst
+                continue
+            if rows is spans[0]:
+                self._shares = context.result_at_home((height, width), np.float32)
+                self._shares[: lit.start], self._shares[lit.stop :] = 0, 0
+            backend.assign(self._shares, slice(rows.start, rows.stop), worst)
 
-    # This is the only wait for the device, unless the frames had to be taken in bands.
-    found = backend.to_host(xp.concatenate([top, *sums])).astype(float)
-    totals = np.array([[sample.total * pixels.count] for sample in samples.values()])
-    bright, dim = (found[1:].reshape(len(spans), -1, 2).sum(axis=0) / totals).T.tolist()
-    underexposed = dict(zip(samples, dim, strict=True))
-    piled = max(bright) >= max(_PILED_SHARE, _PILED_PIXELS / pixels.count)
-    if not max(bright) or (level is None and not _clips(found[0], raw.is_whole, piled)):
-        return Exposure(level, dict.fromkeys(samples, 0.0), underexposed, None)
-    if shares is None and len(spans[0]) == height:
-        shares = worst
-    elif shares is None:
-        shares = xp.empty((height, width), np.float32)
-        shares[lit[0] : lit[-1] + 1] = worst
-    if len(lit) < height:
-        shares[: lit[0]], shares[lit[-1] + 1 :] = 0, 0
-    return Exposure(float(found[0]), dict(zip(samples, bright, strict=True)), underexposed, shares)
+        self.values = [top, *sums]
+        self._totals = {name: sample.total * pixels.count for name, sample in samples.items()}
+        self._level, self._whole, self._pixels = level, raw.is_whole, pixels.count
+
+    def exposure(self, values: NDArray[Any]) -> Exposure:
+        """What `values` mean, once they are on the host in one array."""
+        top, names = float(values[0]), list(self._totals)
+        sums = values[1:].reshape(-1, len(names), 2).sum(axis=0, dtype=float).T
+        bright, dim = (sums / list(self._totals.values())).tolist()
+        underexposed = dict(zip(names, dim, strict=True))
+        piled = max(bright) >= max(_PILED_SHARE, _PILED_PIXELS / self._pixels)
+        if not max(bright) or (self._level is None and not _clips(top, self._whole, piled)):
+            return Exposure(self._level, dict.fromkeys(names, 0.0), underexposed, None)
+        return Exposure(top, dict(zip(names, bright, strict=True)), underexposed, self._shares)
 
 
 def _clips(greatest: float, whole: bool, piled: bool) -> bool:
@@ -119,7 +118,7 @@ def by_brightness(means: NDArray[np.float64], count: int) -> NDArray[np.int32]:
 
     The runs of the brightest frames are the shortest, so a single flash is not missed.
     """
-    edges = np.rint(len(means) * np.linspace(0, 1, count + 1) ** 2).astype(np.int32)
+    edges = np.rint(len(means) * (np.arange(count + 1) / count) ** 2).astype(np.int32)
     edges = np.unique(np.maximum(edges, np.arange(count + 1).clip(max=len(means))))
     frames = np.argsort(-means, kind="stable")[(edges[:-1] + edges[1:]) // 2]
     return np.stack([frames, np.diff(edges)], axis=1)[frames.argsort()].astype(np.int32)
@@ -128,7 +127,10 @@ def by_brightness(means: NDArray[np.float64], count: int) -> NDArray[np.int32]:
 class _Raw:
     """Some frames of each channel of a source, as the camera gave them."""
 
-    def __init__(self, source: Source, means: NDArray[np.float64]) -> None:
+    def __init__(
+        self, source: Source, means: NDArray[np.float64], mask: NDArray[np.bool_] | None
+    ) -> None:
+        self.mask, self._rows = mask, range(0)
         self.source, self.device, self.data = source, source.context.device, source.data
         if isinstance(self.data, Derived):
             self.data = cropped(self.data.raw, *self.data.window)
@@ -141,7 +143,17 @@ class _Raw:
         copied += 0 if self.stack is None else 6 * _COLOUR_FRAMES
         self.pixel_bytes = 32 + copied * self.dtype.itemsize
 
-    def samples(self, rows: range) -> dict[str, _Sample]:
+    def band(self, rows: range) -> tuple[dict[str, _Sample], Array]:
+        """Each channel's sample of these rows, and which of their pixels are used."""
+        if rows != self._rows:
+            if self.mask is None:
+                used = self.device.xp.ones((len(rows), self.source.shape[2]), np.uint8)
+            else:
+                used = self.device.put(self.mask[rows.start : rows.stop].astype(np.uint8, "C"))
+            self._band, self._rows = (self._samples(rows), used), rows
+        return self._band
+
+    def _samples(self, rows: range) -> dict[str, _Sample]:
         source, stack, part = self.source, self.stack, slice(rows.start, rows.stop)
         if self.data is not source.data:
             # One strided read decodes each chunk of the file once at most.

@@ -21,23 +21,20 @@ def shifts_between(device: Device, references: Array, images: Array) -> Array:
     """
     xp, fft, (count, height, width) = device.xp, device.fft, images.shape
     shifts = xp.zeros((count, 2), np.float32)
-    fixed, power = _spectra(device, references, shifts[:1])
-    fixed = fixed.conj()
+    fixed = _spectra(device, references, shifts[:1]).conj()
     for turn in range(_ROUNDS):
         # A taper that stayed in place would pull the peak towards zero, so it follows the image.
-        moving, energy = _spectra(device, images, shifts)
-        cross = moving * fixed
+        cross = _spectra(device, images, shifts) * fixed
         if turn == 0:
             peaks = fft.irfft2(cross, (height, width)).reshape(count, -1).argmax(axis=1)
             down, right = (peaks // width + height // 2) % height, (peaks + width // 2) % width
             shifts = xp.stack([down - height // 2, right - width // 2], axis=1).astype(np.float32)
         shifts, value = _climb(device, cross, width, shifts)
-    quality = value / xp.maximum(xp.sqrt(energy) * xp.sqrt(power) * (height * width), 1e-30)
-    return xp.concatenate([shifts, quality[:, None].astype(np.float32)], axis=1)
+    return xp.concatenate([shifts, value[:, None] / (height * width)], axis=1)
 
 
-def _spectra(device: Device, images: Array, shifts: Array) -> tuple[Array, Array]:
-    """The spectra and the energies of the images' detail, under a Hann taper moved by `shifts`."""
+def _spectra(device: Device, images: Array, shifts: Array) -> Array:
+    """The spectra of the images' detail, of energy one, under a Hann taper moved by `shifts`."""
     xp = device.xp
     tapers = []
     for axis, size in enumerate(images.shape[1:]):
@@ -48,7 +45,9 @@ def _spectra(device: Device, images: Array, shifts: Array) -> tuple[Array, Array
     taper, images = taper * known, xp.where(known, images, np.float32(0))
     weight = xp.maximum(taper.sum(axis=(1, 2), keepdims=True), 1e-6)
     detail = (images - (images * taper).sum(axis=(1, 2), keepdims=True) / weight) * taper
-    return device.fft.rfft2(detail), (detail * detail).sum(axis=(1, 2))
+    detail /= xp.maximum(xp.abs(detail).max(axis=(1, 2), keepdims=True), 1e-30)
+    detail /= xp.sqrt(xp.maximum((detail * detail).sum(axis=(1, 2), keepdims=True), 1))
+    return device.fft.rfft2(detail)
 
 
 def _climb(device: Device, cross: Array, width: int, shifts: Array) -> tuple[Array, Array]:
@@ -68,9 +67,8 @@ def _climb(device: Device, cross: Array, width: int, shifts: Array) -> tuple[Arr
         # slopes[:, i, j] is the correlation, derived i times downwards and j times to the right.
         slopes = xp.matmul(xp.matmul(rows, cross), columns.transpose(0, 2, 1)).real
         value = slopes[:, 0, 0]
-        slopes = slopes / xp.maximum(value, 1e-30)[:, None, None]
         y, x, yy, xy, xx = (slopes[:, i, j] for i, j in ((1, 0), (0, 1), (2, 0), (1, 1), (0, 2)))
         step = xp.stack([xy * x - xx * y, xy * y - yy * x], axis=1)
-        step /= xp.maximum(yy * xx - xy * xy, 1e-12)[:, None]
+        step /= xp.maximum(yy * xx - xy * xy, 1e-6)[:, None]
         shifts = shifts + step.clip(-_LONGEST_STEP, _LONGEST_STEP)
     return shifts, value

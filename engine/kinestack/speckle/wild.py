@@ -18,6 +18,7 @@ from kinestack.pca.model import decompose
 from kinestack.pca.pixels import Pixels
 from kinestack.speckle.steps import chance, nearby
 from kinestack.speckle.uncertainty import resolved_rank
+from kinestack_kernels import exposure
 
 _FEWEST_FRAMES = 8
 _LEAST_EXCESS = 0.03
@@ -25,8 +26,8 @@ _FRAMES_AT_A_TIME = 4
 _LEAST_SHARE = 0.01
 """A sample counts if it holds this share of what is new in a usual frame."""
 _LEAST_SCORE = 8
-_GAP = 1.5
-"""A wild sample lies so many times the range of its pixel's other samples outside that range."""
+_GAP = 1.0
+"""A wild sample lies outside the range of its pixel's other samples by so many times that range."""
 _MOST_PIXELS = 0.01
 """More than this share of a frame is an event in the scene."""
 
@@ -67,13 +68,15 @@ def _unexplained(model: Model) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
     # 1/(S⁻¹)ₖₖ is the variance of frame k that all the other frames leave unexplained.
     inverse = np.einsum("kr,kr,r->k", vectors, vectors, 1 / model.eigenvalues[:rank])
     own = 1 / np.maximum(inverse, 1e-9 * inverse.max())
-    usual = nearby(own, 0.5)
+    # A sample that dries changes less and less, so a frame must stand out against both sides.
+    middles = np.sort(own[np.arange(len(own) - 2)[:, None] + np.arange(3)])[:, 1]
+    usual = np.maximum(np.append(np.zeros(3), middles[:-1]), np.append(middles[1:], np.zeros(3)))
+    usual[[2, -3]] = np.maximum(usual[[2, -3]], own[[1, -2]])
     excess = own / usual
-    # The outer frames have too few neighbours for that, so their steps stand in.
-    around = np.maximum(
-        np.sort(steps[[[1, 2, 3], [-2, -3, -4]]])[:, 1], 1e-9 * steps.max() + 1e-300
-    )
-    excess[[0, 1, -2, -1]] = np.repeat(steps[[0, -1]] / around, 2)
+    # The outer frames have too few neighbours for that, so their steps are held to the trend.
+    for ends, inwards in (([0, 1], steps), ([-2, -1], steps[::-1])):
+        near, far = (np.sort(inwards[k : k + 3])[1] + 1e-9 * steps.max() for k in (2, 4))
+        excess[ends] = inwards[0] / (near * max(1, near / far) ** 1.5) if near > 0 else 0
     order = np.argsort(-excess)
     return order[excess[order] > 1 + max(_LEAST_EXCESS, chance(model.pixel_count))], usual
 
@@ -87,20 +90,17 @@ def _spikes(
 ) -> NDArray[np.int32]:
     """The places at which one of `frames` is far from both of its neighbours."""
     context, (count, height, width) = source.context, source.shape
-    xp, put = context.xp, context.device.put
     # An outer frame takes its one neighbour twice.
     beside = count - 1 - np.abs(count - 1 - np.abs([frames - 1, frames, frames + 1]))
     ordinary = nearby(model.step_variances, 0.5)[frames.clip(max=count - 2)]
     least = np.sqrt(np.maximum(_LEAST_SHARE * pixels.count * usual, _LEAST_SCORE**2 * ordinary))
-    limit = put(least.astype(pixels.real)[:, None, None])
-    band, found = max(1, context.budget // (32 * beside.size * width)), []
+    limit = context.device.put(least.astype(pixels.real))
+    band, found = max(1, context.budget // (4 * beside.size * width * source.dtype.itemsize)), []
     for top in range(0, height, band):
-        values = source.frames(beside.ravel(), slice(top, top + band)).astype(pixels.real)
-        if source.dtype.kind == "f":
-            values = xp.where(xp.isfinite(values), values, 0)
-        earlier, frame, later = values.reshape(3, len(frames), -1, width)
-        far = xp.minimum(xp.abs(frame - earlier), xp.abs(frame - later)) > limit
-        found.append(top * width + np.flatnonzero(backend.to_host(far.any(axis=0))))
+        values = source.frames(beside.ravel(), slice(top, top + band))
+        far = context.device.empty(values.shape[1:], np.uint8)
+        context.launch(exposure.mark_spikes, *far.shape, values, limit, far, pixels.real)
+        found.append(top * width + np.flatnonzero(backend.to_host(far).view(bool)))
     places = np.concatenate(found).astype(np.int32)
     return places if pixels.mask is None else places[pixels.mask.ravel()[places]]
 
