@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kinestack import backend
-from kinestack.backend import Array, host
+from kinestack.backend import Array
 from kinestack.errors import InputError
 from kinestack.execution import Context, ReduceStep, Source, Tile, reduce_tiles
 from kinestack.pca import Model
@@ -146,10 +146,7 @@ def _sampled_steps(model: Model, count: int) -> tuple[NDArray[np.intp], NDArray[
 
     Steps are drawn in proportion to their variance, so repeated frames are never drawn.
     """
-    courses, variances = model.eigenvectors.T, np.zeros(len(model.eigenvalues) - 1)
-    for ranks in host.bands(courses):
-        steps = np.diff(courses[ranks])
-        variances += model.eigenvalues[ranks] @ np.square(steps, out=steps)
+    variances = model.step_variances
     if count >= len(variances):
         return np.arange(len(variances)), np.full(len(variances), variances.mean() ** -0.5)
     marks = (np.arange(count) + 0.5) / count * variances.sum()
