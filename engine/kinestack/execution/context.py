@@ -72,15 +72,22 @@ class Context:
 
     def hold(self, array: NDArray[Any]) -> NDArray[Any]:
         """Count a new host array against the budget, for as long as it or a view of it lives."""
-        name = "budget" if self.device.shares_host_memory else "host_budget"
+        self._count(array, "budget" if self.device.shares_host_memory else "host_budget")
+        return array
 
+    def hold_on_gpu(self, array: Array) -> Array:
+        """`hold` for an array on the device, if that has memory of its own."""
+        if not self.device.shares_host_memory:
+            self._count(array, "budget")
+        return array
+
+    def _count(self, array: Array, name: str) -> None:
         def change(size: int) -> None:
             setattr(self, name, getattr(self, name) + size)
 
         change(-array.nbytes)
         owner = array if array.base is None else array.base
         self.cleanup.callback(weakref.finalize(owner, change, array.nbytes).detach)
-        return array
 
     def result(self, shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
         """An uninitialised host array. One too large for the budget is paged to scratch space.

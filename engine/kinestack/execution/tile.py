@@ -35,8 +35,8 @@ class Workspace:
             view = self._views[name, shape] = self._memory[name][:size].reshape(shape)
         return view
 
-    def constant(self, array: NDArray[Any]) -> Array:
-        """A host array that a step holds, sent to the device once."""
+    def constant(self, array: Array) -> Array:
+        """An array that a step holds, sent to the device once."""
         if id(array) not in self._constants:
             self._constants[id(array)] = array, self.device.put(array)
         return self._constants[id(array)][1]
@@ -69,7 +69,7 @@ class Tile(Workspace):
         """Run a kernel on each group of the tile."""
         self.device.launch(kernel, self.groups, self.lanes, *arguments)
 
-    def multiply(self, matrix: NDArray[Any], rows: Array, out: Array) -> Array:
+    def multiply(self, matrix: Array, rows: Array, out: Array) -> Array:
         """Set out = matrix · rows at each pixel."""
         flat = out.reshape(len(out), -1)
         self.xp.matmul(self.constant(matrix), rows.reshape(len(rows), -1), out=flat)
@@ -90,7 +90,7 @@ class Tile(Workspace):
 
 
 class Step(ABC):
-    """Work on tiles. A step holds only host data, so it can be pickled."""
+    """Work on tiles. With a cluster, whose client works on the CPU, a step is pickled."""
 
     stage: str
     """What progress bars and profilers call it."""

@@ -78,7 +78,7 @@ def filter_stack(
             frames = first, written[0]
 
         recorded |= {"kept": _describe(kept), **mask_file(mask)}
-        model = replace(model, parameters=model.parameters | recorded)
+        model = replace(model.to_host(), parameters=model.parameters | recorded)
         model.save(folder / RESULT)
         weight = float(model.weights[kept].sum())
         times = scales.time_scales(context, model, range(0), rate, None)

@@ -25,7 +25,7 @@ from kinestack.execution import (
 )
 from kinestack.pca.moments import check_size, frame_means, moments
 from kinestack.pca.pixels import Mask, Pixels, select
-from kinestack.pca.projection import Centring, Projection, Real, changing_variance, precision
+from kinestack.pca.projection import Centring, Projection, Real, precision
 from kinestack.results import Result
 
 Ranks: TypeAlias = int | slice | Iterable[int]
@@ -69,11 +69,19 @@ class Model(Result, kind="pca.Model"):
         return self.eigenvalues / self.eigenvalues.sum()
 
     @functools.cached_property
-    def step_variances(self) -> Array:
+    def step_variances(self) -> NDArray[np.float64]:
         """The variance over the pixels of each frame less the one before, as (N − 1,)."""
-        steps = self.eigenvectors[1:] - self.eigenvectors[:-1]
-        steps *= steps
-        return steps @ self.eigenvalues
+        with backend.home_of(self.eigenvectors).active():
+            steps = self.eigenvectors[1:] - self.eigenvectors[:-1]
+            steps *= steps
+            return backend.to_host(steps @ backend.home_of(steps).put(self.eigenvalues))
+
+    @functools.cached_property
+    def changing_variance(self) -> float:
+        """The mean over pixels of the variance in time of the frames less their means."""
+        with backend.home_of(self.eigenvectors).active():
+            spreads = backend.to_host(self.eigenvectors.var(axis=0))
+        return float(backend.to_host(self.eigenvalues) @ spreads)
 
     def components(
         self,
@@ -129,14 +137,14 @@ class Model(Result, kind="pca.Model"):
             return self.project(Source(context, stack), ranks, out, restore_means=restore_means)
 
     def precision_for(self, least: Real, *sets: NDArray[np.intp] | range, slack: float = 1) -> Real:
-        """The float type that resolves each set of ranks. The model must be on the host."""
-        changing = changing_variance(self.eigenvalues, self.eigenvectors) + self.frame_means.var()
+        """The float type that resolves each set of ranks. The eigenvalues must be on the host."""
+        changing = self.changing_variance + self.frame_means.var()
         faintest = min((self.eigenvalues[s].mean() for s in sets if len(s)), default=np.inf)
         return precision(least, changing, slack**2 * faintest)
 
     def delivered(self, context: Context) -> Self:
         """The model with its arrays where the call's input lives."""
-        arrays = {k: v for k, v in self.contents().items() if isinstance(v, np.ndarray)}
+        arrays = {k: v for k, v in self.contents().items() if getattr(v, "ndim", 0)}
         moved: dict[str, Any] = {name: context.deliver(array) for name, array in arrays.items()}
         return replace(self, **moved)
 
@@ -150,8 +158,7 @@ class Model(Result, kind="pca.Model"):
         restore_means: bool = False,
     ) -> Array:
         """`reconstruct`, or else `components`, for a method that holds a source already."""
-        model = self.to_host()
-        frames = len(model.eigenvalues)
+        frames = len(self.eigenvalues)
         if source.frame_count != frames:
             raise InputError(
                 f"the model was fitted to {frames} frames, but the stack has {source.frame_count}; "
@@ -169,11 +176,15 @@ class Model(Result, kind="pca.Model"):
                 )
             return io.open(out, axes="THW")
         source.check_output(count, out)
-        pixels = select(model.mask, source)
+        pixels = select(self.mask, source)
+        values, levels = backend.to_host(self.eigenvalues), backend.to_host(self.frame_means)
+        vectors = source.context.device.put(self.eigenvectors)
+        model = replace(self, eigenvalues=values, eigenvectors=vectors, frame_means=levels)
         means = frame_means(source, pixels.places)
         sets = [chosen] if synthesise else [chosen[i : i + 1] for i in range(len(chosen))]
         centring = Centring(means, model.precision_for(pixels.real, *sets))
-        basis = model.eigenvectors[:, chosen]
+        basis = vectors[:, source.context.device.put(chosen)]
+        del model, vectors
         step = Projection(
             source,
             centring,
@@ -252,7 +263,10 @@ def mask_name(mask: Mask) -> str | None:
 
 
 def decompose(source: Source, pixels: Pixels, mask: str | None) -> Model:
-    """The model of a checked source, with its arrays on the host."""
+    """The model of a checked source. Its eigenvectors are on the device, and the rest on the host.
+
+    Work on N×N matrices would otherwise take the host longer than a GPU takes over the pixels.
+    """
     device = source.context.device
     means, matrix = moments(source, pixels)
     with device.marked("eigendecomposition"):
@@ -262,13 +276,13 @@ def decompose(source: Source, pixels: Pixels, mask: str | None) -> Model:
     xp, courses = device.xp, device.xp.ascontiguousarray(vectors.T[::-1])
     del matrix, vectors
     courses *= xp.sign(courses[xp.arange(len(courses)), xp.abs(courses).argmax(axis=1)])[:, None]
-    means, values, vectors = (backend.to_host(array) for array in (means, values, courses.T))
-    values = values[::-1].clip(min=0)
+    means, values = backend.to_host(means), backend.to_host(values)[::-1].clip(min=0)
     if np.sqrt(values[0]) <= 1e-14 * np.abs(means).max():
         raise InputError(
             "the stack is constant: no frame has any contrast, so it has no components; "
             "check the channel, the region and the exposure"
         )
+    vectors = source.context.hold_on_gpu(courses).T
     return Model(values, vectors, means, pixels.count, pixels.mask, **source.provenance(mask=mask))
 
 

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from kinestack import backend
 from kinestack.backend import Array
 from kinestack.execution import MapStep, Source, Tile
 from kinestack_kernels import products
@@ -41,10 +42,13 @@ class Centring:
         tile.launch(products.load_rows, tile.values, centre, shifts, rows, self.real)
         return rows
 
-    def on_rows(self, matrix: NDArray[np.float64]) -> NDArray[Any]:
-        """The matrix that does to the rows what `matrix` does to X."""
-        wider = np.empty((len(matrix), matrix.shape[1] + 1), self.real)
-        wider[:, :-1], wider[:, -1] = matrix, matrix.sum(axis=1)
+    def on_rows(self, *blocks: Array) -> Array:
+        """The matrix that does to the rows what `blocks`, one below the other, do to X."""
+        home, top = backend.home_of(blocks[0]), 0
+        wider = home.empty((sum(map(len, blocks)), blocks[0].shape[1] + 1), self.real)
+        for block in blocks:
+            part, top = wider[top : top + len(block)], top + len(block)
+            part[:, :-1], part[:, -1] = block, block.sum(axis=1)
         return wider
 
 
@@ -57,8 +61,8 @@ class Projection(MapStep):
         self,
         source: Source,
         centring: Centring,
-        analysis: NDArray[np.float64],
-        synthesis: NDArray[np.float64] | None = None,
+        analysis: Array,
+        synthesis: Array | None = None,
         offsets: NDArray[np.float64] | None = None,
     ) -> None:
         if synthesis is not None and 2 * len(analysis) > len(synthesis):
@@ -67,7 +71,7 @@ class Projection(MapStep):
         self.centring = centring
         self.matrices = [centring.on_rows(analysis)]
         if synthesis is not None:
-            self.matrices.append(np.ascontiguousarray(synthesis, real))
+            self.matrices.append(synthesis.astype(real, "C"))
         self.offsets = None if offsets is None else offsets.astype(real)[:, None, None]
         self.outputs = len(self.matrices[-1])
         self.dtype = np.promote_types(source.dtype, np.float32)
@@ -83,15 +87,6 @@ class Projection(MapStep):
         if self.offsets is not None:
             rows += tile.constant(self.offsets)
         return rows
-
-
-def changing_variance(values: NDArray[np.float64], vectors: NDArray[np.float64]) -> float:
-    """The mean over pixels of X's variance in time."""
-    # A unit vector's variance follows from its mean, except where that would cancel.
-    means = vectors.mean(axis=0)
-    variances, steady = 1 / len(vectors) - means**2, len(vectors) * means**2 > 0.4
-    variances[steady] = vectors[:, steady].var(axis=0)
-    return float(values @ variances)
 
 
 def precision(least: Real, changing: float, variance: float) -> Real:

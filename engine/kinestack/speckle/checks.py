@@ -12,7 +12,6 @@ from kinestack.backend import Array
 from kinestack.execution import Source
 from kinestack.pca import Model
 from kinestack.pca.pixels import Pixels
-from kinestack.pca.projection import changing_variance
 from kinestack.results import Record
 from kinestack.speckle import exposure, steps
 from kinestack.speckle.corrections import Corrected
@@ -97,7 +96,7 @@ def check(
     fps: float | None,
     level: float | None,
 ) -> Checks:
-    """The checks of a source whose model is on the host, and whose class P3 is `fast`."""
+    """The checks of a source whose model is from `decompose`, and whose class P3 is `fast`."""
     context, means, stack = source.context, model.frame_means, source.stack
     # What needs only the host comes first, while a GPU is still at work on the maps.
     repeated = steps.duplicates(model)
@@ -186,8 +185,9 @@ def _warnings(
             f"{effect} Record at a rate that the camera can keep."
         )
     if found.flicker is not None and found.flicker > _MOST_FLICKER:
-        changing = changing_variance(model.eigenvalues, model.eigenvectors)
-        by_chance = np.sqrt(changing * area / pixels.count) / abs(model.frame_means.mean())
+        by_chance = np.sqrt(model.changing_variance * area / pixels.count) / abs(
+            model.frame_means.mean()
+        )
         if found.flicker > 4 * by_chance:
             unit = "cycles per frame" if fps is None else "Hz"
             yield (

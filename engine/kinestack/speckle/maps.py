@@ -27,15 +27,19 @@ class _Filters:
     def __init__(self, model: Model, classes: dict[str, range], real: Real) -> None:
         self.centring = Centring(model.frame_means, real)
         self.flicker = (model.frame_means - model.frame_means.mean()).astype(real)
-        bases = {name: model.eigenvectors[:, ranks] for name, ranks in classes.items()}
+        bases = {name: model.eigenvectors[:, r.start : r.stop] for name, r in classes.items()}
         self.largest = max(reversed(classes), key=lambda name: len(classes[name]))
-        others = {name: basis for name, basis in bases.items() if name != self.largest}
-        means = [basis @ basis.mean(axis=0) for basis in bases.values()]
-        self.analysis = self.centring.on_rows(np.vstack([*(b.T for b in others.values()), *means]))
+        others = [name for name in classes if name != self.largest]
+        levels = model.eigenvectors.mean(axis=0)
+        members = np.zeros((len(classes), len(levels)))
+        for row, ranks in zip(members, classes.values(), strict=True):
+            row[ranks.start : ranks.stop] = 1
+        means = (backend.home_of(levels).put(members) * levels) @ model.eigenvectors.T
+        self.analysis = self.centring.on_rows(*(bases[name].T for name in others), means)
         self.mean_row = {name: index - len(classes) for index, name in enumerate(classes)}
         self.synthesis = {
-            name: np.ascontiguousarray(basis - basis.mean(axis=0), real)
-            for name, basis in others.items()
+            name: (bases[name] - levels[classes[name].start : classes[name].stop]).astype(real, "C")
+            for name in others
         }
 
 

@@ -111,13 +111,13 @@ def time_scales(
     rate: tuple[float | None, str | None],
     grain: float | None,
 ) -> TimeScales:
-    """The time scales of a model on the host, whose class P1 is `slow`."""
+    """The time scales of a model from `decompose`, whose class P1 is `slow`."""
     xp, frames, fps = context.xp, len(model.eigenvalues), rate[0] or 1.0
     frequencies = rank_frequency(np.arange(1, frames + 1), frames, fps)
 
     # Padding to 2N or more gives the spectra at least the resolution of the ranks.
     length = 1 << (2 * frames - 1).bit_length()
-    courses = context.device.put(np.ascontiguousarray(model.eigenvectors.T, np.float32))
+    courses = context.device.put(model.eigenvectors).T.astype(np.float32, "C")
     spectra = xp.abs(xp.fft.rfft(courses, length, axis=1)) ** 2
     spectra /= spectra.sum(axis=1, keepdims=True)
     peaks = spectra.argmax(axis=1) * (fps / length)

@@ -16,7 +16,7 @@ from kinestack.errors import InputError
 from kinestack.execution import Context, ReduceStep, Source, Tile, reduce_tiles
 from kinestack.pca import Model
 from kinestack.pca.pixels import Pixels
-from kinestack.pca.projection import Centring, Projection, changing_variance
+from kinestack.pca.projection import Centring, Projection
 from kinestack_kernels import products
 
 _KURTOSIS_PIXELS = 2**14
@@ -51,8 +51,8 @@ class _PowerSums(ReduceStep):
 def eigenvalue_errors(
     source: Source, pixels: Pixels, model: Model
 ) -> tuple[NDArray[np.float64], NDArray[np.float64], float]:
-    """sd, κ and A, for a model on the host."""
-    if changing_variance(model.eigenvalues, model.eigenvectors) <= 1e-15 * model.eigenvalues[0]:
+    """sd, κ and A, for a model from `decompose`."""
+    if model.changing_variance <= 1e-15 * model.eigenvalues[0]:
         raise InputError(
             "the stack is constant in time: all frames show the same pattern, so there is no "
             "activity to analyse; check the file and the selection of frames"
@@ -70,10 +70,11 @@ def resolved_rank(values: NDArray[np.float64]) -> int:
 def excess_kurtosis(source: Source, pixels: Pixels, model: Model) -> NDArray[np.float64]:
     """κ of each component image, from a fixed sample of pixels; zero for a null component."""
     rank = resolved_rank(model.eigenvalues)
-    whitening = (model.eigenvectors[:, :rank] / np.sqrt(model.eigenvalues[:rank])).T
+    sizes = source.context.device.put(np.sqrt(model.eigenvalues[:rank, None]))
     # Two digits of κ are plenty, so float32 may work on components a thousand times fainter.
     real = model.precision_for(pixels.real, range(rank - 1, rank), slack=1e3)
-    step = _PowerSums(Projection(source, Centring(model.frame_means, real), whitening))
+    centring = Centring(model.frame_means, real)
+    step = _PowerSums(Projection(source, centring, model.eigenvectors.T[:rank] / sizes))
     sums = reduce_tiles(source, step, pixels.sample(_KURTOSIS_PIXELS))
     m1, m2, m3, m4 = backend.to_host(sums) / min(pixels.count, _KURTOSIS_PIXELS)
     variance = m2 - m1**2

@@ -64,9 +64,9 @@ def tamed(source: Source, pixels: Pixels, model: Model) -> tuple[Pixels, Model]:
 def _unexplained(model: Model) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
     """The frames with more of their own than those nearby, worst first, and what is usual."""
     rank, steps = resolved_rank(model.eigenvalues), model.step_variances
-    vectors = model.eigenvectors[:, :rank]
+    squares = model.eigenvectors[:, :rank] ** 2
     # 1/(S⁻¹)ₖₖ is the variance of frame k that all the other frames leave unexplained.
-    inverse = np.einsum("kr,kr,r->k", vectors, vectors, 1 / model.eigenvalues[:rank])
+    inverse = backend.to_host(squares @ backend.home_of(squares).put(1 / model.eigenvalues[:rank]))
     own = 1 / np.maximum(inverse, 1e-9 * inverse.max())
     # A sample that dries changes less and less, so a frame must stand out against both sides.
     middles = np.sort(own[np.arange(len(own) - 2)[:, None] + np.arange(3)])[:, 1]

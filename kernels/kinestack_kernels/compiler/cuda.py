@@ -19,8 +19,8 @@ from cupyx import jit
 from cupyx.jit import _compile, _cuda_types
 from cupyx.jit._interface import _JitRawKernel
 
-from kinestack_kernels.compiler.interchange import lanes_outermost
 from kinestack_kernels.compiler.language import Helper, Kernel, atomic_add, lane, lanes
+from kinestack_kernels.compiler.loops import lanes_outermost, sums_in_registers
 from kinestack_kernels.compiler.rewrite import calls, definition, plain
 
 WARP = 32
@@ -95,7 +95,12 @@ def translate(kernel: Kernel, statics: tuple[Any, ...], types: tuple[Any, ...], 
             parameters.append(f"{declared[-1]} value{place}")
             arguments.append(f"value{place}")
     fixed = dict(zip(kernel.static_names, statics, strict=True))
-    function = _rebuild(kernel.function, fixed, device_function=False)
+    floats = {
+        place: f"_{kind[0].name}"
+        for place, kind in enumerate(types)
+        if apart and isinstance(kind, tuple) and kind[0] in (np.float32, np.float64)
+    }
+    function = _rebuild(kernel.function, fixed, floats)
     result = _compile.transpile(
         function, ["__device__", "__forceinline__"], "cuda", declared, _cuda_types.void
     )
@@ -141,20 +146,27 @@ def _written(kernel: Kernel) -> tuple[int, ...]:
 def _helper(helper: Helper) -> Any:
     # This is all that `jit.rawkernel` does besides a FutureWarning, which could be silenced only
     # by changing the warning filters of the whole process.
-    return _JitRawKernel(_rebuild(helper.function, {}, device_function=True), "cuda", True)
+    return _JitRawKernel(_rebuild(helper.function, {}, None), "cuda", True)
 
 
 def _rebuild(
-    original: Callable[..., Any], statics: dict[str, Any], *, device_function: bool
+    original: Callable[..., Any], statics: dict[str, Any], floats: dict[int, str] | None
 ) -> Any:
+    """Copy a helper, or a kernel whose arguments `floats` are float arrays that lie apart."""
     source = plain(original, statics)
     tree = source.tree
-    if not device_function:
+    if floats is not None:
         lanes_outermost(tree)
+        sums_in_registers(tree, {tree.args.args[1 + i].arg: name for i, name in floats.items()})
         group = tree.args.args.pop(0).arg
         tree.body[:0] = ast.parse(f"{group} = _int32(_block.x)").body
 
-    namespace = {"_int32": np.int32, "_block": jit.blockIdx}
+    namespace = {
+        "_int32": np.int32,
+        "_block": jit.blockIdx,
+        "_float32": np.float32,
+        "_float64": np.float64,
+    }
     swaps = {id(np): cupy, id(lane): jit.threadIdx, id(lanes): jit.blockDim}
     swaps[id(atomic_add)] = jit.atomic_add
     for name, value in source.names.items():

@@ -19,12 +19,13 @@ _SIZED_BY_CONTENTS = {"nonzero", "flatnonzero", "argwhere", "unique", "bincount"
 class ndarray:
     """Like ``cupy.ndarray``, this is no NumPy array and never turns into one unasked."""
 
-    __slots__ = ("_block", "_values")
+    __slots__ = ("__weakref__", "_block", "_values", "base")
     __array_priority__ = 100
     __hash__ = None
 
     def __init__(self, values, block):
         self._values, self._block = values, block
+        self.base = block  # Like CuPy's, it lives for as long as any view does.
 
     shape = property(lambda self: self._values.shape)
     dtype = property(lambda self: self._values.dtype)
