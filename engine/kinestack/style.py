@@ -76,7 +76,7 @@ class Style:
                 prefixes = f", alone or after {'. or '.join(parts)}." if parts else ""
                 raise InputError(
                     f"there is no map {name!r} to set colour limits for; "
-                    f"use {', '.join(quantities)}{prefixes}"
+                    + (f"use {', '.join(quantities)}{prefixes}" if quantities else "leave them out")
                 )
 
     def limits_of(self, key: str) -> tuple[float, float] | None:

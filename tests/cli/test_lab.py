@@ -76,7 +76,9 @@ def test_saturated_pixels_are_marked_and_left_out(kinestack, coloured):
     assert np.isnan(expected[0][8:24, 16:48]).all()
     np.testing.assert_array_equal(tifffile.imread("out/map-gd-float.tif"), expected)
     with Path("out/maps.csv").open() as file:
-        assert float(next(csv.DictReader(file))["mean"]) == pytest.approx(np.nanmean(expected[0]))
+        assert float(next(csv.DictReader(file))["unsaturated mean"]) == pytest.approx(
+            np.nanmean(expected[0])
+        )
 
 
 def test_corrections_take_a_static_region_outside_the_roi(kinestack):
@@ -100,6 +102,29 @@ def test_corrections_take_a_static_region_outside_the_roi(kinestack):
     assert "replace the input" in kinestack.refusal(*again)
 
 
+def test_other_commands_and_batches_take_corrections(kinestack, stack):
+    np.save("dark.npy", np.full(stack.shape[1:], 7))
+    expected = (stack - 7.0).clip(min=0)
+    kinestack("convert", "s.h5", "-o", "light.npy", "--black-level", 7)
+    np.testing.assert_array_equal(np.load("light.npy"), expected)
+    assert "replace the input" in kinestack.refusal(
+        "convert", "s.h5", "-o", "dark.npy", "--dark", "dark.npy", "--overwrite"
+    )
+    kinestack("pca", "s.h5", "-o", "pca", "--dark", "dark.npy", "--mask", "none", "--vector", "svg")
+    np.testing.assert_allclose(ks.load("pca/result.h5").frame_means, expected.mean(axis=(1, 2)))
+    assert Path("pca/weights.svg").exists()
+
+    words = ("batch", "speckle", "s.h5", "-o", "all", "--dark", "dark.npy", "--tiff", *QUICK)
+    states = []
+    for level in (None, None, 8):
+        if level:
+            np.save("dark.npy", np.full(stack.shape[1:], level))
+        (entry,) = kinestack.json(*words, "--workers", 1)["recordings"]
+        states.append(entry["status"])
+    assert states == ["done", "skipped", "done"]
+    assert Path(entry["folder"], "map-gd-float.tif").exists()
+
+
 def test_figures_for_a_paper(kinestack, stack):
     options = ("--pixel-size", "0.01mm", "--roi", "::2,::2", "--vector", "svg", "--tiff")
     kinestack("speckle", "s.h5", "-o", "out", "--mask", "none", *options, *QUICK)
@@ -110,7 +135,7 @@ def test_figures_for_a_paper(kinestack, stack):
     }
     with tifffile.TiffFile("out/map-gd-float.tif") as file:
         assert (file.imagej_metadata["unit"], file.pages[0].resolution) == ("micron", (0.05, 0.05))
-        assert file.imagej_metadata["Labels"][3] == "gd, P3 (PC7–30)"
+        assert file.imagej_metadata["Labels"][3] == "gd, P3 (PC7-30)"
 
     # 200 µm are 10 of the 45 columns, in the PNG and in the SVG.
     with Image.open("out/map-gd.png") as picture:

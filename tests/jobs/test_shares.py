@@ -14,7 +14,7 @@ import kinestack as ks
 from kinestack.cli import main
 from kinestack.execution import cluster, shares
 from kinestack.jobs.worker import LOOPBACK
-from tests import reference, stacks
+from tests import reference, scenes, stacks
 from tests.jobs.test_interruptions import until
 from tests.reference import assert_close, assert_same_maps
 
@@ -104,3 +104,16 @@ def test_a_scheduler_that_does_not_answer_is_named(path, monkeypatch):
         silent.bind((LOOPBACK, 0))
         with pytest.raises(ks.InputError, match="no Dask scheduler answers"):
             ks.pca.fit(path, client=f"tcp://{LOOPBACK}:{silent.getsockname()[1]}")
+
+
+def test_workers_correct_their_own_rows(client, tmp_path):
+    shifts = np.random.default_rng(0).normal(0, 1.5, (16, 2))
+    np.save(tmp_path / "s.npy", scenes.shaken(shifts, (64, 90), np.arange(90) >= 50))
+    options = {"dark": 3, "flat": 9 + np.indices((64, 90))[0], "roi": np.s_[4:, 40:]}
+    with ks.speckle.correct(tmp_path / "s.npy", static=np.s_[:, :40], **options) as stack:
+        here, there = (
+            ks.speckle.analyze(stack, classes=(2, 5), descriptors="gd", device="cpu", client=c)
+            for c in (None, client)
+        )
+    np.testing.assert_allclose(there.maps["P3"]["gd"], here.maps["P3"]["gd"], rtol=1e-3)
+    assert there.checks.underexposed == here.checks.underexposed

@@ -1,12 +1,12 @@
 """``kinestack convert``."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
-from kinestack.cli.options import AsJson, Budget, Input, Recording
+from kinestack.cli.lab import Corrections
+from kinestack.cli.options import AsJson, Budget, Input, Recording, Run
 from kinestack.cli.printing import show
 
 
@@ -15,6 +15,7 @@ def command(
     out: Annotated[
         Path, Option("--out", "-o", metavar="FILE", help="A name in .h5, .tif, .zarr or .npy.")
     ],
+    corrections: Corrections,
     read: Input,
     memory: Budget = None,
     overwrite: Annotated[
@@ -24,8 +25,7 @@ def command(
 ) -> None:
     """Copy a recording, or a part of it, to HDF5, TIFF or Zarr."""
     from kinestack.jobs.files import convert
-    from kinestack.jobs.setting import Running
 
-    running = Running("cpu", memory, sys.stderr.isatty())
-    found = convert(recording, out, read.reading(), running, overwrite)
+    run = Run("cpu", memory)
+    found = convert(recording, out, corrections.reading(read, run), run.running(), overwrite)
     show(found.facts, found.values, found.notes, as_json)

@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from typer import Option
 
+from kinestack.cli.lab import Corrections, Figures
 from kinestack.cli.options import Cluster, Folder, Input, Recording, Run, Selection
 
 
@@ -21,6 +22,8 @@ def command(
         Literal["h5", "npy", "tif"], Option("--format", help="The type of the filtered file.")
     ] = "h5",
     selection: Selection,
+    corrections: Corrections,
+    figures: Figures,
     read: Input,
     run: Run,
     cluster: Cluster,
@@ -30,5 +33,11 @@ def command(
 
     options = selection.keywords() | cluster.keywords()
     options.update(keep=keep, restore_means=restore_means, suffix=suffix)
-    summary = filter_stack(recording, run.output(out), read.reading(), run.running(), **options)
+    summary = filter_stack(
+        recording,
+        figures.output(run.output(out), read),
+        corrections.reading(read, run),
+        run.running(),
+        **options,
+    )
     run.report(summary, out)

@@ -183,9 +183,9 @@ class Source:
         """Some frames, on the device."""
         if self.shares is not None:
             return self.shares.frames([int(k) for k in indices], range(self.shape[1])[rows])
-        store, put = self._staged[1], self.context.device.put
-        if self.resident and not self.context.device.shares_host_memory:
-            return store[:, rows].take(put(np.fromiter(indices, np.int32)), axis=0)
+        (resident, store), put = self._staged, self.context.device.put
+        if resident:
+            return store[:, rows][put(np.fromiter(indices, np.int32))]
         return self.context.xp.stack([put(store[int(k), rows]) for k in indices])
 
     @functools.cached_property

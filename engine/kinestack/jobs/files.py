@@ -32,7 +32,8 @@ def convert(
     """Copy the selected frames and their rate to a new file, within the budget."""
     source, final = locate(path), locate(target)
     writer_for(final)
-    read = {file.resolve() for file in (source, *finding.all_files(source))}
+    inputs = source, *map(locate, reading.files)
+    read = {file.resolve() for given in inputs for file in (given, *finding.all_files(given))}
     if not read.isdisjoint((final.resolve(), *final.resolve().parents)) or any(
         file.is_relative_to(final.resolve()) for file in read
     ):

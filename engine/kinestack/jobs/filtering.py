@@ -44,8 +44,9 @@ def filter_stack(
     client: execution.Client = None,
 ) -> Summary:
     """Write the stack filtered to `keep`, such as ``"2-30,35"`` (from PC1) or ``"P3"``."""
+    output.style.require_known(())
     with (
-        output.staged(FILES, [path, *mask_file(mask).values()]) as folder,
+        output.staged(FILES, [path, *reading.files, *mask_file(mask).values()]) as folder,
         reading.open(path) as stack,
         execution.running(**running.keywords, client=client) as context,
     ):

@@ -32,6 +32,7 @@ _MEANINGS = {
 }
 """In the order of the page: what shows activity best comes first."""
 _SAY_LITTLE = ("mean", "snr")
+_UNSATURATED = "unsaturated pixels"
 
 
 def grid(result: Analysis | Comparison) -> list[str | Figure]:
@@ -53,8 +54,8 @@ def grid(result: Analysis | Comparison) -> list[str | Figure]:
     if marked is not None:
         text += (
             f" Magenta pixels, {np.count_nonzero(marked):,} in all, are saturated in a quarter of "
-            "the frames or more, so their activity is not known. The table and the TIFF files "
-            "leave them out."
+            "the frames or more, so their activity is not known. The colour scales, the TIFF "
+            "files and the table's last columns leave them out."
         )
     if result.mask is not None and result.mask[box].shape != result.mask.shape:
         text += " The maps show rows {0.start}:{0.stop} and columns {1.start}:{1.stop}.".format(
@@ -93,12 +94,12 @@ def _panel(
     def values() -> NDArray[Any]:
         return image if marked is None else np.where(marked, np.nan, image)
 
-    change = isinstance(result, Comparison)
+    change, inside = isinstance(result, Comparison), None if marked is None else marked[box]
     return Panel(
         f"{'Δ ' * change}{name}, {_titles(result)[sequence]}",
-        _averaged(values()[box], window) if window > 1 else image[box],
+        _averaged(image[box], window, inside),
         key=f"{sequence}.{'change-' * change}{name}",
-        marked=None if marked is None else marked[box],
+        marked=inside,
         values=values,
     )
 
@@ -124,13 +125,12 @@ def side_by_side(result: Comparison) -> list[Figure]:
 
 
 def statistics(result: Analysis) -> Table:
-    marked = saturated(result)
-    rows = [
-        (sequence, name, *_summary(image, without=marked))
-        for sequence, maps in result.maps.items()
-        for name, image in maps.items()
-    ]
-    columns = ("sequence", "descriptor", "mean", "sd", "pixels")
+    rows, marked = [], saturated(result)
+    for sequence, maps in result.maps.items():
+        for name, image in maps.items():
+            whole = _summary(image)
+            rows.append((sequence, name, *whole, *_unmarked(image, marked, whole)))
+    columns = ("sequence", "descriptor", "mean", "sd", "pixels", "unsaturated mean", _UNSATURATED)
     return Table("maps", columns, rows, "Each map, averaged over its pixels", folded=True)
 
 
@@ -139,12 +139,31 @@ def changes(result: Comparison) -> Table:
     for sequence, maps in result.maps.items():
         for name, change in maps.items():
             before, after = (
-                _summary(side.maps[sequence][name], change, marked)[0]
+                _summary(side.maps[sequence][name], change)[0]
                 for side in (result.before, result.after)
             )
-            rows.append((sequence, name, before, after, *_summary(change, without=marked)))
+            whole = _summary(change)
+            rows.append((sequence, name, before, after, *whole, *_unmarked(change, marked, whole)))
     columns = ("sequence", "descriptor", "before", "after", "change", "sd of change", "pixels")
-    return Table("maps", columns, rows, "Each map, averaged over its pixels.")
+    more = ("unsaturated change", _UNSATURATED)
+    return Table("maps", (*columns, *more), rows, "Each map, averaged over its pixels.")
+
+
+def _unmarked(
+    image: NDArray[Any],
+    marked: NDArray[np.bool_] | None,
+    whole: tuple[float | None, float | None, int],
+) -> tuple[float | None, int]:
+    """The mean and the number of the finite pixels that are not marked, from those of all."""
+    mean, _, count = whole
+    if marked is None or mean is None:
+        return mean, count
+    total = mean * count
+    for band in host.bands(image):
+        values = image[band][marked[band]]
+        values = values[np.isfinite(values)]
+        total, count = total - float(values.sum(dtype=float)), count - values.size
+    return total / count if count else None, count
 
 
 def _titles(result: Analysis | Comparison) -> dict[str, str]:
@@ -152,13 +171,17 @@ def _titles(result: Analysis | Comparison) -> dict[str, str]:
     return {"original": "original"} | {n: f"{n} ({label(ranks)})" for n, ranks in mapped.items()}
 
 
-def _averaged(image: NDArray[Any], window: int) -> NDArray[Any]:
+def _averaged(
+    image: NDArray[Any], window: int, without: NDArray[np.bool_] | None = None
+) -> NDArray[Any]:
     if window == 1:
         return image
     averaged, half = np.full(image.shape, np.nan, image.dtype), window // 2
     for band in host.bands(image, 4 * window):
         part = image[(top := max(0, band.start - half)) : band.stop + half]
         known, inside = np.isfinite(part), slice(band.start - top, band.stop - top)
+        if without is not None:
+            known &= ~without[top : band.stop + half]
         total, weight = (
             ndimage.uniform_filter(layer, window, np.float64)[inside]
             for layer in (np.where(known, part, 0), 1.0 * known)
@@ -168,13 +191,12 @@ def _averaged(image: NDArray[Any], window: int) -> NDArray[Any]:
 
 
 def _summary(
-    image: NDArray[Any], other: NDArray[Any] | None = None, without: NDArray[np.bool_] | None = None
+    image: NDArray[Any], other: NDArray[Any] | None = None
 ) -> tuple[float | None, float | None, int]:
     """The mean, sd and number of the pixels that are finite, in `other` if that is given."""
     parts = []
     for band in host.bands(image):
-        counted = np.isfinite((image if other is None else other)[band])
-        values = image[band][counted if without is None else counted & ~without[band]]
+        values = image[band][np.isfinite((image if other is None else other)[band])]
         if values.size:
             parts.append((values.size, values.mean(dtype=float), values.var(dtype=float)))
         host.release(other)

@@ -56,7 +56,9 @@ class Figure:
         for name in self.files[1:]:
             if name.endswith(".tif"):
                 size = style.current().pixel_size
-                write_maps(folder / name, self.image.info[MAPS], pixel_size_um=size, overwrite=True)
+                write_maps(
+                    folder / name, self.image.info[MAPS](), pixel_size_um=size, overwrite=True
+                )
             else:
                 (folder / name).write_bytes(self.image.info[VECTOR])
 

@@ -53,23 +53,35 @@ class Panel:
     """Gives the map to save as TIFF, if `image` is cropped or smoothed."""
 
 
-def finite_values(image: NDArray[Any]) -> Iterator[NDArray[Any]]:
+def finite_values(
+    image: NDArray[Any], without: NDArray[np.bool_] | None = None
+) -> Iterator[NDArray[Any]]:
     """An image's finite values in parts, none of them empty or large."""
     for band in host.bands(image):
-        if (values := image[band][np.isfinite(image[band])]).size:
+        if (values := image[band][_counted(image, without, band)]).size:
             yield values
 
 
-def robust_limits(image: NDArray[Any], centred: bool = False) -> tuple[float, float] | None:
+def _counted(image: NDArray[Any], without: NDArray[np.bool_] | None, band: slice) -> Any:
+    return np.isfinite(image[band]) if without is None else np.isfinite(image[band]) > without[band]
+
+
+def robust_limits(
+    image: NDArray[Any], centred: bool = False, without: NDArray[np.bool_] | None = None
+) -> tuple[float, float] | None:
     """The ends of a colour bar that outliers do not move; None if no pixel is finite."""
-    count = sum(np.count_nonzero(np.isfinite(image[band])) for band in host.bands(image))
+    count = sum(np.count_nonzero(_counted(image, without, band)) for band in host.bands(image))
     if not count:
         return None
     stride = count // _PERCENTILE_SAMPLES | 1
-    sample = np.concatenate([values[::stride].astype(float) for values in finite_values(image)])
+    sample = np.concatenate(
+        [values[::stride].astype(float) for values in finite_values(image, without)]
+    )
     low, high = np.percentile(sample, ROBUST)
     if low == high:
-        ends = [float(end) for part in finite_values(image) for end in (part.min(), part.max())]
+        ends = [
+            float(end) for part in finite_values(image, without) for end in (part.min(), part.max())
+        ]
         low, high = min(ends), max(ends)
     if centred:
         high = max(abs(low), abs(high))
@@ -130,7 +142,7 @@ def strip(
 
         sheet.info[VECTOR] = vector.strip(panels, colours, side, scale_bar, look.vector)
     if look.tiff and (maps := [p for p in panels if p.key is not None]):
-        sheet.info[MAPS] = {p.title: p.image if p.values is None else p.values() for p in maps}
+        sheet.info[MAPS] = lambda: {p.title: p.values() if p.values else p.image for p in maps}
     return sheet
 
 
@@ -138,8 +150,11 @@ def common_limits(panels: Sequence[Panel], centred: bool = False) -> tuple[float
     """The ends of one colour bar that covers the robust range of each of the panels."""
     ends: list[float] = []
     for panel in panels:
-        image = panel.image if panel.marked is None else np.where(panel.marked, np.nan, panel.image)
-        ends += robust_limits(image, centred) or robust_limits(panel.image, centred) or ()
+        ends += (
+            robust_limits(panel.image, centred, panel.marked)
+            or robust_limits(panel.image, centred)
+            or ()
+        )
     return (min(ends), max(ends)) if ends else None
 
 

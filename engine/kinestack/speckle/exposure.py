@@ -86,7 +86,8 @@ class Counts:
                 continue
             if rows is spans[0]:
                 self._shares = context.result_at_home((height, width), np.float32)
-                self._shares[: lit.start], self._shares[lit.stop :] = 0, 0
+                with context.home.active():
+                    self._shares[: lit.start], self._shares[lit.stop :] = 0, 0
             backend.assign(self._shares, slice(rows.start, rows.stop), worst)
 
         self.values = [top, *sums]
