@@ -17,9 +17,9 @@ def awkward_loops(row, values, first, second, out):
         weight = weight + np.float32(1)
         for x in range(lane.x, out.shape[1], lanes.x):
             out[0, x] += weight * values[k, x]
-    for k in range(values.shape[0] - 1, BACK, BACK):
+    for i in range(4, BACK, BACK):
         for x in range(lane.x, out.shape[1], lanes.x):
-            out[1, x] = np.float32(0.5) * out[1, x] + values[k, x]
+            out[1, x] = np.float32(0.5) * out[1, x] + values[i, x]
     # The two elements are one.
     for k in range(values.shape[0]):
         for x in range(lane.x, out.shape[1], lanes.x):
