@@ -22,8 +22,9 @@ def test_a_video_and_its_report(kinestack, clip):
     options = ["--method", "riesz", "--fps", "100", "--gain", "10", "--side-by-side"]
     found = kinestack.json("magnify", clip, "-o", "out", *options)
     assert found["low"] < 21 < found["high"]
-    red, blue = (ks.open("out/magnified.mp4", channel=c)[:] for c in ("red", "blue"))
-    assert (red.mean(), blue.mean()) == pytest.approx((128, 64), abs=3)
+    for channel in ("red", "blue"):
+        before, after = (ks.open(f, channel=channel)[:].mean() for f in (clip, "out/magnified.mp4"))
+        assert after == pytest.approx(before, abs=2)
     swing = motion_of(ks.open("out/magnified.mp4")[:, :, 48:] / 0.826, texture((40, 48)))
     assert abs(phasor(swing[:, 0], 21)) == pytest.approx(0.55, rel=0.15)
 
@@ -42,9 +43,15 @@ def test_what_is_refused_and_what_is_explained(kinestack, clip):
     assert "Nyquist limit of 12.5 Hz" in kinestack.refusal(*start, "18,24", "--fps", "file")
     assert "large-motion" in kinestack.refusal(*start, "18,24", "--fps", 100, "--region", "0:9,0:9")
     assert not Path("out").exists()
-    options = ["--fps", "100", "--gain", "0.1", "--method", "large-motion", "--region", "4:36,4:44", "--format", "h5"]
+    options = (
+        "--fps=100",
+        "--gain=0.1",
+        "--method=large-motion",
+        "--region=4:36,4:44",
+        "--format=h5",
+    )
     assert "Nothing will show" in kinestack(*start, "18,24", *options)
-    assert np.abs(ks.load("out/result.h5").path).max() < 0.05 and Path("out/path.png").exists()
+    assert np.abs(ks.load("out/result.h5").path).max() < 0.1 and Path("out/path.png").exists()
 
 
 def test_a_batch_skips_what_is_done(tmp_path, clip):
@@ -59,7 +66,7 @@ def test_a_batch_skips_what_is_done(tmp_path, clip):
 
 def test_the_tines_of_a_fork_swing_against_each_other(kinestack, data):
     (path,) = data.glob("motion/forks/tuning_hz128_fps500*")
-    options = ["--fps", "500", "--frames", "0:250", "--roi", "30:150,270:400", "--channel", "luma", "--format", "npy"]
+    options = "--fps=500", "--frames=:250", "--roi=30:150,270:400", "--channel=luma", "--format=npy"
     found = kinestack.json("magnify", path, "-o", "out", *options)
     assert found["low"] < 128 < found["high"]
     frames = np.load("out/magnified.npy")

@@ -4,7 +4,8 @@ from typing import Annotated, Any, Literal
 
 from typer import Option
 
-from kinestack.cli.options import Folder, Input, Recording, Run, numbers, slices
+from kinestack.cli.options import Folder, Input, Recording, Run, numbers
+from kinestack.cli.options import region as parse_region
 
 
 def command(
@@ -54,7 +55,7 @@ def command(
         "smoothing": smoothing,
         "amplify": amplify,
         "amplitude": amplitude,
-        "region": None if region is None else tuple(slices("--region", region, "40:130,280:340")),
+        "region": None if region is None else parse_region("--region", region),
         "model": model,
     }
     own = {name: value for name, value in own.items() if value is not None} | read.rate

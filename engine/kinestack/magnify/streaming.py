@@ -71,7 +71,7 @@ class _Measuring(_Pass):
     def __init__(self, plan: Plan, room: int) -> None:
         super().__init__(plan, room, plan.method.measuring_bytes, plan.method.sees_colour)
         self.result_bytes = 4 * plan.method.signals
-        self.least_batch = max(self.chunk - 1, 12 if plan.method.shifts_phase else 6)
+        self.least_batch = max(self.chunk - 1, 12 if plan.method.shifts_phase else 4)
 
     def __call__(self, frames: Array, work: Workspace) -> Array:
         method, last = self.plan.method, None
@@ -89,7 +89,7 @@ class _Measuring(_Pass):
 
 class _Magnifying(_Pass):
     stage = "magnified frames"
-    least_batch = 6
+    least_batch = 4
     filtered: Filtered
 
     def __init__(self, plan: Plan, room: int) -> None:

@@ -19,14 +19,14 @@ from kinestack.backend import Array, Device
 _BINS = 10
 """The band's width in bins of a window, unless its low edge needs a longer window."""
 _LOW_BINS = 6
-_GUARD_BINS = 2.0
+_GUARD_BINS = 2.5
 """From the band's edge to where the filter stops."""
-_QUIET = 2e-3
+_QUIET = 4e-4
 """The power that is assumed between the two. Less gives a flatter band, and noisier ends."""
 _LONGEST = 2048
 _COEFFICIENTS = 2**24
-"""A window is not lengthened for the low edge beyond this many coefficients, for all signals."""
-_MOST_BINS = 64
+"""A window is kept to about this many coefficients for all signals, within `_BIN_LIMITS`."""
+_BIN_LIMITS = (7, 64)
 _OPEN_WINDOWS = 3
 
 Steps = Generator[tuple[range, Array]]
@@ -45,7 +45,7 @@ class BandPass:
     @functools.cached_property
     def windows(self) -> list[range]:
         width = self.high - self.low
-        most = min(max(_BINS, _COEFFICIENTS / (2 * self.signals)), _MOST_BINS) / width
+        most = float(np.clip(_COEFFICIENTS / (3 * self.signals), *_BIN_LIMITS)) / width
         length = min(max(_BINS / width, _LOW_BINS / max(self.low, 1e-9)), most, _LONGEST)
         # A short record is better served whole than by two windows of two thirds of it.
         count = 1 if self.frames <= 1.5 * length else math.ceil(2 * self.frames / length) - 1
