@@ -26,7 +26,7 @@ def test_an_mkv_is_lossless(tmp_path, shape, dtype):
     frames = np.random.default_rng(0).integers(0, np.iinfo(dtype).max, shape, dtype, endpoint=True)
     with write_video(tmp_path / "a.mkv", shape, dtype, fps=25) as out:
         out[:] = frames
-    again = ks.open(tmp_path / "a.mkv").again(colour=len(shape) == 4)
+    again = ks.open(tmp_path / "a.mkv").reread(colour=len(shape) == 4)
     np.testing.assert_array_equal(again[:].reshape(shape), frames)
     np.testing.assert_array_equal(again[1:, 2:5, 3:8], again[:][1:, 2:5, 3:8])
 

@@ -40,10 +40,10 @@ def motion_of(frames, image):
 
 
 def phasor(course, frequency):
-    """The complex amplitude of a tone in a series, beside a line."""
+    """The complex amplitude of a tone in a series."""
     time = np.arange(len(course)) / FPS
     turns = 2 * np.pi * frequency * time
-    basis = np.stack([np.cos(turns), np.sin(turns), time, time**0], axis=1)
+    basis = np.stack([np.cos(turns), np.sin(turns), time**0], axis=1)
     return complex(*np.linalg.lstsq(basis, course, rcond=None)[0][:2])
 
 

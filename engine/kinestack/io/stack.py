@@ -170,7 +170,7 @@ class Stack:
         """Whether the values are the luma of colours, for want of a choice of channel."""
         return self._options.channel is None and LUMA_NOTE in self.notes
 
-    def again(self, colour: bool = False) -> "Stack":
+    def reread(self, colour: bool = False) -> "Stack":
         """Return the selection as a stack of its own, for a second pass that runs beside the first.
 
         With `colour`, which needs `has_colour`, its shape is (T, H, 3·W): red, green and blue lie

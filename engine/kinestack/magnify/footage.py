@@ -61,7 +61,7 @@ class Footage:
         stack = self.source.stack
         if stack is None:
             return Source(context, self._data)
-        again = stack.again(colour and stack.has_colour)
+        again = stack.reread(colour and stack.has_colour)
         return Source(context, self.context.cleanup.enter_context(again))
 
     def planes(self, frames: Array, colour: bool, work: Workspace) -> Array:

@@ -21,6 +21,7 @@ from kinestack.pyramid.framewise import require_finite
 MAP_STEP = 2
 """The change is recorded at every second row and column."""
 
+_BATCH_BYTES = 2**24
 _PROBE = 0.05
 _SHARES = (0.65, 1.1)
 """What `delivered_share` gives for textures and edges; beyond it, it has measured noise."""
@@ -52,7 +53,6 @@ class _Pass(FrameStep):
         room = min(plan.footage.context.device.tile_bytes, room // 6)
         self.chunk = max(1, min(room // working, plan.footage.frames))
         self.fixed_bytes = self.chunk * working + plan.method.fixed_bytes
-        self.least_batch = max(self.least_batch, self.chunk)
 
     def chunks(self, frames: Array, work: Workspace) -> Iterator[tuple[slice, range, Array]]:
         """Each chunk's place in the batch and in the record, and its planes."""
@@ -89,7 +89,6 @@ class _Measuring(_Pass):
 
 class _Magnifying(_Pass):
     stage = "magnified frames"
-    least_batch = 4
     filtered: Filtered
 
     def __init__(self, plan: Plan, room: int) -> None:
@@ -97,6 +96,9 @@ class _Magnifying(_Pass):
         pixels = math.prod(plan.footage.size)
         self.result_bytes = plan.footage.channels * pixels * plan.dtype.itemsize
         self.frame_bytes = 12 * plan.method.signals
+        # The filter goes through all its coefficients for each batch, however short that is.
+        held = 4 * plan.method.signals + 2 * self.result_bytes
+        self.least_batch = max(self.chunk, int(np.clip(_BATCH_BYTES // held, 2, 8)))
 
     def prepare(self, span: range) -> Array:
         return self.filtered.take(span)
@@ -161,7 +163,7 @@ def delivered_share(plan: Plan) -> float:
         shift, slope = _slope(first, axis, xp) * np.float32(_PROBE), _slope(second, axis, xp)
         levels = [method.analyse(p[None], work, k) for k, p in enumerate((first + shift, first))]
         steps = work.device.empty((1, method.signals), np.float32)
-        method.compare(*levels, work, steps)
+        method.compare(levels[0], levels[1], work, steps)
         for change in (method.change(first[None], steps, work)[0], shift):
             found.append((change * slope)[margin:-margin, margin:-margin].sum())
     delivered, wanted = backend.to_host(xp.stack(found)).reshape(2, 2).sum(axis=0)

@@ -19,9 +19,9 @@ from kinestack.backend import Array, Device
 _BINS = 10
 """The band's width in bins of a window, unless its low edge needs a longer window."""
 _LOW_BINS = 6
-_GUARD_BINS = 2.5
+_GUARD_BINS = 2.0
 """From the band's edge to where the filter stops."""
-_QUIET = 4e-4
+_QUIET = 2e-3
 """The power that is assumed between the two. Less gives a flatter band, and noisier ends."""
 _LONGEST = 2048
 _COEFFICIENTS = 2**24
@@ -115,6 +115,11 @@ def _factors(
 
 class Filtered:
     """The band-passed signals times `gain`, for frames that are asked for in order."""
+
+    _first: int
+    """The earliest window that is still needed."""
+    _served: int
+    _batch: tuple[range, Array]
 
     def __init__(
         self, band: BandPass, gain: float, device: Device, steps: Callable[[], Steps]

@@ -80,7 +80,7 @@ class Bank:
         """
         finest = self._oriented(0, analytic=True, low=0)
         area = np.float32(2 * math.prod(self.size))
-        return [masks**2 / area for masks in (finest, *self.bands[1:])]
+        return [np.asarray(masks**2 / area, np.float32) for masks in (finest, *self.bands[1:])]
 
     @functools.cached_property
     def highpass(self) -> NDArray[np.float32]:
