@@ -90,6 +90,9 @@ class _Cursor:
 
 
 class _VideoReader(Reader):
+    _in_order = False
+    """Whether one thread reads it, which needs no recent frames."""
+
     def __init__(self, path: Path, options: Options) -> None:
         self._file = PinnedFile(path)
         self._cursors: dict[int, _Cursor] = {}
@@ -211,7 +214,7 @@ class _VideoReader(Reader):
 
     def twin(self, colour: bool) -> Reader:
         other = copy.copy(self)
-        other._cursors = {}
+        other._cursors, other._in_order = {}, True
         if colour:
             other._spool, other._converter = None, self._converter.for_colour()
         return other
@@ -224,7 +227,7 @@ class _VideoReader(Reader):
             with self._file.open():
                 decoder = _Decoder(self._file.path)
         pixels = math.prod(part.stop - part.start for part in self._converter.window)
-        keep = max(1, RECENT_BYTES // (pixels * self.dtype.itemsize))
+        keep = 1 if self._in_order else max(1, RECENT_BYTES // (pixels * self.dtype.itemsize))
         for index in range(decoder.position, target + 1):
             if (frame := next(decoder.frames, None)) is None:
                 raise EOFError(f"frame {index} is gone")

@@ -24,7 +24,8 @@ _LOSSLESS_FORMATS = {
     (2, True): ("rgb48le", "gbrp16le"),
 }
 """By the bytes of a value and by colour: the pixel format of the arrays, and that of the file."""
-_H264 = {"crf": "16", "preset": "veryfast", "x264-params": "rc-lookahead=4:sync-lookahead=0"}
+_H264 = {"crf": "16", "preset": "veryfast", "tune": "zerolatency"}
+"""That tuning holds no frames back, which halves the encoder's memory."""
 _BT709, _LIMITED = 1, 1
 """FFmpeg's codes. Players guess the matrix from the frame's size unless they are told."""
 _LONGEST_SIDE = 16384

@@ -22,6 +22,7 @@ MAP_STEP = 2
 """The change is recorded at every second row and column."""
 
 _BATCH_BYTES = 2**24
+_MEASURING_BYTES = 80 * 2**20
 _PROBE = 0.05
 _SHARES = (0.65, 1.1)
 """What `delivered_share` gives for textures and edges; beyond it, it has measured noise."""
@@ -49,9 +50,14 @@ class _Pass(FrameStep):
     def __init__(self, plan: Plan, room: int, plane_bytes: int, colour: bool) -> None:
         self.plan, self.colour = plan, colour
         copies = 8 * math.prod(plan.footage.size) + 4 * math.prod(plan.view.size)
-        working = (plane_bytes + copies) * (plan.footage.channels if colour else 1)
+        channels = plan.footage.channels if colour else 1
+        working = (plane_bytes + copies) * channels
         room = min(plan.footage.context.device.tile_bytes, room // 6)
         self.chunk = max(1, min(room // working, plan.footage.frames))
+        self.by_channel = channels > 1 and working > room and not plan.method.sees_colour
+        """Whether even one frame is too much, so that its channels take turns."""
+        if self.by_channel:
+            working = plane_bytes + copies * channels
         self.fixed_bytes = self.chunk * working + plan.method.fixed_bytes
 
     def chunks(self, frames: Array, work: Workspace) -> Iterator[tuple[slice, range, Array]]:
@@ -71,7 +77,10 @@ class _Measuring(_Pass):
     def __init__(self, plan: Plan, room: int) -> None:
         super().__init__(plan, room, plan.method.measuring_bytes, plan.method.sees_colour)
         self.result_bytes = 4 * plan.method.signals
-        self.least_batch = max(self.chunk - 1, 12 if plan.method.shifts_phase else 4)
+        # Each batch analyses one frame again.
+        self.least_batch = max(
+            self.chunk - 1, int(np.clip(_BATCH_BYTES // (2 * self.result_bytes), 4, 12))
+        )
 
     def __call__(self, frames: Array, work: Workspace) -> Array:
         method, last = self.plan.method, None
@@ -107,7 +116,12 @@ class _Magnifying(_Pass):
         plan, power = self.plan, 0
         out = work.device.empty(frames.shape, plan.dtype)
         for part, span, planes in self.chunks(frames, work):
-            change = plan.method.change(planes, work.prepared[part], work)
+            if self.by_channel:
+                change = planes  # They are a copy, and each is done with before it is replaced.
+                for plane in (planes[c : c + 1] for c in range(len(planes))):
+                    plane[...] = plan.method.change(plane, work.prepared[part], work)
+            else:
+                change = plan.method.change(planes, work.prepared[part], work)
             change = plan.view.paste(change, span, work)
             plan.footage.add(frames[part], change, work, out[part])
             squares = work.xp.square(change[:, ::MAP_STEP, ::MAP_STEP]).sum(axis=0)
@@ -134,6 +148,9 @@ def magnified(plan: Plan) -> Generator[tuple[range, Array, Array, Array]]:
     needed = plan.band.nbytes + sum(least) * (4 if chunked else 3) // 3 + 8
     context.require(needed, "magnifying these frames", "select a smaller region (--roi)")
     ahead.budget, behind.budget = (room * part // sum(least) for part in least)
+    # Measuring is the lesser work, so for large frames it is not worth a workspace on each thread.
+    enough = context.device.threads * max(_MEASURING_BYTES, 2 * context.device.tile_bytes)
+    ahead.budget = min(ahead.budget, ahead.budget if chunked else max(enough, least[0]))
 
     gain = plan.gain / delivered_share(plan) if plan.method.shifts_phase else plan.gain
     steps = functools.partial(map_frames, sources[0], measuring)
