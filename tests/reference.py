@@ -111,3 +111,18 @@ def assert_same_maps(actual, expected):
     for sequence, maps in expected.maps.items():
         for name, image in maps.items():
             assert_close(actual.maps[sequence][name], image, 1e-5, f"{sequence} {name}")
+
+
+def extra_maps(stack, power=3, threshold=5):
+    """The six maps that are computed on request."""
+    x = np.asarray(stack, np.float64)
+    d, away, k = np.diff(x, axis=0), x - x.mean(axis=0), np.arange(1, len(x))
+    variance = np.where(np.ptp(x, axis=0) > 0, x.var(axis=0), 0)
+    return {
+        "inertia": (d**2).mean(axis=0),
+        "rvd": d.mean(axis=0),
+        "ptd": (np.abs(d) ** power).mean(axis=0),
+        "mhi": 255 * np.tensordot(k, np.abs(d) > threshold, 1) / k.sum(),
+        "skewness": ratio((away**3).mean(axis=0), variance**1.5),
+        "kurtosis": ratio((away**4).mean(axis=0), variance**2),
+    }

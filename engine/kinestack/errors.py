@@ -1,7 +1,7 @@
 """The errors that kinestack raises on purpose."""
 
 import math
-from numbers import Real
+from numbers import Integral, Real
 
 
 class InputError(ValueError):
@@ -17,3 +17,11 @@ def positive(name: str, value: object) -> float:
     if not isinstance(value, Real) or not 0 < float(value) < math.inf:
         raise InputError(f"{name} is {value!r}; give a positive number")
     return float(value)
+
+
+def whole(name: str, value: object, least: int, most: float = math.inf) -> int:
+    """The option `name` as an int, if it is a whole number from `least` to `most`."""
+    if not isinstance(value, Integral) or not least <= int(value) <= most:
+        span = f"from {least}" if most == math.inf else f"from {least} to {most}"
+        raise InputError(f"{name} is {value!r}; give a whole number {span}")
+    return int(value)

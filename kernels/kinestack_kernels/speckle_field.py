@@ -43,3 +43,22 @@ def expose(
             re += still[row, 2 * x]
             im += still[row, 2 * x + 1]
             frames[frame, row, x] = grey_level(re * re + im * im + noise * bell(key, x))
+
+
+@kernel
+def integrate(
+    row: int, fresh: Array, rates: Array, durations: Array, field: Array, light: Array
+) -> None:
+    """Advance `field` through steps of `durations`, and add its intensity after each to `light`.
+
+    The field forgets itself at `rates`, which are one over its correlation times.
+    """
+    for step in range(durations.shape[0]):
+        for x in range(lane.x, light.shape[1], lanes.x):
+            kept = np.exp(-durations[step] * rates[row, x])
+            renewed = np.sqrt(np.float32(1) - kept * kept)
+            re = kept * field[row, 2 * x] + renewed * fresh[step, row, 2 * x]
+            im = kept * field[row, 2 * x + 1] + renewed * fresh[step, row, 2 * x + 1]
+            field[row, 2 * x] = re
+            field[row, 2 * x + 1] = im
+            light[row, x] += re * re + im * im

@@ -74,6 +74,29 @@ def simulation():
 
 
 @case
+def sliding_windows():
+    stack = speckle(np.uint8, (37, 3, 301))
+    names = *ks.speckle.DESCRIPTORS, *ks.speckle.EXTRA_DESCRIPTORS[:4]
+    parts = [np.s_[:2, 5:290], np.s_[1:, 100:]]
+    options = {"window": 21, "step": 3, "regions": parts, "ptd_power": 1.5, "device": "cuda"}
+    ks.speckle.over_time(stack, names, **options)
+    ks.speckle.describe(stack, ks.speckle.EXTRA_DESCRIPTORS, device="cuda")
+
+
+@case
+def speckle_contrast():
+    stack = speckle(np.uint8, (5, 11, 301))
+    ks.speckle.perfusion(stack, 9, exposure=0.01, mask=holes(stack.shape[1:]), device="cuda")
+    ks.speckle.contrast(stack, 3, 3, edges="reflect", device="cuda")
+
+
+@case
+def histories_of_blurred_speckle():
+    film = ks.simulate.dynamic_speckle((37, 3, 261), 0.04, exposure=0.01, fps=50, device="cuda")
+    ks.speckle.dynamics((film.stack // 8).clip(0, 255).astype(np.uint8), bands=3, device="cuda")
+
+
+@case
 def pyramids():
     frames = speckle(np.uint8, (2, 19, 531))
     for pyramid in (ks.pyramid.steerable, ks.pyramid.riesz):

@@ -54,6 +54,7 @@ class Source:
         if isinstance(data, np.ndarray) or not hasattr(data, "shape"):
             data = _as_array(data)
         _check_shape(tuple(data.shape), least_frames)
+        self.given_type = np.dtype(data.dtype).newbyteorder("=")
         self.dtype = stored_type(np.dtype(data.dtype))
         if self._on_host and not isinstance(data, np.ndarray | io.Stack | ScratchStack):
             data = io.wrap(data)

@@ -72,10 +72,11 @@ class _Survey(MapStep):
         return out
 
 
-def select(mask: Mask, *sources: Source) -> Pixels:
+def select(mask: Mask, *sources: Source, gaps: bool = False) -> Pixels:
     """The pixels that `mask` keeps and that are finite in all `sources`, which share a shape.
 
     The automatic mask keeps what is lit in any of them, since going dark is a change worth mapping.
+    With `gaps`, pixels that are not always finite stay, for a method that confines the damage.
     """
     shape = sources[0].shape[1:]
     automatic = isinstance(mask, str) and mask == "auto"
@@ -86,9 +87,11 @@ def select(mask: Mask, *sources: Source) -> Pixels:
             keep = keep & ~source.excluded
         if automatic or source.dtype.kind == "f":
             low, high, mean = backend.to_host(map_tiles(source, _Survey(source)))
-            keep = keep & np.isfinite(mean)
+            keep = keep if gaps else keep & np.isfinite(mean)
             if automatic:
                 lit |= lit_area(low, high, mean)
+            if gaps:
+                low, high = (np.nan_to_num(end, posinf=0, neginf=0) for end in (low, high))
             extremes.append((low, high))
     unlit, keep = float((keep & ~lit).mean()), keep & lit
     if not keep.any():
@@ -109,6 +112,18 @@ def select(mask: Mask, *sources: Source) -> Pixels:
     )
     real = np.float64 if wide else np.float32
     return Pixels(shape, None if keep.all() else keep, lowest, real, (note,) if unlit else ())
+
+
+def given(mask: Mask, source: Source) -> Pixels:
+    """The pixels that `mask` keeps, finite or not. Only the automatic mask reads the stack."""
+    if isinstance(mask, str) and mask == "auto":
+        return select(mask, source, gaps=True)
+    shape = source.shape[1:]
+    keep = np.ones(shape, bool) if mask is None else _checked(mask, shape)
+    keep = keep if source.excluded is None else keep & ~source.excluded
+    if not keep.any():
+        raise InputError("no pixel is left: each one is masked; check the mask (true means use)")
+    return Pixels(shape, None if keep.all() else keep, 0.0, np.float64, ())
 
 
 def _checked(mask: Array, shape: tuple[int, int]) -> NDArray[np.bool_]:

@@ -9,6 +9,7 @@ from kinestack import backend
 from kinestack.backend import Array
 from kinestack.execution import Memory, Progress, running, scan
 from kinestack.simulate.checks import checked_shape
+from kinestack.simulate.fields import fields, pupil
 from kinestack_kernels import speckle_field
 
 _GRAIN = 3.0
@@ -66,23 +67,20 @@ def drying_coin(
         relief = _relief(height, width)
         rate = put(np.where(relief, 1 / _RELIEF_SLOWING, 1).astype(np.float32) / _WET_TIME)
         drying = put(1 / np.geomspace(1, _DRYING_SLOWING, frames, dtype=np.float32)[:, None, None])
-        pupil = put(np.repeat(_pupil(height, width), 2, axis=1))
+        opening = put(pupil(height, width, _GRAIN))
         keys = put(np.random.SeedSequence(seed).generate_state(2 * frames + 2))
 
-        def fields(first: int, count: int, share: float) -> Array:
+        def light(first: int, count: int, share: float) -> Array:
             """Independent speckle fields that carry `share` of the light, as pairs of floats."""
-            spectra = context.device.empty((count, height, 2 * width), np.float32)
-            aperture = pupil * np.float32(np.sqrt(share * _MEAN_LEVEL))
-            arguments = keys[first : first + count], aperture, spectra
-            context.launch(speckle_field.white_spectra, count * height, 2 * width, *arguments)
-            return context.device.inverse(spectra.view(np.complex64)).view(np.float32)
+            aperture = opening * np.float32(np.sqrt(share * _MEAN_LEVEL))
+            return fields(context, keys[first : first + count], aperture)
 
         stack = np.empty((frames, height, width), np.uint8)
-        still = fields(2 * frames, 1, _STILL_SHARE)[0]
+        still = light(2 * frames, 1, _STILL_SHARE)[0]
 
         def record(moving: Array, batch: range) -> Array:
             part = slice(batch.start, batch.stop)
-            fresh = fields(frames + batch.start, len(batch), 1 - _STILL_SHARE)
+            fresh = light(frames + batch.start, len(batch), 1 - _STILL_SHARE)
             kept = xp.exp(-drying[part] * rate)
             images = context.device.empty(kept.shape, np.uint8)
             arguments = fresh, kept, keys[part], moving, still, _READ_NOISE, images
@@ -90,15 +88,9 @@ def drying_coin(
             stack[part] = backend.to_host(images)
             return moving
 
-        moving = fields(2 * frames + 1, 1, 1 - _STILL_SHARE)[0]
+        moving = light(2 * frames + 1, 1, 1 - _STILL_SHARE)[0]
         scan(context, "simulating", frames, 32 * height * width, record, moving)
     return DryingCoin(stack, relief)
-
-
-def _pupil(height: int, width: int) -> NDArray[np.float32]:
-    """A round aperture, scaled so that unit noise through it gives a mean intensity of one."""
-    inside = np.hypot(np.fft.fftfreq(height)[:, None], np.fft.fftfreq(width)) <= 0.5 / _GRAIN
-    return np.asarray(inside / np.sqrt(2 * inside.sum()), np.float32)
 
 
 def _relief(height: int, width: int) -> NDArray[np.bool_]:

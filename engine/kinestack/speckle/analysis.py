@@ -1,7 +1,7 @@
 """The main job: PCA over frames, three classes of components, and activity maps of each."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any, Self
 
 from kinestack.backend import Array
@@ -99,12 +99,16 @@ class Settings:
         wgd_weights: Sequence[float] = UNIT_WEIGHTS,
         lasca_frame: int | None = None,
         lasca_window: int = 5,
+        ptd_power: float = 3,
+        mhi_threshold: float = 5,
         wavelength_nm: float | None = None,
         f_number: float | None = None,
         magnification: float | None = None,
     ) -> Self:
         check_size(source)
-        request = Request.checked(source, descriptors, wgd_weights, lasca_frame, lasca_window)
+        request = Request.checked(
+            source, descriptors, wgd_weights, lasca_frame, lasca_window, ptd_power, mhi_threshold
+        )
         rate = scales.frame_rate(source, fps)
         limits = given_limits(classes, source.frame_count, rate[0])
         z = positive("z", z)
@@ -119,7 +123,7 @@ class Settings:
             "classes": "auto" if limits is None else list(limits),
             "z": z,
             "mask": mask_name(mask),
-            **{k: list(v) if isinstance(v, tuple) else v for k, v in asdict(request).items()},
+            **request.recorded,
             **{name: float(value) for name, value in optics.items() if value is not None},
         }
         return cls(request, rate, limits, z, grain, recorded)
@@ -136,6 +140,8 @@ def analyze(
     wgd_weights: Sequence[float] = UNIT_WEIGHTS,
     lasca_frame: int | None = None,
     lasca_window: int = 5,
+    ptd_power: float = 3,
+    mhi_threshold: float = 5,
     wavelength_nm: float | None = None,
     f_number: float | None = None,
     magnification: float | None = None,
@@ -161,7 +167,7 @@ def analyze(
         The pixels to use; ``"auto"`` leaves out unlit areas.
     z
         Neighbouring eigenvalues are linked when their gap is at most z·(sd₁ + sd₂).
-    wgd_weights, lasca_frame, lasca_window
+    wgd_weights, lasca_frame, lasca_window, ptd_power, mhi_threshold
         As in `describe`.
     wavelength_nm, f_number, magnification
         The optics, for the grain size and the speed limit.
@@ -188,6 +194,8 @@ def analyze(
             wgd_weights=wgd_weights,
             lasca_frame=lasca_frame,
             lasca_window=lasca_window,
+            ptd_power=ptd_power,
+            mhi_threshold=mhi_threshold,
             wavelength_nm=wavelength_nm,
             f_number=f_number,
             magnification=magnification,

@@ -19,6 +19,8 @@ def describe(
     wgd_weights: Sequence[float] = UNIT_WEIGHTS,
     lasca_frame: int | None = None,
     lasca_window: int = 5,
+    ptd_power: float = 3,
+    mhi_threshold: float = 5,
     device: str = "auto",
     memory: Memory = None,
     progress: Progress = None,
@@ -31,12 +33,16 @@ def describe(
     Σ|d|/(x[k] + x[k+1]); ``gd`` = Σ over k < l of |x[k] − x[l]|; ``wgd`` =
     Σₖ Σₗ pₗ·|x[k] − x[k+l]|; and ``lasca``, the std/mean of a window in one frame.
 
+    On request there are also ``inertia`` = mean d²; ``rvd`` = mean d; ``ptd`` = mean |d|ᵖ;
+    ``mhi``, the motion history 255·Σₖ k·[|dₖ| > U]/Σₖ k with k from 1; and the ``skewness`` and
+    ``kurtosis`` (not excess) over time.
+
     Parameters
     ----------
     stack : (N, H, W)
         A `Stack`, a path, or a NumPy, CuPy, DLPack, h5py or Zarr array.
     names
-        The descriptors to compute; all ten by default.
+        The descriptors to compute; the first ten by default, or ``"all"``.
     mask : (H, W) bool, "auto" or None
         The pixels to use; ``"auto"`` leaves out unlit areas.
     wgd_weights
@@ -44,6 +50,8 @@ def describe(
     lasca_frame, lasca_window
         The frame, N // 2 by default, and the odd side of the window. Windows leave out what lies
         past the edge or is masked.
+    ptd_power, mhi_threshold
+        The power p, and the change U in grey levels above which a pixel has moved.
     device, memory, progress, client
         As in `kinestack.pca.fit`.
 
@@ -61,7 +69,9 @@ def describe(
     """
     with running(device, memory, progress, stack, client) as context:
         source = Source(context, stack)
-        request = Request.checked(source, names, wgd_weights, lasca_frame, lasca_window)
+        request = Request.checked(
+            source, names, wgd_weights, lasca_frame, lasca_window, ptd_power, mhi_threshold
+        )
         pixels = select(mask, source)
         request.check_values(pixels)
         return activity_maps(source, pixels, request)["original"]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
@@ -13,11 +13,14 @@ from kinestack.pca.pixels import Pixels
 from kinestack_kernels import activity
 
 DESCRIPTORS: tuple[str, ...] = activity.MAPS
-"""The names of all descriptors."""
+"""The names of the descriptors that are computed by default."""
+EXTRA_DESCRIPTORS = ("inertia", "rvd", "ptd", "mhi", "skewness", "kurtosis")
+"""Those that are computed on request."""
 UNIT_WEIGHTS = (1.0,) * 5
 
 _WIDEST_WINDOW = 99
 _GREATEST_WEIGHT = 1e12
+_HIGHEST_POWER = 8
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,8 @@ class Request:
     wgd_weights: tuple[float, ...]
     lasca_frame: int
     lasca_window: int
+    ptd_power: float
+    mhi_threshold: float
 
     @classmethod
     def checked(
@@ -35,15 +40,16 @@ class Request:
         weights: Sequence[float],
         frame: int | None,
         window: int,
+        power: float = 3,
+        threshold: float = 5,
     ) -> Self:
         frames = source.frame_count
         listed: Any = names if np.iterable(names) and not isinstance(names, str) else [names]
         chosen = tuple(dict.fromkeys(listed))
-        chosen = DESCRIPTORS if chosen == ("all",) else chosen
-        if unknown := [name for name in chosen if name not in DESCRIPTORS]:
-            raise InputError(
-                f"no descriptor is called {unknown[0]!r}; use {', '.join(DESCRIPTORS)}"
-            )
+        known = DESCRIPTORS + EXTRA_DESCRIPTORS
+        chosen = known if chosen == ("all",) else chosen
+        if unknown := [name for name in chosen if name not in known]:
+            raise InputError(f"no descriptor is called {unknown[0]!r}; use {', '.join(known)}")
         if frames < 2 and (temporal := [name for name in chosen if name not in ("mean", "lasca")]):
             raise InputError(f"too few frames: {temporal[0]} needs at least 2, and the stack has 1")
         lags = np.asarray(weights)
@@ -55,7 +61,22 @@ class Request:
             raise InputError(f"lasca_frame is {frame!r}, but the frames are 0 to {frames - 1}")
         if not _whole(window) or window % 2 == 0 or not 3 <= window <= _WIDEST_WINDOW:
             raise InputError(f"lasca_window is {window!r}; use an odd size, 3 to {_WIDEST_WINDOW}")
-        return cls(chosen, tuple(lags.astype(float).tolist()), int(frame) % frames, int(window))
+        if not isinstance(power, Real) or not 0 < float(power) <= _HIGHEST_POWER:
+            raise InputError(f"ptd_power is {power!r}; give one above 0, up to {_HIGHEST_POWER}")
+        if not isinstance(threshold, Real) or not 0 <= float(threshold) < np.inf:
+            raise InputError(f"mhi_threshold is {threshold!r}; give grey levels, from 0")
+        listed = tuple(lags.astype(float).tolist())
+        return cls(chosen, listed, int(frame) % frames, int(window), float(power), float(threshold))
+
+    @property
+    def recorded(self) -> dict[str, Any]:
+        """For a result's parameters. Options of extra descriptors are there only if those are."""
+        unused = [name for name in EXTRA_DESCRIPTORS if name not in self.descriptors]
+        return {
+            name: list(value) if isinstance(value, tuple) else value
+            for name, value in vars(self).items()
+            if name.partition("_")[0] not in unused
+        }
 
     def check_values(self, pixels: Pixels) -> None:
         if "fujii" in self.descriptors and pixels.lowest < 0:

@@ -1,0 +1,94 @@
+"""The contrast of frames in a square window around each pixel."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kinestack.backend import Array
+from kinestack.errors import InputError, whole
+from kinestack.execution import Context, Workspace
+from kinestack.pca.pixels import Pixels
+from kinestack_kernels import contrast as kernels
+
+EDGES = ("shrink", "reflect", "nan")
+_EXACT_PIXELS = 181
+"""Up to here, n·Σx² of bytes fits in 31 bits."""
+
+
+def check_box(window: Any, edges: Any) -> int:
+    """The side of the window."""
+    if (side := whole("window", window, 1, 999)) % 2 == 0:
+        raise InputError(f"window is {side}; give an odd side, so that it has a middle")
+    if edges not in EDGES:
+        raise InputError(f"edges is {edges!r}; give {', '.join(EDGES)}")
+    return side
+
+
+class Box:
+    """std/mean in windows of `side` squared, which leave out what is masked or not finite.
+
+    With `pooled`, each frame holds the pixels' means over some time above their deviations.
+    """
+
+    def __init__(
+        self,
+        context: Context,
+        pixels: Pixels,
+        dtype: np.dtype[Any],
+        side: int,
+        edges: str = "shrink",
+        pooled: bool = False,
+    ) -> None:
+        (height, width), half = pixels.shape, side // 2
+        self.side, self.edges, self.pooled = side, edges, pooled
+        exact = dtype == np.uint8 and side**2 <= _EXACT_PIXELS
+        self.total, self.wide = (np.int32, np.float32) if exact else (np.float64, np.float64)
+        self.keep = np.zeros((height + 1, width), np.uint8)
+        self.keep[:-1] = 1 if pixels.mask is None else pixels.mask
+
+        def padded(size: int) -> NDArray[np.int32]:
+            """The index of each place along an axis, and of `half` beyond each end."""
+            places = np.arange(size, dtype=np.int32)
+            if edges == "reflect":
+                return np.pad(places, half, "symmetric")
+            return np.pad(places, half, constant_values=size)
+
+        rows = np.lib.stride_tricks.sliding_window_view(padded(height), side)
+        spare = -side % kernels.TAPS
+        self.neighbours = np.pad(rows, ((0, 0), (0, spare)), constant_values=height)
+        columns = padded(width).astype(np.intp) + half
+        self.mirrored = columns[:half], columns[width + half :]
+        self.padded_width = width + side - 1 + spare
+        row_bytes = 3 * (1 + (side > kernels.TAPS)) * self.padded_width
+        row_bytes *= np.dtype(self.total).itemsize
+        room = min(2 * context.device.tile_bytes, context.budget // (8 * context.device.threads))
+        self.band = max(1, min(room // row_bytes, 2**29 // row_bytes))
+        self.fixed_bytes = self.band * row_bytes + self.keep.nbytes + self.neighbours.nbytes
+
+    def __call__(self, work: Workspace, frames: Array, out: Array) -> None:
+        """Write the contrast of contiguous `frames` to `out`, which must be another array."""
+        (count, height, width), side, half = out.shape, self.side, self.side // 2
+        keep, neighbours = work.constant(self.keep), work.constant(self.neighbours)
+        rows = count * height
+        band = -(-rows // -(-rows // self.band))
+        planes = work.scratch("box", (3, band, self.padded_width), self.total)
+        partial = work.scratch("box sums", (3, band * (side > kernels.TAPS), width), self.total)
+        planes[:, :, :half] = 0
+        planes[:, :, half + width :] = 0
+        down = self.total, frames.dtype.kind == "f", self.pooled
+        across = side, 1 if self.pooled else 2, partial, out, self.total, self.wide, out.dtype.type
+        for first in range(0, rows, band):
+            launch = min(band, rows - first), width
+            work.device.launch(
+                kernels.add_down, *launch, frames, first, keep, neighbours, half, planes, *down
+            )
+            if self.edges == "reflect":
+                left, right = (planes[:, :, work.constant(columns)] for columns in self.mirrored)
+                planes[:, :, :half], planes[:, :, half + width : 2 * half + width] = left, right
+            work.device.launch(
+                kernels.contrast_across, *launch, planes, frames, first, keep, *across
+            )
+        if self.edges == "nan":
+            out[:, :half] = out[:, max(0, height - half) :] = np.nan
+            out[:, :, :half] = out[:, :, max(0, width - half) :] = np.nan

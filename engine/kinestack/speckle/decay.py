@@ -1,0 +1,104 @@
+"""From speckle contrast to flow: the flow index, and the correlation time of the light's field."""
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kinestack import backend
+from kinestack.backend import Array
+from kinestack.errors import InputError, positive
+from kinestack.execution import running
+from kinestack_kernels import contrast as kernels
+
+MODELS = ("exponential", "gaussian")
+_STEPS = 2048
+_RUN = 1024
+
+
+def check_model(model: Any) -> bool:
+    """Whether the decay is Gaussian."""
+    if model not in MODELS:
+        raise InputError(f"model is {model!r}; give {' or '.join(MODELS)}")
+    return bool(model == "gaussian")
+
+
+def flow_index(contrast: Array) -> Array:
+    """1/K², which grows in proportion to the flow where the exposure is long. NaN for K ≤ 0.
+
+    Examples
+    --------
+    >>> flow_index([0.5, 0.1, 0.0])
+    array([  4., 100.,  nan])
+    """
+    home = backend.home_of(contrast := _floats(contrast))
+    with home.active(), np.errstate(divide="ignore", over="ignore"):
+        index = 1 / (contrast * contrast)
+        return home.xp.where((contrast > 0) & (index < math.inf), index, contrast.dtype.type("nan"))
+
+
+def correlation_time(
+    contrast: Array, exposure: float, *, beta: float = 1.0, model: str = "exponential"
+) -> Array:
+    """The correlation time τ of the field that blurs speckle to this contrast.
+
+    With x = exposure/τ, a field correlation exp(−t/τ) gives K² = β·(e^(−2x) − 1 + 2x)/(2x²), and
+    exp(−t²/τ²) gives K² = β·(e^(−2x²) − 1 + √(2π)·x·erf(√2·x))/(2x²).
+
+    Parameters
+    ----------
+    contrast : array of any shape
+        K. The work is done where it lives.
+    exposure
+        The camera's, in the unit that τ is to have.
+    beta
+        K² of a still sample, with the same optics and window.
+    model : "exponential" or "gaussian"
+        Diffusion and many scatterings give the first, and ordered flow the second.
+
+    Returns
+    -------
+    array of the same shape
+        NaN where K is not between 0 and √β.
+
+    Examples
+    --------
+    >>> correlation_time([0.1, 0.5, 1.0], exposure=5.0).round(4)
+    array([0.0503, 1.4637,    nan])
+    """
+    exposure, beta = positive("exposure", exposure), positive("beta", beta)
+    gaussian, contrast = check_model(model), _floats(contrast)
+    with running(backend.home_of(contrast).name, None, None, contrast) as context:
+        real, values = contrast.dtype.type, context.xp.ascontiguousarray(contrast).reshape(-1)
+        out = context.device.empty(values.shape, real)
+        table = context.device.put(_table(gaussian).astype(real))
+        arguments = values, table, real(beta), real(exposure), gaussian, out, real
+        if values.size:
+            context.launch(kernels.invert, -(-values.size // _RUN), _RUN, *arguments)
+        return out.reshape(contrast.shape)
+
+
+def _floats(contrast: Array) -> Array:
+    if np.ma.isMaskedArray(contrast):
+        contrast = np.where(np.ma.getmaskarray(contrast), np.nan, contrast.data)
+    home = backend.home_of(contrast := backend.adopt(contrast))
+    contrast = np.asarray(contrast) if home.shares_host_memory else contrast
+    if contrast.dtype.kind not in "buif":
+        raise InputError(f"the contrast's type is {contrast.dtype}; give real numbers")
+    with home.active():
+        return contrast.astype(np.float32 if contrast.itemsize <= 4 else np.float64, copy=False)
+
+
+@functools.cache
+def _table(gaussian: bool) -> NDArray[np.float64]:
+    """The smooth factor that `kernels.invert` interpolates, and one entry past its end."""
+    x = np.geomspace(3e-3 if gaussian else 1e-4, 1e6, 2**14)[::-1]
+    if gaussian:
+        erf = np.array([math.erf(value) for value in (2**0.5 * x).tolist()])
+        share = (np.expm1(-2 * x * x) + (2 * np.pi) ** 0.5 * x * erf) / (2 * x * x)
+    else:
+        share = (np.expm1(-2 * x) + 2 * x) / (2 * x * x)
+    smooth = (1 - share) ** (0.5 if gaussian else 1) / (x * share)
+    return np.interp(np.arange(_STEPS + 2) / _STEPS, share, smooth)

@@ -1,0 +1,143 @@
+"""Regions of the frame, and the means of maps over each."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kinestack import backend
+from kinestack.backend import Array, Device
+from kinestack.errors import InputError
+from kinestack.pca.pixels import Pixels
+from kinestack.results import Record
+from kinestack_kernels import windows as kernels
+
+RegionsLike: TypeAlias = Any
+"""Rectangles as (rows, columns) pairs of slices, in a list or by name; boolean images by name; an
+image of whole labels, in which 0 is no region; or None for the whole frame."""
+
+_MOST_REGIONS = 4096
+_FORMS = "give rectangles such as {'seed': np.s_[10:60, 20:90]}, or an image of whole labels"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Regions(Record, kind="speckle.Regions"):
+    """Parts of the frame, which may overlap. They cut it into *cells*, which do not.
+
+    Attributes
+    ----------
+    names : tuple of str
+    pixels : (regions,) int64
+        How many unmasked pixels each has.
+    cells : (H, W) int32
+        Each pixel's cell, or −1 where it is masked or in no region.
+    members : (regions, cells) bool
+    """
+
+    names: tuple[str, ...]
+    pixels: NDArray[np.int64]
+    cells: NDArray[np.int32]
+    members: NDArray[np.bool_]
+
+    @classmethod
+    def checked(cls, regions: RegionsLike, used: Pixels) -> Self:
+        if regions is None:
+            names, cells, members = ["all"], np.zeros(used.shape, np.int32), np.eye(1, dtype=bool)
+        elif hasattr(regions, "shape"):
+            names, cells, members = _from_labels(backend.to_host(regions), used.shape)
+        elif isinstance(regions, Mapping | list | tuple) and len(regions):
+            names, cells, members = _from_parts(regions, used.shape)
+        else:
+            raise InputError(f"regions is {regions!r}; {_FORMS}")
+        if used.mask is not None:
+            cells[~used.mask] = -1
+        sizes = members @ np.bincount(cells.ravel() + 1, minlength=members.shape[1] + 1)[1:]
+        if not sizes.any():
+            raise InputError("every region is masked; move them, or use no mask (--mask none)")
+        return cls(tuple(names), sizes, cells, members)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        empty = [name for name, size in zip(self.names, self.pixels, strict=True) if not size]
+        return (f"These regions are masked, and have no curve: {', '.join(empty)}.",) * bool(empty)
+
+    def image(self, name: str) -> NDArray[np.bool_]:
+        """The unmasked pixels of one region."""
+        inside: NDArray[np.bool_] = np.append(self.members[self.names.index(name)], False)
+        return inside[self.cells]
+
+    def no_sums(self, xp: Any, maps: int) -> Array:
+        """What `add` adds to."""
+        return xp.zeros((maps, self.members.shape[1], 2))
+
+    def means(self, sums: Array) -> NDArray[np.float64]:
+        """(maps, regions), on the host; NaN where a region has no finite pixel."""
+        total, count = np.moveaxis(backend.to_host(sums), 2, 0) @ self.members.T.astype(float)
+        means: NDArray[np.float64] = total / np.where(count > 0, count, np.nan)
+        return means
+
+
+def add(device: Device, maps: Array, cells: Array, sums: Array, squared: bool = False) -> None:
+    """Add (maps, rows, columns), or their squares, to the `sums` of the `cells` that they cover."""
+    arguments = maps, cells, squared, sums, maps.dtype.type
+    device.launch(kernels.add_by_cell, len(cells), len(maps), *arguments)
+
+
+_Parts: TypeAlias = tuple[list[str], NDArray[np.int32], NDArray[np.bool_]]
+
+
+def _from_labels(image: NDArray[Any], shape: tuple[int, int]) -> _Parts:
+    if image.shape != shape:
+        raise InputError(
+            f"the labels have shape {image.shape}, but the frames have shape {shape}; {_FORMS}"
+        )
+    if image.dtype.kind not in "buif" or not ((image >= 0) & (image == image.round())).all():
+        raise InputError("the labels are not all whole numbers from 0; use 0 for no region")
+    labels = np.unique(image[image > 0])
+    if not 0 < len(labels) <= _MOST_REGIONS:
+        raise InputError(
+            f"the image has {len(labels)} labels besides 0; give 1 to {_MOST_REGIONS} regions"
+        )
+    cells = np.where(image > 0, np.searchsorted(labels, image), -1).astype(np.int32)
+    return [f"{label:.0f}" for label in labels.tolist()], cells, np.eye(len(labels), dtype=bool)
+
+
+def _from_parts(parts: Mapping[Any, Any] | Sequence[Any], shape: tuple[int, int]) -> _Parts:
+    listed = [parts] if _is_rectangle(parts) else parts
+    named = listed if isinstance(listed, Mapping) else dict(enumerate(listed, 1))
+    cells, owners = np.zeros(shape, np.int32), [frozenset[int]()]
+    for index, (name, part) in enumerate(named.items()):
+        # Each region splits the cells that it covers.
+        place = _place(str(name), part, shape)
+        covered = np.flatnonzero(np.bincount(cells[place].ravel()))
+        cells[place] = len(owners) + np.searchsorted(covered, cells[place])
+        owners += [owners[cell] | {index} for cell in covered]
+    kept = np.flatnonzero(np.bincount(cells.ravel())[1:]) + 1
+    members = np.array([[index in owners[cell] for cell in kept] for index in range(len(named))])
+    cells = np.where(cells > 0, np.searchsorted(kept, cells), -1).astype(np.int32)
+    return [str(name) for name in named], cells, members
+
+
+def _is_rectangle(part: Any) -> bool:
+    return isinstance(part, tuple | list) and [type(side) for side in part] == [slice, slice]
+
+
+def _place(name: str, part: Any, shape: tuple[int, int]) -> Any:
+    if getattr(part, "shape", None) == shape and np.dtype(part.dtype) == bool:
+        if not (part := backend.to_host(part)).any():
+            raise InputError(f"the region {name} is empty; mark its pixels as true")
+        return part
+    if not _is_rectangle(part):
+        raise InputError(f"the region {name} is no rectangle or boolean image; {_FORMS}")
+    for side, size, axis in zip(part, shape, ("rows", "columns"), strict=True):
+        ends = [end for end in (side.start, side.stop) if end is not None]
+        inside = all(isinstance(end, Integral) and abs(int(end)) <= size for end in ends)
+        if not inside or side.step not in (None, 1) or not range(size)[side]:
+            raise InputError(
+                f"the region {name} has the {axis} {side.start}:{side.stop}, but the frames have "
+                f"0:{size}; give a span within them, counted from the corner of --roi"
+            )
+    return tuple(part)

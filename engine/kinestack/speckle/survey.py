@@ -1,0 +1,145 @@
+"""A recording's time history and time scales, all from one reading of it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from kinestack.backend import Array
+from kinestack.errors import whole
+from kinestack.execution import Memory, Progress, Source, StackLike, map_tiles, running
+from kinestack.pca.model import mask_name
+from kinestack.pca.moments import check_size
+from kinestack.pca.pixels import Mask, select
+from kinestack.results import Result
+from kinestack.speckle import thsp
+from kinestack.speckle.bands import Filter, checked_edges
+from kinestack.speckle.decay import check_model
+from kinestack.speckle.lags import FEWEST_FRAMES, Structure, checked_lags, decay_times, ladder
+from kinestack.speckle.scales import frame_rate
+from kinestack.speckle.transitions import MOST_LEVELS, Cooccurrence, count_steps
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Dynamics(Result, kind="speckle.Dynamics"):
+    """What the histories of a recording's pixels say about its activity.
+
+    Attributes
+    ----------
+    points : (points, 2) int64
+        The rows and columns of the pixels in `history`.
+    history : (points, N)
+    cooccurrence : Cooccurrence
+        Of `history`.
+    correlation : dict of (N//2 + 1,) float64
+        The ``pearson`` and ``cosine`` curves of `history`, by lag; empty for a single point.
+    lags, structure : (lags,) int32 and (lags, H, W)
+        The structure function, in squared grey levels.
+    edges, bands : (bands + 1,) float64 and (bands, H, W)
+        The power in each band, in squared grey levels. Edges are in Hz, or cycles per frame.
+    correlation_time : (H, W) or None
+        As `autocorrelation_time` gives it; None for fewer than 16 frames.
+    mask : (H, W) bool or None
+        The pixels used; None if that is all of them.
+    fps : float or None
+    notes : tuple of str
+    """
+
+    points: Array
+    history: Array
+    cooccurrence: Cooccurrence
+    correlation: dict[str, Array]
+    lags: Array
+    structure: Array
+    edges: Array
+    bands: Array
+    correlation_time: Array | None
+    mask: Array | None
+    fps: float | None
+    notes: tuple[str, ...]
+
+    def __repr__(self) -> str:
+        points, frames = self.history.shape
+        return (
+            f"Dynamics({points} points of {frames} frames; {len(self.lags)} lags, "
+            f"{len(self.bands)} bands)"
+        )
+
+
+def dynamics(
+    stack: StackLike,
+    fps: float | None = None,
+    *,
+    row: int | None = None,
+    column: int | None = None,
+    points: int | Array | None = None,
+    seed: int = 0,
+    bins: int | None = None,
+    lags: Iterable[int] | None = None,
+    bands: int | Iterable[float] = 8,
+    model: str = "exponential",
+    mask: Mask = None,
+    device: str = "auto",
+    memory: Memory = None,
+    progress: Progress = None,
+) -> Dynamics:
+    """The time history with its co-occurrence and correlation, and maps of the time scales.
+
+    Parameters
+    ----------
+    stack, row, column, points, seed, mask
+        As in `time_history`.
+    bins
+        As in `cooccurrence`.
+    lags
+        As in `structure_function`; by default they grow by √2 up to half the recording.
+    fps, bands
+        As in `band_power`.
+    model
+        As in `autocorrelation_time`.
+    device, memory, progress
+        As in `kinestack.pca.fit`.
+    """
+    with running(device, memory, progress, stack) as context:
+        source = Source(context, stack, least_frames=2)
+        frames, rate, deliver = source.frame_count, frame_rate(source, fps)[0], context.deliver
+        steps = ladder(frames // 2) if lags is None else checked_lags(lags, source)
+        edges, gaussian = checked_edges(bands, rate), check_model(model)
+        bins = None if bins is None else whole("bins", bins, 2, MOST_LEVELS)
+        check_size(source)
+        pixels = select(mask, source)
+        chosen = thsp.choose_points(pixels, row, column, points, seed)
+
+        history, curves = thsp.gather(source, chosen), {}
+        if len(chosen) > 1:
+            few = Source(context, history.T[:, None])
+            curves = thsp.correlations(few, select(None, few), None)
+        counted = count_steps(context, history, bins)
+        structure = deliver(map_tiles(source, Structure(source, pixels, steps), pixels.places))
+        power = deliver(
+            map_tiles(source, Filter(source, pixels, edges / (rate or 1)), pixels.places)
+        )
+        times = None
+        if frames >= FEWEST_FRAMES:
+            times = deliver(decay_times(source, pixels, gaussian, rate))
+
+        line = {"row": row, "column": column}
+        recorded = {name: int(index) for name, index in line.items() if index is not None}
+        if not recorded and (points is None or np.isscalar(points)):
+            recorded = {"points": len(chosen), "seed": int(seed)}
+        made = source.provenance(**recorded, bins=bins, model=model, fps=rate, mask=mask_name(mask))
+        return Dynamics(
+            points=deliver(chosen),
+            history=deliver(history),
+            cooccurrence=Cooccurrence(**counted, **made),
+            correlation={kind: deliver(curve) for kind, curve in curves.items()},
+            lags=deliver(steps),
+            structure=structure,
+            edges=deliver(edges),
+            bands=power,
+            correlation_time=times,
+            mask=None if pixels.mask is None else deliver(pixels.mask),
+            fps=rate,
+            notes=(*source.notes, *pixels.notes),
+            **made,
+        )

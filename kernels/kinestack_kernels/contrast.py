@@ -1,0 +1,156 @@
+"""Laser speckle contrast in square windows, and the correlation time that it stands for.
+
+A group is a row of a frame, counted on from the row `first` of a batch. Each window is summed
+from its own pixels, down and then across, so no rounding and no NaN reaches another. `total` is
+int32 where that holds the sums exactly, and float64 otherwise.
+
+With `pooled`, a frame holds each pixel's mean over some time, and below it their deviations.
+"""
+
+import numpy as np
+
+from kinestack_kernels.compiler import Array, Scalar, Static, kernel, lane, lanes, registers, unroll
+
+TAPS = 7
+COUNT, LIGHT, SQUARES = range(3)
+_RESOLVED = 1e-14
+"""A K² below this is the rounding of float64 sums."""
+
+
+@kernel
+def add_down(
+    group: int,
+    frames: Array,
+    first: int,
+    keep: Array,
+    neighbours: Array,
+    half: int,
+    planes: Array,
+    total: Static,
+    floats: Static,
+    pooled: Static,
+) -> None:
+    """Sum the rows `neighbours[row]` into `planes`, from the column `half` on.
+
+    `keep` is zero at pixels that are left out, and in one more row, which stands for no row.
+    """
+    height = np.int32(neighbours.shape[0])
+    frame = (first + group) // height
+    row = first + group - frame * height
+    gate = registers()
+    source = registers()
+    part = registers()
+    for run in range(0, neighbours.shape[1], TAPS):
+        for k in unroll(range(TAPS)):
+            gate[k] = neighbours[row, run + k]
+            source[k] = gate[k] if gate[k] < height else np.int32(row)
+        for x in range(lane.x, keep.shape[1], lanes.x):
+            for name in unroll(range(3)):
+                part[name] = planes[name, group, x + half] if run > 0 else total(0)
+            for k in unroll(range(TAPS)):
+                value = total(frames[frame, source[k], x])
+                weight = total(keep[gate[k], x])
+                if floats:
+                    weight = weight if value - value == total(0) else total(0)
+                    value = value if weight > total(0) else total(0)
+                else:
+                    value = total(value * weight)
+                part[COUNT] = total(part[COUNT] + weight)
+                part[LIGHT] = total(part[LIGHT] + value)
+                part[SQUARES] = total(part[SQUARES] + value * value)
+                if pooled:
+                    spread = total(frames[frame, height + source[k], x])
+                    part[SQUARES] += spread * spread if weight > total(0) else total(0)
+            for name in unroll(range(3)):
+                planes[name, group, x + half] = part[name]
+
+
+@kernel
+def contrast_across(
+    group: int,
+    planes: Array,
+    frames: Array,
+    first: int,
+    keep: Array,
+    size: int,
+    fewest: int,
+    work: Array,
+    out: Array,
+    total: Static,
+    wide: Static,
+    real: Static,
+) -> None:
+    """Sum `size` columns of `planes`, and write std/mean if that covers `fewest` pixels.
+
+    `work` is used only for windows wider than `TAPS`.
+    """
+    height = np.int32(out.shape[1])
+    frame = (first + group) // height
+    row = first + group - frame * height
+    last = np.int32((size - 1) // TAPS * TAPS)
+    part = registers()
+    for run in range(0, last, TAPS):
+        for x in range(lane.x, out.shape[2], lanes.x):
+            for name in unroll(range(3)):
+                part[name] = work[name, group, x] if run > 0 else total(0)
+                for k in unroll(range(TAPS)):
+                    part[name] = total(part[name] + planes[name, group, x + run + k])
+                work[name, group, x] = part[name]
+    for x in range(lane.x, out.shape[2], lanes.x):
+        for name in unroll(range(3)):
+            part[name] = work[name, group, x] if last > 0 else total(0)
+            for k in unroll(range(TAPS)):
+                column = planes[name, group, x + last + k]
+                part[name] = total(part[name] + (column if last + k < size else total(0)))
+        light = wide(part[LIGHT])
+        spread = wide(total(part[COUNT] * part[SQUARES] - part[LIGHT] * part[LIGHT]))
+        square = spread / (light * light)
+        value = np.sqrt(real(wide(0) if square < wide(_RESOLVED) else square))
+        own = wide(frames[frame, row, x])
+        known = (keep[row, x] != 0) & (own - own == wide(0))
+        defined = known & (light > wide(0)) & (part[COUNT] >= total(fewest))
+        out[frame, row, x] = value if defined else real(np.nan)
+
+
+@kernel
+def sum_squares(row: int, frames: Array, sums: Array, real: Static) -> None:
+    """Write the sum of each pixel's finite squares, and their number."""
+    for x in range(lane.x, frames.shape[2], lanes.x):
+        sums[0, row, x] = real(0)
+        sums[1, row, x] = real(0)
+    for frame in range(frames.shape[0]):
+        for x in range(lane.x, frames.shape[2], lanes.x):
+            value = frames[frame, row, x]
+            finite = value - value == real(0)
+            sums[0, row, x] += value * value if finite else real(0)
+            sums[1, row, x] += real(1) if finite else real(0)
+
+
+@kernel
+def invert(
+    group: int,
+    contrast: Array,
+    table: Array,
+    beta: Scalar,
+    exposure: Scalar,
+    gaussian: bool,
+    out: Array,
+    real: Static,
+) -> None:
+    """Write the correlation time of each contrast in one run of 1024, or NaN if it has none.
+
+    With k = K²/β, the time over the exposure is h(k)·k/(1 − k), or for a `gaussian` decay
+    h(k)·k/√(1 − k). h is smooth, and `table` holds it at equal steps from 0 to 1.
+    """
+    steps = real(table.shape[0] - 2)
+    start = np.int64(group) * np.int64(1024)
+    for x in range(lane.x, np.int32(min(np.int64(1024), contrast.shape[0] - start)), lanes.x):
+        value = contrast[start + x]
+        share = value * value / beta
+        defined = (value > real(0)) & (share < real(1))
+        place = (share if defined else real(0)) * steps
+        index = np.int32(place)
+        below = table[index]
+        smooth = below + (place - real(index)) * (table[index + 1] - below)
+        rest = np.sqrt(real(1) - share) if gaussian else real(1) - share
+        out[start + x] = exposure * smooth * share / rest if defined else real(np.nan)

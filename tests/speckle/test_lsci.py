@@ -1,0 +1,229 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy import integrate, ndimage, signal
+
+import kinestack as ks
+from kinestack import backend
+from tests import stacks
+from tests.reference import assert_close
+
+SMALL = (12, 13, 21)
+
+
+def expected(stack, window, depth=1, step=1, edges="shrink", mask=None):
+    """K from each window's own samples."""
+    half, images = window // 2, []
+    for start in range(0, len(stack) - depth + 1, step):
+        part = stack[start : start + depth].astype(float)
+        used = np.isfinite(part).all(axis=0) & (True if mask is None else mask)
+        how = {"mode": "symmetric"} if edges == "reflect" else {"constant_values": np.nan}
+        padded = np.pad(np.where(used, part, np.nan), ((0, 0), (half, half), (half, half)), **how)
+        views = sliding_window_view(padded, (depth, window, window))[0][used]
+        views = views.reshape(len(views), -1)
+        mean, image = np.nanmean(views, axis=1), np.full(used.shape, np.nan)
+        defined = (mean > 0) & (np.isfinite(views).sum(axis=1) > 1)
+        image[used] = np.nanstd(views, axis=1) / np.where(defined, mean, np.nan)
+        if edges == "nan":
+            image[~ndimage.minimum_filter(np.ones_like(used), window, mode="constant")] = np.nan
+        images.append(image)
+    return np.stack(images)
+
+
+@pytest.mark.parametrize(("kind", "dtype"), stacks.HARD, ids=stacks.HARD_IDS)
+@pytest.mark.parametrize(("window", "depth"), [(7, 1), (1, 5), (3, 4)])
+def test_contrast_matches_float64(device, kind, dtype, window, depth):
+    stack = kind(SMALL, dtype)
+    found = ks.speckle.contrast(stack, window, depth, device=device)
+    assert found.dtype == np.float32
+    assert_close(found, expected(stack, window, depth), 1e-5)
+
+
+@settings(max_examples=60, deadline=None, derandomize=True)
+@given(
+    st.tuples(st.integers(3, 9), st.integers(1, 20), st.integers(1, 30)),
+    st.integers(1, 12),
+    st.integers(1, 3),
+    st.integers(1, 4),
+    st.sampled_from(["shrink", "reflect", "nan"]),
+    st.booleans(),
+)
+def test_any_window_step_and_edges(shape, half, depth, step, edges, masked):
+    rng = np.random.default_rng(half)
+    stack, mask = rng.integers(0, 256, shape, np.uint8), rng.random(shape[1:]) > 0.3 * masked
+    mask[0, 0] = True
+    options = {"step": step, "edges": edges, "mask": mask}
+    found = ks.speckle.contrast(stack, 2 * half + 1, depth, device="cpu", **options)
+    assert_close(found, expected(stack, 2 * half + 1, depth, **options), 1e-5)
+
+
+def test_reflected_edges_are_scipys(device):
+    stack = stacks.lively(SMALL)
+    mean, square = (ndimage.uniform_filter(stack**p * 1.0, (1, 9, 9)) for p in (1.0, 2.0))
+    found = ks.speckle.contrast(stack, 9, edges="reflect", device=device)
+    assert_close(found, np.sqrt(square - mean**2) / mean, 1e-5)
+
+
+@pytest.mark.parametrize("window", [13, 15])
+def test_the_brightest_bytes_do_not_overflow(window):
+    stack = np.random.default_rng(0).choice(np.uint8([0, 255, 255, 255]), (2, 20, 20))
+    stack[1] = 255
+    assert_close(ks.speckle.contrast(stack, window), expected(stack, window), 1e-6)
+
+
+@pytest.mark.parametrize(("window", "depth"), [(5, 1), (1, 4), (5, 4)])
+def test_a_nan_affects_only_its_own_windows(device, window, depth):
+    clean = stacks.lively(SMALL, "float32")
+    stack = clean.copy()
+    stack[6, 5, 9], stack[0, 0, 0] = np.nan, np.inf
+    found = ks.speckle.contrast(stack, window, depth, device=device)
+    assert_close(found, expected(stack, window, depth), 1e-5)
+    touched = ndimage.maximum_filter(~np.isfinite(stack), (1, window, window))
+    touched = sliding_window_view(touched, depth, 0).any(axis=-1)
+    before = ks.speckle.contrast(clean, window, depth, device=device)
+    np.testing.assert_array_equal(found[~touched], before[~touched])
+
+
+@pytest.mark.parametrize(("window", "depth"), [(7, 1), (1, 7), (3, 3)])
+@pytest.mark.parametrize("level", [np.float32(0.1), np.float32(3e20), np.uint16(65521), 1e9 / 3])
+def test_a_flat_field_has_no_contrast_and_black_has_none_defined(window, depth, level):
+    stack = np.full((7, 9, 30), level)
+    stack[:, :, 15:] = 0
+    found = ks.speckle.contrast(stack, window, depth)
+    assert (found[:, :, :11] == 0).all()
+    assert np.isnan(found[:, :, 19:]).all()
+
+
+def test_slight_contrast_on_a_bright_level_is_resolved():
+    stack = (60000 + np.random.default_rng(0).integers(0, 2, SMALL)).astype(np.uint16)
+    for window, depth in [(7, 1), (1, 9), (3, 9)]:
+        found = ks.speckle.contrast(stack, window, depth)
+        assert_close(found, expected(stack, window, depth), 1e-3 if window == 3 else 1e-5)
+
+
+@pytest.mark.parametrize(("window", "depth", "step"), [(7, 1, 3), (1, 4, 2), (3, 4, 1)])
+def test_files_budgets_and_outputs_change_nothing(device, tmp_path, window, depth, step):
+    stack = stacks.lively((24, 40, 64))
+    np.save(tmp_path / "s.npy", stack)
+    options = {"step": step, "device": device, "memory": "250kB"}
+    whole = ks.speckle.contrast(stack, window, depth, step=step, device="cpu")
+    assert_close(ks.speckle.contrast(tmp_path / "s.npy", window, depth, **options), whole, 1e-6)
+    with ks.speckle.contrast(stack, window, depth, out=tmp_path / "k.npy", **options) as written:
+        assert_close(np.asarray(written), whole, 1e-6)
+
+
+def test_one_image_stays_an_image_where_it_lives(device, xp):
+    image = stacks.lively(SMALL)[:1]
+    found = ks.speckle.contrast(xp.asarray(image[0]), device=device)
+    assert isinstance(found, xp.ndarray)
+    assert_close(backend.to_host(found), expected(image, 7)[0], 1e-6)
+
+
+@pytest.mark.parametrize(("window", "depth"), [(5, 1), (1, 4), (3, 4)])
+def test_perfusion_averages_the_squared_contrast(device, xp, window, depth):
+    stack, mask = stacks.lively(SMALL), stacks.disc(SMALL[1:])
+    out = xp.empty((12 // depth, *SMALL[1:]), np.float32)
+    options = {"mask": mask, "regions": [np.s_[2:9, 5:]], "out": out, "device": device}
+    found = ks.speckle.perfusion(xp.asarray(stack), window, depth, exposure=0.01, **options)
+    assert all(isinstance(a, xp.ndarray) for a in (*found.maps.values(), *found.curves.values()))
+    found, each = found.to_host(), expected(stack, window, depth, depth, mask=mask)
+    assert_close(backend.to_host(out), each, 1e-5)
+    assert_close(found.maps["flow"], 1 / (each**2).mean(axis=0), 1e-5)
+    curve = np.sqrt(np.nanmean(each[:, 2:9, 5:] ** 2, (1, 2)))[:, None]
+    assert_close(found.curves["contrast"], curve, 1e-5)
+    assert_close(found.curves["correlation_time"], ks.speckle.correlation_time(curve, 0.01), 1e-4)
+
+
+@pytest.mark.parametrize(("model", "power"), [("exponential", 1), ("gaussian", 2)])
+def test_correlation_time_inverts_the_blur_integral(device, xp, model, power):
+    times = np.geomspace(1e-3, 8, 30)
+
+    def blur(t, time):
+        return 2 * (1 - t) * np.exp(-2 * (t / time) ** power)
+
+    squares = [integrate.quad(blur, 0, min(1, 30 * time), (time,))[0] for time in times]
+    blurs = xp.asarray(np.sqrt(0.6 * np.array(squares)))
+    found = ks.speckle.correlation_time(blurs, 5.0, beta=0.6, model=model)
+    np.testing.assert_allclose(backend.to_host(found), 5 * times, rtol=1e-5)
+
+
+def test_contrasts_without_a_time_or_a_flow_are_nan():
+    blurs = np.float32([0, -0.1, np.nan, np.inf, 1, 1.2, 1e-30])
+    assert np.isnan(ks.speckle.correlation_time(blurs[:6], 1)).all()
+    assert np.isnan(ks.speckle.flow_index(blurs[[0, 1, 2, 6]])).all()
+    assert ks.speckle.flow_index(0.5) == 4
+    assert ks.speckle.correlation_time(0.1, 1).shape == ()
+
+
+@pytest.mark.parametrize("ratio", [1, 4, 15])
+def test_the_time_is_recovered_from_contrast_and_exposure(ratio):
+    times = np.where(np.arange(96) < 48, 1, 2) * 0.005 / ratio
+    film = ks.simulate.dynamic_speckle((10, 64, 96), times, exposure=0.005, fps=25, seed=ratio)
+    halves = [np.s_[:, :44], np.s_[:, 52:]]
+    found = ks.speckle.perfusion(film.stack, 7, 10, exposure=0.005, regions=halves)
+    np.testing.assert_allclose(found.curves["correlation_time"][0], times[[0, -1]], rtol=0.1)
+
+
+def test_beta_of_a_still_sample_corrects_the_spatial_window():
+    def film(time, frames):
+        return ks.simulate.dynamic_speckle((frames, 96, 96), time, exposure=0.005, fps=1).stack
+
+    beta = (ks.speckle.perfusion(film(0.3, 8)).curves["contrast"] ** 2).mean()
+    found = ks.speckle.perfusion(film(5e-4, 4), exposure=0.005, beta=beta)
+    assert np.median(found.maps["correlation_time"]) == pytest.approx(5e-4, rel=0.1)
+
+
+@pytest.mark.parametrize(("time", "noise"), [(2, 0), (5, 0), (5, 0.3), (15, 0.1)])
+def test_the_time_is_recovered_from_the_autocorrelation(device, time, noise):
+    rng, kept = np.random.default_rng(time), np.exp(-1 / time)
+    field = signal.lfilter([(1 - kept**2) ** 0.5], [1, -kept], rng.normal(size=(700, 20, 30, 2)), 0)
+    light = (field[100:] ** 2).mean(axis=-1) + noise * rng.normal(size=(600, 20, 30))
+    found = ks.speckle.autocorrelation_time(light.astype(np.float32), 50, device=device)
+    assert np.isfinite(found).mean() > 0.95
+    assert np.nanmedian(found) == pytest.approx(time / 50, rel=0.1)
+
+
+def test_the_autocorrelation_of_a_gaussian_decay():
+    noise = np.random.default_rng(0).normal(size=(600, 20, 30, 2))
+    light = (ndimage.gaussian_filter1d(noise, 4, axis=0, mode="wrap") ** 2).sum(axis=-1)
+    found = ks.speckle.autocorrelation_time(light.astype(np.float32), model="gaussian")
+    assert np.nanmedian(found) == pytest.approx(8, rel=0.1)
+
+
+def test_both_estimates_agree_on_one_recording():
+    film = ks.simulate.dynamic_speckle((300, 64, 64), 0.02, exposure=0.01, fps=100)
+    by_lag = np.nanmedian(ks.speckle.autocorrelation_time(film.stack, film.fps))
+    by_blur = ks.speckle.perfusion(film.stack, 15, 300, exposure=0.01).curves["correlation_time"]
+    np.testing.assert_allclose([by_lag, by_blur.item()], 0.02, rtol=0.1)
+
+
+def test_still_and_unresolved_pixels_have_no_time():
+    stack = np.random.default_rng(0).integers(0, 256, (400, 10, 20), np.uint8)
+    stack[:, :2] = 7
+    found = ks.speckle.autocorrelation_time(stack)
+    assert np.isnan(found[:2]).all()
+    assert np.isnan(found).mean() > 0.98
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"window": 4}, "odd"),
+        ({"window": 1}, "raise window or depth"),
+        ({"depth": 13}, "has only 12"),
+        ({"step": 0}, "step is 0"),
+        ({"edges": "wrap"}, "shrink, reflect, nan"),
+        ({"exposure": 5, "fps": 30}, "longer than a frame"),
+        ({"exposure": -1}, "exposure"),
+        ({"beta": 0}, "beta"),
+        ({"model": "cubic"}, "exponential or gaussian"),
+        ({"out": np.empty((2, 2, 2))}, "out has shape"),
+        ({"mask": np.zeros(SMALL[1:])}, "no pixel is left"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_bad_option_gets_its_cause(options, cause):
+    with pytest.raises(ks.InputError, match=cause):
+        ks.speckle.perfusion(stacks.lively(SMALL), **options)
