@@ -140,7 +140,7 @@ def changes(
                     if fixed == CUBE:
                         term = term * term * term
                     if fixed == POWER:
-                        term = term**setting
+                        term = np.exp(setting * np.log(term))
                     if fixed == RELATIVE:
                         both = rows[k + lag, group, x] + rows[k, group, x]
                         term = term / (both if both > real(0) else real(np.inf))
@@ -209,17 +209,17 @@ def add_by_cell(
     """
     width = np.int32(cells.shape[1])
     for image in range(lane.x, maps.shape[0], lanes.x):
-        total = real(0)
+        total = np.float64(0)
         count = np.int32(0)
         for x in range(width):
             value = real(maps[image, group, x])
             finite = value - value == real(0)
-            total += (value * value if squared else value) if finite else real(0)
+            total += np.float64((value * value if squared else value) if finite else real(0))
             count = np.int32(count + (np.int32(1) if finite else np.int32(0)))
             cell = cells[group, x]
-            if (x & 255) == 255 or x + 1 == width or cells[group, x + 1] != cell:
+            if x + 1 == width or cells[group, x + 1] != cell:
                 if cell >= 0:
-                    atomic_add(sums, (image, cell, 0), np.float64(total))
+                    atomic_add(sums, (image, cell, 0), total)
                     atomic_add(sums, (image, cell, 1), np.float64(count))
-                total = real(0)
+                total = np.float64(0)
                 count = np.int32(0)
