@@ -2,7 +2,9 @@
 
 from kinestack.speckle.analysis import Analysis, analyze
 from kinestack.speckle.bands import band_pass, band_power
+from kinestack.speckle.checks import Checks
 from kinestack.speckle.comparison import Comparison, compare
+from kinestack.speckle.corrections import Corrected, correct
 from kinestack.speckle.decay import correlation_time, flow_index
 from kinestack.speckle.descriptors import DESCRIPTORS, describe
 from kinestack.speckle.lags import autocorrelation_time, structure_function
@@ -19,8 +21,10 @@ __all__ = [
     "DESCRIPTORS",
     "EXTRA_DESCRIPTORS",
     "Analysis",
+    "Checks",
     "Comparison",
     "Cooccurrence",
+    "Corrected",
     "Dynamics",
     "Perfusion",
     "Regions",
@@ -33,6 +37,7 @@ __all__ = [
     "compare",
     "contrast",
     "cooccurrence",
+    "correct",
     "correlation_curve",
     "correlation_time",
     "describe",
