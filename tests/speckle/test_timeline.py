@@ -90,7 +90,7 @@ def test_regions_may_overlap_and_leave_out_masked_pixels(device, xp, maps):
     found = ks.speckle.over_time(xp.asarray(stack), ["std", "avd"], regions=parts, **options)
     assert isinstance(found.curves["avd"], xp.ndarray)
     assert (bool(found.maps), found.regions.names) == (maps, tuple(parts))
-    assert found.notes == ("These regions are masked, and have no curve: dark.",)
+    assert found.notes == ("These regions are masked or saturated, and have no curve: dark.",)
     for name, movie in expected_movies(stack, 10, 5, mask).items():
         if name in found.curves:
             means = [np.nanmean(movie[(..., *p)], (1, 2)) for p in list(parts.values())[:2]]
@@ -112,7 +112,7 @@ def test_labels_and_rectangles_agree():
 def test_a_drying_curve_is_recovered():
     stack, labels, times = ks.simulate.drying_paint((240, 128, 256))
     found = ks.speckle.over_time(stack, ["avd", "inertia"], window=24, regions=labels)
-    # Intensities of mean m and correlation c have mean |d| = m·√(1 − c), and mean d² twice its square.
+    # At a mean m and a correlation c, the mean |d| is m·√(1 − c), and the mean d² 2m²·(1 − c).
     kept = np.exp(-2 / times[1:])
     truth = np.array([np.sqrt(1 - kept[k : k + 23]).mean(axis=0) for k in found.starts])
     np.testing.assert_allclose(found.curves["avd"], 256 * truth, rtol=0.06)

@@ -45,6 +45,27 @@ def analyze(stack: Array, **options: Any) -> Call:
     return partial(speckle.analyze, stack, classes=_limits(stack), **options)
 
 
+def spatial_contrast(stack: Array, **options: Any) -> Call:
+    return partial(speckle.contrast, stack, 7, **options)
+
+
+def temporal_contrast(stack: Array, **options: Any) -> Call:
+    return partial(speckle.contrast, stack, 1, min(25, len(stack)), **options)
+
+
+def perfusion(stack: Array, **options: Any) -> Call:
+    return partial(speckle.perfusion, stack, 7, exposure=0.005, **options)
+
+
+def activity_over_time(stack: Array, **options: Any) -> Call:
+    return partial(speckle.over_time, stack, "avd", **options)
+
+
+def time_history(stack: Array, **options: Any) -> Call:
+    """With the maps of the structure function, of eight bands and of the correlation time."""
+    return partial(speckle.dynamics, stack, **options)
+
+
 def pyramid(stack: Array, **options: Any) -> Call:
     return partial(steerable, stack, min(4, most_levels(stack.shape[1:])), **options)
 
@@ -85,6 +106,7 @@ CASES: dict[str, Callable[..., Call]] = {
     case.__name__: case
     for case in (
         *(covariance, eigendecomposition, reconstruction, descriptors, analyze),
+        *(spatial_contrast, temporal_contrast, perfusion, activity_over_time, time_history),
         *(pyramid, vibration, flow_fields, flow_features, normal_features, tucker),
     )
 }

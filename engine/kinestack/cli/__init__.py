@@ -23,7 +23,8 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 _VERBS = (
-    "speckle compare pca vibration rod fabric sound flow texture info convert demo doctor bench"
+    "speckle compare activity lsci history "
+    "pca vibration rod fabric sound flow texture info convert demo doctor bench"
 )
 for _verb in _VERBS.split():
     app.command(_verb)(flattened(import_module(f"kinestack.cli.{_verb}").command))

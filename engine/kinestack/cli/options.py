@@ -26,6 +26,16 @@ Shape = Annotated[str, Option(metavar="T,H,W", help="The size of the simulated s
 Budget = Annotated[
     str | None, Option(metavar="SIZE", help="A budget for working memory, such as 2GB.")
 ]
+Mask = Annotated[
+    str,
+    Option(
+        metavar="auto|none|FILE",
+        help="Leave out unlit areas, nothing, or what is black in a picture.",
+    ),
+]
+Ceiling = Annotated[
+    float | None, Option(help="The value at which the sensor clips; found from the data.")
+]
 AsJson = Annotated[bool, Option("--json", help="Print the summary as JSON.")]
 
 
@@ -140,13 +150,7 @@ class Cluster:
 
 @dataclass(frozen=True)
 class Selection:
-    mask: Annotated[
-        str,
-        Option(
-            metavar="auto|none|FILE",
-            help="Leave out unlit areas, nothing, or what is black in a picture.",
-        ),
-    ] = "auto"
+    mask: Mask = "auto"
     classes: Annotated[
         str,
         Option(
@@ -161,27 +165,24 @@ class Selection:
         if self.classes != "auto" and len(limits) != 2:
             raise InputError(f"--classes is {self.classes!r}; give auto, 30,68 or 0.5Hz,2Hz")
         return {
-            "mask": {"auto": "auto", "none": None}.get(self.mask, Path(self.mask)),
+            "mask": _mask(self.mask),
             "classes": limits if len(limits) == 2 else "auto",
             "z": self.z,
         }
 
 
 @dataclass(frozen=True)
-class Speckle:
+class Descriptors:
     descriptors: Annotated[
         str | None, Option(metavar="NAME,…", help="The maps to compute, such as gd,fujii; or all.")
     ] = None
     wgd_weights: Annotated[
         str | None, Option(metavar="P1,P2,…", help="The weights of wgd's lags; five ones.")
     ] = None
-    lasca_frame: Annotated[int | None, Option(help="lasca's frame; the middle one.")] = None
     lasca_window: Annotated[int | None, Option(help="The side of lasca's window; 5.")] = None
-    wavelength_nm: Annotated[float | None, Option(help="The laser's, for the grain size.")] = None
-    f_number: Annotated[float | None, Option(help="The lens's, for the grain size.")] = None
-    magnification: Annotated[float | None, Option(help="The lens's, for the grain size.")] = None
-    saturation_level: Annotated[
-        float | None, Option(help="The value at which the sensor clips; found from the data.")
+    ptd_power: Annotated[float | None, Option(help="The power of ptd's differences; 3.")] = None
+    mhi_threshold: Annotated[
+        float | None, Option(help="The change in grey levels that mhi counts as motion; 5.")
     ] = None
 
     def keywords(self) -> dict[str, Any]:
@@ -191,6 +192,24 @@ class Speckle:
         if self.wgd_weights is not None:
             given["wgd_weights"] = numbers("--wgd-weights", self.wgd_weights, float, "1,1,0.5")
         return given
+
+
+@dataclass(frozen=True)
+class Speckle(Descriptors):
+    lasca_frame: Annotated[int | None, Option(help="lasca's frame; the middle one.")] = None
+    wavelength_nm: Annotated[float | None, Option(help="The laser's, for the grain size.")] = None
+    f_number: Annotated[float | None, Option(help="The lens's, for the grain size.")] = None
+    magnification: Annotated[float | None, Option(help="The lens's, for the grain size.")] = None
+    saturation_level: Ceiling = None
+
+
+@dataclass(frozen=True)
+class Pixels:
+    mask: Mask = "auto"
+    saturation_level: Ceiling = None
+
+    def keywords(self) -> dict[str, Any]:
+        return {"mask": _mask(self.mask), "saturation_level": self.saturation_level}
 
 
 @dataclass(frozen=True)
@@ -218,6 +237,10 @@ def region(option: str, text: str) -> tuple[slice, slice]:
     """The rows and columns in a text such as ``110:366,400:656``."""
     rows, columns = _slices(option, text, "110:366,400:656")
     return rows, columns
+
+
+def _mask(text: str) -> str | Path | None:
+    return {"auto": "auto", "none": None}.get(text, Path(text))
 
 
 def _slices(option: str, text: str, example: str) -> list[slice]:

@@ -165,6 +165,8 @@ class Source:
         """A run of frames on the device, contiguous and in the stored type."""
         if self._is_ready(self._data):
             return self._data[start:stop]
+        if "_staged" in vars(self) and self.resident:
+            return self._staged[1][start:stop]
         target = self.context.device.empty((stop - start, *self.shape[1:]), self.dtype)
         return self._fill(target, self.in_sequence(), start, slice(None))
 

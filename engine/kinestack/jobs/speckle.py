@@ -14,10 +14,11 @@ from kinestack.report import checks
 from kinestack.report import speckle as pages
 from kinestack.report.panels import Panel
 
+_MAPS = speckle.DESCRIPTORS + speckle.EXTRA_DESCRIPTORS
 FILES = (
     *(f"{name}.png" for name in ("mask", "weights", "eigenvectors", "spectra", "before", "after")),
     *("frames.png", "frames.csv"),
-    *(f"map-{name}.png" for name in speckle.DESCRIPTORS),
+    *(f"map-{name}.png" for name in _MAPS),
     *(f"{name}.csv" for name in ("classes", "components", "maps", "relief")),
 )
 _SEQUENCES = ("original", "P1", "P2", "P3")
@@ -32,7 +33,7 @@ def analyze(
     **options: Any,
 ) -> Summary:
     """Run `kinestack.speckle.analyze` on a file."""
-    output.style.require_known(speckle.DESCRIPTORS, _SEQUENCES)
+    output.style.require_known(_MAPS, _SEQUENCES)
     with (
         output.staged(FILES, [path, *reading.files, *mask_file(mask).values()]) as folder,
         reading.open(path) as stack,
@@ -53,8 +54,8 @@ def compare(
     **options: Any,
 ) -> Summary:
     """Run `kinestack.speckle.compare` on two files."""
-    changes = [f"change-{name}" for name in speckle.DESCRIPTORS]
-    output.style.require_known([*speckle.DESCRIPTORS, *changes], _SEQUENCES)
+    changes = [f"change-{name}" for name in _MAPS]
+    output.style.require_known([*_MAPS, *changes], _SEQUENCES)
     with (
         output.staged(FILES, [before, after, *reading.files, *mask_file(mask).values()]) as folder,
         reading.open(before) as first,

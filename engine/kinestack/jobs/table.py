@@ -2,6 +2,9 @@
 
 JOBS = {
     "speckle": "kinestack.jobs.speckle:analyze",
+    "activity": "kinestack.jobs.dynamics:follow_activity",
+    "lsci": "kinestack.jobs.dynamics:map_perfusion",
+    "history": "kinestack.jobs.dynamics:study_histories",
     "pca": "kinestack.jobs.filtering:filter_stack",
     "sar-segment": "kinestack.jobs.sar:segment",
     "sar-merge": "kinestack.jobs.sar:merge",

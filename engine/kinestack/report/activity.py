@@ -15,7 +15,7 @@ from kinestack.report.panels import ROBUST, Panel, common_limits, strip
 from kinestack.speckle import Analysis, Comparison
 from kinestack.speckle.analysis import label
 
-_MEANINGS = {
+MEANINGS = {
     "gd": "Generalised differences: the sum of |x[k] − x[l]| over all pairs of frames, in grey "
     "levels.",
     "contrast": "Temporal contrast: the standard deviation over the original's mean.",
@@ -23,6 +23,13 @@ _MEANINGS = {
     "avd": "The mean of |x[k+1] − x[k]|, in grey levels.",
     "wgd": "Weighted generalised differences: Σ pₗ·|x[k] − x[k+l]| over frames k and lags l, in "
     "grey levels.",
+    "inertia": "The inertia moment: the mean of (x[k+1] − x[k])², in squared grey levels.",
+    "ptd": "Power differences: the mean of |x[k+1] − x[k]| to the power ptd_power.",
+    "mhi": "Motion history: the share of steps above mhi_threshold, with later ones counting more, "
+    "out of 255.",
+    "rvd": "The mean of x[k+1] − x[k], in grey levels: the drift in a frame.",
+    "skewness": "The third central moment over time, over the cubed standard deviation.",
+    "kurtosis": "The fourth central moment over time, over the squared variance; 3 for a Gaussian.",
     "std": "The standard deviation over time, in grey levels.",
     "range": "The greatest value less the least, in grey levels.",
     "lasca": "Spatial contrast: in a window of one frame, the standard deviation over the "
@@ -62,7 +69,7 @@ def grid(result: Analysis | Comparison) -> list[str | Figure]:
         )
 
     items: list[str | Figure] = [text]
-    for name, meaning in _MEANINGS.items():
+    for name, meaning in MEANINGS.items():
         if name in result.maps["original"]:
             shown = [s for s in titles if name not in _SAY_LITTLE or s in ("original", "P1")]
             panels = [_panel(result, s, name, marked, window) for s in shown]
@@ -105,7 +112,7 @@ def _panel(
 
 def leading(result: Comparison) -> str:
     """The descriptor that stands for the others."""
-    return next(name for name in _MEANINGS if name in result.maps["original"])
+    return next(name for name in MEANINGS if name in result.maps["original"])
 
 
 def side_by_side(result: Comparison) -> list[Figure]:

@@ -42,7 +42,8 @@ class Figure:
     image: Image.Image
     caption: str
     later: Sequence[Image.Image] = ()
-    """The other frames of an animation, which lasts a second and repeats."""
+    """The other frames of an animation, which lasts `seconds` and repeats."""
+    seconds: float = 1
 
     @property
     def files(self) -> list[str]:
@@ -66,7 +67,7 @@ class Figure:
         options: dict[str, Any] = {"compress_level": 1, "dpi": (DPI, DPI)}
         if self.later:
             options |= {"save_all": True, "append_images": self.later, "loop": 0}
-            options["duration"] = 1000 / (1 + len(self.later))
+            options["duration"] = 1000 * self.seconds / (1 + len(self.later))
         self.image.save(encoded, "PNG", **options)
         return encoded.getvalue()
 

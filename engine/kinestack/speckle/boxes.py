@@ -73,7 +73,9 @@ class Box:
         rows = count * height
         band = -(-rows // -(-rows // self.band))
         planes = work.scratch("box", (3, band, self.padded_width), self.total)
-        partial = work.scratch("box sums", (3, band * (side > kernels.TAPS), width), self.total)
+        partial = work.scratch(
+            "box sums", (3, band if side > kernels.TAPS else 1, width), self.total
+        )
         planes[:, :, :half] = 0
         planes[:, :, half + width :] = 0
         down = self.total, frames.dtype.kind == "f", self.pooled

@@ -110,7 +110,7 @@ def check(
         repeated = steps.duplicates(model, shaken=True)
     coding = None if stack is None else stack.lossy_coding
     shifts = stack.shifts if isinstance(stack, Corrected) else None
-    saturation = _as_mapped(light.saturation, coding, shifts, pixels)
+    saturation = as_mapped(light.saturation, coding, shifts, pixels)
     found = Checks(
         saturated=light.saturated,
         underexposed=light.underexposed,
@@ -138,7 +138,7 @@ def _flicker(means: NDArray[np.float64]) -> tuple[float, float]:
     return float(rest.std() / (abs(means.mean()) or np.inf)), peak / len(means)
 
 
-def _as_mapped(
+def as_mapped(
     shares: Array | None, coding: str | None, shifts: NDArray[Any] | None, pixels: Pixels
 ) -> Array | None:
     """The saturation of the sensor's pixels, as it bears on those of the maps."""

@@ -27,6 +27,7 @@ from kinestack.pca.pixels import Mask, Pixels, given, select
 from kinestack.results import Result
 from kinestack.speckle import regions as averaging
 from kinestack.speckle.boxes import Box, check_box
+from kinestack.speckle.clipped import saturation
 from kinestack.speckle.decay import check_model, correlation_time, flow_index
 from kinestack.speckle.regions import Regions, RegionsLike
 from kinestack.speckle.scales import frame_rate
@@ -48,7 +49,9 @@ class Perfusion(Result, kind="speckle.Perfusion"):
         Over the whole recording: the ``contrast`` K, the ``flow`` index 1/K² and, with an
         exposure, the ``correlation_time`` in seconds.
     curves : dict of (windows, regions) float64
-        The same for each window of time, over each region's finite pixels.
+        The same for each window of time, over each region's finite, unsaturated pixels.
+    levels : dict of (regions,) float64
+        The same for each region over the whole recording.
     times : (windows,) float64
         The middle of each window, in seconds from the first frame; without a rate, in frames.
     starts : (windows,) int64
@@ -56,16 +59,20 @@ class Perfusion(Result, kind="speckle.Perfusion"):
     regions : Regions
     mask : (H, W) bool or None
         The pixels used; None if that is all of them.
+    saturated : (H, W) bool or None
+        The pixels with a quarter of the samples saturated in their window; None if there is none.
     fps : float or None
     notes : tuple of str
     """
 
     maps: dict[str, Array]
     curves: dict[str, Array]
+    levels: dict[str, Array]
     times: Array
     starts: Array
     regions: Regions
     mask: Array | None
+    saturated: Array | None
     fps: float | None
     notes: tuple[str, ...]
 
@@ -150,6 +157,7 @@ def perfusion(
     model: str = "exponential",
     regions: RegionsLike = None,
     fps: float | None = None,
+    saturation_level: float | None = None,
     edges: str = "shrink",
     mask: Mask = None,
     out: Any = None,
@@ -167,7 +175,7 @@ def perfusion(
         The frames from one window to the next; `depth` by default.
     exposure, beta, model
         As in `correlation_time`, with the exposure in seconds. Without one there is no such map.
-    regions, fps
+    regions, fps, saturation_level
         As in `over_time`.
     out : array-like, optional
         Floats to fill with K for each window, as `contrast` gives it.
@@ -197,6 +205,8 @@ def perfusion(
         parts = Regions.checked(regions, pixels)
         if out is not None:
             source.check_output(windows.number, out)
+        saturated, clipping = saturation(source, pixels, saturation_level, setting.side)
+        parts = parts.without(saturated)
 
         total = context.xp.zeros((2, *pixels.shape))
         sums = parts.no_sums(context.xp, windows.number)
@@ -204,7 +214,7 @@ def perfusion(
             total += squares
             sums[place] = by_cell
             if out is not None:
-                out[place] = backend.home_of(out).put(images)
+                backend.assign(out, place, images)
         with np.errstate(invalid="ignore"):
             overall = context.xp.sqrt(total[0] / total[1]).astype(setting.dtype)
 
@@ -214,18 +224,24 @@ def perfusion(
                 found["correlation_time"] = correlation_time(blur, exposure, beta=beta, model=model)
             return {name: context.deliver(values) for name, values in found.items()}
 
-        recorded = {"window": setting.side, "depth": windows.length, "step": windows.step}
-        notes = (*source.notes, *pixels.notes, *parts.notes)
+        recorded: dict[str, Any] = {
+            "window": setting.side,
+            "depth": windows.length,
+            "step": windows.step,
+        }
+        notes = (*source.notes, *pixels.notes, *clipping, *parts.notes)
         if exposure is not None:
-            optics = {"exposure": float(exposure), "beta": beta, "model": model}
-            recorded, notes = recorded | optics, notes + _too_sharp(overall, beta)  # type: ignore[assignment]
+            recorded |= {"exposure": float(exposure), "beta": beta, "model": model}
+            notes += _too_sharp(overall, beta)
         return Perfusion(
             maps=derived(overall),
             curves=derived(context.device.put(np.sqrt(parts.means(sums)))),
+            levels=derived(context.device.put(np.sqrt(parts.means(sums.sum(axis=0)[None])[0]))),
             times=context.deliver(windows.times(rate)),
             starts=context.deliver(windows.starts),
             regions=parts,
             mask=None if pixels.mask is None else context.deliver(pixels.mask),
+            saturated=None if saturated is None else context.deliver(saturated),
             fps=rate,
             notes=notes,
             **source.provenance(**recorded, edges=edges, fps=rate, mask=mask_name(mask)),
@@ -344,6 +360,6 @@ def _fill(source: Source, setting: _Setting, out: Any) -> Array:
         out = context.result_at_home((setting.windows.number, *source.shape[1:]), setting.dtype)
     for place, (images,) in _batches(source, setting, out if direct else None, None):
         if not direct:
-            out[place] = backend.home_of(out).put(images)
+            backend.assign(out, place, images)
         host.release(out)
     return out

@@ -1,7 +1,7 @@
 """Regions of the frame, and the means of maps over each."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any, Self, TypeAlias
 
@@ -31,9 +31,9 @@ class Regions(Record, kind="speckle.Regions"):
     ----------
     names : tuple of str
     pixels : (regions,) int64
-        How many unmasked pixels each has.
+        How many of its pixels are neither masked nor saturated.
     cells : (H, W) int32
-        Each pixel's cell, or −1 where it is masked or in no region.
+        Each pixel's cell, or −1 where it is left out or in no region.
     members : (regions, cells) bool
     """
 
@@ -54,18 +54,25 @@ class Regions(Record, kind="speckle.Regions"):
             raise InputError(f"regions is {regions!r}; {_FORMS}")
         if used.mask is not None:
             cells[~used.mask] = -1
-        sizes = members @ np.bincount(cells.ravel() + 1, minlength=members.shape[1] + 1)[1:]
+        sizes = _sizes(cells, members)
         if not sizes.any():
             raise InputError("every region is masked; move them, or use no mask (--mask none)")
         return cls(tuple(names), sizes, cells, members)
 
+    def without(self, saturated: NDArray[np.bool_] | None) -> Self:
+        """The regions less their saturated pixels, unless that would leave nothing at all."""
+        if saturated is None or (cells := np.where(saturated, np.int32(-1), self.cells)).max() < 0:
+            return self
+        return replace(self, cells=cells, pixels=_sizes(cells, self.members))
+
     @property
     def notes(self) -> tuple[str, ...]:
         empty = [name for name, size in zip(self.names, self.pixels, strict=True) if not size]
-        return (f"These regions are masked, and have no curve: {', '.join(empty)}.",) * bool(empty)
+        note = f"These regions are masked or saturated, and have no curve: {', '.join(empty)}."
+        return (note,) if empty else ()
 
     def image(self, name: str) -> NDArray[np.bool_]:
-        """The unmasked pixels of one region."""
+        """The pixels of one region that are used."""
         inside: NDArray[np.bool_] = np.append(self.members[self.names.index(name)], False)
         return inside[self.cells]
 
@@ -87,6 +94,10 @@ def add(device: Device, maps: Array, cells: Array, sums: Array, squared: bool = 
 
 
 _Parts: TypeAlias = tuple[list[str], NDArray[np.int32], NDArray[np.bool_]]
+
+
+def _sizes(cells: NDArray[np.int32], members: NDArray[np.bool_]) -> NDArray[np.int64]:
+    return members @ np.bincount(cells.ravel() + 1, minlength=members.shape[1] + 1)[1:]
 
 
 def _from_labels(image: NDArray[Any], shape: tuple[int, int]) -> _Parts:
@@ -111,7 +122,7 @@ def _from_parts(parts: Mapping[Any, Any] | Sequence[Any], shape: tuple[int, int]
     cells, owners = np.zeros(shape, np.int32), [frozenset[int]()]
     for index, (name, part) in enumerate(named.items()):
         # Each region splits the cells that it covers.
-        place = _place(str(name), part, shape)
+        place = place_of(str(name), part, shape)
         covered = np.flatnonzero(np.bincount(cells[place].ravel()))
         cells[place] = len(owners) + np.searchsorted(covered, cells[place])
         owners += [owners[cell] | {index} for cell in covered]
@@ -125,7 +136,7 @@ def _is_rectangle(part: Any) -> bool:
     return isinstance(part, tuple | list) and [type(side) for side in part] == [slice, slice]
 
 
-def _place(name: str, part: Any, shape: tuple[int, int]) -> Any:
+def place_of(name: str, part: Any, shape: tuple[int, int]) -> Any:
     if getattr(part, "shape", None) == shape and np.dtype(part.dtype) == bool:
         if not (part := backend.to_host(part)).any():
             raise InputError(f"the region {name} is empty; mark its pixels as true")
@@ -138,6 +149,6 @@ def _place(name: str, part: Any, shape: tuple[int, int]) -> Any:
         if not inside or side.step not in (None, 1) or not range(size)[side]:
             raise InputError(
                 f"the region {name} has the {axis} {side.start}:{side.stop}, but the frames have "
-                f"0:{size}; give a span within them, counted from the corner of --roi"
+                f"0:{size}; give a span within them"
             )
     return tuple(part)

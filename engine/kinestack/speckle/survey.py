@@ -14,6 +14,7 @@ from kinestack.pca.pixels import Mask, select
 from kinestack.results import Result
 from kinestack.speckle import thsp
 from kinestack.speckle.bands import Filter, checked_edges
+from kinestack.speckle.clipped import saturation
 from kinestack.speckle.decay import check_model
 from kinestack.speckle.lags import FEWEST_FRAMES, Structure, checked_lags, decay_times, ladder
 from kinestack.speckle.scales import frame_rate
@@ -41,6 +42,8 @@ class Dynamics(Result, kind="speckle.Dynamics"):
         As `autocorrelation_time` gives it; None for fewer than 16 frames.
     mask : (H, W) bool or None
         The pixels used; None if that is all of them.
+    saturated : (H, W) bool or None
+        The pixels with a quarter of the samples saturated; None if there is none.
     fps : float or None
     notes : tuple of str
     """
@@ -55,6 +58,7 @@ class Dynamics(Result, kind="speckle.Dynamics"):
     bands: Array
     correlation_time: Array | None
     mask: Array | None
+    saturated: Array | None
     fps: float | None
     notes: tuple[str, ...]
 
@@ -79,6 +83,7 @@ def dynamics(
     bands: int | Iterable[float] = 8,
     model: str = "exponential",
     mask: Mask = None,
+    saturation_level: float | None = None,
     device: str = "auto",
     memory: Memory = None,
     progress: Progress = None,
@@ -97,6 +102,8 @@ def dynamics(
         As in `band_power`.
     model
         As in `autocorrelation_time`.
+    saturation_level
+        The value at which the sensor clips; found from the data by default.
     device, memory, progress
         As in `kinestack.pca.fit`.
     """
@@ -109,6 +116,7 @@ def dynamics(
         check_size(source)
         pixels = select(mask, source)
         chosen = thsp.choose_points(pixels, row, column, points, seed)
+        saturated, clipping = saturation(source, pixels, saturation_level)
 
         history, curves = thsp.gather(source, chosen), {}
         if len(chosen) > 1:
@@ -139,7 +147,8 @@ def dynamics(
             bands=power,
             correlation_time=times,
             mask=None if pixels.mask is None else deliver(pixels.mask),
+            saturated=None if saturated is None else deliver(saturated),
             fps=rate,
-            notes=(*source.notes, *pixels.notes),
+            notes=(*source.notes, *pixels.notes, *clipping),
             **made,
         )

@@ -27,6 +27,7 @@ from kinestack.pca.pixels import Mask, Pixels, select
 from kinestack.results import Result
 from kinestack.speckle import regions as averaging
 from kinestack.speckle.boxes import Box
+from kinestack.speckle.clipped import saturation
 from kinestack.speckle.regions import Regions, RegionsLike
 from kinestack.speckle.request import UNIT_WEIGHTS, Request
 from kinestack.speckle.scales import frame_rate
@@ -44,12 +45,14 @@ class Timeline(Result, kind="speckle.Timeline"):
     starts : (windows,) int64
         The first frame of each.
     curves : dict of (windows, regions) float64
-        For each descriptor, the mean of its map over each region's finite pixels.
+        For each descriptor, the mean of its map over each region's finite, unsaturated pixels.
     maps : dict of (windows, H, W)
         For each descriptor, a movie of its maps; empty if they were not kept.
     regions : Regions
     mask : (H, W) bool or None
         The pixels used; None if that is all of them.
+    saturated : (H, W) bool or None
+        The pixels with a quarter of the samples saturated; None if there is none.
     fps : float or None
     notes : tuple of str
     """
@@ -60,6 +63,7 @@ class Timeline(Result, kind="speckle.Timeline"):
     maps: dict[str, Array]
     regions: Regions
     mask: Array | None
+    saturated: Array | None
     fps: float | None
     notes: tuple[str, ...]
 
@@ -84,6 +88,7 @@ def over_time(
     lasca_window: int = 5,
     ptd_power: float = 3,
     mhi_threshold: float = 5,
+    saturation_level: float | None = None,
     device: str = "auto",
     memory: Memory = None,
     progress: Progress = None,
@@ -111,6 +116,8 @@ def over_time(
         Frames a second; the file's rate by default.
     mask, wgd_weights, lasca_window, ptd_power, mhi_threshold
         As in `describe`.
+    saturation_level
+        The value at which the sensor clips; found from the data by default.
     device, memory, progress
         As in `kinestack.pca.fit`.
 
@@ -136,6 +143,8 @@ def over_time(
         pixels = select(mask, source, gaps=True)
         request.check_values(pixels)
         parts = Regions.checked(regions, pixels)
+        saturated, clipping = saturation(source, pixels, saturation_level)
+        parts = parts.without(saturated)
 
         each = InWindows(source, Measures(source, names, windows, pixels.real, request))
         movies = {}
@@ -158,8 +167,9 @@ def over_time(
             maps={name: context.deliver(movie) for name, movie in movies.items() if maps},
             regions=parts,
             mask=None if pixels.mask is None else context.deliver(pixels.mask),
+            saturated=None if saturated is None else context.deliver(saturated),
             fps=rate,
-            notes=(*source.notes, *pixels.notes, *parts.notes),
+            notes=(*source.notes, *pixels.notes, *clipping, *parts.notes),
             **source.provenance(**recorded, fps=rate, mask=mask_name(mask)),
         )
 
@@ -200,7 +210,7 @@ def _finish(
         if box is not None and name == "lasca":
             frames, images = images, device.empty(images.shape, images.dtype)
             box(Workspace(device), frames, images)
-            movies[name][part] = backend.home_of(first).put(images)
+            backend.assign(movies[name], part, images)
         averaging.add(device, images, cells, by_name[name][part])
 
     items = [(name, slice(k, k + batch)) for name in movies for k in range(0, len(first), batch)]

@@ -1,0 +1,207 @@
+"""Activity over time, speckle contrast and time histories, from a file to a report."""
+
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kinestack import io, speckle
+from kinestack.errors import InputError
+from kinestack.files import expanded
+from kinestack.io.images import is_picture, read_picture
+from kinestack.jobs.folder import Output
+from kinestack.jobs.setting import Reading, Running, Summary, mask_file, write_page
+from kinestack.pca.pixels import Mask
+from kinestack.report import courses, histories
+from kinestack.speckle.regions import RegionsLike, place_of
+from kinestack.speckle.sliding import Windows
+
+Rectangles = Mapping[str, tuple[slice, slice]]
+"""By name, counted from the corner of the whole frame."""
+
+STACK = "contrast.tif"
+_MOST_COLOURS = 256
+
+
+def follow_activity(
+    path: str | Path,
+    output: Output,
+    reading: Reading,
+    running: Running,
+    mask: str | Path | None = "auto",
+    *,
+    descriptors: Any = "avd",
+    window: int | str | None = None,
+    step: int | str | None = None,
+    regions: Rectangles | Path | None = None,
+    **options: Any,
+) -> Summary:
+    """Run `kinestack.speckle.over_time` on a file. `window` and `step` may be times, as "2s"."""
+    output.style.require_known(speckle.DESCRIPTORS + speckle.EXTRA_DESCRIPTORS)
+    with _opened(path, output, reading, courses.ACTIVITY_FILES, mask, regions) as job:
+        folder, stack, used = job
+        frame, parts = stack[0], _regions(regions, reading, stack)
+        options |= {
+            "window": _frames("window", window, stack),
+            "step": _frames("step", step, stack),
+        }
+        result = speckle.over_time(
+            stack, descriptors, regions=parts, mask=used, **options, **running.keywords
+        )
+        result = replace(result, parameters=result.parameters | _recorded(mask, regions))
+        values = _basics(result) | {"windows": len(result.times), **courses.trends(result)}
+        return write_page(courses.activity_page(result, frame), folder, values)
+
+
+def map_perfusion(
+    path: str | Path,
+    output: Output,
+    reading: Reading,
+    running: Running,
+    mask: str | Path | None = "auto",
+    *,
+    window: int = 7,
+    depth: int = 1,
+    step: int | None = None,
+    regions: Rectangles | Path | None = None,
+    keep_stack: bool = False,
+    **options: Any,
+) -> Summary:
+    """Run `kinestack.speckle.perfusion` on a file; `keep_stack` also writes each window's K."""
+    output.style.require_known(courses.PERFUSION_MAPS)
+    files = (*courses.PERFUSION_FILES, STACK) if keep_stack else courses.PERFUSION_FILES
+    with _opened(path, output, reading, files, mask, regions) as job, ExitStack() as writing:
+        folder, stack, used = job
+        step = depth if step is None else step
+        options |= {"step": step, "regions": _regions(regions, reading, stack), "mask": used}
+        if keep_stack:
+            count = Windows.checked(len(stack), "depth", depth, step, 1).number
+            shape, rate = (count, *stack.shape[1:]), stack.fps and stack.fps / step
+            options["out"] = writing.enter_context(
+                io.write_stack(folder / STACK, shape, np.float32, fps=rate)
+            )
+        frame = stack[0]
+        result = speckle.perfusion(stack, window, depth, **options, **running.keywords)
+        result = replace(result, parameters=result.parameters | _recorded(mask, regions))
+        if not keep_stack and output.keeps_data and (expanded(output.folder) / STACK).exists():
+            note = f"An earlier run wrote {STACK} in this folder, which this run did not touch."
+            result = replace(result, notes=(*result.notes, note))
+        values = _basics(result) | {"windows": len(result.times), **courses.levels(result)}
+        return write_page(courses.perfusion_page(result, frame), folder, values)
+
+
+def study_histories(
+    path: str | Path,
+    output: Output,
+    reading: Reading,
+    running: Running,
+    mask: str | Path | None = "auto",
+    *,
+    row: int | None = None,
+    column: int | None = None,
+    **options: Any,
+) -> Summary:
+    """Run `kinestack.speckle.dynamics` on a file. `row` and `column` count in the whole frame."""
+    output.style.require_known(histories.MAPS)
+    with _opened(path, output, reading, histories.FILES, mask, None) as (folder, stack, used):
+        lines = {"row": row, "column": column}
+        for axis, (name, index) in enumerate(lines.items()):
+            kept = range(stack.frame_shape[axis])[_roi(reading)[axis]]
+            if index is not None and index not in kept:
+                raise InputError(
+                    f"{name} is {index}, but the {name}s in use are {kept[0]} to {kept[-1]}"
+                    + f" in steps of {kept.step}" * (kept.step > 1)
+                )
+            options[name] = None if index is None else kept.index(index)
+        frame = stack[0]
+        result = speckle.dynamics(stack, mask=used, **options, **running.keywords)
+        given = {name: index for name, index in lines.items() if index is not None}
+        result = replace(result, parameters=result.parameters | given | mask_file(mask))
+        values = _basics(result) | histories.values(result)
+        return write_page(histories.page(result, frame), folder, values)
+
+
+@contextmanager
+def _opened(
+    path: str | Path,
+    output: Output,
+    reading: Reading,
+    files: tuple[str, ...],
+    mask: str | Path | None,
+    regions: Rectangles | Path | None,
+) -> Iterator[tuple[Path, io.Stack, Mask]]:
+    """The staged folder, the recording and its mask."""
+    inputs = [path, *reading.files, *(f for f in (mask, regions) if isinstance(f, Path))]
+    with output.staged(files, inputs) as folder, reading.open(path) as stack:
+        yield folder, stack, reading.mask(mask, stack)
+
+
+def _basics(result: Any) -> dict[str, Any]:
+    return {"source": result.source, "device": result.device, "fps": result.fps}
+
+
+def _recorded(mask: str | Path | None, regions: Rectangles | Path | None) -> dict[str, str]:
+    if regions is None or isinstance(regions, Path):
+        return mask_file(mask) | ({} if regions is None else {"labels": str(regions)})
+    spans = {
+        name: ",".join(f"{s.start or 0}:{'' if s.stop is None else s.stop}" for s in part)
+        for name, part in regions.items()
+    }
+    return mask_file(mask) | {"regions": "; ".join(f"{n}={span}" for n, span in spans.items())}
+
+
+def _frames(name: str, span: int | str | None, stack: io.Stack) -> int | None:
+    """A number of frames, or the nearest to a time."""
+    if not isinstance(span, str):
+        return span
+    match = re.fullmatch(r"(\d+)|(\d*\.?\d+)\s*(ms|s|min|h)", span.strip())
+    if match is None:
+        raise InputError(f"{name} is {span!r}; give frames, as 32, or a time, as 2s or 5min")
+    if match[1]:
+        return int(match[1])
+    if stack.fps is None:
+        raise InputError(f"{name} is {span}, but the frame rate is not known; give it (--fps)")
+    seconds = float(match[2]) * {"ms": 1e-3, "s": 1, "min": 60, "h": 3600}[match[3]]
+    return max(1, round(seconds * stack.fps))
+
+
+def _roi(reading: Reading) -> tuple[slice, slice]:
+    return reading.roi or (slice(None), slice(None))
+
+
+def _regions(given: Rectangles | Path | None, reading: Reading, stack: io.Stack) -> RegionsLike:
+    if given is None:
+        return None
+    if isinstance(given, Path):
+        labels, coloured = _labels(given)
+        labels = labels[_roi(reading)] if labels.shape == stack.frame_shape else labels
+        if not coloured or labels.shape != stack.shape[1:] or not labels.any():
+            return labels
+        if len(colours := np.unique(labels[labels > 0])) > _MOST_COLOURS:
+            raise InputError(f"{given} has {len(colours)} colours; paint each region in a flat one")
+        return {f"#{colour:06x}": labels == colour for colour in colours.tolist()}
+    parts = {}
+    for name, part in given.items():
+        inside = np.zeros(stack.frame_shape, bool)
+        inside[place_of(name, part, stack.frame_shape)] = True
+        parts[name] = inside[_roi(reading)]
+        if not parts[name].any():
+            raise InputError(f"the region {name} lies outside --roi; both count in the whole frame")
+    return parts
+
+
+def _labels(path: Path) -> tuple[NDArray[Any], bool]:
+    """An image of labels, and whether they stand for colours, which luma could mix up."""
+    if path.suffix.lower() in (".jpg", ".jpeg"):
+        raise InputError(f"{path} is lossy, which blurs labels; save them as PNG, TIFF or npy")
+    labels = io.read_image(path)
+    if is_picture(path):
+        pixels, coloured, _ = read_picture(expanded(path))
+        if coloured and pixels.dtype == np.uint8 and np.ptp(pixels[..., :3], axis=2).any():
+            return pixels[..., :3] @ np.array([2**16, 2**8, 1]), True
+    return labels, False
