@@ -126,6 +126,7 @@ def test_perfusion_averages_the_squared_contrast(device, xp, window, depth):
     stack, mask = stacks.lively(SMALL), stacks.disc(SMALL[1:])
     out = xp.empty((12 // depth, *SMALL[1:]), np.float32)
     options = {"mask": mask, "regions": [np.s_[2:9, 5:]], "out": out, "device": device}
+    options["saturation_level"] = 256
     found = ks.speckle.perfusion(xp.asarray(stack), window, depth, exposure=0.01, **options)
     assert all(isinstance(a, xp.ndarray) for a in (*found.maps.values(), *found.curves.values()))
     found, each = found.to_host(), expected(stack, window, depth, depth, mask=mask)
@@ -133,6 +134,7 @@ def test_perfusion_averages_the_squared_contrast(device, xp, window, depth):
     assert_close(found.maps["flow"], 1 / (each**2).mean(axis=0), 1e-5)
     curve = np.sqrt(np.nanmean(each[:, 2:9, 5:] ** 2, (1, 2)))[:, None]
     assert_close(found.curves["contrast"], curve, 1e-5)
+    assert_close(found.levels["flow"], 1 / (curve**2).mean(axis=0), 1e-5)
     assert_close(found.curves["correlation_time"], ks.speckle.correlation_time(curve, 0.01), 1e-4)
 
 

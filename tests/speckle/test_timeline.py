@@ -9,6 +9,7 @@ from tests import reference, stacks
 from tests.reference import assert_close
 
 SMALL = (45, 7, 11)
+UNCLIPPED = {"saturation_level": 1e6}
 
 
 def expected_movies(stack, window, step, mask=None, threshold=5):
@@ -35,7 +36,7 @@ def assert_movies(actual, expected, tolerance=1e-5):
 @pytest.mark.parametrize("names", [ks.speckle.DESCRIPTORS, "all"], ids=["ten", "all"])
 def test_each_window_is_described_as_a_stack_of_its_own(device, kind, dtype, names):
     stack = kind(SMALL, dtype)
-    found = ks.speckle.over_time(stack, names, window=19, step=4, device=device)
+    found = ks.speckle.over_time(stack, names, window=19, step=4, device=device, **UNCLIPPED)
     expected = expected_movies(stack, 19, 4)
     assert len(found.maps) == (16 if names == "all" else 10)
     assert_movies(found.maps, expected)
@@ -86,7 +87,7 @@ def test_regions_may_overlap_and_leave_out_masked_pixels(device, xp, maps):
         "blob": blob,
         "dark": np.s_[:1, :2],
     }
-    options = {"window": 10, "step": 5, "mask": mask, "maps": maps, "device": device}
+    options = {"window": 10, "step": 5, "mask": mask, "maps": maps, "device": device} | UNCLIPPED
     found = ks.speckle.over_time(xp.asarray(stack), ["std", "avd"], regions=parts, **options)
     assert isinstance(found.curves["avd"], xp.ndarray)
     assert (bool(found.maps), found.regions.names) == (maps, tuple(parts))
@@ -102,11 +103,23 @@ def test_regions_may_overlap_and_leave_out_masked_pixels(device, xp, maps):
 def test_labels_and_rectangles_agree():
     stack, labels = stacks.lively(), np.zeros((23, 37), np.uint16)
     labels[2:9, 3:20], labels[12:, 10:] = 300, 7
-    by_label = ks.speckle.over_time(stack, regions=labels)
-    by_place = ks.speckle.over_time(stack, regions=[np.s_[12:, 10:], np.s_[2:9, 3:20]])
+    by_label = ks.speckle.over_time(stack, regions=labels, **UNCLIPPED)
+    by_place = ks.speckle.over_time(stack, regions=[np.s_[12:, 10:], np.s_[2:9, 3:20]], **UNCLIPPED)
     assert (by_label.regions.names, by_place.regions.names) == (("7", "300"), ("1", "2"))
     assert by_label.regions.pixels.tolist() == [11 * 27, 7 * 17]
     np.testing.assert_allclose(by_label.curves["avd"], by_place.curves["avd"])
+
+
+def test_saturated_pixels_do_not_pass_for_calm_ones(device):
+    stack = np.random.default_rng(0).integers(0, 200, (40, 20, 30), np.uint8)
+    clean = ks.speckle.over_time(stack[:, 10:], device=device)
+    stack[:, :10] = 255
+    found = ks.speckle.over_time(stack, device=device)
+    np.testing.assert_array_equal(found.saturated, stack[0] == 255)
+    np.testing.assert_allclose(found.curves["avd"], clean.curves["avd"])
+    assert clean.saturated is None
+    assert found.notes[0].startswith("50.0% of the samples are saturated, and 300 pixels")
+    assert ks.speckle.perfusion(stack, device=device).saturated[:10].all()
 
 
 def test_a_drying_curve_is_recovered():
