@@ -11,7 +11,6 @@ import numpy as np
 
 from kinestack_kernels.compiler import Array, Scalar, Static, kernel, lane, lanes, registers, unroll
 
-TAPS = 7
 COUNT, LIGHT, SQUARES = range(3)
 _RESOLVED = 1e-14
 """A K² below this is the rounding of float64 sums."""
@@ -23,46 +22,54 @@ def add_down(
     frames: Array,
     first: int,
     keep: Array,
+    has_mask: bool,
     neighbours: Array,
     half: int,
     planes: Array,
     total: Static,
+    real: Static,
+    taps: Static,
     floats: Static,
     pooled: Static,
 ) -> None:
     """Sum the rows `neighbours[row]` into `planes`, from the column `half` on.
 
-    `keep` is zero at pixels that are left out, and in one more row, which stands for no row.
+    A negative neighbour is no row. `real` holds the sum of `taps` squares without loss.
     """
     height = np.int32(neighbours.shape[0])
     frame = (first + group) // height
     row = first + group - frame * height
-    gate = registers()
+    live = registers()
     source = registers()
     part = registers()
-    for run in range(0, neighbours.shape[1], TAPS):
-        for k in unroll(range(TAPS)):
-            gate[k] = neighbours[row, run + k]
-            source[k] = gate[k] if gate[k] < height else np.int32(row)
-        for x in range(lane.x, keep.shape[1], lanes.x):
-            for name in unroll(range(3)):
-                part[name] = planes[name, group, x + half] if run > 0 else total(0)
-            for k in unroll(range(TAPS)):
-                value = total(frames[frame, source[k], x])
-                weight = total(keep[gate[k], x])
-                if floats:
-                    weight = weight if value - value == total(0) else total(0)
-                    value = value if weight > total(0) else total(0)
-                else:
-                    value = total(value * weight)
-                part[COUNT] = total(part[COUNT] + weight)
-                part[LIGHT] = total(part[LIGHT] + value)
-                part[SQUARES] = total(part[SQUARES] + value * value)
-                if pooled:
-                    spread = total(frames[frame, height + source[k], x])
-                    part[SQUARES] += spread * spread if weight > total(0) else total(0)
-            for name in unroll(range(3)):
-                planes[name, group, x + half] = part[name]
+    for run in range(0, neighbours.shape[1], taps):
+        for k in unroll(range(taps)):
+            live[k] = real(1) if neighbours[row, run + k] >= 0 else real(0)
+            source[k] = neighbours[row, run + k] if live[k] > real(0) else np.int32(row)
+        for masked in unroll((False, True)):
+            if has_mask == masked:
+                for x in range(lane.x, keep.shape[1], lanes.x):
+                    for name in unroll(range(3)):
+                        part[name] = real(0)
+                    for k in unroll(range(taps)):
+                        value = real(frames[frame, source[k], x])
+                        weight = live[k]
+                        if masked:
+                            weight *= real(keep[source[k], x])
+                        if floats:
+                            weight = weight if value - value == real(0) else real(0)
+                            value = value if weight > real(0) else real(0)
+                        else:
+                            value *= weight
+                        part[COUNT] += weight
+                        part[LIGHT] += value
+                        part[SQUARES] += value * value
+                        if pooled:
+                            spread = real(frames[frame, height + source[k], x])
+                            part[SQUARES] += spread * spread if weight > real(0) else real(0)
+                    for name in unroll(range(3)):
+                        earlier = planes[name, group, x + half] if run > 0 else total(0)
+                        planes[name, group, x + half] = total(earlier + total(part[name]))
 
 
 @kernel
@@ -77,33 +84,36 @@ def contrast_across(
     work: Array,
     out: Array,
     total: Static,
+    exact: Static,
     wide: Static,
     real: Static,
+    taps: Static,
 ) -> None:
     """Sum `size` columns of `planes`, and write std/mean if that covers `fewest` pixels.
 
-    `work` is used only for windows wider than `TAPS`.
+    n·Σx² − (Σx)² is taken in `exact`, and divided in `wide`. `work` is for a `size` above `taps`.
     """
     height = np.int32(out.shape[1])
     frame = (first + group) // height
     row = first + group - frame * height
-    last = np.int32((size - 1) // TAPS * TAPS)
+    last = np.int32((size - 1) // taps * taps)
     part = registers()
-    for run in range(0, last, TAPS):
+    for run in range(0, last, taps):
         for x in range(lane.x, out.shape[2], lanes.x):
             for name in unroll(range(3)):
                 part[name] = work[name, group, x] if run > 0 else total(0)
-                for k in unroll(range(TAPS)):
+                for k in unroll(range(taps)):
                     part[name] = total(part[name] + planes[name, group, x + run + k])
                 work[name, group, x] = part[name]
     for x in range(lane.x, out.shape[2], lanes.x):
         for name in unroll(range(3)):
             part[name] = work[name, group, x] if last > 0 else total(0)
-            for k in unroll(range(TAPS)):
+            for k in unroll(range(taps)):
                 column = planes[name, group, x + last + k]
                 part[name] = total(part[name] + (column if last + k < size else total(0)))
         light = wide(part[LIGHT])
-        spread = wide(total(part[COUNT] * part[SQUARES] - part[LIGHT] * part[LIGHT]))
+        light_squared = exact(part[LIGHT]) * exact(part[LIGHT])
+        spread = wide(exact(exact(part[COUNT]) * exact(part[SQUARES]) - light_squared))
         square = spread / (light * light)
         value = np.sqrt(real(wide(0) if square < wide(_RESOLVED) else square))
         own = wide(frames[frame, row, x])

@@ -135,7 +135,8 @@ def test_perfusion_averages_the_squared_contrast(device, xp, window, depth):
     curve = np.sqrt(np.nanmean(each[:, 2:9, 5:] ** 2, (1, 2)))[:, None]
     assert_close(found.curves["contrast"], curve, 1e-5)
     assert_close(found.levels["flow"], 1 / (curve**2).mean(axis=0), 1e-5)
-    assert_close(found.curves["correlation_time"], ks.speckle.correlation_time(curve, 0.01), 1e-4)
+    time = ks.speckle.correlation_time(found.levels["corrected_k2"] ** 0.5, 0.01)
+    assert_close(found.levels["correlation_time"], time, 1e-9)
 
 
 @pytest.mark.parametrize(("model", "power"), [("exponential", 1), ("gaussian", 2)])
@@ -159,22 +160,21 @@ def test_contrasts_without_a_time_or_a_flow_are_nan():
     assert ks.speckle.correlation_time(0.1, 1).shape == ()
 
 
-@pytest.mark.parametrize("ratio", [1, 4, 15])
-def test_the_time_is_recovered_from_contrast_and_exposure(ratio):
+@pytest.mark.parametrize(("ratio", "grain"), [(2, 2), (4, 3), (15, 2)])
+def test_the_time_is_recovered_from_contrast_and_exposure(ratio, grain):
     times = np.where(np.arange(96) < 48, 1, 2) * 0.005 / ratio
-    film = ks.simulate.dynamic_speckle((10, 64, 96), times, exposure=0.005, fps=25, seed=ratio)
+    film = ks.simulate.dynamic_speckle((12, 96, 96), times, exposure=0.005, fps=25, grain=grain)
     halves = [np.s_[:, :44], np.s_[:, 52:]]
-    found = ks.speckle.perfusion(film.stack, 7, 10, exposure=0.005, regions=halves)
-    np.testing.assert_allclose(found.curves["correlation_time"][0], times[[0, -1]], rtol=0.1)
+    for window, depth in [(7, 1), (5, 1), (1, 12), (3, 4)]:
+        found = ks.speckle.perfusion(film.stack, window, depth, exposure=0.005, regions=halves)
+        np.testing.assert_allclose(found.levels["correlation_time"], times[[0, -1]], rtol=0.1)
 
 
-def test_beta_of_a_still_sample_corrects_the_spatial_window():
-    def film(time, frames):
-        return ks.simulate.dynamic_speckle((frames, 96, 96), time, exposure=0.005, fps=1).stack
-
-    beta = (ks.speckle.perfusion(film(0.3, 8)).curves["contrast"] ** 2).mean()
-    found = ks.speckle.perfusion(film(5e-4, 4), exposure=0.005, beta=beta)
-    assert np.median(found.maps["correlation_time"]) == pytest.approx(5e-4, rel=0.1)
+@pytest.mark.parametrize("beta", [1, 0.25])
+def test_a_still_sample_gives_beta(beta):
+    image = np.random.default_rng(0).gamma(1 / beta, 1000, (300, 300)).astype(np.uint16)
+    found = ks.speckle.perfusion(image, 3).levels["corrected_k2"]
+    assert found.item() == pytest.approx(beta, rel=0.03)
 
 
 @pytest.mark.parametrize(("time", "noise"), [(2, 0), (5, 0), (5, 0.3), (15, 0.1)])

@@ -26,7 +26,7 @@ def command(
     exposure: Annotated[
         str | None, Option(metavar="TIME", help="The camera's, as 5ms, for correlation times.")
     ] = None,
-    beta: Annotated[float, Option(help="K² of a still sample in the same setup.")] = 1.0,
+    beta: Annotated[float, Option(help="The corrected K² of a still sample.")] = 1.0,
     model: Model = "exponential",
     stack: Annotated[
         bool, Option("--stack", help="Write each window's contrast to contrast.tif.")

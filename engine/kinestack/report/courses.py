@@ -28,6 +28,7 @@ PERFUSION_FILES = (
 GREY = "Light grey pixels are masked or undefined."
 
 _COLOURS = (plots.BLUE, plots.ORANGE, plots.GREEN, plots.RED, "#cc79a7", "#56b4e9", plots.INK)
+_LEVELS = PERFUSION_MAPS | {"corrected_k2": "corrected K²"}
 _STILLS = 4
 _MOVIE_FRAMES = 40
 _MOVIE_RATE = 8
@@ -76,18 +77,22 @@ def perfusion_page(result: Perfusion, frame: NDArray[Any]) -> Page:
     rows = [
         (n, size, *(v[n] for v in found.values())) for n, size in zip(names, sizes, strict=True)
     ]
-    columns = ["region", "pixels", *(PERFUSION_MAPS[name] for name in found)]
-    table = Table("levels", columns, rows, "From each region's mean of K² over the recording.")
+    columns = ["region", "pixels", *(_LEVELS[name] for name in found)]
+    caption = "From each region's mean of K² over the recording. A window of few grains loses some "
+    caption += "of K², which is put back for τ. For a still sample, the corrected K² is β."
+    table = Table("levels", columns, rows, caption)
     sections.append(Section("Numbers", [table, _table(result)]))
 
     side, depth = given["window"], given["depth"]
     kind = "spatial" if depth == 1 else "temporal" if side == 1 else "spatio-temporal"
     facts = {"windows": f"{len(result.times)} of {side}×{side} pixels × {depth}, {kind}"}
     facts |= rate_fact(result)
+    if result.grain is not None:
+        facts["grain"] = f"{result.grain:.2g} pixels"
     if "exposure" in given:
         facts["exposure"] = f"{1000 * given['exposure']:g} ms, with β = {given['beta']:g}"
     for name, parts in found.items():
-        facts[PERFUSION_MAPS[name]] = _told({part: cell(value) for part, value in parts.items()})
+        facts[_LEVELS[name]] = _told({part: cell(value) for part, value in parts.items()})
     return Page("Laser speckle contrast", result, facts, sections, result.notes)
 
 
@@ -155,7 +160,7 @@ def _trend(times: NDArray[Any], curve: NDArray[Any]) -> dict[str, float | None]:
 def _told(parts: dict[str, str]) -> str:
     if list(parts) == ["all"]:
         return parts["all"]
-    told = [f"{text} in {name}" for name, text in parts.items()]
+    told = [f"{text} in {'region ' * name.isdecimal()}{name}" for name, text in parts.items()]
     return "; ".join(told[:_MOST_TOLD]) + "; …" * (len(told) > _MOST_TOLD)
 
 
@@ -235,7 +240,9 @@ def _movie(result: Timeline, name: str) -> list[Figure]:
                 )
                 for start, image in zip(result.starts.tolist(), movie, strict=True)
             }
-        caption = f"{1 + len(later)} of the {len(movie)} windows as a movie; result.h5 has all."
+        caption = "The windows as a movie."
+        if len(movie) > _MOVIE_FRAMES:
+            caption = f"{_MOVIE_FRAMES} of the {len(movie)} windows as a movie; result.h5 has all."
         figures.append(
             Figure(f"movie-{name}", first, caption, later, (1 + len(later)) / _MOVIE_RATE)
         )

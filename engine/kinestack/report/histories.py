@@ -116,7 +116,7 @@ def values(result: Dynamics) -> dict[str, Any]:
     found |= {f"row_{name}": number(value) for name, value in counted.row_scalars.items()}
     if result.correlation_time is not None:
         times = list(finite_values(_trusted(result, result.correlation_time)))
-    pixels = result.structure[0].size if result.mask is None else int(result.mask.sum())
+    pixels = max(1, sum(map(len, finite_values(_trusted(result, result.structure[0])))))
     median = float(np.median(np.concatenate(times))) if times else None
     return found | {"correlation_time": median, "resolved": sum(map(len, times)) / pixels}
 
@@ -166,7 +166,7 @@ def _matrix(result: Dynamics) -> Figure:
     )
     with plots.plot(1, 1.3, height=3.1) as drawn:
         square, steps = drawn.axes
-        square.imshow(np.log1p(matrix), "magma_r", origin="lower", extent=(*span, *span))
+        square.imshow(np.log1p(matrix), "Blues", origin="lower", extent=(*span, *span))
         square.set(xlabel="next level j", ylabel="level i", title="co-occurrence matrix")
         steps.stairs(shares, edges, fill=True, color=plots.BLUE)
         steps.set(xlabel="j − i", ylabel="share of steps", title="steps")

@@ -12,8 +12,8 @@ from kinestack.pca.pixels import Pixels
 from kinestack_kernels import contrast as kernels
 
 EDGES = ("shrink", "reflect", "nan")
-_EXACT_PIXELS = 181
-"""Up to here, n·Σx² of bytes fits in 31 bits."""
+_INT32_SQUARE = 181
+"""Up to this side, Σx² of bytes fits in 31 bits; and up to so many pixels, n·Σx² does."""
 
 
 def check_box(window: Any, edges: Any) -> int:
@@ -42,25 +42,30 @@ class Box:
     ) -> None:
         (height, width), half = pixels.shape, side // 2
         self.side, self.edges, self.pooled = side, edges, pooled
-        exact = dtype == np.uint8 and side**2 <= _EXACT_PIXELS
-        self.total, self.wide = (np.int32, np.float32) if exact else (np.float64, np.float64)
-        self.keep = np.zeros((height + 1, width), np.uint8)
-        self.keep[:-1] = 1 if pixels.mask is None else pixels.mask
+        self.taps = 3 if side == 3 else 7
+        narrow, wide = (np.int32, np.float32), (np.float64, np.float64)
+        self.summing, self.dividing = (
+            narrow if dtype == np.uint8 and size <= _INT32_SQUARE else wide
+            for size in (side, side**2)
+        )
+        self.total, self.has_mask = self.summing[0], pixels.mask is not None
+        self.keep = np.ones(pixels.shape, np.uint8)
+        self.keep[:] = 1 if pixels.mask is None else pixels.mask
 
         def padded(size: int) -> NDArray[np.int32]:
             """The index of each place along an axis, and of `half` beyond each end."""
             places = np.arange(size, dtype=np.int32)
             if edges == "reflect":
                 return np.pad(places, half, "symmetric")
-            return np.pad(places, half, constant_values=size)
+            return np.pad(places, half, constant_values=-1)
 
         rows = np.lib.stride_tricks.sliding_window_view(padded(height), side)
-        spare = -side % kernels.TAPS
-        self.neighbours = np.pad(rows, ((0, 0), (0, spare)), constant_values=height)
+        spare = -side % self.taps
+        self.neighbours = np.pad(rows, ((0, 0), (0, spare)), constant_values=-1)
         columns = padded(width).astype(np.intp) + half
         self.mirrored = columns[:half], columns[width + half :]
         self.padded_width = width + side - 1 + spare
-        row_bytes = 3 * (1 + (side > kernels.TAPS)) * self.padded_width
+        row_bytes = 3 * (1 + (side > self.taps)) * self.padded_width
         row_bytes *= np.dtype(self.total).itemsize
         room = min(2 * context.device.tile_bytes, context.budget // (8 * context.device.threads))
         self.band = max(1, min(room // row_bytes, 2**29 // row_bytes))
@@ -73,18 +78,23 @@ class Box:
         rows = count * height
         band = -(-rows // -(-rows // self.band))
         planes = work.scratch("box", (3, band, self.padded_width), self.total)
-        partial = work.scratch(
-            "box sums", (3, band if side > kernels.TAPS else 1, width), self.total
-        )
+        partial = work.scratch("box sums", (3, band if side > self.taps else 1, width), self.total)
         planes[:, :, :half] = 0
         planes[:, :, half + width :] = 0
-        down = self.total, frames.dtype.kind == "f", self.pooled
-        across = side, 1 if self.pooled else 2, partial, out, self.total, self.wide, out.dtype.type
+        down: tuple[Any, ...] = self.has_mask, neighbours, half, planes, *self.summing, self.taps
+        down += frames.dtype.kind == "f", self.pooled
+        across: tuple[Any, ...] = (
+            side,
+            1 if self.pooled else 2,
+            partial,
+            out,
+            self.total,
+            *self.dividing,
+        )
+        across += out.dtype.type, self.taps
         for first in range(0, rows, band):
             launch = min(band, rows - first), width
-            work.device.launch(
-                kernels.add_down, *launch, frames, first, keep, neighbours, half, planes, *down
-            )
+            work.device.launch(kernels.add_down, *launch, frames, first, keep, *down)
             if self.edges == "reflect":
                 left, right = (planes[:, :, work.constant(columns)] for columns in self.mirrored)
                 planes[:, :, :half], planes[:, :, half + width : 2 * half + width] = left, right

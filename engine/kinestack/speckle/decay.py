@@ -54,7 +54,7 @@ def correlation_time(
     exposure
         The camera's, in the unit that τ is to have.
     beta
-        K² of a still sample, with the same optics and window.
+        K² of a still sample, with the same optics and window. A small window lowers both.
     model : "exponential" or "gaussian"
         Diffusion and many scatterings give the first, and ordered flow the second.
 
@@ -102,3 +102,22 @@ def _table(gaussian: bool) -> NDArray[np.float64]:
         share = (np.expm1(-2 * x) + 2 * x) / (2 * x * x)
     smooth = (1 - share) ** (0.5 if gaussian else 1) / (x * share)
     return np.interp(np.arange(_STEPS + 2) / _STEPS, share, smooth)
+
+
+def shared_part(side: int, depth: int, grain: float) -> float:
+    """The mean correlation between two samples of a window, each with itself included.
+
+    Grains are taken as Gaussian with this full width at half maximum, and frames as independent.
+    """
+    lags = np.arange(1 - side, side)
+    along = ((side - np.abs(lags)) * 0.5 ** (2 * lags / grain) ** 2).sum() / side**2
+    return float(along**2 / depth)
+
+
+def corrected_square(square: Array, shared: float) -> Array:
+    """K² of the speckle itself, from the mean of K² in windows that hold only a few grains.
+
+    Those vary about their own mean. For n independent gamma-distributed samples, c = 1/n and the
+    mean is exactly K²·(1 − c)/(1 + c·K²).
+    """
+    return square / (1 - shared - shared * square).clip(1e-6, None)

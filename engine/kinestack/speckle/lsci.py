@@ -28,7 +28,14 @@ from kinestack.results import Result
 from kinestack.speckle import regions as averaging
 from kinestack.speckle.boxes import Box, check_box
 from kinestack.speckle.clipped import saturation
-from kinestack.speckle.decay import check_model, correlation_time, flow_index
+from kinestack.speckle.decay import (
+    check_model,
+    corrected_square,
+    correlation_time,
+    flow_index,
+    shared_part,
+)
+from kinestack.speckle.grain import Pairs
 from kinestack.speckle.regions import Regions, RegionsLike
 from kinestack.speckle.scales import frame_rate
 from kinestack.speckle.sliding import InWindows, Measures, Windows
@@ -51,7 +58,11 @@ class Perfusion(Result, kind="speckle.Perfusion"):
     curves : dict of (windows, regions) float64
         The same for each window of time, over each region's finite, unsaturated pixels.
     levels : dict of (regions,) float64
-        The same for each region over the whole recording.
+        The same for each region over the whole recording, and its ``corrected_k2``: K² with what
+        a small window loses put back. The correlation time is made from that, and for a still
+        sample it is β.
+    grain : float or None
+        The width of a grain in pixels, by which that was done; None if it was not measured.
     times : (windows,) float64
         The middle of each window, in seconds from the first frame; without a rate, in frames.
     starts : (windows,) int64
@@ -68,6 +79,7 @@ class Perfusion(Result, kind="speckle.Perfusion"):
     maps: dict[str, Array]
     curves: dict[str, Array]
     levels: dict[str, Array]
+    grain: float | None
     times: Array
     starts: Array
     regions: Regions
@@ -208,35 +220,43 @@ def perfusion(
         saturated, clipping = saturation(source, pixels, saturation_level, setting.side)
         parts = parts.without(saturated)
 
-        total = context.xp.zeros((2, *pixels.shape))
-        sums = parts.no_sums(context.xp, windows.number)
+        xp = context.xp
+        total = xp.zeros((2, *pixels.shape))
+        sums = parts.no_sums(xp, windows.number)
         for place, (images, squares, by_cell) in _batches(source, setting, None, parts):
             total += squares
             sums[place] = by_cell
             if out is not None:
                 backend.assign(out, place, images)
         with np.errstate(invalid="ignore"):
-            overall = context.xp.sqrt(total[0] / total[1]).astype(setting.dtype)
+            overall = (total[0] / total[1]).astype(setting.dtype)
 
-        def derived(blur: Array) -> dict[str, Array]:
-            found = {"contrast": blur, "flow": flow_index(blur)}
+        grain = _grain(source, pixels) if setting.side > 1 else None
+        shared = shared_part(setting.side, windows.length, grain or 0.1)
+
+        def derived(square: Array) -> dict[str, Array]:
+            found = {"contrast": xp.sqrt(square), "flow": flow_index(xp.sqrt(square))}
             if exposure is not None:
+                blur = xp.sqrt(corrected_square(square, shared))
                 found["correlation_time"] = correlation_time(blur, exposure, beta=beta, model=model)
             return {name: context.deliver(values) for name, values in found.items()}
 
         recorded: dict[str, Any] = {
             "window": setting.side,
-            "depth": windows.length,
+            "depth": int(depth),
             "step": windows.step,
         }
         notes = (*source.notes, *pixels.notes, *clipping, *parts.notes)
         if exposure is not None:
             recorded |= {"exposure": float(exposure), "beta": beta, "model": model}
-            notes += _too_sharp(overall, beta)
+            notes += _too_sharp(corrected_square(overall, shared), beta)
+        level = context.device.put(parts.means(sums.sum(axis=0)[None])[0])
         return Perfusion(
             maps=derived(overall),
-            curves=derived(context.device.put(np.sqrt(parts.means(sums)))),
-            levels=derived(context.device.put(np.sqrt(parts.means(sums.sum(axis=0)[None])[0]))),
+            curves=derived(context.device.put(parts.means(sums))),
+            levels=derived(level)
+            | {"corrected_k2": context.deliver(corrected_square(level, shared))},
+            grain=grain,
             times=context.deliver(windows.times(rate)),
             starts=context.deliver(windows.starts),
             regions=parts,
@@ -248,8 +268,13 @@ def perfusion(
         )
 
 
-def _too_sharp(blur: Array, beta: float) -> tuple[str, ...]:
-    share = float((blur >= math.sqrt(beta)).sum() / (blur > 0).sum().clip(1, None))
+def _grain(source: Source, pixels: Pixels) -> float | None:
+    pairs = Pairs(source, pixels, source.frame_count // 2)
+    return pairs.grain_width(backend.to_host(pairs.values))
+
+
+def _too_sharp(square: Array, beta: float) -> tuple[str, ...]:
+    share = float((square >= beta).sum() / (square > 0).sum().clip(1, None))
     note = (
         f"{share:.0%} of the pixels have K² ≥ β = {beta:g}, and so no correlation time. They are "
         "still, or β is too low, or the window spans an edge in the scene."

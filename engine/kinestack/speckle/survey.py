@@ -1,7 +1,7 @@
 """A recording's time history and time scales, all from one reading of it."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -93,7 +93,7 @@ def dynamics(
     Parameters
     ----------
     stack, row, column, points, seed, mask
-        As in `time_history`.
+        As in `time_history`, except that saturated pixels are not drawn.
     bins
         As in `cooccurrence`.
     lags
@@ -115,8 +115,13 @@ def dynamics(
         bins = None if bins is None else whole("bins", bins, 2, MOST_LEVELS)
         check_size(source)
         pixels = select(mask, source)
-        chosen = thsp.choose_points(pixels, row, column, points, seed)
         saturated, clipping = saturation(source, pixels, saturation_level)
+        drawn, among = row is None and column is None and not np.iterable(points), pixels
+        if drawn and saturated is not None and np.count_nonzero(saturated) < pixels.count:
+            among = replace(
+                pixels, mask=~saturated & (True if pixels.mask is None else pixels.mask)
+            )
+        chosen = thsp.choose_points(among, row, column, points, seed)
 
         history, curves = thsp.gather(source, chosen), {}
         if len(chosen) > 1:
@@ -133,7 +138,7 @@ def dynamics(
 
         line = {"row": row, "column": column}
         recorded = {name: int(index) for name, index in line.items() if index is not None}
-        if not recorded and (points is None or np.isscalar(points)):
+        if drawn:
             recorded = {"points": len(chosen), "seed": int(seed)}
         made = source.provenance(**recorded, bins=bins, model=model, fps=rate, mask=mask_name(mask))
         return Dynamics(
