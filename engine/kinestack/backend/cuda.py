@@ -3,8 +3,10 @@
 All work is queued on the caller's current stream.
 """
 
+import mmap
 import os
 import warnings
+import weakref
 from collections import deque
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -25,8 +27,23 @@ _STAGED = 2**23
 _PIECE = 24 * 2**20
 _CHUNK_LANES = 2**14
 """Longer chunks would give too few blocks for a large card, and shorter ones more to add up."""
+_MOST_KEPT = 2**25
 _HOST_EIGH = 112
 """Up to this size the host is quicker: cuSOLVER launches two kernels for each row."""
+_kept: dict[tuple[int, int], Array] = {}
+
+
+class _AlignedFft:
+    """``cupy.fft`` for any view: cuFFT refuses reals that do not start where a complex could."""
+
+    def __getattr__(self, name: str) -> Any:
+        def transform(array: Array, *arguments: Any, **keywords: Any) -> Array:
+            array = array.copy() if array.data.ptr % (2 * array.itemsize) else array
+            return getattr(cupy.fft, name)(array, *arguments, **keywords)
+
+        return (
+            transform if name.startswith("rfft") and "freq" not in name else getattr(cupy.fft, name)
+        )
 
 
 class Cuda(Device):
@@ -88,6 +105,17 @@ class Cuda(Device):
             deque(self.fill(target.reshape(-1), read, _PIECE // array.itemsize), maxlen=0)
             return target
 
+    def keep(self, array: NDArray[Any]) -> Array:
+        if array.nbytes > _MOST_KEPT:
+            return self.put(array)
+        key = id(array), self.index
+        if key not in _kept:
+            copy = self.put(array)
+            self.synchronize()  # Later calls may be on other streams.
+            _kept[key] = copy
+            weakref.finalize(array, _kept.pop, key, None)
+        return _kept[key]
+
     def adopt(self, array: Any) -> Array:
         """A view of another library's array on this GPU, ordered after that library's work."""
         with self.active():
@@ -143,7 +171,7 @@ class Cuda(Device):
 
     @property
     def fft(self) -> Any:
-        return cupy.fft
+        return _AlignedFft()
 
     def spectra_of(self, images: Array) -> Array:
         spectra = images.astype(np.complex64, "C")
@@ -190,7 +218,7 @@ def download(array: Array, out: NDArray[Any] | None = None) -> Any:
         return download(array.T).T
     if array.nbytes < _STAGED or not array.flags.c_contiguous:
         return cupy.asnumpy(array) if out is None else host.copy(cupy.asnumpy(array), out)
-    out = np.empty(array.shape, array.dtype) if out is None else out
+    fresh, out = out is None, np.empty(array.shape, array.dtype) if out is None else out
     source, target = (
         (array.reshape(-1), out.reshape(-1)) if out.flags.c_contiguous else (array, out)
     )
@@ -207,9 +235,19 @@ def download(array: Array, out: NDArray[Any] | None = None) -> Any:
                 arrived.record(stream)
             if turn:
                 (buffer, arrived), part = slots[1 - turn % 2], target[pieces[turn - 1] :][:batch]
+                if fresh and turn == 1:
+                    _touch_until(arrived, target, batch)
                 arrived.synchronize()
                 host.copy(buffer[: len(part)], part)
     return out
+
+
+def _touch_until(event: Any, target: NDArray[Any], batch: int) -> None:
+    """Have the system hand out a new array's pages while the card is still at work."""
+    for start in range(0, len(target), batch):
+        if not event.done:
+            part = target[start : start + batch].view(np.uint8)
+            part[:: mmap.PAGESIZE] = 0
 
 
 def index_of(array: Any) -> int:

@@ -44,8 +44,9 @@ def filter_stack(
     client: execution.Client = None,
 ) -> Summary:
     """Write the stack filtered to `keep`, such as ``"2-30,35"`` (from PC1) or ``"P3"``."""
+    output.style.require_known(())
     with (
-        output.staged(FILES, [path, *mask_file(mask).values()]) as folder,
+        output.staged(FILES, [path, *reading.files, *mask_file(mask).values()]) as folder,
         reading.open(path) as stack,
         execution.running(**running.keywords, client=client) as context,
     ):
@@ -78,7 +79,7 @@ def filter_stack(
             frames = first, written[0]
 
         recorded |= {"kept": _describe(kept), **mask_file(mask)}
-        model = replace(model, parameters=model.parameters | recorded)
+        model = replace(model.to_host(), parameters=model.parameters | recorded)
         model.save(folder / RESULT)
         weight = float(model.weights[kept].sum())
         times = scales.time_scales(context, model, range(0), rate, None)

@@ -16,11 +16,12 @@ from kinestack.errors import InputError
 from kinestack.execution import Context, ReduceStep, Source, Tile, reduce_tiles
 from kinestack.pca import Model
 from kinestack.pca.pixels import Pixels
-from kinestack.pca.projection import Centring, Projection, changing_variance
+from kinestack.pca.projection import Centring, Projection
 from kinestack_kernels import products
 
 _KURTOSIS_PIXELS = 2**14
 _REACH = 3
+_LAGS = [(y, x) for y in range(_REACH + 1) for x in range(-_REACH if y else 0, _REACH + 1)]
 _DIFFERENCE_SAMPLES = 2**21
 _FEWEST_STEPS = 8
 _LANES = 256
@@ -34,24 +35,24 @@ class _PowerSums(ReduceStep):
 
     def __init__(self, projection: Projection) -> None:
         self.projection = projection
-        self.pixel_bytes, self.fixed_bytes = 2 * projection.pixel_bytes, projection.fixed_bytes
+        self.pixel_bytes, self.fixed_bytes = 3 * projection.pixel_bytes, projection.fixed_bytes
 
     def start(self, xp: Any) -> Array:
         return xp.zeros((4, self.projection.outputs))
 
     def add(self, tile: Tile, total: Array) -> None:
-        scores = tile.real_pixels(self.projection(tile))
-        power = scores.copy()
-        for order in range(4):
-            total[order] += power.sum(axis=1)
-            power *= scores
+        scores = self.projection(tile)
+        sums = tile.scratch("powers", (4, len(scores), tile.lanes), scores.dtype)
+        arguments = scores, tile.count, sums, scores.dtype.type
+        tile.device.launch(products.power_sums, len(scores), tile.lanes, *arguments)
+        total += sums.sum(axis=2)
 
 
 def eigenvalue_errors(
     source: Source, pixels: Pixels, model: Model
 ) -> tuple[NDArray[np.float64], NDArray[np.float64], float]:
-    """sd, κ and A, for a model on the host."""
-    if changing_variance(model.eigenvalues, model.eigenvectors) <= 1e-15 * model.eigenvalues[0]:
+    """sd, κ and A, for a model from `decompose`."""
+    if model.changing_variance <= 1e-15 * model.eigenvalues[0]:
         raise InputError(
             "the stack is constant in time: all frames show the same pattern, so there is no "
             "activity to analyse; check the file and the selection of frames"
@@ -69,10 +70,11 @@ def resolved_rank(values: NDArray[np.float64]) -> int:
 def excess_kurtosis(source: Source, pixels: Pixels, model: Model) -> NDArray[np.float64]:
     """κ of each component image, from a fixed sample of pixels; zero for a null component."""
     rank = resolved_rank(model.eigenvalues)
-    whitening = (model.eigenvectors[:, :rank] / np.sqrt(model.eigenvalues[:rank])).T
+    sizes = source.context.device.put(np.sqrt(model.eigenvalues[:rank, None]))
     # Two digits of κ are plenty, so float32 may work on components a thousand times fainter.
     real = model.precision_for(pixels.real, range(rank - 1, rank), slack=1e3)
-    step = _PowerSums(Projection(source, Centring(model.frame_means, real), whitening))
+    centring = Centring(model.frame_means, real)
+    step = _PowerSums(Projection(source, centring, model.eigenvectors.T[:rank] / sizes))
     sums = reduce_tiles(source, step, pixels.sample(_KURTOSIS_PIXELS))
     m1, m2, m3, m4 = backend.to_host(sums) / min(pixels.count, _KURTOSIS_PIXELS)
     variance = m2 - m1**2
@@ -87,23 +89,22 @@ def correlation_area(source: Source, pixels: Pixels, model: Model) -> float:
     context, (_, height, width) = source.context, source.shape
     xp, put = context.xp, context.device.put
     # With zeros on the right and below, each lag is a plain offset in the flattened frames.
-    offsets = [
-        down * (width + _REACH) + right
-        for down in range(_REACH + 1)
-        for right in range(-_REACH if down else 0, _REACH + 1)
-    ]
-    lags = put(np.array(offsets, np.int32))
+    down, right = np.array(_LAGS, np.int32).T
+    lags = put(down * (width + _REACH) + right)
 
     steps, scales = _sampled_steps(model, max(_FEWEST_STEPS, _DIFFERENCE_SAMPLES // pixels.count))
     drifts = np.diff(model.frame_means)[steps]
     band = max(_REACH, context.budget // 64 // width)
     batch = max(1, min(_DIFFERENCE_SAMPLES, context.budget // 64) // (height * width))
-    sums, overlaps = xp.zeros(len(lags)), xp.zeros(len(lags))
+    sums = xp.zeros(len(lags))
+    pairs = (height - down).clip(0) * (width - np.abs(right)).clip(0) * float(pixels.mask is None)
     for top in range(0, height, band):
         rows = slice(top, min(top + band + _REACH, height))
-        whole = (rows.stop - top, width)
-        used = xp.ones(whole, np.float32) if pixels.mask is None else put(pixels.mask[rows])
-        overlaps += _band_products(context, used[None], used, lags, band)
+        if pixels.mask is None:
+            used = xp.ones((rows.stop - top, 1), np.float32)
+        else:
+            used = put(pixels.mask[rows])
+            pairs += backend.to_host(_band_products(context, used[None], used, lags, band))
         for start in range(0, len(steps), batch):
             part = slice(start, start + batch)
             earlier, later = source.frames(steps[part], rows), source.frames(steps[part] + 1, rows)
@@ -114,7 +115,7 @@ def correlation_area(source: Source, pixels: Pixels, model: Model) -> float:
             difference *= put(scales[part, None, None].astype(pixels.real))
             sums += _band_products(context, difference, used, lags, band)
 
-    total, pairs = backend.to_host(xp.stack([sums, overlaps]))
+    total = backend.to_host(sums)
     covariance = np.divide(total, pairs, out=np.zeros(len(lags)), where=pairs > 0)
     return float(1 + 2 * ((covariance[1:] / covariance[0]) ** 2).sum())
 
