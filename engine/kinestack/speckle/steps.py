@@ -43,7 +43,7 @@ def duplicates(model: Model, shaken: bool = False) -> NDArray[np.intp]:
     usual = nearby(model.step_variances, 0.8)
     # A frozen stretch longer than the neighbourhood has to be judged by the whole recording.
     least = _FROZEN * np.sort(usual)[len(usual) * 3 // 4]
-    share = _FROZEN if shaken else _DUPLICATE
+    share = min(_FROZEN if shaken else _DUPLICATE, np.exp(-chance(model.pixel_count)))
     return np.flatnonzero(model.step_variances <= np.maximum(share * usual, least)) + 1
 
 
@@ -79,10 +79,16 @@ def shake(
     if pixels.mask is not None:
         patches[:, ~pixels.mask[rows, columns]] = np.nan
     patches = (patches / np.sqrt(model.eigenvalues[0])).astype(np.float32)
+    values = patches[: len(chosen), np.isfinite(patches[0])]
+    if not values.size:
+        return 0.0
     found = registration.shifts_between(backend.choose("cpu"), *np.split(patches, 2))
     jumps = np.hypot(found[:, 0], found[:, 1])
     # Speckle that boils moves the peak too: by less, the more grains there are.
-    grains = max(1.0, np.isfinite(patches[0]).sum() / area / 4)
+    power = np.square(values - values.mean(axis=1, keepdims=True), dtype=float)
+    # A few bright specks count for as few pixels as they are.
+    counted = 3 * power.sum(axis=1) ** 2 / np.maximum((power**2).sum(axis=1), 1e-300)
+    grains = (counted.clip(max=values.shape[1]) / area / 4).clip(min=1)
     doubt = 6 * np.sqrt(area / grains * (found[:, 2].clip(0.01, 0.999) ** -2 - 1))
-    seen = (found[:, 2] > max(_LEAST_CORRELATION, 6 / np.sqrt(grains))) & (jumps > doubt)
+    seen = (found[:, 2] > np.maximum(_LEAST_CORRELATION, 6 / np.sqrt(grains))) & (jumps > doubt)
     return float(jumps.max(where=seen & (jumps >= _LEAST_SHAKE), initial=0))
