@@ -126,3 +126,22 @@ def test_stages_are_marked_for_profilers(stand_in, stack):
     ks.pca.fit(stack, device="cuda")
     assert {"kinestack: reading", "kinestack: covariance"} <= set(stand_in.stages)
     assert stand_in.open_stages == 0
+
+
+@pytest.mark.parametrize(
+    ("job", "launches", "waits"),
+    [
+        (ks.speckle.contrast, 2, 0),
+        (lambda stack: ks.speckle.contrast(stack, 1, 9), 5, 0),
+        (lambda stack: ks.speckle.perfusion(stack, exposure=0.01), 9, 6),
+        (lambda stack: ks.speckle.over_time(stack, window=9, step=1), 7, 2),
+        (ks.speckle.autocorrelation_time, 8, 0),
+    ],
+    ids=["spatial", "temporal", "perfusion", "activity", "autocorrelation"],
+)
+def test_windows_take_few_launches_and_waits(stand_in, xp, job, launches, waits):
+    stack = xp.asarray(stacks.lively((64, 20, 30)))
+    stand_in.reset()
+    job(stack)
+    assert len(stand_in.launches) <= launches
+    assert stand_in.waits <= waits

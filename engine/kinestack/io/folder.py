@@ -5,11 +5,13 @@ from pathlib import Path
 import numpy as np
 
 from kinestack.errors import InputError
+from kinestack.files import expanded
 from kinestack.io.channels import LUMA_NOTE, choose, to_grey
 from kinestack.io.images import SUFFIXES, read_picture
 from kinestack.io.numbering import in_order
 from kinestack.io.options import Options
 from kinestack.io.reader import Array, Reader, decode_each, listing, reading, single_image
+from kinestack.io.stack import Stack
 
 # Below this many pixels a frame's time goes to Python, and threads only get in each other's way.
 _THREADED_PIXELS = 1 << 16
@@ -81,6 +83,12 @@ def open_reader(path: Path, options: Options) -> Reader:
         raise single_image(files[0])
     reader.notes += tuple(notes)
     return reader
+
+
+def open_picture(path: str | Path, options: Options) -> Stack:
+    """Open one image as a stack of one frame."""
+    file = expanded(path).absolute()
+    return Stack(_FolderReader([file], options), str(path), options, file)
 
 
 def members(path: Path) -> list[Path]:

@@ -23,12 +23,12 @@ class Correcting(Reading):
     def files(self) -> list[Path]:
         return [path for path in (self.dark, self.flat) if isinstance(path, Path)]
 
-    def open(self, path: str | Path) -> io.Stack:
+    def open(self, path: str | Path, *, single: bool = False) -> io.Stack:
         from kinestack.speckle import correct
 
         # The static region may lie outside the roi, and the shake brings in pixels from there.
         roi = None if self.static is None else self.roi
-        raw = Reading.open(self if roi is None else replace(self, roi=None), path)
+        raw = Reading.open(self if roi is None else replace(self, roi=None), path, single=single)
         try:
             given = {"dark": self.dark, "flat": self.flat, **self.running.keywords}
             return correct(raw, static=self.static, roi=roi, **given).owning(raw)

@@ -75,7 +75,7 @@ def map_perfusion(
     """Run `kinestack.speckle.perfusion` on a file; `keep_stack` also writes each window's K."""
     output.style.require_known(courses.PERFUSION_MAPS)
     files = (*courses.PERFUSION_FILES, STACK) if keep_stack else courses.PERFUSION_FILES
-    with _opened(path, output, reading, files, mask, regions) as job, ExitStack() as writing:
+    with _opened(path, output, reading, files, mask, regions, True) as job, ExitStack() as writing:
         folder, stack, used = job
         step = depth if step is None else step
         options |= {"step": step, "regions": _regions(regions, reading, stack), "mask": used}
@@ -134,10 +134,11 @@ def _opened(
     files: tuple[str, ...],
     mask: str | Path | None,
     regions: Rectangles | Path | None,
+    single: bool = False,
 ) -> Iterator[tuple[Path, io.Stack, Mask]]:
     """The staged folder, the recording and its mask."""
     inputs = [path, *reading.files, *(f for f in (mask, regions) if isinstance(f, Path))]
-    with output.staged(files, inputs) as folder, reading.open(path) as stack:
+    with output.staged(files, inputs) as folder, reading.open(path, single=single) as stack:
         yield folder, stack, reading.mask(mask, stack)
 
 

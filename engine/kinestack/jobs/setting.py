@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 from kinestack import io, style
 from kinestack.errors import InputError
 from kinestack.execution import Memory, Progress
+from kinestack.io.folder import open_picture
+from kinestack.io.images import SUFFIXES, is_picture
 from kinestack.io.options import Options
 from kinestack.jobs.folder import RESULT
 from kinestack.pca.pixels import Mask
@@ -18,7 +20,10 @@ if TYPE_CHECKING:
 class Reading(Options):
     """The options of `kinestack.open`, applied to each input of a job."""
 
-    def open(self, path: str | Path) -> io.Stack:
+    def open(self, path: str | Path, *, single: bool = False) -> io.Stack:
+        """With `single`, one picture is a recording too."""
+        if single and Path(path).suffix.lower() in SUFFIXES and is_picture(path):
+            return open_picture(path, self)
         return io.open(path, **{item.name: getattr(self, item.name) for item in fields(Options)})
 
     @property
