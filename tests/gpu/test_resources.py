@@ -140,7 +140,7 @@ def test_stages_are_marked_for_profilers(stand_in, stack):
     ids=["spatial", "temporal", "perfusion", "activity", "autocorrelation"],
 )
 def test_windows_take_few_launches_and_waits(stand_in, xp, job, launches, waits):
-    stack = xp.asarray(stacks.lively((64, 20, 30)))
+    stack = xp.asarray(speckle(np.uint8, (64, 20, 30)) // 2)
     stand_in.reset()
     job(stack)
     assert len(stand_in.launches) <= launches

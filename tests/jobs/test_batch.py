@@ -283,3 +283,18 @@ def test_each_gpu_gets_one_worker(stand_in, monkeypatch, visible, asked, workers
     found = pool.layout(asked, None, workers, files)
     assert [each["CUDA_VISIBLE_DEVICES"] for each in found.environments] == expected
     assert found.device == ("cpu" if asked == "cpu" else "cuda")
+
+
+@pytest.mark.parametrize(
+    ("verb", "options", "column"),
+    [
+        ("activity", "--region top=0:5,0:9 --region 5:9,0:9 --window 6", "avd.top.last"),
+        ("lsci", "--exposure 2ms --window 3", "flow.all"),
+        ("history", "--row 3 --bands 2", "inertia"),
+    ],
+)
+def test_the_verbs_over_time(client, recordings, verb, options, column):
+    recordings("in/a.npy", "in/b.npy", shape=(20, 12, 16))
+    words = ["batch", verb, "in", "-o", "out", "--scheduler", client.scheduler.address]
+    assert main([*words, *options.split()]) == 0
+    assert [float(row[column]) > 0 for row in summary()] == [True, True]

@@ -234,7 +234,7 @@ def _movie(result: Timeline, name: str) -> list[Figure]:
         with replace(look, vector=None, tiff=False).applied():
             first, *later = (strip([replace(p, limits=limits)]) for p in panels(_MOVIE_FRAMES))
         if look.tiff:
-            first.info[MAPS] = {
+            first.info[MAPS] = lambda: {
                 f"{name}, frames {start} to {start + result.parameters['window'] - 1}": (
                     image if result.saturated is None else np.where(result.saturated, np.nan, image)
                 )
