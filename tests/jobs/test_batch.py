@@ -288,8 +288,8 @@ def test_each_gpu_gets_one_worker(stand_in, monkeypatch, visible, asked, workers
 @pytest.mark.parametrize(
     ("verb", "options", "column"),
     [
-        ("activity", "--region top=0:5,0:9 --region 5:9,0:9 --window 6", "avd.top.last"),
-        ("lsci", "--exposure 2ms --window 3", "flow.all"),
+        ("activity", "--region top=0:5,0:9 --region 5:9,0:9 --window 6", "avd top last"),
+        ("lsci", "--exposure 2ms --window 3", "flow all"),
         ("history", "--row 3 --bands 2", "inertia"),
     ],
 )

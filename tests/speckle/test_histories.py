@@ -220,3 +220,9 @@ def test_dynamics_gathers_the_parts_and_is_saved_whole(device, tmp_path):
 def test_a_bad_option_gets_its_cause(options, cause):
     with pytest.raises(ks.InputError, match=cause):
         ks.speckle.dynamics(stacks.lively(), **options)
+
+
+def test_a_recording_too_long_for_its_curves_keeps_the_rest():
+    found = ks.speckle.dynamics(stacks.lively((400, 5, 7)), bands=2, memory="4MB", device="cpu")
+    assert (found.correlation, found.bands.shape) == ({}, (2, 5, 7))
+    assert found.notes[-1].startswith("There are no correlation curves")

@@ -36,7 +36,8 @@ def command(
     """Measure a speckle time history, and map correlation time and filter bands."""
     from kinestack.jobs.dynamics import study_histories
 
-    options = pixels.keywords() | {"row": row, "column": column, "points": points, "seed": seed}
+    options = pixels.keywords()
+    options |= {"row": row, "column": column, "points": points, "seed": seed}
     options |= {"bins": bins, "model": model}
     options["lags"] = None if lags is None else numbers("--lags", lags, int, "1,2,4,8")
     edges = not bands.isdecimal()

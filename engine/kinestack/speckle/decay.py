@@ -101,7 +101,7 @@ def _table(gaussian: bool) -> NDArray[np.float64]:
     else:
         share = (np.expm1(-2 * x) + 2 * x) / (2 * x * x)
     smooth = (1 - share) ** (0.5 if gaussian else 1) / (x * share)
-    return np.interp(np.arange(_STEPS + 2) / _STEPS, share, smooth)
+    return np.asarray(np.interp(np.arange(_STEPS + 2) / _STEPS, share, smooth))
 
 
 def shared_part(side: int, depth: int, grain: float) -> float:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from kinestack.backend import Array
-from kinestack.errors import whole
+from kinestack.errors import InputError, whole
 from kinestack.execution import Memory, Progress, Source, StackLike, map_tiles, running
 from kinestack.pca.model import mask_name
 from kinestack.pca.moments import check_size
@@ -33,7 +33,8 @@ class Dynamics(Result, kind="speckle.Dynamics"):
     cooccurrence : Cooccurrence
         Of `history`.
     correlation : dict of (N//2 + 1,) float64
-        The ``pearson`` and ``cosine`` curves of `history`, by lag; empty for a single point.
+        The ``pearson`` and ``cosine`` curves of `history`, by lag; empty for a single point, or
+        if the frames are too many for the budget.
     lags, structure : (lags,) int32 and (lags, H, W)
         The structure function, in squared grey levels.
     edges, bands : (bands + 1,) float64 and (bands, H, W)
@@ -113,7 +114,6 @@ def dynamics(
         steps = ladder(frames // 2) if lags is None else checked_lags(lags, source)
         edges, gaussian = checked_edges(bands, rate), check_model(model)
         bins = None if bins is None else whole("bins", bins, 2, MOST_LEVELS)
-        check_size(source)
         pixels = select(mask, source)
         saturated, clipping = saturation(source, pixels, saturation_level)
         drawn, among = row is None and column is None and not np.iterable(points), pixels
@@ -124,9 +124,15 @@ def dynamics(
         chosen = thsp.choose_points(among, row, column, points, seed)
 
         history, curves = thsp.gather(source, chosen), {}
-        if len(chosen) > 1:
-            few = Source(context, history.T[:, None])
-            curves = thsp.correlations(few, select(None, few), None)
+        notes = (*source.notes, *pixels.notes, *clipping)
+        try:
+            check_size(source)
+        except InputError as error:
+            notes += (f"There are no correlation curves: {error}.",)
+        else:
+            if len(chosen) > 1:
+                few = Source(context, history.T[:, None])
+                curves = thsp.correlations(few, select(None, few), None)
         counted = count_steps(context, history, bins)
         structure = deliver(map_tiles(source, Structure(source, pixels, steps), pixels.places))
         power = deliver(
@@ -154,6 +160,6 @@ def dynamics(
             mask=None if pixels.mask is None else deliver(pixels.mask),
             saturated=None if saturated is None else deliver(saturated),
             fps=rate,
-            notes=(*source.notes, *pixels.notes, *clipping),
+            notes=notes,
             **made,
         )

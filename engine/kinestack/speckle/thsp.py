@@ -141,6 +141,7 @@ def choose_points(
     (height, width), keep = pixels.shape, pixels.mask
     if sum(choice is not None for choice in (row, column, points)) > 1:
         raise InputError("give only one of row, column and points")
+    places: NDArray[Any]
     if row is not None:
         places = whole("row", row, 0, height - 1) * width + np.arange(width)
     elif column is not None:
