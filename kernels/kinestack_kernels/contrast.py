@@ -22,7 +22,7 @@ def add_down(
     frames: Array,
     first: int,
     keep: Array,
-    has_mask: bool,
+    has_gaps: bool,
     neighbours: Array,
     half: int,
     planes: Array,
@@ -34,7 +34,8 @@ def add_down(
 ) -> None:
     """Sum the rows `neighbours[row]` into `planes`, from the column `half` on.
 
-    A negative neighbour is no row. `real` holds the sum of `taps` squares without loss.
+    A negative neighbour is no row. Without `has_gaps`, all pixels are kept and finite. `real` holds
+    the sum of `taps` squares without loss.
     """
     height = np.int32(neighbours.shape[0])
     frame = (first + group) // height
@@ -46,17 +47,17 @@ def add_down(
         for k in unroll(range(taps)):
             live[k] = real(1) if neighbours[row, run + k] >= 0 else real(0)
             source[k] = neighbours[row, run + k] if live[k] > real(0) else np.int32(row)
-        for masked in unroll((False, True)):
-            if has_mask == masked:
+        for gaps in unroll((False, True)):
+            if has_gaps == gaps:
                 for x in range(lane.x, keep.shape[1], lanes.x):
                     for name in unroll(range(3)):
                         part[name] = real(0)
                     for k in unroll(range(taps)):
                         value = real(frames[frame, source[k], x])
                         weight = live[k]
-                        if masked:
+                        if gaps:
                             weight *= real(keep[source[k], x])
-                        if floats:
+                        if gaps and floats:
                             weight = weight if value - value == real(0) else real(0)
                             value = value if weight > real(0) else real(0)
                         else:

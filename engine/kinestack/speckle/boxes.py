@@ -1,5 +1,6 @@
 """The contrast of frames in a square window around each pixel."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from kinestack.pca.pixels import Pixels
 from kinestack_kernels import contrast as kernels
 
 EDGES = ("shrink", "reflect", "nan")
+_MOST_TAPS = 7
 _INT32_SQUARE = 181
 """Up to this side, Σx² of bytes fits in 31 bits; and up to so many pixels, n·Σx² does."""
 
@@ -42,7 +44,7 @@ class Box:
     ) -> None:
         (height, width), half = pixels.shape, side // 2
         self.side, self.edges, self.pooled = side, edges, pooled
-        self.taps = 3 if side == 3 else 7
+        self.taps = min(side, _MOST_TAPS)
         narrow, wide = (np.int32, np.float32), (np.float64, np.float64)
         self.summing, self.dividing = (
             narrow if dtype == np.uint8 and size <= _INT32_SQUARE else wide
@@ -81,8 +83,11 @@ class Box:
         partial = work.scratch("box sums", (3, band if side > self.taps else 1, width), self.total)
         planes[:, :, :half] = 0
         planes[:, :, half + width :] = 0
-        down: tuple[Any, ...] = self.has_mask, neighbours, half, planes, *self.summing, self.taps
-        down += frames.dtype.kind == "f", self.pooled
+        floats = frames.dtype.kind == "f"
+        with np.errstate(over="ignore", invalid="ignore"):
+            has_gaps = self.has_mask or (floats and not math.isfinite(float(frames.sum())))
+        down: tuple[Any, ...] = has_gaps, neighbours, half, planes, *self.summing, self.taps
+        down += floats, self.pooled
         across: tuple[Any, ...] = (
             side,
             1 if self.pooled else 2,
