@@ -15,6 +15,9 @@ SUMS = 10
 TOTAL, SQUARES, LIT_SQUARES, LOW, HIGH, CHANGE, RELATIVE, PICKED, LAGGED, PAIRED = range(SUMS)
 MAPS = ("mean", "std", "snr", "contrast", "range", "avd", "fujii", "gd", "wgd", "lasca")
 MEAN, STD, SNR, CONTRAST, RANGE, AVD, FUJII, GD, WGD, FRAME = range(len(MAPS))
+EXTRA_SUMS = 7
+INERTIA, POWERS, MOTION = range(4, EXTRA_SUMS)
+"""Rows of the sums for the extra descriptors, after those of the first four powers."""
 
 
 @kernel
@@ -70,6 +73,57 @@ def accumulate(
                 sums[name, group, x] = so_far[name] + part[name]
             sums[LOW, group, x] = low
             sums[HIGH, group, x] = high
+
+
+@kernel
+def accumulate_extra(
+    group: int,
+    rows: Array,
+    power: Scalar,
+    threshold: Scalar,
+    sums: Array,
+    real: Static,
+    whole: Static,
+) -> None:
+    """Sum the powers of the rows and of their steps, and the numbers of the large steps.
+
+    `whole` is `power` if that is a whole number, and zero otherwise.
+    """
+    frames = np.int32(rows.shape[0] - 1)
+    for x in range(lane.x, rows.shape[2], lanes.x):
+        for name in unroll(range(EXTRA_SUMS)):
+            sums[name, group, x] = real(0)
+    part = registers()
+    live = registers()
+    number = registers()
+    for start in range(0, frames, BLOCK):
+        for k in unroll(range(BLOCK)):
+            live[k] = real(1) if start + k < frames else real(0)
+            number[k] = real(start + k + 1)
+        for x in range(lane.x, rows.shape[2], lanes.x):
+            for name in unroll(range(EXTRA_SUMS)):
+                part[name] = real(0)
+            value = real(rows[start, group, x])
+            for k in unroll(range(BLOCK)):
+                counted = value * live[k]
+                square = counted * counted
+                part[0] += counted
+                part[1] += square
+                part[2] += square * counted
+                part[3] += square * square
+                following = real(rows[clamped(start + k + 1, frames), group, x])
+                change = np.abs(following - value)
+                raised = change
+                for _ in unroll(range(whole - 1)):
+                    raised *= change
+                if whole == 0:
+                    raised = np.exp(power * np.log(change))
+                part[INERTIA] += change * change
+                part[POWERS] += raised
+                part[MOTION] += number[k] if change > threshold else real(0)
+                value = following
+            for name in unroll(range(EXTRA_SUMS)):
+                sums[name, group, x] += part[name]
 
 
 @kernel

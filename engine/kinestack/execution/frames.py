@@ -29,6 +29,8 @@ class FrameStep(ABC):
     """How many of the following frames each frame needs: one for differences."""
     least_batch: int = 1
     """The batch that is taken, if the budget allows, even where a smaller one suits the cache."""
+    thread_samples: int = 1
+    """A thread with fewer samples to work on costs more than it gains."""
 
     @abstractmethod
     def __call__(self, frames: Array, work: Workspace) -> Any:
@@ -48,7 +50,8 @@ def map_frames(source: Source, step: FrameStep) -> Iterator[tuple[range, Any]]:
     each = step.frame_bytes + 3 * stored + 2 * step.result_bytes
     fixed = step.fixed_bytes + step.overlap * (step.frame_bytes + 3 * stored)
     context.require(fixed + each, f"computing the {step.stage}", "select a smaller region (--roi)")
-    threads = max(1, min(device.threads, total, context.budget // (fixed + each)))
+    useful = min(device.threads, total, total * height * width // step.thread_samples)
+    threads = max(1, min(useful, context.budget // (fixed + each)))
     batch = max(step.least_batch, device.tile_bytes // each)
     # The caller still holds the result that it was last given.
     most = (context.budget - threads * fixed) // (threads * each + step.result_bytes)

@@ -55,15 +55,15 @@ class Box:
         self.keep[:] = 1 if pixels.mask is None else pixels.mask
 
         def padded(size: int) -> NDArray[np.int32]:
-            """The index of each place along an axis, and of `half` beyond each end."""
-            places = np.arange(size, dtype=np.int32)
+            """The index of each place along an axis and of `half` beyond each end, or −1."""
+            places = np.arange(-half, size + half, dtype=np.int32)
             if edges == "reflect":
-                return np.pad(places, half, "symmetric")
-            return np.pad(places, half, constant_values=-1)
+                return np.minimum(places % (2 * size), (-1 - places) % (2 * size))
+            return np.where(places < size, np.maximum(places, -1), np.int32(-1))
 
-        rows = np.lib.stride_tricks.sliding_window_view(padded(height), side)
         spare = -side % self.taps
-        self.neighbours = np.pad(rows, ((0, 0), (0, spare)), constant_values=-1)
+        self.neighbours = np.full((height, side + spare), -1, np.int32)
+        self.neighbours[:, :side] = padded(height)[np.arange(height)[:, None] + np.arange(side)]
         columns = padded(width).astype(np.intp) + half
         self.mirrored = columns[:half], columns[width + half :]
         self.padded_width = width + side - 1 + spare

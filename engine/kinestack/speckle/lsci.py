@@ -308,7 +308,7 @@ class _Setting(NamedTuple):
 class _Contrast(FrameStep):
     """K of every `stride`th frame of a batch; with `regions`, also its sums by pixel and cell."""
 
-    stage = "contrast"
+    stage, thread_samples = "contrast", 2**18
 
     def __init__(
         self,

@@ -10,8 +10,8 @@ from kinestack.execution import Context, MapStep, Source, Tile, map_tiles
 from kinestack.pca import Model
 from kinestack.pca.pixels import Pixels
 from kinestack.pca.projection import Centring, Real, temporal_centre
-from kinestack.speckle.request import DESCRIPTORS, EXTRA_DESCRIPTORS, Request
-from kinestack.speckle.sliding import Measures, Windows
+from kinestack.speckle.extras import Extras
+from kinestack.speckle.request import DESCRIPTORS, Request
 from kinestack_kernels import activity, sorting
 
 _FLOAT32_FRAMES = 4096
@@ -74,9 +74,8 @@ class _Activity(MapStep):
         self.pixel_bytes = rows * np.dtype(real).itemsize + 8 * (self.outputs + activity.SUMS + 3)
         self.pixel_bytes += source.history_bytes if source.dtype.kind == "u" else 0
         self.fixed_bytes = 2 * filters.analysis.nbytes if filters else 0
-        extra = [name for name in names if name in EXTRA_DESCRIPTORS]
-        self.extra = Measures(source, extra, Windows(1, frames, 1), real, request)
-        self.pixel_bytes += self.extra.pixel_bytes if extra else 0
+        self.extras = Extras(source, request, real)
+        self.pixel_bytes += self.extras.pixel_bytes
 
     def __call__(self, tile: Tile) -> Array:
         maps = tile.rows("maps", self.outputs + 1, self.dtype)
@@ -101,11 +100,13 @@ class _Activity(MapStep):
         """Write one sequence's maps. `rows` is used up."""
         filters = None if sequence == "original" else self.filters
         real, request = self.real, self.request
-        if self.extra.names:
+        if self.extras.names:
             first = list(self.slots).index(sequence) * len(request.descriptors)
-            images = self.extra(tile, rows[:-1] if filters else tile.values)
-            for name, image in zip(self.extra.names, images, strict=True):
-                maps[first + request.descriptors.index(name)] = image
+            with np.errstate(over="ignore"):
+                for name, image in self.extras(tile, rows).items():
+                    maps[first + request.descriptors.index(name)] = image
+            if len(self.extras.names) == len(request.descriptors):
+                return
         sums = tile.rows("sums", activity.SUMS, self.wide)
         flicker = tile.constant(filters.flicker if filters else self.unchanged.shifts)
         tile.launch(

@@ -1,4 +1,4 @@
-"""Descriptors of each pixel in windows of time. The whole recording is the case of one window."""
+"""Descriptors of each pixel in windows of time."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Self

@@ -177,7 +177,7 @@ def gather(source: Source, points: NDArray[np.int64]) -> Array:
 
 
 class _Pick(FrameStep):
-    stage, frame_bytes, least_batch = "time history", 0, 64
+    stage, frame_bytes, least_batch, thread_samples = "time history", 0, 64, 2**24
 
     def __init__(self, source: Source, points: NDArray[np.int64]) -> None:
         self.places = points @ (source.shape[2], 1)
