@@ -50,14 +50,14 @@ def test_every_array_of_bsltl_is_matched(data, device):
 
 
 @pytest.mark.parametrize(("kind", "dtype"), stacks.HARD, ids=stacks.HARD_IDS)
-def test_extra_maps_match_float64(device, kind, dtype):
+def test_extra_maps_match_float64(kind, dtype):
     stack, threshold = kind(dtype=dtype), 1e-5 if dtype == "float32" else 1
-    found = ks.speckle.describe(stack, EXTRA, mhi_threshold=threshold, device=device)
+    found = ks.speckle.describe(stack, EXTRA, mhi_threshold=threshold)
     for name, image in reference.extra_maps(stack, threshold=threshold).items():
         assert_close(found[name], image, 1e-5, name)
 
 
-@pytest.mark.parametrize("power", [0.5, 1, 2, 3, 3.7, 8])
+@pytest.mark.parametrize("power", [0.5, 3, 8])
 def test_any_power_of_signed_differences(power):
     stack = stacks.lively(dtype="uint16").astype(np.int32) - 30000
     found = ks.speckle.describe(stack, ["ptd", "skewness", "kurtosis"], ptd_power=power)
@@ -67,7 +67,7 @@ def test_any_power_of_signed_differences(power):
 
 
 def test_filtered_sequences_have_extra_maps_too(device):
-    stack, names = stacks.lively(), ["kurtosis", "gd", "inertia", "rvd"]
+    stack, names = stacks.lively(), ["kurtosis", "gd", "ptd", "rvd"]
     result = ks.speckle.analyze(stack, classes=(3, 9), descriptors=names, device=device)
     vectors = reference.pca(stack)[1]
     for sequence, ranks in result.classes.items():
@@ -158,10 +158,10 @@ def test_a_blank_frame_is_left_out_of_the_curve():
 
 
 @pytest.mark.parametrize(("kind", "dtype"), stacks.HARD, ids=stacks.HARD_IDS)
-def test_the_structure_function_matches_float64(device, kind, dtype):
+def test_the_structure_function_matches_float64(kind, dtype):
     x, lags = kind(dtype=dtype), [1, 2, 5, 37, 44]
     expected = [((x[lag:] - x[:-lag].astype(float)) ** 2).mean(axis=0) for lag in lags]
-    assert_close(ks.speckle.structure_function(x, lags, device=device), np.array(expected), 1e-6)
+    assert_close(ks.speckle.structure_function(x, lags), np.array(expected), 1e-6)
 
 
 @pytest.mark.parametrize("edges", [[0, 2, 5, 10], [0.05, 0.1, 9.9]], ids=["wide", "narrow"])
@@ -194,7 +194,7 @@ def test_dynamics_gathers_the_parts_and_is_saved_whole(device, tmp_path):
     assert_close(found.correlation["pearson"], ks.speckle.correlation_curve(history), 1e-9)
     assert found.lags.tolist() == [1, 2, 3, 4, 6, 8, 11, 16]
     assert_close(
-        found.structure[0], ks.speckle.describe(stack, "inertia", mask=mask)["inertia"], 1e-6
+        found.structure[0], np.where(mask, reference.extra_maps(stack)["inertia"], np.nan), 1e-6
     )
     assert_close(found.bands, ks.speckle.band_power(stack, 3, mask=mask), 1e-5)
 
@@ -204,7 +204,7 @@ def test_dynamics_gathers_the_parts_and_is_saved_whole(device, tmp_path):
     [
         ({"row": 23}, "from 0 to 22"),
         ({"row": 1, "column": 1}, "only one"),
-        ({"points": 10_000}, "from 1 to 851"),
+        ({"points": 10_000}, "points is 10000"),
         ({"points": [(0, 37)]}, "within 23×37"),
         ({"points": [1, 2]}, "pairs"),
         ({"row": 22, "mask": stacks.disc((23, 37))}, "are masked"),

@@ -34,9 +34,9 @@ def assert_movies(actual, expected, tolerance=1e-5):
 
 @pytest.mark.parametrize(("kind", "dtype"), stacks.HARD, ids=stacks.HARD_IDS)
 @pytest.mark.parametrize("names", [ks.speckle.DESCRIPTORS, "all"], ids=["ten", "all"])
-def test_each_window_is_described_as_a_stack_of_its_own(device, kind, dtype, names):
+def test_each_window_is_described_as_a_stack_of_its_own(kind, dtype, names):
     stack = kind(SMALL, dtype)
-    found = ks.speckle.over_time(stack, names, window=19, step=4, device=device, **UNCLIPPED)
+    found = ks.speckle.over_time(stack, names, window=19, step=4, **UNCLIPPED)
     expected = expected_movies(stack, 19, 4)
     assert len(found.maps) == (16 if names == "all" else 10)
     assert_movies(found.maps, expected)

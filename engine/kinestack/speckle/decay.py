@@ -104,11 +104,13 @@ def _table(gaussian: bool) -> NDArray[np.float64]:
     return np.asarray(np.interp(np.arange(_STEPS + 2) / _STEPS, share, smooth))
 
 
-def shared_part(side: int, depth: int, grain: float) -> float:
+def shared_part(side: int, depth: int, grain: float | None) -> float:
     """The mean correlation between two samples of a window, each with itself included.
 
     Grains are taken as Gaussian with this full width at half maximum, and frames as independent.
     """
+    if grain is None or grain < 1.001:  # No grain is measured as narrower than a pixel.
+        return 1 / (side**2 * depth)
     lags = np.arange(1 - side, side)
     along = ((side - np.abs(lags)) * 0.5 ** (2 * lags / grain) ** 2).sum() / side**2
     return float(along**2 / depth)

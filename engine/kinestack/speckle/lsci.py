@@ -232,7 +232,7 @@ def perfusion(
             overall = (total[0] / total[1]).astype(setting.dtype)
 
         grain = _grain(source, pixels) if setting.side > 1 else None
-        shared = shared_part(setting.side, windows.length, grain or 0.1)
+        shared = shared_part(setting.side, windows.length, grain)
 
         def derived(square: Array) -> dict[str, Array]:
             found = {"contrast": xp.sqrt(square), "flow": flow_index(xp.sqrt(square))}
