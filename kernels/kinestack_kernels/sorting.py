@@ -114,24 +114,24 @@ def pair_differences(
 def pair_differences_direct(
     group: int, tile: Array, steps: Array, greatest: Scalar, total: Array, real: Static
 ) -> None:
-    """Hold 48 frames in registers and stream those and all later frames past them.
+    """Hold 48 frames in registers and stream past them all frames that have not been held.
 
     Held frames come in twos, as |a − v| + |b − v| = max(|a − b|, |a + b − 2v|) saves a quarter of
     the work. At 398 frames this reads 8 kB a pixel, where the network reads and writes 40 kB.
     """
     frames = np.int32(tile.shape[0] - 1)
-    whole = frames - frames % HELD
+    odd = frames % HELD
     both = registers()
     apart = registers()
     now = registers()
     coming = registers()
     for x in range(lane.x, tile.shape[2], lanes.x):
         result = real(0)
-        for last in range(whole + 1, frames):
+        for last in range(1, odd):
             value = real(tile[last, group, x])
-            for earlier in range(whole, last):
+            for earlier in range(last):
                 result += np.abs(value - real(tile[earlier, group, x]))
-        for start in range(0, whole, HELD):
+        for start in range(odd, frames, HELD):
             for k in unroll(range(HELD // 2)):
                 one = real(tile[start + 2 * k, group, x])
                 other = real(tile[start + 2 * k + 1, group, x])
@@ -140,17 +140,24 @@ def pair_differences_direct(
             for j in unroll(range(STREAMED)):
                 coming[j] = tile[start + j, group, x]
             block = real(0)
+            for earlier in range(odd):
+                value = real(2) * real(tile[earlier, group, x])
+                part = real(0)
+                for k in unroll(range(HELD // 2)):
+                    part += np.fmax(apart[k], np.abs(both[k] - value))
+                block += part
             for first in range(start, frames, STREAMED):
                 # The next frames are on their way while these are worked on.
+                ahead = lesser(first + STREAMED, frames - STREAMED)
                 for j in unroll(range(STREAMED)):
                     now[j] = real(2) * real(coming[j])
-                    coming[j] = tile[clamped(first + STREAMED + j, frames), group, x]
+                    coming[j] = tile[ahead + j, group, x]
                 # A pair of held frames is met from both sides.
                 share = real(0.5) if first < start + HELD else real(1)
                 for j in unroll(range(STREAMED)):
-                    part = real(0)
-                    for k in unroll(range(HELD // 2)):
+                    part = np.fmax(apart[0], np.abs(both[0] - now[j]))
+                    for k in unroll(range(1, HELD // 2)):
                         part += np.fmax(apart[k], np.abs(both[k] - now[j]))
-                    block += part * (share if first + j < frames else real(0))
+                    block += share * part
             result += block
         total[group, x] = result
