@@ -183,6 +183,13 @@ def test_a_flash_and_a_blinking_pixel_are_no_rays():
     assert ks.speckle.analyze(stack, descriptors=(), device="cpu").mask is None
 
 
+def test_a_calm_pixel_that_once_joins_the_lively_ones_is_no_ray():
+    shifts, (y, x) = np.random.default_rng(0).normal(0, 1, (60, 2)), np.ogrid[:200, :260]
+    stack = scenes.shaken(shifts, (200, 260), np.hypot(y - 100, x - 170) < 60)
+    steady = ks.speckle.correct(stack, static=np.s_[:, :90], device="cpu")
+    assert ks.speckle.analyze(steady, descriptors=(), device="cpu").mask[9:-9, 9:-9].all()
+
+
 def test_checks_are_saved_and_a_file_without_them_opens(tmp_path):
     result = ks.speckle.analyze(stacks.lively(), descriptors="gd", device="cpu")
     result.save(tmp_path / "r.h5")

@@ -77,8 +77,8 @@ def grid(result: Analysis | Comparison) -> list[str | Figure]:
 def saturated(result: Analysis | Comparison) -> NDArray[np.bool_] | None:
     """The pixels that are saturated, in either recording of a comparison; None if none is."""
     sides = (result.before, result.after) if isinstance(result, Comparison) else (result,)
-    marks = [side.checks.saturated_pixels for side in sides if side.checks is not None]
-    marks = [marked for marked in marks if marked is not None and marked.any()]
+    found = [side.checks.saturated_pixels for side in sides if side.checks is not None]
+    marks = [marked for marked in found if marked is not None and marked.any()]
     return np.asarray(np.any(marks, axis=0)) if marks else None
 
 

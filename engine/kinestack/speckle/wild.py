@@ -26,8 +26,7 @@ _FRAMES_AT_A_TIME = 4
 _LEAST_SHARE = 0.01
 """A sample counts if it holds this share of what is new in a usual frame."""
 _LEAST_SCORE = 8
-_GAP = 1.0
-"""A wild sample lies outside the range of its pixel's other samples by so many times that range."""
+_FEWEST_LIVELY = 5
 _MOST_PIXELS = 0.01
 """More than this share of a frame is an event in the scene."""
 
@@ -43,7 +42,12 @@ def tamed(source: Source, pixels: Pixels, model: Model) -> tuple[Pixels, Model]:
         spikes = _spikes(source, pixels, model, frames, usual[frames])
         if not len(spikes):
             break
-        found = backend.to_host(map_tiles(source, _Isolated(source), spikes)).ravel()[spikes] > 0
+        images = backend.to_host(map_tiles(source, _Extremes(source), spikes))
+        gap, rest = images.reshape(2, -1)[:, spikes]
+        found = gap > rest
+        if np.count_nonzero(~found) >= _FEWEST_LIVELY:
+            # What many lively pixels do all the time is not wild in a calm one beside them.
+            found &= gap > np.median(rest[~found])
         if not found.any():
             break
         places = sorted({*places, *spikes[found].tolist()})
@@ -105,12 +109,12 @@ def _spikes(
     return places if pixels.mask is None else places[pixels.mask.ravel()[places]]
 
 
-class _Isolated(MapStep):
-    """One where a pixel's greatest or least sample is far from all its others."""
+class _Extremes(MapStep):
+    """How far a pixel's greatest or least sample lies from the others, and their range."""
 
     stage = "wild samples"
-    outputs = 1
-    dtype = np.dtype(np.float32)
+    outputs = 2
+    dtype = np.dtype(np.float64)
 
     def __init__(self, source: Source) -> None:
         self.pixel_bytes = 32 * source.frame_count
@@ -118,4 +122,4 @@ class _Isolated(MapStep):
     def __call__(self, tile: Tile) -> Array:
         ordered = tile.xp.sort(tile.values.astype(np.float64), axis=0)
         gap = tile.xp.maximum(ordered[-1] - ordered[-2], ordered[1] - ordered[0])
-        return (gap > _GAP * (ordered[-2] - ordered[1])).astype(np.float32)[None]
+        return tile.xp.stack([gap, ordered[-2] - ordered[1]])
