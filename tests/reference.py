@@ -100,8 +100,8 @@ def assert_close(actual, expected, tolerance, name=""):
     """Equal to `tolerance` of the largest expected value, with NaN in the same places."""
     assert actual.shape == expected.shape, name
     np.testing.assert_array_equal(np.isnan(actual), np.isnan(expected), err_msg=name)
-    scale = np.abs(np.nan_to_num(expected)).max()
-    error = np.abs(np.nan_to_num(actual - expected)).max()
+    scale = np.abs(np.nan_to_num(expected)).max(initial=0)
+    error = np.abs(np.nan_to_num(actual - expected)).max(initial=0)
     assert error <= tolerance * scale, f"{name}: off by {error:.2g} of at most {scale:.2g}"
 
 
