@@ -7,7 +7,7 @@ what the descriptors are made from, one row for each of the names below.
 import numpy as np
 
 from kinestack_kernels.compiler import Array, Scalar, Static, kernel, lane, lanes, registers, unroll
-from kinestack_kernels.scalars import clamped, greater, lesser, ratio
+from kinestack_kernels.scalars import clamped, greater, kurtosis, lesser, ratio, skewness
 
 BLOCK = 8
 LAGS = 5
@@ -15,8 +15,10 @@ SUMS = 10
 TOTAL, SQUARES, LIT_SQUARES, LOW, HIGH, CHANGE, RELATIVE, PICKED, LAGGED, PAIRED = range(SUMS)
 MAPS = ("mean", "std", "snr", "contrast", "range", "avd", "fujii", "gd", "wgd", "lasca")
 MEAN, STD, SNR, CONTRAST, RANGE, AVD, FUJII, GD, WGD, FRAME = range(len(MAPS))
+EXTRA_MAPS = ("inertia", "rvd", "ptd", "mhi", "skewness", "kurtosis")
+INERTIA, RVD, PTD, MHI, SKEWNESS, KURTOSIS = range(len(EXTRA_MAPS))
 EXTRA_SUMS = 7
-INERTIA, POWERS, MOTION = range(4, EXTRA_SUMS)
+STEP_SQUARES, POWERS, MOTION = range(4, EXTRA_SUMS)
 """Rows of the sums for the extra descriptors, after those of the first four powers."""
 
 
@@ -118,12 +120,34 @@ def accumulate_extra(
                     raised *= change
                 if whole == 0:
                     raised = np.exp(power * np.log(change))
-                part[INERTIA] += change * change
+                part[STEP_SQUARES] += change * change
                 part[POWERS] += raised
                 part[MOTION] += number[k] if change > threshold else real(0)
                 value = following
             for name in unroll(range(EXTRA_SUMS)):
                 sums[name, group, x] += part[name]
+
+
+@kernel
+def finish_extra(group: int, sums: Array, rows: Array, slots: Array, maps: Array) -> None:
+    """Turn the sums of `accumulate_extra` into the rows `slots` of `maps`."""
+    last = np.int32(rows.shape[0] - 2)
+    steps = np.float64(last)
+    count = steps + np.float64(1)
+    slot = registers()
+    mean = registers()
+    for name in unroll(range(len(EXTRA_MAPS))):
+        slot[name] = slots[name]
+    for x in range(lane.x, sums.shape[2], lanes.x):
+        for power in unroll(range(4)):
+            mean[power] = sums[power, group, x] / count
+        drift = np.float64(rows[last, group, x]) - np.float64(rows[0, group, x])
+        maps[slot[INERTIA], group, x] = sums[STEP_SQUARES, group, x] / steps
+        maps[slot[RVD], group, x] = drift / steps
+        maps[slot[PTD], group, x] = sums[POWERS, group, x] / steps
+        maps[slot[MHI], group, x] = np.float64(2 * 255) * sums[MOTION, group, x] / (steps * count)
+        maps[slot[SKEWNESS], group, x] = skewness(mean[0], mean[1], mean[2])
+        maps[slot[KURTOSIS], group, x] = kurtosis(mean[0], mean[1], mean[2], mean[3])
 
 
 @kernel

@@ -21,7 +21,7 @@ from kinestack_kernels.compiler import (
     lanes,
     unroll,
 )
-from kinestack_kernels.scalars import greater, lesser, ratio
+from kinestack_kernels.scalars import greater, kurtosis, lesser, ratio, skewness
 
 BLOCK = 8
 TOTALS = 7
@@ -188,13 +188,9 @@ def from_moments(
                     if fixed >= SKEWNESS:
                         third = sums[2, window, group, x] * share
                     if fixed == SKEWNESS:
-                        third -= shift * (real(3) * second - real(2) * shift * shift)
-                        value = ratio(third, variance * value)
+                        value = skewness(shift, second, third)
                     if fixed == KURTOSIS:
-                        inner = shift * (real(6) * second - real(3) * shift * shift)
-                        fourth = sums[3, window, group, x] * share
-                        fourth -= shift * (real(4) * third - inner)
-                        value = ratio(fourth, variance * variance)
+                        value = kurtosis(shift, second, third, sums[3, window, group, x] * share)
                     out[window, group, x] = value
 
 

@@ -95,7 +95,8 @@ def sliding_windows():
     parts = [np.s_[:2, 5:290], np.s_[1:, 100:]]
     options = {"window": 21, "step": 3, "regions": parts, "ptd_power": 1.5, "device": "cuda"}
     ks.speckle.over_time(stack, names, **options)
-    ks.speckle.describe(stack, ks.speckle.EXTRA_DESCRIPTORS, device="cuda")
+    # Small values, whose float32 sums are exact however the devices fuse their products.
+    ks.speckle.describe(stack // 8, ks.speckle.EXTRA_DESCRIPTORS, device="cuda")
 
 
 @case

@@ -78,14 +78,23 @@ def _container_room() -> Iterator[int]:
         if controllers not in _LIMITS:
             continue
         names, used = _LIMITS[controllers]
-        group = Path(place.lstrip("/"))
-        for folder in (_CGROUP / controllers / level for level in (group, *group.parents)):
-            texts = [(folder / name).read_text() for name in names if (folder / name).exists()]
+        for folder, files in _levels(_CGROUP, controllers, place, names):
+            texts = [file.read_text() for file in files if file.exists()]
             limit = min((int(text) for text in texts if text.strip() != "max"), default=_UNLIMITED)
             if limit < _UNLIMITED:
                 use = dict(row.split() for row in (folder / "memory.stat").read_text().splitlines())
                 # The page cache counts as used too, but gives way.
                 yield limit - sum(int(use.get(name, 0)) for name in used)
+
+
+@cache
+def _levels(
+    root: Path, controllers: str, place: str, names: tuple[str, ...]
+) -> list[tuple[Path, list[Path]]]:
+    """A group's folder and its parents, with their files. Joining paths would slow each call."""
+    group = Path(place.lstrip("/"))
+    folders = (root / controllers / level for level in (group, *group.parents))
+    return [(folder, [folder / name for name in names]) for folder in folders]
 
 
 @contextmanager

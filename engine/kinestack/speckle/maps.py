@@ -10,8 +10,7 @@ from kinestack.execution import Context, MapStep, Source, Tile, map_tiles
 from kinestack.pca import Model
 from kinestack.pca.pixels import Pixels
 from kinestack.pca.projection import Centring, Real, temporal_centre
-from kinestack.speckle.extras import Extras
-from kinestack.speckle.request import DESCRIPTORS, Request
+from kinestack.speckle.request import DESCRIPTORS, EXTRA_DESCRIPTORS, Request
 from kinestack_kernels import activity, sorting
 
 _FLOAT32_FRAMES = 4096
@@ -64,7 +63,7 @@ class _Activity(MapStep):
             sequence: np.array(
                 [
                     i * len(names) + names.index(n) if n in names else self.outputs
-                    for n in DESCRIPTORS
+                    for n in DESCRIPTORS + EXTRA_DESCRIPTORS
                 ],
                 np.int32,
             )
@@ -74,8 +73,11 @@ class _Activity(MapStep):
         self.pixel_bytes = rows * np.dtype(real).itemsize + 8 * (self.outputs + activity.SUMS + 3)
         self.pixel_bytes += source.history_bytes if source.dtype.kind == "u" else 0
         self.fixed_bytes = 2 * filters.analysis.nbytes if filters else 0
-        self.extras = Extras(source, request, real)
-        self.pixel_bytes += self.extras.pixel_bytes
+        self.extras = sum(name in EXTRA_DESCRIPTORS for name in names)
+        self.power = request.ptd_power if "ptd" in names else 3.0
+        # Only the powers of 16-bit values, up to the fourth, are sure to fit in float32.
+        self.extra_real = real if source.dtype.kind == "u" and self.power <= 4 else np.float64
+        self.pixel_bytes += 8 * activity.EXTRA_SUMS * bool(self.extras)
 
     def __call__(self, tile: Tile) -> Array:
         maps = tile.rows("maps", self.outputs + 1, self.dtype)
@@ -100,12 +102,9 @@ class _Activity(MapStep):
         """Write one sequence's maps. `rows` is used up."""
         filters = None if sequence == "original" else self.filters
         real, request = self.real, self.request
-        if self.extras.names:
-            first = list(self.slots).index(sequence) * len(request.descriptors)
-            with np.errstate(over="ignore"):
-                for name, image in self.extras(tile, rows).items():
-                    maps[first + request.descriptors.index(name)] = image
-            if len(self.extras.names) == len(request.descriptors):
+        if self.extras:
+            self._describe_extra(tile, sequence, rows, maps)
+            if self.extras == len(request.descriptors):
                 return
         sums = tile.rows("sums", activity.SUMS, self.wide)
         flicker = tile.constant(filters.flicker if filters else self.unchanged.shifts)
@@ -135,6 +134,14 @@ class _Activity(MapStep):
             maps,
             self.wide,
         )
+
+    def _describe_extra(self, tile: Tile, sequence: str, rows: Array, maps: Array) -> None:
+        real, whole = self.extra_real, int(self.power) if self.power.is_integer() else 0
+        sums = tile.rows("extra sums", activity.EXTRA_SUMS, np.float64)
+        settings = real(self.power), real(self.request.mhi_threshold)
+        tile.launch(activity.accumulate_extra, rows, *settings, sums, real, whole)
+        slots = tile.constant(self.slots[sequence])[len(DESCRIPTORS) :]
+        tile.launch(activity.finish_extra, sums, rows, slots, maps)
 
 
 def activity_maps(

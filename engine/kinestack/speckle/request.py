@@ -14,7 +14,7 @@ from kinestack_kernels import activity
 
 DESCRIPTORS: tuple[str, ...] = activity.MAPS
 """The names of the descriptors that are computed by default."""
-EXTRA_DESCRIPTORS = ("inertia", "rvd", "ptd", "mhi", "skewness", "kurtosis")
+EXTRA_DESCRIPTORS: tuple[str, ...] = activity.EXTRA_MAPS
 """Those that are computed on request."""
 UNIT_WEIGHTS = (1.0,) * 5
 
