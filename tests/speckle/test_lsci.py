@@ -168,7 +168,7 @@ def test_contrasts_without_a_time_or_a_flow_are_nan():
 @pytest.mark.parametrize(("ratio", "grain"), [(2, 2), (4, 3), (15, 2)])
 def test_the_time_is_recovered_from_contrast_and_exposure(ratio, grain):
     times = np.where(np.arange(96) < 48, 1, 2) * 0.005 / ratio
-    film = ks.simulate.dynamic_speckle((12, 96, 96), times, exposure=0.005, fps=25, grain=grain)
+    film = ks.simulate.dynamic_speckle((24, 160, 96), times, exposure=0.005, fps=25, grain=grain)
     halves = [np.s_[:, :44], np.s_[:, 52:]]
     for window, depth in [(7, 1), (1, 12), (3, 4)]:
         found = ks.speckle.perfusion(film.stack, window, depth, exposure=0.005, regions=halves)
