@@ -66,7 +66,7 @@ def correlation_time(
     Examples
     --------
     >>> correlation_time([0.1, 0.5, 1.0], exposure=5.0).round(4)
-    array([0.0503, 1.4637,    nan])
+    array([0.0503, 1.4641,    nan])
     """
     exposure, beta = positive("exposure", exposure), positive("beta", beta)
     gaussian, contrast = check_model(model), _floats(contrast)

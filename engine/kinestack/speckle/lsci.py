@@ -198,8 +198,8 @@ def perfusion(
     --------
     >>> import kinestack as ks
     >>> film = ks.simulate.dynamic_speckle((8, 64, 64), 1e-3, exposure=5e-3, fps=50)
-    >>> found = ks.speckle.perfusion(film.stack, 7, 8, exposure=5e-3)
-    >>> round(1000 * found.curves["correlation_time"].item(), 1)
+    >>> found = ks.speckle.perfusion(film.stack, exposure=5e-3)
+    >>> round(1000 * found.levels["correlation_time"].item(), 1)
     1.0
     """
     with running(device, memory, progress, stack) as context:
