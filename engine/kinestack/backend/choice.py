@@ -33,12 +33,9 @@ class Diagnosis:
 
 def choose(request: str = "auto", home: Device | None = None) -> Device:
     """The device for `request`; `home` is where the input lives."""
-    match = re.fullmatch(r"auto|cpu|cuda(?::(\d+))?", str(request))
-    if match is None:
-        raise InputError(f"device is {request!r}; use 'auto', 'cpu', 'cuda' or 'cuda:n'")
+    index = requested_index(request)
     if request == "cpu":
         return _cpu()
-    index = None if match[1] is None else int(match[1])
     if index is None and home is not None and not home.shares_host_memory:
         return home
     found = diagnose(index)
@@ -49,6 +46,14 @@ def choose(request: str = "auto", home: Device | None = None) -> Device:
     if found.present:
         _warn_once(f"running on the CPU: {found.reason}; device='cpu' silences this")
     return _cpu()
+
+
+def requested_index(request: str) -> int | None:
+    """The number of the GPU that a valid `request` names, if it names one."""
+    match = re.fullmatch(r"auto|cpu|cuda(?::(\d+))?", str(request))
+    if match is None:
+        raise InputError(f"device is {request!r}; use 'auto', 'cpu', 'cuda' or 'cuda:n'")
+    return None if match[1] is None else int(match[1])
 
 
 @functools.cache

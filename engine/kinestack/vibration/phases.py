@@ -167,7 +167,7 @@ def local_phases(source: Source, grid: Grid) -> Phases:
     xp, groups = context.xp, grid.length // LANES
     layout = grid.orientations, groups, LANES
     step = _Pooling(source, grid)  # It has the first claim on the budget.
-    store = _store(source, (frames, grid.orientations * groups, LANES))
+    store = signal_store(source, (frames, grid.orientations * groups, LANES))
 
     state, energies = xp.zeros((phase.STATES, *layout), np.float32), []
     for span, products in map_frames(source, step):
@@ -186,7 +186,7 @@ def local_phases(source: Source, grid: Grid) -> Phases:
     return Phases(grid, signals, weights, gradients, step.first_frame)
 
 
-def _store(source: Source, shape: tuple[int, int, int]) -> Any:
+def signal_store(source: Source, shape: tuple[int, int, int]) -> Any:
     """Room for the signals: on the device, or else on disk. The first frame's are zero."""
     context, size = source.context, 4 * math.prod(shape)
     if size <= context.budget // 2:

@@ -2,7 +2,7 @@
 
 import os
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -24,12 +24,26 @@ from kinestack.results import Result
 from kinestack.vibration import audio, bands, shutter
 from kinestack.vibration.cells import Grid, Region
 from kinestack.vibration.peaks import FEWEST_FRAMES
-from kinestack.vibration.phases import local_phases
+from kinestack.vibration.phases import Phases, local_phases
 from kinestack.vibration.rate import Fps, capture_rate
 
 WAV_RATE = 44100
 _SHARED_NOISE, _CHANCE = 0.15, 5
 """Noise alone correlates bands by less than the first, plus so many standard errors."""
+
+
+class Heard(NamedTuple):
+    """Local motion in the form of local phases, and what the user should know about it."""
+
+    phases: Phases
+    notes: tuple[str, ...]
+
+
+@runtime_checkable
+class Listener(Protocol):
+    """Measures local motion in the place of the pyramid, as `kinestack.learn.Microphone` does."""
+
+    def listen(self, source: Source, grid: Grid, device: str) -> Heard: ...
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -73,7 +87,7 @@ def recover_sound(
     stack: StackLike,
     fps: Fps = None,
     *,
-    method: Literal["phase", "intensity"] = "phase",
+    method: Literal["phase", "intensity"] | Listener = "phase",
     line_delay: float | None = None,
     highpass: float | None = None,
     denoise: bool = True,
@@ -92,6 +106,7 @@ def recover_sound(
         As in `analyze`.
     method
         ``"intensity"`` is the plain baseline: each frame's mean difference from the first.
+        A `kinestack.learn.Microphone` measures the motion with its network.
     line_delay
         The seconds from one row to the next of a rolling shutter, which makes rows the samples.
     highpass
@@ -101,8 +116,11 @@ def recover_sound(
     region, levels, orientations, device, memory, progress
         As in `analyze`.
     """
-    if method not in ("phase", "intensity") or (line_delay is not None and method != "phase"):
-        raise InputError(f"method is {method!r}; use 'phase', or 'intensity' with no line_delay")
+    known = isinstance(method, Listener) or method in ("phase", "intensity")
+    if not known or (line_delay is not None and method != "phase"):
+        raise InputError(
+            f"method is {method!r}; use 'phase', or with no line_delay 'intensity' or a Microphone"
+        )
     rolling = line_delay is not None
     with running(device, memory, progress, stack) as context:
         source = Source(context, stack, least_frames=4 if rolling else FEWEST_FRAMES)
@@ -119,6 +137,10 @@ def recover_sound(
         notes, agreement = source.notes, 1.0
         if line_delay is not None:
             raw, agreement = shutter.row_signal(local_phases(source, grid), fps, rate, line_delay)
+        elif isinstance(method, Listener):
+            heard = method.listen(source, grid, device)
+            raw, agreement = bands.combined(heard.phases, rate, cutoff)
+            grid, notes = heard.phases.grid, notes + heard.notes
         elif method == "intensity":
             means = [backend.to_host(part) for _, part in map_frames(source, _Brightness(grid))]
             raw = np.concatenate(means)
@@ -132,7 +154,8 @@ def recover_sound(
         raw = audio.high_passed(raw, cutoff / rate)
         clean = audio.denoised(raw, rate) if denoise else raw
         signal, raw = (context.deliver(series / np.abs(clean).max()) for series in (clean, raw))
-        recorded = {"fps": fps, "method": method, "line_delay": line_delay and float(line_delay)}
+        name = method if isinstance(method, str) else "network"
+        recorded = {"fps": fps, "method": name, "line_delay": line_delay and float(line_delay)}
         recorded |= {"highpass": float(cutoff), "denoise": bool(denoise)} | grid.recorded
         return Sound(signal, raw, rate, fps, origin, notes, **source.provenance(**recorded))
 

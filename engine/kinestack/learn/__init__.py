@@ -1,0 +1,36 @@
+"""The learned parts of the visual microphone. They need the extra ``learn``; results do not."""
+
+from importlib import import_module
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
+
+from kinestack.errors import InputError
+from kinestack.learn.records import ExtendedSound, Training
+
+if TYPE_CHECKING:
+    from kinestack.learn.extension import Extension, train_extension
+    from kinestack.learn.microphone import Microphone, train_microphone
+
+__all__ = [
+    "ExtendedSound",
+    "Extension",
+    "Microphone",
+    "Training",
+    "train_extension",
+    "train_microphone",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module 'kinestack.learn' has no attribute {name!r}")
+    if not all(map(find_spec, ("torch", "safetensors"))):
+        raise InputError(
+            "the learned methods need PyTorch and safetensors; "
+            'in kinestack\'s folder, run pip install ".[learn]"'
+        )
+    return getattr(import_module(f"kinestack.learn.{name.removeprefix('train_').lower()}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

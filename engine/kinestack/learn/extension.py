@@ -1,0 +1,279 @@
+"""Bandwidth extension: a guess at the speech above half the frame rate, from that below."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from scipy import fft
+from torch import Tensor, nn
+
+from kinestack import backend
+from kinestack.backend import host, tensors
+from kinestack.errors import InputError, positive
+from kinestack.execution import Memory, Progress
+from kinestack.execution.context import parse_bytes, reporting
+from kinestack.learn import spectra, speech as speeches
+from kinestack.learn.models import Model
+from kinestack.learn.records import ExtendedSound, Training
+from kinestack.learn.speech import Speech
+from kinestack.learn.training import Checkpoint, Dice, Trainer, untrained, whole
+from kinestack.vibration import Sound, audio
+
+_LEAST_FPS = 300
+_BATCH, _FRAMES = 24, 32
+_LEARNING_RATE = 3e-3
+_CENTRE, _SPREAD = -30.0, 15.0
+"""In dB: what the network sees as zero, and as one."""
+_MARGIN, _STRETCHES = 8, 128
+_RATE_TOLERANCE = 0.98
+"""Cameras call 959.04 frames a second 960."""
+
+
+class Network(nn.Module):  # type: ignore[misc]
+    """Three bidirectional LSTM layers and a dense one, from 257 bins in dB to 257."""
+
+    def __init__(self, width: int, heard: slice) -> None:
+        super().__init__()
+        self.heard = heard
+        self.lstm = nn.LSTM(spectra.BINS, width, 3, batch_first=True, bidirectional=True)
+        self.dense = nn.Linear(2 * width, spectra.BINS)
+        self.register_buffer("mean", torch.zeros(spectra.BINS))
+
+    def forward(self, levels: Tensor) -> Tensor:
+        """(batch, frames, bins). Only the heard bins are looked at."""
+        band = (levels[..., self.heard] - _CENTRE) / _SPREAD
+        padded = nn.functional.pad(band, (self.heard.start, spectra.BINS - self.heard.stop))
+        return self.mean + _SPREAD * self.dense(self.lstm(padded)[0])
+
+    def guess(self, levels: Tensor) -> Tensor:
+        """(frames, bins) of any length, in overlapping stretches about as long as in training."""
+        span = _FRAMES + 2 * _MARGIN
+        if len(levels) <= span:
+            return self(levels[None])[0]
+        frames = torch.arange(len(levels), device=levels.device)
+        starts = (frames[::_FRAMES] - _MARGIN).clamp(0, len(levels) - span)
+        parts = starts.split(_STRETCHES)
+        guesses = torch.cat([self(levels[part[:, None] + frames[:span]]) for part in parts])
+        return guesses[frames // _FRAMES, frames - starts[frames // _FRAMES]]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Extension(Model):
+    """A trained bandwidth extension. `load` reads one, and `train_extension` makes one."""
+
+    name = "extension"
+
+    @property
+    def fps(self) -> float:
+        """The frame rate that it was trained for."""
+        return float(self.training.parameters["fps"])
+
+    @property
+    def rate(self) -> int:
+        """The samples a second of what it gives."""
+        return int(self.training.parameters["rate"])
+
+    @staticmethod
+    def design(parameters: dict[str, Any]) -> Network:
+        fps, rate = parameters["fps"], parameters["rate"]
+        if rate not in speeches.RATES or not _LEAST_FPS <= fps < rate:
+            raise ValueError(f"fps is {fps} and rate is {rate}")
+        return Network(parameters["width"], spectra.heard(fps, rate))
+
+    def check_rate(self, rate: float) -> None:
+        """Refuse a sound of `rate` samples a second, if this cannot extend it."""
+        if rate < _RATE_TOLERANCE * self.fps:
+            remedy = f"train one with --fps {rate:g}" if rate >= _LEAST_FPS else "film faster"
+            raise InputError(
+                f"the extension listens up to {self.fps / 2:g} Hz, but the sound ends at "
+                f"{rate / 2:g} Hz; {remedy}"
+            )
+        if rate > 0.9 * self.rate:
+            raise InputError(
+                f"the sound already reaches {rate / 2:g} Hz, and the extension ends at "
+                f"{self.rate / 2:g} Hz; leave the extension out"
+            )
+
+    def extend(self, sound: Any, rate: float | None = None, *, device: str = "auto") -> ExtendedSound:
+        """Add a guess at the band above half of the sound's rate. The band below is not changed.
+
+        Parameters
+        ----------
+        sound : Sound, or (n,) array
+            What `kinestack.vibration.recover_sound` gave, or samples of speech.
+        rate
+            Samples a second, for an array.
+        device
+            Where PyTorch runs.
+        """
+        sound = _as_sound(sound, rate)
+        self.check_rate(sound.rate)
+        place, home = tensors.choose(device), backend.home_of(sound.signal)
+        signal, raw = (
+            audio.resampled(backend.to_host(series), sound.rate, self.rate)
+            for series in (sound.signal, sound.raw)
+        )
+        # The network was trained on noise, and not on what spectral subtraction leaves of it.
+        with tensors.threads(), tensors.allocating():
+            signal = signal + self._guessed(raw, sound.rate, place)
+        notes = (
+            f"The sound above {sound.rate / 2:g} Hz is a plausible guess by a network trained on "
+            "other speech. It is not a recording, and no evidence of what was said or of who spoke.",
+        )
+        if sound.rate > 1.25 * self.fps:
+            notes += (
+                f"The extension listens only up to {self.fps / 2:g} Hz. One that is trained with "
+                f"--fps {sound.rate:g} would guess better.",
+            )
+        peak = np.abs(signal).max()
+        return ExtendedSound(
+            *(home.put(series / peak) for series in (signal, raw)),
+            *(float(self.rate), sound.fps, sound.fps_source, sound.notes + notes, sound),
+            parameters=sound.parameters | {"extension_fps": self.fps},
+            source=sound.source,
+            device=sound.device if place.type == "cpu" else str(place),
+        )
+
+    def _guessed(self, samples: NDArray[Any], fps: float, place: torch.device) -> NDArray[Any]:
+        """The missing band alone, on the scale of `samples`."""
+        network = self.network(place)
+        padded = np.pad(samples, (0, max(0, spectra.WINDOW - len(samples)))).astype(np.float32)
+        power = spectra.transform(tensors.tensor(padded, place)).abs().square()
+        level = spectra.level(power, network.heard)
+        magnitudes = level.sqrt() * 10 ** (network.guess(spectra.decibels(power / level)) / 20)
+        magnitudes[:, : spectra.missing(fps, self.rate).start] = 0
+        band = spectra.sounded(magnitudes, len(padded))[: len(samples)].cpu().numpy()
+        # Windows leak, and nothing that is guessed may get into what was recorded.
+        spectrum = fft.rfft(band.astype(float))
+        spectrum[fft.rfftfreq(len(band), 1 / self.rate) <= fps / 2] = 0
+        return np.asarray(fft.irfft(spectrum, len(band)))
+
+
+def train_extension(
+    speech: Speech,
+    fps: float = 960,
+    *,
+    hold_out: str | None = None,
+    rate: int | None = None,
+    steps: int = 1000,
+    width: int = 96,
+    seed: int = 0,
+    checkpoint: Checkpoint = None,
+    restart: bool = False,
+    device: str = "auto",
+    memory: Memory = None,
+    progress: Progress = None,
+) -> Extension:
+    """Train a network to guess the speech that a camera of `fps` frames a second misses.
+
+    Parameters
+    ----------
+    speech
+        A folder of sound files at any depth; or a list of folders, files and (samples, rate).
+    hold_out
+        A pattern such as ``"*_anna_*"`` for the files or folders to test on, which are not trained
+        on. By default the test is on the last tenth.
+    rate : 8000 or 16000
+        Of the extended sound; by default the higher if over nine tenths of the recordings allow it.
+    width
+        The units of each LSTM layer in each direction.
+    memory
+        A budget for the speech. Of more than fits, a random share is used.
+    steps, seed, checkpoint, restart, device, progress
+        As in `train_microphone`.
+    """
+    if (fps := positive("fps", fps)) < _LEAST_FPS:
+        raise InputError(f"at {fps:g} fps too little of a voice is heard; give {_LEAST_FPS} or more")
+    if rate is not None and rate not in speeches.RATES:
+        raise InputError(f"rate is {rate!r}; give 8000 or 16000")
+    steps, place = whole("steps", steps, 1, 10**7), tensors.choose(device)
+    settings = {"width": whole("width", width, 1, 2048), "seed": whole("seed", seed, 0, 2**63 - 1)}
+    room = host.spare_bytes() if memory is None else parse_bytes(memory)
+
+    with reporting(progress) as report, tensors.threads(), tensors.allocating():
+        corpus = speeches.gather(speech, hold_out, fps, rate and int(rate), room, report)
+        parameters = {"fps": fps, "rate": corpus.rate, "hold_out": hold_out, **settings}
+        network = untrained(partial(Extension.design, parameters), seed)
+        sums = sum(part.double().sum(dim=0) for part in corpus.training.split(4096))
+        network.mean.copy_(sums / len(corpus.training))
+        network, levels = network.to(place), corpus.training.to(place)
+        settings = {"network": Extension.name, **parameters, "speech": corpus.digest}
+        trainer = Trainer(network, settings, steps)
+        lesson = partial(loss, network, levels, fps, corpus.rate)
+        trainer.run(lesson, _LEARNING_RATE, checkpoint, restart, report)
+        scores = _scores(network, corpus.tests, spectra.missing(fps, corpus.rate))
+
+    notes = corpus.notes + trainer.notes
+    if scores["network"] >= scores["mean"]:
+        notes += ("The network is no better than the mean spectrum; give more speech or steps.",)
+    amounts = dict(zip(("training_seconds", "test_seconds"), corpus.seconds(), strict=True))
+    training = Training(
+        Extension.name,
+        scores=scores,
+        notes=notes,
+        skipped=corpus.skipped,
+        parameters=parameters | {"steps": steps} | amounts,
+        source=corpus.source,
+        **trainer.record(),
+    )
+    return Extension(trainer.weights(), training)
+
+
+def loss(network: Network, levels: Tensor, fps: float, rate: int, dice: Dice) -> Tensor:
+    """The log-spectral distance on stretches of speech, as other voices and cameras give them."""
+    frames, bins = (torch.arange(n, device=dice.place) for n in (_FRAMES, spectra.BINS))
+    rows = dice.below(len(levels) - _FRAMES + 1, _BATCH, 1, 1) + frames[:, None]
+    # Another voice: pitch and formants move together. The top of the band stays where it is.
+    stretch = 1 + (dice.log_uniform(0.75, 1.25, _BATCH, 1, 1) - 1) * (1 - bins / (spectra.BINS - 1))
+    clean = levels[rows, (bins * stretch).round().long()].float()
+    clean = clean + dice.uniform(-4, 4, _BATCH, 1, 1)
+
+    # The object colours the sound, the camera folds some of the next band in, and both add noise.
+    band = bins[network.heard]
+    turns = dice.uniform(0, 2 * np.pi, _BATCH, 1, 1) + np.pi * band / network.heard.stop
+    colour = dice.uniform(0, 4, _BATCH, 1, 1) * turns.cos()
+    mirrored = (round(fps * spectra.WINDOW / rate) - band).clamp(max=spectra.BINS - 1)
+    folded = clean[..., mirrored] + dice.uniform(-70, 0, _BATCH, 1, 1)
+    noise = 10 ** (folded / 10) + 10 ** (dice.uniform(-100, -25, _BATCH, 1, 1) / 10)
+    real, imaginary = (noise / 2).sqrt() * dice.normal(2, *noise.shape)
+    real = real + 10 ** ((clean[..., network.heard] + colour) / 20)
+    heard = torch.zeros_like(clean)
+    heard[..., network.heard] = spectra.decibels(real.square() + imaginary.square())
+
+    missing = spectra.missing(fps, rate)
+    return spectra.distances(network(heard)[..., missing], clean[..., missing]).mean()
+
+
+def _scores(network: Network, tests: list[Tensor], missing: slice) -> dict[str, float]:
+    """The mean distance of the network's fill, and of two that need no network."""
+    mean, heard, sums = network.mean, network.heard, []
+    with torch.no_grad():
+        for piece in tests:
+            truth = piece.to(mean.device, torch.float32)
+            louder = (truth - mean)[:, heard].mean(dim=1, keepdim=True)
+            fills = torch.stack([network.guess(truth), mean.expand_as(truth), mean + louder])
+            sums.append(spectra.distances(fills[..., missing], truth[:, missing]).sum(dim=1))
+    means = torch.stack(sums).sum(dim=0) / sum(map(len, tests))
+    return dict(zip(("network", "mean", "scaled mean"), means.tolist(), strict=True))
+
+
+def _as_sound(sound: Any, rate: float | None) -> Sound:
+    if isinstance(sound, ExtendedSound):
+        raise InputError("the sound is already extended; give its `recorded`")
+    if isinstance(sound, Sound):
+        if rate is not None:
+            raise InputError("a Sound knows its rate; leave rate out")
+        return sound
+    rate, samples = positive("rate", rate), backend.to_host(backend.adopt(sound))
+    if samples.ndim != 1 or len(samples) < 16 or samples.dtype.kind not in "iuf":
+        raise InputError(
+            f"the sound is {samples.dtype} of shape {samples.shape}; give a Sound, or one "
+            "channel of 16 real samples or more"
+        )
+    if not np.isfinite(samples).all() or samples.min() == samples.max():
+        raise InputError("the sound is silent, or holds NaN or infinity; give speech")
+    scaled = backend.home_of(sound).put(samples / np.abs(samples.astype(float)).max())
+    return Sound(scaled, scaled, rate, rate, "given", ())

@@ -1,0 +1,169 @@
+"""A convolutional visual microphone, trained on simulated motion of textures."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from kinestack import backend
+from kinestack.backend import Array, tensors
+from kinestack.errors import InputError
+from kinestack.execution import Progress, Source
+from kinestack.execution.context import reporting
+from kinestack.learn import listening, patches, textures
+from kinestack.learn.models import Model
+from kinestack.learn.patches import Network, patches_of
+from kinestack.learn.records import Training
+from kinestack.learn.training import Checkpoint, Dice, Trainer, untrained, whole
+from kinestack.vibration.cells import CELL, Grid
+from kinestack.vibration.sound import Heard
+
+_SCENES, _FRAMES = 12, 6
+_LEARNING_RATE = 4e-3
+_TOLERATED = 0.05
+"""An error of this share of the motion counts as much as the noise does."""
+_TEST_SCENES, _TEST_MOTION = 96, 0.3
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Microphone(Model):
+    """A trained microphone, to pass as the `method` of `kinestack.vibration.recover_sound`.
+
+    `load` reads one, and `train_microphone` makes one.
+    """
+
+    name = "microphone"
+
+    @staticmethod
+    def design(parameters: dict[str, Any]) -> Network:
+        return Network(parameters["width"])
+
+    def displacement(self, reference: Array, current: Array, *, device: str = "auto") -> Array:
+        """How far each 8×8 patch has moved, up to about a pixel.
+
+        Parameters
+        ----------
+        reference : (H, W)
+        current : (H, W) or (T, H, W)
+
+        Returns
+        -------
+        (H // 8, W // 8, 2) or (T, H // 8, W // 8, 2) float32
+            Pixels to the right and down.
+        """
+        home = backend.home_of(current)
+        first, later = (backend.to_host(backend.adopt(part)) for part in (reference, current))
+        fits = first.ndim == 2 and later.ndim <= 3 and later.shape[-2:] == first.shape
+        if not fits or min(first.shape) < CELL or not later.size:
+            raise InputError(
+                f"the shapes are {first.shape} and {later.shape}; give an image of at least "
+                f"{CELL}×{CELL}, and one or a stack of the same size"
+            )
+        if not all(part.dtype.kind in "buif" and np.isfinite(part).all() for part in (first, later)):
+            raise InputError("the images hold NaN, infinity or no real numbers; give finite ones")
+        rows, columns = (side // CELL for side in first.shape)
+        images = np.concatenate([first[None], later.reshape(-1, *first.shape)], dtype=float)
+        images = images[:, : rows * CELL, : columns * CELL] - images[0].mean()
+        place = tensors.choose(device)
+        with tensors.threads(), tensors.allocating():
+            scaled = tensors.tensor((images / (np.ptp(images[0]) or 1)).astype(np.float32), place)
+            moves = self.network(place)(scaled[:1], scaled[None, 1:]).transpose(0, 1)
+            return home.put(moves.reshape(*later.shape[:-2], rows, columns, 2).cpu().numpy())
+
+    def listen(self, source: Source, grid: Grid, device: str) -> Heard:
+        """The part of `recover_sound` that the network takes over from the pyramid."""
+        place = tensors.choose(device, source.context.device.name)
+        return listening.local_motion(self.network(place), place, source, grid)
+
+
+def train_microphone(
+    *,
+    steps: int = 1500,
+    width: int = 16,
+    seed: int = 0,
+    checkpoint: Checkpoint = None,
+    restart: bool = False,
+    device: str = "auto",
+    progress: Progress = None,
+) -> Microphone:
+    """Train a microphone. It needs no data: each step simulates new textures.
+
+    Parameters
+    ----------
+    steps
+        The batches to learn from.
+    width
+        The channels of each convolution.
+    seed
+        The same seed gives the same weights, with the same PyTorch, device and number of threads.
+    checkpoint
+        A safetensors file to keep the state in: every 20 s, on an interruption and at the end. If
+        it is there, training goes on from it.
+    restart
+        Replace the checkpoint instead.
+    device
+        Where PyTorch runs. It needs no CuPy.
+    progress
+        As in `kinestack.pca.fit`.
+    """
+    steps, place = whole("steps", steps, 1, 10**7), tensors.choose(device)
+    parameters = {"width": whole("width", width, 1, 256), "seed": whole("seed", seed, 0, 2**63 - 1)}
+    with reporting(progress) as report, tensors.threads(), tensors.allocating():
+        network = untrained(partial(Microphone.design, parameters), seed).to(place)
+        trainer = Trainer(network, {"network": Microphone.name, **parameters}, steps)
+        trainer.run(partial(loss, network), _LEARNING_RATE, checkpoint, restart, report)
+        scores = _scores(network, Dice(place, 0, 2))
+    notes = trainer.notes
+    if scores["network"] >= scores["gradients"]:
+        notes += ("The network is no better than plain least squares; give it more steps.",)
+    training = Training(
+        Microphone.name,
+        scores=scores,
+        notes=notes,
+        parameters=parameters | {"steps": steps},
+        source="simulated textures",
+        **trainer.record(),
+    )
+    return Microphone(trainer.weights(), training)
+
+
+def loss(network: Network, dice: Dice) -> Tensor:
+    """Each patch's error against the least that its texture and noise allow, and its trust."""
+    scene = textures.scenes(dice, _SCENES, _FRAMES)
+    reference, ideal = network.reference(scene.reference), _ideal(scene)
+    changes = patches_of(scene.current - scene.reference[:, None])
+    each = len(changes) // _SCENES
+    shifts = scene.shifts.repeat_interleave(each, dim=0)
+    errors = network.displacement(changes @ patches.readout(reference).mT) - shifts
+
+    def energy(moves: Tensor) -> Tensor:
+        return ((moves @ ideal.information) * moves).sum(dim=2)
+
+    variance = 2 * scene.noise.repeat_interleave(each)[:, None] ** 2
+    misses = energy(errors) / (variance + _TOLERATED**2 * energy(shifts))
+    # The templates are also the weights by which patches are mixed. The best are the gradients
+    # that the noise hides, and so nothing where there is no texture.
+    astray = (reference.templates[:, :2] - ideal.templates).square().mean(dim=(1, 2))
+    floor = variance[:, 0] / 8 + 0.01 * ideal.templates.square().mean(dim=(1, 2))
+    return (misses / 4).log1p().mean() + (4 * astray / floor).log1p().mean()
+
+
+def _ideal(scene: textures.Scenes) -> patches.Reference:
+    return patches.referred(scene.gradients, scene.reference)
+
+
+def _scores(network: Network, dice: Dice) -> dict[str, float]:
+    """The median error of a patch, on scenes that no training draws."""
+    scene = textures.scenes(dice, _TEST_SCENES, _FRAMES, _TEST_MOTION, _TEST_MOTION)
+    plain = patches.referred(patches.slopes(scene.reference), scene.reference)
+    with torch.no_grad():
+        changes = patches_of(scene.current - scene.reference[:, None])
+        moves = {
+            "network": network(scene.reference, scene.current),
+            "gradients": changes @ patches.readout(plain).mT,
+        }
+    shifts = scene.shifts.repeat_interleave(len(changes) // _TEST_SCENES, dim=0)
+    return {name: float((found - shifts).norm(dim=2).median()) for name, found in moves.items()}
