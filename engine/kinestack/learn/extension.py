@@ -15,7 +15,7 @@ from kinestack.backend import host, tensors
 from kinestack.errors import InputError, positive
 from kinestack.execution import Memory, Progress
 from kinestack.execution.context import parse_bytes, reporting
-from kinestack.learn import spectra, speech as speeches
+from kinestack.learn import spectra, speech as speeches, voices
 from kinestack.learn.models import Model
 from kinestack.learn.records import ExtendedSound, Training
 from kinestack.learn.speech import Speech
@@ -159,7 +159,7 @@ def train_extension(
     hold_out: str | None = None,
     rate: int | None = None,
     steps: int = 1000,
-    width: int = 96,
+    width: int = 64,
     seed: int = 0,
     checkpoint: Checkpoint = None,
     restart: bool = False,
@@ -199,6 +199,7 @@ def train_extension(
         network = untrained(partial(Extension.design, parameters), seed)
         sums = sum(part.double().sum(dim=0) for part in corpus.training.split(4096))
         network.mean.copy_(sums / len(corpus.training))
+        voices.even_out(corpus.training, network.heard)
         network, levels = network.to(place), corpus.training.to(place)
         settings = {"network": Extension.name, **parameters, "speech": corpus.digest}
         trainer = Trainer(network, settings, steps)
@@ -224,27 +225,9 @@ def train_extension(
 
 def loss(network: Network, levels: Tensor, fps: float, rate: int, dice: Dice) -> Tensor:
     """The log-spectral distance on stretches of speech, as other voices and cameras give them."""
-    frames, bins = (torch.arange(n, device=dice.place) for n in (_FRAMES, spectra.BINS))
-    rows = dice.below(len(levels) - _FRAMES + 1, _BATCH, 1, 1) + frames[:, None]
-    # Another voice: pitch and formants move together. The top of the band stays where it is.
-    stretch = 1 + (dice.log_uniform(0.75, 1.25, _BATCH, 1, 1) - 1) * (1 - bins / (spectra.BINS - 1))
-    clean = levels[rows, (bins * stretch).round().long()].float()
-    clean = clean + dice.uniform(-4, 4, _BATCH, 1, 1)
-
-    # The object colours the sound, the camera folds some of the next band in, and both add noise.
-    band = bins[network.heard]
-    turns = dice.uniform(0, 2 * np.pi, _BATCH, 1, 1) + np.pi * band / network.heard.stop
-    colour = dice.uniform(0, 4, _BATCH, 1, 1) * turns.cos()
-    mirrored = (round(fps * spectra.WINDOW / rate) - band).clamp(max=spectra.BINS - 1)
-    folded = clean[..., mirrored] + dice.uniform(-70, 0, _BATCH, 1, 1)
-    noise = 10 ** (folded / 10) + 10 ** (dice.uniform(-100, -25, _BATCH, 1, 1) / 10)
-    real, imaginary = (noise / 2).sqrt() * dice.normal(2, *noise.shape)
-    real = real + 10 ** ((clean[..., network.heard] + colour) / 20)
-    heard = torch.zeros_like(clean)
-    heard[..., network.heard] = spectra.decibels(real.square() + imaginary.square())
-
-    missing = spectra.missing(fps, rate)
-    return spectra.distances(network(heard)[..., missing], clean[..., missing]).mean()
+    truth, missing = voices.spoken(levels, dice, _BATCH, _FRAMES), spectra.missing(fps, rate)
+    guess = network(voices.filmed(truth, dice, fps, rate))
+    return spectra.distances(guess[..., missing], truth[..., missing]).mean()
 
 
 def _scores(network: Network, tests: list[Tensor], missing: slice) -> dict[str, float]:

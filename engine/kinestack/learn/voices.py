@@ -1,0 +1,81 @@
+"""Speech varied for training.
+
+Given a few speakers, a network learns to tell them apart by their pitch and to recite each one's
+spectrum, which fails on anyone else. Each step here takes some of that short cut away.
+"""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from kinestack.learn import spectra
+from kinestack.learn.spectra import BINS
+from kinestack.learn.training import Dice
+
+_SPAN, _SMOOTHING, _RAMP = 151, 15, 20
+"""In frames, some words; and in bins, more than lie between two harmonics."""
+_CHUNK = 8192
+
+
+def even_out(levels: Tensor, heard: slice) -> None:
+    """Take the lasting colour of each voice, room and microphone out of the missing band.
+
+    That colour is what the loudness of the heard band leaves unexplained over some seconds.
+    """
+
+    def terms(frames: Tensor) -> Tensor:
+        loudness = (frames[:, heard].float() / 10).logsumexp(dim=1)
+        return torch.stack([torch.ones_like(loudness), loudness, loudness**2], dim=1)
+
+    def averaged(rows: Tensor, span: int) -> Tensor:
+        padded = nn.functional.pad(rows, (span // 2, span // 2), "replicate")
+        sums = nn.functional.pad(padded.cumsum(dim=1), (1, 0))
+        return (sums[:, span:] - sums[:, :-span]) / span
+
+    sample = levels[:: 1 + len(levels) // (4 * _CHUNK)]
+    trend = (torch.linalg.pinv(terms(sample).double(), rtol=1e-6) @ sample.double()).float()
+    ramp = ((torch.arange(BINS) - heard.stop + _RAMP // 4) / _RAMP).clamp(0, 1)
+    for part in levels.tensor_split(-(-len(levels) // _CHUNK)):
+        lasting = averaged((part - terms(part) @ trend).T, _SPAN).T
+        part -= ramp * averaged(averaged(lasting, _SMOOTHING), _SMOOTHING)
+
+
+def spoken(levels: Tensor, dice: Dice, count: int, length: int) -> Tensor:
+    """(count, length, bins): stretches of the speech, in other voices and other rooms."""
+    frames, bins = (torch.arange(n, device=dice.place) for n in (length, BINS))
+    each = count, 1, 1
+    rows = dice.below(len(levels) - length + 1, *each) + frames[:, None]
+    # The pitch moves most, and the top of the band stays where it is.
+    stretch = 1 + (dice.log_uniform(1 / 1.6, 1.6, *each) - 1) * (1 - bins / (BINS - 1)) ** 4
+    voices = levels[rows, (bins * stretch).round().long()].float() + dice.uniform(-4, 4, *each)
+    # Blends of two stretches (mixup) keep the network simple between its examples.
+    voices = voices.lerp(voices.roll(1, dims=0), dice.uniform(0, 0.5, *each))
+    room = dice.uniform(-100, -35, *each) - dice.uniform(0, 12, *each) * ((bins + 8) / 24).log10()
+    scatter = -dice.uniform(1e-6, 1 - 1e-6, *voices.shape).log()
+    return 10 * (_power(voices) + _power(room) * scatter).log10()
+
+
+def filmed(voices: Tensor, dice: Dice, fps: float, rate: int) -> Tensor:
+    """What a camera makes of the heard band. The other bins are zero."""
+    heard, each = spectra.heard(fps, rate), (len(voices), 1, 1)
+    band = torch.arange(heard.start, heard.stop, device=dice.place)
+    # An object has resonances, and may not follow the lowest notes.
+    orders = torch.arange(1, 5, device=dice.place)[:, None]
+    turns = dice.uniform(0, 2 * math.pi, len(voices), 4, 1) + math.pi * orders * band / heard.stop
+    ripples = 4 * dice.normal(len(voices), 4, 1) / orders.sqrt() * turns.cos()
+    depth = (1 - band * (rate / spectra.WINDOW) / dice.uniform(60, 220, *each)).clamp(min=0)
+    colour = ripples.sum(dim=1, keepdim=True) - dice.uniform(0, 40, *each) * depth
+
+    # A camera has no filter against aliasing, so some of the next band folds into this one.
+    mirrored = (round(fps * spectra.WINDOW / rate) - band).clamp(max=BINS - 1)
+    folded = _power(voices[..., mirrored] + dice.uniform(-70, 0, *each))
+    noise = folded + _power(dice.uniform(-100, -30, *each))
+    real, imaginary = (noise / 2).sqrt() * dice.normal(2, *noise.shape)
+    real = real + _power(voices[..., heard] + colour).sqrt()
+    levels = spectra.decibels(real.square() + imaginary.square())
+    return nn.functional.pad(levels, (heard.start, BINS - heard.stop))
+
+
+def _power(decibels: Tensor) -> Tensor:
+    return (decibels * (math.log(10) / 10)).exp()
