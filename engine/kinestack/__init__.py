@@ -10,7 +10,18 @@ from kinestack._version import __version__
 from kinestack.errors import DeviceError, InputError
 
 if TYPE_CHECKING:
-    from kinestack import flow, learn, pca, pyramid, sar, simulate, speckle, tensor, texture, vibration
+    from kinestack import (
+        flow,
+        learn,
+        pca,
+        pyramid,
+        sar,
+        simulate,
+        speckle,
+        tensor,
+        texture,
+        vibration,
+    )
     from kinestack.io import Stack, open
     from kinestack.jobs.batches import batch
     from kinestack.results import load

@@ -57,7 +57,7 @@ def tensor(array: Array, place: torch.device) -> torch.Tensor:
     if place.type == "cuda" and not isinstance(array, np.ndarray):
         return torch.from_dlpack(array).to(place)
     # PyTorch has no read-only tensors, and no negative strides.
-    return torch.from_numpy(np.require(choice.to_host(array), requirements="CW")).to(place)
+    return torch.from_numpy(np.require(choice.to_host(array), requirements=["C", "W"])).to(place)
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from kinestack._version import __version__
-from kinestack.cli import batch, sar, tensor
+from kinestack.cli import batch, sar, tensor, train
 from kinestack.cli.options import flattened
 from kinestack.cli.printing import complain
 from kinestack.errors import DeviceError, InputError
@@ -29,6 +29,7 @@ for _verb in _VERBS.split():
     app.command(_verb)(flattened(import_module(f"kinestack.cli.{_verb}").command))
 app.add_typer(tensor.app, name="tensor")
 app.add_typer(sar.app, name="sar")
+app.add_typer(train.app, name="train")
 app.add_typer(batch.app, name="batch")
 
 

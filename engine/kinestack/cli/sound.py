@@ -1,5 +1,6 @@
 """``kinestack sound``."""
 
+from pathlib import Path
 from typing import Annotated, Literal
 
 from typer import Option
@@ -21,6 +22,14 @@ def command(
         float | None, Option(metavar="HZ", help="The lowest frequency kept; at most 50 by default.")
     ] = None,
     denoise: Annotated[bool, Option(help="Clean the sound by spectral subtraction.")] = True,
+    microphone: Annotated[
+        Path | None,
+        Option(help="Measure the motion with a network from kinestack train microphone."),
+    ] = None,
+    extension: Annotated[
+        Path | None,
+        Option(help="Also guess the higher band, with a network from kinestack train extension."),
+    ] = None,
     pyramid: Pyramid,
     read: Input,
     run: Run,
@@ -30,5 +39,6 @@ def command(
 
     options = vars(pyramid) | read.rate
     options.update(method=method, line_delay=line_delay, highpass=highpass, denoise=denoise)
+    options.update(microphone=microphone, extension=extension)
     summary = recover_sound(recording, run.output(out), read.reading(), run.running(), **options)
     run.report(summary, out)

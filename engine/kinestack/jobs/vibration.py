@@ -1,15 +1,19 @@
 """The vibration analysis, sound recovery and a rod's modulus, from files to reports."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from kinestack import vibration
+from kinestack import learn, vibration
+from kinestack.errors import InputError
+from kinestack.files import expanded
 from kinestack.jobs.folder import Output
 from kinestack.jobs.setting import Reading, Running, Summary, write_page
+from kinestack.learn.records import weights_file
 from kinestack.report import materials, sound
 from kinestack.report import vibration as pages
 from kinestack.vibration import peaks, recordings
+from kinestack.vibration.rate import capture_rate
 from kinestack.vibration.rod import checked_sizes
 
 _SPECTRUM = "spectrum.png", "spectrum.csv", "modes.csv"
@@ -30,19 +34,43 @@ def analyze(
 
 
 def recover_sound(
-    path: str | Path, output: Output, reading: Reading, running: Running, **options: Any
+    path: str | Path,
+    output: Output,
+    reading: Reading,
+    running: Running,
+    microphone: str | Path | None = None,
+    extension: str | Path | None = None,
+    **options: Any,
 ) -> Summary:
-    """Run `kinestack.vibration.recover_sound` on a file."""
-    files = "sound.wav", "waveform.png", "spectrogram.png"
-    with output.staged(files, [path]) as folder, reading.open(path) as stack:
+    """Run `kinestack.vibration.recover_sound` on a file, with the networks at these paths."""
+    given = {"microphone": microphone, "extension": extension}
+    networks = {name: weights_file(place) for name, place in given.items() if place is not None}
+    if microphone is not None:
+        if options.get("method", "phase") != "phase" or options.get("line_delay") is not None:
+            raise InputError("--microphone does not go with --method or --line-delay; give one")
+        options["method"] = learn.Microphone.load(microphone)
+    extender = None if extension is None else learn.Extension.load(extension)
+    files = sound.FILES + (() if extender is None else sound.GUESS_FILES)
+
+    with output.staged(files, [path, *networks.values()]) as folder, reading.open(path) as stack:
+        if extender is not None and options.get("line_delay") is None:
+            extender.check_rate(capture_rate(stack, options.get("fps"))[0])
         result = vibration.recover_sound(stack, **options, **running.keywords)
+        named = {name: str(file) for name, file in networks.items()}
+        result = replace(result, parameters=result.parameters | named)
         result.save_wav(folder / files[0])
-        values = {
-            "rate": result.rate,
-            "seconds": len(result.signal) / result.rate,
-            "file": files[0],
-        }
-        return write_page(sound.page(result), folder, _values(result) | values)
+        values = _values(result) | {"rate": result.rate, "file": files[0]}
+        values["seconds"] = len(result.signal) / result.rate
+        guess = sound.GUESS_FILES[0]
+        if extender is not None:
+            extended = extender.extend(result, device=running.device)
+            extended.save_wav(folder / guess)
+            values |= {"extended_file": guess, "guessed_above": result.rate / 2}
+            return write_page(sound.extended_page(extended), folder, values)
+        summary = write_page(sound.page(result), folder, values)
+    if output.keeps_data and (expanded(output.folder) / guess).exists():
+        return replace(summary, notes=(*summary.notes, f"{guess} is left from an earlier run."))
+    return summary
 
 
 def rod_modulus(

@@ -15,7 +15,8 @@ from kinestack.backend import host, tensors
 from kinestack.errors import InputError, positive
 from kinestack.execution import Memory, Progress
 from kinestack.execution.context import parse_bytes, reporting
-from kinestack.learn import spectra, speech as speeches, voices
+from kinestack.learn import spectra, voices
+from kinestack.learn import speech as speeches
 from kinestack.learn.models import Model
 from kinestack.learn.records import ExtendedSound, Training
 from kinestack.learn.speech import Speech
@@ -28,6 +29,7 @@ _LEARNING_RATE = 3e-3
 _CENTRE, _SPREAD = -30.0, 15.0
 """In dB: what the network sees as zero, and as one."""
 _MARGIN, _STRETCHES = 8, 128
+_FADE = 32
 _RATE_TOLERANCE = 0.98
 """Cameras call 959.04 frames a second 960."""
 
@@ -97,7 +99,9 @@ class Extension(Model):
                 f"{self.rate / 2:g} Hz; leave the extension out"
             )
 
-    def extend(self, sound: Any, rate: float | None = None, *, device: str = "auto") -> ExtendedSound:
+    def extend(
+        self, sound: Any, rate: float | None = None, *, device: str = "auto"
+    ) -> ExtendedSound:
         """Add a guess at the band above half of the sound's rate. The band below is not changed.
 
         Parameters
@@ -119,9 +123,9 @@ class Extension(Model):
         # The network was trained on noise, and not on what spectral subtraction leaves of it.
         with tensors.threads(), tensors.allocating():
             signal = signal + self._guessed(raw, sound.rate, place)
-        notes = (
+        notes: tuple[str, ...] = (
             f"The sound above {sound.rate / 2:g} Hz is a plausible guess by a network trained on "
-            "other speech. It is not a recording, and no evidence of what was said or of who spoke.",
+            "other speech. It is not a recording, and no evidence of the words or the speaker.",
         )
         if sound.rate > 1.25 * self.fps:
             notes += (
@@ -130,8 +134,13 @@ class Extension(Model):
             )
         peak = np.abs(signal).max()
         return ExtendedSound(
-            *(home.put(series / peak) for series in (signal, raw)),
-            *(float(self.rate), sound.fps, sound.fps_source, sound.notes + notes, sound),
+            signal=home.put(signal / peak),
+            raw=home.put(raw / peak),
+            rate=float(self.rate),
+            fps=sound.fps,
+            fps_source=sound.fps_source,
+            notes=sound.notes + notes,
+            recorded=sound,
             parameters=sound.parameters | {"extension_fps": self.fps},
             source=sound.source,
             device=sound.device if place.type == "cpu" else str(place),
@@ -141,13 +150,17 @@ class Extension(Model):
         """The missing band alone, on the scale of `samples`."""
         network = self.network(place)
         padded = np.pad(samples, (0, max(0, spectra.WINDOW - len(samples)))).astype(np.float32)
-        power = spectra.transform(tensors.tensor(padded, place)).abs().square()
+        voice = tensors.tensor(padded, place)
+        power = spectra.transform(voice).abs().square()
         level = spectra.level(power, network.heard)
         magnitudes = level.sqrt() * 10 ** (network.guess(spectra.decibels(power / level)) / 20)
         magnitudes[:, : spectra.missing(fps, self.rate).start] = 0
-        band = spectra.sounded(magnitudes, len(padded))[: len(samples)].cpu().numpy()
+        band = spectra.sounded(magnitudes, voice)[: len(samples)].cpu().numpy()
+        # The filter below joins the two ends, which would click.
+        ends = np.arange(len(band)) / _FADE
+        band = band * np.minimum(ends, ends[::-1]).clip(max=1)
         # Windows leak, and nothing that is guessed may get into what was recorded.
-        spectrum = fft.rfft(band.astype(float))
+        spectrum = fft.rfft(band)
         spectrum[fft.rfftfreq(len(band), 1 / self.rate) <= fps / 2] = 0
         return np.asarray(fft.irfft(spectrum, len(band)))
 
@@ -186,7 +199,9 @@ def train_extension(
         As in `train_microphone`.
     """
     if (fps := positive("fps", fps)) < _LEAST_FPS:
-        raise InputError(f"at {fps:g} fps too little of a voice is heard; give {_LEAST_FPS} or more")
+        raise InputError(
+            f"at {fps:g} fps too little of a voice is heard; give {_LEAST_FPS} or more"
+        )
     if rate is not None and rate not in speeches.RATES:
         raise InputError(f"rate is {rate!r}; give 8000 or 16000")
     steps, place = whole("steps", steps, 1, 10**7), tensors.choose(device)
@@ -201,8 +216,8 @@ def train_extension(
         network.mean.copy_(sums / len(corpus.training))
         voices.even_out(corpus.training, network.heard)
         network, levels = network.to(place), corpus.training.to(place)
-        settings = {"network": Extension.name, **parameters, "speech": corpus.digest}
-        trainer = Trainer(network, settings, steps)
+        course = {"network": Extension.name, **parameters, "speech": corpus.digest}
+        trainer = Trainer(network, course, steps)
         lesson = partial(loss, network, levels, fps, corpus.rate)
         trainer.run(lesson, _LEARNING_RATE, checkpoint, restart, report)
         scores = _scores(network, corpus.tests, spectra.missing(fps, corpus.rate))

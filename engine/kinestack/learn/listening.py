@@ -60,8 +60,8 @@ class _Patches(FrameStep):
         self.own_fit = (fit * patches.patches_of(image[None])).sum(dim=(1, 2)).cpu().numpy()
         self.readout = (torch.cat([patches.readout(reference), fit], dim=1) / swing).mT.contiguous()
 
-        self.weights, self.gradients = _directions(reference.information.cpu().numpy())
-        self.projection = tensors.tensor(self.gradients.transpose(2, 0, 1), place)
+        self.weights, self.gradients, projection = _directions(reference.information.cpu().numpy())
+        self.projection = tensors.tensor(projection.transpose(2, 0, 1), place)
         context.budget -= self.readout.nbytes + self.first.nbytes
 
     def __call__(self, frames: Array, work: Workspace) -> tuple[NDArray[Any], ...]:
@@ -76,7 +76,9 @@ class _Patches(FrameStep):
             return tuple(part.cpu().numpy() for part in (signals, fits.sum(dim=0), fits.sum(dim=1)))
 
 
-def local_motion(network: patches.Network, place: torch.device, source: Source, grid: Grid) -> Heard:
+def local_motion(
+    network: patches.Network, place: torch.device, source: Source, grid: Grid
+) -> Heard:
     """Each patch's motion from the first frame, along four directions in the place of bands."""
     if min(grid.size) < CELL:
         raise InputError(f"the network needs a region of at least {CELL}×{CELL} pixels; enlarge it")
@@ -104,20 +106,23 @@ def local_motion(network: patches.Network, place: torch.device, source: Source, 
     return Heard(Phases(grid, found, weights, gradients, step.first_frame), notes)
 
 
-def _directions(information: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.float32]]:
-    """The weights (K, patches) of the signals, and what a pixel of motion adds: (2, K, patches).
+def _directions(information: NDArray[Any]) -> tuple[NDArray[Any], ...]:
+    """The signals' weights (K, patches), and what a pixel of true and of found motion adds to each.
 
     The directions are spread evenly once the whole picture's noise is made round. Those at right
     angles then share no noise, and their agreement tells sound from silence.
     """
     values, vectors = np.linalg.eigh(information.sum(axis=0, dtype=float))
-    values = (values / values[1].clip(min=1e-300)).clip(min=1e-3)
+    values = (values / values[1].clip(min=1e-300)).clip(min=1e-6)
     turns = np.pi * np.arange(_DIRECTIONS) / _DIRECTIONS
     axes = (vectors / np.sqrt(values)) @ np.stack([np.cos(turns), np.sin(turns)])
     axes /= np.linalg.norm(axes, axis=0)
     pulls = np.einsum("pij,jk->ikp", information, axes)
     weights = np.einsum("ikp,ik->kp", pulls, axes).clip(min=0)
-    return weights, (pulls / (weights + 1e-9 * weights.max() + 1e-300)).astype(np.float32)
+    # The ridge that shrinks the motion along an edge is undone, since it would bend the noise.
+    unshrunk = pulls + patches.RIDGE * np.einsum("pii->p", information) * axes[..., None]
+    sizes = weights + 1e-9 * weights.max() + 1e-300
+    return weights, (pulls / sizes).astype(np.float32), (unshrunk / sizes).astype(np.float32)
 
 
 def _checked_likeness(likeness: NDArray[Any]) -> tuple[str, ...]:
@@ -129,8 +134,8 @@ def _checked_likeness(likeness: NDArray[Any]) -> tuple[str, ...]:
     kept = likeness / likeness[1]
     if (lost := np.flatnonzero(kept < _LOST)).size:
         raise InputError(
-            f"frame {lost[0]} is blank, or has moved further from frame 0 than the pixel or so that "
-            "the network follows; use the phase method, or select the frames before it (--frames)"
+            f"frame {lost[0]} is blank, or has moved further from frame 0 than the pixel or so "
+            "that the network follows; use the phase method, or the frames before it (--frames)"
         )
     if kept.min() < _FADED:
         return (

@@ -62,7 +62,9 @@ class Microphone(Model):
                 f"the shapes are {first.shape} and {later.shape}; give an image of at least "
                 f"{CELL}×{CELL}, and one or a stack of the same size"
             )
-        if not all(part.dtype.kind in "buif" and np.isfinite(part).all() for part in (first, later)):
+        if not all(
+            part.dtype.kind in "buif" and np.isfinite(part).all() for part in (first, later)
+        ):
             raise InputError("the images hold NaN, infinity or no real numbers; give finite ones")
         rows, columns = (side // CELL for side in first.shape)
         images = np.concatenate([first[None], later.reshape(-1, *first.shape)], dtype=float)

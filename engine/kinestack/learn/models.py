@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from kinestack.files import expanded
 from kinestack.learn import storage
-from kinestack.learn.records import WEIGHTS, Training
+from kinestack.learn.records import WEIGHTS, Training, weights_file
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -56,8 +56,7 @@ class Model(ABC):
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
         """Read what `save` wrote, or the weights in a training command's folder."""
-        file = expanded(path)
-        file = file / WEIGHTS if file.is_dir() else file
+        file = weights_file(path)
         remedy = f"give the {WEIGHTS} that kinestack train {cls.name} wrote"
         with storage.read(file, f"{cls.name} weights", remedy) as (tensors, about):
             record = {key: value for key, value in about.items() if key not in ("kind", "format")}

@@ -15,7 +15,7 @@ from kinestack.vibration.cells import CELL
 
 TEMPLATES = 6
 """Two for the motion to the right and down, and the rest for the head."""
-_RIDGE = 0.01
+RIDGE = 0.01
 
 
 class Reference(NamedTuple):
@@ -48,7 +48,7 @@ def readout(reference: Reference) -> Tensor:
     (xx, xy), (_, yy) = (row.unbind(dim=1) for row in reference.information.unbind(dim=1))
     trace = (xx + yy).clamp(min=1e-12)
     # Along an edge no motion can be seen, and the ridge makes it zero.
-    xx, xy, yy = xx / trace + _RIDGE, xy / trace, yy / trace + _RIDGE
+    xx, xy, yy = xx / trace + RIDGE, xy / trace, yy / trace + RIDGE
     inverse = torch.stack([-yy, xy, xy, -xx], dim=1) / (xx * yy - xy * xy)[:, None]
     scaled = reference.templates / trace[:, None, None]
     return torch.cat([inverse.reshape(-1, 2, 2) @ scaled[:, :2], scaled[:, 2:]], dim=1)
@@ -66,7 +66,8 @@ class Network(nn.Module):  # type: ignore[misc]
         super().__init__()
         self.first = nn.Conv2d(2, width, 5, padding=2, bias=False)
         self.hidden = nn.ModuleList(
-            nn.Conv2d(width, width, 3, padding=step, dilation=step, bias=False) for step in (1, 2, 1)
+            nn.Conv2d(width, width, 3, padding=step, dilation=step, bias=False)
+            for step in (1, 2, 1)
         )
         self.last = nn.Conv2d(width, TEMPLATES, 3, padding=1, bias=False)
         self.head = nn.Sequential(nn.Linear(TEMPLATES, 16), nn.Tanh(), nn.Linear(16, 4), nn.Tanh())

@@ -5,8 +5,6 @@ import math
 import torch
 from torch import Tensor
 
-from kinestack.learn.training import Dice
-
 WINDOW, HOP = 512, 128
 BINS = WINDOW // 2 + 1
 FLOOR = -80.0
@@ -14,7 +12,7 @@ FLOOR = -80.0
 
 _LOWEST = 60
 """In Hz. Below it lie hum and sway, and recovered sound has been filtered."""
-_ROUNDS, _MOMENTUM = 24, 0.9
+_ROUNDS = 8
 
 
 def heard(fps: float, rate: int) -> slice:
@@ -29,7 +27,9 @@ def missing(fps: float, rate: int) -> slice:
 def transform(samples: Tensor) -> Tensor:
     """(frames, bins), complex."""
     window = torch.hann_window(WINDOW, dtype=samples.dtype, device=samples.device)
-    return torch.stft(samples, WINDOW, HOP, None, window, pad_mode="constant", return_complex=True).T
+    return torch.stft(
+        samples, WINDOW, HOP, None, window, pad_mode="constant", return_complex=True
+    ).T
 
 
 def level(power: Tensor, band: slice) -> Tensor:
@@ -47,17 +47,14 @@ def distances(a: Tensor, b: Tensor) -> Tensor:
     return ((a - b).square().mean(dim=-1) + 1e-6).sqrt()
 
 
-def sounded(magnitudes: Tensor, length: int) -> Tensor:
-    """A sound with these magnitudes, by fast Griffin–Lim (Perraudin, Balazs and Søndergaard)."""
-    window = torch.hann_window(WINDOW, dtype=magnitudes.dtype, device=magnitudes.device)
+def sounded(magnitudes: Tensor, voice: Tensor) -> Tensor:
+    """A sound with about these magnitudes, by Griffin and Lim's iteration.
 
-    def inverse(phases: Tensor) -> Tensor:
-        return torch.istft((magnitudes * phases.sgn()).T, WINDOW, HOP, None, window, length=length)
-
-    # The host's generator gives every device the same start.
-    start = Dice(torch.device("cpu"), 0).normal(*magnitudes.shape, 2)
-    aim = earlier = torch.view_as_complex(start.to(magnitudes.device))
+    It starts from the phases of the rectified `voice`, whose overtones keep the speaker's pitch.
+    """
+    window = torch.hann_window(WINDOW, dtype=voice.dtype, device=voice.device)
+    sound = voice.relu() - voice.relu().mean()
     for _ in range(_ROUNDS):
-        reached = transform(inverse(aim))
-        aim, earlier = reached + _MOMENTUM * (reached - earlier), reached
-    return inverse(aim)
+        spectra = magnitudes * transform(sound).sgn()
+        sound = torch.istft(spectra.T, WINDOW, HOP, None, window, length=len(voice))
+    return sound

@@ -21,7 +21,9 @@ from kinestack.io.finding import is_output
 from kinestack.learn import spectra
 from kinestack.vibration import audio
 
-Speech: TypeAlias = str | os.PathLike[str] | Iterable[str | os.PathLike[str] | tuple[ArrayLike, float]]
+Speech: TypeAlias = (
+    str | os.PathLike[str] | Iterable[str | os.PathLike[str] | tuple[ArrayLike, float]]
+)
 """A folder or a file; or several of them, or of pairs of samples and their rate."""
 
 RATES = 8000, 16000
@@ -75,7 +77,9 @@ def gather(
     source = ", ".join(str(i) for i in items[:3] if isinstance(i, str | os.PathLike)) or "array"
     found = [one for index, item in enumerate(items) for one in _recordings(item, index)]
     if not found:
-        raise InputError(f"{source} holds no sound files; give speech as WAV, FLAC, MP3 or the like")
+        raise InputError(
+            f"{source} holds no sound files; give speech as WAV, FLAC, MP3 or the like"
+        )
     held = {one.name for one in found if hold_out is not None and _matches(one.name, hold_out)}
     if hold_out is not None and len(held) in (0, len({one.name for one in found})):
         raise InputError(

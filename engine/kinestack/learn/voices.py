@@ -43,7 +43,8 @@ def even_out(levels: Tensor, heard: slice) -> None:
 
 def spoken(levels: Tensor, dice: Dice, count: int, length: int) -> Tensor:
     """(count, length, bins): stretches of the speech, in other voices and other rooms."""
-    frames, bins = (torch.arange(n, device=dice.place) for n in (length, BINS))
+    frames = torch.arange(length, device=dice.place)
+    bins = torch.arange(BINS, dtype=torch.float32, device=dice.place)
     each = count, 1, 1
     rows = dice.below(len(levels) - length + 1, *each) + frames[:, None]
     # The pitch moves most, and the top of the band stays where it is.
@@ -59,16 +60,16 @@ def spoken(levels: Tensor, dice: Dice, count: int, length: int) -> Tensor:
 def filmed(voices: Tensor, dice: Dice, fps: float, rate: int) -> Tensor:
     """What a camera makes of the heard band. The other bins are zero."""
     heard, each = spectra.heard(fps, rate), (len(voices), 1, 1)
-    band = torch.arange(heard.start, heard.stop, device=dice.place)
+    numbers = torch.arange(heard.stop, dtype=torch.float32, device=dice.place)
+    band, orders = numbers[heard], numbers[1:5, None]
     # An object has resonances, and may not follow the lowest notes.
-    orders = torch.arange(1, 5, device=dice.place)[:, None]
     turns = dice.uniform(0, 2 * math.pi, len(voices), 4, 1) + math.pi * orders * band / heard.stop
     ripples = 4 * dice.normal(len(voices), 4, 1) / orders.sqrt() * turns.cos()
     depth = (1 - band * (rate / spectra.WINDOW) / dice.uniform(60, 220, *each)).clamp(min=0)
     colour = ripples.sum(dim=1, keepdim=True) - dice.uniform(0, 40, *each) * depth
 
     # A camera has no filter against aliasing, so some of the next band folds into this one.
-    mirrored = (round(fps * spectra.WINDOW / rate) - band).clamp(max=BINS - 1)
+    mirrored = (round(fps * spectra.WINDOW / rate) - band).clamp(max=BINS - 1).long()
     folded = _power(voices[..., mirrored] + dice.uniform(-70, 0, *each))
     noise = folded + _power(dice.uniform(-100, -30, *each))
     real, imaginary = (noise / 2).sqrt() * dice.normal(2, *noise.shape)

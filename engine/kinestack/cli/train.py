@@ -1,0 +1,60 @@
+"""``kinestack train``: microphone and extension."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option, Typer
+
+from kinestack.cli.options import Folder, Run, flattened
+
+
+@dataclass(frozen=True)
+class Course:
+    steps: Annotated[
+        int | None, Option(help="Batches to learn from; 1500 for a microphone, or else 1000.")
+    ] = None
+    width: Annotated[
+        int | None, Option(help="The size of each layer; 16 for a microphone, or else 64.")
+    ] = None
+    seed: Annotated[int, Option(help="The same seed gives the same weights.")] = 0
+    resume: Annotated[
+        bool, Option("--resume", help="Go on from the checkpoint in the folder, if there is one.")
+    ] = False
+
+    def keywords(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if value is not None}
+
+
+def microphone(*, out: Folder, course: Course, run: Run) -> None:
+    """Train the network microphone on simulated textures."""
+    from kinestack.jobs.learning import train_microphone
+
+    run.report(train_microphone(run.output(out), run.running(), **course.keywords()), out)
+
+
+def extension(
+    *,
+    speech: Annotated[list[Path], Argument(help="Folders of ordinary speech, or sound files.")],
+    out: Folder,
+    fps: Annotated[float, Option(help="The frame rate of the videos that it is for.")] = 960,
+    hold_out: Annotated[
+        str | None,
+        Option(metavar="PATTERN", help="The files or folders to test on, as in '*_anna_*'."),
+    ] = None,
+    rate: Annotated[
+        int | None, Option(metavar="8000|16000", help="Samples a second; as the speech allows.")
+    ] = None,
+    course: Course,
+    run: Run,
+) -> None:
+    """Train a network to guess the speech above half the frame rate."""
+    from kinestack.jobs.learning import train_extension
+
+    options = course.keywords() | {"fps": fps, "hold_out": hold_out, "rate": rate}
+    run.report(train_extension(speech, run.output(out), run.running(), **options), out)
+
+
+app = Typer(help="Train the networks that kinestack sound can apply.", rich_markup_mode=None)
+for _command in (microphone, extension):
+    app.command()(flattened(_command))
