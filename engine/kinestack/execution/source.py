@@ -171,7 +171,9 @@ class Source:
         """Some frames, on the device."""
         if self.shares is not None:
             return self.shares.frames([int(k) for k in indices], range(self.shape[1])[rows])
-        store, put = self._staged[1], self.context.device.put
+        (resident, store), put = self._staged, self.context.device.put
+        if resident:
+            return store[:, rows][put(np.fromiter(indices, np.int32))]
         return self.context.xp.stack([put(store[int(k), rows]) for k in indices])
 
     @functools.cached_property
@@ -185,9 +187,9 @@ class Source:
         return Shares(self.context, self.context.remote, self.stack)
 
     @property
-    def slow_float64(self) -> bool:
-        """Whether the devices that go through the pixels are slow at float64."""
-        return (self.shares or self.context.device).slow_float64
+    def multiplies_bytes(self) -> bool:
+        """Whether the devices that go through the pixels would rather multiply words as bytes."""
+        return (self.shares or self.context.device).multiplies_bytes
 
     @functools.cached_property
     def _staged(self) -> tuple[bool, Any]:
