@@ -47,3 +47,19 @@ def moving_photograph(photograph, right, down, side, noise, seed=0):
         pixels = image.reshape(side, 2, side, 2).mean(axis=(1, 3))
         frames.append((pixels + noise * rng.standard_normal(pixels.shape)).round().clip(0, 255))
     return np.array(frames, np.uint8)
+
+
+def mean_motion(network, frames, batch):
+    """The same network in plain PyTorch, with its convolutions run once and no sound made."""
+    import torch
+
+    from kinestack.learn import patches
+
+    place, (height, width) = next(network.parameters()).device, frames.shape[1:]
+    stack = torch.from_dlpack(frames)[:, : height // 8 * 8, : width // 8 * 8]
+    first = stack[:1].to(place).float()
+    readout, means = patches.readout(network.reference(first)), []
+    for part in stack.split(batch):
+        changes = patches.patches_of((part.to(place) - first)[None])
+        means.append(network.displacement(readout @ changes.mT).mean(dim=0))
+    return torch.cat(means, dim=1).cpu()

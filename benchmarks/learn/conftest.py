@@ -22,6 +22,12 @@ def microphone():
 
 
 @pytest.fixture(scope="session")
+def quick_microphone():
+    """Of the default size, which alone decides its speed."""
+    return ks.learn.train_microphone(steps=20)
+
+
+@pytest.fixture(scope="session")
 def shaking():
     """398×512×512 uint8, moving by 0.02 px at 0.11 cycles a frame, and that motion."""
     motion = 0.02 * np.sin(0.22 * np.pi * np.arange(398))

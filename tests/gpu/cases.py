@@ -126,3 +126,14 @@ def radar_regions():
 def radar_regions_of_two_dates():
     image = ks.simulate.sar_scene((21, 35), regions=3, dates=2).image
     ks.sar.segment(image, "intensity", cooling=0.6, merge=False, device="cuda")
+
+
+@case
+def products_of_patches():
+    from kinestack.learn.products import Products
+    from kinestack.vibration.cells import Grid
+
+    device, frames = backend.choose("cuda"), speckle(np.uint8, (3, 19, 2091))
+    templates = np.random.default_rng(0).normal(size=(2 * 261, 7, 64))
+    grid = Grid(range(1, 17), range(3, 2091), 1, 4)
+    Products(device, grid, frames[0, 1:17, 3:], templates)(device.put(frames))

@@ -2,7 +2,10 @@ import numpy as np
 import pytest
 
 import kinestack as ks
+from kinestack import backend
+from kinestack.learn.products import Products
 from kinestack.vibration import recover_sound
+from kinestack.vibration.cells import Grid
 from tests.vibration.filming import film, tone
 
 NOTE = tone(310, 400, 2000)
@@ -43,6 +46,17 @@ def test_the_simulation_moves_as_it_says(torch):
     assert np.median(ratios) == pytest.approx(1, abs=0.25)
 
 
+def test_the_kernel_gives_each_patch_its_products(device, xp):
+    rng = np.random.default_rng(0)
+    frames, templates = rng.integers(0, 256, (3, 21, 90), np.uint8), rng.normal(size=(20, 7, 64))
+    region = frames[:, 2:18, 5:85]
+    grid, place = Grid(range(2, 18), range(5, 85), 1, 4), backend.choose(device)
+    found = Products(place, grid, region[0], templates)(xp.asarray(frames))
+    changes = (region - region[0].astype(float)).reshape(3, 2, 8, 10, 8)
+    exact = np.einsum("tryci,rckyi->tkrc", changes, templates.reshape(2, 10, 7, 8, 8))
+    np.testing.assert_allclose(backend.to_host(found), exact.reshape(3, 7, 20), atol=2e-3)
+
+
 def test_a_faint_note_is_heard(microphone, card, xp):
     frames = film(0.01 * NOTE, size=(52, 70))
     sound = recover_sound(xp.asarray(frames), 2000, method=microphone, device=card)
@@ -70,7 +84,7 @@ def test_the_budget_and_the_type_change_nothing(microphone):
 def test_silence_is_called_noise_even_on_stripes(microphone):
     y, x = np.ogrid[:40, :40]
     stripes = 100 + 40 * np.sin(0.5 * (x + 0.4 * y))
-    stripes = stripes + np.random.default_rng(0).normal(size=(600, 40, 40))
+    stripes = np.random.default_rng(0).normal(stripes, size=(600, 40, 40)).astype(np.uint8)
     for frames in (stripes, film(np.zeros(600), size=(40, 40))):
         assert "mostly noise" in recover_sound(frames, 2000, method=microphone).notes[0]
 

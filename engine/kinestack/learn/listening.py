@@ -12,6 +12,7 @@ from kinestack.backend import Array, tensors
 from kinestack.errors import InputError
 from kinestack.execution import FrameStep, Source, Workspace, map_frames
 from kinestack.learn import patches
+from kinestack.learn.products import Products
 from kinestack.vibration.cells import CELL, LANES, Grid
 from kinestack.vibration.phases import Phases, signal_store
 from kinestack.vibration.signals import Signals
@@ -33,15 +34,13 @@ class _Patches(FrameStep):
     def __init__(self, network: patches.Network, place: torch.device, source: Source, grid: Grid):
         self.network, self.place, self.grid = network, place, grid
         pixels, context = grid.size[0] * grid.size[1], source.context
-        self.frame_bytes, self.result_bytes = 16 * pixels, 4 * (_DIRECTIONS + 1) * grid.length
+        self.frame_bytes, self.result_bytes = 4 * pixels, 4 * _DIRECTIONS * grid.length
         each = _REFERENCE_BYTES[0] + _REFERENCE_BYTES[1] * network.first.out_channels
         context.require(each * pixels, "the network's templates", "select a smaller region (--roi)")
 
         work = Workspace(context.device)
         work.span = range(1)
-        first = grid.cut(source.read(0, 1), work)
-        self.first = first.astype(np.promote_types(first.dtype, np.float32))
-        self.first_frame = backend.to_host(first[0]).copy()
+        self.first_frame = backend.to_host(grid.cut(source.read(0, 1), work)[0]).copy()
         values = self.first_frame.astype(float)
         if not (swing := float(np.ptp(values))) > 0:
             raise InputError(
@@ -58,22 +57,23 @@ class _Patches(FrameStep):
         fit = patches.patches_of(-(bends[0, 0] + bends[1, 1])[None, None])
         fit = fit - fit.mean(dim=2, keepdim=True)
         self.own_fit = (fit * patches.patches_of(image[None])).sum(dim=(1, 2)).cpu().numpy()
-        self.readout = (torch.cat([patches.readout(reference), fit], dim=1) / swing).mT.contiguous()
+        templates = (torch.cat([patches.readout(reference), fit], dim=1) / swing).cpu().numpy()
+        self.products = Products(context.device, grid, self.first_frame, templates)
 
         self.weights, self.gradients, projection = _directions(reference.information.cpu().numpy())
-        self.projection = tensors.tensor(projection.transpose(2, 0, 1), place)
-        context.budget -= self.readout.nbytes + self.first.nbytes
+        self.projection = tensors.tensor(projection, place)
+        context.budget -= templates.nbytes + values.nbytes
 
-    def __call__(self, frames: Array, work: Workspace) -> tuple[NDArray[Any], ...]:
-        """The signals, and how much less the templates fit: by frame and by patch."""
-        changes = (self.grid.cut(frames, work) - self.first).astype(np.float32, copy=False)
+    def __call__(self, frames: Array, work: Workspace) -> tuple[Array, NDArray[Any]]:
+        """The signals, and how much less the templates fit: for each frame, then for each patch."""
+        self.grid.cut(frames, work)
         with tensors.threads(1), tensors.allocating():
-            products = patches.patches_of(tensors.tensor(changes, self.place)[None]) @ self.readout
-            along = self.network.displacement(products[..., :-1]) @ self.projection
-            signals = along.new_zeros((len(frames), _DIRECTIONS, self.grid.length))
-            signals[..., : len(along)] = along.permute(1, 2, 0)
-            fits = products[..., -1]
-            return tuple(part.cpu().numpy() for part in (signals, fits.sum(dim=0), fits.sum(dim=1)))
+            products = tensors.tensor(self.products(frames), self.place)
+            right, down = self.network.displacement(products[:, :-1]).split(1, dim=1)
+            along = torch.addcmul(right * self.projection[0], down, self.projection[1])
+            signals = torch.nn.functional.pad(along, (0, self.grid.length - along.shape[2]))
+            fits = torch.cat([products[:, -1].sum(dim=1), products[:, -1].sum(dim=0)])
+            return backend.adopt(signals), fits.cpu().numpy()
 
 
 def local_motion(
@@ -89,11 +89,11 @@ def local_motion(
     frames = source.frame_count
     store = signal_store(source, (frames, _DIRECTIONS * grid.length // LANES, LANES))
     by_frame, by_patch = np.empty(frames), np.zeros(len(step.own_fit))
-    for span, (signals, frame_sums, patch_sums) in map_frames(source, step):
+    for span, (signals, fits) in map_frames(source, step):
         batch = signals.reshape(len(span), -1, LANES)
         store[span.start : span.stop] = backend.home_of(store).put(batch)
-        by_frame[span.start : span.stop] = frame_sums
-        by_patch += patch_sums
+        by_frame[span.start : span.stop] = fits[: len(span)]
+        by_patch += fits[len(span) :]
 
     own = step.own_fit.astype(float).clip(min=1e-30)
     notes = _checked_likeness(1 + by_frame / own.sum())

@@ -115,6 +115,9 @@ def train_microphone(
     parameters = {"width": whole("width", width, 1, 256), "seed": whole("seed", seed, 0, 2**63 - 1)}
     with reporting(progress) as report, tensors.threads(), tensors.allocating():
         network = untrained(partial(Microphone.design, parameters), seed).to(place)
+        # With these at zero the network starts as plain least squares.
+        for layer in (network.last, network.head[-1]):
+            torch.nn.init.zeros_(layer.weight)
         trainer = Trainer(network, {"network": Microphone.name, **parameters}, steps)
         trainer.run(partial(loss, network), _LEARNING_RATE, checkpoint, restart, report)
         scores = _scores(network, Dice(place, 0, 2))
@@ -139,7 +142,7 @@ def loss(network: Network, dice: Dice) -> Tensor:
     changes = patches_of(scene.current - scene.reference[:, None])
     each = len(changes) // _SCENES
     shifts = scene.shifts.repeat_interleave(each, dim=0)
-    errors = network.displacement(changes @ patches.readout(reference).mT) - shifts
+    errors = network.displacement(patches.readout(reference) @ changes.mT).mT - shifts
 
     def energy(moves: Tensor) -> Tensor:
         return ((moves @ ideal.information) * moves).sum(dim=2)

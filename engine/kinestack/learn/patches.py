@@ -70,7 +70,7 @@ class Network(nn.Module):  # type: ignore[misc]
             for step in (1, 2, 1)
         )
         self.last = nn.Conv2d(width, TEMPLATES, 3, padding=1, bias=False)
-        self.head = nn.Sequential(nn.Linear(TEMPLATES, 16), nn.Tanh(), nn.Linear(16, 4), nn.Tanh())
+        self.head = nn.ModuleList([nn.Linear(TEMPLATES, 8), nn.Linear(8, 4)])
 
     def reference(self, images: Tensor) -> Reference:
         """The convolutional part, for (scenes, H, W). It runs once for a whole video."""
@@ -82,11 +82,19 @@ class Network(nn.Module):  # type: ignore[misc]
         return referred(drawn, images)
 
     def displacement(self, products: Tensor) -> Tensor:
-        """(…, 2) from the change's products with the `readout`. The head mends larger motion."""
-        linear, gains = products[..., :2], self.head(products)
-        return linear + gains[..., :2] * linear[..., :1] + gains[..., 2:] * linear[..., 1:]
+        """(n, 2, m) from a change's products (n, TEMPLATES, m) with the `readout`.
+
+        The first two are right for small motion, and the head corrects them for larger motion.
+        """
+        gains = products
+        for layer in self.head:
+            gains = torch.baddbmm(
+                layer.bias[:, None], layer.weight.expand(len(gains), -1, -1), gains
+            ).tanh()
+        right, down = products[:, :1], products[:, 1:2]
+        return products[:, :2] + gains[:, :2] * right + gains[:, 2:] * down
 
     def forward(self, reference: Tensor, current: Tensor) -> Tensor:
         """(patches, frames, 2) from (scenes, H, W) and (scenes, frames, H, W)."""
         changes = patches_of(current - reference[:, None])
-        return self.displacement(changes @ readout(self.reference(reference)).mT)
+        return self.displacement(readout(self.reference(reference)) @ changes.mT).mT
