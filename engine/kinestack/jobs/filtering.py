@@ -20,6 +20,7 @@ from kinestack.report.components import recording_facts
 from kinestack.speckle import scales
 from kinestack.speckle.classes import DEFAULT_Z, Classes, classify, given_limits
 from kinestack.speckle.uncertainty import eigenvalue_errors
+from kinestack.speckle.wild import tamed
 
 FORMATS = ("h5", "npy", "tif")
 FILES = (
@@ -43,8 +44,9 @@ def filter_stack(
     client: execution.Client = None,
 ) -> Summary:
     """Write the stack filtered to `keep`, such as ``"2-30,35"`` (from PC1) or ``"P3"``."""
+    output.style.require_known(())
     with (
-        output.staged(FILES, [path, *mask_file(mask).values()]) as folder,
+        output.staged(FILES, [path, *reading.files, *mask_file(mask).values()]) as folder,
         reading.open(path) as stack,
         execution.running(**running.keywords, client=client) as context,
     ):
@@ -60,6 +62,8 @@ def filter_stack(
         recorded: dict[str, Any] = {"keep": keep, "restore_means": restore_means}
         named: dict[str, range] = {}
         if wanted := [part for part in parts if isinstance(part, str)]:
+            if limits is None:
+                pixels, model = tamed(source, pixels, model)
             errors = eigenvalue_errors(source, pixels, model)[0]
             named, empty = classify(model.eigenvalues, errors, limits, positive("z", z))
             if all(part in empty for part in parts):
@@ -75,7 +79,7 @@ def filter_stack(
             frames = first, written[0]
 
         recorded |= {"kept": _describe(kept), **mask_file(mask)}
-        model = replace(model, parameters=model.parameters | recorded)
+        model = replace(model.to_host(), parameters=model.parameters | recorded)
         model.save(folder / RESULT)
         weight = float(model.weights[kept].sum())
         times = scales.time_scales(context, model, range(0), rate, None)
