@@ -52,7 +52,7 @@ def gather(torch):
 )
 def test_each_format_gives_the_same_spectrum(gather, tmp_path, name, codec, rate, channels):
     encode(tmp_path / "josé" / name, codec, np.multiply.outer(at(rate), channels), rate)
-    corpus = gather([tmp_path, (WORDS, 8000)], "josé", 8000)
+    corpus = gather([tmp_path, (WORDS, 8000)], "josé/", 8000)
     found, truth = (
         10
         * np.log10((10 ** (levels[:, 8:208].double().numpy() / 10)).reshape(-1, 10, 20).sum((0, 2)))
@@ -70,6 +70,7 @@ def test_what_cannot_be_used_is_listed_and_long_pauses_are_dropped(gather, tmp_p
         "short.wav": (8000, WORDS[:100]),
         "none.wav": (8000, WORDS[:0]),
         "slow.wav": (4000, at(4000)),
+        "whistle.wav": (8000, np.sin(np.arange(9000)) * np.hanning(9000)),
         "nan.wav": (8000, WORDS * np.nan),
     }
     for name, (rate, samples) in files.items():
@@ -77,9 +78,10 @@ def test_what_cannot_be_used_is_listed_and_long_pauses_are_dropped(gather, tmp_p
     for name in ("._a.wav", "notes.txt", "text.mp3"):
         (tmp_path / name).write_text("no sound")
     (tmp_path / "empty.flac").touch()
+    (tmp_path / "list.wav").write_text("ffconcat version 1.0\nfile a.wav\n")
     (tmp_path / "loop").symlink_to(tmp_path)
     corpus = gather(tmp_path)
-    unused = {*files, "text.mp3", "empty.flac"} - {"a.wav", "b.wav"}
+    unused = {*files, "text.mp3", "empty.flac", "list.wav"} - {"a.wav", "b.wav"}
     assert {name for name, _ in corpus.skipped} == unused
     assert corpus.rate == 8000 and "Only 1 of" in corpus.notes[0]
     assert corpus.seconds() == pytest.approx((2, 1.6), abs=0.4)

@@ -52,10 +52,10 @@ def read_sound(path: Path, rate: int, most: int) -> NDArray[np.float32]:
 def _opened(path: Path) -> Iterator[Any]:
     import av
 
-    require_file(path)
+    require_file(path := path.absolute())
     with (
         reading(path, "sound", av.FFmpegError, ValueError),
-        av.open(str(path.absolute()), options=_LOCAL_ONLY, metadata_errors="ignore") as container,
+        av.open(str(path), container_options=_LOCAL_ONLY, metadata_errors="ignore") as container,
     ):
         stream = container.streams.best("audio")
         if stream is None or stream.codec_context is None:

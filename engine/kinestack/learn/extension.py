@@ -1,5 +1,6 @@
 """Bandwidth extension: a guess at the speech above half the frame rate, from that below."""
 
+import math
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -206,7 +207,8 @@ def train_extension(
         raise InputError(f"rate is {rate!r}; give 8000 or 16000")
     steps, place = whole("steps", steps, 1, 10**7), tensors.choose(device)
     settings = {"width": whole("width", width, 1, 2048), "seed": whole("seed", seed, 0, 2**63 - 1)}
-    room = host.spare_bytes() if memory is None else parse_bytes(memory)
+    # Free memory wavers, and a run that resumes must read the same speech.
+    room = 2 ** int(math.log2(host.spare_bytes())) if memory is None else parse_bytes(memory)
 
     with reporting(progress) as report, tensors.threads(), tensors.allocating():
         corpus = speeches.gather(speech, hold_out, fps, rate and int(rate), room, report)

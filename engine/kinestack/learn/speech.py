@@ -75,7 +75,9 @@ def gather(
     """Read as much of the speech as `room` bytes hold. What cannot be used is listed."""
     items = [speech] if isinstance(speech, str | os.PathLike) else list(speech)
     source = ", ".join(str(i) for i in items[:3] if isinstance(i, str | os.PathLike)) or "array"
-    found = [one for index, item in enumerate(items) for one in _recordings(item, index)]
+    found = [
+        one for index, item in enumerate(items) for one in _recordings(item, index, len(items))
+    ]
     if not found:
         raise InputError(
             f"{source} holds no sound files; give speech as WAV, FLAC, MP3 or the like"
@@ -155,7 +157,7 @@ def gather(
     return Corpus(rate, joined, tests, source, tuple(notes), tuple(sorted(skipped)), digest)
 
 
-def _recordings(item: Any, index: int) -> Iterator[_Recording]:
+def _recordings(item: Any, index: int, count: int) -> Iterator[_Recording]:
     if not isinstance(item, str | os.PathLike):
         if not isinstance(item, tuple | list) or len(item) != 2 or np.ndim(item[0]) not in (1, 2):
             raise InputError("speech must be paths, or pairs of an array of samples and its rate")
@@ -165,7 +167,8 @@ def _recordings(item: Any, index: int) -> Iterator[_Recording]:
     if not (top := expanded(item)).exists():
         raise InputError(f"{top} does not exist; give a folder of speech")
     for file in _sound_files(top, set()) if top.is_dir() else [top]:
-        name = file.relative_to(top).as_posix() if top.is_dir() else file.name
+        # One of several folders may be a speaker's, to hold out by its name.
+        name = file.relative_to(top if top.is_dir() and count == 1 else top.parent).as_posix()
         yield _Recording(name, partial(files.sample_rate, file), partial(files.read_sound, file))
 
 
@@ -202,7 +205,9 @@ def _log_spectra(channels: NDArray[np.float32], band: slice) -> Tensor:
     if (swing := np.ptp(samples)) < 2 * _SILENT:
         raise InputError("it is silent")
     power = spectra.transform(torch.from_numpy((samples - samples.mean()) / swing)).abs().square()
-    power /= spectra.level(power, band)
+    if not (level := spectra.level(power, band)) > _QUIET * spectra.level(power, slice(None)):
+        raise InputError("it holds next to nothing in the band that the camera hears")
+    power /= level
     loudness = power[:, band.start :].sum(dim=1)
     near = nn.functional.max_pool1d(loudness[None], 2 * _PAUSE + 1, 1, _PAUSE)[0]
     return spectra.decibels(power[near > _QUIET]).half()
