@@ -19,6 +19,8 @@ from kinestack.vibration.signals import Signals
 from kinestack.vibration.sound import Heard
 
 _DIRECTIONS = 4
+_BATCH_PIXELS = 2**22
+"""Smaller batches spend their time in Python, where threads wait for each other."""
 _NO_TEXTURE = 0.15
 """Below this likeness between the first two frames, the templates were drawn from noise."""
 _LOST, _FADED = 0.25, 0.6
@@ -29,12 +31,12 @@ _REFERENCE_BYTES = 120, 20
 
 class _Patches(FrameStep):
     stage = "patch motion"
-    least_batch = 32
 
     def __init__(self, network: patches.Network, place: torch.device, source: Source, grid: Grid):
         self.network, self.place, self.grid = network, place, grid
         pixels, context = grid.size[0] * grid.size[1], source.context
         self.frame_bytes, self.result_bytes = 4 * pixels, 4 * _DIRECTIONS * grid.length
+        self.least_batch = max(32, _BATCH_PIXELS // pixels)
         each = _REFERENCE_BYTES[0] + _REFERENCE_BYTES[1] * network.first.out_channels
         context.require(each * pixels, "the network's templates", "select a smaller region (--roi)")
 
