@@ -11,7 +11,7 @@ from kinestack_kernels.scalars import greater, lesser
 
 BLOCK = 8
 DARK = 0.02
-"""A sample is underexposed up to this share of the full scale."""
+"""A sample is underexposed up to this share of the way from black to the full scale."""
 
 
 @kernel
@@ -36,6 +36,7 @@ def count_extremes(
     used: Array,
     level: Array,
     whole: int,
+    black: float,
     counts: Array,
     real: Static,
 ) -> None:
@@ -48,7 +49,7 @@ def count_extremes(
     for _ in range(24):
         if scale < top:
             scale = scale + scale + real(1)
-    dark = real(DARK) * (scale if whole > 0 else top)
+    dark = real(black) + real(DARK) * ((scale if whole > 0 else top) - real(black))
     for start in range(0, picks.shape[0], BLOCK):
         for x in range(lane.x, frames.shape[2], lanes.x):
             bright = np.float32(0)

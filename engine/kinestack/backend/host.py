@@ -3,11 +3,12 @@
 import mmap
 import os
 import platform
+import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -73,19 +74,30 @@ def spare_bytes() -> int:
 
 def _container_room() -> Iterator[int]:
     """What each control group around this process has left, as Docker, systemd and Slurm set."""
-    lines = _MEMBERSHIP.read_text().splitlines() if _MEMBERSHIP.exists() else []
+    for limit, stat, used in _container_limits(_CGROUP, _MEMBERSHIP, int(time.monotonic())):
+        use = dict(row.split() for row in stat.read_text().splitlines())
+        # The page cache counts as used too, but gives way.
+        yield limit - sum(int(use.get(name, 0)) for name in used)
+
+
+@lru_cache(maxsize=1)
+def _container_limits(
+    root: Path, membership: Path, second: int
+) -> list[tuple[int, Path, tuple[str, ...]]]:
+    """Each limit, the file of its use, and what counts there. They are kept for a `second`."""
+    limits: list[tuple[int, Path, tuple[str, ...]]] = []
+    lines = membership.read_text().splitlines() if membership.exists() else []
     for _, controllers, place in (line.split(":", 2) for line in lines):
         if controllers not in _LIMITS:
             continue
         names, used = _LIMITS[controllers]
         group = Path(place.lstrip("/"))
-        for folder in (_CGROUP / controllers / level for level in (group, *group.parents)):
+        for folder in (root / controllers / level for level in (group, *group.parents)):
             texts = [(folder / name).read_text() for name in names if (folder / name).exists()]
             limit = min((int(text) for text in texts if text.strip() != "max"), default=_UNLIMITED)
             if limit < _UNLIMITED:
-                use = dict(row.split() for row in (folder / "memory.stat").read_text().splitlines())
-                # The page cache counts as used too, but gives way.
-                yield limit - sum(int(use.get(name, 0)) for name in used)
+                limits.append((limit, folder / "memory.stat", used))
+    return limits
 
 
 @contextmanager

@@ -28,6 +28,8 @@ _SMALL_ARRAYS = 2**13
 _FEWEST_LANES = 16
 _THREAD_SAMPLES = 2**18
 """A thread with less to do costs more than it gains."""
+_TILE_SAMPLES = 2**16
+"""A smaller tile loses more to its launches than it gains from the cache."""
 _MOST_TILES = 32
 """The most tiles in a partition, which is what a thread takes at a time."""
 _HOST_BAND_BYTES = 2**29
@@ -150,8 +152,12 @@ class _Plan:
         group_bytes = self.lanes * pixel_bytes
         useful = min(context.device.threads, self.total * source.frame_count // _THREAD_SAMPLES)
         self.threads = max(1, min(useful, room // (step.fixed_bytes + group_bytes)))
-        tile_room = min(context.device.tile_bytes, room // self.threads - step.fixed_bytes)
-        self.groups = max(1, tile_room // group_bytes)
+        most = (room // self.threads - step.fixed_bytes) // group_bytes
+        groups = context.device.tile_bytes // group_bytes
+        if context.device.shares_host_memory:
+            # With an even number of groups, a pixel's frames compete for the same cache sets.
+            groups = max(groups, _TILE_SAMPLES // (self.lanes * source.frame_count)) | 1
+        self.groups = max(1, min(groups, most))
         self._local = threading.local()
 
     def bands(self, whole: bool = False) -> Generator[tuple[range, _Band | None]]:

@@ -27,7 +27,7 @@ def facts(result: Analysis) -> dict[str, str]:
         shake = f"up to {np.hypot(*checks.shifts.T).max():.2f} pixels removed; then {shake}"
     return {
         "saturated": _by_channel(checks.saturated),
-        "underexposed": _by_channel(checks.underexposed),
+        "underexposed": "undefined" if checks.flicker is None else _by_channel(checks.underexposed),
         "near-duplicates": f"{len(checks.duplicates)} of {len(result.pca.eigenvalues) - 1} steps",
         "flicker": "undefined" if checks.flicker is None else f"{checks.flicker:.2%}",
         "grain width": grain,

@@ -13,9 +13,8 @@ from kinestack.execution import Source
 from kinestack.pca import Model
 from kinestack.pca.pixels import Pixels
 from kinestack.results import Record
-from kinestack.speckle import exposure, steps
+from kinestack.speckle import exposure, grain, steps
 from kinestack.speckle.corrections import Corrected
-from kinestack.speckle.grain import Pairs
 from kinestack.speckle.uncertainty import resolved_rank
 
 SATURATED = 0.25
@@ -24,7 +23,6 @@ SATURATED = 0.25
 _MOST_SATURATED = 0.01
 _MOST_UNDEREXPOSED = 0.5
 _MOST_FLICKER = 0.01
-_LEAST_GRAIN = 1.5
 _CODING_SPREAD = 5
 
 
@@ -36,7 +34,8 @@ class Checks(Record, kind="speckle.Checks"):
     ----------
     saturated, underexposed : dict of float
         For each channel, the share of samples at `saturation_level`, and of those in the lowest
-        2% of the full scale. Colour that was read as luma has "luma", "red", "green" and "blue".
+        2% of the full scale, counted from the dark level that `correct` was given. Colour that was
+        read as luma has "luma", "red", "green" and "blue".
     saturation_level : float or None
         The value at which the sensor clips; None if it was not given and is not reached.
     saturation : (H, W) float32 or None
@@ -99,14 +98,18 @@ def check(
     """The checks of a source whose model is from `decompose`, and whose class P3 is `fast`."""
     context, means, stack = source.context, model.frame_means, source.stack
     # What needs only the host comes first, while a GPU is still at work on the maps.
-    repeated = steps.duplicates(model)
+    repeated = steps.duplicates(model, area)
     flicker, frequency = _flicker(means)
     counts = exposure.Counts(source, pixels, means, level)
-    pairs = Pairs(source, pixels, int(means.argsort()[len(means) // 2]))
+    pairs = grain.Pairs(source, pixels, int(means.argsort()[len(means) // 2]))
     fetched = backend.to_host(context.xp.concatenate([*counts.values, pairs.values]))
-    light = counts.exposure(fetched[: -len(pairs.values)])
-    if shake := steps.shake(source, pixels, model, repeated, area):
-        repeated = steps.duplicates(model, shaken=True)
+    light = counts.exposure(fetched[: -len(pairs.values)], model)
+    width = pairs.grain_width(fetched[-len(pairs.values) :])
+    # The correlation area looks only three pixels far, so it falls short of coarse grains.
+    area = max(area, grain.AREA * (width or 0) ** 2)
+    shake = steps.shake(source, pixels, model, repeated, area)
+    if len(repeated):
+        repeated = steps.duplicates(model, area, shaken=shake > 0)
     coding = None if stack is None else stack.lossy_coding
     shifts = stack.shifts if isinstance(stack, Corrected) else None
     saturation = _as_mapped(light.saturation, coding, shifts, pixels)
@@ -118,13 +121,14 @@ def check(
         duplicates=context.deliver(repeated),
         flicker=None if pixels.lowest < 0 and means.min() <= means.std() else flicker,
         flicker_frequency=frequency * (fps or 1),
-        grain=pairs.grain_width(fetched[-len(pairs.values) :]),
+        grain=width,
         shake=shake,
         shifts=None if shifts is None else context.deliver(shifts),
         lossy_coding=coding,
         warnings=(),
     )
-    return replace(found, warnings=tuple(_warnings(found, pixels, model, area, fast, fps)))
+    warnings = _warnings(found, pixels, model, area, fast, fps, counts.black != 0)
+    return replace(found, warnings=tuple(warnings))
 
 
 def _flicker(means: NDArray[np.float64]) -> tuple[float, float]:
@@ -155,7 +159,13 @@ def _as_mapped(
 
 
 def _warnings(
-    found: Checks, pixels: Pixels, model: Model, area: float, fast: range, fps: float | None
+    found: Checks,
+    pixels: Pixels,
+    model: Model,
+    area: float,
+    fast: range,
+    fps: float | None,
+    darkened: bool,
 ) -> Iterator[str]:
     frames = len(model.eigenvalues)
     channel = max(found.saturated, key=found.saturated.__getitem__)
@@ -170,7 +180,8 @@ def _warnings(
     if (share := found.underexposed[channel]) > _MOST_UNDEREXPOSED and pixels.lowest >= 0:
         yield (
             f"{share:.0%} of the {_samples(channel)} are nearly black, and their activity is "
-            "mostly noise; give more light, or mask what is unlit."
+            f"mostly noise; {'check the dark level, ' * darkened}give more light, or mask what is "
+            "unlit."
         )
     if count := len(found.duplicates):
         # Each repeated frame adds a component that holds only the noise of its copy.
@@ -195,7 +206,7 @@ def _warnings(
                 f"{found.flicker_frequency:.3g} {unit}, which the maps count as activity; steady "
                 "the laser, shut out room light, and fix the exposure."
             )
-    if found.grain is not None and found.grain < _LEAST_GRAIN:
+    if found.grain is not None and found.grain < grain.FINE:
         yield (
             f"The grains are {found.grain:.1f} pixels wide or less, so each pixel averages several "
             "and contrast is understated; stop the lens down until they span two."

@@ -47,9 +47,12 @@ class Corrected(Derived):
     ----------
     shifts : (N, 2) float32 or None
         How far the scene in each frame lay below and right of the first frame's, in pixels.
+    black_level : float
+        The mean of what is subtracted.
     """
 
     shifts: NDArray[np.float32] | None
+    black_level: float
     _owned: ExitStack
 
     def close(self) -> None:
@@ -105,6 +108,8 @@ def correct(
     """
     if isinstance(stack, Derived):
         raise InputError("the stack is corrected already; give all corrections in one call")
+    if getattr(dark, "shape", None) == ():
+        dark = float(dark)  # Such as the mean of a CuPy array.
     roi, static = checked_region(roi, "roi"), checked_region(static, "static")
     with ExitStack() as owned, running(device, memory, progress, stack) as context:
         if isinstance(stack, str | os.PathLike):
@@ -120,6 +125,8 @@ def correct(
             transform, notes = transform.steadied(shifts), [*notes, *found]
         corrected = Corrected(source.data, transform, roi)
         corrected.shifts, corrected._owned = shifts, owned.pop_all()
+    known = np.isfinite(sensor[0])
+    corrected.black_level = float(sensor[0].sum(where=known, dtype=float) / max(1, known.sum()))
     corrected.notes += tuple(notes)
     given = {"dark": dark, "flat": flat}
     corrected.selection |= {k: _recorded(v) for k, v in given.items() if v is not None}
@@ -184,11 +191,18 @@ def _sensor(source: Source, dark: Any, flat: Any) -> tuple[NDArray[np.float32], 
         sensor[0] = dark
     elif dark is not None:
         sensor[0] = _mean_frame(source, dark, "dark")
+        if unknown := np.count_nonzero(~np.isfinite(sensor[0])):
+            notes.append(
+                f"The dark frame has no value at {unknown:,} of the pixels, which are left out."
+            )
+            sensor[0, np.isinf(sensor[0])] = np.nan
     if dark is not None:
-        first = backend.to_host(source.data[0])
-        if not (first > sensor[0]).any() and (first < sensor[0]).any():
+        # A camera's first frame may be blank, so it is not judged alone.
+        count = source.frame_count
+        frames = (backend.to_host(source.data[k]) for k in (0, count // 2, count - 1))
+        if all(not (f > sensor[0]).any() and (f < sensor[0]).any() for f in frames):
             raise InputError(
-                "dark is brighter than all of the first frame, so no light would be left; give "
+                "dark is brighter than all of the recording, so no light would be left; give "
                 "frames taken without light, at the recording's exposure and bit depth"
             )
     if flat is not None:

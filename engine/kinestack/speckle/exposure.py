@@ -4,7 +4,9 @@ It is counted in a few frames, as the camera gave them: before luma and before a
 """
 
 import functools
-from dataclasses import dataclass
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +18,9 @@ from kinestack.execution import Source
 from kinestack.execution.derived import Derived, cropped
 from kinestack.execution.source import stored_type
 from kinestack.io.channels import COLOURS
+from kinestack.pca import Model
 from kinestack.pca.pixels import Pixels
+from kinestack.speckle.corrections import Corrected
 from kinestack_kernels import exposure
 
 _MOST_FRAMES = 32
@@ -24,6 +28,9 @@ _COLOUR_FRAMES = 16
 _PILED_SHARE = 1e-3
 _PILED_PIXELS = 4
 _LEAST_CEILING = 127
+_STRAY_SCORE = 20
+"""Speckle hardly gets further above its mean than so many standard deviations."""
+_STRAY_FACTOR = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,29 +62,62 @@ class Counts:
         self, source: Source, pixels: Pixels, means: NDArray[np.float64], level: float | None
     ) -> None:
         context, (_, height, width) = source.context, source.shape
-        xp, raw = context.xp, _Raw(source, means, pixels.mask)
-        real = np.promote_types(raw.dtype, np.float32).type
+        self._source, self._level, self._pixels = source, level, pixels.count
+        self._raw = raw = _Raw(source, means, pixels.mask)
+        self._real = np.promote_types(raw.dtype, np.float32).type
+        self.black = source.data.black_level if isinstance(source.data, Corrected) else 0.0
         lit = range(height)
         if pixels.places is not None:
             lit = range(pixels.places[0] // width, pixels.places[-1] // width + 1)
         size = max(1, min(context.budget, context.host_room) // 4 // (width * raw.pixel_bytes))
-        spans = [lit[top : top + size] for top in range(0, len(lit), size)]
+        self._spans = [lit[top : top + size] for top in range(0, len(lit), size)]
+        if level is None:
+            peaks = (image.max(keepdims=True)[0] for image in self._peaks())
+            self.values = self._count(functools.reduce(context.xp.maximum, peaks))
+        else:
+            self.values = self._count(context.xp.full(1, level, self._real))
 
-        peaks = []
-        for rows in spans if level is None else ():
-            (samples, used), image = raw.band(rows), xp.zeros((len(rows), width), real)
+    def exposure(self, values: NDArray[Any], model: Model) -> Exposure:
+        """What `values` mean, once they are on the host in one array."""
+        found, piled = self._read(values)
+        mean, spread = self.black + model.frame_means.mean(), math.sqrt(model.eigenvalues.mean())
+        if self._level is not None or piled or values[0] <= mean + _STRAY_SCORE * spread:
+            return found
+        # Hot pixels or a frame counter may lie far above the sensor's range, and must not set it.
+        few = max(_PILED_PIXELS, int(_PILED_SHARE * self._pixels))
+        bands = [np.sort(backend.to_host(image), axis=None)[-4 * few :] for image in self._peaks()]
+        peaks = np.sort(np.concatenate(bands))[-4 * few :]
+        top = peaks[len(peaks) // 2]
+        if top <= mean or _STRAY_FACTOR * (top - self.black) >= values[0] - self.black:
+            return found
+        xp = self._source.context.xp
+        again, _ = self._read(
+            backend.to_host(xp.concatenate(self._count(xp.full(1, top, self._real))))
+        )
+        if np.count_nonzero(peaks == top) >= 2 * few and again.level is not None:
+            return again
+        return replace(found, underexposed=again.underexposed)
+
+    def _peaks(self) -> Iterator[Array]:
+        """For each band of rows, the greatest sample of each pixel."""
+        context, real = self._source.context, self._real
+        for rows in self._spans:
+            samples, used = self._raw.band(rows)
+            image = context.xp.zeros(used.shape, real)
             for sample in samples.values():
                 context.launch(exposure.raise_peaks, *used.shape, *sample[:3], used, image, real)
-            peaks.append(image.max(keepdims=True)[0])
-        top = functools.reduce(xp.maximum, peaks) if peaks else xp.full(1, level, real)
+            yield image
 
-        sums = []
+    def _count(self, top: Array) -> list[Array]:
+        """`top`, and for each band and channel the sums of the samples there and near black."""
+        context, (_, height, width) = self._source.context, self._source.shape
+        xp, raw, spans, sums = context.xp, self._raw, self._spans, []
         for rows in spans:
             (samples, used), shares = raw.band(rows), []
             for sample in samples.values():
                 counts = xp.zeros((2, len(rows), width), np.float32)
-                arguments = *sample[:3], used, top, int(raw.is_whole), counts, real
-                context.launch(exposure.count_extremes, *used.shape, *arguments)
+                arguments = *sample[:3], used, top, int(raw.is_whole), self.black, counts
+                context.launch(exposure.count_extremes, *used.shape, *arguments, self._real)
                 sums.append(counts.reshape(2, -1).sum(axis=1))
                 shares.append(counts[0] / np.float32(sample.total))
             worst = functools.reduce(xp.maximum, shares)
@@ -87,23 +127,22 @@ class Counts:
             if rows is spans[0]:
                 self._shares = context.result_at_home((height, width), np.float32)
                 with context.home.active():
-                    self._shares[: lit.start], self._shares[lit.stop :] = 0, 0
+                    self._shares[: rows.start], self._shares[spans[-1].stop :] = 0, 0
             backend.assign(self._shares, slice(rows.start, rows.stop), worst)
+        self._totals = {name: sample.total * self._pixels for name, sample in samples.items()}
+        return [top, *sums]
 
-        self.values = [top, *sums]
-        self._totals = {name: sample.total * pixels.count for name, sample in samples.items()}
-        self._level, self._whole, self._pixels = level, raw.is_whole, pixels.count
-
-    def exposure(self, values: NDArray[Any]) -> Exposure:
-        """What `values` mean, once they are on the host in one array."""
+    def _read(self, values: NDArray[Any]) -> tuple[Exposure, bool]:
+        """What the last count shows, and whether samples pile up at its top."""
         top, names = float(values[0]), list(self._totals)
         sums = values[1:].reshape(-1, len(names), 2).sum(axis=0, dtype=float).T
         bright, dim = (sums / list(self._totals.values())).tolist()
         underexposed = dict(zip(names, dim, strict=True))
         piled = max(bright) >= max(_PILED_SHARE, _PILED_PIXELS / self._pixels)
-        if not max(bright) or (self._level is None and not _clips(top, self._whole, piled)):
-            return Exposure(self._level, dict.fromkeys(names, 0.0), underexposed, None)
-        return Exposure(top, dict(zip(names, bright, strict=True)), underexposed, self._shares)
+        if not max(bright) or (self._level is None and not _clips(top, self._raw.is_whole, piled)):
+            return Exposure(self._level, dict.fromkeys(names, 0.0), underexposed, None), piled
+        saturated = dict(zip(names, bright, strict=True))
+        return Exposure(top, saturated, underexposed, self._shares), piled
 
 
 def _clips(greatest: float, whole: bool, piled: bool) -> bool:

@@ -14,6 +14,11 @@ from kinestack.execution import Source
 from kinestack.pca.pixels import Pixels
 from kinestack_kernels import grain
 
+FINE = 1.5
+"""Grains under this many pixels wide are not resolved."""
+AREA = math.pi / (8 * math.log(2))
+"""The sum of a grain's squared autocorrelation, for each square of its width."""
+
 _LAGS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32)
 _SPANS = np.array([span for lag in _LAGS for span in ((0, lag), (lag, 0))], np.int32)
 _LANES = 128
@@ -51,7 +56,11 @@ class Pairs:
         """
         counts, plain, changed = values.reshape(3, -1).tolist()
         # Where the scene's own pattern drowns the grains, the change between two frames shows them.
-        return self._width(plain, counts) or self._width(changed, counts)
+        width = self._width(plain, counts)
+        if width is None or width < FINE:
+            # Hot pixels are such a pattern, and pass for the finest grains.
+            return max(self._width(changed, counts) or 0, width or 0) or None
+        return width
 
     @staticmethod
     def _width(squares: list[float], counts: list[float]) -> float | None:

@@ -15,6 +15,9 @@ _REACH = 10
 """Steps are judged against so many on either side, since a sample's activity may change."""
 _DUPLICATE = 0.25
 _FROZEN = 1e-3
+_EXACT = 1e-3
+"""Of a frozen step's variance: no camera's noise is that faint."""
+_ABRUPT = 3
 _UNEVEN = 0.1
 _PAIRS = 3
 _PATCH = 96
@@ -35,16 +38,26 @@ def chance(pixels: int, area: float = 1) -> float:
     return float(8 * np.sqrt(2 * area / pixels))
 
 
-def duplicates(model: Model, shaken: bool = False) -> NDArray[np.intp]:
-    """The frames that hardly differ from the one before.
+def duplicates(model: Model, area: float, shaken: bool = False) -> NDArray[np.intp]:
+    """The frames that hardly differ from the one before, where `area` pixels change as one.
 
     In a `shaken` recording, a step that is merely free of shake is small too.
     """
-    usual = nearby(model.step_variances, 0.8)
+    steps = model.step_variances
+    usual = nearby(steps, 0.8)
     # A frozen stretch longer than the neighbourhood has to be judged by the whole recording.
     least = _FROZEN * np.sort(usual)[len(usual) * 3 // 4]
-    share = min(_FROZEN if shaken else _DUPLICATE, np.exp(-chance(model.pixel_count)))
-    return np.flatnonzero(model.step_variances <= np.maximum(share * usual, least)) + 1
+    share = min(_FROZEN if shaken else _DUPLICATE, np.exp(-chance(model.pixel_count, area)))
+    small = steps <= np.maximum(share * usual, least)
+    if not small.any():
+        return np.empty(0, np.intp)
+    # A sample that calms down or pulses has small steps too, but a camera stalls abruptly.
+    around = np.concatenate([[np.inf], steps, [np.inf]])
+    falls, rises = _ABRUPT * steps <= around[:-2], _ABRUPT * steps <= around[2:]
+    found = small & ((falls & rises) | (steps <= _EXACT * least))
+    for start, stop in np.flatnonzero(np.diff(small, prepend=False, append=False)).reshape(-1, 2):
+        found[start:stop] |= falls[start] & rises[stop - 1]
+    return np.flatnonzero(found) + 1
 
 
 def shake(

@@ -26,6 +26,8 @@ _FRAMES_AT_A_TIME = 4
 _LEAST_SHARE = 0.01
 """A sample counts if it holds this share of what is new in a usual frame."""
 _LEAST_SCORE = 8
+_LEAST_GAP = 3
+"""In ranges of the pixel's other samples. A flaring grain of speckle often exceeds one."""
 _FEWEST_LIVELY = 5
 _MOST_PIXELS = 0.01
 """More than this share of a frame is an event in the scene."""
@@ -44,7 +46,7 @@ def tamed(source: Source, pixels: Pixels, model: Model) -> tuple[Pixels, Model]:
             break
         images = backend.to_host(map_tiles(source, _Extremes(source), spikes))
         gap, rest = images.reshape(2, -1)[:, spikes]
-        found = gap > rest
+        found = gap > _LEAST_GAP * rest
         if np.count_nonzero(~found) >= _FEWEST_LIVELY:
             # What many lively pixels do all the time is not wild in a calm one beside them.
             found &= gap > np.median(rest[~found])
