@@ -3,11 +3,12 @@
 import mmap
 import os
 import platform
+import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -73,28 +74,30 @@ def spare_bytes() -> int:
 
 def _container_room() -> Iterator[int]:
     """What each control group around this process has left, as Docker, systemd and Slurm set."""
-    lines = _MEMBERSHIP.read_text().splitlines() if _MEMBERSHIP.exists() else []
+    for limit, stat, used in _container_limits(_CGROUP, _MEMBERSHIP, int(time.monotonic())):
+        use = dict(row.split() for row in stat.read_text().splitlines())
+        # The page cache counts as used too, but gives way.
+        yield limit - sum(int(use.get(name, 0)) for name in used)
+
+
+@lru_cache(maxsize=1)
+def _container_limits(
+    root: Path, membership: Path, second: int
+) -> list[tuple[int, Path, tuple[str, ...]]]:
+    """Each limit, the file of its use, and what counts there. They are kept for a `second`."""
+    limits: list[tuple[int, Path, tuple[str, ...]]] = []
+    lines = membership.read_text().splitlines() if membership.exists() else []
     for _, controllers, place in (line.split(":", 2) for line in lines):
         if controllers not in _LIMITS:
             continue
         names, used = _LIMITS[controllers]
-        for folder, files in _levels(_CGROUP, controllers, place, names):
-            texts = [file.read_text() for file in files if file.exists()]
+        group = Path(place.lstrip("/"))
+        for folder in (root / controllers / level for level in (group, *group.parents)):
+            texts = [(folder / name).read_text() for name in names if (folder / name).exists()]
             limit = min((int(text) for text in texts if text.strip() != "max"), default=_UNLIMITED)
             if limit < _UNLIMITED:
-                use = dict(row.split() for row in (folder / "memory.stat").read_text().splitlines())
-                # The page cache counts as used too, but gives way.
-                yield limit - sum(int(use.get(name, 0)) for name in used)
-
-
-@cache
-def _levels(
-    root: Path, controllers: str, place: str, names: tuple[str, ...]
-) -> list[tuple[Path, list[Path]]]:
-    """A group's folder and its parents, with their files. Joining paths would slow each call."""
-    group = Path(place.lstrip("/"))
-    folders = (root / controllers / level for level in (group, *group.parents))
-    return [(folder, [folder / name for name in names]) for folder in folders]
+                limits.append((limit, folder / "memory.stat", used))
+    return limits
 
 
 @contextmanager

@@ -12,6 +12,7 @@ from kinestack.speckle.checks import SATURATED, as_mapped
 from kinestack.speckle.corrections import Corrected
 
 _WORTH_A_NOTE = 0.01
+_SAMPLES = 2048
 
 
 def saturation(
@@ -22,7 +23,8 @@ def saturation(
     # The frames' brightness is not known, so they are sampled in a fixed, scattered order.
     order = np.random.default_rng(0).random(source.frame_count)
     counts = exposure.Counts(source, pixels, order, level)
-    found = counts.exposure(backend.to_host(source.context.xp.concatenate(counts.values)))
+    values = backend.to_host(source.context.xp.concatenate(counts.values))
+    found = counts.exposure(values, *_light(source, pixels))
     if found.saturation is None:
         return None, ()
     stack = source.stack
@@ -40,3 +42,13 @@ def saturation(
         note += f", and {count:,} pixels are marked as saturated"
     note += ". Clipping lowers both activity and contrast; shorten the exposure."
     return marked if count else None, (note,) if share >= _WORTH_A_NOTE else ()
+
+
+def _light(source: Source, pixels: Pixels) -> tuple[float, float]:
+    """The mean and the sd of the middle frame, from some of its pixels."""
+    frame, places = source.frames([source.frame_count // 2]).ravel(), pixels.sample(_SAMPLES)
+    some = backend.to_host(
+        frame if places is None else frame.take(source.context.device.put(places))
+    )
+    some = some[np.isfinite(some)].astype(float)
+    return (float(some.mean()), float(some.std())) if some.size else (0.0, np.inf)
