@@ -12,6 +12,7 @@ from kinestack.errors import DeviceError, InputError
 if TYPE_CHECKING:
     from kinestack import (
         flow,
+        learn,
         magnify,
         pca,
         pyramid,
@@ -33,6 +34,7 @@ __all__ = [
     "__version__",
     "batch",
     "flow",
+    "learn",
     "load",
     "magnify",
     "open",

@@ -7,7 +7,7 @@ what the descriptors are made from, one row for each of the names below.
 import numpy as np
 
 from kinestack_kernels.compiler import Array, Scalar, Static, kernel, lane, lanes, registers, unroll
-from kinestack_kernels.scalars import clamped, greater, lesser, ratio
+from kinestack_kernels.scalars import clamped, greater, kurtosis, lesser, ratio, skewness
 
 BLOCK = 8
 LAGS = 5
@@ -15,6 +15,11 @@ SUMS = 10
 TOTAL, SQUARES, LIT_SQUARES, LOW, HIGH, CHANGE, RELATIVE, PICKED, LAGGED, PAIRED = range(SUMS)
 MAPS = ("mean", "std", "snr", "contrast", "range", "avd", "fujii", "gd", "wgd", "lasca")
 MEAN, STD, SNR, CONTRAST, RANGE, AVD, FUJII, GD, WGD, FRAME = range(len(MAPS))
+EXTRA_MAPS = ("inertia", "rvd", "ptd", "mhi", "skewness", "kurtosis")
+INERTIA, RVD, PTD, MHI, SKEWNESS, KURTOSIS = range(len(EXTRA_MAPS))
+EXTRA_SUMS = 7
+STEP_SQUARES, POWERS, MOTION = range(4, EXTRA_SUMS)
+"""Rows of the sums for the extra descriptors, after those of the first four powers."""
 
 
 @kernel
@@ -70,6 +75,79 @@ def accumulate(
                 sums[name, group, x] = so_far[name] + part[name]
             sums[LOW, group, x] = low
             sums[HIGH, group, x] = high
+
+
+@kernel
+def accumulate_extra(
+    group: int,
+    rows: Array,
+    power: Scalar,
+    threshold: Scalar,
+    sums: Array,
+    real: Static,
+    whole: Static,
+) -> None:
+    """Sum the powers of the rows and of their steps, and the numbers of the large steps.
+
+    `whole` is `power` if that is a whole number, and zero otherwise.
+    """
+    frames = np.int32(rows.shape[0] - 1)
+    for x in range(lane.x, rows.shape[2], lanes.x):
+        for name in unroll(range(EXTRA_SUMS)):
+            sums[name, group, x] = real(0)
+    part = registers()
+    live = registers()
+    number = registers()
+    for start in range(0, frames, BLOCK):
+        for k in unroll(range(BLOCK)):
+            live[k] = real(1) if start + k < frames else real(0)
+            number[k] = real(start + k + 1)
+        for x in range(lane.x, rows.shape[2], lanes.x):
+            for name in unroll(range(EXTRA_SUMS)):
+                part[name] = real(0)
+            value = real(rows[start, group, x])
+            for k in unroll(range(BLOCK)):
+                counted = value * live[k]
+                square = counted * counted
+                part[0] += counted
+                part[1] += square
+                part[2] += square * counted
+                part[3] += square * square
+                following = real(rows[clamped(start + k + 1, frames), group, x])
+                change = np.abs(following - value)
+                raised = change
+                for _ in unroll(range(whole - 1)):
+                    raised *= change
+                if whole == 0:
+                    raised = np.exp(power * np.log(change))
+                part[STEP_SQUARES] += change * change
+                part[POWERS] += raised
+                part[MOTION] += number[k] if change > threshold else real(0)
+                value = following
+            for name in unroll(range(EXTRA_SUMS)):
+                sums[name, group, x] += part[name]
+
+
+@kernel
+def finish_extra(group: int, sums: Array, rows: Array, slots: Array, maps: Array) -> None:
+    """Turn the sums of `accumulate_extra` into the rows `slots` of `maps`."""
+    last = np.int32(rows.shape[0] - 2)
+    steps = np.float64(last)
+    count = steps + np.float64(1)
+    slot = registers()
+    mean = registers()
+    for name in unroll(range(len(EXTRA_MAPS))):
+        slot[name] = slots[name]
+    for x in range(lane.x, sums.shape[2], lanes.x):
+        for power in unroll(range(4)):
+            mean[power] = sums[power, group, x] / count
+        drift = np.float64(rows[last, group, x]) - np.float64(rows[0, group, x])
+        maps[slot[INERTIA], group, x] = sums[STEP_SQUARES, group, x] / steps
+        maps[slot[RVD], group, x] = drift / steps
+        maps[slot[PTD], group, x] = sums[POWERS, group, x] / steps
+        maps[slot[MHI], group, x] = np.float64(2 * 255) * sums[MOTION, group, x] / (steps * count)
+        maps[slot[SKEWNESS], group, x] = skewness(mean[0], mean[1], mean[2])
+        maps[slot[KURTOSIS], group, x] = kurtosis(mean[0], mean[1], mean[2], mean[3])
 
 
 @kernel

@@ -29,6 +29,8 @@ class FrameStep(ABC):
     """How many of the following frames each frame needs: one for differences."""
     least_batch: int = 1
     """The batch that is taken, if the budget allows, even where a smaller one suits the cache."""
+    thread_samples: int = 1
+    """A thread with fewer samples to work on costs more than it gains."""
 
     def needs(self, source: Source) -> tuple[int, int]:
         """The bytes that a thread takes in any case, and those for each frame of its batch."""
@@ -51,12 +53,13 @@ class FrameStep(ABC):
 
 def map_frames(source: Source, step: FrameStep) -> Generator[tuple[range, Any]]:
     """Yield each batch's frames, less the overlap, with its result. Batches come in order."""
-    context = source.context
-    device, total = context.device, source.frame_count - step.overlap
+    context, (frames, height, width) = source.context, source.shape
+    device, total = context.device, frames - step.overlap
     source.in_sequence()
     fixed, each = step.needs(source)
     context.require(fixed + each, f"computing the {step.stage}", "select a smaller region (--roi)")
-    threads = max(1, min(device.threads, total, context.budget // (fixed + each)))
+    useful = min(device.threads, total, total * height * width // step.thread_samples)
+    threads = max(1, min(useful, context.budget // (fixed + each)))
     batch = max(step.least_batch, device.tile_bytes // each)
     # The caller still holds the result that it was last given.
     most = (context.budget - threads * fixed) // (threads * each + step.result_bytes)
