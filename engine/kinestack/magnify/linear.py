@@ -42,7 +42,7 @@ class Motion(_Linear):
         self.size, self.signals = size, math.prod(size)
         # Σ gⱼ·(Gⱼ − EXPAND(Gⱼ₊₁)), gathered by the levels G of the Gaussian pyramid.
         self.weights = [float(weight) for weight in np.diff([0, *shares, 0])]
-        self.measuring_bytes = self.changing_bytes = 10 * self.signals
+        self.measuring_bytes = self.changing_bytes = 14 * self.signals
 
     def analyse(self, planes: Array, work: Workspace, slot: int) -> list[Array]:
         return self._kept(planes, work, slot)
@@ -55,9 +55,7 @@ class Motion(_Linear):
         for level in reversed(range(len(levels))):
             out = work.scratch(f"weighted {level}", levels[level].shape, np.float32)
             work.xp.multiply(levels[level], np.float32(self.weights[level]), out=out)
-            if total is not None:
-                isotropic.add_expanded(work, total, 1.0, out, out)
-            total = out
+            total = isotropic.expanded_onto(work, total, out)
         return total
 
 
@@ -69,7 +67,7 @@ class Colour(_Linear):
     def __init__(self, size: Size, levels: int, channels: int) -> None:
         self.sizes = isotropic.level_sizes(size, levels)
         self.signals = channels * math.prod(self.sizes[-1])
-        self.measuring_bytes = self.changing_bytes = 8 * math.prod(size)
+        self.measuring_bytes = self.changing_bytes = 10 * math.prod(size)
 
     def analyse(self, planes: Array, work: Workspace, slot: int) -> list[Array]:
         for level in range(len(self.sizes) - 1):
@@ -79,8 +77,7 @@ class Colour(_Linear):
     def change(self, planes: Array, signals: Array, work: Workspace) -> Array:
         total = signals.reshape(-1, *self.sizes[-1])
         for size in reversed(self.sizes[:-1]):
-            out = work.scratch(f"expanded {size}", (len(total), *size), np.float32)
+            out = work.scratch("zeros", (len(total), *size), np.float32)
             out.fill(0)
-            isotropic.add_expanded(work, total, 1.0, out, out)
-            total = out
+            total = isotropic.expanded_onto(work, total, out)
         return total

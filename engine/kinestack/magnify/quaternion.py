@@ -22,7 +22,7 @@ class Quaternion(Method):
         self.sizes, self.smoothing = isotropic.level_sizes(size, levels)[:-1], smoothing
         self.cells = cells_of(size, self.sizes, components=2, centre=1.5)
         self.signals = self.cells[-1].stop
-        self.measuring_bytes, self.changing_bytes = (n * math.prod(size) for n in (44, 36))
+        self.measuring_bytes, self.changing_bytes = (n * math.prod(size) for n in (44, 42))
 
     def analyse(self, planes: Array, work: Workspace, slot: int) -> list[Array]:
         triples = [
@@ -50,9 +50,7 @@ class Quaternion(Method):
             out = work.scratch(f"turned {level}", (count, height, width), np.float32)
             turns = *cells.spread(signals, work), count // len(signals)
             work.device.launch(phases.turn_quaternions, count * height, width, triples, *turns, out)
-            if total is not None:
-                isotropic.add_expanded(work, total, 1.0, out, out)
-            total = out
+            total = isotropic.expanded_onto(work, total, out)
         return total
 
 

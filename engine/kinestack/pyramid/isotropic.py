@@ -112,9 +112,18 @@ def level_sizes(size: tuple[int, int], levels: int) -> list[tuple[int, int]]:
 
 
 def add_expanded(work: Workspace, coarse: Array, sign: float, fine: Array, out: Array) -> None:
-    """Write out = fine + sign·EXPAND(coarse); `out` may be `fine`."""
+    """Write out = fine + sign·EXPAND(coarse)."""
     groups, lanes = len(fine) * fine.shape[1], coarse.shape[2]
     work.device.launch(binomial.add_expanded, groups, lanes, coarse, sign, fine, out)
+
+
+def expanded_onto(work: Workspace, coarse: Array | None, fine: Array) -> Array:
+    """One step of a collapse, as a scratch array; the first has no `coarse`."""
+    if coarse is None:
+        return fine
+    out = work.scratch(f"collapsed {fine.shape[1:]}", fine.shape, np.float32)
+    add_expanded(work, coarse, 1.0, fine, out)
+    return out
 
 
 def reduced(work: Workspace, frames: Array, level: int) -> Array:

@@ -111,20 +111,25 @@ def warp(
     frame = plane // channels
     weights = registers()
     places = registers()
+    bases = registers()
     for x in range(lane.x, out.shape[2], lanes.x):
         near = True
         for axis in unroll(range(2)):
-            at = maps[frame, axis, 0] * np.float32(x) + maps[frame, axis, 1] * np.float32(row)
-            places[axis] = at + maps[frame, axis, 2]
-            near = near and _near(places[axis], planes.shape[2 - axis], outside)
+            # A map is near a shift, so taking whole pixels out keeps the digits of the fraction.
+            whole = np.floor(maps[frame, axis, 2])
+            bases[axis] = whole + np.float32(np.int32(x) * (1 - axis) + row * axis)
+            at = (maps[frame, axis, 0] - np.float32(1 - axis)) * np.float32(x)
+            at += (maps[frame, axis, 1] - np.float32(axis)) * np.float32(row)
+            places[axis] = at + (maps[frame, axis, 2] - whole)
+            near = near and _near(bases[axis] + places[axis], planes.shape[2 - axis], outside)
         total = np.float32(0)
         if near:
             for axis in unroll(range(2)):
                 part = places[axis] - np.floor(places[axis])
                 for tap in unroll(range(TAPS)):
                     weights[axis * TAPS + tap] = _weight(part, tap)
-            left = np.int32(np.floor(places[0])) - 2
-            top = np.int32(np.floor(places[1])) - 2
+            left = np.int32(bases[0] + np.floor(places[0])) - 2
+            top = np.int32(bases[1] + np.floor(places[1])) - 2
             for down in unroll(range(TAPS)):
                 y = _held(top + down, planes.shape[1])
                 line = np.float32(0)
