@@ -197,3 +197,76 @@ def test_checks_are_saved_and_a_file_without_them_opens(tmp_path):
     with h5py.File(tmp_path / "r.h5", "r+") as file:
         del file["checks"]
     assert ks.load(tmp_path / "r.h5").checks is None
+
+
+def boiling(memory, size=(64, 64), grain=3.0, seed=0):
+    """Twelve-bit speckle whose field keeps this share of itself from each frame to the next."""
+    rng, (down, right) = np.random.default_rng(seed), map(np.fft.fftfreq, size)
+    pupil, fields = np.hypot(down[:, None], right) < 0.515 / grain, [0]
+    for kept in (0, *memory):
+        fields.append(
+            kept * fields[-1] + np.sqrt(1 - kept**2) * rng.normal(size=(*size, 2)) @ [1, 1j]
+        )
+    light = np.abs(np.fft.ifft2(np.array(fields[1:]) * pupil)) ** 2
+    return rng.poisson(300 * light / light.mean()).clip(max=4095).astype(np.uint16)
+
+
+TIME = np.arange(59)
+
+
+@pytest.mark.parametrize(
+    "memory",
+    [
+        1 - 0.5 * np.exp(-TIME / 4),
+        np.where(TIME < 30, 0.8, 0.995),
+        np.where(abs(TIME - 30) < 4, 0.8, 0.995),
+        0.97 + 0.025 * np.sin(TIME / 2),
+    ],
+    ids=["drying fast", "stopping", "a burst", "a pulse"],
+)
+def test_changing_activity_is_no_duplicate_and_hides_none(memory):
+    stack = boiling(memory)
+    assert checked(stack).warnings == ()
+    stack[37] = stack[36]
+    assert checked(stack).duplicates.tolist() == [37]
+
+
+@pytest.mark.parametrize("grain", [10, 20])
+def test_coarse_grains_are_neither_shake_nor_rays(grain):
+    for seed in range(4):
+        stack = boiling([0.9] * 59, (96, 96), grain, seed)
+        result = ks.speckle.analyze(stack, descriptors=(), device="cpu")
+        assert (result.checks.warnings, result.mask) == ((), None)
+
+
+@pytest.mark.parametrize("dtype", ["uint16", "float32"])
+def test_a_hot_pixel_raises_no_warning(dtype):
+    stack = boiling([0.9] * 23).astype(dtype)
+    stack[:, 20, 10:13] = 65535
+    checks = checked(stack)
+    assert (checks.warnings, checks.grain) == ((), pytest.approx(3, rel=0.15))
+
+
+@pytest.mark.parametrize("memory", [None, 500_000])
+def test_a_frame_counter_does_not_hide_saturation(device, memory):
+    stack = (6 * boiling([0.9] * 23, (150, 140))).clip(max=4095)
+    stack[:, 0, :4] = 60_000 + np.arange(24)[:, None]
+    checks = checked(stack, device, memory=memory)
+    assert checks.saturation_level == 4095
+    assert checks.saturated["grey"] == pytest.approx((stack >= 4095).mean(), rel=0.1)
+
+
+def test_an_even_background_under_a_small_spot_is_no_ceiling():
+    stack = np.full((12, 96, 96), 0.1, np.float32)
+    stack[:, :2, :2] += clean(12, (16, 16))[:, :2, :2]
+    assert checked(stack).saturation is None
+
+
+def test_underexposure_counts_from_the_dark_level(device):
+    light = boiling([0.9] * 7)
+    for dark in (0, 1500):
+        checks = checked(ks.speckle.correct(light + 100, dark=100 + dark, device="cpu"), device)
+        share = (light - float(dark) <= 0.02 * (4095 - 100 - dark)).mean()
+        assert checks.underexposed["grey"] == pytest.approx(share, abs=0.01)
+        assert any("check the dark level" in text for text in checks.warnings) == (dark > 0)
+    assert not checked(ks.speckle.correct(np.int16(light) - 2048, dark=-2048)).warnings

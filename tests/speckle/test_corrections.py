@@ -131,3 +131,12 @@ def test_files_of_the_whole_frame_are_cut_to_the_roi(tmp_path):
 def test_a_bad_correction_gets_its_cause(options, cause):
     with pytest.raises(ks.InputError, match=cause):
         ks.speckle.correct(shaken(40)[0], **options, device="cpu")
+
+
+def test_a_blank_first_frame_and_gaps_in_the_dark_frame_are_taken():
+    stack, dark = np.full((5, 2, 3), 30, np.uint8), np.full((2, 3), 10.0)
+    stack[0], dark[0, :2] = 0, (np.nan, np.inf)
+    corrected = ks.speckle.correct(stack, dark=dark, device="cpu")
+    np.testing.assert_array_equal(corrected[1], [[np.nan, np.nan, 20], [20, 20, 20]])
+    assert (corrected.black_level, "no value at 2" in corrected.notes[0]) == (10, True)
+    assert ks.speckle.correct(stack, dark=np.array(10), device="cpu")[1].max() == 20

@@ -23,6 +23,8 @@ SATURATED = 0.25
 _MOST_SATURATED = 0.01
 _MOST_UNDEREXPOSED = 0.5
 _MOST_FLICKER = 0.01
+_COARSE_GRAIN = 6
+"""The correlation area looks only three pixels far, so it falls short of wider grains."""
 _CODING_SPREAD = 5
 
 
@@ -105,8 +107,8 @@ def check(
     fetched = backend.to_host(context.xp.concatenate([*counts.values, pairs.values]))
     light = counts.exposure(fetched[: -len(pairs.values)], model)
     width = pairs.grain_width(fetched[-len(pairs.values) :])
-    # The correlation area looks only three pixels far, so it falls short of coarse grains.
-    area = max(area, grain.AREA * (width or 0) ** 2)
+    if width is not None and width > _COARSE_GRAIN:
+        area = max(area, grain.AREA * width**2)
     shake = steps.shake(source, pixels, model, repeated, area)
     if len(repeated):
         repeated = steps.duplicates(model, area, shaken=shake > 0)

@@ -123,6 +123,10 @@ def correct(
                 context, Derived(source.data, transform, _region(source, static))
             )
             transform, notes = transform.steadied(shifts), [*notes, *found]
+            if np.isnan(sensor).any():
+                notes.append(
+                    f"Resampling also loses {TAPS}×{TAPS} pixels or more around each of those left out."
+                )
         corrected = Corrected(source.data, transform, roi)
         corrected.shifts, corrected._owned = shifts, owned.pop_all()
     known = np.isfinite(sensor[0])

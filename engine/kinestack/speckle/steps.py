@@ -47,16 +47,17 @@ def duplicates(model: Model, area: float, shaken: bool = False) -> NDArray[np.in
     usual = nearby(steps, 0.8)
     # A frozen stretch longer than the neighbourhood has to be judged by the whole recording.
     least = _FROZEN * np.sort(usual)[len(usual) * 3 // 4]
-    share = min(_FROZEN if shaken else _DUPLICATE, np.exp(-chance(model.pixel_count, area)))
+    # The steps of speckle have heavy tails, so their variances stray further than normal ones.
+    share = min(_FROZEN if shaken else _DUPLICATE, np.exp(-chance(model.pixel_count, 2 * area)))
     small = steps <= np.maximum(share * usual, least)
     if not small.any():
         return np.empty(0, np.intp)
     # A sample that calms down or pulses has small steps too, but a camera stalls abruptly.
     around = np.concatenate([[np.inf], steps, [np.inf]])
-    falls, rises = _ABRUPT * steps <= around[:-2], _ABRUPT * steps <= around[2:]
-    found = small & ((falls & rises) | (steps <= _EXACT * least))
+    alone = _ABRUPT * steps <= np.minimum(around[:-2], around[2:])
+    found = small & (alone | (steps <= _EXACT * least))
     for start, stop in np.flatnonzero(np.diff(small, prepend=False, append=False)).reshape(-1, 2):
-        found[start:stop] |= falls[start] & rises[stop - 1]
+        found[start:stop] |= _ABRUPT * steps[start:stop].max() <= min(around[[start, stop + 1]])
     return np.flatnonzero(found) + 1
 
 
