@@ -28,7 +28,7 @@ _SMALL_ARRAYS = 2**13
 _FEWEST_LANES = 16
 _THREAD_SAMPLES = 2**18
 """A thread with less to do costs more than it gains."""
-_TILE_SAMPLES = 2**16
+_TILE_SAMPLES = 3 * 2**15
 """A smaller tile loses more to its launches than it gains from the cache."""
 _MOST_TILES = 32
 """The most tiles in a partition, which is what a thread takes at a time."""
@@ -206,7 +206,9 @@ class _Plan:
             places = context.xp.arange(first, last + padding, dtype=np.int32)
             places[count:] = last - 1
         else:
-            places = context.device.put(np.pad(self.pixels[first:last], (0, padding), "edge"))
+            padded = np.full(count + padding, self.pixels[last - 1], np.int32)
+            padded[:count] = self.pixels[first:last]
+            places = context.device.put(padded)
         return _Band(values, origin, places.reshape(-1, self.lanes), count)
 
     def _attempt(

@@ -50,13 +50,17 @@ class Pixels:
         """`size` pixels, `together` from each equal run: the same each time, and in no lattice."""
         if self.count <= size:
             return self.places
-        runs = size // together
-        edges = np.arange(runs + 1) * self.count // runs
-        turns = np.arange(runs) * _GOLDEN
-        offsets = ((turns - np.floor(turns)) * (np.diff(edges) - together + 1)).astype(np.int64)
-        starts = (edges[:-1] + offsets)[:, None]
-        chosen: NDArray[np.int32] = (starts + np.arange(together)).astype(np.int32).ravel()
-        return chosen if self.places is None else self.places[chosen]
+        chosen = _spread(self.count, size // together, together)
+        return chosen.copy() if self.places is None else self.places[chosen]
+
+
+@functools.lru_cache(maxsize=8)
+def _spread(count: int, runs: int, together: int) -> NDArray[np.int32]:
+    edges = np.arange(runs + 1) * count // runs
+    turns = np.arange(runs) * _GOLDEN
+    offsets = ((turns - np.floor(turns)) * (np.diff(edges) - together + 1)).astype(np.int64)
+    starts = (edges[:-1] + offsets)[:, None]
+    return np.asarray(starts + np.arange(together), np.int32).ravel()
 
 
 class _Survey(MapStep):

@@ -1,7 +1,7 @@
 """The main job: PCA over frames, three classes of components, and activity maps of each."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any, Self
 
 from kinestack.backend import Array
@@ -127,7 +127,7 @@ class Settings:
             "classes": "auto" if limits is None else list(limits),
             "z": z,
             "mask": mask_name(mask),
-            **{k: list(v) if isinstance(v, tuple) else v for k, v in asdict(request).items()},
+            **{k: list(v) if isinstance(v, tuple) else v for k, v in vars(request).items()},
             **{name: float(value) for name, value in optics.items() if value is not None},
         }
         if saturation_level is not None:

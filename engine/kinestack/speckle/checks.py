@@ -135,12 +135,12 @@ def check(
 
 def _flicker(means: NDArray[np.float64]) -> tuple[float, float]:
     """The relative sd of the frame means about a parabola, and its main frequency per frame."""
-    time = np.linspace(-1, 1, len(means))
-    rest = means - means.mean()
-    for shape in (time, time**2 - np.mean(time**2)):
-        rest = rest - shape * (shape @ rest) / (shape @ shape)
+    count, level = len(means), float(means.mean())
+    time, rest = np.arange(count) - (count - 1) / 2, means - level
+    for shape in (time, time * time - (count**2 - 1) / 12):
+        rest -= shape * (shape @ rest / (shape @ shape))
     peak = 1 + int(np.abs(np.fft.rfft(rest))[1:].argmax())
-    return float(rest.std() / (abs(means.mean()) or np.inf)), peak / len(means)
+    return float(np.sqrt(rest @ rest / count) / (abs(level) or np.inf)), peak / count
 
 
 def _as_mapped(

@@ -52,8 +52,8 @@ class _Activity(MapStep):
         self.wide = real if frames <= _FLOAT32_FRAMES else np.float64
         self.unchanged = Centring(np.zeros(frames), real)
         self.network = sorting.network(frames) if "gd" in names else None
-        weights = np.array(request.wgd_weights[: frames - 1], real)
-        self.weights = np.pad(weights, (0, -len(weights) % activity.LAGS))
+        weights = request.wgd_weights[: frames - 1]
+        self.weights = np.array(weights + (0,) * (-len(weights) % activity.LAGS), real)
 
         sequences = ["original", *(filters.mean_row if filters else ())]
         self.outputs = len(sequences) * len(names)

@@ -1,5 +1,6 @@
 """The time scale of each component, and the lengths and speeds that follow from the optics."""
 
+import statistics
 from dataclasses import dataclass
 from typing import Any
 
@@ -126,8 +127,9 @@ def time_scales(
     fitted = slice(1, min(slow.stop, resolved_rank(model.eigenvalues)))
     if len(frequencies[fitted]) >= _FEWEST_FITTED:
         density = 2 * model.eigenvalues[fitted] / fps
-        slope, intercept = np.polyfit(np.log(frequencies[fitted]), np.log(density), 1)
-        alpha, amplitude = -float(slope), float(np.exp(intercept))
+        x, y = np.log(frequencies[fitted]).tolist(), np.log(density).tolist()
+        slope, intercept = statistics.linear_regression(x, y)
+        alpha, amplitude = -slope, float(np.exp(intercept))
     speed = grain * float(frequencies[fitted.stop - 1]) if grain is not None and slow else None
     arrays = (frequencies, peaks, np.fft.rfftfreq(length, 1 / fps), spectra)
     nominal, measured, axis, power = (context.deliver(array) for array in arrays)

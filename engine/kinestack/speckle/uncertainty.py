@@ -100,20 +100,20 @@ def correlation_area(source: Source, pixels: Pixels, model: Model) -> float:
     pairs = (height - down).clip(0) * (width - np.abs(right)).clip(0) * float(pixels.mask is None)
     for top in range(0, height, band):
         rows = slice(top, min(top + band + _REACH, height))
-        if pixels.mask is None:
-            used = xp.ones((rows.stop - top, 1), np.float32)
-        else:
-            used = put(pixels.mask[rows])
-            pairs += backend.to_host(_band_products(context, used[None], used, lags, band))
+        used = None if pixels.mask is None else put(pixels.mask[rows])
+        if used is not None:
+            one = xp.ones((1, 1, 1), np.float32)
+            pairs += backend.to_host(_band_products(context, used[None], one, lags, band))
         for start in range(0, len(steps), batch):
             part = slice(start, start + batch)
             earlier, later = source.frames(steps[part], rows), source.frames(steps[part] + 1, rows)
-            if pixels.mask is not None:
-                earlier, later = xp.where(used, earlier, 0), xp.where(used, later, 0)
-            difference = xp.subtract(later, earlier, dtype=pixels.real)
-            difference -= put(drifts[part, None, None].astype(pixels.real))
-            difference *= put(scales[part, None, None].astype(pixels.real))
-            sums += _band_products(context, difference, used, lags, band)
+            drift, scale = put(np.array([drifts[part], scales[part]], pixels.real)[..., None, None])
+            with np.errstate(invalid="ignore", over="ignore"):  # Unused pixels may hold anything.
+                difference = xp.subtract(later, earlier, dtype=pixels.real)
+            difference -= drift
+            if used is not None:
+                difference = xp.where(used, difference, pixels.real(0))
+            sums += _band_products(context, difference, scale, lags, band)
 
     total = backend.to_host(sums)
     covariance = np.divide(total, pairs, out=np.zeros(len(lags)), where=pairs > 0)
@@ -124,7 +124,7 @@ def _band_products(context: Context, images: Array, factor: Array, lags: Array, 
     """The lagged products of pairs that begin in the first `rows`; later rows are a halo."""
     sums = _lagged_products(context, images, factor, lags)
     if images.shape[1] > rows:
-        sums -= _lagged_products(context, images[:, rows:], factor[rows:], lags)
+        sums -= _lagged_products(context, images[:, rows:], factor, lags)
     return sums
 
 
