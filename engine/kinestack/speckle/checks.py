@@ -105,7 +105,8 @@ def check(
     counts = exposure.Counts(source, pixels, means, level)
     pairs = grain.Pairs(source, pixels, int(means.argsort()[len(means) // 2]))
     fetched = backend.to_host(context.xp.concatenate([*counts.values, pairs.values]))
-    light = counts.exposure(fetched[: -len(pairs.values)], model)
+    spread = float(np.sqrt(model.eigenvalues.mean()))
+    light = counts.exposure(fetched[: -len(pairs.values)], float(means.mean()), spread)
     width = pairs.grain_width(fetched[-len(pairs.values) :])
     if width is not None and width > _COARSE_GRAIN:
         area = max(area, grain.AREA * width**2)
@@ -114,7 +115,7 @@ def check(
         repeated = steps.duplicates(model, area, shaken=shake > 0)
     coding = None if stack is None else stack.lossy_coding
     shifts = stack.shifts if isinstance(stack, Corrected) else None
-    saturation = _as_mapped(light.saturation, coding, shifts, pixels)
+    saturation = as_mapped(light.saturation, coding, shifts, pixels)
     found = Checks(
         saturated=light.saturated,
         underexposed=light.underexposed,
@@ -143,7 +144,7 @@ def _flicker(means: NDArray[np.float64]) -> tuple[float, float]:
     return float(np.sqrt(rest @ rest / count) / (abs(level) or np.inf)), peak / count
 
 
-def _as_mapped(
+def as_mapped(
     shares: Array | None, coding: str | None, shifts: NDArray[Any] | None, pixels: Pixels
 ) -> Array | None:
     """The saturation of the sensor's pixels, as it bears on those of the maps."""

@@ -4,7 +4,6 @@ It is counted in a few frames, as the camera gave them: before luma and before a
 """
 
 import functools
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -18,7 +17,6 @@ from kinestack.execution import Source
 from kinestack.execution.derived import Derived, cropped
 from kinestack.execution.source import stored_type
 from kinestack.io.channels import COLOURS
-from kinestack.pca import Model
 from kinestack.pca.pixels import Pixels
 from kinestack.speckle.corrections import Corrected
 from kinestack_kernels import exposure
@@ -77,10 +75,10 @@ class Counts:
         else:
             self.values = self._count(context.xp.full(1, level, self._real))
 
-    def exposure(self, values: NDArray[Any], model: Model) -> Exposure:
-        """What `values` mean, once they are on the host in one array."""
+    def exposure(self, values: NDArray[Any], mean: float, spread: float) -> Exposure:
+        """What `values` mean, once they are on the host, for frames of this `mean` and sd."""
         found, piled = self._read(values)
-        mean, spread = self.black + model.frame_means.mean(), math.sqrt(model.eigenvalues.mean())
+        mean += self.black
         if self._level is not None or piled or values[0] <= mean + _STRAY_SCORE * spread:
             return found
         # Hot pixels or a frame counter may lie far above the sensor's range, and must not set it.
