@@ -125,7 +125,7 @@ def correct(
             transform, notes = transform.steadied(shifts), [*notes, *found]
             if np.isnan(sensor).any():
                 notes.append(
-                    f"Resampling also loses {TAPS}×{TAPS} pixels or more around each of those left out."
+                    f"Resampling loses {TAPS}×{TAPS} pixels or more around each one left out."
                 )
         corrected = Corrected(source.data, transform, roi)
         corrected.shifts, corrected._owned = shifts, owned.pop_all()
