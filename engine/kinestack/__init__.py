@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from kinestack import (
         flow,
         learn,
+        magnify,
         pca,
         pyramid,
         sar,
@@ -35,6 +36,7 @@ __all__ = [
     "flow",
     "learn",
     "load",
+    "magnify",
     "open",
     "pca",
     "pyramid",

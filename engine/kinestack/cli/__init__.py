@@ -24,7 +24,7 @@ app = typer.Typer(
 )
 _VERBS = (
     "speckle compare activity lsci history "
-    "pca vibration rod fabric sound flow texture info convert demo doctor bench"
+    "pca vibration rod fabric sound magnify flow texture info convert demo doctor bench"
 )
 for _verb in _VERBS.split():
     app.command(_verb)(flattened(import_module(f"kinestack.cli.{_verb}").command))
