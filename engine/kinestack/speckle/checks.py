@@ -23,6 +23,8 @@ SATURATED = 0.25
 _MOST_SATURATED = 0.01
 _MOST_UNDEREXPOSED = 0.5
 _MOST_FLICKER = 0.01
+_COARSE_GRAIN = 6
+"""The correlation area looks only three pixels far, so it falls short of wider grains."""
 _CODING_SPREAD = 5
 
 
@@ -106,8 +108,8 @@ def check(
     spread = float(np.sqrt(model.eigenvalues.mean()))
     light = counts.exposure(fetched[: -len(pairs.values)], float(means.mean()), spread)
     width = pairs.grain_width(fetched[-len(pairs.values) :])
-    # The correlation area looks only three pixels far, so it falls short of coarse grains.
-    area = max(area, grain.AREA * (width or 0) ** 2)
+    if width is not None and width > _COARSE_GRAIN:
+        area = max(area, grain.AREA * width**2)
     shake = steps.shake(source, pixels, model, repeated, area)
     if len(repeated):
         repeated = steps.duplicates(model, area, shaken=shake > 0)
@@ -134,12 +136,12 @@ def check(
 
 def _flicker(means: NDArray[np.float64]) -> tuple[float, float]:
     """The relative sd of the frame means about a parabola, and its main frequency per frame."""
-    time = np.linspace(-1, 1, len(means))
-    rest = means - means.mean()
-    for shape in (time, time**2 - np.mean(time**2)):
-        rest = rest - shape * (shape @ rest) / (shape @ shape)
+    count, level = len(means), float(means.mean())
+    time, rest = np.arange(count) - (count - 1) / 2, means - level
+    for shape in (time, time * time - (count**2 - 1) / 12):
+        rest -= shape * (shape @ rest / (shape @ shape))
     peak = 1 + int(np.abs(np.fft.rfft(rest))[1:].argmax())
-    return float(rest.std() / (abs(means.mean()) or np.inf)), peak / len(means)
+    return float(np.sqrt(rest @ rest / count) / (abs(level) or np.inf)), peak / count
 
 
 def as_mapped(
