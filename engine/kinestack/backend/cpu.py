@@ -1,9 +1,9 @@
 """The CPU: NumPy arrays, with kernels compiled by Numba."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from itertools import pairwise
 from typing import Any
 
@@ -20,6 +20,8 @@ from kinestack_kernels.compiler import cpu as compiler
 _CACHE_LINE = 64
 _THREADED_EIGH = 600
 """Below this size more threads do not make the eigendecomposition faster."""
+_TEAM_SAMPLES = 2**15
+"""Waking a thread for fewer samples costs more than it gains."""
 
 
 class Cpu(Device):
@@ -67,11 +69,17 @@ class Cpu(Device):
         if threads == 1 or kernel.scatters:
             compiler.launch(kernel, 0, groups, arguments)
             return
-        shares = pairwise(groups * i // threads for i in range(threads + 1))
-        with ThreadPoolExecutor(threads) as pool:
-            list(
-                pool.map(lambda ends: compiler.launch(kernel, ends[0], ends[1], arguments), shares)
-            )
+        with ThreadPoolExecutor(threads - 1) as pool:
+            _share(pool, threads, kernel, groups, arguments)
+
+    @contextmanager
+    def team(self, threads: int) -> Iterator[Callable[..., None]]:
+        def launch(kernel: Kernel, groups: int, lanes: int, *arguments: Any) -> None:
+            useful = 1 if kernel.scatters else min(threads, groups * lanes // _TEAM_SAMPLES)
+            _share(pool, max(1, useful), kernel, groups, arguments)
+
+        with ThreadPoolExecutor(max(1, threads - 1), thread_name_prefix="kinestack") as pool:
+            yield launch
 
     def chunk_layout(self, values: Array, levels: NDArray[Any], size: int) -> ChunkLayout:
         suits = integer_gram.IS_FAST and values.shape[-1] % integer_gram.WIDTH == 0
@@ -153,3 +161,14 @@ class Cpu(Device):
 
     def synchronize(self) -> None:
         """Nothing is queued on the CPU."""
+
+
+def _share(
+    pool: ThreadPoolExecutor, threads: int, kernel: Kernel, groups: int, arguments: tuple[Any, ...]
+) -> None:
+    """Run a kernel in equal shares, of which the calling thread takes the first."""
+    own, *rest = pairwise(groups * i // threads for i in range(threads + 1))
+    others = [pool.submit(compiler.launch, kernel, *ends, arguments) for ends in rest]
+    compiler.launch(kernel, *own, arguments)
+    for other in others:
+        other.result()

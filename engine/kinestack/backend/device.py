@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -84,6 +84,10 @@ class Device(ABC):
         self, kernel: Kernel, groups: int, lanes: int, *arguments: Any, threads: int = 1
     ) -> None:
         """Run `groups` groups of a kernel whose lane loops are `lanes` long."""
+
+    def team(self, threads: int) -> AbstractContextManager[Callable[..., None]]:
+        """A `launch` for many kernels in a row, which shares each among the same threads."""
+        return nullcontext(self.launch)
 
     @abstractmethod
     def chunk_layout(self, values: Array, levels: NDArray[Any], size: int) -> ChunkLayout:

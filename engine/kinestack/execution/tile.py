@@ -10,6 +10,8 @@ from numpy.typing import DTypeLike, NDArray
 from kinestack.backend import Array, Device
 from kinestack_kernels.compiler import Kernel
 
+_CACHE_LINE = 64
+
 
 class Workspace:
     """The scratch arrays of one thread. They serve many tiles in turn, and so stay in the cache."""
@@ -25,6 +27,16 @@ class Workspace:
         self._memory: dict[str, Array] = {}
         self._views: dict[tuple[str, tuple[int, ...]], Array] = {}
         self._constants: dict[int, tuple[NDArray[Any], Array]] = {}
+        self._reserved: Array = ()
+
+    def reserve(self, size: int) -> None:
+        """Take the first `size` bytes of scratch arrays from one block of the host's memory.
+
+        NumPy asks for huge pages only from 4 MB. The faults of small ones can take as long as a
+        short job's own work.
+        """
+        if self.device.shares_host_memory and not self._memory:
+            self._reserved = self.device.empty((size,), np.uint8)
 
     def scratch(self, name: str, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
         """An uninitialised array. A name keeps its memory and its type from tile to tile."""
@@ -33,7 +45,7 @@ class Workspace:
             size = math.prod(shape)
             if name not in self._memory or self._memory[name].size < size:
                 self._views = {key: old for key, old in self._views.items() if key[0] != name}
-                self._memory[name] = self.device.empty((size,), dtype)
+                self._memory[name] = self._allocate(size, np.dtype(dtype))
             view = self._views[name, shape] = self._memory[name][:size].reshape(shape)
         return view
 
@@ -51,7 +63,15 @@ class Workspace:
 
     def release(self) -> None:
         """Give the scratch memory back."""
-        self._memory, self._views = {}, {}
+        self._memory, self._views, self._reserved = {}, {}, ()
+
+    def _allocate(self, size: int, dtype: np.dtype[Any]) -> Array:
+        taken = size * dtype.itemsize
+        if not 0 < taken <= len(self._reserved):
+            return self.device.empty((size,), dtype)
+        array = self._reserved[:taken].view(dtype)
+        self._reserved = self._reserved[taken + -taken % _CACHE_LINE :]
+        return array
 
 
 class Tile(Workspace):

@@ -1,6 +1,7 @@
 """Planes, the padded images that the flow kernels work on, and the filters that methods share."""
 
 import functools
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -38,22 +39,25 @@ def plane_bytes(size: Size) -> int:
 
 
 class Planes:
-    """One thread's scratch planes. A name keeps its memory from level to level."""
+    """One batch's scratch planes. A name keeps its memory from level to level."""
 
-    def __init__(self, work: Workspace) -> None:
-        self.work, self.xp = work, work.xp
+    def __init__(self, work: Workspace, finest: Size, launch: Callable[..., None]) -> None:
+        self.work, self.xp, self.finest, self.launch = work, work.xp, finest, launch
 
-    def new(self, name: str, frames: int, count: int, size: Size) -> Array:
-        shape = frames, count, size[0] + 2 * MARGIN, size[1] + 2 * MARGIN
-        return self.work.scratch(name, shape, np.float32)
+    def new(self, name: str, frames: int, count: int, size: Size, *, grows: bool = False) -> Array:
+        """What `grows` from level to level gets the room for the finest at once."""
+        for rows, columns in (self.finest, size) if grows else (size,):
+            shape = frames, count, rows + 2 * MARGIN, columns + 2 * MARGIN
+            planes = self.work.scratch(name, shape, np.float32)
+        return planes
 
     def like(self, name: str, planes: Array, count: int | None = None) -> Array:
-        return self.new(name, len(planes), count or planes.shape[1], size_of(planes))
+        return self.new(name, len(planes), count or planes.shape[1], size_of(planes), grows=True)
 
     def run(self, kernel: Kernel, out: Array, *arguments: Any) -> Array:
         """Launch a kernel on each row of each frame of `out`, and return that."""
         height, width = size_of(out)
-        self.work.device.launch(kernel, len(out) * height, width, *arguments)
+        self.launch(kernel, len(out) * height, width, *arguments)
         return out
 
     def extend(self, planes: Array, reach: int, *, ramp: bool = False) -> Array:

@@ -104,8 +104,10 @@ class _Step(FrameStep):
     ) -> None:
         """A field takes `spans` frames beyond its first, and `planes` of scratch memory."""
         context, device, size = source.context, source.context.device, sizes[0]
-        self.source, self.products, self.spans = source, products, spans
+        self.source, self.products, self.spans, self.size = source, products, spans, size
         fields = source.frame_count - spans
+        # With fewer fields than threads, the spare threads share the rows of each.
+        self.team = max(1, device.threads // fields)
         self.overlap = spans + (fields > 1 and any(product.looks_back for product in products))
         self.result_bytes = sum(
             4 * math.prod(product.shape) for product in products if product.target is None
@@ -119,7 +121,8 @@ class _Step(FrameStep):
             context.budget // (2 * device.threads),
         )
         self.piece = max(1, min(room // each, -(-fields // device.threads)))
-        self.fixed_bytes = self.piece * each + 4 * plane_bytes(size) + 2 * self.result_bytes
+        self.reserved = self.piece * each
+        self.fixed_bytes = self.reserved + 4 * plane_bytes(size) + 2 * self.result_bytes
         # Batches of equal length, and as many for each thread.
         stored = math.prod(source.shape[1:]) * source.dtype.itemsize
         longest = max(4, _BATCH_BYTES // (2 * stored + self.result_bytes))
@@ -130,17 +133,19 @@ class _Step(FrameStep):
         """The fields of a batch, `piece` at a time, each with its finest level."""
 
     def __call__(self, frames: Array, work: Workspace) -> list[Array]:
-        planes, count, done = Planes(work), len(frames) - self.spans, 0
+        count, done = len(frames) - self.spans, 0
+        work.reserve(self.reserved)
         results = [
             work.device.empty((count, *p.shape), np.float32)
             if p.target is None
             else p.target[work.span.start : work.span.start + count]
             for p in self.products
         ]
-        for level, flow in self.pieces(frames, planes):
-            for product, result in zip(self.products, results, strict=True):
-                product(planes, level, flow, result[done : done + len(flow)], done > 0)
-            done += len(flow)
+        with work.device.team(self.team) as launch:
+            for level, flow in self.pieces(frames, planes := Planes(work, self.size, launch)):
+                for product, result in zip(self.products, results, strict=True):
+                    product(planes, level, flow, result[done : done + len(flow)], done > 0)
+                done += len(flow)
         return results
 
     def run(self) -> Iterator[tuple[slice, list[Array]]]:

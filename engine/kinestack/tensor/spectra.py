@@ -2,6 +2,7 @@
 
 import functools
 import math
+import operator
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from kinestack import backend
 from kinestack.backend import Array, Device
+from kinestack.execution.threads import together
 from kinestack.tensor import modes
 from kinestack.tensor.modes import Matrix, Real
 from kinestack.tensor.volume import Volume
@@ -19,6 +21,7 @@ _MATRICES = 5
 """How many float64 arrays of its size a Gram matrix and its eigendecomposition hold."""
 _POWER_STEPS = 3
 _LEAST_SKETCH = 8000
+_LEAST_SHARE = 2000
 
 
 class Spectrum(NamedTuple):
@@ -67,7 +70,7 @@ def principal(
     gram, device = _gram_of(volume, mode, count, start is None), volume.context.device
     real: Real
     for real in (np.float32, np.float64)[volume.real is np.float64 :]:
-        found = eigen(device, matrix := gram(real), count, start)
+        found = eigen(device, matrix := gram(real), count, start, rough=real is np.float32)
         if loss(found) >= RESOLVED[real] * found.total:
             return found
     if volume.real is np.float32:
@@ -99,8 +102,18 @@ def along(gram: Matrix, basis: Matrix) -> Spectrum:
     return Spectrum((gram @ basis * basis).sum(axis=0).clip(min=0), basis, float(np.trace(gram)))
 
 
-def eigen(device: Device, gram: Array, count: int | None, start: Matrix | None = None) -> Spectrum:
-    """A Gram matrix's leading eigenvectors: all, or at least `count` of them."""
+def eigen(
+    device: Device,
+    gram: Array,
+    count: int | None,
+    start: Matrix | None = None,
+    *,
+    rough: bool = False,
+) -> Spectrum:
+    """A Gram matrix's leading eigenvectors: all, or at least `count` of them.
+
+    A `rough` one was made in float32, so float64 holds all that it knows even of its square.
+    """
     xp, size = device.xp, len(gram)
     if count is None or size < max(128, 4 * count):
         values, vectors = map(backend.to_host, device.eigh(gram))
@@ -111,8 +124,9 @@ def eigen(device: Device, gram: Array, count: int | None, start: Matrix | None =
         if start is not None:
             guess[:, :count] = start
         first = image = gram @ device.put(guess)
-        for _ in range(_POWER_STEPS - (start is not None)):
-            basis = xp.linalg.qr(image)[0]
+        steps = _POWER_STEPS - (start is not None)
+        for left in reversed(range(steps)):
+            basis = image if rough and left % 2 else xp.linalg.qr(image)[0]
             image = gram @ basis
         # What is left is too small to be worth a GPU's launches.
         first, basis, image = map(backend.to_host, (first, basis, image))
@@ -141,7 +155,14 @@ def _gram_of(
     if width is None or 40 * size * width > context.budget:
         return lambda real: volume.gram(mode, real)
     sketch = volume.sketch(width)
-    return lambda real: modes.gram(context.xp, sketch, real)
+    # Each thread holds a Gram matrix of its own.
+    threads = min(context.device.threads, width // (4 * size), width // _LEAST_SHARE)
+
+    def gram(real: Real) -> Array:
+        parts = together(lambda part: modes.gram(context.xp, sketch[:, part], real), width, threads)
+        return functools.reduce(operator.iadd, parts)
+
+    return gram
 
 
 def _tall(volume: Volume, mode: int, count: int | None, start: Matrix | None) -> Spectrum:

@@ -26,6 +26,7 @@ from kinestack.execution import (
     map_tiles,
     reduce_tiles,
 )
+from kinestack.execution.threads import together
 from kinestack.pca.moments import Gram
 from kinestack.tensor import checks, modes
 from kinestack.tensor.modes import Matrix, Real
@@ -38,6 +39,8 @@ _FLOAT32_ENERGY = (1e-18, 1e30)
 _BATCH_FIBRES = 4096
 """With fewer, adding a batch's Gram matrix to the total costs much of what computing it does."""
 _LANES = 1024
+_THREAD_VALUES = 2**19
+"""Enough work to be worth a thread's turn."""
 
 
 class BeyondFloat32(ArithmeticError):
@@ -201,7 +204,10 @@ class Volume:
             device.launch(volumes.fold, count, width, flat, signs, part, squares, real)
             return squares.sum(dtype=np.float64)
 
-        step = Batches("sketch", fold, folded[0].nbytes, fixed_bytes=folded.nbytes, least_batch=8)
+        batch = max(8, 4 * _THREAD_VALUES // pixels)
+        step = Batches(
+            "sketch", fold, folded[0].nbytes, fixed_bytes=folded.nbytes, least_batch=batch
+        )
         self._note_energy(sum(self._run(step)))
         return folded
 
@@ -220,6 +226,10 @@ class Volume:
         if plain and self.is_small and self._has_room(math.prod(shape)):
             there = [None if m is None else context.device.put(m) for m in given]
             return modes.products(xp, self.block.astype(self.real, copy=False), there)
+
+        along = [(mode, m) for mode, m in enumerate(given) if m is not None]
+        if plain and len(along) == 1 and self._is_readable(shape):
+            return self._along(*along[0], shape)
 
         first, *others = given
         if first is not None:
@@ -284,6 +294,41 @@ class Volume:
         first = self._source.read(indices[0], indices[0] + 1)[0]
         return [backend.to_host(each) for each in (first, *map(self.context.xp.concatenate, sides))]
 
+    def _is_readable(self, result: Sequence[int]) -> bool:
+        """Whether BLAS can read the values where they lie, and has room for its result."""
+        block = self.block
+        if block is None or block.dtype != self.real or host.is_paged(self.stored):
+            return False
+        fits = math.prod(result) * block.itemsize <= self.context.budget // 3
+        return bool(fits and block.flags.c_contiguous)
+
+    def _along(self, mode: int, matrix: Matrix, shape: tuple[int, ...]) -> Array:
+        """The product along one mode of a readable volume, with no copy on the way."""
+        context, block = self.context, self.block
+        out, there = allocate(context, shape, self.real), context.device.put(matrix)
+        if mode == 1:
+            left, right, made = there, block, out
+        elif mode == 0:
+            left, right, made = there, block.reshape(len(block), -1), out.reshape(len(out), -1)
+        else:
+            left, right, made = (
+                block.reshape(-1, len(there.T)),
+                there.T,
+                out.reshape(-1, len(there)),
+            )
+
+        def multiply(share: slice) -> None:
+            part = share if mode else np.s_[:, share]
+            pair = (left[part], right) if mode == 2 else (left, right[part])
+            with np.errstate(all="ignore"):
+                context.xp.matmul(*pair, out=made[part])
+
+        threads = min(context.device.threads, self.size // _THREAD_VALUES)
+        together(multiply, made.shape[mode == 0], threads)
+        context.report(_FirstMode.stage, 1, 1)
+        host.release(out)
+        return out
+
     def _frame_products(
         self,
         stage: str,
@@ -294,7 +339,7 @@ class Volume:
         largest = max(self.shape[1], shape[1]) * max(self.shape[2], shape[2])
         frame_bytes = 3 * largest * np.dtype(self.real).itemsize
         fixed = sum(matrix.nbytes for matrix in matrices if matrix is not None)
-        batch = -(-(2**19) // largest)  # Enough work to be worth a thread's turn.
+        batch = -(-_THREAD_VALUES // largest)
         return Batches(stage, function, frame_bytes, fixed_bytes=fixed, least_batch=batch)
 
     def _run(self, step: Batches) -> Iterator[Any]:
