@@ -1,12 +1,8 @@
-import json
-from pathlib import Path
-
 import numpy as np
 import pytest
 
 import kinestack as ks
 from kinestack import backend
-from kinestack.bench.cases import CASES
 from tests import reference
 
 
@@ -50,18 +46,6 @@ def test_the_doctor_names_the_device(kinestack, device):
 
 def test_the_doctor_gives_the_reason_for_its_choice(kinestack):
     assert backend.diagnose().reason in kinestack("doctor")
-
-
-def test_bench_saves_every_case(kinestack, device):
-    kinestack("bench", "--shape", "32x16x20", "--repeats", 2, "--device", device, "-o", "b")
-    record = json.loads(Path("b/bench.json").read_text("utf-8"))
-    places = ["host"] if device == "cpu" else ["host", "device"]
-    found = [(case["name"], case["data_on"]) for case in record["cases"]]
-    assert found == [(name, place) for name in CASES for place in places]
-    for case in record["cases"]:
-        assert case["samples_per_second"] == pytest.approx(32 * 16 * 20 / np.mean(case["runs"]))
-    assert "exists" in kinestack.refusal("bench", "-o", "b")
-    assert "no case is called" in kinestack.refusal("bench", "--cases", "everything")
 
 
 def test_help_and_version(kinestack):

@@ -1,4 +1,7 @@
-"""What is timed. A case is given a stack and the common options, and returns the call to time."""
+"""What is timed. A case is given a stack and the common options, and returns the call to time.
+
+The arrays that a `partial` is given count as its input; `work` has the rest of the accounting.
+"""
 
 from collections.abc import Callable
 from functools import partial
@@ -11,6 +14,7 @@ from kinestack import vibration as vibrations
 from kinestack.backend import Array
 from kinestack.pyramid import steerable
 from kinestack.pyramid.filters import most_levels
+from kinestack.sar import segment
 
 Call: TypeAlias = Callable[[], object]
 
@@ -23,11 +27,11 @@ def eigendecomposition(stack: Array, **options: Any) -> Call:
     device, home = backend.choose(options["device"]), backend.home_of(stack)
     matrix = pca.covariance(stack, **options)
 
-    def call() -> object:
+    def call(matrix: Array) -> object:
         with device.active():
             return [home.put(part) for part in device.eigh(device.put(matrix))]
 
-    return call
+    return partial(call, matrix)
 
 
 def reconstruction(stack: Array, **options: Any) -> Call:
@@ -43,6 +47,12 @@ def descriptors(stack: Array, **options: Any) -> Call:
 
 def analyze(stack: Array, **options: Any) -> Call:
     return partial(speckle.analyze, stack, classes=_limits(stack), **options)
+
+
+def sar_segment(stack: Array, **options: Any) -> Call:
+    """One three-look radar image of a frame's size."""
+    image = simulate.sar_scene(stack.shape[1:], seed=2000).image
+    return partial(segment, backend.home_of(stack).put(image), "intensity", **options)
 
 
 def pyramid(stack: Array, **options: Any) -> Call:
@@ -84,7 +94,7 @@ def _limits(stack: Array) -> tuple[int, int]:
 CASES: dict[str, Callable[..., Call]] = {
     case.__name__: case
     for case in (
-        *(covariance, eigendecomposition, reconstruction, descriptors, analyze),
+        *(covariance, eigendecomposition, reconstruction, descriptors, analyze, sar_segment),
         *(pyramid, vibration, flow_fields, flow_features, normal_features, tucker),
     )
 }

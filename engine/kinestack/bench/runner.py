@@ -1,74 +1,157 @@
 """Times the cases on a simulated stack."""
 
-import math
 import statistics
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from datetime import UTC, datetime
 from typing import Any
 
-from kinestack import simulate
-from kinestack.backend import Device
-from kinestack.bench import machine
+from kinestack import backend, simulate
+from kinestack.backend import Array, Device, host
+from kinestack.backend.choice import driver
+from kinestack.bench import ahead, ceilings, machine, work
 from kinestack.bench.cases import CASES, Call
 from kinestack.errors import InputError
-from kinestack.execution import Memory, Progress, running
+from kinestack.execution import Memory, Progress
+from kinestack.execution.context import parse_bytes, reporting
 
 FORMAT_VERSION = 1
+
+_MOST_RUNS = 5
+_ENOUGH_SECONDS = 1.0
 
 
 def measure(
     shape: tuple[int, int, int],
     names: Sequence[str] | None = None,
-    repeats: int = 5,
+    repeats: int | None = None,
     *,
-    device: str = "auto",
+    device: str = "all",
     memory: Memory = None,
     progress: Progress = None,
 ) -> dict[str, Any]:
-    """The median time of each case, in a form that `json` can write.
+    """The times of each case, in a form that `json` can write.
 
-    On a GPU each runs twice: on data in host memory, transfers included, and on data on the card.
+    The record describes the first device, which is the one that ``"auto"`` takes, and holds the
+    rest under ``"other_devices"``. On a GPU each case runs twice: on data in host memory, transfers
+    included, and on data on the card.
     """
-    names = list(CASES) if names is None else names
+    names = list(dict.fromkeys(CASES if names is None else names))
     if unknown := [name for name in names if name not in CASES]:
         raise InputError(f"no case is called {unknown[0]!r}; use {', '.join(CASES)}")
-    with running(device, memory, progress) as context:
-        chosen, report = context.device, context.report
-        options: dict[str, Any] = {"device": chosen.name, "memory": memory}
-        stacks = {"host": simulate.drying_coin(shape, progress=report, **options).stack}
-        if not chosen.shares_host_memory:
-            stacks["device"] = chosen.put(stacks["host"])
-        plan = [(name, place) for name in names for place in stacks]
-        cases = []
-        for done, (name, place) in enumerate(plan):
-            report(name, done, len(plan))
-            call = CASES[name](stacks[place], **options)
-            times = [_timed(call, chosen) for _ in range(1 + repeats)][1:]
-            seconds = statistics.median(times)
-            cases.append(
-                {
-                    "name": name,
-                    "data_on": place,
-                    "seconds": seconds,
-                    "frames_per_second": shape[0] / seconds,
-                    "samples_per_second": math.prod(shape) / seconds,
-                    "runs": times,
-                }
-            )
+    devices, notes = _devices(device)
+    with reporting(progress) as report:
+        options: dict[str, Any] = {"device": devices[0].name, "memory": memory}
+        stack = simulate.drying_coin(shape, progress=report, **options).stack
+        runs = []
+        with ExitStack() as meanwhile:
+            if "cpu" in (one.name for one in devices[1:]) and host.cores() >= ahead.LEAST_CORES:
+                meanwhile.enter_context(ahead.compiling(len(stack), names))
+                notes.append(ahead.NOTE)
+            for one in devices:
+                if one.shares_host_memory:
+                    meanwhile.close()
+                runs.append(_on_device(one, stack, names, repeats, memory, report))
+    if not any(run["cases"] for run in runs):
+        raise InputError(runs[0]["skipped"][0]["reason"])
     return {
         "format": FORMAT_VERSION,
         "date": datetime.now(UTC).isoformat(timespec="seconds"),
-        **machine.describe(chosen),
         "shape": list(shape),
-        "dtype": stacks["host"].dtype.name,
-        "cases": cases,
+        "dtype": stack.dtype.name,
+        "memory": memory,
+        **runs[0],
+        "other_devices": runs[1:],
+        "notes": notes,
     }
 
 
-def _timed(call: Call, device: Device) -> float:
+def timed(call: Call, device: Device) -> tuple[float, object]:
+    """The seconds until the device has finished `call`, and its result."""
     device.synchronize()
     start = time.perf_counter()
-    call()
+    result = call()
     device.synchronize()
-    return time.perf_counter() - start
+    return time.perf_counter() - start, result
+
+
+def warm_times(call: Call, device: Device, repeats: int | None = None) -> list[float]:
+    """The times of `repeats` calls; by default of five, or of as many as fill a second."""
+    times: list[float] = []
+    while len(times) < (repeats or _MOST_RUNS) and (repeats or sum(times) < _ENOUGH_SECONDS):
+        times.append(timed(call, device)[0])
+    return times
+
+
+def _devices(request: str) -> tuple[list[Device], list[str]]:
+    """The devices that are asked for, and a note on each GPU that had to be left out."""
+    if request != "all":
+        chosen = (backend.choose(name.strip()) for name in request.split(","))
+        return list({device.name: device for device in chosen}.values()), []
+    found = {f"cuda:{index}": backend.diagnose(index) for index in range(max(1, driver()[1]))}
+    names = [name for name, state in found.items() if state.usable]
+    notes = [
+        f"{name} was not measured: {state.reason}"
+        for name, state in found.items()
+        if state.present and not state.usable
+    ]
+    return [backend.choose(name) for name in (*names, "cpu")], notes
+
+
+def _on_device(
+    device: Device,
+    stack: Array,
+    names: Sequence[str],
+    repeats: int | None,
+    memory: Memory,
+    report: Callable[[str, int, int], object],
+) -> dict[str, Any]:
+    report(f"{device.name}: ceilings", 0, len(names))
+    best = ceilings.measure(device, device.spare_bytes() if memory is None else parse_bytes(memory))
+    homes = {"host": backend.choose("cpu")}
+    if not device.shares_host_memory:
+        homes = {"device": device} | homes  # First, so that its first call is the one to compile.
+    cases, skipped = [], []
+    for done, name in enumerate(names):
+        report(f"{device.name}: {name}", done, len(names))
+        found = {}
+        for place, home in homes.items():
+            entry: dict[str, Any] = {"name": name, "data_on": place}
+            try:
+                found[place] = entry | _case(name, home.put(stack), device, memory, repeats, best)
+            except (InputError, MemoryError) as error:
+                skipped.append(entry | {"reason": str(error) or "out of memory"})
+        if len(found) == 2:
+            added = found["host"]["seconds"] - found["device"]["seconds"]
+            found["host"]["transfer_seconds"] = max(0.0, added)
+        cases += reversed(found.values())
+    return machine.describe(device) | {"ceilings": best, "cases": cases, "skipped": skipped}
+
+
+def _case(
+    name: str,
+    stack: Array,
+    device: Device,
+    memory: Memory,
+    repeats: int | None,
+    best: dict[str, float],
+) -> dict[str, Any]:
+    call = CASES[name](stack, device=device.name, memory=memory)
+    first, result = timed(call, device)
+    least = work.of(name, stack, call, result)
+    del result  # It can take gigabytes.
+    times = warm_times(call, device, repeats)
+    seconds = statistics.median(times)
+    return {
+        "seconds": seconds,
+        "first_seconds": first,
+        "frames_per_second": least.frames / seconds,
+        "samples_per_second": least.frames * stack[0].size / seconds,
+        "bytes": least.bytes,
+        "bytes_per_second": least.bytes / seconds,
+        "flops": least.flops,
+        "copy_share": least.bytes / seconds / best["copy"],
+        "product_share": least.flops and least.flops / seconds / best[least.precision],
+        "runs": times,
+    }

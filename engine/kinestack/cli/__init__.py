@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from kinestack._version import __version__
-from kinestack.cli import batch, sar, tensor
+from kinestack.cli import batch, bench, sar, tensor
 from kinestack.cli.options import flattened
 from kinestack.cli.printing import complain
 from kinestack.errors import DeviceError, InputError
@@ -22,14 +22,13 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-_VERBS = (
-    "speckle compare pca vibration rod fabric sound flow texture info convert demo doctor bench"
-)
+_VERBS = "speckle compare pca vibration rod fabric sound flow texture info convert demo doctor"
 for _verb in _VERBS.split():
     app.command(_verb)(flattened(import_module(f"kinestack.cli.{_verb}").command))
 app.add_typer(tensor.app, name="tensor")
 app.add_typer(sar.app, name="sar")
 app.add_typer(batch.app, name="batch")
+app.add_typer(bench.app, name="bench")
 
 
 @app.callback(invoke_without_command=True)

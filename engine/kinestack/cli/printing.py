@@ -15,7 +15,12 @@ def show(
         return
     width = max(map(len, facts))
     lines = [f"{name:<{width}}  {value}" for name, value in facts.items()]
-    for line in (*lines, *(f"note: {note}" for note in notes)):
+    say(*lines, *(f"note: {note}" for note in notes))
+
+
+def say(*lines: str) -> None:
+    """Print lines for people."""
+    for line in lines:
         print(_plain(line, sys.stdout.encoding))
 
 
