@@ -22,6 +22,11 @@ def save(name, times, device="cpu", **changes):
     Path(name).write_text(json.dumps(record | {"dtype": "uint8", "cases": cases} | changes))
 
 
+def red_pixels(name):
+    with Image.open(name) as chart:
+        return (np.asarray(chart) == (0xD5, 0x5E, 0)).all(axis=2).sum()
+
+
 def test_bench_saves_every_case(kinestack, device):
     printed = kinestack("bench", *SMALL, "--repeats", 2, "--device", device, "-o", "b")
     record = json.loads(Path("b/bench.json").read_text("utf-8"))
@@ -105,12 +110,13 @@ def test_a_slowdown_past_the_threshold_fails(kinestack, capsys):
     printed = capsys.readouterr()
     assert printed.err == "kinestack: more than 10% slower: slow on cpu\n"
     assert "+25%" in printed.out and printed.out.count("not measured") == 2
-    with Image.open("kinestack-bench.png") as chart:
-        assert (np.asarray(chart) == (0xD5, 0x5E, 0)).all(axis=2).sum() > 3000
     found = kinestack.json("bench", "compare", "a.json", "b.json", "--threshold", "30%", "-o", "c")
     ratios = {case["case"]: case["ratio"] for case in found["cases"]}
-    assert ratios == pytest.approx(dict(same=1.09, slow=1.25, fast=1 / 6, gone=None, new=None))
-    assert Path("c/bench.png").exists()
+    assert ratios == pytest.approx(
+        {"same": 1.09, "slow": 1.25, "fast": 1 / 6, "gone": None, "new": None}
+    )
+    failed, passed = (red_pixels(name) for name in ("kinestack-bench.png", "c/bench.png"))
+    assert failed > 3 * passed
 
 
 def test_a_case_that_no_longer_runs_fails(kinestack):

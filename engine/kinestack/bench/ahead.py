@@ -1,4 +1,4 @@
-"""Compiles the CPU's kernels on one spare core while a GPU is measured, which halves a first run."""
+"""Compiles the CPU's kernels on one spare core while a GPU is measured."""
 
 import subprocess
 import sys

@@ -1,7 +1,7 @@
 """The most that a device does on the simplest work: copies, matrix products and transfers."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
@@ -59,7 +59,7 @@ def _product(device: Device, real: str, budget: int) -> float:
     return max(rates)
 
 
-def _best(device: Device, calls: list[Callable[[], object]]) -> float:
+def _best(device: Device, calls: Sequence[Callable[[], object]]) -> float:
     """The shortest time for all `calls` at once, one on each thread, as the engine runs."""
 
     def run(call: Callable[[], object]) -> None:

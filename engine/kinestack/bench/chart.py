@@ -23,7 +23,9 @@ def draw(changes: Sequence[Change], threshold: float, title: str) -> Image.Image
     with plot(1, height=height, **margins) as drawn:
         (axes,) = drawn.axes
         logarithmic(axes, "x", math.exp(-reach), math.exp(reach))
-        ticks = [float(f"{math.exp(reach * k / 2.4):.2g}") for k in range(-2, 3)]
+        ticks = [
+            float(f"{math.exp(reach * k / 2.4):.{1 if reach > 1.2 else 2}g}") for k in range(-2, 3)
+        ]
         axes.xaxis.set_major_locator(ticker.FixedLocator(ticks))
         for row, change in enumerate(changes):
             ratio = change.ratio or 1

@@ -8,8 +8,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from kinestack import backend, simulate
-from kinestack.backend import Array, Device, host
-from kinestack.backend.choice import driver
+from kinestack.backend import Array, Device, choice, host
 from kinestack.bench import ahead, ceilings, machine, work
 from kinestack.bench.cases import CASES, Call
 from kinestack.errors import InputError
@@ -89,7 +88,8 @@ def _devices(request: str) -> tuple[list[Device], list[str]]:
     if request != "all":
         chosen = (backend.choose(name.strip()) for name in request.split(","))
         return list({device.name: device for device in chosen}.values()), []
-    found = {f"cuda:{index}": backend.diagnose(index) for index in range(max(1, driver()[1]))}
+    _, count, _ = choice.driver()
+    found = {f"cuda:{index}": backend.diagnose(index) for index in range(max(1, count))}
     names = [name for name, state in found.items() if state.usable]
     notes = [
         f"{name} was not measured: {state.reason}"
@@ -112,7 +112,8 @@ def _on_device(
     homes = {"host": backend.choose("cpu")}
     if not device.shares_host_memory:
         homes = {"device": device} | homes  # First, so that its first call is the one to compile.
-    cases, skipped = [], []
+    cases: list[dict[str, Any]] = []
+    skipped = []
     for done, name in enumerate(names):
         report(f"{device.name}: {name}", done, len(names))
         found = {}
