@@ -1,6 +1,8 @@
 """The errors that kinestack raises on purpose."""
 
 import math
+import re
+from contextlib import suppress
 from numbers import Real
 
 
@@ -17,3 +19,17 @@ def positive(name: str, value: object) -> float:
     if not isinstance(value, Real) or not 0 < float(value) < math.inf:
         raise InputError(f"{name} is {value!r}; give a positive number")
     return float(value)
+
+
+def missing_extra(extra: str, need: str) -> InputError:
+    """The error for a `need` that the optional dependencies `extra` would meet."""
+    from importlib import metadata
+
+    remedy = f'in kinestack\'s folder, run pip install ".[{extra}]"'
+    with suppress(metadata.PackageNotFoundError):
+        # An install from a wheel or a git URL has no folder, and no index has this project.
+        listed = (line.partition(";") for line in metadata.requires("kinestack") or ())
+        own = [name for name, _, marker in listed if re.search(f"extra == .{extra}\\W", marker)]
+        if own:
+            remedy += ", or anywhere pip install " + " ".join(f'"{name.strip()}"' for name in own)
+    return InputError(f"{need}; {remedy}")

@@ -1,17 +1,26 @@
 """Writing a file so that its final name never holds half of it."""
 
+import functools
 import os
+import platform
 import re
 import shutil
+import sys
+import time
 import uuid
+import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 from kinestack.errors import InputError
 
 PARTIAL = ".partial-"
 """How the name of anything that is still being written begins."""
+
+_OTHER_HOSTS_SECONDS = 7 * 86400
+"""Some network file systems keep locks within one machine, so others' work gets this long."""
 
 
 def is_zarr(path: Path) -> bool:
@@ -40,9 +49,9 @@ def atomic(path: str | os.PathLike[str], overwrite: bool = False) -> Iterator[Pa
     final = Path(path)
     refuse_existing(final, overwrite)
     final.parent.mkdir(parents=True, exist_ok=True)
+    _sweep_once(final.parent.absolute())
     # The suffix stays last, since some libraries choose a format by it.
-    temporary = final.with_name(f"{PARTIAL}{uuid.uuid4().hex[:12]}{final.suffix}")
-    try:
+    with claimed(final.parent, final.suffix) as temporary, _explained(temporary, final):
         yield temporary
         flush(temporary)
         refuse_existing(final, overwrite)
@@ -53,14 +62,67 @@ def atomic(path: str | os.PathLike[str], overwrite: bool = False) -> Iterator[Pa
             remove(old)
         else:
             temporary.replace(final)
+
+
+@contextmanager
+def claimed(folder: Path, suffix: str = "") -> Iterator[Path]:
+    """Yield a hidden name in `folder`. It is removed afterwards, or by a later `sweep`."""
+    stem = f"{PARTIAL}{_host()}{uuid.uuid4().hex[:12]}"
+    marker, name = folder / f"{stem}-lock", folder / f"{stem}{suffix}"
+    try:
+        with marker.open("xb") as held:
+            _lock(held)
+            try:
+                yield name
+            finally:
+                remove(name)
+    finally:
+        with suppress(OSError):  # In a folder that cannot be written, it was never made.
+            marker.unlink()
+
+
+def sweep(folder: Path) -> None:
+    """Remove what killed processes had `claimed` in `folder`; never the work of a live one."""
+    for marker in list(folder.glob(f"{PARTIAL}*-lock")):
+        stem = marker.name.removesuffix("-lock")
+        with suppress(OSError), marker.open("rb+") as file:
+            is_old = time.time() - marker.stat().st_mtime > _OTHER_HOSTS_SECONDS
+            if (stem.startswith(PARTIAL + _host()) or is_old) and _lock(file):
+                # A store that was being replaced (.old) may be the only copy, and stays.
+                for leftover in [*folder.glob(stem), *folder.glob(f"{stem}.*"), marker]:
+                    if leftover.suffix != ".old":
+                        remove(leftover)
+
+
+_sweep_once = functools.lru_cache(maxsize=64)(sweep)
+"""Listing a folder for each of its files would take quadratic time."""
+
+
+def _host() -> str:
+    return f"{zlib.crc32(os.fsencode(platform.node())):08x}"
+
+
+def _lock(file: BinaryIO) -> bool:
+    """Try to take a lock, which the system lets go of however the process ends."""
+    if sys.platform != "win32":
+        import fcntl
+
+        with suppress(OSError):
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return True
+    return False
+
+
+@contextmanager
+def _explained(temporary: Path, final: Path) -> Iterator[None]:
+    try:
+        yield
     except (OSError, RuntimeError) as error:
         # HDF5 buries the cause of a failed write in a long message, and keeps the file open.
         if (code := re.search(r"file write failed.*errno = (\d+)", str(error), re.DOTALL)) is None:
             raise
         os.truncate(temporary, 0)
         raise OSError(int(code[1]), os.strerror(int(code[1])), final.name) from error
-    finally:
-        remove(temporary)
 
 
 def flush(path: Path) -> None:

@@ -13,7 +13,7 @@ from numba.core import cgutils
 from numba.core.types.containers import UniTuple
 from numba.extending import intrinsic
 
-from kinestack_kernels.compiler import Array
+from kinestack_kernels.compiler import Array, caching
 
 _FEATURES = binding.get_host_cpu_features()
 IS_FAST = bool(_FEATURES.get("avx2"))
@@ -72,7 +72,7 @@ def _dots(typing: Any, matrix: Any, rows: Any, columns: Any) -> Any:
     return UniTuple(numba.int64, _SIDE**2)(matrix, rows, columns), generate
 
 
-@numba.njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]
+@caching.jit
 def add_gram(matrix: Array, total: Array) -> None:
     """Add matrix·matrixᵀ to the lower triangle of `total`. The matrix is C-contiguous int16."""
     last = len(matrix) - 1

@@ -5,15 +5,12 @@ The first column, and the last of an even width, are packed in the same way from
 This runs only on the CPU. Full spectra are passed as floats of twice the width.
 """
 
-import numba
 import numpy as np
 
-from kinestack_kernels.compiler import Array
-
-_compiled = numba.njit(nogil=True, cache=True)
+from kinestack_kernels.compiler import Array, caching
 
 
-@_compiled  # type: ignore[untyped-decorator]
+@caching.jit
 def unpack(packed: Array, full: Array) -> None:
     height, width = packed.shape
     inner = (width - 1) // 2
@@ -33,7 +30,7 @@ def unpack(packed: Array, full: Array) -> None:
             full[row, place], full[row, place + 1] = re, im
 
 
-@_compiled  # type: ignore[untyped-decorator]
+@caching.jit
 def pack(full: Array, mask: Array, packed: Array) -> None:
     """Pack the product with `mask`, which is given on the left half of the spectrum."""
     height, width = packed.shape

@@ -1,6 +1,7 @@
 """The ``kinestack`` command. Each verb imports the numerical libraries only once it runs."""
 
 import gc
+import signal
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -60,6 +61,17 @@ def program() -> int:
     """`main` for a process that ends with it."""
     # The libraries make a million lasting objects, and searching them for cycles takes 0.5 s.
     gc.set_threshold(200_000)
+    ended: list[int] = []
+
+    def interrupt(number: int, frame: object) -> None:
+        signal.signal(number, signal.SIG_DFL)
+        ended.append(number)
+        raise KeyboardInterrupt
+
+    # Schedulers and closing terminals end a job politely, which leaves time to clear up.
+    for number in (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
+        if signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, interrupt)
     status = main()
     gc.freeze()
-    return status
+    return 128 + ended[0] if ended else status

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 from kinestack._version import __version__
 from kinestack.backend import host
-from kinestack.errors import InputError
+from kinestack.errors import InputError, missing_extra
 
 Client: TypeAlias = Any
 """A ``dask.distributed.Client``, or the address of a scheduler."""
@@ -19,9 +19,7 @@ _CONNECT_SECONDS = 10
 def require_dask() -> None:
     """Say how to get Dask, if it is missing."""
     if find_spec("distributed") is None:
-        raise InputError(
-            'batches and clusters need Dask; in kinestack\'s folder, run pip install ".[dask]"'
-        )
+        raise missing_extra("dask", "batches and clusters need Dask")
 
 
 @contextmanager

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from kinestack.backend import host
-from kinestack.errors import InputError
+from kinestack.errors import InputError, missing_extra
 from kinestack.io.reader import Array
 
 PARAMETERS_TAG = "KINESTACK_PARAMETERS"
@@ -28,9 +28,7 @@ def gdal() -> Any:
     try:
         import rasterio
     except ImportError as error:
-        raise InputError(
-            "GeoTIFF and GeoJSON need rasterio; install it with pip install 'kinestack[geo]'"
-        ) from error
+        raise missing_extra("geo", "GeoTIFF and GeoJSON need rasterio") from error
     return rasterio
 
 

@@ -1,7 +1,6 @@
 """The folder that a job writes, in which nothing is lost and nothing is left half done."""
 
 import re
-import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -9,7 +8,7 @@ from pathlib import Path
 from typing import ClassVar
 
 from kinestack.errors import InputError
-from kinestack.files import PARTIAL, expanded, flush, refuse_existing
+from kinestack.files import claimed, expanded, flush, refuse_existing, sweep
 from kinestack.io.opening import locate
 
 RESULT, REPORT = "result.h5", "report.html"
@@ -44,18 +43,20 @@ class Output:
 
         made = [path for path in (folder, *folder.parents) if not path.exists()]
         folder.mkdir(parents=True, exist_ok=True)
+        sweep(folder)
         try:
-            with tempfile.TemporaryDirectory(prefix=PARTIAL, dir=folder) as staging:
-                yield Path(staging)
-                flush(Path(staging))
+            with claimed(folder) as staging:
+                staging.mkdir(0o700)
+                yield staging
+                flush(staging)
                 for target in reversed(targets):
                     refuse_existing(target, self.overwrite)
                     if target.suffix in (".png", ".csv") or target.name in (REPORT, RESULT):
                         target.unlink(missing_ok=True)
                 for target in targets:
-                    if (written := Path(staging, target.name)).exists():
+                    if (written := staging / target.name).exists():
                         written.replace(target)
-                assert not any(Path(staging).iterdir()), "a file that the job did not name"
+                assert not any(staging.iterdir()), "a file that the job did not name"
         finally:
             for path in made:
                 if not any(path.iterdir()):

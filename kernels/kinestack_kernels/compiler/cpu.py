@@ -3,17 +3,14 @@
 import ast
 import hashlib
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 import numba
-import numpy as np
-from numba.core.caching import FunctionCache
 from numba.core.compiler_lock import global_compiler_lock
 
-from kinestack_kernels.compiler import vectorize
+from kinestack_kernels.compiler import caching, vectorize
 from kinestack_kernels.compiler.language import Helper, Kernel, lane, lanes
 from kinestack_kernels.compiler.rewrite import calls, plain
 
@@ -24,25 +21,13 @@ _OPTIONS = {
     # before a small one; no kernel sums across lanes, which is what would need it.
     "fastmath": {"nsz", "contract"},
     "no_cfunc_wrapper": True,
+    "pipeline_class": vectorize.Pipeline,
     # Kernels allocate nothing, and counting references would stop their loops from vectorising.
     "_nrt": False,
 }
 _COMPILER = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
 _compiled: dict[tuple[Kernel, tuple[Any, ...]], Any] = {}
 _helpers: dict[Helper, tuple[Any, str]] = {}
-
-
-class _SharedCache(FunctionCache):  # type: ignore[misc]
-    """Numba's disk cache, made safe for workers that start together."""
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        # Two processes that compile different types at once can pick the same file for them.
-        found = super().load_overload(signature, context)
-        return found if found is None or found.signature.args == tuple(signature) else None
-
-    def save_overload(self, signature: Any, result: Any) -> None:
-        with suppress(OSError):  # With a full disk, the kernel is merely compiled again next time.
-            super().save_overload(signature, result)
 
 
 def launch(kernel: Kernel, first: int, last: int, arguments: tuple[Any, ...]) -> None:
@@ -60,9 +45,7 @@ def compiled(kernel: Kernel, statics: tuple[Any, ...]) -> Any:
             if key not in _compiled:
                 fixed = dict(zip(kernel.static_names, statics, strict=True))
                 function, _ = _rebuild(kernel.function, fixed, loop_over_groups=True)
-                dispatcher = numba.njit(pipeline_class=vectorize.Pipeline, **_OPTIONS)(function)
-                dispatcher._cache = _SharedCache(function)
-                _compiled[key] = dispatcher
+                _compiled[key] = caching.jit(function, **_OPTIONS)
     return _compiled[key]
 
 
@@ -71,8 +54,8 @@ def _rebuild(
 ) -> tuple[Callable[..., Any], str]:
     """Copy a function for Numba, and return with it a digest of all that it depends on."""
     source = plain(original, statics)
-    indexer = _Indexer()
-    tree = indexer.visit(source.tree)
+    finder = _LaneFinder()
+    tree = finder.visit(source.tree)
     if loop_over_groups:
         _wrap_in_group_loop(tree)
     ast.fix_missing_locations(tree)
@@ -80,8 +63,7 @@ def _rebuild(
     digest = hashlib.sha256(_COMPILER + ast.dump(tree).encode())
     namespace = {
         "__name__": original.__module__,
-        "_unsigned": np.uintp,
-        vectorize.LANE_LOOPS: indexer.lane_loops,
+        vectorize.LANE_LOOPS: finder.lane_loops,
     }
     source.names.pop("atomic_add", None)  # It is a plain addition by now.
     for name, value in source.names.items():
@@ -115,8 +97,8 @@ def _wrap_in_group_loop(tree: ast.FunctionDef) -> None:
     tree.args.args[:1] = [ast.arg("_first"), ast.arg("_last")]
 
 
-class _Indexer(ast.NodeTransformer):
-    """Finds the lane loops, and makes indices unsigned so that none is tested for wrapping."""
+class _LaneFinder(ast.NodeTransformer):
+    """Finds the lane loops, and writes out what stands for the GPU's threads and atomics."""
 
     def __init__(self) -> None:
         self.lane_loops: set[int] = set()
@@ -137,11 +119,3 @@ class _Indexer(ast.NodeTransformer):
     def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
         value = {"lane.x": lane.x, "lanes.x": lanes.x}.get(ast.unparse(node))
         return node if value is None else ast.copy_location(ast.Constant(value), node)
-
-    def visit_Subscript(self, node: ast.Subscript) -> ast.AST:
-        self.generic_visit(node)
-        if isinstance(node.value, ast.Name):
-            indices = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
-            cast = ast.Name("_unsigned", ast.Load())
-            node.slice = ast.Tuple([ast.Call(cast, [i], []) for i in indices], ast.Load())
-        return node

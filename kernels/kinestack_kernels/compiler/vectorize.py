@@ -7,10 +7,21 @@ and leaves the loop scalar. The promise is the one that ``#pragma omp simd`` mak
 from typing import Any
 
 from llvmlite import ir as llvm
-from numba.core import analysis, compiler, compiler_machinery, ir, lowering, typed_passes
+from numba.core import (
+    analysis,
+    cgutils,
+    compiler,
+    compiler_machinery,
+    ir,
+    lowering,
+    typed_passes,
+    types,
+)
+from numba.np import arrayobj
 
 LANE_LOOPS = "_lane_loops"
 """The global under which a function lists the source lines of its lane loops."""
+_FIELDS = "data", "shape", "strides"
 
 
 class _DistinctNode(llvm.MDValue):  # type: ignore[misc]
@@ -35,6 +46,41 @@ class _Lower(lowering.Lower):  # type: ignore[misc]
                 if isinstance(instruction, llvm.LoadInstr | llvm.StoreInstr | llvm.CallInstr):
                     instruction.set_metadata("llvm.access.group", self.accesses)
         return entry
+
+    def lower_getitem(self, kind: Any, expression: Any, array: Any, index: Any, typed: Any) -> Any:
+        if (pointer := self.element(array, index)) is None:
+            return super().lower_getitem(kind, expression, array, index, typed)
+        value = arrayobj.load_item(self.context, self.builder, self.typeof(array.name), pointer)
+        return self.context.cast(self.builder, value, typed.return_type, kind)
+
+    def lower_setitem(self, array: Any, index: Any, value: Any, typed: Any) -> Any:
+        if (pointer := self.element(array, index)) is None:
+            return super().lower_setitem(array, index, value, typed)
+        kind = self.typeof(array.name)
+        stored = self._cast_var(value, kind.dtype)
+        return arrayobj.store_item(self.context, self.builder, kind, stored, pointer)
+
+    def element(self, array: Any, index: Any) -> Any:
+        """A pointer to one element, with no test for a negative index; None for anything else."""
+        kind, along = self.typeof(array.name), self.typeof(index.name)
+        values = [self.loadvar(index.name)]
+        if isinstance(along, types.BaseTuple):
+            values = cgutils.unpack_tuple(self.builder, values[0], len(along))
+        kinds = list(along) if isinstance(along, types.BaseTuple) else [along]
+        is_whole = all(isinstance(one, types.Integer) for one in kinds)
+        if not (isinstance(kind, types.Array) and is_whole and len(kinds) == kind.ndim):
+            return None
+        places = [
+            self.context.cast(self.builder, value, one, types.intp)
+            for value, one in zip(values, kinds, strict=True)
+        ]
+        # Numba's own way first copies the array's description to the stack, for LLVM to undo.
+        model, value = self.context.data_model_manager[kind], self.loadvar(array.name)
+        data, shape, strides = (model.get(self.builder, value, name) for name in _FIELDS)
+        sizes, steps = (cgutils.unpack_tuple(self.builder, part) for part in (shape, strides))
+        return cgutils.get_item_pointer2(
+            self.context, self.builder, data, sizes, steps, kind.layout, places
+        )
 
     def find_back_edges(self) -> dict[int, Any]:
         """For each block that closes a lane loop, by its id, the loop's LLVM description."""

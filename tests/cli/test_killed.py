@@ -1,0 +1,80 @@
+"""What a command leaves behind when it is ended from outside."""
+
+import os
+import signal
+import subprocess
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+from kinestack import files
+from kinestack.jobs.folder import Output
+from tests.processes import environment
+
+pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs signals and flock")
+
+WRITER = """if True:
+    import sys, time
+    from pathlib import Path
+    from kinestack import cli, files
+    from kinestack.jobs.folder import Output
+
+    @cli.app.command()
+    def stall():
+        with Output(Path("out")).staged([], []) as folder, files.atomic("out/a.h5") as file:
+            for path in (folder / "result.h5", file):
+                path.write_text("half")
+            print("writing", flush=True)
+            time.sleep(100)
+
+    sys.exit(cli.program())
+"""
+
+
+@contextmanager
+def writer():
+    words = [sys.executable, "-c", WRITER, "stall"]
+    with subprocess.Popen(words, env=environment(), stdout=subprocess.PIPE, text=True) as process:
+        try:
+            assert process.stdout.readline() == "writing\n"
+            yield process
+        finally:
+            process.kill()
+
+
+def hidden():
+    return sorted(Path("out").glob(".*"))
+
+
+def test_the_next_run_removes_what_a_killed_one_left_and_spares_a_live_one(kinestack, stack):
+    with writer():
+        left = hidden()
+        with Output(Path("out")).staged([], []):
+            pass
+        assert hidden() == left and len(left) == 4
+    assert hidden() == left
+    Path("out/.partial-notes").write_text("not ours")
+    kinestack("convert", "s.h5", "-o", "out/s.npy")
+    assert hidden() == [Path("out/.partial-notes")]
+
+
+def test_another_machine_gets_a_week(kinestack, monkeypatch):
+    with writer():
+        pass
+    monkeypatch.setattr(files.platform, "node", lambda: "another machine")
+    files.sweep(Path("out"))
+    assert len(hidden()) == 4
+    for path in hidden():
+        os.utime(path, (0, path.stat().st_mtime - 8 * 86400))
+    with Output(Path("out")).staged([], []):
+        pass
+    assert hidden() == []
+
+
+def test_a_polite_signal_leaves_nothing(kinestack):
+    with writer() as process:
+        process.terminate()
+        assert process.wait() == 128 + signal.SIGTERM
+    assert not Path("out").exists()
