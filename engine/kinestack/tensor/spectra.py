@@ -1,5 +1,6 @@
 """The principal directions of one mode, by the cheapest way that resolves what is cut off."""
 
+import functools
 import math
 from collections.abc import Callable
 from typing import NamedTuple
@@ -100,25 +101,31 @@ def along(gram: Matrix, basis: Matrix) -> Spectrum:
 
 def eigen(device: Device, gram: Array, count: int | None, start: Matrix | None = None) -> Spectrum:
     """A Gram matrix's leading eigenvectors: all, or at least `count` of them."""
-    xp, size, total = device.xp, len(gram), float(device.xp.trace(gram))
+    xp, size = device.xp, len(gram)
     if count is None or size < max(128, 4 * count):
-        values, vectors = device.eigh(gram)
+        values, vectors = map(backend.to_host, device.eigh(gram))
+        held = 0.0 if start is None else float(((start.T @ vectors) ** 2 @ values).sum())
     else:
         # Subspace iteration; the directions at the end, which settle last, are spare ones.
-        guess = np.random.default_rng(0).standard_normal((size, count + max(8, count // 4)))
+        guess = _random_directions(size, count + max(8, count // 4)).copy()
         if start is not None:
             guess[:, :count] = start
-        basis = device.put(guess)
+        first = image = gram @ device.put(guess)
         for _ in range(_POWER_STEPS - (start is not None)):
-            basis = xp.linalg.qr(gram @ basis)[0]
-        values, turn = device.eigh(basis.T @ (gram @ basis))
-        vectors = basis @ turn
-    values, vectors = backend.to_host(values), backend.to_host(vectors)
-    found = Spectrum(values[::-1].clip(min=0), np.ascontiguousarray(vectors[:, ::-1]), total)
-    if start is None:
-        return found
-    old = device.put(np.ascontiguousarray(start))
-    return found._replace(gain=values[::-1][:count].sum() - float((gram @ old * old).sum()))
+            basis = xp.linalg.qr(image)[0]
+            image = gram @ basis
+        # What is left is too small to be worth a GPU's launches.
+        first, basis, image = map(backend.to_host, (first, basis, image))
+        values, turn = np.linalg.eigh(basis.T @ image)
+        vectors, held = basis @ turn, float((first * guess)[:, :count].sum())
+    values, total = values[::-1], float(backend.to_host(gram.diagonal()).sum())
+    gain = 0.0 if start is None else values[:count].sum() - held
+    return Spectrum(values.clip(min=0), np.ascontiguousarray(vectors[:, ::-1]), total, gain)
+
+
+@functools.lru_cache(maxsize=3)
+def _random_directions(size: int, count: int) -> Matrix:
+    return np.random.default_rng(0).standard_normal((size, count))
 
 
 def _gram_of(
