@@ -1,60 +1,74 @@
 """Fixtures that time kinestack beside a peer in the same run, and hold it to its targets."""
 
-import statistics
-import time
-import tracemalloc
+from contextlib import suppress
+from datetime import UTC, datetime
+from importlib import metadata
 
 import pytest
 
 import kinestack as ks
+from benchmarks.figures import catalogue, tables
+from benchmarks.measuring import Measure
 from kinestack import backend
+from kinestack.bench import machine
 
-FINDINGS = pytest.StashKey[list]()
+MEASURE = pytest.StashKey[Measure]()
+FOUND = pytest.StashKey[dict]()
+PEERS = "scikit-learn", "scikit-image", "opencv-contrib-python-headless", "torch", "plenoptic"
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "row(label): its row in the manual; may name {parameters}")
+    config.addinivalue_line("markers", "large: needs minutes, and gigabytes of disk")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item):
+    if (measure := item.stash.get(MEASURE, None)) is None:
+        return (yield)
+    found = {"device": "cuda" if measure.cupy else "cpu", "failed": True}
+    try:
+        yield
+        found["failed"] = False
+    except pytest.skip.Exception:
+        measure.rows.clear()
+        raise
+    finally:
+        if rows := [row for row in measure.rows if row["figures"]]:
+            item.config.stash.setdefault(FOUND, {})[catalogue.key(item)] = found | {"rows": rows}
+    if missed := [tables.targets(row) for row in rows if not all(t[3] for t in row["targets"])]:
+        pytest.fail("; ".join(missed), pytrace=False)
+    return None
 
 
 def pytest_terminal_summary(terminalreporter, config):
     terminalreporter.section("against the targets")
-    for line in config.stash.get(FINDINGS, []):
-        terminalreporter.write_line(line)
+    for test in config.stash.get(FOUND, {}).values():
+        for row in test["rows"]:
+            cells = tables.cells(row, test["failed"])
+            terminalreporter.write_line(cells.pop("Job"), bold=True)
+            terminalreporter.write_line("    " + "; ".join(f"{k} {v}" for k, v in cells.items()))
 
 
-class Measure:
-    """Takes medians of warm runs, and records each figure in pytest-benchmark's JSON too."""
-
-    def __init__(self, benchmark, request):
-        self.benchmark, self.name = benchmark, request.node.name
-        self.findings = request.config.stash.setdefault(FINDINGS, [])
-
-    def ours(self, call, rounds=5):
-        self.benchmark.pedantic(call, rounds=rounds, warmup_rounds=1)
-        return self.record("kinestack", self.benchmark.stats["median"], "s")
-
-    def peer(self, name, call, rounds=3):
-        times = []
-        for _ in range(1 + rounds):
-            start = time.perf_counter()
-            call()
-            times.append(time.perf_counter() - start)
-        return self.record(name, statistics.median(times[1:]), "s")
-
-    def peak_megabytes(self, call):
-        """The most host memory that arrays take during the call, its result included."""
-        tracemalloc.start()
-        try:
-            call()
-            return self.record("peak", tracemalloc.get_traced_memory()[1] / 1e6, "MB")
-        finally:
-            tracemalloc.stop()
-
-    def record(self, name, value, unit=""):
-        self.benchmark.extra_info[name] = value
-        self.findings.append(f"{self.name:<58} {name:<28} {value:10.4g} {unit}")
-        return value
+def pytest_benchmark_update_json(config, output_json):
+    tests, peers = config.stash.get(FOUND, {}), {}
+    for name in PEERS:
+        with suppress(metadata.PackageNotFoundError):
+            peers[name] = metadata.version(name)
+    devices = {test["device"] for test in tests.values()}
+    output_json["kinestack"] = {
+        "date": datetime.now(UTC).isoformat(timespec="seconds"),
+        "machines": {name: machine.describe(backend.choose(name)) for name in devices},
+        "peers": peers,
+        "tests": tests,
+    }
 
 
 @pytest.fixture
 def measure(benchmark, request):
-    return Measure(benchmark, request)
+    cupy = request.getfixturevalue("cupy") if "cupy" in request.fixturenames else None
+    request.node.stash[MEASURE] = Measure(benchmark, catalogue.label(request.node), cupy)
+    return request.node.stash[MEASURE]
 
 
 @pytest.fixture(scope="session")

@@ -1,6 +1,4 @@
 import os
-import subprocess
-import sys
 from functools import partial
 from pathlib import Path
 
@@ -9,15 +7,16 @@ import pytest
 from scipy import ndimage
 
 import kinestack as ks
+from benchmarks.figures.catalogue import shape_id
 from benchmarks.flow import baseline
-from kinestack.bench import cases
+from benchmarks.peers import beside
 from tests import scenes
 
 PEERS = {
-    "brox": baseline.deepflow,
-    "dis": baseline.dis,
-    "lucas-kanade": baseline.ilk,
-    "horn-schunck": baseline.tvl1,
+    "brox": ("DeepFlow", baseline.deepflow),
+    "dis": ("DIS medium", baseline.dis),
+    "lucas-kanade": ("iLK", baseline.ilk),
+    "horn-schunck": ("TV-L1", baseline.tvl1),
 }
 
 
@@ -42,61 +41,63 @@ def correlations(flow, truth):
         yield np.corrcoef([ndimage.gaussian_filter(m, 4)[known] for m in maps])[0, 1]
 
 
+@pytest.mark.row('`"{method}"`, three pairs')
 @pytest.mark.parametrize(
     ("method", "ratio"), [("brox", 3), ("dis", 1), ("lucas-kanade", 20), ("horn-schunck", 20)]
 )
 def test_middlebury(measure, middlebury, method, ratio):
     """A single pair runs on one core here, and on all of them in OpenCV."""
-    pairs, flows = [pair for pair, _ in middlebury], {}
+    pairs, flows, errors = [pair for pair, _ in middlebury], {}, {}
 
-    def run(name, estimate):
-        return lambda: flows.update({name: [estimate(pair)[0] for pair in pairs]})
+    def run(whose, estimate):
+        return lambda: flows.update({whose: [estimate(pair)[0] for pair in pairs]})
 
-    seconds = measure.ours(run("ours", lambda pair: ks.flow.estimate(pair, method, device="cpu")))
-    peer, errors = measure.peer(PEERS[method].__name__, run("peer", PEERS[method]), 1), {}
-    for name, found in flows.items():
+    measure.ours(run("", lambda pair: ks.flow.estimate(pair, method, device="cpu")))
+    measure.peer(PEERS[method][0], run("peer's ", PEERS[method][1]), 1)
+    for whose, found in flows.items():
         both = [(flow, truth) for flow, (_, truth) in zip(found, middlebury, strict=True)]
-        errors[name] = np.mean([scenes.endpoint_error(*one) for one in both])
-        measure.record(f"error, {name}", errors[name], "px")
+        errors[whose] = np.mean([scenes.endpoint_error(*one) for one in both])
+        measure.record(f"{whose}endpoint error", errors[whose])
         divergence, curl = np.mean([list(correlations(*one)) for one in both], axis=0)
-        measure.record(f"r of divergence, {name}", divergence)
-        measure.record(f"r of curl, {name}", curl)
-    assert errors["ours"] <= errors["peer"]
-    assert measure.record("ratio", peer / seconds) >= ratio
+        measure.record(f"{whose}divergence r", divergence)
+        measure.record(f"{whose}curl r", curl)
+    assert errors[""] <= errors["peer's "]
+    measure.ratio(ratio)
 
 
+@pytest.mark.row('`flow.estimate` by `"dis"` on {shape}')
 @pytest.mark.parametrize(
-    "shape", [(100, 512, 512), (100, 240, 320), (398, 64, 64), (13, 1080, 1920)], ids=str
+    "shape", [(100, 512, 512), (100, 240, 320), (398, 64, 64), (13, 1080, 1920)], ids=shape_id
 )
 def test_dis_over_a_stack(measure, stirred, shape):
     frames, rows, columns = shape
     stack = np.pad(stirred[:frames], ((0, 0), (0, rows), (0, columns)), "reflect")
     stack = np.ascontiguousarray(stack[:, :rows, :columns])
-    seconds = measure.ours(cases.flow_fields(stack, device="cpu"), 3)
-    peer = measure.peer("OpenCV", partial(baseline.dis, stack), 2)
-    pooled = measure.peer("OpenCV in a pool", partial(baseline.dis_by_pairs, stack), 2)
-    assert measure.record("ratio", peer / seconds) >= 2
-    assert measure.record("ratio to the pool", pooled / seconds) >= (2 if rows == 512 else 1)
+    beside(measure, "flow_fields", stack, rounds=(3, 2))
+    pooled = measure.peer("in a pool", partial(baseline.dis_by_pairs, stack), 2)
+    measure.ratio(2)
+    measure.record("pool ratio", pooled / measure.benchmark.stats["median"])
+    measure.require("pool ratio", least=2 if rows == 512 else 1)
 
 
+@pytest.mark.row('`flow.features` by `"normal"`')
 def test_normal_features(measure, stirred):
-    call, expected = cases.normal_features(stirred, device="cpu"), []
-    seconds = measure.ours(call)
-    script = measure.peer("NumPy", lambda: expected.append(baseline.normal_features(stirred)), 1)
+    call, expected = beside(measure, "normal_features", stirred, rounds=(5, 1))
     # The script's gradients and contrast are cheaper ones, which limits how well the two agree.
-    assert np.allclose(call().values[0, :-1], expected[0], rtol=0.15, atol=0.01)
-    assert measure.peak_megabytes(call) <= 300
-    assert measure.record("ratio", script / seconds) >= 10
+    assert np.allclose(call().values[0, :-1], expected, rtol=0.15, atol=0.01)
+    measure.ratio(10)
+    measure.require("peak", most=300)
 
 
+@pytest.mark.row('`flow.features` by `"dis"`')
 def test_dis_features(measure, stirred):
-    call = cases.flow_features(stirred, device="cpu")
-    measure.ours(call, 1)
-    assert measure.peak_megabytes(call) <= 300
+    beside(measure, "flow_features", stirred, rounds=(1, 1))
+    measure.ratio(1)
+    measure.require("peak", most=300)
 
 
+@pytest.mark.row("`kinestack flow` on 100 frames, with its report")
 def test_the_command(measure, stirred, tmp_path):
     np.save(tmp_path / "clip.npy", stirred[:100])
-    words = ["flow", tmp_path / "clip.npy", "-o", tmp_path / "out", "--overwrite", "--device=cpu"]
-    command = [sys.executable, "-m", "kinestack", *words]
-    assert measure.ours(lambda: subprocess.run(command, check=True, capture_output=True), 3) <= 5
+    measure.command("flow", "clip.npy", "-o", "out", "--overwrite", "--device=cpu", folder=tmp_path)
+    measure.require("kinestack", most=5)

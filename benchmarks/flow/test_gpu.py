@@ -8,17 +8,19 @@ from kinestack import backend
 from kinestack.bench import cases
 
 
+@pytest.mark.row('`flow.features` by `"dis"` from {place} memory')
 @pytest.mark.parametrize("place", ["device", "host"])
 def test_dis_features(measure, cupy, finished, stirred, place):
     call = cases.flow_features(
         cupy.asarray(stirred) if place == "device" else stirred, device="cuda"
     )
-    seconds = measure.ours(finished(call), 9)
+    measure.ours(finished(call), 9)
     expected = ks.flow.features(stirred, device="cpu").values
     assert np.allclose(backend.to_host(call().values), expected, rtol=1e-3, atol=1e-4)
-    assert seconds <= 0.150 or "H100" not in backend.choose("cuda").hardware
+    measure.on_h100(0.150)
 
 
+@pytest.mark.row('`flow.estimate` by `"{method}"` from device memory')
 @pytest.mark.parametrize("method", ks.flow.METHODS)
 def test_fields(measure, cupy, finished, stirred, method):
     stack = cupy.asarray(stirred)

@@ -161,6 +161,21 @@ CASES = {
     "bmp": folder("bmp"),
     "tiffs": folder("tif"),
 }
+LIBRARIES = {
+    suffix: library
+    for library, suffixes in {
+        "h5py": "h5 nxs",
+        "NumPy": "npy npz raw mraw",
+        "zarr": "zarr",
+        "tifffile": "tif tiffs",
+        "SciPy": "mat",
+        "nibabel": "nii gz",
+        "pims": "cine",
+        "PyAV": "mp4 avi",
+        "Pillow": "png jpeg bmp",
+    }.items()
+    for suffix in suffixes.split()
+}
 
 
 @pytest.fixture(scope="module")
@@ -169,6 +184,7 @@ def frames():
     return stack * np.uint16(16) + np.random.default_rng(0).integers(0, 16, SHAPE, np.uint16)
 
 
+@pytest.mark.row("`{name}`")
 @pytest.mark.parametrize("name", CASES)
 def test_reader(measure, frames, tmp_path, name):
     path, (write, library) = tmp_path / name, CASES[name]
@@ -188,5 +204,7 @@ def test_reader(measure, frames, tmp_path, name):
             read(path)
             taken.append(time.perf_counter() - start)
     measure.ours(lambda: ours(path), 1)
-    seconds = measure.record("library", statistics.median(times[library]), "s")
-    assert measure.record("ratio", statistics.median(times[ours]) / seconds) <= 1.2
+    measure.record("kinestack", statistics.median(times[ours]), "s")
+    peer = LIBRARIES[name.rpartition(".")[2] if name != "v73.mat" else "h5"]
+    measure.timed_peer(peer, statistics.median(times[library]))
+    measure.ratio(1 / 1.2)

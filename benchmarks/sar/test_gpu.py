@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 import kinestack as ks
-from kinestack import backend
 from tests.sar.scores import cartoon_error
 
 
+@pytest.mark.row("`sar.segment` on 4096² from {place} memory")
 @pytest.mark.parametrize("place", ["device", "host"])
 def test_segment(measure, cupy, finished, place):
     scene = ks.simulate.sar_scene(seed=2000)
@@ -15,9 +15,10 @@ def test_segment(measure, cupy, finished, place):
     host = truth * ks.simulate.sar_scene(truth.shape, regions=1).image
     image = cupy.asarray(host) if place == "device" else host
 
-    seconds = measure.ours(finished(lambda: ks.sar.segment(image, "intensity", device="cuda")))
-    cpu = measure.peer("cpu", lambda: ks.sar.segment(host, "intensity", device="cpu"), 1)
+    measure.ours(finished(lambda: ks.sar.segment(image, "intensity", device="cuda")))
+    measure.peer("the host's CPU", lambda: ks.sar.segment(host, "intensity", device="cpu"), 1)
     cartoon = ks.sar.segment(image, "intensity", device="cuda").to_host().cartoon
-    assert measure.record("cartoon error", cartoon_error(truth, cartoon), "dB") <= 0.36
-    assert measure.record("ratio", cpu / seconds) >= 1
-    assert seconds <= 0.5 or "H100" not in backend.choose("cuda").hardware
+    measure.record("cartoon error", cartoon_error(truth, cartoon), "dB")
+    measure.require("cartoon error", most=0.36)
+    measure.ratio(1)
+    measure.on_h100(0.5)

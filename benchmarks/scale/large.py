@@ -3,12 +3,12 @@
 import json
 import sys
 import time
-from pathlib import Path
 
 import h5py
 import numpy as np
 
 import kinestack as ks
+from benchmarks.measuring import resident
 from tests.processes import run_python
 
 
@@ -33,9 +33,7 @@ def run(how, path, *arguments):
 
 def main(how, path, *arguments):
     seconds = globals()[how](path, *arguments)
-    # Not getrusage, whose peak starts from that of the parent.
-    status = dict(line.split(":") for line in Path("/proc/self/status").read_text().splitlines())
-    json.dump([seconds, int(status["VmHWM"].split()[0]) * 1024 / 1e6], sys.stdout)
+    json.dump([seconds, resident()], sys.stdout)
 
 
 def from_file(path, memory, result=None):

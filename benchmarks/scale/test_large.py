@@ -1,18 +1,19 @@
 """The main job on files larger than its budget. These need 15 GB of disk and 6 GB of memory."""
 
 import shutil
-import subprocess
-import sys
+from functools import partial
 
 import h5py
 import numpy as np
 import pytest
 
+from benchmarks.measuring import run_command
 from benchmarks.scale import large
-from tests.processes import environment
 from tests.reference import assert_close
 
 FULL = (398, 2048, 2560)
+
+pytestmark = pytest.mark.large
 
 
 @pytest.fixture
@@ -24,7 +25,13 @@ def folder(tmp_path):
 def once(measure, *arguments):
     """`large.run` as the one timed call of a benchmark."""
     seconds, peak = measure.benchmark.pedantic(large.run, arguments)
-    return measure.record("kinestack", seconds, "s"), measure.record("resident", peak, "MB")
+    return measure.record("kinestack", seconds, "s"), measure.record("peak", peak, "MB")
+
+
+def at_most_half_as_long_again(measure, name, seconds):
+    measure.timed_peer(name, seconds)
+    measure.ratio(1 / 1.5)
+    measure.require("peak", most=1300)
 
 
 def assert_same_maps(first, second):
@@ -34,36 +41,43 @@ def assert_same_maps(first, second):
                 assert_close(found["maps"][sequence][name][:], image[:], 1e-5, f"{sequence} {name}")
 
 
-@pytest.mark.parametrize("layout", [{}, {"chunks": (1, *FULL[1:])}], ids=["contiguous", "chunked"])
+@pytest.mark.row("398×2048×2560 (4.2 GB), {layout}, under 1 GB")
+@pytest.mark.parametrize("layout", ["contiguous", "chunked"])
 def test_4_gb_under_1_gb(measure, folder, layout):
-    path = large.write(folder / "s.h5", FULL, **layout)
+    path = large.write(
+        folder / "s.h5", FULL, chunks=(1, *FULL[1:]) if layout == "chunked" else None
+    )
     held, _ = large.run("in_memory", path, folder / "held.h5")
-    seconds, peak = once(measure, "from_file", path, "1GB", folder / "streamed.h5")
+    once(measure, "from_file", path, "1GB", folder / "streamed.h5")
     assert_same_maps(folder / "streamed.h5", folder / "held.h5")
-    assert peak <= 1300
-    assert measure.record("ratio", seconds / measure.record("in memory", held, "s")) <= 1.5
+    at_most_half_as_long_again(measure, "in memory", held)
 
 
+@pytest.mark.row("`kinestack speckle --memory 1GB` on it, with its 840 MB result")
 def test_the_command_on_4_gb(measure, folder):
     path = large.write(folder / "s.h5", FULL)
-    assert once(measure, "command", path, "1GB", folder / "out")[1] <= 1300
+    once(measure, "command", path, "1GB", folder / "out")
+    measure.require("peak", most=1300)
 
 
+@pytest.mark.row("398×648×810 in gzipped frames, under 100 MB")
 def test_a_compressed_file_is_decoded_once(measure, folder):
     layout = {"chunks": (1, 648, 810), "compression": "gzip", "compression_opts": 1}
     path = large.write(folder / "s.h5", (398, 648, 810), **layout)
-    whole = measure.record("with no budget", large.run("from_file", path, "8GB")[0], "s")
-    assert measure.record("ratio", once(measure, "from_file", path, "100MB")[0] / whole) <= 1.5
+    once(measure, "from_file", path, "100MB")
+    at_most_half_as_long_again(measure, "held whole", large.run("from_file", path, "8GB")[0])
 
 
+@pytest.mark.row("398×1152×1440 on two workers of one core each")
 def test_one_stack_on_two_workers(measure, folder):
     path = large.write(folder / "s.h5", (398, 1152, 1440))
     alone, _ = large.run("from_file", path, "500MB", folder / "alone.h5")
-    seconds, _ = once(measure, "on_cluster", path, "250MB", folder / "shared.h5")
+    once(measure, "on_cluster", path, "250MB", folder / "shared.h5")
     assert_same_maps(folder / "shared.h5", folder / "alone.h5")
-    assert measure.record("ratio", seconds / measure.record("one process", alone, "s")) <= 1.5
+    at_most_half_as_long_again(measure, "one process", alone)
 
 
+@pytest.mark.row("Ten times the size")
 @pytest.mark.parametrize(
     ("shapes", "budgets", "growth"),
     [
@@ -75,33 +89,32 @@ def test_one_stack_on_two_workers(measure, folder):
     ids=["pixels", "frames"],
 )
 def test_ten_times_the_size(measure, folder, shapes, budgets, growth):
-    streamed, held = [], []
+    streamed = []
     for shape, budget in zip(shapes, budgets, strict=True):
-        path, name = large.write(folder / "s.h5", shape), "×".join(map(str, shape))
-        held.append(measure.record(f"{name} in memory", large.run("in_memory", path)[0], "s"))
-        call = (lambda *a: once(measure, *a)) if shape == shapes[-1] else large.run
+        path = large.write(folder / "s.h5", shape)
+        measure.row(f"{'×'.join(map(str, shape))} under {budget[:-2]} {budget[-2:]}")
+        call = partial(once, measure) if shape == shapes[-1] else large.run
         seconds, peak = call("from_file", path, budget)
-        streamed.append(measure.record(f"{name} from its file", seconds, "s"))
-        assert measure.record(f"{name} resident", peak, "MB") <= 1300
-        assert seconds <= 1.5 * held[-1]
-    # Single runs differ by up to a tenth.
-    assert measure.record("growth", streamed[-1] / streamed[0]) <= 1.1 * growth
+        streamed.append(measure.record("kinestack", seconds, "s"))
+        measure.record("peak", peak, "MB")
+        at_most_half_as_long_again(measure, "in memory", large.run("in_memory", path)[0])
+    measure.record("growth", streamed[-1] / streamed[0])
+    measure.require("growth", most=1.1 * growth)  # Single runs differ by up to a tenth.
 
 
+@pytest.mark.row("`kinestack batch speckle` on eight recordings of 200×256×512")
 def test_a_batch_beats_a_loop(measure, coin, folder):
     for k in range(8):
         np.save(folder / f"{k}.npy", np.roll(coin[:200, :256], 50 * k, axis=2))
 
     def command(*words):
-        words = [sys.executable, "-m", "kinestack", *words, "--device", "cpu"]
-        subprocess.run(words, cwd=folder, env=environment(), check=True, capture_output=True)
+        run_command(*words, "--device", "cpu", folder=folder)
 
     command("speckle", "0.npy", "-o", "warm")
     words = "batch", "speckle", "*.npy", "-o", "out"
     measure.benchmark.pedantic(command, words)
-    seconds = measure.record("kinestack", measure.benchmark.stats["median"], "s")
-    measure.peer("rerun", lambda: command(*words), 1)
-    one = measure.peer(
-        "one command", lambda: command("speckle", "1.npy", "-o", "one", "--overwrite"), 2
-    )
-    assert measure.record("ratio", 8 * one / seconds) >= 1.5
+    measure.record("kinestack", measure.benchmark.stats["median"], "s")
+    measure.time("a rerun", lambda: command(*words), 1)
+    one = partial(command, "speckle", "1.npy", "-o", "one", "--overwrite")
+    measure.timed_peer("eight commands", 8 * measure.time("one command", one, 2))
+    measure.ratio(1.5)

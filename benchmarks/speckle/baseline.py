@@ -3,6 +3,8 @@
 It is given the class limits, so it is spared the eigenvalue errors and the time scales.
 """
 
+from importlib import import_module
+
 import numpy as np
 
 
@@ -20,9 +22,19 @@ def cupy_pca(stack):
     import cupy
 
     frames = stack.reshape(len(stack), -1).astype(np.float32)
+    return cupy.linalg.eigh(covariance(frames, cupy))[1][:, ::-1], frames.T
+
+
+def covariance(stack, xp=np):
+    frames = stack.reshape(len(stack), -1).astype(np.float32, copy=False)
     count, means = frames.shape[1], frames.mean(axis=1)
-    covariance = (frames @ frames.T - count * cupy.outer(means, means)) / (count - 1)
-    return cupy.linalg.eigh(covariance)[1][:, ::-1], frames.T
+    return (frames @ frames.T - count * xp.outer(means, means)) / (count - 1)
+
+
+def reconstruct(stack, basis):
+    frames = stack.reshape(len(stack), -1).astype(np.float32)
+    frames -= frames.mean(axis=1, keepdims=True)
+    return (basis @ (basis.T @ frames)).reshape(stack.shape)
 
 
 def activity_maps(xp, ndimage, x, original, frame_means):
@@ -50,24 +62,29 @@ def activity_maps(xp, ndimage, x, original, frame_means):
     }
 
 
-def analyze(stack, limits, xp=np):
-    """Maps by sequence and descriptor."""
-    if xp is np:
-        from scipy import ndimage
-
-        vectors, samples = scikit_learn_pca(stack)
-    else:
-        from cupyx.scipy import ndimage
-
-        vectors, samples = cupy_pca(stack)
-    frames = samples.T.reshape(stack.shape)
+def _original(frames, xp):
+    """The filters' module, and what the maps of every sequence are relative to."""
+    ndimage = import_module("scipy.ndimage" if xp is np else "cupyx.scipy.ndimage")
     both = frames[1:] + frames[:-1]
     both[both == 0] = np.inf
-    original = {
+    return ndimage, {
         "pair sums": both,
         "mean": frames.mean(axis=0),
         "window mean": ndimage.uniform_filter(frames[len(frames) // 2], 5),
     }
+
+
+def describe(stack, xp=np):
+    frames = stack.astype(np.float32, copy=False)
+    ndimage, original = _original(frames, xp)
+    return activity_maps(xp, ndimage, frames, original, None)
+
+
+def analyze(stack, limits, xp=np):
+    """Maps by sequence and descriptor."""
+    vectors, samples = (scikit_learn_pca if xp is np else cupy_pca)(stack)
+    frames = samples.T.reshape(stack.shape)
+    ndimage, original = _original(frames, xp)
     maps = {"original": activity_maps(xp, ndimage, frames, original, None)}
     means = frames.mean(axis=(1, 2), keepdims=True)
     centred = (frames - means).reshape(len(stack), -1)

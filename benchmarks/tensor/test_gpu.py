@@ -1,15 +1,13 @@
 """The time is a target for an H100."""
 
 import numpy as np
+import pytest
 
-from benchmarks.tensor import baseline
-from kinestack import backend
-from kinestack.bench import cases
+from benchmarks.peers import beside
 
 
+@pytest.mark.row("`tensor.decompose` at (32, 64, 64), from device memory")
 def test_decompose(measure, cupy, finished, coin):
-    volume = cupy.asarray(coin.astype(np.float32))
-    seconds = measure.ours(finished(cases.tucker(volume, device="cuda")), 15)
-    peer = measure.peer("CuPy", finished(lambda: baseline.hosvd(volume, (32, 64, 64), cupy)), 5)
-    measure.record("ratio", peer / seconds)
-    assert seconds <= 0.040 or "H100" not in backend.choose("cuda").hardware
+    beside(measure, "tucker", cupy.asarray(coin.astype(np.float32)), "cuda", (15, 5), finished)
+    measure.ratio()
+    measure.on_h100(0.040)

@@ -4,11 +4,13 @@ import numpy as np
 import torch
 
 
-def plenoptic_transform(size, device="cpu"):
+def plenoptic_transform(size, levels=4, device="cpu"):
     """A function from (T, H, W) frames to all coefficients, with the bands as (T, K, h, w)."""
     from plenoptic.process import SteerablePyramidFreq
 
-    model = SteerablePyramidFreq(size, height=4, order=3, is_complex=True).to(device, torch.float32)
+    model = SteerablePyramidFreq(size, height=levels, order=3, is_complex=True).to(
+        device, torch.float32
+    )
     return lambda frames: {key: value[:, 0] for key, value in model(frames[:, None]).items()}
 
 
@@ -40,7 +42,8 @@ def spectrum(stack, transform, batch, device="cpu"):
     """The mean power of A²-weighted phase changes, pooled in cells of 8 pixels."""
     stack = torch.as_tensor(stack)
     reference = transform(stack[:1].to(device).float())
-    energies = [reference[level].abs() ** 2 for level in range(4)]
+    levels = [key for key in reference if isinstance(key, int)]
+    energies = [reference[level].abs() ** 2 for level in levels]
 
     def pooled(images):
         cells = (torch.nn.functional.avg_pool2d(a, 8 >> level) for level, a in enumerate(images))
@@ -49,7 +52,7 @@ def spectrum(stack, transform, batch, device="cpu"):
     weights, signals = pooled(energies)[0], []
     for part in stack.split(batch):
         bands = transform(part.to(device).float())
-        changes = ((bands[level] * reference[level].conj()).angle() for level in range(4))
+        changes = ((bands[level] * reference[level].conj()).angle() for level in levels)
         signals.append(pooled([e * c for e, c in zip(energies, changes, strict=True)]) / weights)
     signals = torch.cat(signals)
     signals = (signals - signals.mean(0)) * torch.hann_window(len(stack), device=device)[:, None]

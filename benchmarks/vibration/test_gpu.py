@@ -5,16 +5,16 @@ import torch
 
 import kinestack as ks
 from benchmarks.vibration import baseline
-from kinestack import backend
 
 
+@pytest.mark.row("`vibration.analyze` to the spectrum, from {place} memory")
 @pytest.mark.parametrize("place", ["device", "host"])
 def test_from_stack_to_spectrum(measure, cupy, finished, shaking, place):
     stack = cupy.asarray(shaking) if place == "device" else shaking
     tensor, transform = torch.from_dlpack(stack), baseline.torch_transform((512, 512), "cuda")
     call = finished(lambda: ks.vibration.analyze(stack, 1, modes=0, device="cuda"))
-    seconds = measure.ours(call, 15)
-    peer = measure.peer("PyTorch", lambda: baseline.spectrum(tensor, transform, 100, "cuda"), 5)
-    measure.peer("with modes", finished(lambda: ks.vibration.analyze(stack, 1, device="cuda")))
-    assert measure.record("ratio", peer / seconds) >= 3
-    assert seconds <= 0.040 or "H100" not in backend.choose("cuda").hardware
+    measure.ours(call, 15)
+    measure.peer("PyTorch", lambda: baseline.spectrum(tensor, transform, 100, "cuda"), 5)
+    measure.time("with modes", finished(lambda: ks.vibration.analyze(stack, 1, device="cuda")))
+    measure.ratio(3)
+    measure.on_h100(0.040)
