@@ -1,5 +1,6 @@
 """The setting of one call: its device, its memory budget and where its progress goes."""
 
+import functools
 import math
 import weakref
 from collections.abc import Callable, Iterator
@@ -14,6 +15,7 @@ from kinestack import backend
 from kinestack.backend import Array, Device, host
 from kinestack.errors import InputError
 from kinestack.execution import cluster, scratch
+from kinestack.execution.derived import origin
 from kinestack.execution.sizes import format_bytes as format_bytes
 from kinestack.execution.sizes import parse_bytes as parse_bytes
 from kinestack_kernels.compiler import Kernel
@@ -43,7 +45,6 @@ class Context:
     """Where the input lives, and results go."""
     budget: int
     """Bytes of the device's memory that the call may still take."""
-    host_budget: int
     report: Callable[[str, int, int], object]
     cleanup: ExitStack
     remote: Remote | None = None
@@ -51,12 +52,18 @@ class Context:
     @classmethod
     def on(cls, device: str, limit: int | None, data: Any, cleanup: ExitStack) -> Self:
         """A context that reports nothing. Its device is not made active."""
-        home = backend.home_of(data)
+        home = backend.home_of(origin(data))
         chosen = backend.choose(device, home)
-        host_budget = host.spare_bytes() if limit is None else limit
-        own_memory = limit is None and not chosen.shares_host_memory
-        budget = chosen.spare_bytes() if own_memory else host_budget
-        return cls(chosen, home, budget, host_budget, lambda stage, done, total: None, cleanup)
+        budget = chosen.spare_bytes() if limit is None else limit
+        context = cls(chosen, home, budget, lambda stage, done, total: None, cleanup)
+        if limit is not None or chosen.shares_host_memory:
+            context.host_budget = budget
+        return context
+
+    @functools.cached_property
+    def host_budget(self) -> int:
+        """Found only when it is needed, since that takes as long as a small job on a GPU."""
+        return host.spare_bytes()
 
     @property
     def host_room(self) -> int:
