@@ -1,6 +1,6 @@
 """Checks an installed kinestack, from outside the checkout: python -m tests.release.installed
 
-It needs an environment with no extras. With ``--commands`` it needs the extras for commands instead,
+It needs an environment with no extras. With ``--commands`` it needs dask and geo instead,
 and runs the whole demo and every command of the manual.
 """
 
