@@ -30,7 +30,7 @@ def complain(message: str, status: int) -> int:
     return status
 
 
-def _plain(text: str, encoding: str) -> str:
+def _plain(text: str, encoding: str | None) -> str:
     """`text` with escapes for line breaks and terminal codes, which file names may hold."""
     shown = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
-    return shown.encode(encoding, "replace").decode(encoding)
+    return shown.encode(encoding, "replace").decode(encoding) if encoding else shown
