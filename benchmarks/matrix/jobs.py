@@ -17,7 +17,6 @@ from benchmarks.tensor import baseline as tensor
 from kinestack import backend
 from kinestack.bench.cases import CASES
 
-_FPS = 1000
 _ROD = {"length": 0.5, "diameter": 0.003, "density": 2700}
 
 
@@ -37,7 +36,7 @@ def _of_a_stack(function):
     needs = [p for p in rest if p.default is p.empty and p.kind != p.VAR_KEYWORD]
     if first.name not in ("stack", "frames", "volume", "recording") or needs:
         return None
-    rate = {"fps": _FPS} if any(p.name == "fps" for p in rest) else {}
+    rate = {"fps": 50} if any(p.name == "fps" for p in rest) else {}
     prepare = _shaking if function.__module__.startswith("kinestack.vibration") else lambda s: s
     return lambda stack, **options: partial(function, prepare(stack), **rate, **options)
 
@@ -104,7 +103,7 @@ FUNCTIONS = {
     "sar.segment_texture": _with(ks.sar.segment_texture, lambda s: [_radar(s)[0], "intensity"]),
     "sar.merge": _with(ks.sar.merge, lambda s: [*_radar(s), "intensity"]),
     "sar.colour_regions": _with(ks.sar.colour_regions, lambda s: [*_radar(s), "intensity"]),
-    "vibration.rod_modulus": _with(ks.vibration.rod_modulus, lambda s: [_shaking(s), _FPS], **_ROD),
+    "vibration.rod_modulus": _with(ks.vibration.rod_modulus, lambda s: [_shaking(s), 1000], **_ROD),
     "simulate.drying_coin": _with(ks.simulate.drying_coin, lambda s: [s.shape]),
     "simulate.cantilever": _with(ks.simulate.cantilever, lambda s: [s.shape]),
     "simulate.membrane": _with(ks.simulate.membrane, lambda s: [10, 0.2, s.shape]),
