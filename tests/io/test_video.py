@@ -217,3 +217,18 @@ def test_threads_and_forks(tmp_path, noise, small_cache, check_shared_reads):
         expected = [frame.to_ndarray(format="gray") for frame in container.decode(video=0)]
     with io.open(path) as stack:
         check_shared_reads(stack, np.stack(expected))
+
+
+def test_a_tag_that_is_not_utf_8_does_not_matter(tmp_path):
+    path, frames = tmp_path / "v.avi", np.arange(3 * 64, dtype=np.uint8).reshape(3, 8, 8)
+    with av.open(path, "w") as container:
+        container.metadata["title"] = "caf##"
+        stream = container.add_stream("ffv1", 25, width=8, height=8, pix_fmt="gray")
+        for frame in frames:
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, "gray")))
+        container.mux(stream.encode())
+    written = path.read_bytes()
+    assert b"caf##" in written
+    path.write_bytes(written.replace(b"caf##", b"caf\xe9 "))
+    with ks.open(path) as stack:
+        np.testing.assert_array_equal(stack[:], frames)

@@ -38,6 +38,10 @@ _LOCAL_ONLY = {"format_whitelist": "avi,mov,matroska,gif", "protocol_whitelist":
 
 # Decoders that came through a fork. Freeing one would wait for threads that did not.
 _inherited: list[object] = []
+# Cameras write tags in any encoding. From version 19, PyAV accepts that and has no such option.
+_ANY_TAGS: dict[str, Any] = (
+    {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
+)
 
 
 class _Decoder:
@@ -45,13 +49,13 @@ class _Decoder:
 
     def __init__(self, path: Path) -> None:
         self._process = os.getpid()
-        self.container = av.open(str(path), container_options=_LOCAL_ONLY, metadata_errors="ignore")
+        self.container = av.open(str(path), container_options=_LOCAL_ONLY, **_ANY_TAGS)
         stream = self.container.streams.best("video")
         if not isinstance(stream, av.VideoStream) or stream.codec_context is None:
             raise InputError(f"{path} has no video that can be decoded; give a file with pictures")
-        stream.thread_type = "AUTO"
+        stream.codec_context.thread_type = "AUTO"
         if host.is_shared():
-            stream.thread_count = host.cores()
+            stream.codec_context.thread_count = host.cores()
         self.stream = stream
         self.reformatter = VideoReformatter()
         self.frames = _frames(self.container, stream)
