@@ -86,15 +86,16 @@ def video(codec, **options):
     def write(path, frames):
         with av.open(str(path), "w") as container:
             stream = container.add_stream(codec, 30, options)
-            stream.height, stream.width = frames.shape[1:]
-            stream.pix_fmt = "yuv444p" if stream.height % 2 or stream.width % 2 else "yuv420p"
+            coder = stream.codec_context
+            coder.height, coder.width = frames.shape[1:]
+            coder.pix_fmt = "yuv444p" if coder.height % 2 or coder.width % 2 else "yuv420p"
             for frame in np.uint8(frames >> 4):
                 container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, "gray")))
             container.mux(stream.encode())
 
     def read(path):
         with av.open(str(path)) as container:
-            container.streams.video[0].thread_type = "AUTO"
+            container.streams.video[0].codec_context.thread_type = "AUTO"
             return np.stack(
                 [frame.to_ndarray(format="gray") for frame in container.decode(video=0)]
             )

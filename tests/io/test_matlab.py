@@ -123,6 +123,7 @@ def test_a_cut_anywhere_is_an_error(save, noise, kept):
         io.open(path)
 
 
+@pytest.mark.filterwarnings("ignore:The default value for `spmatrix`")
 def test_matlabs_own_files_read_as_in_scipy():
     def arrays(value, name):
         if type(value) is np.ndarray and value.dtype.names and value.size == 1:

@@ -16,8 +16,8 @@ video = pytest.importorskip("kinestack.io.video")
 def encode(path, values, pix_fmt="gray", codec="ffv1", rate=25, times=None, **settings):
     """Write `values` as RGB, or as the first plane of frames with neutral chroma."""
     with av.open(str(path), "w", options=settings.get("options")) as container:
-        stream = container.add_stream(codec, rate)
-        stream.height, stream.width, stream.pix_fmt = *values.shape[1:3], pix_fmt
+        height, width = values.shape[1:3]
+        stream = container.add_stream(codec, rate, width=width, height=height, pix_fmt=pix_fmt)
         stream.codec_context.color_range = settings.get("color_range", 0)
         if "rotation" in settings:
             stream.set_display_rotation(settings["rotation"])
@@ -26,7 +26,7 @@ def encode(path, values, pix_fmt="gray", codec="ffv1", rate=25, times=None, **se
                 name = "rgb24" if pixels.dtype == np.uint8 else pix_fmt
                 frame = av.VideoFrame.from_ndarray(pixels, name)
             else:
-                frame = av.VideoFrame(stream.width, stream.height, pix_fmt)
+                frame = av.VideoFrame(width, height, pix_fmt)
                 middle = 1 << frame.format.components[0].bits - 1
                 for number, plane in enumerate(frame.planes):
                     rows = np.frombuffer(plane, values.dtype).reshape(plane.height, -1)
@@ -139,8 +139,7 @@ def test_truncated(tmp_path, noise, name):
 def test_a_frame_of_another_size_is_named(tmp_path):
     path = tmp_path / "a.mov"
     with av.open(str(path), "w") as container:
-        stream = container.add_stream("png", 25)
-        stream.width, stream.height, stream.pix_fmt = 8, 8, "gray"
+        stream = container.add_stream("png", 25, width=8, height=8, pix_fmt="gray")
         for index, width in enumerate([8, 8, 6]):
             Image.new("L", (width, 8)).save(tmp_path / "frame.png")
             packet = av.Packet((tmp_path / "frame.png").read_bytes())

@@ -50,7 +50,7 @@ def _save_video(path, stack):
 
     with av.open(path, "w") as container:
         stream = container.add_stream("libx264", 30, {"qp": "0", "preset": "ultrafast"})
-        stream.height, stream.width = stack.shape[1:]
+        stream.codec_context.height, stream.codec_context.width = stack.shape[1:]
         for frame in stack:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, "gray")))
         container.mux(stream.encode())

@@ -141,7 +141,7 @@ def _choose_series(tiff: Any, wanted: str | None, path: Path) -> tuple[Any, list
     if wanted is None and page_by_page and tiff.pages.is_multipage:
         return None, []  # tifffile would make a series of each, in quadratic time.
     try:
-        everything = tiff.series
+        everything = list(tiff.series)
     except RuntimeError:  # A page has another width than the first; `_from_pages` names it.
         return None, []
 
