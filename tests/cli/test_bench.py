@@ -1,5 +1,6 @@
 import json
 import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -87,6 +88,14 @@ def test_a_refused_case_does_not_end_the_run(kinestack):
         *(["descriptors"], ["analyze"])
     ]
     assert "not measured" in printed and "budget" in printed
+
+
+def test_a_missing_library_costs_only_its_cases(kinestack, stand_in, monkeypatch):
+    monkeypatch.setitem(sys.modules, "cv2", None)
+    monkeypatch.setattr(host, "cores", lambda: 1)
+    record = kinestack.json("bench", *SMALL, "--repeats", 1, "--cases", "covariance,pyramid")
+    (skipped,) = record["other_devices"][-1]["skipped"]
+    assert (len(record["cases"]), skipped["name"]) == (4, "pyramid") and "cv2" in skipped["reason"]
 
 
 def test_ceilings_count_the_work_of_all_threads(monkeypatch):

@@ -11,7 +11,15 @@ from tests.manual import inputs
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
-_TOOLS = "pip ", "python3 -m venv", "pytest", "scripts/", "python -m benchmarks", ". .venv", "git "
+_TOOLS = (
+    "pip ",
+    "python3 -m venv",
+    "pytest",
+    "scripts/",
+    "python -m benchmarks",
+    ". .venv",
+    "mkdir ",
+)
 """Installing, testing and measuring, which .ci/run and the scripts do for themselves."""
 _SMALL = {"demo": "--shape 80,32,40", "bench": "--shape 32,16,20 --memory 32MB --repeats 1"}
 _OUTPUTS = "-o", "--out"

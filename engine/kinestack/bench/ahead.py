@@ -5,7 +5,8 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
-from kinestack import simulate
+import numpy as np
+
 from kinestack.backend import host
 from kinestack.bench.cases import CASES
 from kinestack.errors import InputError
@@ -31,9 +32,9 @@ def compiling(frames: int, names: Sequence[str]) -> Iterator[None]:
 
 def _compile(frames: str, *names: str) -> None:
     with host.shared(host.cores()):
-        stack = simulate.drying_coin((int(frames), _SIDE, _SIDE), device="cpu").stack
+        stack = np.random.default_rng(0).integers(0, 256, (int(frames), _SIDE, _SIDE), np.uint8)
         for name in names:
-            with suppress(InputError):
+            with suppress(InputError, ImportError):
                 CASES[name](stack, device="cpu", memory=None)()
 
 

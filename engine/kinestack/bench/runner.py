@@ -121,7 +121,7 @@ def _on_device(
             entry: dict[str, Any] = {"name": name, "data_on": place}
             try:
                 found[place] = entry | _case(name, home.put(stack), device, memory, repeats, best)
-            except (InputError, MemoryError) as error:
+            except (InputError, ImportError, MemoryError) as error:
                 skipped.append(entry | {"reason": str(error) or "out of memory"})
         if len(found) == 2:
             added = found["host"]["seconds"] - found["device"]["seconds"]
