@@ -19,7 +19,7 @@ PEERS = "scikit-learn", "scikit-image", "opencv-contrib-python-headless", "torch
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "row(label): its row in the manual; may name {parameters}")
-    config.addinivalue_line("markers", "large: needs minutes, and gigabytes of disk")
+    config.addinivalue_line("markers", "large: takes minutes, or gigabytes of disk")
 
 
 @pytest.hookimpl(wrapper=True)
@@ -30,6 +30,9 @@ def pytest_runtest_call(item):
     try:
         yield
         found["failed"] = False
+    except pytest.xfail.Exception:  # A known miss, which its row shows.
+        found["failed"] = False
+        raise
     except pytest.skip.Exception:
         measure.rows.clear()
         raise

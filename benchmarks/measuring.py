@@ -102,6 +102,7 @@ class Measure:
         peer, ours = (row["figures"][name][0] for name in (row["peers"][0], "kinestack"))
         self.record("ratio", peer / ours)
         self.require("ratio", least=least)
+        return peer / ours
 
     def require(self, name, least=None, most=None):
         """Hold a noted figure to a target. A miss fails the test at its end."""

@@ -29,12 +29,13 @@ def label(item):
 
 
 def collect():
-    """The label of every benchmark, by its key. This imports the peers."""
+    """The label of every benchmark of speed, by its key. This imports the peers."""
     labels = {}
 
     class Plugin:
         def pytest_collection_finish(self, session):
-            labels.update({key(i): label(i) for i in session.items if "measure" in i.fixturenames})
+            timed = (item for item in session.items if item.path.name != "test_accuracy.py")
+            labels.update({key(i): label(i) for i in timed if "measure" in i.fixturenames})
 
     with contextlib.redirect_stdout(io.StringIO()) as printed:
         status = pytest.main([str(FOLDER), "--collect-only", "-qq"], [Plugin()])

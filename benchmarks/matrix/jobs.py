@@ -22,10 +22,7 @@ _ROD = {"length": 0.5, "diameter": 0.003, "density": 2700}
 
 def _public():
     for package in ks.__all__:
-        try:
-            module = getattr(ks, package)
-        except (ks.InputError, ImportError):  # Its extra is not installed.
-            continue
+        module = getattr(ks, package)
         for name in module.__all__ if inspect.ismodule(module) else ():
             if inspect.isfunction(function := getattr(module, name)):
                 yield f"{package}.{name}", function

@@ -31,5 +31,6 @@ def missing_extra(extra: str, need: str) -> InputError:
         listed = (line.partition(";") for line in metadata.requires("kinestack") or ())
         own = [name for name, _, marker in listed if re.search(f"extra == .{extra}\\W", marker)]
         if own:
-            remedy += ", or anywhere pip install " + " ".join(f'"{name.strip()}"' for name in own)
+            names = " ".join(f'"{name.strip()}"' for name in own)
+            remedy = f"run pip install {names}; or, {remedy}"
     return InputError(f"{need}; {remedy}")

@@ -21,7 +21,11 @@ _TOOLS = (
     "mkdir ",
 )
 """Installing, testing and measuring, which .ci/run and the scripts do for themselves."""
-_SMALL = {"demo": "--shape 80,32,40", "bench": "--shape 32,16,20 --memory 32MB --repeats 1"}
+_SMALL = {
+    "train": "--steps 2",
+    "demo": "--shape 80,32,40",
+    "bench": "--shape 32,16,20 --memory 32MB --repeats 1",
+}
 _OUTPUTS = "-o", "--out"
 
 
@@ -41,7 +45,7 @@ def commands(page):
 
 
 def prepared(words):
-    """Make a command's inputs, and give its words with the simulated stacks made small."""
+    """Make a command's inputs, and give its words with simulations and training cut short."""
     assert not any("://" in word for word in words), "an example would reach out to an address"
     for before, word in zip(["", *words], words, strict=False):
         if before in _OUTPUTS:
@@ -56,6 +60,7 @@ def prepared(words):
 def run_code(code, address, names):
     """Run a block among `names`. `address` is that of a cluster on this machine."""
     code = re.sub(r"tcp://[\w:]+", address, code).replace("/data/", "")
+    code = re.sub(r"(train_\w+\(.*)\)", r"\1, steps=2)", code).replace("(, ", "(")
     code = code.replace('device="cuda"', 'device="auto"')
     for call in (node for node in ast.walk(ast.parse(code)) if isinstance(node, ast.Call)):
         if not re.search(r"save|write|to_", ast.unparse(call.func).rpartition(".")[2]):

@@ -114,6 +114,15 @@ def _signal(path):
     scipy.io.savemat(path, {"S": {"averageNoAlignment": tone(7), "samplingRate": 250.0}})
 
 
+def _speech(path):
+    from scipy.io import wavfile
+
+    path.mkdir()
+    for seed, speaker in enumerate(["anna", "ben", "ben"]):
+        noise = np.random.default_rng(seed).normal(0, 3000, 16000)
+        wavfile.write(path / f"{seed}_{speaker}_0.wav", 8000, noise.astype(np.int16))
+
+
 def _volume(seed=0):
     return volumes.noisy((12, 14, 10), (2, 2, 2), 0.01, seed)
 
@@ -131,6 +140,11 @@ BY_NAME = {
     "run.bin": _stack(np.ones, (2, 512, 512), "u2"),
     "runs/": _recordings,
     "day*/*.h5": lambda path: _recordings(Path("day1")),
+    "run.tif": _stack(frames, 40, (96, 160)),
+    "dark.tif": _stack(np.full, (2, 96, 160), 3, "u1"),
+    "flat.tif": _stack(np.full, (2, 96, 160), 200, "u1"),
+    "speech/": _speech,
+    "bag.mp4": _stack(frames, 480),
     "rod.mp4": _stack(_rod),
     "rod.mat": _signal,
     "fabrics.csv": _fabric_table,

@@ -43,19 +43,16 @@ def test_manual_examples(page, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if any(examples.commands(page))], ids=lambda p: p.name
+    "page",
+    [page for page in PAGES if any(examples.commands(page)) or examples.blocks(page, "python")],
+    ids=lambda page: page.name,
 )
-def test_commands(page, tmp_path, monkeypatch, capsys):
+def test_commands_and_scripts(page, tmp_path, monkeypatch, capsys):
+    if "train" in (words[0] for words in examples.commands(page)):
+        pytest.importorskip("torch")
     monkeypatch.chdir(tmp_path)
     for words in examples.commands(page):
         assert main(examples.prepared(words)) == 0, f"{words}: {capsys.readouterr().err}"
-
-
-@pytest.mark.parametrize(
-    "page", [page for page in PAGES if examples.blocks(page, "python")], ids=lambda p: p.name
-)
-def test_scripts(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
     names = {"ks": kinestack, "np": np}
     for code in examples.blocks(page, "python"):
         if page.name in FRAGMENTS:

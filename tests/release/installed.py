@@ -1,6 +1,6 @@
 """Checks an installed kinestack, from outside the checkout: python -m tests.release.installed
 
-It needs an environment with no extras. With ``--commands`` it needs dask and geo instead,
+It needs an environment with no extras. With ``--commands`` it needs the extras instead,
 and runs the whole demo and every command of the manual.
 """
 
@@ -65,6 +65,7 @@ def a_missing_extra_names_its_install_command():
     for words, extra, package in (
         ("sar segment vv.tif -o out --scale db", "geo", "rasterio"),
         ("batch speckle vv.tif -o out", "dask", "distributed"),
+        ("train microphone -o out", "learn", "torch"),
     ):
         done = program(*words.split())
         assert (done.returncode, done.stderr.count("\n")) == (2, 1), done.stderr
@@ -82,6 +83,9 @@ def the_demo_finds_the_relief(*options):
 def the_commands_of_a_page_run(name):
     (page,) = (page for page in examples.PAGES if page.name == name)
     for words in examples.commands(page):
+        if words[0] == "train" and find_spec("torch") is None:
+            print("PyTorch is not installed, so the rest of this page is left out:")
+            return
         with contextlib.redirect_stdout(io.StringIO()):
             assert main(examples.prepared(words)) == 0, words
 

@@ -20,6 +20,7 @@ from kinestack.errors import InputError
 from kinestack.io import scratch
 from kinestack.io.blocks import RawArray
 from kinestack.io.containers import ends_early
+from kinestack.io.ffmpeg import open_container
 from kinestack.io.options import EVERYTHING, Options
 from kinestack.io.reader import Array, PinnedFile, Reader, listing, reading
 from kinestack.io.timing import Rate, measure
@@ -38,10 +39,6 @@ _LOCAL_ONLY = {"format_whitelist": "avi,mov,matroska,gif", "protocol_whitelist":
 
 # Decoders that came through a fork. Freeing one would wait for threads that did not.
 _inherited: list[object] = []
-# Cameras write tags in any encoding. From version 19, PyAV accepts that and has no such option.
-_ANY_TAGS: dict[str, Any] = (
-    {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
-)
 
 
 class _Decoder:
@@ -49,7 +46,7 @@ class _Decoder:
 
     def __init__(self, path: Path) -> None:
         self._process = os.getpid()
-        self.container = av.open(str(path), container_options=_LOCAL_ONLY, **_ANY_TAGS)
+        self.container = open_container(path, _LOCAL_ONLY)
         stream = self.container.streams.best("video")
         if not isinstance(stream, av.VideoStream) or stream.codec_context is None:
             raise InputError(f"{path} has no video that can be decoded; give a file with pictures")
