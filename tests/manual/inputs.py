@@ -41,7 +41,7 @@ def save(path, stack):
 
         nibabel.Nifti1Image(stack.T, np.eye(4)).to_filename(path)
     else:
-        with write_stack(path, stack.shape, stack.dtype) as out:
+        with write_stack(path, stack.shape, stack.dtype, fps=30) as out:
             out[:] = stack
 
 
@@ -143,6 +143,11 @@ BY_NAME = {
     "run.tif": _stack(frames, 40, (96, 160)),
     "dark.tif": _stack(np.full, (2, 96, 160), 3, "u1"),
     "flat.tif": _stack(np.full, (2, 96, 160), 200, "u1"),
+    "paint.h5": _stack(frames, 320, (64, 128)),
+    "cortex.tif": _stack(frames, 40, (64, 128)),
+    "seed.tif": _stack(frames, 64, (256, 32)),
+    "dishes/": _recordings,
+    "wells.png": _stack(lambda: np.uint8(1 + np.indices((1, 32, 40))[2] // 20)),
     "speech/": _speech,
     "bag.mp4": _stack(frames, 480),
     "rod.mp4": _stack(_rod),

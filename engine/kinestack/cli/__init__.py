@@ -23,7 +23,10 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-_VERBS = "speckle compare pca vibration rod fabric sound flow texture info convert demo doctor"
+_VERBS = (
+    "speckle compare activity lsci history "
+    "pca vibration rod fabric sound flow texture info convert demo doctor"
+)
 for _verb in _VERBS.split():
     app.command(_verb)(flattened(import_module(f"kinestack.cli.{_verb}").command))
 app.add_typer(tensor.app, name="tensor")
