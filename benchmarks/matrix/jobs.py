@@ -165,6 +165,7 @@ COMMANDS = {
     "lsci": "lsci {stack} -o out --exposure 5ms",
     "history": "history {stack} -o out",
     "vibration": "vibration {shaking} -o out --fps 1000",
+    "magnify": "magnify {shaking} -o out --fps 1000 --band 90,130",
     "sound": "sound {shaking} -o out --fps 1000",
     "rod": "rod {shaking} -o out --fps 1000 --length 0.5 --diameter 0.003 --density 2700",
     "flow": "flow {stack} -o out",

@@ -148,6 +148,8 @@ BY_NAME = {
     "seed.tif": _stack(frames, 64, (256, 32)),
     "dishes/": _recordings,
     "wells.png": _stack(lambda: np.uint8(1 + np.indices((1, 32, 40))[2] // 20)),
+    "belt.avi": _stack(frames, 80, (64, 80)),
+    "pump.cine": _stack(frames, 400),
     "speech/": _speech,
     "bag.mp4": _stack(frames, 480),
     "rod.mp4": _stack(_rod),

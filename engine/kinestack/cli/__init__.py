@@ -25,7 +25,7 @@ app = typer.Typer(
 )
 _VERBS = (
     "speckle compare activity lsci history "
-    "pca vibration rod fabric sound flow texture info convert demo doctor"
+    "pca vibration rod fabric sound magnify flow texture info convert demo doctor"
 )
 for _verb in _VERBS.split():
     app.command(_verb)(flattened(import_module(f"kinestack.cli.{_verb}").command))
