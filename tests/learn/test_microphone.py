@@ -3,7 +3,7 @@ import pytest
 
 import kinestack as ks
 from kinestack import backend
-from kinestack.learn.products import Products
+from kinestack.learn.products import Head, Products
 from kinestack.vibration import recover_sound
 from kinestack.vibration.cells import Grid
 from tests.vibration.filming import film, tone
@@ -55,6 +55,22 @@ def test_the_kernel_gives_each_patch_its_products(device, xp):
     changes = (region - region[0].astype(float)).reshape(3, 2, 8, 10, 8)
     exact = np.einsum("tryci,rckyi->tkrc", changes, templates.reshape(2, 10, 7, 8, 8))
     np.testing.assert_allclose(backend.to_host(found), exact.reshape(3, 7, 20), atol=2e-3)
+
+
+def test_the_kernel_of_the_head_agrees_with_the_network(device, xp, torch):
+    from kinestack.learn.patches import Network
+
+    rng, network = np.random.default_rng(0), Network(2).double().requires_grad_(False)
+    layers = [rng.normal(size=shape) for shape in ((8, 7), (4, 9))]
+    for layer, table in zip(network.head, map(torch.tensor, layers), strict=True):
+        layer.load_state_dict({"weight": table[:, :-1], "bias": table[:, -1]})
+    products = rng.normal(size=(3, 7, 50)) * np.array([1e-3, 1, 100])[:, None, None]
+    projection = rng.normal(size=(2, 4, 50))
+    found = Head(backend.choose(device), layers, projection, 64)(xp.asarray(products, np.float32))
+    motion = network.displacement(torch.tensor(products[:, :6])).numpy()
+    exact = np.pad(np.einsum("tip,ikp->tkp", motion, projection), ((0, 0), (0, 0), (0, 14)))
+    for ours, theirs in zip(backend.to_host(found), exact, strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=3e-4 * np.abs(theirs).max())
 
 
 def test_a_faint_note_is_heard(microphone, card, xp):

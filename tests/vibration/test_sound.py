@@ -99,3 +99,10 @@ def test_gaps_in_a_chord_are_filled(gap):
 def test_a_bad_option_gets_its_cause(options, cause):
     with pytest.raises(ks.InputError, match=cause):
         recover_sound(film(np.zeros(40), size=(16, 16)), 2000, **options)
+
+
+@pytest.mark.parametrize("length", [16, 17, 18, 399, 4005])
+def test_subtracting_no_noise_gives_the_sound_back(monkeypatch, length):
+    monkeypatch.setattr(audio, "_OVERSUBTRACTION", 0)
+    series = np.random.default_rng(0).normal(size=length)
+    np.testing.assert_allclose(audio.denoised(series, 2200), series, atol=1e-12)

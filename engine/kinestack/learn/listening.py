@@ -12,7 +12,7 @@ from kinestack.backend import Array, tensors
 from kinestack.errors import InputError
 from kinestack.execution import FrameStep, Source, Workspace, map_frames
 from kinestack.learn import patches
-from kinestack.learn.products import Products
+from kinestack.learn.products import Head, Products
 from kinestack.vibration.cells import CELL, LANES, Grid
 from kinestack.vibration.phases import Phases, signal_store
 from kinestack.vibration.signals import Signals
@@ -33,7 +33,7 @@ class _Patches(FrameStep):
     stage = "patch motion"
 
     def __init__(self, network: patches.Network, place: torch.device, source: Source, grid: Grid):
-        self.network, self.place, self.grid = network, place, grid
+        self.grid = grid
         pixels, context = grid.size[0] * grid.size[1], source.context
         self.frame_bytes, self.result_bytes = 4 * pixels, 4 * _DIRECTIONS * grid.length
         self.least_batch = max(32, _BATCH_PIXELS // pixels)
@@ -63,19 +63,15 @@ class _Patches(FrameStep):
         self.products = Products(context.device, grid, self.first_frame, templates)
 
         self.weights, self.gradients, projection = _directions(reference.information.cpu().numpy())
-        self.projection = tensors.tensor(projection, place)
+        layers = [torch.column_stack([one.weight, one.bias]).cpu().numpy() for one in network.head]
+        self.head = Head(context.device, layers, projection, grid.length)
         context.budget -= templates.nbytes + values.nbytes
 
-    def __call__(self, frames: Array, work: Workspace) -> tuple[Array, NDArray[Any]]:
-        """The signals, and how much less the templates fit: for each frame, then for each patch."""
+    def __call__(self, frames: Array, work: Workspace) -> tuple[Array, Array, Array]:
+        """The signals, and how much less the templates fit in each frame and in each patch."""
         self.grid.cut(frames, work)
-        with tensors.threads(1), tensors.allocating():
-            products = tensors.tensor(self.products(frames), self.place)
-            right, down = self.network.displacement(products[:, :-1]).split(1, dim=1)
-            along = torch.addcmul(right * self.projection[0], down, self.projection[1])
-            signals = torch.nn.functional.pad(along, (0, self.grid.length - along.shape[2]))
-            fits = torch.cat([products[:, -1].sum(dim=1), products[:, -1].sum(dim=0)])
-            return backend.adopt(signals), fits.cpu().numpy()
+        products = self.products(frames)
+        return self.head(products), products[:, -1].sum(axis=1), products[:, -1].sum(axis=0)
 
 
 def local_motion(
@@ -91,11 +87,11 @@ def local_motion(
     frames = source.frame_count
     store = signal_store(source, (frames, _DIRECTIONS * grid.length // LANES, LANES))
     by_frame, by_patch = np.empty(frames), np.zeros(len(step.own_fit))
-    for span, (signals, fits) in map_frames(source, step):
+    for span, (signals, frame_fits, patch_fits) in map_frames(source, step):
         batch = signals.reshape(len(span), -1, LANES)
         store[span.start : span.stop] = backend.home_of(store).put(batch)
-        by_frame[span.start : span.stop] = fits[: len(span)]
-        by_patch += fits[len(span) :]
+        by_frame[span.start : span.stop] = backend.to_host(frame_fits)
+        by_patch += backend.to_host(patch_fits)
 
     own = step.own_fit.astype(float).clip(min=1e-30)
     notes = _checked_likeness(1 + by_frame / own.sum())

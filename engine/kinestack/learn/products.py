@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from kinestack.backend import Array, Device
 from kinestack.vibration.cells import CELL, Grid
-from kinestack_kernels.templates import add_products
+from kinestack_kernels.templates import add_products, project_motion
 
 
 class Products:
@@ -33,3 +33,25 @@ class Products:
         arguments = frames, *self.corner, self.first, self.templates, out, self.real, CELL, count
         self.device.launch(add_products, rows * len(frames), columns, *arguments)
         return out.reshape(len(frames), count, -1)
+
+
+class Head:
+    """The network's dense `layers`, each with its bias as a last column, and then a `projection`.
+
+    It gives what `Network.displacement` does, in one pass and with nothing stored in between.
+    """
+
+    def __init__(
+        self, device: Device, layers: list[NDArray[Any]], projection: NDArray[Any], length: int
+    ) -> None:
+        self.device, self.shape = device, (projection.shape[1], length)
+        self.sizes = layers[0].shape[1] - 1, len(layers[0]), projection.shape[1]
+        self.tables = [device.put(np.ascontiguousarray(a, "f4")) for a in (*layers, projection)]
+
+    def __call__(self, products: Array) -> Array:
+        """(frames, directions, length) float32, which is zero beyond the patches."""
+        frames, _, patches = products.shape
+        out = self.device.xp.zeros((frames, *self.shape), np.float32)
+        arguments = products, *self.tables, out, *self.sizes
+        self.device.launch(project_motion, frames, patches, *arguments)
+        return out

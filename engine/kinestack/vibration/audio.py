@@ -1,5 +1,6 @@
 """One-dimensional signal processing for recovered sound. Time runs along the last axis."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -19,9 +20,16 @@ def high_passed(series: NDArray[Any], cutoff: float) -> NDArray[np.float64]:
 
     if not cutoff:
         return np.asarray(series - series.mean(axis=-1, keepdims=True))
-    sections = signal.butter(3, 2 * cutoff, "highpass", output="sos")
     padding = min(series.shape[-1] - 1, int(3 / cutoff))
-    return np.asarray(signal.sosfiltfilt(sections, series, padlen=padding))
+    return np.asarray(signal.sosfiltfilt(_sections(float(cutoff)), series, padlen=padding))
+
+
+@functools.lru_cache(8)
+def _sections(cutoff: float) -> Any:
+    """Designing the filter takes longer than running it."""
+    from scipy import signal
+
+    return signal.butter(3, 2 * cutoff, "highpass", output="sos")
 
 
 def aligned(series: NDArray[Any], reach: int) -> NDArray[np.float64]:
@@ -50,15 +58,21 @@ def denoised(series: NDArray[Any], rate: float) -> NDArray[np.float64]:
     """Spectral subtraction (Boll, 1979), with the noise taken from the quietest moments."""
     from scipy import ndimage
 
+    # All windows at once: the transform's own methods take them one by one, in Python.
     transform = short_time(series, rate)
-    spectra = transform.stft(series)
+    hop, count = transform.hop, transform.p_num(len(series))
+    padded = np.pad(series, (3 * hop, count * hop - len(series)))
+    spectra = fft.rfft(sliding_window_view(padded, 4 * hop)[::hop] * transform.win).T
     power = np.abs(spectra) ** 2
     # A quarter of noise's powers lie below 0.288 of their mean. The median across frequencies
     # keeps a steady tone from passing for noise.
     noise = ndimage.median_filter(np.quantile(power, 0.25, axis=1) / 0.288, 13, mode="mirror")
     smooth = ndimage.uniform_filter1d(power, 3, axis=1).clip(min=1e-300)
     gain = np.sqrt((1 - _OVERSUBTRACTION * noise[:, None] / smooth).clip(min=_FLOOR**2))
-    return np.asarray(transform.istft(spectra * gain, k1=len(series)))
+    quarters = (fft.irfft((spectra * gain).T) * transform.dual_win).reshape(count, 4, hop)
+    quarters = np.pad(quarters, ((0, 1), (0, 0), (0, 0)))
+    joined = np.sum([quarters[3 - k : count + 1 - k, k] for k in range(4)], axis=0)
+    return np.asarray(joined.ravel()[: len(series)])
 
 
 def bridged(runs: NDArray[Any], gap: int) -> NDArray[np.float64]:
