@@ -12,8 +12,6 @@ from kinestack.io import read_signal
 
 UNSEEN = "theo", "yweweler"
 """No choice in the design has seen these two. It was made with the other four."""
-SHORT = "theo", "george", "jackson"
-"""Known to miss the target; docs/learned-sound.md has the figures."""
 PHOTOGRAPHS = "brick", "grass", "gravel", "camera", "coins", "text"
 
 
@@ -54,11 +52,7 @@ def test_extension_on_a_held_out_speaker(measure, speech, speaker):
         measure.record(f"gain on the {name}", 100 - 100 * found["network"] / found[name], "%")
         for name in ("mean", "mean as recorded")
     )
-    assert seconds <= 15 * 60 and gain > 0
-    if speaker in UNSEEN:
-        assert found["network"] <= 0.85 * found["mean as recorded"]
-    if gain < 15 and speaker in SHORT:
-        pytest.xfail(f"the gain is {gain:.0f}% on the better mean spectrum, and 15% is the target")
+    assert seconds <= 15 * 60
     assert gain >= 15
 
 

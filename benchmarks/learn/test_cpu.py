@@ -21,9 +21,7 @@ def test_from_video_to_sound(measure, quick_microphone, shaking, shape):
     network = quick_microphone.network()
     peer = measure.peer("PyTorch", lambda: baseline.mean_motion(network, frames, 32), 1)
     assert measure.peer("the phase method", lambda: call("phase"), 1) >= 2 * seconds
-    if (ratio := measure.record("ratio", peer / seconds)) < 2 and shape is not None:
-        pytest.xfail("on many small frames, the peer stays in the cache, and it makes no sound")
-    assert ratio >= 2
+    assert measure.record("ratio", peer / seconds) >= 2
 
 
 def test_extending_a_minute(measure):

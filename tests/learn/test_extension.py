@@ -77,3 +77,30 @@ def test_held_out_speech_is_never_trained_on(torch):
 def test_a_sound_that_does_not_suit_is_refused(extension, sound, rate, cause):
     with pytest.raises(ks.InputError, match=cause):
         extension.extend(sound, rate)
+
+
+@pytest.mark.parametrize(
+    ("pitch", "fps", "rate"), [(110, 960, 8000), (205, 960, 8000), (150, 2200, 16000)]
+)
+def test_the_ripple_peaks_at_the_overtones_of_the_pitch_that_is_heard(torch, pitch, fps, rate):
+    from kinestack.learn import overtones, spectra
+
+    def ripple(samples):
+        levels = spectra.decibels(spectra.transform(torch.tensor(samples)).abs().square())
+        return overtones.ripple(levels, spectra.heard(fps, rate), rate)[3:-3].numpy()
+
+    orders, t = np.arange(1, fps / 2 // pitch + 1)[:, None], np.arange(4000) / rate
+    voiced = ripple((np.sin(2 * np.pi * pitch * orders * t) / orders).sum(axis=0))
+    beyond = (orders[-1] + np.arange(1, 5)) * pitch * 512 / rate
+    peaks, dips = (voiced[:, np.rint(beyond + k * pitch * 256 / rate).astype(int)] for k in (0, 1))
+    assert (peaks - dips).min() > 3
+    assert ripple(np.random.default_rng(0).normal(size=4000)).std() < 0.4 * voiced.std()
+    assert np.abs(ripple(np.zeros(4000))).max() < 0.4 * voiced.max()
+
+
+@pytest.mark.parametrize(("limits", "steps"), [((1, 99), 8), ((1, 3), 3), ((9, 99), 9)])
+def test_the_steps_follow_the_amount_of_speech(torch, monkeypatch, limits, steps):
+    monkeypatch.setattr("kinestack.learn.extension._STEPS", limits)
+    noise = np.random.default_rng(0).normal(size=(3, 14000))
+    trained = ks.learn.train_extension([(one, 8000) for one in noise], hold_out="2", width=2)
+    assert len(trained.training.losses) == trained.training.parameters["steps"] == steps

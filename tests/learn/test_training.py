@@ -99,11 +99,15 @@ def test_other_files_are_refused_unopened(microphone, torch, tmp_path):
     save_file(microphone.weights, tmp_path / "foreign")
     microphone.save(tmp_path / "whole")
     (tmp_path / "cut").write_bytes((tmp_path / "whole").read_bytes()[:-9])
+    whole = (tmp_path / "whole").read_bytes()
+    (tmp_path / "flipped").write_bytes(whole[:-4] + bytes([whole[-4] ^ 1]) + whole[-3:])
+    (tmp_path / "edited").write_bytes(whole.replace(b"simulated", b"Simulated"))
     for name, weight in (("odd", torch.ones(3)), ("nan", torch.full((4, 2, 5, 5), torch.nan))):
         changed = microphone.weights | {"first.weight": weight}
         ks.learn.Microphone(changed, microphone.training).save(tmp_path / name)
     causes = {"saved": "pickled", "pickled": "pickled", "foreign": "another program"}
     causes |= {"cut": "damaged", "odd": "damaged", "nan": "NaN", "absent": "not a file"}
+    causes |= {"flipped": "checksum", "edited": "checksum"}
     for name, cause in causes.items():
         with pytest.raises(ks.InputError, match=cause):
             ks.learn.Microphone.load(tmp_path / name)
@@ -119,10 +123,11 @@ def test_a_bad_option_is_named(train, options):
 
 def test_without_the_extra_results_open_and_the_remedy_is_given(tmp_path):
     code = f"""if True:
-        import sys, numpy as np
+        import pydoc, sys, numpy as np
         sys.modules["torch"] = None
         import kinestack as ks
         from kinestack.cli import main
+        assert "Training" in pydoc.render_doc(ks.learn)
         ks.learn.Training("microphone", np.ones(3), {{}}, 1.0).save({str(tmp_path / "r.h5")!r})
         assert ks.load({str(tmp_path / "r.h5")!r}).network == "microphone"
         sys.stderr = sys.stdout

@@ -12,10 +12,11 @@ from kinestack.cli.options import Folder, Run, flattened
 @dataclass(frozen=True)
 class Course:
     steps: Annotated[
-        int | None, Option(help="Batches to learn from; 1500 for a microphone, or else 1000.")
+        int | None,
+        Option(help="Batches to learn from; 1500 for a microphone, or else as the speech needs."),
     ] = None
     width: Annotated[
-        int | None, Option(help="The size of each layer; 16 for a microphone, or else 64.")
+        int | None, Option(help="The size of each layer; 16 for a microphone, or else 48.")
     ] = None
     seed: Annotated[int, Option(help="The same seed gives the same weights.")] = 0
     resume: Annotated[

@@ -21,10 +21,14 @@ __all__ = [
 ]
 
 
+def _installed() -> bool:
+    return all(map(find_spec, ("torch", "safetensors")))
+
+
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'kinestack.learn' has no attribute {name!r}")
-    if not all(map(find_spec, ("torch", "safetensors"))):
+    if not _installed():
         raise InputError(
             "the learned methods need PyTorch and safetensors; "
             'in kinestack\'s folder, run pip install ".[learn]"'
@@ -33,4 +37,5 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return __all__
+    # help() and completion fetch every name that is listed.
+    return __all__ if _installed() else ["ExtendedSound", "Training"]

@@ -16,7 +16,7 @@ from kinestack.backend import host, tensors
 from kinestack.errors import InputError, positive
 from kinestack.execution import Memory, Progress
 from kinestack.execution.context import parse_bytes, reporting
-from kinestack.learn import spectra, voices
+from kinestack.learn import overtones, spectra, voices
 from kinestack.learn import speech as speeches
 from kinestack.learn.models import Model
 from kinestack.learn.records import ExtendedSound, Training
@@ -26,7 +26,9 @@ from kinestack.vibration import Sound, audio
 
 _LEAST_FPS = 300
 _BATCH, _FRAMES = 24, 32
-_LEARNING_RATE = 3e-3
+_LEARNING_RATE = 6e-3
+_PASSES, _STEPS = 30, (400, 20000)
+"""With more passes over its speech, the network learns those speakers and fails on others."""
 _CENTRE, _SPREAD = -30.0, 15.0
 """In dB: what the network sees as zero, and as one."""
 _MARGIN, _STRETCHES = 8, 128
@@ -154,7 +156,8 @@ class Extension(Model):
         voice = tensors.tensor(padded, place)
         power = spectra.transform(voice).abs().square()
         level = spectra.level(power, network.heard)
-        magnitudes = level.sqrt() * 10 ** (network.guess(spectra.decibels(power / level)) / 20)
+        guess = _filled(network, spectra.decibels(power / level), self.rate)
+        magnitudes = level.sqrt() * 10 ** (guess / 20)
         magnitudes[:, : spectra.missing(fps, self.rate).start] = 0
         band = spectra.sounded(magnitudes, voice)[: len(samples)].cpu().numpy()
         # The filter below joins the two ends, which would click.
@@ -172,8 +175,8 @@ def train_extension(
     *,
     hold_out: str | None = None,
     rate: int | None = None,
-    steps: int = 1000,
-    width: int = 64,
+    steps: int | None = None,
+    width: int = 48,
     seed: int = 0,
     checkpoint: Checkpoint = None,
     restart: bool = False,
@@ -192,11 +195,14 @@ def train_extension(
         on. By default the test is on the last tenth.
     rate : 8000 or 16000
         Of the extended sound; by default the higher if over nine tenths of the recordings allow it.
+    steps
+        The batches to learn from; by default enough for 30 passes over the speech, from 400 to
+        20,000.
     width
         The units of each LSTM layer in each direction.
     memory
         A budget for the speech. Of more than fits, a random share is used.
-    steps, seed, checkpoint, restart, device, progress
+    seed, checkpoint, restart, device, progress
         As in `train_microphone`.
     """
     if (fps := positive("fps", fps)) < _LEAST_FPS:
@@ -205,13 +211,15 @@ def train_extension(
         )
     if rate is not None and rate not in speeches.RATES:
         raise InputError(f"rate is {rate!r}; give 8000 or 16000")
-    steps, place = whole("steps", steps, 1, 10**7), tensors.choose(device)
+    steps = None if steps is None else whole("steps", steps, 1, 10**7)
+    place = tensors.choose(device)
     settings = {"width": whole("width", width, 1, 2048), "seed": whole("seed", seed, 0, 2**63 - 1)}
     # Free memory wavers, and a run that resumes must read the same speech.
     room = 2 ** int(math.log2(host.spare_bytes())) if memory is None else parse_bytes(memory)
 
     with reporting(progress) as report, tensors.threads(), tensors.allocating():
         corpus = speeches.gather(speech, hold_out, fps, rate and int(rate), room, report)
+        steps = steps or int(np.clip(_PASSES * len(corpus.training) / (_BATCH * _FRAMES), *_STEPS))
         parameters = {"fps": fps, "rate": corpus.rate, "hold_out": hold_out, **settings}
         network = untrained(partial(Extension.design, parameters), seed)
         sums = sum(part.double().sum(dim=0) for part in corpus.training.split(4096))
@@ -222,7 +230,7 @@ def train_extension(
         trainer = Trainer(network, course, steps)
         lesson = partial(loss, network, levels, fps, corpus.rate)
         trainer.run(lesson, _LEARNING_RATE, checkpoint, restart, report)
-        scores = _scores(network, corpus.tests, spectra.missing(fps, corpus.rate))
+        scores = _scores(network, corpus.tests, fps, corpus.rate)
 
     notes = corpus.notes + trainer.notes
     if scores["network"] >= scores["mean"]:
@@ -247,14 +255,21 @@ def loss(network: Network, levels: Tensor, fps: float, rate: int, dice: Dice) ->
     return spectra.distances(guess[..., missing], truth[..., missing]).mean()
 
 
-def _scores(network: Network, tests: list[Tensor], missing: slice) -> dict[str, float]:
+def _filled(network: Network, levels: Tensor, rate: int) -> Tensor:
+    """The full band in dB: the network's envelope, with the overtones of the pitch that is heard."""
+    return network.guess(levels) + overtones.ripple(levels, network.heard, rate)
+
+
+def _scores(network: Network, tests: list[Tensor], fps: float, rate: int) -> dict[str, float]:
     """The mean distance of the network's fill, and of two that need no network."""
-    mean, heard, sums = network.mean, network.heard, []
+    mean, heard, missing, sums = network.mean, network.heard, spectra.missing(fps, rate), []
     with torch.no_grad():
         for piece in tests:
             truth = piece.to(mean.device, torch.float32)
             louder = (truth - mean)[:, heard].mean(dim=1, keepdim=True)
-            fills = torch.stack([network.guess(truth), mean.expand_as(truth), mean + louder])
+            fills = torch.stack(
+                [_filled(network, truth, rate), mean.expand_as(truth), mean + louder]
+            )
             sums.append(spectra.distances(fills[..., missing], truth[:, missing]).sum(dim=1))
     means = torch.stack(sums).sum(dim=0) / sum(map(len, tests))
     return dict(zip(("network", "mean", "scaled mean"), means.tolist(), strict=True))

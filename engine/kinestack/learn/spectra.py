@@ -12,7 +12,7 @@ FLOOR = -80.0
 
 _LOWEST = 60
 """In Hz. Below it lie hum and sway, and recovered sound has been filtered."""
-_ROUNDS = 8
+_ROUNDS = 16
 
 
 def heard(fps: float, rate: int) -> slice:

@@ -16,6 +16,8 @@ from kinestack.learn.training import Dice
 _SPAN, _SMOOTHING, _RAMP = 151, 15, 20
 """In frames, some words; and in bins, more than lie between two harmonics."""
 _CHUNK = 8192
+_CLEAN = 0.7
+"""The share of the stretches that are filmed perfectly."""
 
 
 def even_out(levels: Tensor, heard: slice) -> None:
@@ -48,13 +50,21 @@ def spoken(levels: Tensor, dice: Dice, count: int, length: int) -> Tensor:
     each = count, 1, 1
     rows = dice.below(len(levels) - length + 1, *each) + frames[:, None]
     # The pitch moves most, and the top of the band stays where it is.
-    stretch = 1 + (dice.log_uniform(1 / 1.6, 1.6, *each) - 1) * (1 - bins / (BINS - 1)) ** 4
+    # Few move far, since that also moves the first formant, which tells the vowel.
+    pitch = 1.8 ** dice.uniform(-1, 1, *each) ** 3
+    stretch = 1 + (pitch - 1) * (1 - bins / (BINS - 1)) ** 4
     voices = levels[rows, (bins * stretch).round().long()].float() + dice.uniform(-4, 4, *each)
     # Blends of two stretches (mixup) keep the network simple between its examples.
     voices = voices.lerp(voices.roll(1, dims=0), dice.uniform(0, 0.5, *each))
-    room = dice.uniform(-100, -35, *each) - dice.uniform(0, 12, *each) * ((bins + 8) / 24).log10()
+    power, decades = _power(voices), ((bins + 8) / 24).log10()
+    # Echoes and the noise of a room fill the pauses, and are duller than speech. A network that
+    # has not met them takes them for a bright voice.
+    lags = frames[:, None] - frames - 1
+    decay = dice.uniform(-35, -6, *each) - dice.uniform(1, 5, *each) * lags.clamp(min=0)
+    echo = (_power(decay) * (lags >= 0)) @ power * _power(dice.uniform(-10, 0, *each) * decades)
+    room = _power(dice.uniform(-100, -35, *each) - dice.uniform(0, 25, *each) * decades)
     scatter = -dice.uniform(1e-6, 1 - 1e-6, *voices.shape).log()
-    return 10 * (_power(voices) + _power(room) * scatter).log10()
+    return 10 * (power + (echo + room) * scatter).log10()
 
 
 def filmed(voices: Tensor, dice: Dice, fps: float, rate: int) -> Tensor:
@@ -75,6 +85,9 @@ def filmed(voices: Tensor, dice: Dice, fps: float, rate: int) -> Tensor:
     real, imaginary = (noise / 2).sqrt() * dice.normal(2, *noise.shape)
     real = real + _power(voices[..., heard] + colour).sqrt()
     levels = spectra.decibels(real.square() + imaginary.square())
+    # If every stretch were coloured and noisy, the network would ignore what a good film shows.
+    is_clean = dice.uniform(0, 1, *each) < _CLEAN
+    levels = torch.where(is_clean, voices[..., heard].clamp(min=spectra.FLOOR), levels)
     return nn.functional.pad(levels, (heard.start, BINS - heard.stop))
 
 
