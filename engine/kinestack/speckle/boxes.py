@@ -1,0 +1,111 @@
+"""The contrast of frames in a square window around each pixel."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kinestack.backend import Array
+from kinestack.errors import InputError, whole
+from kinestack.execution import Context, Workspace
+from kinestack.pca.pixels import Pixels
+from kinestack_kernels import contrast as kernels
+
+EDGES = ("shrink", "reflect", "nan")
+_MOST_TAPS = 7
+_INT32_SQUARE = 181
+"""Up to this side, Σx² of bytes fits in 31 bits; and up to so many pixels, n·Σx² does."""
+
+
+def check_box(window: Any, edges: Any) -> int:
+    """The side of the window."""
+    if (side := whole("window", window, 1, 999)) % 2 == 0:
+        raise InputError(f"window is {side}; give an odd side, so that it has a middle")
+    if edges not in EDGES:
+        raise InputError(f"edges is {edges!r}; give {', '.join(EDGES)}")
+    return side
+
+
+class Box:
+    """std/mean in windows of `side` squared, which leave out what is masked or not finite.
+
+    With `pooled`, each frame holds the pixels' means over some time above their deviations.
+    """
+
+    def __init__(
+        self,
+        context: Context,
+        pixels: Pixels,
+        dtype: np.dtype[Any],
+        side: int,
+        edges: str = "shrink",
+        pooled: bool = False,
+    ) -> None:
+        (height, width), half = pixels.shape, side // 2
+        self.side, self.edges, self.pooled = side, edges, pooled
+        self.taps = min(side, _MOST_TAPS)
+        narrow, wide = (np.int32, np.float32), (np.float64, np.float64)
+        self.summing, self.dividing = (
+            narrow if dtype == np.uint8 and size <= _INT32_SQUARE else wide
+            for size in (side, side**2)
+        )
+        self.total, self.has_mask = self.summing[0], pixels.mask is not None
+        self.keep = np.ones(pixels.shape, np.uint8)
+        self.keep[:] = 1 if pixels.mask is None else pixels.mask
+
+        def padded(size: int) -> NDArray[np.int32]:
+            """The index of each place along an axis and of `half` beyond each end, or −1."""
+            places = np.arange(-half, size + half, dtype=np.int32)
+            if edges == "reflect":
+                return np.minimum(places % (2 * size), (-1 - places) % (2 * size))
+            return np.where(places < size, np.maximum(places, -1), np.int32(-1))
+
+        spare = -side % self.taps
+        self.neighbours = np.full((height, side + spare), -1, np.int32)
+        self.neighbours[:, :side] = padded(height)[np.arange(height)[:, None] + np.arange(side)]
+        columns = padded(width).astype(np.intp) + half
+        self.mirrored = columns[:half], columns[width + half :]
+        self.padded_width = width + side - 1 + spare
+        row_bytes = 3 * (1 + (side > self.taps)) * self.padded_width
+        row_bytes *= np.dtype(self.total).itemsize
+        room = min(2 * context.device.tile_bytes, context.budget // (8 * context.device.threads))
+        self.band = max(1, min(room // row_bytes, 2**29 // row_bytes))
+        self.fixed_bytes = self.band * row_bytes + self.keep.nbytes + self.neighbours.nbytes
+
+    def __call__(self, work: Workspace, frames: Array, out: Array) -> None:
+        """Write the contrast of contiguous `frames` to `out`, which must be another array."""
+        (count, height, width), side, half = out.shape, self.side, self.side // 2
+        keep, neighbours = work.constant(self.keep), work.constant(self.neighbours)
+        rows = count * height
+        band = -(-rows // -(-rows // self.band))
+        planes = work.scratch("box", (3, band, self.padded_width), self.total)
+        partial = work.scratch("box sums", (3, band if side > self.taps else 1, width), self.total)
+        planes[:, :, :half] = 0
+        planes[:, :, half + width :] = 0
+        floats = frames.dtype.kind == "f"
+        with np.errstate(over="ignore", invalid="ignore"):
+            has_gaps = self.has_mask or (floats and not math.isfinite(float(frames.sum())))
+        down: tuple[Any, ...] = has_gaps, neighbours, half, planes, *self.summing, self.taps
+        down += floats, self.pooled
+        across: tuple[Any, ...] = (
+            side,
+            1 if self.pooled else 2,
+            partial,
+            out,
+            self.total,
+            *self.dividing,
+        )
+        across += out.dtype.type, self.taps
+        for first in range(0, rows, band):
+            launch = min(band, rows - first), width
+            work.device.launch(kernels.add_down, *launch, frames, first, keep, *down)
+            if self.edges == "reflect":
+                left, right = (planes[:, :, work.constant(columns)] for columns in self.mirrored)
+                planes[:, :, :half], planes[:, :, half + width : 2 * half + width] = left, right
+            work.device.launch(
+                kernels.contrast_across, *launch, planes, frames, first, keep, *across
+            )
+        if self.edges == "nan":
+            out[:, :half] = out[:, max(0, height - half) :] = np.nan
+            out[:, :, :half] = out[:, :, max(0, width - half) :] = np.nan
