@@ -104,3 +104,10 @@ def test_the_steps_follow_the_amount_of_speech(torch, monkeypatch, limits, steps
     noise = np.random.default_rng(0).normal(size=(3, 14000))
     trained = ks.learn.train_extension([(one, 8000) for one in noise], hold_out="2", width=2)
     assert len(trained.training.losses) == trained.training.parameters["steps"] == steps
+
+
+def test_noise_that_was_cleaned_away_is_not_extended(extension):
+    clean = talk.filmed(talk.words(50))
+    noisy = clean + 0.3 * clean.std() * np.random.default_rng(0).normal(size=len(clean))
+    found = extension.extend(ks.vibration.Sound(clean, noisy, 960.0, 960.0, "given", ()))
+    np.testing.assert_allclose(found.signal, extension.extend(clean, 960).signal, atol=1e-3)

@@ -123,9 +123,9 @@ class Extension(Model):
             audio.resampled(backend.to_host(series), sound.rate, self.rate)
             for series in (sound.signal, sound.raw)
         )
-        # The network was trained on noise, and not on what spectral subtraction leaves of it.
+        # From `raw`, the network would take the camera's noise for a room's, and add hiss.
         with tensors.threads(), tensors.allocating():
-            signal = signal + self._guessed(raw, sound.rate, place)
+            signal = signal + self._guessed(signal, sound.rate, place)
         notes: tuple[str, ...] = (
             f"The sound above {sound.rate / 2:g} Hz is a plausible guess by a network trained on "
             "other speech. It is not a recording, and no evidence of the words or the speaker.",
@@ -256,7 +256,7 @@ def loss(network: Network, levels: Tensor, fps: float, rate: int, dice: Dice) ->
 
 
 def _filled(network: Network, levels: Tensor, rate: int) -> Tensor:
-    """The full band in dB: the network's envelope, with the overtones of the pitch that is heard."""
+    """The full band in dB: the network's envelope, with the overtones of the heard pitch."""
     return network.guess(levels) + overtones.ripple(levels, network.heard, rate)
 
 
