@@ -2,7 +2,7 @@
 
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from typing import Any, TypeVar
 
 from kinestack.backend import Array
@@ -32,6 +32,17 @@ class FrameStep(ABC):
     thread_samples: int = 1
     """A thread with fewer samples to work on costs more than it gains."""
 
+    def needs(self, source: Source) -> tuple[int, int]:
+        """The bytes that a thread takes in any case, and those for each frame of its batch."""
+        stored = source.shape[1] * source.shape[2] * source.dtype.itemsize
+        # While a thread works on one batch, another waits for it and a result waits to be taken.
+        each = self.frame_bytes + 3 * stored
+        return self.fixed_bytes + self.overlap * each, each + 2 * self.result_bytes
+
+    def prepare(self, span: range) -> Any:
+        """What a batch finds as ``work.prepared``. Batches are prepared in order, on one thread."""
+        return None
+
     @abstractmethod
     def __call__(self, frames: Array, work: Workspace) -> Any:
         """Work on contiguous frames in their stored type, of which the last are the overlap.
@@ -40,15 +51,12 @@ class FrameStep(ABC):
         """
 
 
-def map_frames(source: Source, step: FrameStep) -> Iterator[tuple[range, Any]]:
+def map_frames(source: Source, step: FrameStep) -> Generator[tuple[range, Any]]:
     """Yield each batch's frames, less the overlap, with its result. Batches come in order."""
     context, (frames, height, width) = source.context, source.shape
     device, total = context.device, frames - step.overlap
     source.in_sequence()
-    stored = height * width * source.dtype.itemsize
-    # While a thread works on one batch, another waits for it and a result waits to be taken.
-    each = step.frame_bytes + 3 * stored + 2 * step.result_bytes
-    fixed = step.fixed_bytes + step.overlap * (step.frame_bytes + 3 * stored)
+    fixed, each = step.needs(source)
     context.require(fixed + each, f"computing the {step.stage}", "select a smaller region (--roi)")
     useful = min(device.threads, total, total * height * width // step.thread_samples)
     threads = max(1, min(useful, context.budget // (fixed + each)))
@@ -58,7 +66,7 @@ def map_frames(source: Source, step: FrameStep) -> Iterator[tuple[range, Any]]:
     batch = max(1, min(batch, most, -(-total // threads)))
     local = threading.local()
 
-    def batches(first: int, size: int) -> Iterator[tuple[range, Array]]:
+    def batches(first: int, size: int) -> Iterator[tuple[range, Array, Any]]:
         tail = None
         for start in range(first, total, size):
             span = range(start, min(start + size, total))
@@ -68,12 +76,12 @@ def map_frames(source: Source, step: FrameStep) -> Iterator[tuple[range, Any]]:
             )
             block = block if tail is None else context.xp.concatenate([tail, block])
             tail = block[len(span) :] if step.overlap and source.stack is not None else None
-            yield span, block
+            yield span, block, step.prepare(span)
 
-    def apply(item: tuple[range, Array]) -> tuple[range, Any]:
+    def apply(item: tuple[range, Array, Any]) -> tuple[range, Any]:
         if not hasattr(local, "work"):
             local.work = Workspace(device)
-        local.work.span = item[0]
+        local.work.span, local.work.prepared = item[0], item[2]
         return item[0], step(item[1], local.work)
 
     done = 0

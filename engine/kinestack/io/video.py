@@ -1,5 +1,6 @@
 """Video files, through PyAV."""
 
+import copy
 import math
 import os
 import sys
@@ -89,6 +90,9 @@ class _Cursor:
 
 
 class _VideoReader(Reader):
+    _in_order = False
+    """Whether one thread reads it, which needs no recent frames."""
+
     def __init__(self, path: Path, options: Options) -> None:
         self._file = PinnedFile(path)
         self._cursors: dict[int, _Cursor] = {}
@@ -208,6 +212,13 @@ class _VideoReader(Reader):
                     self._advance(cursor, index)
                 out[position] = cursor.recent[index][inside]
 
+    def twin(self, colour: bool) -> Reader:
+        other = copy.copy(self)
+        other._cursors, other._in_order = {}, True
+        if colour:
+            other._spool, other._converter = None, self._converter.for_colour()
+        return other
+
     def _advance(self, cursor: _Cursor, target: int) -> None:
         """Decode up to frame `target`. Going back restarts, as seeking is not always exact."""
         # The cursor gets its decoder back only on success, as a failure leaves its place unknown.
@@ -216,7 +227,7 @@ class _VideoReader(Reader):
             with self._file.open():
                 decoder = _Decoder(self._file.path)
         pixels = math.prod(part.stop - part.start for part in self._converter.window)
-        keep = max(1, RECENT_BYTES // (pixels * self.dtype.itemsize))
+        keep = 1 if self._in_order else max(1, RECENT_BYTES // (pixels * self.dtype.itemsize))
         for index in range(decoder.position, target + 1):
             if (frame := next(decoder.frames, None)) is None:
                 raise EOFError(f"frame {index} is gone")
