@@ -23,8 +23,7 @@ def test_from_video_to_sound(measure, quick_microphone, shaking, shape):
     network = quick_microphone.network()
     measure.peer("PyTorch, motion only", lambda: baseline.mean_motion(network, frames, 32), 1)
     assert measure.peer("the phase method", lambda: call("phase"), 1) >= 2 * seconds
-    if measure.ratio(2) < 2 and shape != shaking[0].shape:
-        pytest.xfail("on many small frames, the peer stays in the cache, and it makes no sound")
+    measure.ratio(2)
 
 
 @pytest.mark.row("Extending a minute of speech")
