@@ -9,6 +9,7 @@ import kinestack as ks
 from benchmarks.learn import baseline
 
 
+@pytest.mark.row("Sound by the learned microphone, from {place} memory")
 @pytest.mark.parametrize("place", ["device", "host"])
 def test_from_video_to_sound(measure, cupy, finished, quick_microphone, shaking, place):
     frames, motion = shaking
@@ -22,6 +23,7 @@ def test_from_video_to_sound(measure, cupy, finished, quick_microphone, shaking,
     assert measure.peer("the CPU", lambda: recover(frames, device="cpu"), 1) > seconds
 
 
+@pytest.mark.row("Fifty steps of training the {network}")
 @pytest.mark.parametrize("network", ["microphone", "extension"])
 def test_fifty_steps_of_training(measure, cupy, network):
     noise = [(np.random.default_rng(0).normal(size=80000), 8000)]

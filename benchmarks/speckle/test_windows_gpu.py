@@ -47,6 +47,7 @@ JOBS = {
 
 @pytest.mark.parametrize("place", ["device", "host"])
 @pytest.mark.parametrize("job", JOBS)
+@pytest.mark.row("Speckle windows: {job}, from {place} memory")
 def test_against_cupy(measure, cupy, finished, coin, job, place):
     (ours, theirs), stack = JOBS[job], cupy.asarray(coin) if place == "device" else coin
 
@@ -54,10 +55,12 @@ def test_against_cupy(measure, cupy, finished, coin, job, place):
         found = theirs(cupy.asarray(stack), cupy)
         return found if place == "device" else found.get()
 
-    seconds = measure.ours(finished(lambda: ours(stack, device="cuda")), 7)
-    assert measure.record("ratio", measure.peer("CuPy", finished(script), 3) / seconds) >= 2
+    measure.ours(finished(lambda: ours(stack, device="cuda")), 7)
+    measure.peer("CuPy", finished(script), 3)
+    measure.ratio(2)
 
 
+@pytest.mark.row("`band_power` from device memory")
 def test_band_power(measure, cupy, finished, coin):
     stack = cupy.asarray(coin)
     seconds = measure.ours(finished(lambda: ks.speckle.band_power(stack, device="cuda")), 7)

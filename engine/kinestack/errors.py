@@ -1,6 +1,8 @@
 """The errors that kinestack raises on purpose."""
 
 import math
+import re
+from contextlib import suppress
 from numbers import Integral, Real
 
 
@@ -25,3 +27,18 @@ def whole(name: str, value: object, least: int, most: float = math.inf) -> int:
         span = f"from {least}" if most == math.inf else f"from {least} to {most}"
         raise InputError(f"{name} is {value!r}; give a whole number {span}")
     return int(value)
+
+
+def missing_extra(extra: str, need: str) -> InputError:
+    """The error for a `need` that the optional dependencies `extra` would meet."""
+    from importlib import metadata
+
+    remedy = f'in kinestack\'s folder, run pip install ".[{extra}]"'
+    with suppress(metadata.PackageNotFoundError):
+        # An install from a wheel or a git URL has no folder, and no index has this project.
+        listed = (line.partition(";") for line in metadata.requires("kinestack") or ())
+        own = [name for name, _, marker in listed if re.search(f"extra == .{extra}\\W", marker)]
+        if own:
+            names = " ".join(f'"{name.strip()}"' for name in own)
+            remedy = f"run pip install {names}; or, {remedy}"
+    return InputError(f"{need}; {remedy}")

@@ -1,4 +1,7 @@
-"""What is timed. A case is given a stack and the common options, and returns the call to time."""
+"""What is timed. A case is given a stack and the common options, and returns the call to time.
+
+The arrays that a `partial` is given count as its input; `work` has the rest of the accounting.
+"""
 
 from collections.abc import Callable
 from functools import partial
@@ -11,6 +14,7 @@ from kinestack import vibration as vibrations
 from kinestack.backend import Array
 from kinestack.pyramid import steerable
 from kinestack.pyramid.filters import most_levels
+from kinestack.sar import segment
 
 Call: TypeAlias = Callable[[], object]
 
@@ -26,11 +30,11 @@ def eigendecomposition(stack: Array, **options: Any) -> Call:
     device, home = backend.choose(options["device"]), backend.home_of(stack)
     matrix = pca.covariance(stack, **options)
 
-    def call() -> object:
+    def call(matrix: Array) -> object:
         with device.active():
             return [home.put(part) for part in device.eigh(device.put(matrix))]
 
-    return call
+    return partial(call, matrix)
 
 
 def reconstruction(stack: Array, **options: Any) -> Call:
@@ -67,6 +71,12 @@ def activity_over_time(stack: Array, **options: Any) -> Call:
 def time_history(stack: Array, **options: Any) -> Call:
     """With the maps of the structure function, of eight bands and of the correlation time."""
     return partial(speckle.dynamics, stack, **options)
+
+
+def sar_segment(stack: Array, **options: Any) -> Call:
+    """One three-look radar image of a frame's size."""
+    image = simulate.sar_scene(stack.shape[1:], seed=2000).image
+    return partial(segment, backend.home_of(stack).put(image), "intensity", **options)
 
 
 def pyramid(stack: Array, **options: Any) -> Call:
@@ -126,5 +136,6 @@ CASES: dict[str, Callable[..., Call]] = {
         *(spatial_contrast, temporal_contrast, perfusion, activity_over_time, time_history),
         *(pyramid, vibration, flow_fields, flow_features, normal_features, tucker),
         *(magnify_phase, magnify_riesz, magnify_eulerian),
+        sar_segment,
     )
 }

@@ -15,7 +15,12 @@ def show(
         return
     width = max(map(len, facts))
     lines = [f"{name:<{width}}  {value}" for name, value in facts.items()]
-    for line in (*lines, *(f"note: {note}" for note in notes)):
+    say(*lines, *(f"note: {note}" for note in notes))
+
+
+def say(*lines: str) -> None:
+    """Print lines for people."""
+    for line in lines:
         print(_plain(line, sys.stdout.encoding))
 
 
@@ -25,7 +30,7 @@ def complain(message: str, status: int) -> int:
     return status
 
 
-def _plain(text: str, encoding: str) -> str:
+def _plain(text: str, encoding: str | None) -> str:
     """`text` with escapes for line breaks and terminal codes, which file names may hold."""
     shown = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
-    return shown.encode(encoding, "replace").decode(encoding)
+    return shown.encode(encoding, "replace").decode(encoding) if encoding else shown

@@ -21,6 +21,7 @@ from kinestack.errors import InputError
 from kinestack.io import scratch
 from kinestack.io.blocks import RawArray
 from kinestack.io.containers import ends_early
+from kinestack.io.ffmpeg import open_container
 from kinestack.io.options import EVERYTHING, Options
 from kinestack.io.reader import Array, PinnedFile, Reader, listing, reading
 from kinestack.io.timing import Rate, measure
@@ -46,13 +47,13 @@ class _Decoder:
 
     def __init__(self, path: Path) -> None:
         self._process = os.getpid()
-        self.container = av.open(str(path), container_options=_LOCAL_ONLY, metadata_errors="ignore")
+        self.container = open_container(path, _LOCAL_ONLY)
         stream = self.container.streams.best("video")
         if not isinstance(stream, av.VideoStream) or stream.codec_context is None:
             raise InputError(f"{path} has no video that can be decoded; give a file with pictures")
-        stream.thread_type = "AUTO"
+        stream.codec_context.thread_type = "AUTO"
         if host.is_shared():
-            stream.thread_count = host.cores()
+            stream.codec_context.thread_count = host.cores()
         self.stream = stream
         self.reformatter = VideoReformatter()
         self.frames = _frames(self.container, stream)

@@ -44,13 +44,13 @@ class VideoWriter:
         self._given, stored = _LOSSLESS_FORMATS[dtype.itemsize, len(shape) == 4]
         rate = Fraction(fps).limit_denominator(1001)
         stream = container.add_stream(*(("ffv1", rate) if exact else ("h264", rate, _H264)))
+        codec = stream.codec_context
         # Subsampled colour needs even sides.
         self._padding = [(0, 0 if exact else side % 2) for side in shape[1:3]]
-        stream.height, stream.width = (shape[1 + k] + self._padding[k][1] for k in range(2))
-        stream.pix_fmt, stream.thread_count = stored if exact else "yuv420p", host.cores()
-        self._conversion = {"format": stream.pix_fmt}
+        codec.height, codec.width = (shape[1 + k] + self._padding[k][1] for k in range(2))
+        codec.pix_fmt, codec.thread_count = stored if exact else "yuv420p", host.cores()
+        self._conversion = {"format": codec.pix_fmt}
         if not exact:
-            codec = stream.codec_context
             codec.thread_type = "FRAME"
             codec.colorspace = codec.color_primaries = codec.color_trc = _BT709
             codec.color_range = _LIMITED

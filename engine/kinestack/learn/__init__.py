@@ -4,7 +4,7 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
-from kinestack.errors import InputError
+from kinestack.errors import missing_extra
 from kinestack.learn.records import ExtendedSound, Training
 
 if TYPE_CHECKING:
@@ -21,16 +21,18 @@ __all__ = [
 ]
 
 
+def _installed() -> bool:
+    return all(map(find_spec, ("torch", "safetensors")))
+
+
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'kinestack.learn' has no attribute {name!r}")
-    if not all(map(find_spec, ("torch", "safetensors"))):
-        raise InputError(
-            "the learned methods need PyTorch and safetensors; "
-            'in kinestack\'s folder, run pip install ".[learn]"'
-        )
+    if not _installed():
+        raise missing_extra("learn", "the learned methods need PyTorch and safetensors")
     return getattr(import_module(f"kinestack.learn.{name.removeprefix('train_').lower()}"), name)
 
 
 def __dir__() -> list[str]:
-    return __all__
+    # help() and completion fetch every name that is listed.
+    return __all__ if _installed() else ["ExtendedSound", "Training"]
