@@ -46,7 +46,6 @@ def correlations(flow, truth):
     ("method", "ratio"), [("brox", 3), ("dis", 1), ("lucas-kanade", 20), ("horn-schunck", 20)]
 )
 def test_middlebury(measure, middlebury, method, ratio):
-    """A single pair runs on one core here, and on all of them in OpenCV."""
     pairs, flows, errors = [pair for pair, _ in middlebury], {}, {}
 
     def run(whose, estimate):

@@ -10,6 +10,7 @@ from threadpoolctl import threadpool_info
 
 import kinestack as ks
 from kinestack import backend
+from kinestack.backend import blas
 from tests import stacks
 from tests.processes import run_python
 
@@ -44,6 +45,19 @@ def test_overlapping_calls_agree_and_leave_the_threads_as_they_were():
     for result, image in zip(results, expected, strict=True):
         np.testing.assert_array_equal(result.maps["P2"]["gd"], image)
     assert (blas_threads(), threading.active_count()) == before
+
+
+def test_any_thread_can_limit_blas_and_another_undo_that():
+    with blas.single_thread.held():
+        limited = blas_threads()
+    before, first, second = blas_threads(), blas.single_thread.held(), blas.single_thread.held()
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(first.__enter__).result()
+        during = blas_threads()
+        with second:
+            pool.submit(first.__exit__, None, None, None).result()
+        assert during == limited
+        assert blas_threads() == before
 
 
 def test_an_interrupted_call_leaves_the_threads_as_they_were():

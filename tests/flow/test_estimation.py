@@ -1,3 +1,5 @@
+import threading
+
 import h5py
 import numpy as np
 import pytest
@@ -142,6 +144,16 @@ def test_each_pair_is_on_its_own_whatever_the_batches():
     pairs = np.concatenate([estimate(stack[t : t + 2]) for t in range(22)])
     for memory in (None, "800kB", "300kB"):
         assert np.abs(estimate(stack, memory=memory) - pairs).max() < 1e-4
+
+
+@pytest.mark.parametrize("method", ["dis", "lucas-kanade"])
+def test_threads_that_share_a_pair_change_nothing(monkeypatch, method):
+    pair, flows, before = scenes.clip("swirl", 0, (2, 311, 331)), [], threading.active_count()
+    for cores in (1, 3):
+        monkeypatch.setattr("kinestack.backend.host.cores", lambda cores=cores: cores)
+        flows.append(estimate(pair, method))
+    np.testing.assert_array_equal(*flows)
+    assert threading.active_count() == before
 
 
 def test_a_frame_is_loaded_once_in_a_batch(monkeypatch):

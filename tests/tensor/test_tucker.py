@@ -11,6 +11,8 @@ from tensorly.decomposition import tucker
 
 import kinestack as ks
 from kinestack.backend import to_host
+from kinestack.execution import running
+from kinestack.tensor.volume import Volume
 from tests.volumes import decaying, noisy, relative_error, times
 
 METHODS = ("hosvd", "hooi", "dct")
@@ -205,3 +207,16 @@ def test_a_mask_uses_the_error_that_is_allowed(device):
     mask = ((z + x / 2) ** 2 + (y - z / 3) ** 2 + 2 * x**2 < 70).astype(np.uint8)
     result = ks.tensor.decompose(mask, error=0.2, rounded=True, device=device)
     assert 0.15 < relative_error(mask, result.reconstruct(dtype=np.uint8)) <= 0.2
+
+
+@pytest.mark.parametrize("mode", range(3))
+def test_threads_share_a_mode_product(monkeypatch, mode):
+    monkeypatch.setattr("kinestack.backend.host.cores", lambda: 3)
+    rng = np.random.default_rng(mode)
+    values = rng.random((113, 127, 131), np.float32)
+    matrix = rng.random((7, values.shape[mode]))
+    with running("cpu", None, None) as context:
+        matrices = [matrix if n == mode else None for n in range(3)]
+        found = Volume.of(context, values, np.float32).product(matrices)
+    expected = np.moveaxis(np.tensordot(matrix, values, (1, mode)), 0, mode)
+    np.testing.assert_allclose(found, expected, rtol=1e-5)

@@ -141,6 +141,8 @@ def overlap(a: Any, b: Any) -> bool:
 
 
 def _gpu_index(data: Any) -> int | None:
+    if type(data) is np.ndarray:
+        return None
     if hasattr(data, "__dlpack_device__"):
         kind, index = data.__dlpack_device__()
         return int(index) if kind in _DLPACK_CUDA else None

@@ -33,7 +33,10 @@ class FrameSums(ReduceStep):
         return xp.zeros(self.frames)
 
     def add(self, tile: Tile, total: Array) -> None:
-        total += tile.real_pixels(tile.values).sum(axis=1, dtype=np.float64)
+        values = tile.real_pixels(tile.values)
+        # Integers are summed as exactly, and sooner, in 32 bits where they fit.
+        fits = values.dtype.kind == "u" and tile.count * 256**values.itemsize <= 2**32
+        total += values.sum(axis=1, dtype=np.uint32 if fits else np.float64)
 
 
 class Gram(ReduceStep):

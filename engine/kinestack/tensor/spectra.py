@@ -20,6 +20,8 @@ RESOLVED = {np.float32: 3e-5, np.float64: 1e-11}
 _MATRICES = 5
 """How many float64 arrays of its size a Gram matrix and its eigendecomposition hold."""
 _POWER_STEPS = 3
+_SMALL = 128
+"""Below this size steps cost so little that more are taken, and on the host."""
 _LEAST_SKETCH = 8000
 _LEAST_SHARE = 2000
 
@@ -114,19 +116,21 @@ def eigen(
 
     A `rough` one was made in float32, so float64 holds all that it knows even of its square.
     """
-    xp, size = device.xp, len(gram)
-    if count is None or size < max(128, 4 * count):
+    size = len(gram)
+    if count is None or size < max(_SMALL if start is None else _SMALL // 2, 4 * count):
         values, vectors = map(backend.to_host, device.eigh(gram))
         held = 0.0 if start is None else float(((start.T @ vectors) ** 2 @ values).sum())
     else:
+        steps = _POWER_STEPS - (start is not None)
+        if size < _SMALL:
+            device, gram, steps = backend.choose("cpu"), backend.to_host(gram), 3 * steps
         # Subspace iteration; the directions at the end, which settle last, are spare ones.
         guess = _random_directions(size, count + max(8, count // 4)).copy()
         if start is not None:
             guess[:, :count] = start
         first = image = gram @ device.put(guess)
-        steps = _POWER_STEPS - (start is not None)
         for left in reversed(range(steps)):
-            basis = image if rough and left % 2 else xp.linalg.qr(image)[0]
+            basis = image if rough and left % 2 else device.xp.linalg.qr(image)[0]
             image = gram @ basis
         # What is left is too small to be worth a GPU's launches.
         first, basis, image = map(backend.to_host, (first, basis, image))
