@@ -18,12 +18,13 @@ DARK = 0.02
 def raise_peaks(
     y: int, frames: Array, picks: Array, first: int, used: Array, peaks: Array, real: Static
 ) -> None:
-    """Raise `peaks` to the greatest value of each pixel that is used."""
+    """Raise `peaks` to the greatest finite value of each pixel that is used."""
     for start in range(0, picks.shape[0], BLOCK):
         for x in range(lane.x, frames.shape[2], lanes.x):
             high = peaks[y, x]
             for k in unroll(range(BLOCK)):
-                high = greater(real(frames[picks[start + k, 0], first + y, x]), high)
+                value = real(frames[picks[start + k, 0], first + y, x])
+                high = greater(value if value < real(np.inf) else real(0), high)
             peaks[y, x] = high if used[y, x] > 0 else real(0)
 
 

@@ -1,8 +1,8 @@
-"""The spatial structure function of a frame, at some of its pixels."""
+"""How much the pixels of a frame differ: from their neighbours, and from the next frame."""
 
 import numpy as np
 
-from kinestack_kernels.compiler import Array, Static, kernel, lane, lanes
+from kinestack_kernels.compiler import Array, Static, kernel, lane, lanes, unroll
 from kinestack_kernels.scalars import clamped
 
 
@@ -31,9 +31,32 @@ def pair_squares(
             if row < height and column < width and lit > 0:
                 here = real(images[0, row, column]) - real(images[0, y, x])
                 there = real(images[1, row, column]) - real(images[1, y, x])
-                pairs += real(1)
-                plain += here * here
-                changed += (here - there) * (here - there)
+                if here - here == real(0):
+                    pairs += real(1)
+                    plain += here * here
+                    # Where the second image has a gap, the change is taken to be the first alone.
+                    there = there if there - there == real(0) else real(0)
+                    changed += (here - there) * (here - there)
         sums[0, group, first] = pairs
         sums[1, group, first] = plain
         sums[2, group, first] = changed
+
+
+@kernel
+def frame_sums(frame: int, frames: Array, keep: Array, sums: Array) -> None:
+    """Add up each column's finite pixels, and their finite steps to the next frame.
+
+    `sums` is (frames, 6, width): the number, sum and sum of squares of each of the two.
+    """
+    following = clamped(frame + 1, frames.shape[0])
+    for y in range(frames.shape[1]):
+        for x in range(lane.x, frames.shape[2], lanes.x):
+            value = np.float64(frames[frame, y, x])
+            step = np.float64(frames[following, y, x]) - value
+            for first in unroll((0, 3)):
+                term = value if first == 0 else step
+                used = (keep[y, x] != 0) & (term - term == np.float64(0))
+                term = term if used else np.float64(0)
+                sums[frame, first, x] += np.float64(1) if used else np.float64(0)
+                sums[frame, first + 1, x] += term
+                sums[frame, first + 2, x] += term * term

@@ -19,6 +19,9 @@ SECTIONS = 4
 _FILTERED = 4
 _FAINTEST = 0.02
 """A correlation below this share of that at lag 1 is too noisy for its logarithm to be used."""
+_SHORTFALL = 2.5
+"""A record's median estimate t falls short by the factor 1 + this·t/frames, as simulated speckle
+of one to six modes shows: its variance comes from few, skewed fluctuations."""
 
 
 @kernel
@@ -59,7 +62,7 @@ def decay_time(
     """Write the field's correlation time in frames, from the structure function `means`.
 
     The covariance at a lag is the variance less half of that. It is followed from lag 1, which
-    holds no camera noise, to where it has fallen by 1/e.
+    holds no camera noise, to where it has fallen by 1/√e. Further on it is noisier.
     """
     count = real(frames)
     for x in range(lane.x, means.shape[2], lanes.x):
@@ -73,16 +76,17 @@ def decay_time(
             above = real(1)
             for index in range(1, lags.shape[0]):
                 below = greater(real(_FAINTEST), (sill - means[index, group, x] / real(2)) / top)
-                if span != span and below < real(0.36787944):
+                if span != span and below < real(0.60653066):
                     near = real(lags[index - 1]) * (real(lags[index - 1]) if gaussian else real(1))
                     far = real(lags[index]) * (real(lags[index]) if gaussian else real(1))
-                    share = (np.log(above) + real(1)) / np.log(above / below)
-                    span = near + share * (far - near) - real(1)
+                    share = (np.log(above) + real(0.5)) / np.log(above / below)
+                    span = real(2) * (near + share * (far - near) - real(1))
                 above = below
             width = real(0.886) * np.sqrt(span) if gaussian else span + real(0.5)
             sill = variance + (variance + real(2) * top * width) / count
         distinct = variance - means[0, group, x] / real(2) > real(3) * variance / np.sqrt(count)
         time = np.sqrt(real(2) * span) if gaussian else real(2) * span
+        time *= real(1) + real(_SHORTFALL) * time / count
         out[group, x] = time if distinct else real(np.nan)
 
 

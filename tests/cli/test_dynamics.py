@@ -51,6 +51,48 @@ def test_labels_give_drying_curves_and_their_halfway_times(kinestack, coloured):
     assert ks.load("out/result.h5").maps == {}
 
 
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("plain.npy", ("1", "2")),
+        ("cleared.tif", ("1", "2")),
+        ("palette.png", ("1", "2")),
+        ("palette.tif", ("1", "2")),
+        ("optimised.png", ("#0000ff", "#ff0000")),
+        ("layer.png", ("#000000", "#ff0000")),
+    ],
+)
+def test_labels_are_read_as_their_makers_save_them(kinestack, stack, name, expected):
+    labels = np.zeros(stack.shape[1:], np.uint8)
+    labels[20:30, 30:50], labels[35:50, 30:60] = 1, 2
+    np.save("plain.npy", labels.astype(np.int64))
+    tifffile.imwrite("cleared.tif", np.where(labels, labels, np.nan).astype(np.float32))
+    for file, values, palette in [
+        ("palette.png", labels, [68, 1, 84, 33, 145, 140, 253, 231, 37]),
+        ("palette.tif", labels, [68, 1, 84, 33, 145, 140, 253, 231, 37]),
+        ("optimised.png", (labels + 2) % 3, [0, 0, 255, 255, 0, 0, 0, 0, 0]),
+    ]:
+        picture = Image.fromarray(values)
+        picture.putpalette(palette)
+        picture.save(file)
+    layer = np.uint8([[255, 255, 255, 0], [0, 0, 0, 255], [255, 0, 0, 255]])
+    Image.fromarray(layer[labels]).save("layer.png")
+    options = "--labels", name, "--no-movie", "--mask", "none", "--saturation-level", 256
+    kinestack("activity", "s.h5", "-o", "out", *options)
+    regions = ks.load("out/result.h5").regions
+    assert (regions.names, regions.pixels.tolist()) == (expected, [200, 450])
+
+
+@pytest.mark.parametrize("verb", ["activity", "lsci --window 1 --depth 5", "history"])
+def test_the_checks_head_each_report(kinestack, stack, verb):
+    stack[12] = stack[11]
+    np.save("stalled.npy", stack)
+    found = kinestack.json(*verb.split(), "stalled.npy", "-o", "out")
+    assert found["checks"]["duplicates"] == 1
+    assert any("1 of 29 steps are near-duplicates" in note for note in found["notes"])
+    assert "1 of 29 steps are near-duplicates" in Path("out/report.html").read_text("utf-8")
+
+
 def test_lsci_maps_the_time_and_writes_the_stack(kinestack):
     film = ks.simulate.dynamic_speckle((6, 64, 64), 1e-3, exposure=5e-3, fps=50).stack
     np.save("flow.npy", film + np.uint16(100))

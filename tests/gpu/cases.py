@@ -102,7 +102,9 @@ def sliding_windows():
 @case
 def speckle_contrast():
     stack = speckle(np.uint8, (5, 11, 301))
-    ks.speckle.perfusion(stack, 9, exposure=0.01, mask=holes(stack.shape[1:]), device="cuda")
+    ks.speckle.perfusion(
+        stack, 9, exposure=0.01, mask=holes(stack.shape[1:]), checks=True, device="cuda"
+    )
     ks.speckle.contrast(stack, 3, 3, edges="reflect", device="cuda")
 
 

@@ -192,6 +192,27 @@ def test_the_time_is_recovered_from_the_autocorrelation(device, time, noise):
     assert np.nanmedian(found) == pytest.approx(time / 50, rel=0.1)
 
 
+@pytest.mark.parametrize("time", [5, 20, 40, 80])
+def test_a_short_record_does_not_shorten_the_median_time(time):
+    rng, kept = np.random.default_rng(time), np.exp(-1 / time)
+    kicks = rng.normal(size=(400, 30, 50, 2))
+    kicks[0] /= (1 - kept**2) ** 0.5
+    light = (signal.lfilter([1], [1, -kept], kicks, 0) ** 2).sum(axis=-1)
+    found = ks.speckle.autocorrelation_time(light.astype(np.float32))
+    assert np.nanmedian(found) == pytest.approx(time, rel=0.08)
+
+
+@pytest.mark.parametrize("lost", [np.s_[6, ::5, ::7], np.s_[6], np.s_[0]], ids=str)
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+def test_lost_samples_do_not_shorten_the_time_elsewhere(lost, value):
+    film = ks.simulate.dynamic_speckle((12, 96, 96), 1e-3, exposure=5e-3, fps=50, grain=3)
+    stack = film.stack.astype(np.float32)
+    stack[lost] = value
+    found = ks.speckle.perfusion(stack, exposure=5e-3)
+    assert found.grain == pytest.approx(3, rel=0.15)
+    assert found.levels["correlation_time"].item() == pytest.approx(1e-3, rel=0.1)
+
+
 def test_the_autocorrelation_of_a_gaussian_decay():
     noise = np.random.default_rng(0).normal(size=(600, 20, 30, 2))
     light = (ndimage.gaussian_filter1d(noise, 4, axis=0, mode="wrap") ** 2).sum(axis=-1)

@@ -172,6 +172,8 @@ def test_the_result_is_saved_whole(tmp_path):
         ({"regions": {"a": np.s_[:, 9:9]}}, "columns 9:9"),
         ({"regions": np.ones((3, 3))}, "labels have shape"),
         ({"regions": np.full((23, 37), 0.5)}, "whole numbers"),
+        ({"regions": np.full((23, 37), np.inf)}, "whole numbers"),
+        ({"regions": {1: np.s_[:2, :], "1": np.s_[2:, :]}}, "same name"),
         ({"regions": np.zeros((23, 37), int)}, "0 labels"),
         ({"regions": [np.s_[:1, :1]], "mask": stacks.disc((23, 37))}, "every region is masked"),
     ],

@@ -8,16 +8,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from kinestack import io, speckle
 from kinestack.errors import InputError
 from kinestack.files import expanded
-from kinestack.io.images import is_picture, read_picture
+from kinestack.io.labels import read_labels
 from kinestack.jobs.folder import Output
 from kinestack.jobs.setting import Reading, Running, Summary, mask_file, write_page
 from kinestack.pca.pixels import Mask
-from kinestack.report import courses, histories
+from kinestack.report import checks, courses, histories
 from kinestack.speckle.regions import RegionsLike, place_of
 from kinestack.speckle.sliding import Windows
 
@@ -51,11 +50,11 @@ def follow_activity(
             "step": _frames("step", step, stack),
         }
         result = speckle.over_time(
-            stack, descriptors, regions=parts, mask=used, **options, **running.keywords
+            stack, descriptors, regions=parts, mask=used, checks=True, **options, **running.keywords
         )
         result = replace(result, parameters=result.parameters | _recorded(mask, regions))
         values = _basics(result) | {"windows": len(result.times), **courses.trends(result)}
-        return write_page(courses.activity_page(result, frame), folder, values)
+        return write_page(courses.activity_page(result, frame, len(stack)), folder, values)
 
 
 def map_perfusion(
@@ -86,13 +85,13 @@ def map_perfusion(
                 io.write_stack(folder / STACK, shape, np.float32, fps=rate)
             )
         frame = stack[0]
-        result = speckle.perfusion(stack, window, depth, **options, **running.keywords)
+        result = speckle.perfusion(stack, window, depth, checks=True, **options, **running.keywords)
         result = replace(result, parameters=result.parameters | _recorded(mask, regions))
         if not keep_stack and output.keeps_data and (expanded(output.folder) / STACK).exists():
             note = f"An earlier run wrote {STACK} in this folder, which this run did not touch."
             result = replace(result, notes=(*result.notes, note))
         values = _basics(result) | {"windows": len(result.times), **courses.levels(result)}
-        return write_page(courses.perfusion_page(result, frame), folder, values)
+        return write_page(courses.perfusion_page(result, frame, len(stack)), folder, values)
 
 
 def study_histories(
@@ -119,7 +118,7 @@ def study_histories(
                 )
             options[name] = None if index is None else kept.index(index)
         frame = stack[0]
-        result = speckle.dynamics(stack, mask=used, **options, **running.keywords)
+        result = speckle.dynamics(stack, mask=used, checks=True, **options, **running.keywords)
         given = {name: index for name, index in lines.items() if index is not None}
         result = replace(result, parameters=result.parameters | given | mask_file(mask))
         values = _basics(result) | histories.values(result)
@@ -143,7 +142,8 @@ def _opened(
 
 
 def _basics(result: Any) -> dict[str, Any]:
-    return {"source": result.source, "device": result.device, "fps": result.fps}
+    found = {"source": result.source, "device": result.device, "fps": result.fps}
+    return found | {"checks": checks.values(result.checks)}
 
 
 def _recorded(mask: str | Path | None, regions: Rectangles | Path | None) -> dict[str, str]:
@@ -179,13 +179,13 @@ def _regions(given: Rectangles | Path | None, reading: Reading, stack: io.Stack)
     if given is None:
         return None
     if isinstance(given, Path):
-        labels, coloured = _labels(given)
+        labels, coloured = read_labels(given)
         labels = labels[_roi(reading)] if labels.shape == stack.frame_shape else labels
         if not coloured or labels.shape != stack.shape[1:] or not labels.any():
             return labels
         if len(colours := np.unique(labels[labels > 0])) > _MOST_COLOURS:
             raise InputError(f"{given} has {len(colours)} colours; paint each region in a flat one")
-        return {f"#{colour:06x}": labels == colour for colour in colours.tolist()}
+        return {f"#{colour % 2**24:06x}": labels == colour for colour in colours.tolist()}
     parts = {}
     for name, part in given.items():
         inside = np.zeros(stack.frame_shape, bool)
@@ -194,15 +194,3 @@ def _regions(given: Rectangles | Path | None, reading: Reading, stack: io.Stack)
         if not parts[name].any():
             raise InputError(f"the region {name} lies outside --roi; both count in the whole frame")
     return parts
-
-
-def _labels(path: Path) -> tuple[NDArray[Any], bool]:
-    """An image of labels, and whether they stand for colours, which luma could mix up."""
-    if path.suffix.lower() in (".jpg", ".jpeg"):
-        raise InputError(f"{path} is lossy, which blurs labels; save them as PNG, TIFF or npy")
-    labels = io.read_image(path)
-    if is_picture(path):
-        pixels, coloured, _ = read_picture(expanded(path))
-        if coloured and pixels.dtype == np.uint8 and np.ptp(pixels[..., :3], axis=2).any():
-            return pixels[..., :3] @ np.array([2**16, 2**8, 1]), True
-    return labels, False

@@ -14,7 +14,11 @@ from kinestack.speckle import Analysis, Checks
 
 def facts(result: Analysis) -> dict[str, str]:
     """One line on each check, for the top of the page and for the terminal."""
-    checks = result.checks
+    return facts_of(result.checks, len(result.pca.eigenvalues))
+
+
+def facts_of(checks: Checks | None, frames: int | None) -> dict[str, str]:
+    """`facts` for any result. Without a number of `frames`, those about time are left out."""
     if checks is None:
         return {}
     grain, size = "not found", style.current().pixel_size
@@ -25,15 +29,17 @@ def facts(result: Analysis) -> dict[str, str]:
     shake = f"up to {checks.shake:.2f} pixels a frame" if checks.shake else "none seen"
     if checks.shifts is not None:
         shake = f"up to {np.hypot(*checks.shifts.T).max():.2f} pixels removed; then {shake}"
-    return {
+    found = {
         "saturated": _by_channel(checks.saturated),
         "underexposed": "undefined" if checks.flicker is None else _by_channel(checks.underexposed),
-        "near-duplicates": f"{len(checks.duplicates)} of {len(result.pca.eigenvalues) - 1} steps",
+        "near-duplicates": f"{len(checks.duplicates)} of {(frames or 1) - 1} steps",
         "flicker": "undefined" if checks.flicker is None else f"{checks.flicker:.2%}",
         "grain width": grain,
         "shake": shake,
         "lossy coding": checks.lossy_coding or "none known",
     }
+    skipped = () if frames else ("near-duplicates", "flicker", "shake")
+    return {name: text for name, text in found.items() if name not in skipped}
 
 
 def values(checks: Checks) -> dict[str, Any]:

@@ -8,13 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kinestack import style
-from kinestack.report import plots
+from kinestack.report import checks, plots
 from kinestack.report.activity import MEANINGS
 from kinestack.report.components import bounding_box
 from kinestack.report.flow import height_for, show
 from kinestack.report.page import MAPS, Figure, Page, Section, Table, cell
 from kinestack.report.panels import Panel, common_limits, strip
 from kinestack.speckle import Dynamics, Perfusion, Timeline
+from kinestack.speckle.screening import FEWEST_FRAMES
 
 ACTIVITY_FILES = (
     *(f"{kind}-{name}.png" for kind in ("curve", "maps", "movie") for name in MEANINGS),
@@ -36,8 +37,8 @@ _MOST_NAMED = 14
 _MOST_TOLD = 3
 
 
-def activity_page(result: Timeline, frame: NDArray[Any]) -> Page:
-    """`frame` is the first raw one."""
+def activity_page(result: Timeline, frame: NDArray[Any], frames: int) -> Page:
+    """`frame` is the first raw one of `frames`."""
     sections = [Section("Regions", [_regions(result, frame)])]
     for name in result.curves:
         caption = f"{MEANINGS[name]} Each curve is the mean of its map over a region."
@@ -56,11 +57,11 @@ def activity_page(result: Timeline, frame: NDArray[Any]) -> Page:
         facts[name] = _told(
             {n: f"{cell(r['first'])} to {cell(r['last'])}" for n, r in parts.items()}
         )
-    return Page("Speckle activity over time", result, facts, sections, result.notes)
+    return checked_page("Speckle activity over time", result, facts, sections, frames)
 
 
-def perfusion_page(result: Perfusion, frame: NDArray[Any]) -> Page:
-    """`frame` is the first raw one."""
+def perfusion_page(result: Perfusion, frame: NDArray[Any], frames: int) -> Page:
+    """`frame` is the first raw one of `frames`."""
     given, found = result.parameters, levels(result)
     panels = [panel(result, PERFUSION_MAPS[name], name, m) for name, m in result.maps.items()]
     caption = "From each pixel's mean of K² over the recording. Fast flow has low contrast, a high "
@@ -87,13 +88,26 @@ def perfusion_page(result: Perfusion, frame: NDArray[Any]) -> Page:
     kind = "spatial" if depth == 1 else "temporal" if side == 1 else "spatio-temporal"
     facts = {"windows": f"{len(result.times)} of {side}×{side} pixels × {depth}, {kind}"}
     facts |= rate_fact(result)
-    if result.grain is not None:
+    if result.grain is not None and result.checks is None:
         facts["grain"] = f"{result.grain:.2g} pixels"
     if "exposure" in given:
         facts["exposure"] = f"{1000 * given['exposure']:g} ms, with β = {given['beta']:g}"
     for name, parts in found.items():
         facts[_LEVELS[name]] = _told({part: cell(value) for part, value in parts.items()})
-    return Page("Laser speckle contrast", result, facts, sections, result.notes)
+    return checked_page("Laser speckle contrast", result, facts, sections, frames * (depth > 1))
+
+
+def checked_page(
+    title: str,
+    result: Timeline | Perfusion | Dynamics,
+    facts: dict[str, str],
+    sections: list[Section],
+    frames: int,
+) -> Page:
+    """A page that is headed by the checks of the recording, of which `frames` were compared."""
+    facts = facts | checks.facts_of(result.checks, frames if frames >= FEWEST_FRAMES else None)
+    warnings = () if result.checks is None else result.checks.warnings
+    return Page(title, result, facts, sections, (*warnings, *result.notes))
 
 
 def trends(result: Timeline) -> dict[str, dict[str, dict[str, float | None]]]:

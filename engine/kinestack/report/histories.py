@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kinestack.report import plots
-from kinestack.report.courses import GREY, marks, number, panel, rate_fact
+from kinestack.report.courses import GREY, checked_page, marks, number, panel, rate_fact
 from kinestack.report.flow import show
 from kinestack.report.page import Figure, Page, Section, Table, cell
 from kinestack.report.panels import Panel, common_limits, finite_values, strip
@@ -106,7 +106,7 @@ def page(result: Dynamics, frame: NDArray[Any]) -> Page:
             f"{cell(found['correlation_time'])} {seconds}, the median of the "
             f"{found['resolved']:.0%} of pixels that have one"
         )
-    return Page("Speckle time history", result, facts, sections, result.notes)
+    return checked_page("Speckle time history", result, facts, sections, result.history.shape[1])
 
 
 def values(result: Dynamics) -> dict[str, Any]:

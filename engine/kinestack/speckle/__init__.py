@@ -4,11 +4,12 @@ from kinestack.speckle.analysis import Analysis, analyze
 from kinestack.speckle.bands import band_pass, band_power
 from kinestack.speckle.checks import Checks
 from kinestack.speckle.comparison import Comparison, compare
+from kinestack.speckle.contrasts import contrast
 from kinestack.speckle.corrections import Corrected, correct
 from kinestack.speckle.decay import correlation_time, flow_index
 from kinestack.speckle.descriptors import DESCRIPTORS, describe
 from kinestack.speckle.lags import autocorrelation_time, structure_function
-from kinestack.speckle.lsci import Perfusion, contrast, perfusion
+from kinestack.speckle.lsci import Perfusion, perfusion
 from kinestack.speckle.regions import Regions
 from kinestack.speckle.request import EXTRA_DESCRIPTORS
 from kinestack.speckle.scales import TimeScales, grain_size, rank_frequency

@@ -1,5 +1,6 @@
 """Temporal filter bands: how much of each pixel's flicker is slow, and how much is fast."""
 
+import functools
 from collections.abc import Iterable
 from itertools import pairwise
 from numbers import Integral
@@ -123,6 +124,7 @@ def checked_edges(bands: Any, fps: float | None) -> NDArray[np.float64]:
     return edges
 
 
+@functools.lru_cache(maxsize=4 * _MOST_BANDS)
 def butterworth(low: float, high: float) -> NDArray[np.float64]:
     """The biquads of a band in cycles per frame, filled up with ones that change nothing."""
     from scipy import signal
@@ -133,6 +135,7 @@ def butterworth(low: float, high: float) -> NDArray[np.float64]:
         edges = {"lowpass": high, "highpass": low}.get(kind, (low, high))
         designed = signal.butter(ORDER, edges, kind, fs=1, output="sos")
         sections[: len(designed)] = designed
+    sections.flags.writeable = False
     return sections
 
 

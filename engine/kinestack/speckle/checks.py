@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from kinestack import backend
 from kinestack.backend import Array
 from kinestack.execution import Source
-from kinestack.pca import Model
 from kinestack.pca.pixels import Pixels
 from kinestack.results import Record
 from kinestack.speckle import exposure, grain, steps
@@ -91,17 +90,21 @@ class Checks(Record, kind="speckle.Checks"):
 def check(
     source: Source,
     pixels: Pixels,
-    model: Model,
+    model: steps.Statistics,
     area: float,
     fast: range,
     fps: float | None,
     level: float | None,
+    in_time: bool = True,
 ) -> Checks:
-    """The checks of a source whose model is from `decompose`, and whose class P3 is `fast`."""
+    """The checks of a source whose model is from `decompose`, and whose class P3 is `fast`.
+
+    Without `in_time`, duplicates, flicker and shake are not looked for.
+    """
     context, means, stack = source.context, model.frame_means, source.stack
     # What needs only the host comes first, while a GPU is still at work on the maps.
-    repeated = steps.duplicates(model, area)
-    flicker, frequency = _flicker(means)
+    repeated = steps.duplicates(model, area) if in_time else np.empty(0, np.intp)
+    flicker, frequency = _flicker(means) if in_time else (0.0, 0.0)
     counts = exposure.Counts(source, pixels, means, level)
     pairs = grain.Pairs(source, pixels, int(means.argsort()[len(means) // 2]))
     fetched = backend.to_host(context.xp.concatenate([*counts.values, pairs.values]))
@@ -110,7 +113,7 @@ def check(
     width = pairs.grain_width(fetched[-len(pairs.values) :])
     if width is not None and width > _COARSE_GRAIN:
         area = max(area, grain.AREA * width**2)
-    shake = steps.shake(source, pixels, model, repeated, area)
+    shake = steps.shake(source, pixels, model, repeated, area) if in_time else 0.0
     if len(repeated):
         repeated = steps.duplicates(model, area, shaken=shake > 0)
     coding = None if stack is None else stack.lossy_coding
@@ -164,7 +167,7 @@ def as_mapped(
 def _warnings(
     found: Checks,
     pixels: Pixels,
-    model: Model,
+    model: steps.Statistics,
     area: float,
     fast: range,
     fps: float | None,

@@ -82,6 +82,7 @@ def autocorrelation_time(
 
     That falls as the square of the field's, so as exp(−2t/τ), or for ``"gaussian"`` as
     exp(−2t²/τ²). It is followed from lag 1, so neither β nor the camera's noise matter.
+    Single pixels scatter with a long tail, so take the median of a region.
 
     Parameters
     ----------

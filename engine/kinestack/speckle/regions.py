@@ -53,7 +53,7 @@ class Regions(Record, kind="speckle.Regions"):
         else:
             raise InputError(f"regions is {regions!r}; {_FORMS}")
         if used.mask is not None:
-            cells[~used.mask] = -1
+            np.copyto(cells, -1, where=~used.mask)
         sizes = _sizes(cells, members)
         if not sizes.any():
             raise InputError("every region is masked; move them, or use no mask (--mask none)")
@@ -61,9 +61,12 @@ class Regions(Record, kind="speckle.Regions"):
 
     def without(self, saturated: NDArray[np.bool_] | None) -> Self:
         """The regions less their saturated pixels, unless that would leave nothing at all."""
-        if saturated is None or (cells := np.where(saturated, np.int32(-1), self.cells)).max() < 0:
+        if saturated is None:
             return self
-        return replace(self, cells=cells, pixels=_sizes(cells, self.members))
+        cells, places = self.cells.copy(), np.flatnonzero(saturated)
+        sizes = self.pixels - _sizes(cells.ravel()[places], self.members)
+        cells.ravel()[places] = -1
+        return replace(self, cells=cells, pixels=sizes) if sizes.any() else self
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -97,7 +100,11 @@ _Parts: TypeAlias = tuple[list[str], NDArray[np.int32], NDArray[np.bool_]]
 
 
 def _sizes(cells: NDArray[np.int32], members: NDArray[np.bool_]) -> NDArray[np.int64]:
-    return members @ np.bincount(cells.ravel() + 1, minlength=members.shape[1] + 1)[1:]
+    # Regions are mostly long runs of one cell, and counting those is many times quicker.
+    flat = np.append(cells, np.int32(-2))
+    ends = np.flatnonzero(flat[1:] != flat[:-1])
+    counts = np.bincount(flat[ends] + 1, np.diff(ends, prepend=-1), members.shape[1] + 1)
+    return members @ counts[1:].astype(np.int64)
 
 
 def _from_labels(image: NDArray[Any], shape: tuple[int, int]) -> _Parts:
@@ -105,6 +112,9 @@ def _from_labels(image: NDArray[Any], shape: tuple[int, int]) -> _Parts:
         raise InputError(
             f"the labels have shape {image.shape}, but the frames have shape {shape}; {_FORMS}"
         )
+    if image.dtype.kind == "f":
+        # ImageJ and GIS tools clear a float image's background to NaN. Infinity is refused.
+        image = np.nan_to_num(image, posinf=-1, neginf=-1)
     if image.dtype.kind not in "buif" or not ((image >= 0) & (image == image.round())).all():
         raise InputError("the labels are not all whole numbers from 0; use 0 for no region")
     labels = np.unique(image[image > 0])
@@ -119,17 +129,28 @@ def _from_labels(image: NDArray[Any], shape: tuple[int, int]) -> _Parts:
 def _from_parts(parts: Mapping[Any, Any] | Sequence[Any], shape: tuple[int, int]) -> _Parts:
     listed = [parts] if _is_rectangle(parts) else parts
     named = listed if isinstance(listed, Mapping) else dict(enumerate(listed, 1))
+    if len({str(name) for name in named}) < len(named):
+        raise InputError("two regions have the same name; give each its own")
     cells, owners = np.zeros(shape, np.int32), [frozenset[int]()]
     for index, (name, part) in enumerate(named.items()):
         # Each region splits the cells that it covers.
         place = place_of(str(name), part, shape)
-        covered = np.flatnonzero(np.bincount(cells[place].ravel()))
-        cells[place] = len(owners) + np.searchsorted(covered, cells[place])
+        covered = _present(inside := cells[place])
+        split = np.zeros(len(owners), np.int32)
+        split[covered] = len(owners) + np.arange(len(covered))
+        cells[place] = split[covered[0]] if len(covered) == 1 else split.take(inside)
         owners += [owners[cell] | {index} for cell in covered]
-    kept = np.flatnonzero(np.bincount(cells.ravel())[1:]) + 1
+    kept = np.setdiff1d(_present(cells), 0)
     members = np.array([[index in owners[cell] for cell in kept] for index in range(len(named))])
-    cells = np.where(cells > 0, np.searchsorted(kept, cells), -1).astype(np.int32)
-    return [str(name) for name in named], cells, members
+    numbers = np.full(len(owners), -1, np.int32)
+    numbers[kept] = np.arange(len(kept))
+    return [str(name) for name in named], numbers.take(cells), members
+
+
+def _present(cells: NDArray[np.int32]) -> NDArray[np.int32]:
+    """The different values, from the ends of their runs."""
+    flat = cells.ravel()
+    return np.unique(np.append(flat[:-1][flat[1:] != flat[:-1]], flat[-1]))
 
 
 def _is_rectangle(part: Any) -> bool:

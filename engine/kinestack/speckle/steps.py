@@ -1,13 +1,12 @@
 """What the covariance of the frames shows about the steps between them, at no further pass."""
 
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from kinestack import backend
 from kinestack.execution import Source
-from kinestack.pca import Model
 from kinestack.pca.pixels import Pixels
 from kinestack.speckle import registration
 
@@ -25,6 +24,21 @@ _LEAST_SHAKE = 0.15
 _LEAST_CORRELATION = 0.4
 
 
+class Statistics(Protocol):
+    """What the checks need to know of the frames, as a `kinestack.pca.Model` has it."""
+
+    @property
+    def frame_means(self) -> NDArray[np.float64]: ...
+    @property
+    def eigenvalues(self) -> NDArray[np.float64]: ...
+    @property
+    def step_variances(self) -> NDArray[np.float64]: ...
+    @property
+    def changing_variance(self) -> float: ...
+    @property
+    def pixel_count(self) -> int: ...
+
+
 def nearby(values: NDArray[Any], share: float) -> NDArray[np.float64]:
     """For each value, the one that exceeds this share of its neighbours."""
     size = min(len(values), 2 * _REACH + 1)
@@ -38,7 +52,7 @@ def chance(pixels: int, area: float = 1) -> float:
     return float(8 * np.sqrt(2 * area / pixels))
 
 
-def duplicates(model: Model, area: float, shaken: bool = False) -> NDArray[np.intp]:
+def duplicates(model: Statistics, area: float, shaken: bool = False) -> NDArray[np.intp]:
     """The frames that hardly differ from the one before, where `area` pixels change as one.
 
     In a `shaken` recording, a step that is merely free of shake is small too.
@@ -62,7 +76,7 @@ def duplicates(model: Model, area: float, shaken: bool = False) -> NDArray[np.in
 
 
 def shake(
-    source: Source, pixels: Pixels, model: Model, repeated: NDArray[np.intp], area: float
+    source: Source, pixels: Pixels, model: Statistics, repeated: NDArray[np.intp], area: float
 ) -> float:
     """The largest jump of the whole scene between two frames, in pixels; zero if none is seen.
 

@@ -14,10 +14,11 @@ from kinestack.pca.pixels import Mask, select
 from kinestack.results import Result
 from kinestack.speckle import thsp
 from kinestack.speckle.bands import Filter, checked_edges
-from kinestack.speckle.clipped import saturation
+from kinestack.speckle.checks import Checks
 from kinestack.speckle.decay import check_model
 from kinestack.speckle.lags import FEWEST_FRAMES, Structure, checked_lags, decay_times, ladder
 from kinestack.speckle.scales import frame_rate
+from kinestack.speckle.screening import screen
 from kinestack.speckle.transitions import MOST_LEVELS, Cooccurrence, count_steps
 
 
@@ -47,6 +48,8 @@ class Dynamics(Result, kind="speckle.Dynamics"):
         The pixels with a quarter of the samples saturated; None if there is none.
     fps : float or None
     notes : tuple of str
+    checks : Checks or None
+        The quality of the recording, if it was asked for.
     """
 
     points: Array
@@ -62,6 +65,7 @@ class Dynamics(Result, kind="speckle.Dynamics"):
     saturated: Array | None
     fps: float | None
     notes: tuple[str, ...]
+    checks: Checks | None = None
 
     def __repr__(self) -> str:
         points, frames = self.history.shape
@@ -85,6 +89,7 @@ def dynamics(
     model: str = "exponential",
     mask: Mask = None,
     saturation_level: float | None = None,
+    checks: bool = False,
     device: str = "auto",
     memory: Memory = None,
     progress: Progress = None,
@@ -105,6 +110,9 @@ def dynamics(
         As in `autocorrelation_time`.
     saturation_level
         The value at which the sensor clips; found from the data by default.
+    checks
+        Whether to run all checks of the recording, which takes one more pass, or only that for
+        saturation.
     device, memory, progress
         As in `kinestack.pca.fit`.
     """
@@ -115,7 +123,7 @@ def dynamics(
         edges, gaussian = checked_edges(bands, rate), check_model(model)
         bins = None if bins is None else whole("bins", bins, 2, MOST_LEVELS)
         pixels = select(mask, source)
-        saturated, clipping = saturation(source, pixels, saturation_level)
+        saturated, clipping, quality = screen(source, pixels, saturation_level, rate, checks)
         drawn, among = row is None and column is None and not np.iterable(points), pixels
         if drawn and saturated is not None and np.count_nonzero(saturated) < pixels.count:
             among = replace(
@@ -161,5 +169,6 @@ def dynamics(
             saturated=None if saturated is None else deliver(saturated),
             fps=rate,
             notes=notes,
+            checks=quality,
             **made,
         )

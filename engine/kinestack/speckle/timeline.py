@@ -27,10 +27,11 @@ from kinestack.pca.pixels import Mask, Pixels, select
 from kinestack.results import Result
 from kinestack.speckle import regions as averaging
 from kinestack.speckle.boxes import Box
-from kinestack.speckle.clipped import saturation
+from kinestack.speckle.checks import Checks
 from kinestack.speckle.regions import Regions, RegionsLike
 from kinestack.speckle.request import UNIT_WEIGHTS, Request
 from kinestack.speckle.scales import frame_rate
+from kinestack.speckle.screening import screen
 from kinestack.speckle.sliding import InWindows, Measures, Windows
 
 
@@ -55,6 +56,8 @@ class Timeline(Result, kind="speckle.Timeline"):
         The pixels with a quarter of the samples saturated; None if there is none.
     fps : float or None
     notes : tuple of str
+    checks : Checks or None
+        The quality of the recording, if it was asked for.
     """
 
     times: Array
@@ -66,6 +69,7 @@ class Timeline(Result, kind="speckle.Timeline"):
     saturated: Array | None
     fps: float | None
     notes: tuple[str, ...]
+    checks: Checks | None = None
 
     def __repr__(self) -> str:
         return (
@@ -89,6 +93,7 @@ def over_time(
     ptd_power: float = 3,
     mhi_threshold: float = 5,
     saturation_level: float | None = None,
+    checks: bool = False,
     device: str = "auto",
     memory: Memory = None,
     progress: Progress = None,
@@ -118,6 +123,9 @@ def over_time(
         As in `describe`.
     saturation_level
         The value at which the sensor clips; found from the data by default.
+    checks
+        Whether to run all checks of the recording, which takes one more pass, or only that for
+        saturation.
     device, memory, progress
         As in `kinestack.pca.fit`.
 
@@ -143,7 +151,7 @@ def over_time(
         pixels = select(mask, source, gaps=True)
         request.check_values(pixels)
         parts = Regions.checked(regions, pixels)
-        saturated, clipping = saturation(source, pixels, saturation_level)
+        saturated, clipping, quality = screen(source, pixels, saturation_level, rate, checks)
         parts = parts.without(saturated)
 
         each = InWindows(source, Measures(source, names, windows, pixels.real, request))
@@ -170,6 +178,7 @@ def over_time(
             saturated=None if saturated is None else context.deliver(saturated),
             fps=rate,
             notes=(*source.notes, *pixels.notes, *clipping, *parts.notes),
+            checks=quality,
             **source.provenance(**recorded, fps=rate, mask=mask_name(mask)),
         )
 

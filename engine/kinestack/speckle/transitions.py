@@ -148,7 +148,7 @@ def _span(values: Array) -> tuple[int, int] | None:
 
 def _counted(context: Context, codes: Array, size: int) -> Array:
     xp, frames = context.xp, codes.shape[1]
-    context.require(12 * size**2, f"a matrix of {size} levels", "pass bins=256")
+    context.require(12 * size**2, f"a matrix of {size} levels", "pass bins=256 with few points")
     rows, total = max(1, _BATCH // frames), None
     for first in range(0, len(codes), rows):
         counts, part = xp.zeros((size, size), np.int32), codes[first : first + rows]
