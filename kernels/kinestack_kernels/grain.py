@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kinestack_kernels.compiler import Array, Static, kernel, lane, lanes, unroll
+from kinestack_kernels.compiler import Array, Static, kernel, lane, lanes, registers, unroll
 from kinestack_kernels.scalars import clamped
 
 
@@ -49,14 +49,14 @@ def frame_sums(frame: int, frames: Array, keep: Array, sums: Array) -> None:
     `sums` is (frames, 6, width): the number, sum and sum of squares of each of the two.
     """
     following = clamped(frame + 1, frames.shape[0])
+    terms = registers()
     for y in range(frames.shape[1]):
         for x in range(lane.x, frames.shape[2], lanes.x):
-            value = np.float64(frames[frame, y, x])
-            step = np.float64(frames[following, y, x]) - value
+            terms[0] = np.float64(frames[frame, y, x])
+            terms[3] = np.float64(frames[following, y, x]) - terms[0]
             for first in unroll((0, 3)):
-                term = value if first == 0 else step
-                used = (keep[y, x] != 0) & (term - term == np.float64(0))
-                term = term if used else np.float64(0)
+                used = (keep[y, x] != 0) & (terms[first] - terms[first] == np.float64(0))
+                term = terms[first] if used else np.float64(0)
                 sums[frame, first, x] += np.float64(1) if used else np.float64(0)
                 sums[frame, first + 1, x] += term
                 sums[frame, first + 2, x] += term * term

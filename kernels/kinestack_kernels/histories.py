@@ -21,7 +21,8 @@ _FAINTEST = 0.02
 """A correlation below this share of that at lag 1 is too noisy for its logarithm to be used."""
 _SHORTFALL = 2.5
 """A record's median estimate t falls short by the factor 1 + this·t/frames, as simulated speckle
-of one to six modes shows: its variance comes from few, skewed fluctuations."""
+of one to six modes shows: its variance comes from few, skewed fluctuations. For a Gaussian decay,
+the factor is 1 + t/frames."""
 
 
 @kernel
@@ -86,7 +87,7 @@ def decay_time(
             sill = variance + (variance + real(2) * top * width) / count
         distinct = variance - means[0, group, x] / real(2) > real(3) * variance / np.sqrt(count)
         time = np.sqrt(real(2) * span) if gaussian else real(2) * span
-        time *= real(1) + real(_SHORTFALL) * time / count
+        time *= real(1) + (real(1) if gaussian else real(_SHORTFALL)) * time / count
         out[group, x] = time if distinct else real(np.nan)
 
 

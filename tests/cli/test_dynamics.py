@@ -40,11 +40,12 @@ def test_activity_writes_curves_and_a_movie(kinestack, stack):
 def test_labels_give_drying_curves_and_their_halfway_times(kinestack, coloured):
     fading = np.stack([np.linspace(40, 0, 41), np.linspace(40, 0, 41) ** 2 / 40], axis=1)
     swing = (-1) ** np.arange(41)[:, None] * fading
-    np.save("paint.npy", np.broadcast_to(100 + swing.repeat(8, axis=1)[:, None], (41, 9, 16)))
+    levels = np.rint(20000 + 200 * swing).astype(np.uint16)
+    np.save("paint.npy", np.broadcast_to(levels.repeat(8, axis=1)[:, None], (41, 9, 16)))
     # These two colours have the same luma.
     shades = np.uint8([[0, 0, 255], [97, 0, 0]] if coloured else [1, 2])
     Image.fromarray(shades[np.tile(np.arange(16) // 8, (9, 1))]).save("labels.png")
-    options = "--labels", "labels.png", "--window", 2, "--no-movie", "--saturation-level", 255
+    options = "--labels", "labels.png", "--window", 2, "--no-movie", "--saturation-level", 65535
     found = kinestack.json("activity", "paint.npy", "-o", "out", *options)["avd"]
     assert list(found) == (["#0000ff", "#610000"] if coloured else ["1", "2"])
     assert [part["halfway"] for part in found.values()] == pytest.approx([20, 12.07], abs=0.02)
@@ -102,7 +103,7 @@ def test_lsci_maps_the_time_and_writes_the_stack(kinestack):
     assert_close(tifffile.imread("out/contrast.tif"), ks.speckle.contrast(film), 1e-6)
     assert len(table("out/curves.csv")) == 6
     assert Path("out/maps.svg").exists()
-    again = kinestack.json("lsci", "flow.npy", "-o", "out", "--overwrite")
+    again = kinestack.json("lsci", "flow.npy", "-o", "out", "--black-level", 100, "--overwrite")
     assert "An earlier run wrote contrast.tif" in again["notes"][-1]
 
 

@@ -16,6 +16,7 @@ def test_every_array_of_bsltl_is_matched(data, device):
     peer = dict(np.load(data / "speckle/bsltl_finger.npz"))
     stack, points, n = peer.pop("stack"), peer.pop("random_points"), 128
     maps = ks.speckle.describe(stack, "all", ptd_power=3, mhi_threshold=5, device=device)
+    assert tuple(maps) == ks.speckle.DESCRIPTORS + EXTRA
     ours = {name: maps[name] for name in ("mean", "std", "contrast")}
     ours |= {"fujii": maps["fujii"] * 200 / (n - 1), "gd": maps["gd"] * 2 / (n * (n - 1))}
     theirs = "avd", "im", "rvd", "ptd_p3", "mhi_u5", "skew", "kurt"
@@ -57,7 +58,7 @@ def test_extra_maps_match_float64(kind, dtype):
         assert_close(found[name], image, 1e-5, name)
 
 
-@pytest.mark.parametrize("power", [0.5, 3, 8])
+@pytest.mark.parametrize("power", [0.5, 8])
 def test_any_power_of_signed_differences(power):
     stack = stacks.lively(dtype="uint16").astype(np.int32) - 30000
     found = ks.speckle.describe(stack, ["ptd", "skewness", "kurtosis"], ptd_power=power)

@@ -213,11 +213,12 @@ def test_lost_samples_do_not_shorten_the_time_elsewhere(lost, value):
     assert found.levels["correlation_time"].item() == pytest.approx(1e-3, rel=0.1)
 
 
-def test_the_autocorrelation_of_a_gaussian_decay():
+@pytest.mark.parametrize("time", [8, 50])
+def test_the_autocorrelation_of_a_gaussian_decay(time):
     noise = np.random.default_rng(0).normal(size=(600, 20, 30, 2))
-    light = (ndimage.gaussian_filter1d(noise, 4, axis=0, mode="wrap") ** 2).sum(axis=-1)
+    light = (ndimage.gaussian_filter1d(noise, time / 2, axis=0, mode="wrap") ** 2).sum(axis=-1)
     found = ks.speckle.autocorrelation_time(light.astype(np.float32), model="gaussian")
-    assert np.nanmedian(found) == pytest.approx(8, rel=0.1)
+    assert np.nanmedian(found) == pytest.approx(time, rel=0.07)
 
 
 def test_both_estimates_agree_on_one_recording():

@@ -54,10 +54,10 @@ def test_infinities_and_lost_frames_hide_no_fault(checks):
     assert not checks or found.checks.duplicates.tolist() == [30]
 
 
-@pytest.mark.parametrize("window", [7, 31])
+@pytest.mark.parametrize("window", [7, 11])
 def test_a_window_that_is_a_quarter_saturated_is_marked(device, xp, window):
     rng = np.random.default_rng(0)
-    stack, clipped = rng.integers(0, 200, (8, 9, 40), np.uint8), rng.random((9, 40)) < 0.25
+    stack, clipped = rng.integers(0, 200, (8, 4, 90), np.uint8), rng.random((4, 90)) < 0.25
     stack[:, clipped] = 255
     found = ks.speckle.perfusion(xp.asarray(stack), window, device=device)
     expected = ndimage.uniform_filter(1.0 * clipped, window) >= 0.25

@@ -130,7 +130,8 @@ def given(mask: Mask, source: Source) -> Pixels:
     keep = keep if source.excluded is None else keep & ~source.excluded
     if not keep.any():
         raise InputError("no pixel is left: each one is masked; check the mask (true means use)")
-    return Pixels(shape, None if keep.all() else keep, 0.0, np.float64, ())
+    real = np.float32 if source.dtype.kind == "u" else np.float64
+    return Pixels(shape, None if keep.all() else keep, 0.0, real, ())
 
 
 def _checked(mask: Array, shape: tuple[int, int]) -> NDArray[np.bool_]:

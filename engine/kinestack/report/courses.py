@@ -208,8 +208,12 @@ def _regions(result: Timeline | Perfusion, frame: NDArray[Any]) -> Figure:
         for name in (name for name, size in zip(named, regions.pixels, strict=False) if size):
             inside = regions.image(name).ravel()
             paper = {"facecolor": "white", "linewidth": 0, "pad": 1.5}
-            place = right[inside].mean(), down[inside].mean()
-            drawn.axes[1].text(*place, name, ha="center", va="center", bbox=paper, parse_math=False)
+            x, y, rows = right[inside].mean(), down[inside].mean(), down[inside]
+            side, gap = "center", len(cells) / 50
+            if np.ptp(rows) < len(cells) / 6:  # The name would hide so low a region.
+                above = y > len(cells) / 2
+                y, side = (rows.min() - gap, "bottom") if above else (rows.max() + gap, "top")
+            drawn.axes[1].text(x, y, name, ha="center", va=side, bbox=paper, parse_math=False)
     caption = "The tinted pixels make the curves. Masked and saturated ones are left out."
     return Figure("regions", drawn.image, caption)
 

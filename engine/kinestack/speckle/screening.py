@@ -120,11 +120,7 @@ class _Frames:
     eigenvalues: NDArray[np.float64]
     step_variances: NDArray[np.float64]
     pixel_count: int
-
-    @property
-    def changing_variance(self) -> float:
-        """An upper bound: the scene's own pattern is counted too."""
-        return float(self.eigenvalues.mean())
+    changing_variance: float
 
 
 class _Sums(FrameStep):
@@ -137,19 +133,27 @@ class _Sums(FrameStep):
         self.frame_bytes = 96 * pixels.shape[1]
 
     def __call__(self, frames: Array, work: Workspace) -> Array:
+        # The overlap belongs to the next batch, if there is one.
+        return self.of(frames, work)[: None if work.span.stop >= self.last else -1]
+
+    def of(self, frames: Array, work: Workspace) -> Array:
         sums = work.xp.zeros((len(frames), 6, frames.shape[2]))
         arguments = frames, work.constant(self.keep), sums
         work.device.launch(kernels.frame_sums, len(frames), frames.shape[2], *arguments)
-        # The overlap belongs to the next batch, if there is one.
-        return sums.sum(axis=2)[: None if work.span.stop >= self.last else -1]
+        return sums.sum(axis=2)
 
 
 def _frame_statistics(source: Source, pixels: Pixels) -> _Frames:
-    parts = [part for _, part in map_frames(source, _Sums(source, pixels))]
-    sums = backend.to_host(source.context.xp.concatenate(parts)).T
-    means, variances = _moments(*sums[:3])
-    steps = _moments(*sums[3:, :-1])[1]
-    return _Frames(means, np.sort(variances)[::-1], steps, pixels.count)
+    context, count, step = source.context, source.frame_count, _Sums(source, pixels)
+    parts = [part for _, part in map_frames(source, step)]
+    # Frames far apart differ by twice the variance that is not the scene's own pattern.
+    distant = context.xp.ascontiguousarray(source.frames([0, count // 2, count - 1]))
+    parts.append(step.of(distant, Workspace(context.device)))
+    sums = backend.to_host(context.xp.concatenate(parts)).T
+    means, variances = _moments(*sums[:3, :count])
+    steps, far = (_moments(*sums[3:, part])[1] for part in (slice(count - 1), slice(count, -1)))
+    changing = min(far.mean() / 2 or np.inf, variances.mean())
+    return _Frames(means, np.sort(variances)[::-1], steps, pixels.count, float(changing))
 
 
 def _moments(
