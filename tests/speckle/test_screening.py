@@ -1,3 +1,4 @@
+import h5py
 import numpy as np
 import pytest
 from scipy import ndimage
@@ -36,6 +37,16 @@ def test_spatial_contrast_is_not_warned_of_faults_in_time():
     )
     for word, anywhere in {"saturated": True, "near-duplicates": False, "flickers": False}.items():
         assert (word in spatial, word in temporal) == (anywhere, True)
+
+
+@pytest.mark.parametrize("name", ["over_time", "perfusion", "dynamics"])
+def test_a_file_without_checks_still_opens(tmp_path, name):
+    found = getattr(ks.speckle, name)(faulty())
+    found.save(tmp_path / "r.h5")
+    with h5py.File(tmp_path / "r.h5", "r+") as file:
+        del file["checks"]
+    loaded = ks.load(tmp_path / "r.h5")
+    assert (loaded.checks, repr(loaded)) == (None, repr(found))
 
 
 def test_shake_is_found():

@@ -99,12 +99,17 @@ def add(device: Device, maps: Array, cells: Array, sums: Array, squared: bool = 
 _Parts: TypeAlias = tuple[list[str], NDArray[np.int32], NDArray[np.bool_]]
 
 
+def _runs(image: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.intp]]:
+    """The value and the length of each run. Regions have few, so these are quick to work on."""
+    flat = image.ravel()
+    starts = np.flatnonzero(np.append(True, flat[1:] != flat[:-1])[: flat.size])
+    return flat[starts], np.diff(starts, append=flat.size)
+
+
 def _sizes(cells: NDArray[np.int32], members: NDArray[np.bool_]) -> NDArray[np.int64]:
-    # Regions are mostly long runs of one cell, and counting those is many times quicker.
-    flat = np.append(cells, np.int32(-2))
-    ends = np.flatnonzero(flat[1:] != flat[:-1])
-    counts = np.bincount(flat[ends] + 1, np.diff(ends, prepend=-1), members.shape[1] + 1)
-    return members @ counts[1:].astype(np.int64)
+    values, lengths = _runs(cells)
+    counts = np.bincount(values + 1, lengths, members.shape[1] + 1)
+    return np.asarray(members @ counts[1:], np.int64)
 
 
 def _from_labels(image: NDArray[Any], shape: tuple[int, int]) -> _Parts:
@@ -112,18 +117,20 @@ def _from_labels(image: NDArray[Any], shape: tuple[int, int]) -> _Parts:
         raise InputError(
             f"the labels have shape {image.shape}, but the frames have shape {shape}; {_FORMS}"
         )
-    if image.dtype.kind == "f":
+    values, lengths = _runs(image)
+    if values.dtype.kind == "f":
         # ImageJ and GIS tools clear a float image's background to NaN. Infinity is refused.
-        image = np.nan_to_num(image, posinf=-1, neginf=-1)
-    if image.dtype.kind not in "buif" or not ((image >= 0) & (image == image.round())).all():
+        values = np.nan_to_num(values, posinf=-1, neginf=-1)
+    if values.dtype.kind not in "buif" or not ((values >= 0) & (values == values.round())).all():
         raise InputError("the labels are not all whole numbers from 0; use 0 for no region")
-    labels = np.unique(image[image > 0])
+    labels = np.unique(values[values > 0])
     if not 0 < len(labels) <= _MOST_REGIONS:
         raise InputError(
             f"the image has {len(labels)} labels besides 0; give 1 to {_MOST_REGIONS} regions"
         )
-    cells = np.where(image > 0, np.searchsorted(labels, image), -1).astype(np.int32)
-    return [f"{label:.0f}" for label in labels.tolist()], cells, np.eye(len(labels), dtype=bool)
+    numbers = np.where(values > 0, np.searchsorted(labels, values), -1).astype(np.int32)
+    names = [str(int(label)) for label in labels.tolist()]
+    return names, numbers.repeat(lengths).reshape(shape), np.eye(len(labels), dtype=bool)
 
 
 def _from_parts(parts: Mapping[Any, Any] | Sequence[Any], shape: tuple[int, int]) -> _Parts:
@@ -135,22 +142,16 @@ def _from_parts(parts: Mapping[Any, Any] | Sequence[Any], shape: tuple[int, int]
     for index, (name, part) in enumerate(named.items()):
         # Each region splits the cells that it covers.
         place = place_of(str(name), part, shape)
-        covered = _present(inside := cells[place])
+        covered = np.unique(_runs(inside := cells[place])[0])
         split = np.zeros(len(owners), np.int32)
         split[covered] = len(owners) + np.arange(len(covered))
         cells[place] = split[covered[0]] if len(covered) == 1 else split.take(inside)
         owners += [owners[cell] | {index} for cell in covered]
-    kept = np.setdiff1d(_present(cells), 0)
+    kept = np.setdiff1d(_runs(cells)[0], 0)
     members = np.array([[index in owners[cell] for cell in kept] for index in range(len(named))])
     numbers = np.full(len(owners), -1, np.int32)
     numbers[kept] = np.arange(len(kept))
     return [str(name) for name in named], numbers.take(cells), members
-
-
-def _present(cells: NDArray[np.int32]) -> NDArray[np.int32]:
-    """The different values, from the ends of their runs."""
-    flat = cells.ravel()
-    return np.unique(np.append(flat[:-1][flat[1:] != flat[:-1]], flat[-1]))
 
 
 def _is_rectangle(part: Any) -> bool:
