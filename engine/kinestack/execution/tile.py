@@ -16,6 +16,8 @@ class Workspace:
 
     span: range
     """In `map_frames`, the frames of the current batch."""
+    prepared: Any
+    """In `map_frames`, what the step's `prepare` gave for them."""
 
     def __init__(self, device: Device) -> None:
         self.device = device
@@ -39,6 +41,12 @@ class Workspace:
         """An array that a step holds, sent to the device once."""
         if id(array) not in self._constants:
             self._constants[id(array)] = array, self.device.put(array)
+        return self._constants[id(array)][1]
+
+    def table(self, array: NDArray[Any]) -> Array:
+        """Like `constant`, for an array that outlives the call, as its copy then may."""
+        if id(array) not in self._constants:
+            self._constants[id(array)] = array, self.device.keep(array)
         return self._constants[id(array)][1]
 
     def release(self) -> None:
