@@ -1,3 +1,5 @@
+from functools import partial
+
 import cv2
 import numpy as np
 import pytest
@@ -30,6 +32,7 @@ def with_opencv(stack, dark, flat, interpolation):
     return np.array(shifts)
 
 
+@pytest.mark.row("`speckle.correct`: dark, flat and shake, from a 128×128 region")
 def test_all_three_corrections(measure, shaken):
     (stack, truth), dark = shaken, np.full((512, 512), 4, np.float32)
     flat = np.linspace(90, 110, 512 * 512).reshape(512, 512)
@@ -37,16 +40,11 @@ def test_all_three_corrections(measure, shaken):
     def correct():
         return ks.speckle.correct(stack, dark=dark, flat=flat, static=STATIC, device="cpu")
 
-    seconds = measure.ours(lambda: np.asarray(correct()), 3)
-    measure.peer("shifts alone", correct, 1)
+    measure.ours(lambda: np.asarray(correct()), 3)
+    measure.time("shifts alone", correct, 1)
     assert measure.record("worst shift", np.abs(correct().shifts - truth).max(), "px") < 0.02
-    found = []
-    cubic = measure.peer(
-        "OpenCV, cubic", lambda: found.append(with_opencv(stack, dark, flat, cv2.INTER_CUBIC)), 1
-    )
-    measure.record("its worst shift", np.abs(found[0] - truth).max(), "px")
-    peer = measure.peer(
-        "OpenCV, Lanczos", lambda: with_opencv(stack, dark, flat, cv2.INTER_LANCZOS4), 1
-    )
-    measure.record("ratio to cubic", cubic / seconds)
-    assert measure.record("ratio", peer / seconds) >= 2
+    peer, found = partial(with_opencv, stack, dark, flat), []
+    measure.peer("OpenCV with Lanczos", partial(peer, cv2.INTER_LANCZOS4), 1)
+    measure.peer("cubic", lambda: found.append(peer(cv2.INTER_CUBIC)), 1)
+    measure.record("peer's worst shift", np.abs(found[0] - truth).max(), "px")
+    measure.ratio(2)

@@ -16,6 +16,8 @@ SHORT = "theo", "george", "jackson"
 """Known to miss the target; docs/learned-sound.md has the figures."""
 PHOTOGRAPHS = "brick", "grass", "gravel", "camera", "coins", "text"
 
+pytestmark = pytest.mark.large
+
 
 @pytest.mark.parametrize("speaker", [*UNSEEN, "george", "jackson", "lucas", "nicolas"])
 def test_extension_on_a_held_out_speaker(measure, speech, speaker):

@@ -16,8 +16,8 @@ video = pytest.importorskip("kinestack.io.video")
 def encode(path, values, pix_fmt="gray", codec="ffv1", rate=25, times=None, **settings):
     """Write `values` as RGB, or as the first plane of frames with neutral chroma."""
     with av.open(str(path), "w", options=settings.get("options")) as container:
-        stream = container.add_stream(codec, rate)
-        stream.height, stream.width, stream.pix_fmt = *values.shape[1:3], pix_fmt
+        height, width = values.shape[1:3]
+        stream = container.add_stream(codec, rate, width=width, height=height, pix_fmt=pix_fmt)
         stream.codec_context.color_range = settings.get("color_range", 0)
         if "rotation" in settings:
             stream.set_display_rotation(settings["rotation"])
@@ -26,7 +26,7 @@ def encode(path, values, pix_fmt="gray", codec="ffv1", rate=25, times=None, **se
                 name = "rgb24" if pixels.dtype == np.uint8 else pix_fmt
                 frame = av.VideoFrame.from_ndarray(pixels, name)
             else:
-                frame = av.VideoFrame(stream.width, stream.height, pix_fmt)
+                frame = av.VideoFrame(width, height, pix_fmt)
                 middle = 1 << frame.format.components[0].bits - 1
                 for number, plane in enumerate(frame.planes):
                     rows = np.frombuffer(plane, values.dtype).reshape(plane.height, -1)
@@ -139,8 +139,7 @@ def test_truncated(tmp_path, noise, name):
 def test_a_frame_of_another_size_is_named(tmp_path):
     path = tmp_path / "a.mov"
     with av.open(str(path), "w") as container:
-        stream = container.add_stream("png", 25)
-        stream.width, stream.height, stream.pix_fmt = 8, 8, "gray"
+        stream = container.add_stream("png", 25, width=8, height=8, pix_fmt="gray")
         for index, width in enumerate([8, 8, 6]):
             Image.new("L", (width, 8)).save(tmp_path / "frame.png")
             packet = av.Packet((tmp_path / "frame.png").read_bytes())
@@ -217,3 +216,18 @@ def test_threads_and_forks(tmp_path, noise, small_cache, check_shared_reads):
         expected = [frame.to_ndarray(format="gray") for frame in container.decode(video=0)]
     with io.open(path) as stack:
         check_shared_reads(stack, np.stack(expected))
+
+
+def test_a_tag_that_is_not_utf_8_does_not_matter(tmp_path):
+    path, frames = tmp_path / "v.avi", np.arange(3 * 64, dtype=np.uint8).reshape(3, 8, 8)
+    with av.open(path, "w") as container:
+        container.metadata["title"] = "caf##"
+        stream = container.add_stream("ffv1", 25, width=8, height=8, pix_fmt="gray")
+        for frame in frames:
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, "gray")))
+        container.mux(stream.encode())
+    written = path.read_bytes()
+    assert b"caf##" in written
+    path.write_bytes(written.replace(b"caf##", b"caf\xe9 "))
+    with ks.open(path) as stack:
+        np.testing.assert_array_equal(stack[:], frames)

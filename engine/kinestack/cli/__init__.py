@@ -1,6 +1,7 @@
 """The ``kinestack`` command. Each verb imports the numerical libraries only once it runs."""
 
 import gc
+import signal
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -9,7 +10,7 @@ from typing import Annotated
 import typer
 
 from kinestack._version import __version__
-from kinestack.cli import batch, sar, tensor, train
+from kinestack.cli import batch, bench, sar, tensor, train
 from kinestack.cli.options import flattened
 from kinestack.cli.printing import complain
 from kinestack.errors import DeviceError, InputError
@@ -24,7 +25,7 @@ app = typer.Typer(
 )
 _VERBS = (
     "speckle compare activity lsci history "
-    "pca vibration rod fabric sound magnify flow texture info convert demo doctor bench"
+    "pca vibration rod fabric sound magnify flow texture info convert demo doctor"
 )
 for _verb in _VERBS.split():
     app.command(_verb)(flattened(import_module(f"kinestack.cli.{_verb}").command))
@@ -32,6 +33,7 @@ app.add_typer(tensor.app, name="tensor")
 app.add_typer(sar.app, name="sar")
 app.add_typer(train.app, name="train")
 app.add_typer(batch.app, name="batch")
+app.add_typer(bench.app, name="bench")
 
 
 @app.callback(invoke_without_command=True)
@@ -63,6 +65,17 @@ def program() -> int:
     """`main` for a process that ends with it."""
     # The libraries make a million lasting objects, and searching them for cycles takes 0.5 s.
     gc.set_threshold(200_000)
+    ended: list[int] = []
+
+    def interrupt(number: int, frame: object) -> None:
+        signal.signal(number, signal.SIG_DFL)
+        ended.append(number)
+        raise KeyboardInterrupt
+
+    # Schedulers and closing terminals end a job politely, which leaves time to clear up.
+    for number in (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
+        if signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, interrupt)
     status = main()
     gc.freeze()
-    return status
+    return 128 + ended[0] if ended else status

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kinestack.errors import InputError
+from kinestack.io.ffmpeg import open_container
 from kinestack.io.reader import reading, require_file
 
 SUFFIXES = frozenset(
@@ -26,7 +27,7 @@ _LOCAL_ONLY = {
 
 def sample_rate(path: Path) -> int:
     with _opened(path) as stream:
-        return int(stream.sample_rate)
+        return int(stream.codec_context.sample_rate)
 
 
 def read_sound(path: Path, rate: int, most: int) -> NDArray[np.float32]:
@@ -55,7 +56,7 @@ def _opened(path: Path) -> Iterator[Any]:
     require_file(path := path.absolute())
     with (
         reading(path, "sound", av.FFmpegError, ValueError),
-        av.open(str(path), container_options=_LOCAL_ONLY, metadata_errors="ignore") as container,
+        open_container(path, _LOCAL_ONLY) as container,
     ):
         stream = container.streams.best("audio")
         if stream is None or stream.codec_context is None:

@@ -4,7 +4,7 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
-from kinestack.errors import InputError
+from kinestack.errors import missing_extra
 from kinestack.learn.records import ExtendedSound, Training
 
 if TYPE_CHECKING:
@@ -25,10 +25,7 @@ def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'kinestack.learn' has no attribute {name!r}")
     if not all(map(find_spec, ("torch", "safetensors"))):
-        raise InputError(
-            "the learned methods need PyTorch and safetensors; "
-            'in kinestack\'s folder, run pip install ".[learn]"'
-        )
+        raise missing_extra("learn", "the learned methods need PyTorch and safetensors")
     return getattr(import_module(f"kinestack.learn.{name.removeprefix('train_').lower()}"), name)
 
 
