@@ -42,6 +42,22 @@ def seconds_of(call):
     return time.perf_counter() - start
 
 
+def _card_bytes(cupy, call):
+    """The most that a call has in use in CuPy's pool."""
+    pool = cupy.get_default_memory_pool()
+    used = [pool.used_bytes()]
+
+    class Watch(cupy.cuda.MemoryHook):
+        name = "peak"
+
+        def malloc_postprocess(self, **_):
+            used.append(pool.used_bytes())
+
+    with Watch():
+        call()
+    return max(used) - used[0]
+
+
 class Measure:
     """Takes medians of warm runs. Each figure goes into the present row, and into the JSON."""
 
@@ -132,11 +148,7 @@ class Measure:
 
     def _peak(self, call):
         if self.cupy:
-            pool = self.cupy.get_default_memory_pool()
-            pool.free_all_blocks()
-            before = pool.total_bytes()
-            call()
-            return (pool.total_bytes() - before) / 1e6
+            return _card_bytes(self.cupy, call) / 1e6
         tracemalloc.start()
         try:
             call()

@@ -89,7 +89,7 @@ def local_motion(
     by_frame, by_patch = np.empty(frames), np.zeros(len(step.own_fit))
     for span, (signals, frame_fits, patch_fits) in map_frames(source, step):
         batch = signals.reshape(len(span), -1, LANES)
-        store[span.start : span.stop] = backend.home_of(store).put(batch)
+        backend.assign(store, slice(span.start, span.stop), batch)
         by_frame[span.start : span.stop] = backend.to_host(frame_fits)
         by_patch += backend.to_host(patch_fits)
 

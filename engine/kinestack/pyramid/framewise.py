@@ -49,7 +49,7 @@ class Transform(FrameStep):
             for array, part in zip(self.arrays, outputs, strict=True):
                 if not self.context.is_at_home:
                     with self.context.home.active():
-                        array[span.start : span.stop] = self.context.deliver(part)
+                        backend.assign(array, slice(span.start, span.stop), part)
                 host.release(array)
         return self.arrays
 

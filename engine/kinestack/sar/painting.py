@@ -120,7 +120,7 @@ def paint(
                 parts["ratio"] = xp.moveaxis(ratio(window, labels), 2, 0)
             for name, part in parts.items():
                 shape = *images[name].shape[:-2], *window.shape
-                images[name][(..., *window)] = context.deliver(part.reshape(shape))
+                backend.assign(images[name], (..., *window), part.reshape(shape))
                 host.release(images[name])
             mosaic.canvas[window] = context.deliver(labels if renamed is None else renamed[labels])
             host.release(mosaic.canvas)

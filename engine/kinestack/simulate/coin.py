@@ -85,7 +85,7 @@ def drying_coin(
             images = context.device.empty(kept.shape, np.uint8)
             arguments = fresh, kept, keys[part], moving, still, _READ_NOISE, images
             context.launch(speckle_field.expose, height, width, *arguments)
-            stack[part] = backend.to_host(images)
+            backend.assign(stack, part, images)
             return moving
 
         moving = light(2 * frames + 1, 1, 1 - _STILL_SHARE)[0]

@@ -90,7 +90,7 @@ def moving_texture(
             moves = put(np.stack(by_row, axis=2).astype(np.float32))
             arguments = texture, moves, planes, keys[part], float(noise), images
             context.launch(surface.render, len(batch) * height, width, *arguments)
-            stack[part] = backend.to_host(images)
+            backend.assign(stack, part, images)
 
         scan(context, "simulating", frames, height * (width + 4 * len(fields)), record, None)
     return stack

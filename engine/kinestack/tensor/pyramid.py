@@ -217,7 +217,7 @@ def _banded(source: Source, taps: Sequence[Taps]) -> Array:
             wide = work.scratch("between", (*frames.shape[:2], shape[2]), real)
             across_rows(along_columns(frames, wide), made, *frame_taps)
         if not in_place:
-            out[part] = backend.to_host(made)
+            backend.assign(out, part, made)
         host.release(out)
 
     read = count * math.prod(source.shape[1:]) * source.dtype.itemsize
