@@ -6,10 +6,10 @@ import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from typing import Any
 
 import numpy as np
-from numba.extending import get_cython_function_address
 from numpy.typing import NDArray
 from threadpoolctl import ThreadpoolController
 
@@ -31,6 +31,8 @@ def syrk(matrix: NDArray[Any], out: NDArray[Any], *, add: bool) -> None:
 
 @functools.cache
 def _routine(name: str) -> Any:
+    from numba.extending import get_cython_function_address
+
     address = get_cython_function_address("scipy.linalg.cython_blas", name)
     return ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 10)(address)
 
@@ -47,7 +49,7 @@ class _Limit:
 
     @functools.cached_property
     def _controller(self) -> Any:
-        _routine("ssyrk")  # SciPy has a BLAS of its own, which must be loaded to be found.
+        import_module("scipy.linalg.cython_blas")  # SciPy's own BLAS must be loaded to be found.
         return ThreadpoolController().select(user_api="blas")
 
     @contextmanager

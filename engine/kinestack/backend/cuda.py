@@ -9,7 +9,7 @@ import warnings
 import weakref
 from collections import deque
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from typing import Any
 
 import cupy
@@ -17,7 +17,7 @@ import cupyx
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from kinestack.backend import cuda_libraries, host
+from kinestack.backend import blas, cuda_libraries, host
 from kinestack.backend.device import Array, ChunkLayout, Device, Reader
 from kinestack_kernels.compiler import Kernel
 from kinestack_kernels.compiler import cuda as compiler
@@ -65,9 +65,11 @@ class Cuda(Device):
     def threads(self) -> int:
         return 1
 
-    def active(self) -> AbstractContextManager[object]:
-        current: AbstractContextManager[object] = cupy.cuda.Device(self.index)
-        return current
+    @contextmanager
+    def active(self) -> Iterator[None]:
+        # On a busy machine, BLAS threads made a small eigendecomposition 100 times slower.
+        with cupy.cuda.Device(self.index), blas.single_thread.held():
+            yield
 
     @contextmanager
     def marked(self, stage: str) -> Iterator[None]:
@@ -81,7 +83,7 @@ class Cuda(Device):
             cupy.cuda.nvtx.RangePop()
 
     def spare_bytes(self) -> int:
-        with self.active():
+        with cupy.cuda.Device(self.index):
             pool = cupy.get_default_memory_pool()
             free = cupy.cuda.runtime.memGetInfo()[0] + pool.free_bytes()
             if pool.get_limit():
@@ -92,7 +94,7 @@ class Cuda(Device):
         return cupy.empty(shape, dtype)
 
     def put(self, array: Array) -> Array:
-        with self.active():
+        with cupy.cuda.Device(self.index):
             if not (type(array) is np.ndarray and array.nbytes >= _STAGED and array.dtype.isnative):
                 return cupy.asarray(array)
             if not array.flags.c_contiguous:
@@ -118,7 +120,7 @@ class Cuda(Device):
 
     def adopt(self, array: Any) -> Array:
         """A view of another library's array on this GPU, ordered after that library's work."""
-        with self.active():
+        with cupy.cuda.Device(self.index):
             if isinstance(array, cupy.ndarray) or not hasattr(array, "__dlpack__"):
                 return cupy.asarray(array)
             return cupy.from_dlpack(array)
@@ -187,13 +189,13 @@ class Cuda(Device):
         return spectra
 
     def synchronize(self) -> None:
-        with self.active():
+        with cupy.cuda.Device(self.index):
             cupy.cuda.get_current_stream().synchronize()
 
     def self_test(self) -> None:
         super().self_test()
         # cuBLAS, cuSOLVER and cuFFT are separate installs, which CuPy loads only on first use.
-        with self.active():
+        with cupy.cuda.Device(self.index):
             identity = self.put(np.eye(2))
             cupy.linalg.eigh(cupy.matmul(identity, identity))
             self.inverse(self.put(np.eye(2, dtype=np.complex64)))
