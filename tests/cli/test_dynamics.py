@@ -40,15 +40,58 @@ def test_activity_writes_curves_and_a_movie(kinestack, stack):
 def test_labels_give_drying_curves_and_their_halfway_times(kinestack, coloured):
     fading = np.stack([np.linspace(40, 0, 41), np.linspace(40, 0, 41) ** 2 / 40], axis=1)
     swing = (-1) ** np.arange(41)[:, None] * fading
-    np.save("paint.npy", np.broadcast_to(100 + swing.repeat(8, axis=1)[:, None], (41, 9, 16)))
+    levels = np.rint(20000 + 200 * swing).astype(np.uint16)
+    np.save("paint.npy", np.broadcast_to(levels.repeat(8, axis=1)[:, None], (41, 9, 16)))
     # These two colours have the same luma.
     shades = np.uint8([[0, 0, 255], [97, 0, 0]] if coloured else [1, 2])
     Image.fromarray(shades[np.tile(np.arange(16) // 8, (9, 1))]).save("labels.png")
-    options = "--labels", "labels.png", "--window", 2, "--no-movie", "--saturation-level", 255
+    options = "--labels", "labels.png", "--window", 2, "--no-movie", "--saturation-level", 65535
     found = kinestack.json("activity", "paint.npy", "-o", "out", *options)["avd"]
     assert list(found) == (["#0000ff", "#610000"] if coloured else ["1", "2"])
     assert [part["halfway"] for part in found.values()] == pytest.approx([20, 12.07], abs=0.02)
     assert ks.load("out/result.h5").maps == {}
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("plain.npy", ("1", "2")),
+        ("cleared.tif", ("1", "2")),
+        ("palette.png", ("1", "2")),
+        ("palette.tif", ("1", "2")),
+        ("optimised.png", ("#0000ff", "#ff0000")),
+        ("layer.png", ("#000000", "#ff0000")),
+    ],
+)
+def test_labels_are_read_as_their_makers_save_them(kinestack, stack, name, expected):
+    labels = np.zeros(stack.shape[1:], np.uint8)
+    labels[20:30, 30:50], labels[35:50, 30:60] = 1, 2
+    np.save("plain.npy", labels.astype(np.int64))
+    tifffile.imwrite("cleared.tif", np.where(labels, labels, np.nan).astype(np.float32))
+    for file, values, palette in [
+        ("palette.png", labels, [68, 1, 84, 33, 145, 140, 253, 231, 37]),
+        ("palette.tif", labels, [68, 1, 84, 33, 145, 140, 253, 231, 37]),
+        ("optimised.png", (labels + 2) % 3, [0, 0, 255, 255, 0, 0, 0, 0, 0]),
+    ]:
+        picture = Image.fromarray(values)
+        picture.putpalette(palette)
+        picture.save(file)
+    layer = np.uint8([[255, 255, 255, 0], [0, 0, 0, 255], [255, 0, 0, 255]])
+    Image.fromarray(layer[labels]).save("layer.png")
+    options = "--labels", name, "--no-movie", "--mask", "none", "--saturation-level", 256
+    kinestack("activity", "s.h5", "-o", "out", *options)
+    regions = ks.load("out/result.h5").regions
+    assert (regions.names, regions.pixels.tolist()) == (expected, [200, 450])
+
+
+@pytest.mark.parametrize("verb", ["activity", "lsci --window 1 --depth 5", "history"])
+def test_the_checks_head_each_report(kinestack, stack, verb):
+    stack[12] = stack[11]
+    np.save("stalled.npy", stack)
+    found = kinestack.json(*verb.split(), "stalled.npy", "-o", "out")
+    assert found["checks"]["duplicates"] == 1
+    assert any("1 of 29 steps are near-duplicates" in note for note in found["notes"])
+    assert "1 of 29 steps are near-duplicates" in Path("out/report.html").read_text("utf-8")
 
 
 def test_lsci_maps_the_time_and_writes_the_stack(kinestack):
@@ -60,7 +103,7 @@ def test_lsci_maps_the_time_and_writes_the_stack(kinestack):
     assert_close(tifffile.imread("out/contrast.tif"), ks.speckle.contrast(film), 1e-6)
     assert len(table("out/curves.csv")) == 6
     assert Path("out/maps.svg").exists()
-    again = kinestack.json("lsci", "flow.npy", "-o", "out", "--overwrite")
+    again = kinestack.json("lsci", "flow.npy", "-o", "out", "--black-level", 100, "--overwrite")
     assert "An earlier run wrote contrast.tif" in again["notes"][-1]
 
 

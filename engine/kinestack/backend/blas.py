@@ -6,10 +6,10 @@ import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from typing import Any
 
 import numpy as np
-from numba.extending import get_cython_function_address
 from numpy.typing import NDArray
 from threadpoolctl import ThreadpoolController
 
@@ -31,6 +31,8 @@ def syrk(matrix: NDArray[Any], out: NDArray[Any], *, add: bool) -> None:
 
 @functools.cache
 def _routine(name: str) -> Any:
+    from numba.extending import get_cython_function_address
+
     address = get_cython_function_address("scipy.linalg.cython_blas", name)
     return ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 10)(address)
 
@@ -41,14 +43,14 @@ class _Limit:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._holders: dict[int, int] = {}
-        self._original: list[int] | None = None
+        self._limiter: Any = None
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self._forget_other_threads)
 
     @functools.cached_property
-    def _libraries(self) -> list[Any]:
-        _routine("ssyrk")  # SciPy has a BLAS of its own, which must be loaded to be found.
-        return list(ThreadpoolController().select(user_api="blas").lib_controllers)
+    def _controller(self) -> Any:
+        import_module("scipy.linalg.cython_blas")  # SciPy's own BLAS must be loaded to be found.
+        return ThreadpoolController().select(user_api="blas")
 
     @contextmanager
     def held(self, change: int = 1) -> Iterator[None]:
@@ -65,21 +67,11 @@ class _Limit:
             self._holders[thread] = self._holders.get(thread, 0) + change
             self._holders = {key: count for key, count in self._holders.items() if count}
             wanted = any(count > 0 for count in self._holders.values())
-            if wanted and self._original is None:
-                self._original = [library.num_threads for library in self._libraries]
-                self._set([1] * len(self._original))
-            elif not wanted and self._original is not None:
-                self._set(self._original)
-                self._original = None
-
-    def _set(self, counts: list[int]) -> None:
-        for library, count in zip(self._libraries, counts, strict=True):
-            # threadpoolctl 3.8 heeds only the thread that first set OpenBLAS's limit, until that
-            # is cleared. Here one thread may set the limit, and another undo it.
-            clear = getattr(library, "clear_controlling_thread", lambda force: None)
-            clear(force=True)
-            library.set_num_threads(count)
-            clear(force=True)
+            if wanted and self._limiter is None:
+                self._limiter = self._controller.limit(limits=1)
+            elif not wanted and self._limiter is not None:
+                self._limiter.restore_original_limits()
+                self._limiter = None
 
     def _forget_other_threads(self) -> None:
         self._lock = threading.Lock()
