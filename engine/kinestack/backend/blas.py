@@ -43,14 +43,14 @@ class _Limit:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._holders: dict[int, int] = {}
-        self._limiter: Any = None
+        self._original: list[int] | None = None
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self._forget_other_threads)
 
     @functools.cached_property
-    def _controller(self) -> Any:
+    def _libraries(self) -> list[Any]:
         import_module("scipy.linalg.cython_blas")  # SciPy's own BLAS must be loaded to be found.
-        return ThreadpoolController().select(user_api="blas")
+        return list(ThreadpoolController().select(user_api="blas").lib_controllers)
 
     @contextmanager
     def held(self, change: int = 1) -> Iterator[None]:
@@ -67,11 +67,21 @@ class _Limit:
             self._holders[thread] = self._holders.get(thread, 0) + change
             self._holders = {key: count for key, count in self._holders.items() if count}
             wanted = any(count > 0 for count in self._holders.values())
-            if wanted and self._limiter is None:
-                self._limiter = self._controller.limit(limits=1)
-            elif not wanted and self._limiter is not None:
-                self._limiter.restore_original_limits()
-                self._limiter = None
+            if wanted and self._original is None:
+                self._original = [library.num_threads for library in self._libraries]
+                self._set([1] * len(self._original))
+            elif not wanted and self._original is not None:
+                self._set(self._original)
+                self._original = None
+
+    def _set(self, counts: list[int]) -> None:
+        for library, count in zip(self._libraries, counts, strict=True):
+            # threadpoolctl 3.8 heeds only the thread that first set OpenBLAS's limit, until that
+            # is cleared. Here one thread may set the limit, and another undo it.
+            clear = getattr(library, "clear_controlling_thread", lambda force: None)
+            clear(force=True)
+            library.set_num_threads(count)
+            clear(force=True)
 
     def _forget_other_threads(self) -> None:
         self._lock = threading.Lock()
