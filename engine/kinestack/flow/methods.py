@@ -35,14 +35,16 @@ class Method(ABC):
 
     def __call__(self, levels: Sequence[Level]) -> Array:
         """The flow of the finest level, found from the coarsest."""
-        flow = None
+        flow, planes, pairs = None, levels[0].planes, len(levels[0])
+        for k, level in enumerate(levels[:2]):  # Two buffers take turns, each sized for its finest.
+            planes.new(f"flow {k}", pairs, 2, level.size)
         for k in reversed(range(len(levels))):
             level, coarser = levels[k], flow
-            flow = level.new(f"flow {k % 2}", 2)
+            flow = planes.new(f"flow {k % 2}", pairs, 2, level.size)
             if coarser is None:
                 flow.fill(0)
             else:
-                level.planes.enlarge(coarser, flow)
+                planes.enlarge(coarser, flow)
             octave = math.log2(math.prod(levels[0].size) / math.prod(level.size)) / 2
             self.improve(level, flow, octave)
         return flow
