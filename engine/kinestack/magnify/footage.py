@@ -18,6 +18,19 @@ FEWEST_FRAMES = 8
 _SAMPLES = 5
 
 
+def extremes(frame: Array) -> tuple[float, float]:
+    """A frame's least and greatest value, but for lone pixels far outside, such as hot ones."""
+    low, high = float(frame.min()), float(frame.max())
+    if len(frame) < 2:
+        return low, high
+    xp = backend.home_of(frame).xp
+    least = float(xp.maximum(frame[1:], frame[:-1]).min())
+    most = float(xp.minimum(frame[1:], frame[:-1]).max())
+    if (spread := most - least) <= 0:
+        return low, high
+    return least if low < least - spread else low, most if high > most + spread else high
+
+
 class _Interleaved:
     """A lazy (T, H, W, 3) array, seen as (T, H, 3·W)."""
 
@@ -53,7 +66,7 @@ class Footage:
         self.real = np.promote_types(self.dtype, np.float32).type
         self.notes = tuple(n for n in self.source.notes if self.channels == 1 or n != LUMA_NOTE)
         self.limits = self._limits()
-        """The least and the greatest value of a few frames."""
+        """The `extremes` of a few frames."""
         self.range = (self.limits[1] - self.limits[0]) or 1.0
 
     def reading(self, context: Context, colour: bool = False) -> Source:
@@ -96,5 +109,6 @@ class Footage:
         for index in np.linspace(0, self.frames - 1, _SAMPLES).astype(int).tolist():
             work.span = range(index, index + 1)
             require_finite(frame := source.read(index, index + 1), work)
-            low, high = min(low, float(frame.min())), max(high, float(frame.max()))
+            least, most = extremes(frame[0])
+            low, high = min(low, least), max(high, most)
         return low, high

@@ -96,6 +96,8 @@ def _checked(footage: Footage, out: Any, shape: tuple[int, ...]) -> Any:
             f"out has shape {out.shape} and type {out.dtype}; "
             f"give {footage.dtype} or floats of shape {shape}"
         )
+    if isinstance(out, np.ndarray) and not out.flags.writeable:
+        raise InputError("out is read-only; give an array that can be written")
     if out is footage.given or backend.overlap(out, footage.given):
         raise InputError("out shares memory with the stack, which is never changed; use another")
     return out

@@ -158,9 +158,10 @@ def choose(footage: Footage, request: Request, rate: Rate, dtype: np.dtype[Any])
     request = replace(request, levels=int(levels), amplitude=float(amplitude or _AMPLITUDE))
     method, gains = _method(request, int(levels), view.size, footage.channels)
     passed = BandPass(footage.frames, band[0] / rate.fps, band[1] / rate.fps, method.signals)
-    if (guard := passed.guard * rate.fps) > min(band[1] - band[0], band[0]):
+    edge = passed.terms[-1][1]
+    if (guard := edge.guard * rate.fps) > min(band[1] - band[0], band[0]):
         notes.append(
-            f"The filter sees {len(passed.windows[0])} frames at a time, so the band's edges are "
+            f"The filter sees {len(edge.windows[0])} frames at a time, so the band's edges are "
             f"blurred by about {guard:.2g} Hz."
         )
     own = {item.name: getattr(request, item.name) for item in fields(request)}

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from kinestack import backend
 from kinestack.backend import Array
+from kinestack.magnify.footage import extremes
 from kinestack.magnify.planning import Choice
 from kinestack.magnify.streaming import MAP_STEP
 from kinestack.magnify.views import Followed
@@ -15,6 +16,8 @@ from kinestack.results import Result
 
 _VISIBLE = 0.004
 """A change is seen from this share of the picture's contrast, as a root mean square."""
+_ROUNDED_AWAY = 0.35
+"""A wave with a smaller root mean square stays under half a grey level."""
 _PLAIN = 0.03
 _LINES = 12
 """Slices are kept along this many rows and columns, until it is known where the change is."""
@@ -99,17 +102,20 @@ class Recorder:
 
     def remarks(self) -> list[str]:
         """Why nothing would be seen, if that is so."""
-        gain, contrast = self.choice.plan.gain, float(self._frame.max()) - float(self._frame.min())
-        if gain <= 0 or self.largest > _VISIBLE * contrast:
+        gain, (darkest, brightest) = self.choice.plan.gain, extremes(self._frame)
+        contrast = brightest - darkest
+        rounding = _ROUNDED_AWAY if self.choice.plan.dtype.kind == "u" else 0
+        if gain <= 0 or self.largest > max(_VISIBLE * contrast, rounding):
             return []
         low, high = self.choice.parameters["band"]
         cause = f"Nothing will show: a gain of {gain:g} from {low:.4g} to {high:.4g} Hz changes "
-        if self.largest < 1e-6 * contrast or not contrast:
+        if self.largest < 1e-6 * contrast * min(gain, 1) or not contrast:
             cause += "no pixel"
             remedy = "Try another band, or check the frame rate."
         else:
             cause += f"the picture by {self.largest:.2g} of its {contrast:.4g} grey levels at most"
-            needed = float(f"{gain * _PLAIN * contrast / self.largest:.1g}")
+            plain = max(_PLAIN * contrast, 4 * rounding)
+            needed = float(f"{gain * plain / self.largest:.1g}")
             remedy = f"If the band is right, try a gain of about {needed:g}."
         if max(self.choice.level_gains) < gain:
             remedy = "The Eulerian limit holds every level below that gain; lower amplitude."

@@ -2,8 +2,9 @@
 
 import functools
 import math
+import operator
 from collections.abc import Generator, Iterator
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -98,19 +99,19 @@ class _Measuring(_Pass):
 
 class _Magnifying(_Pass):
     stage = "magnified frames"
-    filtered: Filtered
 
     def __init__(self, plan: Plan, room: int) -> None:
         super().__init__(plan, room, plan.method.changing_bytes, plan.method.moves_colour)
         pixels = math.prod(plan.footage.size)
         self.result_bytes = plan.footage.channels * pixels * plan.dtype.itemsize
-        self.frame_bytes = 12 * plan.method.signals
+        self.filters: list[Filtered] = []
+        self.frame_bytes = (8 + 4 * len(plan.band.terms)) * plan.method.signals
         # The filter goes through all its coefficients for each batch, however short that is.
         held = 4 * plan.method.signals + 2 * self.result_bytes
         self.least_batch = max(self.chunk, int(np.clip(_BATCH_BYTES // held, 2, 8)))
 
     def prepare(self, span: range) -> Array:
-        return self.filtered.take(span)
+        return functools.reduce(operator.iadd, (term.take(span) for term in self.filters))
 
     def __call__(self, frames: Array, work: Workspace) -> tuple[Array, Array, Array]:
         plan, power = self.plan, 0
@@ -138,25 +139,32 @@ def magnified(plan: Plan) -> Generator[tuple[range, Array, Array, Array]]:
         if not has_begun:
             context.report(stage, done, total)
 
-    ahead, behind = replace(context, report=report), replace(context)
-    sources = footage.reading(ahead, plan.method.sees_colour), footage.reading(behind, colour=True)
-    room = context.budget - plan.band.nbytes
+    # Each term of the filter looks its own way ahead, so each has its own measuring pass.
+    terms, behind = plan.band.terms, replace(context)
+    aheads = [replace(context, report=report) for _ in terms]
+    measured = [footage.reading(ahead, plan.method.sees_colour) for ahead in aheads]
+    source, held = footage.reading(behind, colour=True), sum(band.nbytes for _, band in terms)
+    room = context.budget - held
     measuring, magnifying = _Measuring(plan, room), _Magnifying(plan, room)
-    least = sum(measuring.needs(sources[0])), sum(magnifying.needs(sources[1]))
+    each, own = sum(measuring.needs(measured[0])), sum(magnifying.needs(source))
+    least = len(terms) * each + own
     # A file's chunks may take a quarter of each pass's budget.
-    chunked = any(s.stack is not None and s.stack.batch_frames > 1 for s in sources)
-    needed = plan.band.nbytes + sum(least) * (4 if chunked else 3) // 3 + 8
+    chunked = any(s.stack is not None and s.stack.batch_frames > 1 for s in (measured[0], source))
+    needed = held + least * (4 if chunked else 3) // 3 + 8
     context.require(needed, "magnifying these frames", "select a smaller region (--roi)")
-    ahead.budget, behind.budget = (room * part // sum(least) for part in least)
+    behind.budget, share = room * own // least, room * each // least
     # Measuring is the lesser work, so for large frames it is not worth a workspace on each thread.
     enough = context.device.threads * max(_MEASURING_BYTES, 2 * context.device.tile_bytes)
-    ahead.budget = min(ahead.budget, ahead.budget if chunked else max(enough, least[0]))
+    for ahead in aheads:
+        ahead.budget = share if chunked else min(share, max(enough // len(terms), each))
 
     gain = plan.gain / delivered_share(plan) if plan.method.shifts_phase else plan.gain
-    steps = functools.partial(map_frames, sources[0], measuring)
-    magnifying.filtered = Filtered(plan.band, gain, context.device, steps)
-    batches = map_frames(sources[1], magnifying)
-    with closing(magnifying.filtered), closing(batches):
+    with ExitStack() as cleanup:
+        for (sign, band), frames in zip(terms, measured, strict=True):
+            steps = functools.partial(map_frames, frames, measuring)
+            filtered = Filtered(band, sign * gain, context.device, steps)
+            magnifying.filters.append(cleanup.enter_context(closing(filtered)))
+        batches = cleanup.enter_context(closing(map_frames(source, magnifying)))
         for span, (before, after, power) in batches:
             has_begun = True
             yield span, before, after, power

@@ -3,13 +3,16 @@
 The record is cut into windows that overlap by half and fade into each other. In each, the filter
 is Wiener's estimate of the part that lies in the band. That matrix has a low rank, about twice the
 window's length times the bandwidth, so a few coefficients for each signal stand for a whole window.
+
+A wide band with a low edge near zero would need a long window of high rank. It is the difference
+of two low-pass filters instead: one with short windows, and one with long windows of low rank.
 """
 
 import functools
 import math
 from collections.abc import Callable, Generator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,6 +31,8 @@ _COEFFICIENTS = 2**24
 """A window is kept to about this many coefficients for all signals, within `_BIN_LIMITS`."""
 _BIN_LIMITS = (7, 64)
 _OPEN_WINDOWS = 3
+_FEWEST_CYCLES = 2.5
+"""With fewer cycles of the low edge in a window, the band's low part would be lost."""
 
 Steps = Generator[tuple[range, Array]]
 """Batches of the signals' changes from each frame to the next, in order."""
@@ -42,11 +47,31 @@ class BandPass:
     high: float
     signals: int
 
+    keeps_level: ClassVar[bool] = False
+    """Whether a window's first coefficient is the signal's value at its start."""
+
     @functools.cached_property
-    def windows(self) -> list[range]:
+    def terms(self) -> "list[tuple[int, BandPass]]":
+        """The filters, with their signs, that add up to this one. The last makes the low edge."""
+        longest, length = min(self.frames, _LONGEST), len(self.windows[0])
+        if self.low * length >= _FEWEST_CYCLES or 1.5 * length > longest:
+            return [(1, self)]
+        low, short = max(self.low, 1 / longest), min(length, _BINS / self.high)
+        fast = LowPass(self.frames, 0, self.high, self.signals, short, _GUARD_BINS / short, 2)
+        long = min(_LOW_BINS / low, _LONGEST)
+        degree = int(min(self.low * min(long, self.frames), 2))
+        return [(1, fast), (-1, LowPass(self.frames, 0, low / 2, self.signals, long, low / 2, degree))]
+
+    @property
+    def length(self) -> float:
+        """About how many frames a window has."""
         width = self.high - self.low
         most = float(np.clip(_COEFFICIENTS / (3 * self.signals), *_BIN_LIMITS)) / width
-        length = min(max(_BINS / width, _LOW_BINS / max(self.low, 1e-9)), most, _LONGEST)
+        return min(max(_BINS / width, _LOW_BINS / max(self.low, 1e-9)), most, _LONGEST)
+
+    @functools.cached_property
+    def windows(self) -> list[range]:
+        length = self.length
         # A short record is better served whole than by two windows of two thirds of it.
         count = 1 if self.frames <= 1.5 * length else math.ceil(2 * self.frames / length) - 1
         hop = math.ceil(self.frames / (count + 1))
@@ -66,7 +91,7 @@ class BandPass:
     def factors(self, index: int) -> tuple[NDArray[Any], NDArray[Any]]:
         """A window's matrices from steps to coefficients, and from those to its faded output."""
         length, hop = len(self.windows[index]), math.ceil(len(self.windows[0]) / 2)
-        analysis, synthesis = _factors(length, self.low, self.high, self.guard)
+        analysis, synthesis = self._unfaded(length)
         fade = np.sin(np.pi / 2 * (np.arange(length) + 0.5) / hop) ** 2
         if index == 0:
             fade[:hop] = 1
@@ -74,10 +99,34 @@ class BandPass:
             fade[hop:] = 1
         return analysis, synthesis * fade[:, None]
 
+    def _unfaded(self, length: int) -> tuple[NDArray[Any], NDArray[Any]]:
+        # A level, a drift and a bend may be of any size, as far as they can be told from the band.
+        degree = int(min(self.low * length, 3))
+        return _factors(length, self.low, self.high, self.guard, degree, False)
 
-@functools.lru_cache(maxsize=4)
+
+@dataclass(frozen=True)
+class LowPass(BandPass):
+    """Passes all up to `high`, and polynomials of `degree` exactly, so two of them cancel drift."""
+
+    wanted_length: float
+    falloff: float
+    degree: int
+
+    keeps_level: ClassVar[bool] = True
+
+    @property
+    def length(self) -> float:
+        return self.wanted_length
+
+    def _unfaded(self, length: int) -> tuple[NDArray[Any], NDArray[Any]]:
+        analysis, synthesis = _factors(length, 0, self.high, self.falloff, self.degree, True)
+        return np.pad(analysis, [(1, 0), (0, 0)]), np.column_stack([np.ones(length), synthesis])
+
+
+@functools.lru_cache(maxsize=8)
 def _factors(
-    length: int, low: float, high: float, guard: float
+    length: int, low: float, high: float, guard: float, degree: int, keeps_trends: bool
 ) -> tuple[NDArray[Any], NDArray[Any]]:
     from scipy import linalg
 
@@ -100,17 +149,19 @@ def _factors(
     factor = linalg.cho_factor(whole, overwrite_a=True, check_finite=False)
     estimate = linalg.cho_solve(factor, basis, check_finite=False)
 
-    # A level, a drift and a bend may be of any size, as far as they can be told from the band.
-    trends = np.polynomial.legendre.legvander(2 * time / length - 1, int(min(low * length, 3)))
+    trends = np.polynomial.legendre.legvander(2 * time / length - 1, degree)
     solved = linalg.cho_solve(factor, trends, check_finite=False)
-    estimate -= solved @ np.linalg.solve(trends.T @ solved, trends.T @ estimate)
+    fit = solved @ np.linalg.inv(trends.T @ solved)
+    estimate -= fit @ (trends.T @ estimate)
 
     (left, a), (right, b) = np.linalg.qr(basis), np.linalg.qr(estimate)
     u, values, vt = np.linalg.svd(a @ b.T)
     rank = max(1, np.count_nonzero(values > 2e-3))
-    analysis = values[:rank, None] * vt[:rank] @ right.T
+    analysis, synthesis = values[:rank, None] * vt[:rank] @ right.T, left @ u[:, :rank]
+    if keeps_trends:
+        analysis, synthesis = np.vstack([fit.T, analysis]), np.hstack([trends, synthesis])
     # A signal is the running sum of its steps.
-    return np.cumsum(analysis[:, :0:-1], axis=1)[:, ::-1], left @ u[:, :rank]
+    return np.cumsum(analysis[:, :0:-1], axis=1)[:, ::-1], synthesis
 
 
 class Filtered:
@@ -165,6 +216,7 @@ class Filtered:
         self._steps, self._batch = self._measure(), (range(0), None)
         self._sums: dict[int, Array] = {}
         self._first = self._measured = self._served = 0
+        self._level: Array = 0
 
     def _measure_up_to(self, stop: int) -> None:
         windows = self.band.windows
@@ -179,7 +231,12 @@ class Filtered:
                     if index not in self._sums:
                         shape = len(matrix), self.band.signals
                         self._sums[index] = self.device.xp.zeros(shape, np.float32)
+                        if self.band.keeps_level:
+                            before = steps[wanted.start - span.start : part.start - span.start]
+                            self._sums[index][0] = self._level + before.sum(0, np.float64)
                     self._add(matrix, steps[_within(part, span)], self._sums[index])
+            if self.band.keeps_level:
+                self._level = self._level + steps[_within(wanted, span)].sum(0, np.float64)
             self._measured = wanted.stop
 
     def _factors(self, index: int) -> tuple[Array, Array]:

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kinestack.magnify import Magnification
+from kinestack.magnify.footage import extremes
 from kinestack.report import plots
 from kinestack.report.page import Figure, Page, Section
 from kinestack.report.panels import Panel, strip
@@ -45,7 +46,7 @@ def _busiest(record: Magnification) -> range:
 
 
 def _as_bytes(values: NDArray[Any], like: NDArray[Any], colour: bool) -> NDArray[np.uint8]:
-    low, high = float(like.min()), float(like.max())
+    low, high = extremes(like)
     levels = np.rint(255 * ((values - np.float64(low)) / (high - low or 1)).clip(0, 1))
     return np.asarray(levels if colour else levels[..., None].repeat(3, -1), np.uint8)
 
@@ -58,7 +59,7 @@ def _slice(record: Magnification, part: range) -> Figure:
         for axes, title, values in zip(
             drawn.axes, ("Original", "Magnified"), (before, after), strict=True
         ):
-            picture = _as_bytes(values, before, before.ndim == 3).swapaxes(0, 1)
+            picture = _as_bytes(values, before.swapaxes(0, 1), before.ndim == 3).swapaxes(0, 1)
             axes.imshow(picture, extent=edges, aspect="auto", interpolation="nearest")
             axes.set(title=title, xlabel="Time (s)", ylabel="Column" if kind == "row" else "Row")
     caption = f"Part of {kind} {index} in the first {len(before)} frames. What vibrates is a wave."
