@@ -57,6 +57,14 @@ def test_neighbours_that_move_against_each_other_each_grow(method):
         assert abs(ratio(motion_of(half, image), motion, 10) - 6 * sign) < 0.6
 
 
+def test_both_ends_of_a_wide_band_grow(device):
+    image, motion = texture((40, 48)), tone(1, 400) + tone(35, 400, direction=(0, 1))
+    found = motion_of(
+        ks.magnify.riesz(shifted(image, motion), (1, 45), 5, FPS, device=device), image
+    )
+    assert abs(ratio(found, motion, 1) - 6) < 0.6 and abs(ratio(found, motion, 35, 1) - 6) < 0.6
+
+
 def test_the_eulerian_method_is_its_formula(device):
     frames, _, _ = two_tones()
     options = {"band": BAND, "fps": FPS, "levels": 2, "device": device}

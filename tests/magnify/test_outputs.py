@@ -156,3 +156,40 @@ def test_bad_frames_get_their_cause_and_nothing_is_lost(tmp_path, grey):
         ks.magnify.riesz(grey, *SETTINGS, out=path)
     with pytest.raises(ks.InputError, match="replace the input"):
         ks.magnify.riesz(path, *SETTINGS, out=path, overwrite=True)
+
+
+def test_a_hot_pixel_neither_blackens_the_video_nor_hides_the_change(tmp_path, grey):
+    hot = grey * np.uint16(4)
+    hot[:, 5, 5] = 65535
+    record = ks.magnify.write(hot, tmp_path / "a.mp4", "riesz", band=(8, 12), fps=FPS)
+    assert ks.open(tmp_path / "a.mp4")[:].std() > grey.std()
+    assert not any("Nothing will show" in note for note in record.notes)
+
+
+def test_a_change_that_is_too_small_is_blamed_on_the_gain(grey):
+    with pytest.warns(UserWarning, match="gain of about"):
+        ks.magnify.riesz(grey, (8, 12), 1e-6, FPS)
+    dim = shifted(texture((33, 46)) / 8, tone(10, 40)).round().astype(np.uint8)
+    with pytest.warns(UserWarning, match="gain of about"):
+        np.testing.assert_array_equal(ks.magnify.riesz(dim, (8, 12), 1, FPS), dim)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_slice_runs_along_the_motion(seed):
+    for direction, kind in (((1, 0), "row"), ((0, 1), "column")):
+        frames = shifted(texture((40, 48), seed=seed), tone(10, 20, direction=direction))
+        record = ks.magnify.write(frames, np.empty_like(frames), "riesz", band=(8, 12), fps=FPS)
+        assert record.line[0] == kind
+
+
+def test_out_is_not_the_stack_by_another_handle_nor_read_only(tmp_path, grey):
+    np.save(path := tmp_path / "in.npy", grey)
+    with h5py.File(tmp_path / "in.h5", "w") as file:
+        file["in"], file["out"] = grey, grey
+        mapped = np.load(path, "r+")
+        for stack, out in ((file["in"], file["in"]), (path, mapped), (np.load(path, "r"), mapped)):
+            with pytest.raises(ks.InputError, match="shares memory"):
+                ks.magnify.riesz(stack, *SETTINGS, out=out)
+        assert (ks.magnify.riesz(file["in"], *SETTINGS, out=file["out"])[:] != grey).any()
+    with pytest.raises(ks.InputError, match="read-only"):
+        ks.magnify.riesz(grey, *SETTINGS, out=np.load(path, "r"))

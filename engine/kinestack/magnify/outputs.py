@@ -98,6 +98,18 @@ def _checked(footage: Footage, out: Any, shape: tuple[int, ...]) -> Any:
         )
     if isinstance(out, np.ndarray) and not out.flags.writeable:
         raise InputError("out is read-only; give an array that can be written")
-    if out is footage.given or backend.overlap(out, footage.given):
+    if backend.overlap(out, footage.given) or _is_stored_together(out, footage):
         raise InputError("out shares memory with the stack, which is never changed; use another")
     return out
+
+
+def _is_stored_together(out: Any, footage: Footage) -> bool:
+    """Whether `out` is a second handle on the stack's HDF5 dataset, or a second map of its file."""
+    given, stack = footage.given, footage.source.stack
+    if not isinstance(out, np.memmap):
+        return hasattr(out, "id") and bool(out.id == getattr(given, "id", None))
+    is_mapped = isinstance(given, np.memmap) and given.offset == out.offset
+    path = given.filename if is_mapped else getattr(stack, "path", None)
+    if path is None or out.filename is None:
+        return False
+    return bool(os.path.realpath(path) == os.path.realpath(out.filename))

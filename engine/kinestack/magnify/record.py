@@ -10,7 +10,6 @@ from kinestack import backend
 from kinestack.backend import Array
 from kinestack.magnify.footage import extremes
 from kinestack.magnify.planning import Choice
-from kinestack.magnify.streaming import MAP_STEP
 from kinestack.magnify.views import Followed
 from kinestack.results import Result
 
@@ -156,9 +155,13 @@ class Recorder:
     def _best_line(self) -> tuple[int, int]:
         """A line that crosses moving edges shows them swing; one along an edge only flickers."""
         scores = []
-        for axis, step in enumerate(self._steps):
-            lines = np.arange(step // 2, self.footage.size[axis], step) // MAP_STEP
-            slopes = np.diff(self.change.take(lines, axis).astype(float), axis=1 - axis)
-            scores.append((slopes**2).sum(axis=1 - axis))
-        axis = int(scores[1].max() > scores[0].max())
+        for axis in (0, 1):
+            pairs = [batch[2 * axis : 2 * axis + 2] for batch in self._slices]
+            squares = sum(((b.astype(float) - a) ** 2).sum(axis=0) for a, b in pairs)
+            slopes = np.gradient(pairs[0][0][0].astype(float), axis=1 - axis)
+            # Motion along a line changes it in proportion to its own slope.
+            matched = np.moveaxis(np.sqrt(squares) * np.abs(slopes), axis, 0)
+            scores.append(matched.reshape(len(matched), -1).sum(axis=1))
+        height, width = self.footage.size
+        axis = int(scores[1].mean() / height > scores[0].mean() / width)
         return axis, int(scores[axis].argmax())

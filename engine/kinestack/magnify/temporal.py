@@ -60,7 +60,10 @@ class BandPass:
         fast = LowPass(self.frames, 0, self.high, self.signals, short, _GUARD_BINS / short, 2)
         long = min(_LOW_BINS / low, _LONGEST)
         degree = int(min(self.low * min(long, self.frames), 2))
-        return [(1, fast), (-1, LowPass(self.frames, 0, low / 2, self.signals, long, low / 2, degree))]
+        return [
+            (1, fast),
+            (-1, LowPass(self.frames, 0, low / 2, self.signals, long, low / 2, degree)),
+        ]
 
     @property
     def length(self) -> float:
