@@ -56,7 +56,9 @@ class BandPass:
         longest, length = min(self.frames, _LONGEST), len(self.windows[0])
         if self.low * length >= _FEWEST_CYCLES or 1.5 * length > longest:
             return [(1, self)]
-        low, short = max(self.low, 1 / longest), min(length, _BINS / self.high)
+        # The short windows give up a bin, to leave room for the long ones.
+        bins = min(self.length * (self.high - self.low) - 1, _BINS)
+        low, short = max(self.low, 1 / longest), bins / self.high
         fast = LowPass(self.frames, 0, self.high, self.signals, short, _GUARD_BINS / short, 2)
         long = min(_LOW_BINS / low, _LONGEST)
         degree = int(min(self.low * min(long, self.frames), 2))
