@@ -81,7 +81,8 @@ class Measure:
         """Time kinestack, and take its peak memory in one more call."""
         call()
         self._ours = call
-        self.record("peak", self._peak(call), "MB")
+        if peak := self._peak(call):  # PyTorch's memory on a card is not in CuPy's pool.
+            self.record("peak", peak, "MB")
         return self._rounds(call, rounds)
 
     def command(self, *words, rounds=3, folder=None):
