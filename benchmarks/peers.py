@@ -6,9 +6,13 @@ import numpy as np
 
 from benchmarks.flow import baseline as flow
 from benchmarks.speckle import baseline as speckle
+from benchmarks.speckle import peers as windows
 from benchmarks.tensor import baseline as tensor
 from kinestack.bench import cases
 from kinestack.pyramid.filters import most_levels
+from kinestack.speckle.lags import ladder
+
+_SCIPY = "NumPy and SciPy"
 
 
 def _namespace(array):
@@ -45,6 +49,44 @@ def analyze(stack):
     xp, name = _namespace(stack)
     name = "scikit-learn and NumPy" if xp is np else name
     return name, partial(speckle.analyze, stack, cases._limits(stack), xp)
+
+
+def spatial_contrast(stack):
+    return _SCIPY, partial(windows.spatial_contrast, stack, 7)
+
+
+def temporal_contrast(stack):
+    return _SCIPY, windows.by_rows(windows.contrast, stack, (min(25, len(stack)), 1, 1))
+
+
+def perfusion(stack):
+    return _SCIPY, lambda: 1 / (windows.spatial_contrast(stack, 7) ** 2).mean(axis=0)
+
+
+def activity_over_time(stack):
+    window = max(2, len(stack) // 10)
+    return _SCIPY, windows.by_rows(windows.sliding_avd, stack, window, max(1, window // 2))
+
+
+def time_history(stack):
+    maps = [
+        windows.by_rows(windows.structure_function, stack, ladder(len(stack) // 2)),
+        windows.by_rows(windows.band_power, stack, 8),
+        windows.by_rows(windows.autocorrelation_lag, stack),
+    ]
+    return f"{_SCIPY}, the maps alone", lambda: [make() for make in maps]
+
+
+def magnify_phase(stack):
+    from benchmarks.magnify import baseline
+
+    return "plenoptic", partial(baseline.on_plenoptic, stack, *cases._MAGNIFIED, _batch(stack))
+
+
+def magnify_eulerian(stack):
+    from benchmarks.magnify import linear
+
+    return "OpenCV and SciPy", partial(linear.eulerian, stack, *cases._MAGNIFIED)
 
 
 def pyramid(stack):

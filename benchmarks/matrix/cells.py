@@ -16,7 +16,7 @@ import numpy as np
 
 import kinestack as ks
 from benchmarks.io import formats
-from benchmarks.matrix import jobs
+from benchmarks.matrix import jobs, rivals
 from benchmarks.measuring import run_command, seconds_of
 from kinestack import backend
 from kinestack.bench import ceilings, runner, work
@@ -27,8 +27,8 @@ SHAPES = ["50x64x64", "211x307x293", "500x300x300", "398x512x512", "4000x256x256
 DTYPES = ["uint8", "uint16", "float32", "float64"]
 SOURCES = ["memory", "hdf5", "folder", "video", "device"]
 
-_SLOW_PEER_SECONDS = 2
-"""A peer whose first call takes longer is not called again."""
+_SLOW_SECONDS = 2
+"""What takes longer is not called again, so a small stack loads the kernels beforehand."""
 
 
 class Cell(NamedTuple):
@@ -47,13 +47,16 @@ class Cell(NamedTuple):
 
 def measure(cell, device, cold):
     """The cell's figures; or None if its job reads no stack, and so takes no file."""
-    stack = _typed(_coin(cell.shape), cell.dtype)
+    stack = _stack(cell.shape, cell.dtype)
     if cell.job in jobs.FUNCTIONS:
+        small = _typed(stack[:50, :64, :64].copy(), cell.dtype)
+        _calls(cell._replace(source="memory"), small, device)[0]()
         return _function(cell, stack, device, cold)
     return _command(cell, stack, device, cold)
 
 
-def _function(cell, stack, device, cold):
+def _calls(cell, stack, device):
+    """The call to time, the same on arrays, and the read of its file by the format's library."""
     home = device if cell.source == "device" else backend.choose("cpu")
     call = jobs.FUNCTIONS[cell.job](home.put(stack), device=device.name)
     given, read = call.args[0] if call.args else None, None
@@ -64,16 +67,28 @@ def _function(cell, stack, device, cold):
             path, read = _store(cell, given)
             call = partial(call.func, path, *call.args[1:], **call.keywords)
     elif cell.source in SOURCES[1:4]:
-        return None
+        return None, None, None
     else:
         counted = call
+    return call, counted, read
 
-    least = work.of(cell.job, stack, counted, runner.timed(call, device)[1])
-    found = _shares(statistics.median(runner.warm_times(call, device)), least, device)
-    if cell.job in jobs.PEERS:
-        found["peer"], theirs = jobs.PEERS[cell.job](backend.to_host(given))
+
+def _function(cell, stack, device, cold):
+    call, counted, read = _calls(cell, stack, device)
+    if call is None:
+        return None
+    seconds, result = runner.timed(call, device)
+    least = work.of(cell.job, stack, counted, result)
+    del result
+    if seconds < _SLOW_SECONDS:
+        seconds = statistics.median(runner.warm_times(call, device))
+    found = _shares(seconds, least, device)
+    if cell.job in rivals.PEERS:
         with np.errstate(all="ignore"):
-            seconds = _peer_seconds(theirs) * (len(stack) - 1 if cell.job in jobs.SCALED else 1)
+            found["peer"], theirs, parts = rivals.sampled(
+                cell.job, backend.to_host(counted.args[0])
+            )
+            seconds = _peer_seconds(theirs) * parts
         found["peer_seconds"] = seconds + (_peer_seconds(read) if read else 0)
     if cold:
         with suppress(AttributeError, pickle.PicklingError):  # A local function has no cold run.
@@ -122,7 +137,7 @@ def _cold(process):
 
 def _peer_seconds(call):
     first = seconds_of(call)
-    if first > _SLOW_PEER_SECONDS:
+    if first > _SLOW_SECONDS:
         return first
     return statistics.median(runner.warm_times(call, backend.choose("cpu"), 3))
 
@@ -134,13 +149,13 @@ def _ceilings(name):
 
 
 @functools.lru_cache(maxsize=1)
-def _coin(shape):
-    return ks.simulate.drying_coin(tuple(map(int, shape.split("x"))), seed=7).stack
+def _stack(shape, dtype):
+    return _typed(ks.simulate.drying_coin(tuple(map(int, shape.split("x"))), seed=7).stack, dtype)
 
 
 def _typed(stack, dtype):
     """Bytes as 12-bit counts, or as floats from 0 to 1 that are no whole numbers."""
-    if stack.dtype == dtype:
+    if stack.dtype == dtype or stack.dtype != np.uint8:
         return stack
     fine = np.random.default_rng(0).integers(0, 16, stack.shape[1:], np.uint16)
     counts = stack * np.uint16(16)

@@ -10,13 +10,10 @@ from pathlib import Path
 import numpy as np
 
 import kinestack as ks
-from benchmarks import peers
-from benchmarks.flow import baseline as flow
-from benchmarks.speckle import baseline as speckle
-from benchmarks.tensor import baseline as tensor
 from kinestack import backend
 from kinestack.bench.cases import CASES
 
+LAGS = [1, 2, 4, 8, 16]
 _ROD = {"length": 0.5, "diameter": 0.003, "density": 2700}
 
 
@@ -33,8 +30,10 @@ def _of_a_stack(function):
     needs = [p for p in rest if p.default is p.empty and p.kind != p.VAR_KEYWORD]
     if first.name not in ("stack", "frames", "volume", "recording") or needs:
         return None
+    package = function.__module__.split(".")[1]
     rate = {"fps": 50} if any(p.name == "fps" for p in rest) else {}
-    prepare = _shaking if function.__module__.startswith("kinestack.vibration") else lambda s: s
+    rate |= {"band": (4, 7)} if package == "magnify" else {}
+    prepare = _shaking if package in ("vibration", "magnify") else lambda s: s
     return lambda stack, **options: partial(function, prepare(stack), **rate, **options)
 
 
@@ -44,6 +43,21 @@ def _shaking(stack):
 
 def _with(function, arguments, **keywords):
     return lambda stack, **options: partial(function, *arguments(stack), **keywords, **options)
+
+
+def _on_host(function, arguments):
+    """For a function that takes no device."""
+    return lambda stack, **options: partial(function, *arguments(backend.to_host(stack)))
+
+
+def _k(stack):
+    return ks.speckle.contrast(stack)
+
+
+def _corrected(stack, **options):
+    """A corrected stack is lazy, so it is also read."""
+    dark = np.zeros(stack.shape[1:], np.float32)
+    return partial(lambda s: ks.speckle.correct(s, dark=dark, flat=dark + 1, **options)[:], stack)
 
 
 def _radar(stack):
@@ -71,6 +85,8 @@ PUBLIC = dict(_public())
 _IN_CASES = {
     *("pca.covariance", "speckle.describe", "vibration.analyze", "pyramid.steerable"),
     *("flow.estimate", "flow.features", "tensor.decompose", "sar.segment"),
+    *("speckle.contrast", "speckle.perfusion", "speckle.over_time", "speckle.dynamics"),
+    *("magnify.phase", "magnify.riesz", "magnify.eulerian"),
 }
 FUNCTIONS = {
     **CASES,
@@ -82,6 +98,14 @@ FUNCTIONS = {
     },
     "open": _read,
     "speckle.compare": _with(ks.speckle.compare, lambda s: [s, s]),
+    "speckle.contrast 3x3x9": _with(ks.speckle.contrast, lambda s: [s, 3, 9]),
+    "speckle.band_pass": _with(ks.speckle.band_pass, lambda s: [s, 0.1, 0.2]),
+    "speckle.structure_function": _with(ks.speckle.structure_function, lambda s: [s, LAGS]),
+    "speckle.correlation_curve": _with(ks.speckle.correlation_curve, lambda s: [s]),
+    "speckle.cooccurrence": _with(ks.speckle.cooccurrence, lambda s: [ks.speckle.time_history(s)]),
+    "speckle.correlation_time": _on_host(ks.speckle.correlation_time, lambda s: [_k(s), 0.005]),
+    "speckle.flow_index": _on_host(ks.speckle.flow_index, lambda s: [_k(s)]),
+    "speckle.correct": _corrected,
     "pca.Model.components": lambda s, **o: partial(ks.pca.fit(s, **o).components, s, range(3), **o),
     "pyramid.steerable inverse": _inverse(ks.pyramid.steerable),
     "pyramid.laplacian inverse": _inverse(ks.pyramid.laplacian),
@@ -92,9 +116,7 @@ FUNCTIONS = {
     "tensor.recognize": _with(ks.tensor.recognize, lambda s: [_volumes(s), list("ab") * 6]),
     "flow.invariants": _with(ks.flow.invariants, _fields),
     "flow.features_from_flow": _with(ks.flow.features_from_flow, _fields),
-    "flow.to_colours": lambda s, **o: partial(
-        ks.flow.to_colours, backend.to_host(_fields(s)[0][0])
-    ),
+    "flow.to_colours": _on_host(ks.flow.to_colours, lambda s: [_fields(s[:2])[0][0]]),
     "texture.train": _with(ks.texture.train, _clips),
     "texture.compare": _with(ks.texture.compare, _clips),
     "sar.segment_texture": _with(ks.sar.segment_texture, lambda s: [_radar(s)[0], "intensity"]),
@@ -107,55 +129,17 @@ FUNCTIONS = {
     "simulate.moving_texture": _with(
         ks.simulate.moving_texture, lambda s: [np.zeros(len(s)), s.shape[1:]]
     ),
-    "simulate.sar_scene": lambda s, **o: partial(ks.simulate.sar_scene, s.shape[1:]),
+    "simulate.sar_scene": _on_host(ks.simulate.sar_scene, lambda s: [s.shape[1:]]),
+    "simulate.drying_paint": _with(ks.simulate.drying_paint, lambda s: [s.shape]),
+    "simulate.dynamic_speckle": _with(
+        ks.simulate.dynamic_speckle, lambda s: [s.shape, 0.01], exposure=0.002, fps=100
+    ),
 }
 
 
 def _volumes(stack):
     return stack[: len(stack) // 12 * 12].reshape(12, -1, *stack.shape[1:])
 
-
-def _pairwise(name, estimate):
-    """A peer that takes one pair. It is timed on the first, and `SCALED` multiplies that."""
-    return lambda stack: (name, partial(estimate, np.uint8(stack[:2] * (255 / stack.max()))))
-
-
-def _laplacian(stack):
-    import cv2
-
-    def levels(image):
-        for _ in range(4):
-            image, finer = cv2.pyrDown(image), image
-            yield finer - cv2.pyrUp(image, dstsize=finer.shape[::-1])
-
-    return "OpenCV", lambda: [list(levels(frame.astype(np.float32))) for frame in stack]
-
-
-def _invariants(fields):
-    def script():
-        (uy, ux), (vy, vx) = (np.gradient(fields[..., k], axis=(1, 2)) for k in (0, 1))
-        return ux + vy, vx - uy, np.hypot(ux - vy, uy + vx)
-
-    return "NumPy", script
-
-
-SCALED = {
-    "flow.estimate brox": _pairwise("DeepFlow", flow.deepflow),
-    "flow.estimate lucas-kanade": _pairwise("iLK", flow.ilk),
-    "flow.estimate horn-schunck": _pairwise("TV-L1", flow.tvl1),
-}
-PEERS = {
-    **peers.PEERS,
-    **SCALED,
-    "open": lambda stack: ("its library", lambda: None),
-    "speckle.analyze": peers.analyze,
-    "pca.fit": lambda stack: ("scikit-learn", partial(speckle.scikit_learn_pca, stack)),
-    "pyramid.laplacian": _laplacian,
-    "flow.invariants": _invariants,
-    "vibration.displacement": peers.vibration,
-    "vibration.recover_sound": peers.vibration,
-    "tensor.pyramid_reduce": lambda s: ("SciPy", lambda: tensor.pyramid_reduce(s.astype("f4"))),
-}
 
 COMMANDS = {
     "speckle": "speckle {stack} -o out",

@@ -31,10 +31,14 @@ def covariance(stack, xp=np):
     return (frames @ frames.T - count * xp.outer(means, means)) / (count - 1)
 
 
-def reconstruct(stack, basis):
+def centred(stack):
     frames = stack.reshape(len(stack), -1).astype(np.float32)
     frames -= frames.mean(axis=1, keepdims=True)
-    return (basis @ (basis.T @ frames)).reshape(stack.shape)
+    return frames
+
+
+def reconstruct(stack, basis):
+    return (basis @ (basis.T @ centred(stack))).reshape(stack.shape)
 
 
 def activity_maps(xp, ndimage, x, original, frame_means):

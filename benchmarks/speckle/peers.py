@@ -22,6 +22,17 @@ def on_all_cores(function, stack, axis, piece):
     return out
 
 
+def by_rows(function, stack, *arguments):
+    """The call of a function of pixels' histories."""
+    rows = max(1, 2**17 // stack[:, 0].size)
+    return lambda: on_all_cores(lambda part: function(part, *arguments), stack, 1, rows)
+
+
+def spatial_contrast(stack, side):
+    piece = max(1, 2**17 // stack[0].size)
+    return on_all_cores(lambda part: contrast(part, (1, side, side)), stack, 0, piece)
+
+
 def contrast(stack, size, xp=np, ndimage=host_ndimage):
     x = stack.astype(np.float32)
     mean = ndimage.uniform_filter(x, size)
@@ -33,8 +44,9 @@ def contrast(stack, size, xp=np, ndimage=host_ndimage):
 
 def sliding_avd(stack, window, step, xp=np):
     """By a running total, which is exact for bytes."""
-    change = xp.abs(xp.diff(stack.astype(np.int16), axis=0, prepend=stack[:1].astype(np.int16)))
-    total = xp.cumsum(change, axis=0, dtype=np.int32)
+    step_type, total_type = (np.int16, np.int32) if stack.itemsize == 1 else (np.float32,) * 2
+    change = xp.abs(xp.diff(stack.astype(step_type), axis=0, prepend=stack[:1].astype(step_type)))
+    total = xp.cumsum(change, axis=0, dtype=total_type)
     sums = total[window - 1 :: step] - total[: len(stack) - window + 1 : step]
     return sums.astype(np.float32) / np.float32(window - 1)
 

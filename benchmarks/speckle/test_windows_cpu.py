@@ -14,22 +14,13 @@ def against(measure, ours, peer, rounds=1, least=2, name="NumPy and SciPy"):
     measure.ratio(least)
 
 
-def spatial_peer(stack, side=7):
-    piece = max(1, 2**17 // stack[0].size)
-    return peers.on_all_cores(lambda part: peers.contrast(part, (1, side, side)), stack, 0, piece)
-
-
-def by_rows(function, stack, *arguments):
-    return lambda: peers.on_all_cores(lambda part: function(part, *arguments), stack, 1, 1)
-
-
 @pytest.mark.row("Spatial speckle contrast, 7×7")
 def test_spatial_contrast_at_7(measure, coin):
     def call(stack=coin):
         return ks.speckle.contrast(stack, 7, edges="reflect", device="cpu")
 
-    assert_close(call(coin[:3]), spatial_peer(coin[:3]), 1e-4)
-    against(measure, call, lambda: spatial_peer(coin), 3, least=5)
+    assert_close(call(coin[:3]), peers.spatial_contrast(coin[:3], 7), 1e-4)
+    against(measure, call, lambda: peers.spatial_contrast(coin, 7), 3, least=5)
 
 
 @pytest.mark.parametrize(
@@ -50,12 +41,12 @@ def test_spatial_contrast_of_other_stacks(measure, shape, dtype, side):
     def call():
         return ks.speckle.contrast(stack, side, device="cpu")
 
-    against(measure, call, lambda: spatial_peer(stack, side), 3)
+    against(measure, call, lambda: peers.spatial_contrast(stack, side), 3)
 
 
 @pytest.mark.row("Temporal contrast, 25 frames")
 def test_temporal_contrast(measure, coin):
-    peer = by_rows(peers.contrast, coin, (25, 1, 1))
+    peer = peers.by_rows(peers.contrast, coin, (25, 1, 1))
     against(measure, lambda: ks.speckle.contrast(coin, 1, 25, device="cpu"), peer)
 
 
@@ -73,7 +64,7 @@ def test_activity_over_time(measure, coin):
     def call():
         return ks.speckle.over_time(coin, "avd", window=40, step=20, device="cpu")
 
-    peer = by_rows(peers.sliding_avd, coin, 40, 20)
+    peer = peers.by_rows(peers.sliding_avd, coin, 40, 20)
     assert_close(call().maps["avd"], peer(), 1e-5)
     against(measure, call, peer, 3)
 
@@ -100,7 +91,7 @@ def test_extra_maps(measure, coin):
     def call():
         return ks.speckle.describe(coin, ks.speckle.EXTRA_DESCRIPTORS, device="cpu")
 
-    peer = by_rows(peers.extra_maps, coin)
+    peer = peers.by_rows(peers.extra_maps, coin)
     for ours, theirs in zip(call().values(), peer(), strict=True):
         assert_close(ours, theirs, 1e-4)
     against(measure, call, peer)
@@ -109,19 +100,19 @@ def test_extra_maps(measure, coin):
 @pytest.mark.row("`structure_function`, 15 lags")
 def test_structure_function(measure, coin):
     lags = ladder(len(coin) // 2)
-    peer = by_rows(peers.structure_function, coin, lags)
+    peer = peers.by_rows(peers.structure_function, coin, lags)
     against(measure, lambda: ks.speckle.structure_function(coin, lags, device="cpu"), peer)
 
 
 @pytest.mark.row("`autocorrelation_time`")
 def test_autocorrelation_time(measure, coin):
-    peer = by_rows(peers.autocorrelation_lag, coin)
+    peer = peers.by_rows(peers.autocorrelation_lag, coin)
     against(measure, lambda: ks.speckle.autocorrelation_time(coin, device="cpu"), peer)
 
 
 @pytest.mark.row("`band_power`, 8 bands")
 def test_band_power(measure, coin):
-    peer = by_rows(peers.band_power, coin, 8)
+    peer = peers.by_rows(peers.band_power, coin, 8)
     against(measure, lambda: ks.speckle.band_power(coin, 8, device="cpu"), peer)
 
 
