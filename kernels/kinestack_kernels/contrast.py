@@ -4,7 +4,8 @@ A group is a row of a frame, counted on from the row `first` of a batch. Each wi
 from its own pixels, down and then across, so no rounding and no NaN reaches another. `total` is
 int32 where that holds the sums exactly, and float64 otherwise.
 
-With `pooled`, a frame holds each pixel's mean over some time, and below it their deviations.
+A frame that is `pooled` over some time holds two images, one above the other: see `MOMENTS` and
+`SUMS`.
 """
 
 import numpy as np
@@ -12,8 +13,67 @@ import numpy as np
 from kinestack_kernels.compiler import Array, Scalar, Static, kernel, lane, lanes, registers, unroll
 
 COUNT, LIGHT, SQUARES = range(3)
+CONTRAST, MOMENTS, SUMS = range(3)
+"""What a window of time gives: its contrast, its mean and deviation, or its Σx and Σx²."""
 _RESOLVED = 1e-14
 """A K² below this is the rounding of float64 sums."""
+
+
+@kernel
+def run_in_time(
+    row: int,
+    frames: Array,
+    length: int,
+    step: int,
+    keep: Array,
+    sums: Array,
+    out: Array,
+    total: Static,
+    exact: Static,
+    kind: Static,
+) -> None:
+    """Write this `kind` of each window of whole numbers, from running `sums` of the type `total`.
+
+    That holds Σx² without loss, as `exact` does n·Σx². Only a contrast heeds `keep`.
+    """
+    height = np.int32(frames.shape[1])
+    count = np.float32(length)
+    for window in range(out.shape[0]):
+        last = np.int32(window * step + length - 1)
+        first = np.int32(last + 1 - step)
+        back = np.int32(length)
+        leaves = total(1)
+        if window == 0 or step >= length:
+            first = np.int32(last + 1 - length)
+            back = np.int32(0)
+            leaves = total(0)
+            for x in range(lane.x, frames.shape[2], lanes.x):
+                sums[0, row, x] = total(0)
+                sums[1, row, x] = total(0)
+        for frame in range(first, last):
+            for x in range(lane.x, frames.shape[2], lanes.x):
+                comes = total(frames[frame, row, x])
+                goes = total(frames[frame - back, row, x]) * leaves
+                sums[0, row, x] += comes - goes
+                sums[1, row, x] += (comes - goes) * (comes + goes)
+        for x in range(lane.x, frames.shape[2], lanes.x):
+            comes = total(frames[last, row, x])
+            goes = total(frames[last - back, row, x]) * leaves
+            light = sums[0, row, x] + (comes - goes)
+            squares = sums[1, row, x] + (comes - goes) * (comes + goes)
+            sums[0, row, x] = light
+            sums[1, row, x] = squares
+            spread = exact(exact(length) * exact(squares) - exact(light) * exact(light))
+            if kind == CONTRAST:
+                value = np.sqrt(np.float32(spread)) / np.float32(light)
+                defined = (keep[row, x] != 0) & (light > total(0))
+                out[window, row, x] = value if defined else np.float32(np.nan)
+            if kind == MOMENTS:
+                out[window, row, x] = np.float32(light) / count
+                out[window, height + row, x] = np.sqrt(np.float32(spread)) / count
+            if kind == SUMS:
+                out[window, row, x] = light
+                out[window, height + row, x] = squares
 
 
 @kernel
@@ -25,6 +85,7 @@ def add_down(
     has_gaps: bool,
     neighbours: Array,
     half: int,
+    depth: int,
     planes: Array,
     total: Static,
     real: Static,
@@ -35,7 +96,7 @@ def add_down(
     """Sum the rows `neighbours[row]` into `planes`, from the column `half` on.
 
     A negative neighbour is no row. Without `has_gaps`, all pixels are kept and finite. `real` holds
-    the sum of `taps` squares without loss.
+    the sum of `taps` squares without loss. `SUMS` are those of `depth` frames.
     """
     height = np.int32(neighbours.shape[0])
     frame = (first + group) // height
@@ -64,10 +125,15 @@ def add_down(
                             value *= weight
                         part[COUNT] += weight
                         part[LIGHT] += value
-                        part[SQUARES] += value * value
-                        if pooled:
+                        if pooled == SUMS:
+                            part[SQUARES] += weight * real(frames[frame, height + source[k], x])
+                        else:
+                            part[SQUARES] += value * value
+                        if pooled == MOMENTS:
                             spread = real(frames[frame, height + source[k], x])
                             part[SQUARES] += spread * spread if weight > real(0) else real(0)
+                    if pooled == SUMS:
+                        part[COUNT] *= real(depth)
                     for name in unroll(range(3)):
                         earlier = planes[name, group, x + half] if run > 0 else total(0)
                         planes[name, group, x + half] = total(earlier + total(part[name]))

@@ -159,22 +159,27 @@ def from_moments(
     anchor: Array,
     length: int,
     kind: int,
+    first: int,
+    spacing: int,
     out: Array,
     real: Static,
 ) -> None:
-    """Turn each window's sums of powers about its anchor into one of `MOMENTS`."""
+    """Turn each window's sums of powers about its anchor into one of `MOMENTS`.
+
+    They go to every `spacing`th row of `out`, from the row `first`.
+    """
     count = real(length)
     share = real(1) / count
     for fixed in unroll(range(len(MOMENTS))):
         if kind == fixed:
-            for window in range(out.shape[0]):
+            for window in range(anchor.shape[0]):
                 middle = anchor[window]
                 for x in range(lane.x, rows.shape[2], lanes.x):
                     total = sums[0, window, group, x]
                     shift = total * share
                     # Dividing last keeps the mean of whole numbers that add up to zero at zero.
                     mean = (rows[middle, group, x] * count + total) * share
-                    value = mean
+                    value = mean + (mean - mean)  # An infinity becomes NaN, as in the others.
                     if fixed != MEAN:
                         second = sums[1, window, group, x] * share
                         variance = greater(real(0), second - shift * shift)
@@ -191,7 +196,7 @@ def from_moments(
                         value = skewness(shift, second, third)
                     if fixed == KURTOSIS:
                         value = kurtosis(shift, second, third, sums[3, window, group, x] * share)
-                    out[window, group, x] = value
+                    out[first + window * spacing, group, x] = value
 
 
 @kernel

@@ -73,6 +73,37 @@ def test_the_brightest_bytes_do_not_overflow(window):
     assert_close(ks.speckle.contrast(stack, window), expected(stack, window), 1e-6)
 
 
+@pytest.mark.parametrize(
+    ("dtype", "window", "depth"),
+    [
+        *(("uint8", 1, depth) for depth in (181, 182)),
+        *(("uint8", 3, depth) for depth in (20, 21, 60, 61)),
+        *(("uint16", 1, depth) for depth in (1024, 1025)),
+    ],
+)
+def test_the_brightest_values_do_not_overflow_in_time(dtype, window, depth):
+    top = np.iinfo(dtype).max
+    stack = np.random.default_rng(0).choice(np.array([0, top], dtype), (depth + 9, 4, 9))
+    stack[:, :, 3:], stack[depth // 2, 3, 8] = top, top - 1
+    found, wanted = ks.speckle.contrast(stack, window, depth), expected(stack, window, depth)
+    np.testing.assert_allclose(found, wanted, rtol=1e-5)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "float32"])
+@pytest.mark.parametrize(("window", "step"), [(3, 1), (3, 2), (3, 7), (1, 2)])
+def test_batches_of_windows_join_up(dtype, window, step):
+    stack, reports = stacks.lively((200, 13, 21), dtype), []
+    wanted, out = expected(stack, window, 5, step), np.empty((195 // step + 1, 13, 21), np.float32)
+    options = {"step": step, "device": "cpu", "memory": 150_000}
+    found = ks.speckle.contrast(stack, window, 5, progress=lambda *r: reports.append(r), **options)
+    assert_close(found, wanted, 1e-5)
+    done = [part / whole for stage, part, whole in reports if stage != "survey"]
+    assert done == sorted(done) and done[-1] == 1
+    curves = ks.speckle.perfusion(stack, window, 5, out=out, **options).curves
+    assert_close(out, wanted, 1e-5)
+    assert_close(curves["contrast"][:, 0] ** 2, (wanted**2).mean(axis=(1, 2)), 1e-5)
+
+
 @pytest.mark.parametrize(("window", "depth"), [(7, 1), (1, 4), (3, 4)])
 def test_a_nan_affects_only_its_own_windows(device, window, depth):
     clean = stacks.lively(SMALL, "float32")

@@ -14,7 +14,7 @@ from kinestack_kernels import contrast as kernels
 
 EDGES = ("shrink", "reflect", "nan")
 _MOST_TAPS = 7
-_INT32_SQUARE = 181
+INT32_SQUARE = 181
 """Up to this side, Σx² of bytes fits in 31 bits; and up to so many pixels, n·Σx² does."""
 
 
@@ -27,10 +27,19 @@ def check_box(window: Any, edges: Any) -> int:
     return side
 
 
+def kept(work: Workspace, mask: NDArray[np.bool_] | None, shape: tuple[int, int]) -> Array:
+    """A mask as bytes on the device; with none, all are one, and nothing is sent."""
+    if mask is not None:
+        return work.xp.ascontiguousarray(work.constant(mask)).view(np.uint8)
+    ones = work.scratch("kept", shape, np.uint8)
+    ones.fill(1)
+    return ones
+
+
 class Box:
     """std/mean in windows of `side` squared, which leave out what is masked or not finite.
 
-    With `pooled`, each frame holds the pixels' means over some time above their deviations.
+    Frames may be `pooled` from `depth` frames of the type `dtype`, as `kernels.MOMENTS` or `SUMS`.
     """
 
     def __init__(
@@ -40,19 +49,20 @@ class Box:
         dtype: np.dtype[Any],
         side: int,
         edges: str = "shrink",
-        pooled: bool = False,
+        pooled: int = 0,
+        depth: int = 1,
     ) -> None:
         (height, width), half = pixels.shape, side // 2
-        self.side, self.edges, self.pooled = side, edges, pooled
+        self.side, self.edges, self.pooled, self.depth = side, edges, pooled, depth
+        self.mask, self.floats = pixels.mask, dtype.kind == "f"
         self.taps = min(side, _MOST_TAPS)
         narrow, wide = (np.int32, np.float32), (np.float64, np.float64)
+        of_bytes = dtype == np.uint8 and pooled != kernels.MOMENTS
         self.summing, self.dividing = (
-            narrow if dtype == np.uint8 and size <= _INT32_SQUARE else wide
+            narrow if of_bytes and size * depth <= INT32_SQUARE else wide
             for size in (side, side**2)
         )
-        self.total, self.has_mask = self.summing[0], pixels.mask is not None
-        self.keep = np.ones(pixels.shape, np.uint8)
-        self.keep[:] = 1 if pixels.mask is None else pixels.mask
+        self.total = self.summing[0]
 
         def padded(size: int) -> NDArray[np.int32]:
             """The index of each place along an axis and of `half` beyond each end, or −1."""
@@ -71,23 +81,23 @@ class Box:
         row_bytes *= np.dtype(self.total).itemsize
         room = min(2 * context.device.tile_bytes, context.budget // (8 * context.device.threads))
         self.band = max(1, min(room // row_bytes, 2**29 // row_bytes))
-        self.fixed_bytes = self.band * row_bytes + self.keep.nbytes + self.neighbours.nbytes
+        self.fixed_bytes = self.band * row_bytes + height * width + self.neighbours.nbytes
 
     def __call__(self, work: Workspace, frames: Array, out: Array) -> None:
         """Write the contrast of contiguous `frames` to `out`, which must be another array."""
         (count, height, width), side, half = out.shape, self.side, self.side // 2
-        keep, neighbours = work.constant(self.keep), work.constant(self.neighbours)
+        keep, neighbours = kept(work, self.mask, (height, width)), work.constant(self.neighbours)
         rows = count * height
         band = -(-rows // -(-rows // self.band))
         planes = work.scratch("box", (3, band, self.padded_width), self.total)
         partial = work.scratch("box sums", (3, band if side > self.taps else 1, width), self.total)
         planes[:, :, :half] = 0
         planes[:, :, half + width :] = 0
-        floats = frames.dtype.kind == "f"
+        floats, masked = self.floats, self.mask is not None
         with np.errstate(over="ignore", invalid="ignore"):
-            has_gaps = self.has_mask or (floats and not math.isfinite(float(frames.sum())))
-        down: tuple[Any, ...] = has_gaps, neighbours, half, planes, *self.summing, self.taps
-        down += floats, self.pooled
+            has_gaps = masked or (floats and not math.isfinite(float(frames.sum())))
+        down: tuple[Any, ...] = has_gaps, neighbours, half, self.depth, planes, *self.summing
+        down += self.taps, floats, self.pooled
         across: tuple[Any, ...] = (
             side,
             1 if self.pooled else 2,

@@ -1,9 +1,10 @@
 """The speckle contrast of a stack, in windows of space and time."""
 
+import copy
 import math
 import os
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -21,15 +22,21 @@ from kinestack.execution import (
     map_tiles,
     running,
 )
+from kinestack.execution.arrays import held
 from kinestack.pca.pixels import Mask, Pixels, given, select
 from kinestack.speckle import regions as averaging
 from kinestack.speckle.boxes import Box, check_box
 from kinestack.speckle.regions import Regions
+from kinestack.speckle.running import RunningSums
 from kinestack.speckle.scales import frame_rate
 from kinestack.speckle.sliding import InWindows, Measures, Windows
 from kinestack_kernels import contrast as kernels
 
+Batches: TypeAlias = Iterator[tuple[slice, list[Array]]]
+
 _LEAST_BATCH_BYTES = 2**24
+_RUN_TILES = 64
+"""Means and deviations in time are held for as many windows as fill so many tiles."""
 
 
 def contrast(
@@ -113,29 +120,48 @@ class Setting(NamedTuple):
         return cls(side, edges, windows, pixels, np.promote_types(source.dtype, np.float32))
 
     def in_time(self, source: Source, *names: str) -> InWindows:
-        measures = Measures(source, names, self.windows, self.pixels.real)
-        return InWindows(source, measures, interleaved=len(names) > 1)
+        measures = Measures(source, names, self.windows, self.pixels.real, interleaved=True)
+        return InWindows(source, measures)
+
+    def running_sums(self, source: Source) -> RunningSums | None:
+        return RunningSums.if_exact(source, self.pixels, self.windows, self.side)
 
 
 class _Contrast(FrameStep):
-    """K of every `stride`th frame of a batch; with `regions`, also its sums by pixel and cell."""
+    """K of each window that starts in a batch; with `regions`, also its sums by pixel and cell.
+
+    A window starts at every `stride`th frame. That frame stands for all of it, unless `sums` makes
+    the window's own.
+    """
 
     stage, thread_samples = "contrast", 2**18
 
     def __init__(
         self,
+        source: Source,
         setting: Setting,
-        box: Box | None,
         stride: int,
         target: Array,
         regions: Regions | None,
+        sums: RunningSums | None = None,
     ) -> None:
-        self.setting, self.box, self.stride = setting, box, stride
-        self.target, self.regions = target, regions
-        image = math.prod(setting.pixels.shape) * setting.dtype.itemsize
+        self.setting, self.stride, self.sums = setting, stride, sums
+        self.target, self.regions, self.box = target, regions, None
+        side, edges, (_, depth, _), pixels, dtype = setting
+        if side > 1:
+            pooled = sums.kind if sums else kernels.MOMENTS * (depth > 1)
+            self.box = Box(source.context, pixels, source.dtype, side, edges, pooled, depth)
+        image = math.prod(pixels.shape) * dtype.itemsize
         self.frame_bytes, self.result_bytes = image * (stride > 1), image * (target is None)
-        self.fixed_bytes = (box.fixed_bytes if box else 0) + (8 * image if regions else 0)
+        self.fixed_bytes = (self.box.fixed_bytes if self.box else 0) + (8 * image if regions else 0)
         self.least_batch = max(4, _LEAST_BATCH_BYTES // image)
+        if sums is not None:
+            staged = 2 * image * (side > 1)
+            self.fixed_bytes += sums.fixed_bytes + (staged + 2 * self.result_bytes) * (stride > 1)
+            self.frame_bytes, self.result_bytes = staged // stride, self.result_bytes // stride
+            # Each batch sums its first window afresh, which must not outweigh the others.
+            windows = self.least_batch // 2 if side > 1 else self.least_batch
+            self.least_batch = max(windows * stride, depth // 4 if side > 1 else 2 * depth)
 
     def place(self, span: range) -> slice:
         """The windows that start in a span of frames."""
@@ -143,17 +169,21 @@ class _Contrast(FrameStep):
 
     def __call__(self, frames: Array, work: Workspace) -> list[Array]:
         (height, width), dtype, xp = self.setting.pixels.shape, self.setting.dtype, work.xp
-        images = frames = xp.ascontiguousarray(
-            frames[-work.span.start % self.stride :: self.stride]
-        )
-        if not len(frames):
+        images = frames = frames[-work.span.start % self.stride :: self.stride]
+        if not (count := len(frames)):
             return []
+        place = self.place(work.span)
+        if self.target is not None:
+            images = self.target[place]
+        elif self.box or self.sums:
+            images = work.device.empty((count, height, width), dtype)
+        if self.sums is not None:
+            frames = (
+                work.scratch("pooled", (count, 2 * height, width), dtype) if self.box else images
+            )
+            self.sums(work, place.start, frames)
         if self.box is not None:
-            if self.target is None:
-                images = work.device.empty((len(frames), height, width), dtype)
-            else:
-                images = self.target[self.place(work.span)]
-            self.box(work, frames, images)
+            self.box(work, xp.ascontiguousarray(frames), images)
         if self.regions is None:
             return [images]
         squares = work.device.empty((2, height, width), dtype)
@@ -162,34 +192,63 @@ class _Contrast(FrameStep):
         averaging.add(work.device, images, work.constant(self.regions.cells), sums, squared=True)
         return [images, squares, sums]
 
+    def over(self, source: Source, first: int = 0) -> Batches:
+        """Go through frames that begin with the window `first`."""
+        for span, results in map_frames(source, self):
+            if results:
+                place = self.place(span)
+                yield slice(first + place.start, first + place.stop), results
+            host.release(source.data)
 
-def batches(
-    source: Source, setting: Setting, target: Array, regions: Regions | None
-) -> Iterator[tuple[slice, list[Array]]]:
+
+def batches(source: Source, setting: Setting, target: Array, regions: Regions | None) -> Batches:
     """Yield runs of windows with what `_Contrast` makes of them."""
-    context, pixels, stride = source.context, setting.pixels, setting.windows.step
-    pooled, staged = setting.windows.length > 1, None
-    if pooled:
-        # Time is summed first, pixel by pixel, at a cost that does not grow with the depth.
-        names = ("mean", "std") if setting.side > 1 else ("lit contrast",)
-        staged = map_tiles(source, setting.in_time(source, *names), pixels.places)
-        source = Source(context, staged.reshape(setting.windows.number, -1, pixels.shape[1]))
-        context.budget -= 0 if backend.home_of(staged).shares_host_memory else staged.nbytes
-        stride = 1
-    box = None
-    if setting.side > 1:
-        box = Box(context, pixels, source.dtype, setting.side, setting.edges, pooled)
-    step = _Contrast(setting, box, stride, target, regions)
-    for span, results in map_frames(source, step):
-        if results:
-            yield step.place(span), results
-        host.release(staged)
+    context, (number, depth, step) = source.context, setting.windows
+    if depth == 1:
+        yield from _Contrast(source, setting, step, target, regions).over(source)
+    elif sums := setting.running_sums(source):
+        starts = Source(context, sums.frames[: (number - 1) * step + 1])
+        yield from _Contrast(source, setting, step, target, regions, sums).over(starts)
+    elif (size := _run_length(source, setting)) >= number:
+        yield from _by_tiles(source, setting, target, regions, 0)
+    else:
+        for first in range(0, number, size):
+            windows = Windows(min(size, number - first), depth, step)
+            frames = source.whole[first * step :][: (windows.number - 1) * step + depth]
+            run = Source(copy.copy(context), frames)
+            run.context.report = lambda stage, done, total: None
+            yield from _by_tiles(run, setting._replace(windows=windows), target, regions, first)
+            context.report(_Contrast.stage, first + windows.number, number)
+
+
+def _run_length(source: Source, setting: Setting) -> int:
+    """How many windows to pool at a time. A stack that is not held whole is read only once."""
+    context, (number, depth, step) = source.context, setting.windows
+    if source.whole is None:
+        return number
+    room = min(_RUN_TILES * context.device.tile_bytes, context.budget // 4)
+    # So many windows share their sums, which a cut between them would have to repeat.
+    unit = -(-depth // step)
+    each = 2 * math.prod(setting.pixels.shape) * setting.dtype.itemsize
+    return unit * max(1, room // (unit * each))
+
+
+def _by_tiles(
+    source: Source, setting: Setting, target: Array, regions: Regions | None, first: int
+) -> Batches:
+    """Time is summed first, pixel by pixel, at a cost that does not grow with the depth."""
+    context, pixels = source.context, setting.pixels
+    names = ("mean", "std") if setting.side > 1 else ("lit contrast",)
+    staged = held(context, map_tiles(source, setting.in_time(source, *names), pixels.places))
+    pooled = Source(context, staged.reshape(setting.windows.number, -1, pixels.shape[1]))
+    target = None if target is None else target[first:]
+    yield from _Contrast(pooled, setting, 1, target, regions).over(pooled, first)
 
 
 def _fill(source: Source, setting: Setting, out: Any) -> Array:
     """All of K, in `out` or else where the input lives."""
     context, places = source.context, setting.pixels.places
-    if setting.side == 1:
+    if setting.side == 1 and not setting.running_sums(source):
         images = map_tiles(source, setting.in_time(source, "lit contrast"), places, out)
         return context.deliver(images) if out is None else out
     direct = out is None and context.is_at_home

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from kinestack import backend
 from kinestack.backend import Array
 from kinestack.errors import InputError, positive
-from kinestack.execution import running
+from kinestack.execution import Context, running
+from kinestack.execution.arrays import as_array
 from kinestack_kernels import contrast as kernels
 
 MODELS = ("exponential", "gaussian")
@@ -71,20 +72,23 @@ def correlation_time(
     exposure, beta = positive("exposure", exposure), positive("beta", beta)
     gaussian, contrast = check_model(model), _floats(contrast)
     with running(backend.home_of(contrast).name, None, None, contrast) as context:
-        real, values = contrast.dtype.type, context.xp.ascontiguousarray(contrast).reshape(-1)
-        out = context.device.empty(values.shape, real)
-        table = context.device.put(_table(gaussian).astype(real))
-        arguments = values, table, real(beta), real(exposure), gaussian, out, real
-        if values.size:
-            context.launch(kernels.invert, -(-values.size // _RUN), _RUN, *arguments)
-        return out.reshape(contrast.shape)
+        return inverted(context, contrast, exposure, beta, gaussian)
+
+
+def inverted(
+    context: Context, contrast: Array, exposure: float, beta: float, gaussian: bool
+) -> Array:
+    """`correlation_time` of floats on the context's device."""
+    real, values = contrast.dtype.type, context.xp.ascontiguousarray(contrast).reshape(-1)
+    out, table = context.device.empty(values.shape, real), _table(gaussian, real)
+    arguments = values, context.device.keep(table), real(beta), real(exposure), gaussian, out, real
+    if values.size:
+        context.launch(kernels.invert, -(-values.size // _RUN), _RUN, *arguments)
+    return out.reshape(contrast.shape)
 
 
 def _floats(contrast: Array) -> Array:
-    if np.ma.isMaskedArray(contrast):
-        contrast = np.where(np.ma.getmaskarray(contrast), np.nan, contrast.data)
-    home = backend.home_of(contrast := backend.adopt(contrast))
-    contrast = np.asarray(contrast) if home.shares_host_memory else contrast
+    home = backend.home_of(contrast := as_array(contrast))
     if contrast.dtype.kind not in "buif":
         raise InputError(f"the contrast's type is {contrast.dtype}; give real numbers")
     with home.active():
@@ -92,7 +96,7 @@ def _floats(contrast: Array) -> Array:
 
 
 @functools.cache
-def _table(gaussian: bool) -> NDArray[np.float64]:
+def _table(gaussian: bool, real: type[np.floating[Any]]) -> NDArray[Any]:
     """The smooth factor that `kernels.invert` interpolates, and one entry past its end."""
     x = np.geomspace(3e-3 if gaussian else 1e-4, 1e6, 2**14)[::-1]
     if gaussian:
@@ -101,7 +105,7 @@ def _table(gaussian: bool) -> NDArray[np.float64]:
     else:
         share = (np.expm1(-2 * x) + 2 * x) / (2 * x * x)
     smooth = (1 - share) ** (0.5 if gaussian else 1) / (x * share)
-    return np.asarray(np.interp(np.arange(_STEPS + 2) / _STEPS, share, smooth))
+    return np.asarray(np.interp(np.arange(_STEPS + 2) / _STEPS, share, smooth), real)
 
 
 def shared_part(side: int, depth: int, grain: float | None) -> float:

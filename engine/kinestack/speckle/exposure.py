@@ -67,7 +67,8 @@ class Counts:
         lit = range(height)
         if pixels.places is not None:
             lit = range(pixels.places[0] // width, pixels.places[-1] // width + 1)
-        size = max(1, min(context.budget, context.host_room) // 4 // (width * raw.pixel_bytes))
+        room = min(context.budget, context.host_room) if raw.is_copied else context.budget
+        size = max(1, room // 4 // (width * raw.pixel_bytes))
         self._spans = [lit[top : top + size] for top in range(0, len(lit), size)]
         if level is None:
             peaks = (image.max(keepdims=True)[0] for image in self._peaks())
@@ -179,7 +180,7 @@ class _Raw:
         self.picks = by_brightness(means, count)
         copied = 0 if self.data is source.data and source.whole is not None else 2 * count
         copied += 0 if self.stack is None else 6 * _COLOUR_FRAMES
-        self.pixel_bytes = 32 + copied * self.dtype.itemsize
+        self.is_copied, self.pixel_bytes = copied > 0, 32 + copied * self.dtype.itemsize
 
     def band(self, rows: range) -> tuple[dict[str, _Sample], Array]:
         """Each channel's sample of these rows, and which of their pixels are used."""

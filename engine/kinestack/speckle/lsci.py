@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from kinestack import backend
 from kinestack.backend import Array
@@ -23,13 +24,13 @@ from kinestack.speckle.contrasts import Setting, batches
 from kinestack.speckle.decay import (
     check_model,
     corrected_square,
-    correlation_time,
     flow_index,
+    inverted,
     shared_part,
 )
 from kinestack.speckle.regions import Regions, RegionsLike
 from kinestack.speckle.scales import frame_rate
-from kinestack.speckle.screening import grain_width, screen
+from kinestack.speckle.screening import screen
 
 _BRIM = 0.05
 """The share of pixels without a correlation time that is worth a note."""
@@ -136,8 +137,9 @@ def perfusion(
     with running(device, memory, progress, stack) as context:
         source = Source(context, stack[None] if getattr(stack, "ndim", 3) == 2 else stack)
         rate, beta = frame_rate(source, fps)[0], positive("beta", beta)
-        check_model(model)
-        if exposure is not None and positive("exposure", exposure) * (rate or 0) > 1.001:
+        gaussian = check_model(model)
+        exposure = None if exposure is None else positive("exposure", exposure)
+        if exposure is not None and exposure * (rate or 0) > 1.001:
             raise InputError(
                 f"the exposure of {exposure:g} s is longer than a frame at {rate:g} a second; "
                 "give seconds, such as 0.005, or check the frame rate (--fps)"
@@ -148,7 +150,7 @@ def perfusion(
         parts = Regions.checked(regions, pixels)
         if out is not None:
             source.check_output(windows.number, out)
-        saturated, clipping, quality = screen(
+        saturated, clipping, quality, grain = screen(
             source, pixels, saturation_level, rate, checks, setting.side, windows.length > 1
         )
         parts = parts.without(saturated)
@@ -164,15 +166,29 @@ def perfusion(
         with np.errstate(invalid="ignore"):
             overall = (total[0] / total[1]).astype(setting.dtype)
 
-        grain = grain_width(source, pixels) if setting.side > 1 else None
+        grain = grain if setting.side > 1 else None
         shared = shared_part(setting.side, windows.length, grain)
 
-        def derived(square: Array) -> dict[str, Array]:
-            found = {"contrast": xp.sqrt(square), "flow": flow_index(xp.sqrt(square))}
+        def derived(square: Array, corrected: Array | None) -> dict[str, Array]:
+            found = {"contrast": (contrast := xp.sqrt(square)), "flow": flow_index(contrast)}
             if exposure is not None:
-                blur = xp.sqrt(corrected_square(square, shared))
-                found["correlation_time"] = correlation_time(blur, exposure, beta=beta, model=model)
-            return {name: context.deliver(values) for name, values in found.items()}
+                blur = xp.sqrt(corrected)
+                found["correlation_time"] = inverted(context, blur, exposure, beta, gaussian)
+            return found
+
+        # All that does not need the regions' sums is queued before a GPU is waited for.
+        corrected = None if exposure is None else corrected_square(overall, shared)
+        maps, deliver = derived(overall, corrected), context.deliver
+        if corrected is not None:
+            sharp = xp.stack([(corrected >= beta).sum(), (corrected > 0).sum()])
+        times, starts = deliver(windows.times(rate)), deliver(windows.starts)
+        mask_used, saturated = (None if m is None else deliver(m) for m in (pixels.mask, saturated))
+
+        # The whole recording comes as one more window.
+        sums = backend.to_host(sums)
+        means = parts.means(np.concatenate([sums, sums.sum(axis=0)[None]]))
+        squares, corrected = context.device.put(np.stack([means, corrected_square(means, shared)]))
+        series = {name: deliver(values) for name, values in derived(squares, corrected).items()}
 
         recorded: dict[str, Any] = {
             "window": setting.side,
@@ -181,20 +197,19 @@ def perfusion(
         }
         notes = (*source.notes, *pixels.notes, *clipping, *parts.notes)
         if exposure is not None:
-            recorded |= {"exposure": float(exposure), "beta": beta, "model": model}
-            notes += _too_sharp(corrected_square(overall, shared), beta)
-        level = context.device.put(parts.means(sums.sum(axis=0)[None])[0])
+            recorded |= {"exposure": exposure, "beta": beta, "model": model}
+            notes += _too_sharp(backend.to_host(sharp), beta)
         return Perfusion(
-            maps=derived(overall),
-            curves=derived(context.device.put(parts.means(sums))),
-            levels=derived(level)
-            | {"corrected_k2": context.deliver(corrected_square(level, shared))},
+            maps={name: deliver(values) for name, values in maps.items()},
+            curves={name: values[:-1] for name, values in series.items()},
+            levels={name: values[-1] for name, values in series.items()}
+            | {"corrected_k2": deliver(corrected[-1])},
             grain=grain,
-            times=context.deliver(windows.times(rate)),
-            starts=context.deliver(windows.starts),
+            times=times,
+            starts=starts,
             regions=parts,
-            mask=None if pixels.mask is None else context.deliver(pixels.mask),
-            saturated=None if saturated is None else context.deliver(saturated),
+            mask=mask_used,
+            saturated=saturated,
             fps=rate,
             notes=notes,
             checks=quality,
@@ -202,8 +217,9 @@ def perfusion(
         )
 
 
-def _too_sharp(square: Array, beta: float) -> tuple[str, ...]:
-    share = float((square >= beta).sum() / (square > 0).sum().clip(1, None))
+def _too_sharp(counts: NDArray[Any], beta: float) -> tuple[str, ...]:
+    """`counts` are those of the pixels with K² ≥ β, and with any contrast."""
+    share = counts[0] / max(1, counts[1])
     note = (
         f"{share:.0%} of the pixels have K² ≥ β = {beta:g}, and so no correlation time. They are "
         "still, or β is too low, or the window spans an edge in the scene."

@@ -54,7 +54,7 @@ class Regions(Record, kind="speckle.Regions"):
             raise InputError(f"regions is {regions!r}; {_FORMS}")
         if used.mask is not None:
             np.copyto(cells, -1, where=~used.mask)
-        sizes = _sizes(cells, members)
+        sizes = np.array([used.count], np.int64) if regions is None else _sizes(cells, members)
         if not sizes.any():
             raise InputError("every region is masked; move them, or use no mask (--mask none)")
         return cls(tuple(names), sizes, cells, members)

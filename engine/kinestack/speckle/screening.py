@@ -1,7 +1,7 @@
 """The checks of a recording, for analyses that have no PCA to take them from."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,6 +28,8 @@ class Screening(NamedTuple):
     """The pixels at which a quarter of the samples in a window are saturated."""
     notes: tuple[str, ...]
     checks: Checks | None
+    grain: float | None
+    """As `grain_width` gives it; None unless the window has several pixels, or all is checked."""
 
 
 def screen(
@@ -46,18 +48,21 @@ def screen(
     level = None if level is None else positive("saturation_level", level)
     if thorough:
         frames, count = _frame_statistics(source, pixels), source.frame_count
-        area = max(1, grain.AREA * (grain_width(source, pixels) or 0) ** 2)
+        width = grain_width(source, pixels)
+        area = max(1, grain.AREA * (width or 0) ** 2)
         in_time &= count >= FEWEST_FRAMES
         # Without a survey of the stack, its least value is not known.
         pixels = replace(pixels, lowest=min(pixels.lowest, float(frames.frame_means.min())))
         found = check(source, pixels, frames, area, range(count, count), fps, level, in_time)
-        return Screening(_marked(pixels, found.saturation, window), (), found)
+        return Screening(_marked(pixels, found.saturation, window), (), found, width)
 
     # The frames' brightness is not known, so they are sampled in a fixed, scattered order.
     order = np.random.default_rng(0).random(source.frame_count)
     counts = exposure.Counts(source, pixels, order, level)
-    values = backend.to_host(source.context.xp.concatenate(counts.values))
-    light, stack = counts.exposure(values, *_light(source, pixels)), source.stack
+    some = _some_pixels(source, pixels)
+    values = backend.to_host(source.context.xp.concatenate([*counts.values, some]))
+    light = counts.exposure(values[: -len(some)], *_light(values[-len(some) :]))
+    stack, width = source.stack, grain_width(source, pixels) if window > 1 else None
     coding = None if stack is None else stack.lossy_coding
     shifts = stack.shifts if isinstance(stack, Corrected) else None
     marked = _marked(pixels, as_mapped(light.saturation, coding, shifts, pixels), window)
@@ -66,7 +71,7 @@ def screen(
     if marked is not None:
         note += f", and {np.count_nonzero(marked):,} pixels are marked as saturated"
     note += ". Clipping lowers both activity and contrast; shorten the exposure."
-    return Screening(marked, (note,) if share >= _WORTH_A_NOTE else (), None)
+    return Screening(marked, (note,) if share >= _WORTH_A_NOTE else (), None, width)
 
 
 def grain_width(source: Source, pixels: Pixels) -> float | None:
@@ -84,9 +89,9 @@ def _marked(pixels: Pixels, shares: Array | None, window: int) -> NDArray[np.boo
         return None
     home = backend.home_of(shares)
     with home.active():
-        if not shares.max() >= SATURATED:
-            return None
         if window > 1:
+            if not float(shares.max()) >= SATURATED:
+                return None
             shares = _box_means(home, _box_means(home, shares, window).T, window).T
         marked: NDArray[np.bool_] = np.ascontiguousarray(backend.to_host(shares >= SATURATED))
     if pixels.mask is not None:
@@ -102,12 +107,15 @@ def _box_means(home: Device, image: Array, window: int) -> Array:
     return (sums[:, window:] - sums[:, :-window]) / window
 
 
-def _light(source: Source, pixels: Pixels) -> tuple[float, float]:
-    """The mean and the sd of the middle frame, from some of its pixels."""
-    frame, places = source.frames([source.frame_count // 2]).ravel(), pixels.sample(_SAMPLES)
-    some = backend.to_host(
-        frame if places is None else frame.take(source.context.device.put(places))
-    )
+def _some_pixels(source: Source, pixels: Pixels) -> Array:
+    """Of the middle frame, on the device."""
+    middle, places = source.frame_count // 2, pixels.sample(_SAMPLES)
+    frame = (source.frames([middle]) if source.whole is None else source.whole[middle]).ravel()
+    return frame if places is None else frame.take(source.context.device.put(places))
+
+
+def _light(some: NDArray[Any]) -> tuple[float, float]:
+    """The mean and the sd of the finite values."""
     some = some[np.isfinite(some)].astype(float)
     return (float(some.mean()), float(some.std())) if some.size else (0.0, np.inf)
 

@@ -49,7 +49,10 @@ class Windows(NamedTuple):
 
 
 class Measures:
-    """Computes descriptors of a tile in each window. For ``lasca`` it gives the middle frame."""
+    """Computes descriptors of a tile in each window. For ``lasca`` it gives the middle frame.
+
+    The maps come name by name. Moments can be `interleaved`, to come window by window.
+    """
 
     def __init__(
         self,
@@ -58,10 +61,11 @@ class Measures:
         windows: Windows,
         real: Real,
         request: Request | None = None,
+        interleaved: bool = False,
     ) -> None:
         number, length, step = self.windows = windows
         frames, self.names, self.request = source.frame_count, tuple(names), request
-        self.may_have_gaps = source.dtype.kind == "f"
+        self.may_have_gaps, self.interleaved = source.dtype.kind == "f", interleaved
         # High powers overflow float32 or cancel in it, and frame numbers must add up exactly.
         wide = length > _FLOAT32_FRAMES or bool({"skewness", "kurtosis"} & set(names))
         wide |= "mhi" in names and frames * length > 2**24
@@ -72,10 +76,7 @@ class Measures:
         self.weights = request.wgd_weights[: length - 1] if request and "wgd" in names else ()
         self.anchors = kernels.anchors(number, length, step)
         self.starts = windows.starts.astype(self.real)[:, None, None]
-        self.plans = [
-            kernels.segments(number, length - lag, step)
-            for lag in range(min(length, max(2, len(self.weights) + 1)))
-        ]
+        self.plans: dict[int, NDArray[np.int32]] = {}
         rows = 2 * frames + number * (len(names) + self.order + 2) + 1
         if "gd" in names:
             self.network = sorting.network(length)
@@ -95,17 +96,19 @@ class Measures:
             rows = tile.rows("window values", len(values), real)
             rows[...] = values
         maps = tile.rows("window maps", len(self.names) * number, real)
-        sums = tile.scratch("window moments", (self.order, number, *rows.shape[1:]), real)
+        if self.order:
+            sums = tile.scratch("window moments", (self.order, number, *rows.shape[1:]), real)
         for order in range(self.order):
             self._slide(tile, rows, 0, order + 1, sums[order])
         for index, name in enumerate(self.names):
-            out = maps[index * number : (index + 1) * number]
             if name in kernels.MOMENTS:
                 anchors, kind = tile.constant(self.anchors), kernels.MOMENTS.index(name)
-                tile.launch(kernels.from_moments, sums, rows, anchors, length, kind, out, real)
+                place = (index, len(self.names)) if self.interleaved else (index * number, 1)
+                arguments = sums, rows, anchors, length, kind, *place, maps, real
+                tile.launch(kernels.from_moments, *arguments)
             else:
-                self._measure(tile, name, rows, out)
-        if self.may_have_gaps:
+                self._measure(tile, name, rows, maps[index * number : (index + 1) * number])
+        if self.may_have_gaps and not set(self.names) <= set(kernels.MOMENTS):
             # Comparisons and sorting pass over a NaN, and an infinity can come out finite.
             flaws = tile.rows("window spare", number, real)
             self._changes(tile, rows, kernels.FLAW, flaws, lag=0)
@@ -165,6 +168,9 @@ class Measures:
     def _slide(
         self, tile: Tile, rows: Array, lag: int, kind: int, out: Array, adds: bool = False
     ) -> None:
+        if lag not in self.plans:
+            number, length, step = self.windows
+            self.plans[lag] = kernels.segments(number, length - lag, step)
         carry, plan = tile.rows("window carry", 1, self.real)[0], tile.constant(self.plans[lag])
         tile.launch(kernels.slide, rows, plan, kind, adds, carry, out, self.real)
 
@@ -181,21 +187,14 @@ class Measures:
 
 
 class InWindows(MapStep):
-    """The maps of `Measures`, name by name, or with `interleaved` window by window."""
+    """The maps of `Measures`."""
 
     stage = "sliding windows"
 
-    def __init__(self, source: Source, measures: Measures, interleaved: bool = False) -> None:
-        self.measures, self.interleaved = measures, interleaved
+    def __init__(self, source: Source, measures: Measures) -> None:
+        self.measures, self.pixel_bytes = measures, measures.pixel_bytes
         self.outputs = len(measures.names) * measures.windows.number
         self.dtype = np.promote_types(source.dtype, np.float32)
-        self.pixel_bytes = measures.pixel_bytes + interleaved * self.outputs * self.dtype.itemsize
 
     def __call__(self, tile: Tile) -> Array:
-        maps = self.measures(tile, tile.values)
-        if not self.interleaved:
-            return maps
-        names, mixed = len(self.measures.names), tile.rows("mixed", self.outputs, self.dtype)
-        for index, part in enumerate(maps.reshape(names, -1, *maps.shape[1:])):
-            mixed[index::names] = part
-        return mixed
+        return self.measures(tile, tile.values)

@@ -123,7 +123,7 @@ def dynamics(
         edges, gaussian = checked_edges(bands, rate), check_model(model)
         bins = None if bins is None else whole("bins", bins, 2, MOST_LEVELS)
         pixels = select(mask, source)
-        saturated, clipping, quality = screen(source, pixels, saturation_level, rate, checks)
+        saturated, clipping, quality, _ = screen(source, pixels, saturation_level, rate, checks)
         drawn, among = row is None and column is None and not np.iterable(points), pixels
         if drawn and saturated is not None and np.count_nonzero(saturated) < pixels.count:
             among = replace(

@@ -151,7 +151,7 @@ def over_time(
         pixels = select(mask, source, gaps=True)
         request.check_values(pixels)
         parts = Regions.checked(regions, pixels)
-        saturated, clipping, quality = screen(source, pixels, saturation_level, rate, checks)
+        saturated, clipping, quality, _ = screen(source, pixels, saturation_level, rate, checks)
         parts = parts.without(saturated)
 
         each = InWindows(source, Measures(source, names, windows, pixels.real, request))
@@ -164,18 +164,21 @@ def over_time(
             inside = np.flatnonzero(parts.cells >= 0).astype(np.int32)
             places = None if len(inside) == parts.cells.size else inside
             sums = reduce_tiles(source, _Curves(each, parts), places)
-        curves = parts.means(sums).reshape(len(names), windows.number, -1)
+        # These are sent before a GPU is waited for.
+        times, starts = context.deliver(windows.times(rate)), context.deliver(windows.starts)
+        saturated = None if saturated is None else context.deliver(saturated)
+        curves = context.deliver(parts.means(sums).reshape(len(names), windows.number, -1))
 
         recorded = {"window": windows.length, "step": windows.step, **request.recorded}
         del recorded["lasca_frame"]
         return Timeline(
-            times=context.deliver(windows.times(rate)),
-            starts=context.deliver(windows.starts),
-            curves={name: context.deliver(c) for name, c in zip(names, curves, strict=True)},
+            times=times,
+            starts=starts,
+            curves=dict(zip(names, curves, strict=True)),
             maps={name: context.deliver(movie) for name, movie in movies.items() if maps},
             regions=parts,
             mask=None if pixels.mask is None else context.deliver(pixels.mask),
-            saturated=None if saturated is None else context.deliver(saturated),
+            saturated=saturated,
             fps=rate,
             notes=(*source.notes, *pixels.notes, *clipping, *parts.notes),
             checks=quality,

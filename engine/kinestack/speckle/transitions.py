@@ -10,6 +10,7 @@ from kinestack import backend
 from kinestack.backend import Array
 from kinestack.errors import InputError, whole
 from kinestack.execution import Context, Memory, Progress, running
+from kinestack.execution.arrays import as_array
 from kinestack.results import Result
 from kinestack_kernels import histories as kernels
 
@@ -100,10 +101,7 @@ def cooccurrence(
 
 
 def checked_history(history: Any) -> Array:
-    if np.ma.isMaskedArray(history):
-        history = np.where(np.ma.getmaskarray(history), np.nan, history.data)
-    history = backend.adopt(history)
-    history = np.asarray(history) if backend.home_of(history).shares_host_memory else history
+    history = as_array(history)
     if history.ndim != 2 or history.shape[0] < 1 or history.shape[1] < 2:
         raise InputError(
             f"a time history has shape (points, frames), with two frames or more, but this has "

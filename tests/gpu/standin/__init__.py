@@ -64,5 +64,6 @@ def _launch(program, grid, block, arguments):
         raise host.KernelError(f"{program.name}: CUDA refuses {blocks} blocks of {threads} threads")
     check_device(card, program.name, [a for a in arguments if isinstance(a, ndarray)])
     card.launches.append(program.name)
+    card.listener(f"<{program.name}>")
     card.streams.add(card.stream())
     program((int(blocks), int(depth)), int(threads), [getattr(a, "_values", a) for a in arguments])

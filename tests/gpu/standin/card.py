@@ -21,6 +21,7 @@ class Card:
     --------
     memory_limit : the bytes that can be held; asking for more raises CuPy's `OutOfMemoryError`
     gpus : how many devices the driver reports; they share the memory and the counters
+    listener : a function that is told of each launch, call, transfer and wait
 
     Counters, since `reset`
     -----------------------
@@ -38,6 +39,7 @@ class Card:
 
     def __init__(self):
         self.memory_limit, self.gpus = 2**32, 1
+        self.listener = lambda event: None
         self.held_bytes = self.open_stages = 0
         self.current = _Current()
         self._default_streams = {}
@@ -82,6 +84,7 @@ class Card:
 
     def work(self, name):
         self.calls.append(name)
+        self.listener(name)
         self.streams.add(self.stream())
 
     def pin(self, array):
@@ -91,6 +94,7 @@ class Card:
     def upload(self, source, stream=None):
         stream = stream or self.stream()
         self.streams.add(stream)
+        self.listener(f"up {source.nbytes} B")
         self.uploads += 1
         self.uploaded_bytes += source.nbytes
         # CUDA copies pageable memory before it returns, but reads pinned memory at some later time.
@@ -98,6 +102,7 @@ class Card:
             stream.in_flight.append((source, source.tobytes()))
 
     def download(self, size):
+        self.listener(f"down {size} B")
         self.downloads += 1
         self.downloaded_bytes += size
         self.stream().synchronize()
@@ -157,6 +162,7 @@ class Stream:
         self.finish(self.in_flight)
 
     def finish(self, transfers):
+        self._card.listener("WAIT")
         self._card.waits += 1
         awaited = {id(transfer) for transfer in transfers}
         done = [transfer for transfer in self.in_flight if id(transfer) in awaited]

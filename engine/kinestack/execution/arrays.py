@@ -1,0 +1,22 @@
+"""Plain arrays that may lie on any device, for methods that must not ask on which."""
+
+from typing import Any
+
+import numpy as np
+
+from kinestack import backend
+from kinestack.backend import Array
+from kinestack.execution.context import Context
+
+
+def as_array(data: Any) -> Array:
+    """`data` as an array of the device where it lives. What a masked array masks becomes NaN."""
+    if np.ma.isMaskedArray(data):
+        data = np.where(np.ma.getmaskarray(data), np.nan, data.data)
+    data = backend.adopt(data)
+    return np.asarray(data) if backend.home_of(data).shares_host_memory else data
+
+
+def held(context: Context, maps: Array) -> Array:
+    """Count what `map_tiles` gave against the budget. It counts a host array itself."""
+    return maps if backend.home_of(maps).shares_host_memory else context.hold_on_gpu(maps)
