@@ -16,6 +16,11 @@ ARCHITECTURES = ("sm_80", "sm_90")
 # CuPy adds the two in the middle to every compilation, in a function that also needs a card.
 _OPTIONS = (*cuda.OPTIONS, "-ftz=true", "--device-as-default-execution-space", "--ptxas-options=-v")
 _BODY = "namespace generated"
+_COSTS = re.compile(
+    r"entry function '(\w+)'.*?(\d+) bytes stack frame, (\d+) bytes spill stores.*?"
+    r"Used (\d+) registers",
+    re.DOTALL,
+)
 _RECIPE = Path(__file__).read_text()
 
 
@@ -29,6 +34,7 @@ class Build(NamedTuple):
     architecture: str
     wide_indices: bool
     registers: int
+    stack_bytes: int
     spilled_bytes: int
     float64_instructions: int
 
@@ -82,11 +88,9 @@ def _compile(name, code, architecture):
         nvrtc.destroyProgram(program)
 
     float64 = len(re.findall(r"^\s*(?:@\S+\s+)?[a-z][\w.]*\.f64\b", ptx, re.MULTILINE))
-    costs = re.findall(
-        r"entry function '(\w+)'.*?(\d+) bytes spill stores.*?Used (\d+) registers", log, re.DOTALL
-    )
+    costs = _COSTS.findall(log)
     assert len(costs) == code.count("__global__"), f"cannot read the log of ptxas:\n{log}"
     return [
-        Build(architecture, entry != name, int(registers), int(spilled), float64)
-        for entry, spilled, registers in costs
+        Build(architecture, entry != name, int(registers), int(stack), int(spilled), float64)
+        for entry, stack, spilled, registers in costs
     ]

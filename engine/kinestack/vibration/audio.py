@@ -12,6 +12,7 @@ _OVERSUBTRACTION = 1.5
 _FLOOR = 0.05
 """The least gain of spectral subtraction; with none, what noise is left would warble."""
 _MOST_ORDER = 32
+_BLOCK_SAMPLES = 2**14
 
 
 def high_passed(series: NDArray[Any], cutoff: float) -> NDArray[np.float64]:
@@ -21,15 +22,24 @@ def high_passed(series: NDArray[Any], cutoff: float) -> NDArray[np.float64]:
     if not cutoff:
         return np.asarray(series - series.mean(axis=-1, keepdims=True))
     padding = min(series.shape[-1] - 1, int(3 / cutoff))
-    return np.asarray(signal.sosfiltfilt(_sections(float(cutoff)), series, padlen=padding))
+    # This is `signal.sosfiltfilt`, but for its steady state, which it would solve for in each call.
+    sections, steady = _design(float(cutoff))
+    steady = steady.reshape(len(steady), *[1] * (series.ndim - 1), 2)
+    before = 2 * series[..., :1] - series[..., padding:0:-1]
+    after = 2 * series[..., -1:] - series[..., -2 : -padding - 2 : -1]
+    padded = np.concatenate([before, series, after], axis=-1)
+    for _ in range(2):
+        padded = signal.sosfilt(sections, padded, zi=steady * padded[..., :1])[0][..., ::-1]
+    return np.asarray(padded[..., padding : padding + series.shape[-1]])
 
 
 @functools.lru_cache(8)
-def _sections(cutoff: float) -> Any:
-    """Designing the filter takes longer than running it."""
+def _design(cutoff: float) -> tuple[NDArray[Any], NDArray[Any]]:
+    """The filter's sections, and their state after a long run of ones."""
     from scipy import signal
 
-    return signal.butter(3, 2 * cutoff, "highpass", output="sos")
+    sections = signal.butter(3, 2 * cutoff, "highpass", output="sos")
+    return sections, signal.sosfilt_zi(sections)
 
 
 def aligned(series: NDArray[Any], reach: int) -> NDArray[np.float64]:
@@ -39,7 +49,9 @@ def aligned(series: NDArray[Any], reach: int) -> NDArray[np.float64]:
     lead = spectra[(series**2).sum(axis=1).argmax()]
     lags = np.arange(-4 * reach, 4 * reach + 1)
     # Lags are in quarters of a sample. Of nearly equal matches, as a tone gives, the least wins.
-    matches = np.array([fft.irfft(row * lead.conj(), 4 * length)[lags] for row in spectra])
+    together = max(1, _BLOCK_SAMPLES // length)
+    blocks = (spectra[first : first + together] for first in range(0, len(spectra), together))
+    matches = np.vstack([fft.irfft(rows * lead.conj(), 4 * length)[:, lags] for rows in blocks])
     best = (np.abs(matches) * (1 - 0.05 * np.abs(lags) / lags[-1])).argmax(axis=1)
     signs = np.sign(matches[np.arange(len(series)), best])[:, None]
     shifts = np.exp(2j * np.pi * np.outer(lags[best] / 4, fft.rfftfreq(length)))

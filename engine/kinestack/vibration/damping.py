@@ -78,22 +78,27 @@ def _lorentzian(bins: NDArray[Any], heights: NDArray[Any], centre: float, width:
     """
     from scipy.optimize import leastsq
 
-    def half_width(p: NDArray[Any]) -> float:
-        return math.exp(min(max(p[1], -8), 12))
+    offsets = bins - centre
+
+    def half_width(logarithm: float) -> float:
+        return math.exp(min(max(logarithm, -8), 12))
 
     def excess(p: NDArray[Any]) -> NDArray[np.float64]:
-        away = (bins - centre - p[0]) / half_width(p)
-        return np.asarray(heights * (away**2 + 1) / ((p[2] * away + p[3]) ** 2 + p[4] ** 2 + 1e-20))
+        shift, logarithm, lean, level, floor = p.tolist()
+        away = (offsets - shift) / half_width(logarithm)
+        below = (lean * away + level) ** 2 + floor * floor + 1e-20
+        return np.asarray(heights * (away**2 + 1) / below)
 
     def deviances(p: NDArray[Any]) -> NDArray[Any]:
         over = excess(p)
-        return np.asarray(np.sign(over - 1) * np.sqrt(2 * np.abs(over - 1 - np.log(over))))
+        rise = over - 1
+        return np.asarray(np.copysign(np.sqrt(2 * np.abs(rise - np.log(over))), rise))
 
     guess = [0.01, math.log(width), math.sqrt(heights.min()), 0.01, 0.8]
     best = leastsq(deviances, guess, full_output=True, ftol=1e-4, maxfev=200)[0]
     misfit = float((deviances(best) ** 2).sum())
-    error = math.sqrt(misfit / (len(bins) - len(guess)) / (math.pi * half_width(best)))
-    return _Line(misfit, centre + float(best[0]), half_width(best), error, excess(best))
+    error = math.sqrt(misfit / (len(bins) - len(guess)) / (math.pi * half_width(best[1])))
+    return _Line(misfit, centre + float(best[0]), half_width(best[1]), error, excess(best))
 
 
 def _from_decay(signal: NDArray[Any], frequency: float) -> Damping | None:

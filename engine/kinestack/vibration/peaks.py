@@ -50,11 +50,14 @@ class Spectrum:
     resolution: float
 
     @classmethod
-    def of(cls, signals: Signals, window: NDArray[np.float64], fps: float) -> Self:
-        frequencies, power = signals.mean_power(window, fps)
-        resolution = fps / len(window)
-        background = _running_median(power, 12 * resolution / frequencies[1], 0.15)
-        return cls(frequencies, power, background, window, resolution)
+    def of(cls, signals: Signals, windows: list[NDArray[np.float64]], fps: float) -> list[Self]:
+        """One for each window, from a single pass."""
+        spectra, powers = [], signals.mean_powers(windows, fps)
+        for window, (frequencies, power) in zip(windows, powers, strict=True):
+            resolution = fps / len(window)
+            background = _running_median(power, 12 * resolution / frequencies[1], 0.15)
+            spectra.append(cls(frequencies, power, background, window, resolution))
+        return spectra
 
 
 def search(
@@ -64,15 +67,17 @@ def search(
 
     That window hides what dies away early, so the record's first quarter is searched too.
     """
-    whole = Spectrum.of(signals, hann(signals.frames), fps)
+    windows = [hann(signals.frames)]
+    if signals.frames >= 4 * FEWEST_FRAMES:
+        windows.append(onset(signals.frames // 4))
+    whole, *starts = Spectrum.of(signals, windows, fps)
     if not whole.power.sum() * whole.frequencies[1] > _ROUNDING**2:
         raise InputError("nothing moves: all frames are the same; check the file and --frames")
     found = _lines(whole)
     for hump, width in _humps(whole):
         if not any(abs(peak.frequency - hump.frequency) < 1.2 * width for peak in found):
             found.append(hump)
-    if signals.frames >= 4 * FEWEST_FRAMES:
-        start = Spectrum.of(signals, onset(signals.frames // 4), fps)
+    for start in starts:
         late = np.array([peak.frequency for peak in found])
         for early in (peak for peak in _lines(start) if peak.wanted):
             same = np.flatnonzero(np.abs(late - early.frequency) < 2 * start.resolution)
@@ -108,7 +113,9 @@ def _running_median(values: NDArray[Any], least: float, share: float) -> NDArray
         # A window that is even about its place follows a falling spectrum down to its start.
         reach = min(place, int(max(least, share * place)))
         anchors.append(place)
-        found.append(np.partition(mirrored[place - reach : place + reach + 1], reach)[reach])
+        around = mirrored[place - reach : place + reach + 1].copy()
+        around.partition(reach)
+        found.append(around[reach])
         place = min(last, place + max(1, reach // 4))
     logarithms = np.log(np.maximum(found, max(1e-14 * values.max(), 1e-300)))
     return np.asarray(np.exp(np.interp(np.arange(last + 1), anchors, logarithms)))

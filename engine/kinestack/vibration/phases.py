@@ -23,6 +23,8 @@ from kinestack_kernels import phase, spectra
 
 _LEAST_COHERENCE = 0.25
 """Below this share of a band's energy in common with the frame before, its phase is noise."""
+_CHUNK_PIXELS = 2**17
+"""Fewer at a time lose more to their launches than they gain from the cache."""
 _BLANK = 1e-8
 """A frame is blank below this share of the typical frame's energy in the bands."""
 
@@ -60,7 +62,8 @@ class _Pooling(FrameStep):
         context, self.grid = source.context, grid
         pixels = math.prod(grid.bank.size)
         working = (32 + 12 * grid.orientations) * pixels
-        self.chunk = max(1, min(context.device.tile_bytes, context.budget // 8) // working)
+        room = max(context.device.tile_bytes, _CHUNK_PIXELS // pixels * working)
+        self.chunk = max(1, min(room, context.budget // 8) // working)
         """Frames are transformed this many at a time, so that they stay in the cache."""
         self.least_batch = max(24, self.chunk)
         self.fixed_bytes = (min(self.chunk, source.frame_count) + 1) * working
@@ -113,7 +116,7 @@ class _Pooling(FrameStep):
         rates = np.fft.rfftfreq(size[1])[None], np.fft.fftfreq(size[0])[:, None]
         spectrum = fft.rfft2(image[0])
         ramps = (work.device.put((2j * np.pi * rate).astype(np.complex64)) for rate in rates)
-        slopes = xp.stack([fft.irfft2(spectrum * ramp, size) for ramp in ramps])
+        slopes = fft.irfft2(xp.stack([spectrum * ramp for ramp in ramps]), size)
         slopes = self._extend(xp.ascontiguousarray(slopes), own, (0, 1), work)
         bands = self._bands(xp.concatenate([image, slopes]), work, 0)
         reference, products = [band[:1].copy() for band in bands], self._products(3, work)
@@ -178,9 +181,10 @@ def local_phases(source: Source, grid: Grid) -> Phases:
         batch = batch.reshape(len(span), -1, LANES)
         backend.assign(store, np.s_[span.start + 1 : span.stop + 1], batch)
         energies.append(products[:, phase.ENERGY].sum(axis=(1, 2)))
-    _refuse_blank(backend.to_host(xp.concatenate(energies)))
+    fetched = backend.to_host(xp.concatenate([state.ravel(), *energies]))
+    _refuse_blank(fetched[state.size :])
 
-    sums = backend.to_host(state).reshape(phase.STATES, grid.orientations, -1)
+    sums = fetched[: state.size].reshape(phase.STATES, grid.orientations, -1)
     weights = _weights(grid, sums)
     gradients = _gradients(grid, step.gradients, sums[phase.STALE] > 0)
     signals = Signals(Source(context, store), weights.ravel())

@@ -1,5 +1,6 @@
 """Passes over many weighted time signals, which may lie on a GPU or on disk."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -40,16 +41,19 @@ class Signals:
         self.source, self.weights, self.frames = source, weights, source.frame_count
         self.places = np.flatnonzero(weights).astype(np.int32)
 
-    def mean_power(
-        self, window: NDArray[np.float64], fps: float
-    ) -> tuple[NDArray[Any], NDArray[Any]]:
-        """Frequencies, and the weighted mean power density of the frames that the window covers.
+    def mean_powers(
+        self, windows: Sequence[NDArray[np.float64]], fps: float
+    ) -> list[tuple[NDArray[Any], NDArray[Any]]]:
+        """For each window, frequencies and the weighted mean power density of the frames it covers.
 
         There are at least two frequencies to a bin, which is all that a power spectrum holds.
         """
-        step = _Power(window, self.weights)
-        total = backend.to_host(reduce_tiles(self.source, step, self.places))
-        return np.fft.rfftfreq(step.length, 1 / fps), total * 2 / (fps * (window**2).sum())
+        step = _Power(windows, self.weights)
+        totals = backend.to_host(reduce_tiles(self.source, step, self.places))
+        return [
+            (np.fft.rfftfreq(n, 1 / fps), total[: n // 2 + 1] * 2 / (fps * (window**2).sum()))
+            for window, n, total in zip(windows, step.lengths, totals, strict=True)
+        ]
 
     def combined(self, factors: NDArray[Any]) -> NDArray[np.float64]:
         """(R, T): for each of R rows of factors, the sum of the signals times them."""
@@ -69,23 +73,32 @@ class _Power(ReduceStep):
     stage = "spectrum"
     lanes = 64
 
-    def __init__(self, window: NDArray[np.float64], weights: NDArray[np.float32]) -> None:
-        self.weights, self.length = weights, 2 * next_fast_len(len(window), real=True)
-        self.window = window.astype(np.float32)[:, None]
-        self.basis = trend_basis(len(window)).astype(np.float32)
-        self.pixel_bytes, self.fixed_bytes = 20 * self.length, 32 * self.length
+    def __init__(
+        self, windows: Sequence[NDArray[np.float64]], weights: NDArray[np.float32]
+    ) -> None:
+        self.weights = weights
+        self.lengths = [2 * next_fast_len(len(window), real=True) for window in windows]
+        self.tables = [np.vstack([trend_basis(len(w)), w]).astype(np.float32) for w in windows]
+        """The two lines that are taken off, and the window."""
+        self.pixel_bytes, self.fixed_bytes = 20 * max(self.lengths), 32 * sum(self.lengths)
 
     def start(self, xp: Any) -> Array:
-        return xp.zeros(self.length // 2 + 1)
+        return xp.zeros((len(self.lengths), max(self.lengths) // 2 + 1))
 
     def add(self, tile: Tile, total: Array) -> None:
-        values, basis = tile.real_pixels(tile.values[: len(self.window)]), tile.constant(self.basis)
+        weights = tile.constant(self.weights)[tile.real_places]
+        for row, length, table in zip(total, self.lengths, self.tables, strict=True):
+            row[: length // 2 + 1] += self._powers(tile, tile.constant(table), length) @ weights
+
+    @staticmethod
+    def _powers(tile: Tile, table: Array, length: int) -> Array:
+        values, basis = tile.real_pixels(tile.values[: table.shape[1]]), table[:2]
         values = values - basis.T @ (basis @ values)
-        values *= tile.constant(self.window)
-        spectra = tile.device.fft.rfft(values, self.length, axis=0)
+        values *= table[2, :, None]
+        spectra = tile.device.fft.rfft(values, length, axis=0)
         power = spectra.real**2
         power += spectra.imag**2
-        total += power @ tile.constant(self.weights)[tile.real_places]
+        return power
 
 
 class _Combination(ReduceStep):
