@@ -10,7 +10,7 @@ from tests.processes import ROOT, run_python
 CODE = """if True:
     import sys; sys.path.insert(0, sys.argv[1])
     import numpy as np
-    from kinestack_kernels import integer_gram, packed_spectra, products
+    from kinestack_kernels import fft, integer_gram, products
     from kinestack_kernels.compiler import cpu
     assert products.__file__.startswith(sys.argv[1])
     total = np.zeros((2, 2))

@@ -13,7 +13,8 @@ from numpy.typing import DTypeLike, NDArray
 from kinestack.backend import blas, host
 from kinestack.backend.choice import to_host
 from kinestack.backend.device import Array, ChunkLayout, Device, Reader
-from kinestack_kernels import integer_gram, packed_spectra, products, vector_fft
+from kinestack_kernels import fft as vector_fft
+from kinestack_kernels import integer_gram, products
 from kinestack_kernels.compiler import Kernel
 from kinestack_kernels.compiler import cpu as compiler
 
@@ -115,49 +116,30 @@ class Cpu(Device):
         return fft
 
     def spectra_of(self, images: Array) -> Array:
+        if not vector_fft.suits(*images.shape[1:]):
+            return self.fft.fft2(images)
         spectra = self.empty(images.shape, np.complex64)
-        if vector_fft.suits(*images.shape[1:]):
-            for image, spectrum in zip(images, spectra, strict=True):
-                vector_fft.forward(image, spectrum)
-            return spectra
-        import cv2  # Its 2-D transforms take half the time of SciPy's.
-
-        packed = np.empty_like(images[0])
-        for image, spectrum in zip(images, spectra.view(np.float32), strict=True):
-            packed_spectra.unpack(cv2.dft(image, packed), spectrum)
+        vector_fft.forward(images, spectra)
         return spectra
 
     def filtered(self, spectra: Array, mask: Array, out: Array) -> None:
-        height, width = out.shape[1:]
-        if vector_fft.suits(height, width) and spectra.shape[2] >= vector_fft.left_half(width):
-            for spectrum, image in zip(spectra, out, strict=True):
-                vector_fft.filtered(spectrum, mask, image)
-            return
-        import cv2
-
-        for spectrum, image in zip(spectra.view(np.float32), out, strict=True):
-            packed_spectra.pack(spectrum, mask, image)
-            cv2.idft(image, image, cv2.DFT_SCALE | cv2.DFT_REAL_OUTPUT)
+        if vector_fft.suits(*out.shape[1:]):
+            vector_fft.filtered(spectra, mask, out)
+        else:
+            out[...] = self.fft.irfft2(spectra[..., : mask.shape[1]] * mask, out.shape[1:])
 
     def inverse(self, spectra: Array) -> Array:
         assert spectra.flags.c_contiguous
-        if vector_fft.suits(*spectra.shape[-2:]):
-            for plane in spectra.reshape(-1, *spectra.shape[-2:]):
-                vector_fft.inverse(plane, plane)
-            return spectra
-        import cv2
-
-        for planes in spectra.view(np.float32).reshape(-1, *spectra.shape[-2:], 2):
-            cv2.idft(planes, planes)
+        if not vector_fft.suits(*spectra.shape[-2:]):
+            return self.fft.ifft2(spectra, norm="forward", overwrite_x=True)
+        vector_fft.inverse(spectra.reshape(-1, *spectra.shape[-2:]))
         return spectra
 
     def bands(self, spectra: Array, masks: Array, turn: complex, out: Array) -> None:
-        _, height, width = masks.shape
-        if not vector_fft.suits(height, width) or width % (2 * vector_fft.WIDTH):
+        if vector_fft.suits(*masks.shape[1:]):
+            vector_fft.bands(spectra, masks, turn, out)
+        else:
             super().bands(spectra, masks, turn, out)
-            return
-        for spectrum, planes in zip(spectra, out, strict=True):
-            vector_fft.bands(spectrum, masks, turn, planes)
 
     def synchronize(self) -> None:
         """Nothing is queued on the CPU."""

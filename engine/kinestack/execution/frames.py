@@ -12,6 +12,8 @@ from kinestack.execution.threads import in_order
 from kinestack.execution.tile import Workspace
 
 _State = TypeVar("_State")
+_BATCH_SAMPLES = 2**18
+"""A smaller batch loses more to its launches than it gains from the cache."""
 
 
 class FrameStep(ABC):
@@ -60,7 +62,7 @@ def map_frames(source: Source, step: FrameStep) -> Generator[tuple[range, Any]]:
     context.require(fixed + each, f"computing the {step.stage}", "select a smaller region (--roi)")
     useful = min(device.threads, total, total * height * width // step.thread_samples)
     threads = max(1, min(useful, context.budget // (fixed + each)))
-    batch = max(step.least_batch, device.tile_bytes // each)
+    batch = max(step.least_batch, device.tile_bytes // each, _BATCH_SAMPLES // (height * width))
     # The caller still holds the result that it was last given.
     most = (context.budget - threads * fixed) // (threads * each + step.result_bytes)
     batch = max(1, min(batch, most, -(-total // threads)))

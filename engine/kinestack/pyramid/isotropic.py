@@ -148,32 +148,26 @@ def split_into(bands: Sequence[Array], frames: Array, work: Workspace) -> Array:
     return frames
 
 
-def _least_batch(size: tuple[int, int]) -> int:
-    """Small frames go in long batches, or the coarse levels would be all launches."""
-    return max(4, 2**18 // (size[0] * size[1]))
-
-
 class _Split(Transform):
-    stage = "pyramid"
+    stage, least_batch = "pyramid", 4
 
     def __init__(self, source: Source, levels: int, triples: bool) -> None:
         _, height, width = source.shape
         *sizes, last = level_sizes((height, width), levels)
         shapes = [(3, *size) if triples else size for size in sizes]
         super().__init__(source, [(shape, np.float32) for shape in (*shapes, last)])
-        self.frame_bytes, self.least_batch = 12 * height * width, _least_batch((height, width))
+        self.frame_bytes = 12 * height * width
 
     def fill(self, frames: Array, work: Workspace, outputs: list[Array]) -> None:
         outputs[-1][...] = split_into(outputs[:-1], frames, work)
 
 
 class _Collapse(Transform):
-    stage = "reconstruction"
+    stage, least_batch = "reconstruction", 4
 
     def __init__(self, lowpass: Source, bands: Sequence[Array]) -> None:
         super().__init__(lowpass, [(bands[0].shape[1:], np.float32)])
         self.bands, self.frame_bytes = bands, 2 * self.result_bytes
-        self.least_batch = _least_batch(bands[0].shape[1:])
 
     def fill(self, frames: Array, work: Workspace, outputs: list[Array]) -> None:
         for level in reversed(range(len(self.bands))):

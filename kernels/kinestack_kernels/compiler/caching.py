@@ -4,9 +4,11 @@ import os
 import pickle
 import stat
 import tempfile
+import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import numba
@@ -16,8 +18,15 @@ _DAMAGE = EOFError, pickle.UnpicklingError
 """What a file raises that a crash has left unfinished."""
 
 
-def jit(function: Callable[..., Any], **options: Any) -> Any:
-    """Compile `function` on first use, without the GIL, and keep the code on disk if possible."""
+def jit(
+    function: Callable[..., Any], depends_on: tuple[ModuleType, ...] = (), **options: Any
+) -> Any:
+    """Compile `function` on first use, without the GIL, and keep the code on disk if possible.
+
+    Numba notices a change only in the function's own file; name others in `depends_on`.
+    """
+    for module in depends_on:
+        function.__qualname__ += f"_{zlib.crc32(Path(str(module.__file__)).read_bytes()):x}"
     dispatcher = numba.njit(**{"nogil": True} | options)(function)
     with suppress(RuntimeError):  # No folder can be written, so each process compiles anew.
         dispatcher._cache = _Cache(function)
