@@ -32,16 +32,15 @@ class Counts(NamedTuple):
     """What must then come down."""
 
 
-def prepared(card, name, shape=SHAPE, on_host=False):
-    """A case's stack and its call, which has run once, so that what is kept between calls is."""
-    stack = ks.simulate.drying_coin(shape, device="cpu").stack
-    stack = stack if on_host else card.xp.asarray(stack)
+def warm(name, stack):
+    """A case's call. It has run once, so the filters that last between calls are on the card."""
     call = CASES[name](stack, device="cuda")
     call()
-    return stack, call
+    return call
 
 
-def counted(card, name, stack, call):
+def counted(card, name, stack):
+    call = warm(name, stack)
     card.reset()
     result = call()
     totals = [getattr(card, field) for field in Counts._fields[2:-2]]
@@ -68,15 +67,13 @@ def traced(card):
         yield events
 
 
-def _table(card, names, shape):
+def _table(card, names, stack):
     print(
         "| Case | Launches | Array calls | Waits | Uploads | kB up | Downloads | kB down ", end=""
     )
     print("| From the host: kB up (least) | kB down (least) |\n|" + "---|" * 10)
     for name in names:
-        there, here = (
-            counted(card, name, *prepared(card, name, shape, on_host)) for on_host in (False, True)
-        )
+        there, here = counted(card, name, card.xp.asarray(stack)), counted(card, name, stack)
         cells = (
             *there[:4],
             _kb(there.uploaded_bytes),
@@ -88,14 +85,14 @@ def _table(card, names, shape):
         print(f"| `{name}` | {' | '.join(map(str, cells))} |", flush=True)
 
 
-def _lines(card, names, shape):
+def _lines(card, names, stack):
     for name in names:
-        call, by_line = prepared(card, name, shape)[1], collections.defaultdict(list)
+        call, by_line = warm(name, card.xp.asarray(stack)), collections.defaultdict(list)
         with traced(card) as events:
             call()
         for (line, event), count in events.items():
             by_line[line].append(event if count == 1 else f"{count} × {event}")
-        print(name, *(f"  {line:30} {', '.join(all)}" for line, all in by_line.items()), sep="\n")
+        print(name, *(f"  {at:30} {', '.join(seen)}" for at, seen in by_line.items()), sep="\n")
 
 
 def _kb(size):
@@ -110,8 +107,9 @@ def main(arguments=None):
     options = parser.parse_args(arguments)
     if unknown := set(options.cases) - set(CASES):
         parser.error(f"no case is called {min(unknown)}; use {', '.join(CASES)}")
+    stack = ks.simulate.drying_coin(tuple(options.shape), device="cpu").stack
     with standin.installed() as card:
-        (_lines if options.lines else _table)(card, options.cases or CASES, tuple(options.shape))
+        (_lines if options.lines else _table)(card, options.cases or CASES, stack)
 
 
 if __name__ == "__main__":

@@ -26,7 +26,7 @@ def builds_of(jobs):
                 found[name][text] = build
         return text
 
-    with standin.installed(), mock.patch.object(cuda, "translate", noted):
+    with mock.patch.object(cuda, "translate", noted), standin.installed():
         for job in jobs:
             job()
     return {name: list(builds.values()) for name, builds in found.items()}
@@ -45,17 +45,23 @@ def main(arguments=None):
     names = parser.parse_args(arguments).cases or known
     if unknown := set(names) - set(known):
         parser.error(f"no case is called {min(unknown)}; use {', '.join(known)}")
-    print("| Kernel | Signatures | Registers | Occupancy | Stack bytes | Spilled bytes |")
+    found = builds_of(known[name] for name in names)
+    print("| Kernel | Signatures | Registers (occupancy) | With float64 | Stack | Spilled |")
     print("|" + "---|" * 6)
-    rows = []
-    for name, builds in builds_of(known[name] for name in names).items():
-        most = nvrtc.Build(*map(max, zip(*builds, strict=True)))
-        share = f"{occupancy(most.registers):.0%}"
-        rows.append(
-            (f"`{name}`", len(builds), most.registers, share, most.stack_bytes, most.spilled_bytes)
+    for name in sorted(found, key=lambda name: (-_most(found[name], False), name)):
+        builds = found[name]
+        cells = (
+            len(builds),
+            *(f"{n} ({occupancy(n):.0%})" if (n := _most(builds, wide)) else "" for wide in (0, 1)),
+            max(build.stack_bytes for build in builds),
+            max(build.spilled_bytes for build in builds),
         )
-    for row in sorted(rows, key=lambda row: (-row[2], row[0])):
-        print(f"| {' | '.join(map(str, row))} |")
+        print(f"| `{name}` | {' | '.join(map(str, cells))} |")
+
+
+def _most(builds, wide):
+    """The most registers among the builds that use float64, or among those that do not."""
+    return max((b.registers for b in builds if bool(b.float64_instructions) == wide), default=0)
 
 
 if __name__ == "__main__":

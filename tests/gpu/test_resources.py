@@ -132,16 +132,27 @@ def test_stages_are_marked_for_profilers(stand_in, stack):
     ("job", "launches", "waits"),
     [
         (ks.speckle.contrast, 2, 0),
-        (lambda stack: ks.speckle.contrast(stack, 1, 9), 5, 0),
-        (lambda stack: ks.speckle.perfusion(stack, exposure=0.01), 11, 7),
-        (lambda stack: ks.speckle.over_time(stack, window=9, step=1), 7, 3),
+        (lambda stack: ks.speckle.contrast(stack, 1, 9), 1, 0),
+        (lambda stack: ks.speckle.contrast(stack, 3, 9), 3, 0),
+        (lambda stack: ks.speckle.perfusion(stack, exposure=0.01), 9, 4),
+        (lambda stack: ks.speckle.over_time(stack, window=9, step=1), 7, 2),
         (ks.speckle.autocorrelation_time, 8, 0),
     ],
-    ids=["spatial", "temporal", "perfusion", "activity", "autocorrelation"],
+    ids=["spatial", "temporal", "spatio-temporal", "perfusion", "activity", "autocorrelation"],
 )
 def test_windows_take_few_launches_and_waits(stand_in, xp, job, launches, waits):
     stack = xp.asarray(speckle(np.uint8, (64, 20, 30)) // 2)
+    job(stack)  # Tables that last between calls are sent now.
     stand_in.reset()
     job(stack)
     assert len(stand_in.launches) <= launches
     assert stand_in.waits <= waits
+
+
+@pytest.mark.parametrize("window", [1, 3])
+def test_contrast_in_time_stays_within_the_budget(stand_in, window):
+    stack = speckle(np.uint8, (64, 20, 30))
+    found = ks.speckle.contrast(stack, window, 9, device="cuda", memory=150_000)
+    assert stand_in.launches.count("run_in_time") > 1
+    assert stand_in.peak_bytes <= 150_000
+    assert_same(found, ks.speckle.contrast(stack, window, 9, device="cpu"))

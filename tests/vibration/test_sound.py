@@ -106,3 +106,11 @@ def test_subtracting_no_noise_gives_the_sound_back(monkeypatch, length):
     monkeypatch.setattr(audio, "_OVERSUBTRACTION", 0)
     series = np.random.default_rng(0).normal(size=length)
     np.testing.assert_allclose(audio.denoised(series, 2200), series, atol=1e-12)
+
+
+@pytest.mark.parametrize(("shape", "cutoff"), [((400,), 0.03), ((5, 50), 0.025), ((3, 4), 0.4)])
+def test_the_high_pass_is_scipys_both_ways(shape, cutoff):
+    series = np.random.default_rng(0).normal(5, 1, shape)
+    sections = signal.butter(3, 2 * cutoff, "highpass", output="sos")
+    expected = signal.sosfiltfilt(sections, series, padlen=min(shape[-1] - 1, int(3 / cutoff)))
+    np.testing.assert_allclose(audio.high_passed(series, cutoff), expected, atol=1e-12)

@@ -35,6 +35,7 @@ from kinestack_kernels import contrast as kernels
 Batches: TypeAlias = Iterator[tuple[slice, list[Array]]]
 
 _LEAST_BATCH_BYTES = 2**24
+_FEWEST_WINDOWS = 4
 _RUN_TILES = 64
 """Means and deviations in time are held for as many windows as fill so many tiles."""
 
@@ -207,8 +208,7 @@ def batches(source: Source, setting: Setting, target: Array, regions: Regions | 
     if depth == 1:
         yield from _Contrast(source, setting, step, target, regions).over(source)
     elif sums := setting.running_sums(source):
-        starts = Source(context, sums.frames[: (number - 1) * step + 1])
-        yield from _Contrast(source, setting, step, target, regions, sums).over(starts)
+        yield from _by_sums(source, setting, target, regions, sums)
     elif (size := _run_length(source, setting)) >= number:
         yield from _by_tiles(source, setting, target, regions, 0)
     else:
@@ -221,16 +221,22 @@ def batches(source: Source, setting: Setting, target: Array, regions: Regions | 
             context.report(_Contrast.stage, first + windows.number, number)
 
 
+def _by_sums(
+    source: Source, setting: Setting, target: Array, regions: Regions | None, sums: RunningSums
+) -> Batches:
+    starts = Source(source.context, sums.frames[: setting.windows.at(0).stop])
+    return _Contrast(source, setting, setting.windows.step, target, regions, sums).over(starts)
+
+
 def _run_length(source: Source, setting: Setting) -> int:
-    """How many windows to pool at a time. A stack that is not held whole is read only once."""
+    """How many windows to pool at a time."""
     context, (number, depth, step) = source.context, setting.windows
-    if source.whole is None:
-        return number
-    room = min(_RUN_TILES * context.device.tile_bytes, context.budget // 4)
+    each, room = 2 * math.prod(setting.pixels.shape) * setting.dtype.itemsize, context.budget // 4
     # So many windows share their sums, which a cut between them would have to repeat.
     unit = -(-depth // step)
-    each = 2 * math.prod(setting.pixels.shape) * setting.dtype.itemsize
-    return unit * max(1, room // (unit * each))
+    if source.whole is None or room < max(unit, _FEWEST_WINDOWS) * each:
+        return number  # The stack is then read once, and what the budget lacks is paged.
+    return unit * max(1, min(room, _RUN_TILES * context.device.tile_bytes) // (unit * each))
 
 
 def _by_tiles(
@@ -248,13 +254,15 @@ def _by_tiles(
 def _fill(source: Source, setting: Setting, out: Any) -> Array:
     """All of K, in `out` or else where the input lives."""
     context, places = source.context, setting.pixels.places
-    if setting.side == 1 and not setting.running_sums(source):
+    sums = setting.running_sums(source) if setting.side == 1 else None
+    if setting.side == 1 and sums is None:
         images = map_tiles(source, setting.in_time(source, "lit contrast"), places, out)
         return context.deliver(images) if out is None else out
     direct = out is None and context.is_at_home
     if out is None:
         out = context.result_at_home((setting.windows.number, *source.shape[1:]), setting.dtype)
-    for place, (images,) in batches(source, setting, out if direct else None, None):
+    job = source, setting, out if direct else None, None
+    for place, (images,) in batches(*job) if sums is None else _by_sums(*job, sums):
         if not direct:
             backend.assign(out, place, images)
         host.release(out)

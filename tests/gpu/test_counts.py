@@ -1,0 +1,47 @@
+"""The commands that count what a card is asked, and what must hold of those counts."""
+
+import numpy as np
+import pytest
+
+from tests.gpu import cases, tools
+
+QUICK = (
+    *("covariance", "reconstruction", "descriptors", "analyze"),
+    *("spatial_contrast", "temporal_contrast", "perfusion", "activity_over_time", "time_history"),
+)
+
+
+@pytest.mark.parametrize("name", QUICK)
+def test_counts_do_not_grow_with_the_stack(stand_in, xp, name):
+    from tests.gpu import counts
+
+    small, large = (
+        counts.counted(stand_in, name, xp.asarray(cases.speckle(np.uint8, shape) // 2))
+        for shape in ((26, 47, 45), (52, 61, 53))
+    )
+    assert small.launches
+    for field in ("launches", "calls", "waits", "uploads", "downloads"):
+        assert getattr(large, field) <= getattr(small, field), field
+
+
+def test_the_table_sets_transfers_beside_the_least(capsys):
+    tools.require()
+    from tests.gpu import counts
+
+    counts.main(["temporal_contrast", "--shape", "30", "20", "50"])
+    # 30 frames of 1000 bytes go up, and 6 windows of 1000 floats come down.
+    assert capsys.readouterr().out.endswith("| 1 | 1 | 0 | 0 | 0 | 0 | 0 | 30 (30) | 24 (24) |\n")
+    counts.main(["temporal_contrast", "--shape", "30", "20", "50", "--lines"])
+    lines = capsys.readouterr().out.splitlines()
+    assert any("speckle/running.py:" in line and "<run_in_time>" in line for line in lines)
+
+
+def test_registers_are_listed_for_each_kernel(capsys):
+    tools.require()
+    from tests.gpu import registers
+
+    registers.main(["self_test"])
+    name, signatures, _, wide, *rest = capsys.readouterr().out.splitlines()[2][2:-2].split(" | ")
+    assert (name, signatures, rest) == ("`products.add_lower_triangle`", "1", ["0", "0"])
+    assert 8 <= int(wide.split()[0]) <= 64
+    assert [registers.occupancy(count) for count in (32, 33, 128, 255)] == [1, 0.75, 0.25, 0.125]
