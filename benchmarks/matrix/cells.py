@@ -154,14 +154,14 @@ def _stack(shape, dtype):
 
 
 def _typed(stack, dtype):
-    """Bytes as 12-bit counts, or as floats from 0 to 1 that are no whole numbers."""
+    """Bytes as 12-bit counts, or as floats from 0 to 1 that use all their digits."""
     if stack.dtype == dtype or stack.dtype != np.uint8:
         return stack
     fine = np.random.default_rng(0).integers(0, 16, stack.shape[1:], np.uint16)
     counts = stack * np.uint16(16)
     for k, frame in enumerate(counts):
         frame += np.roll(fine, 7 * k)
-    return counts if dtype == "uint16" else np.divide(counts, 4096, dtype=dtype)
+    return counts if dtype == "uint16" else np.divide(counts, 4095, dtype=dtype)
 
 
 def _store(cell, array, name="input"):

@@ -4,10 +4,12 @@ x86 multiplies pairs of 16-bit integers and adds each pair in one instruction. N
 product, and LLVM does not find it in a plain loop, so the innermost block is written as vectors.
 """
 
+import math
 from itertools import product
 from typing import Any
 
 import numba
+import numpy as np
 from llvmlite import binding, ir
 from numba.core import cgutils
 from numba.core.types.containers import UniTuple
@@ -20,11 +22,18 @@ IS_FAST = bool(_FEATURES.get("avx2"))
 WIDTH = 32 if _FEATURES.get("avx512bw") else 16
 """Rows must be a multiple of this long."""
 LARGEST = 4095
-"""With no larger magnitude, rows of up to 1,024 cannot overflow the 32-bit partial sums."""
+"""With no larger magnitude, rows of up to `LONGEST` cannot overflow the 32-bit partial sums."""
+LONGEST = 1024
 
+_INFINITY = 0x7F800000
 _SIDE = 3
 _PANEL = 9
 """This many rows stay in the first-level cache while the others pass them."""
+
+
+def suits(length: int) -> bool:
+    """Whether this processor gains, and can take rows of this length."""
+    return IS_FAST and length % WIDTH == 0 and length <= LONGEST
 
 
 def _pair_sums(builder: Any, a: Any, b: Any) -> Any:
@@ -73,8 +82,29 @@ def _dots(typing: Any, matrix: Any, rows: Any, columns: Any) -> Any:
 
 
 @caching.jit
-def add_gram(matrix: Array, total: Array) -> None:
-    """Add matrix·matrixᵀ to the lower triangle of `total`. The matrix is C-contiguous int16."""
+def narrow(values: Array, matrix: Array, units: Array) -> bool:
+    """Write floats as int16 multiples of a power of two for each row, if that loses nothing."""
+    for k, row in enumerate(values):
+        # As integers, the bits of magnitudes rise with them, and their maximum vectorises.
+        bits = np.int32(0)
+        for x in range(len(row)):
+            bits = np.int32(max(bits, np.float32(np.abs(row[x])).view(np.int32)))
+        if bits >= _INFINITY:
+            return False
+        units[k] = math.ldexp(1 / (LARGEST + 1), (bits >> 23) - 126)
+        scale, lost = 1 / units[k], False
+        for x in range(len(row)):
+            whole = np.int32(row[x] * scale)
+            matrix[k, x] = whole
+            lost |= whole != row[x] * scale
+        if lost:
+            return False
+    return True
+
+
+@caching.jit
+def add_gram(matrix: Array, units: Array, total: Array) -> None:
+    """Add A·Aᵀ to the lower triangle of `total`, where A's rows are `units` times the matrix's."""
     last = len(matrix) - 1
     for panel in range(0, last + 1, _PANEL):
         end = min(panel + _PANEL, last + 1)
@@ -85,4 +115,5 @@ def add_gram(matrix: Array, total: Array) -> None:
                 for down in range(_SIDE):
                     for right in range(_SIDE):
                         if j + right <= i + down <= last:
-                            total[i + down, j + right] += dots[_SIDE * down + right]
+                            unit = units[i + down] * units[j + right]
+                            total[i + down, j + right] += unit * dots[_SIDE * down + right]

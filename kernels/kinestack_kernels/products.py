@@ -3,7 +3,7 @@
 import numpy as np
 
 from kinestack_kernels.compiler import Array, Static, kernel, lane, lanes, registers, unroll
-from kinestack_kernels.scalars import clamped
+from kinestack_kernels.scalars import clamped, greater, lesser
 
 BLOCK = 8
 
@@ -53,6 +53,28 @@ def add_lower_triangle(row: int, part: Array, total: Array) -> None:
     """Add one row of a square matrix, as far as the diagonal, to a wider total."""
     for x in range(lane.x, row + 1, lanes.x):
         total[row, x] += part[row, x]
+
+
+@kernel
+def covariance_rows(
+    group: int, gram: Array, sums: Array, shifts: Array, count: int, out: Array, split: Static
+) -> None:
+    """Write a block of rows of a covariance, from the lower triangle of Y·Yᵀ and Y's `sums`.
+
+    Y's rows are first moved by `shifts`. With `split`, `gram` is that of high and low bytes.
+    """
+    size, pixels = np.int32(out.shape[0]), np.float64(count)
+    for x in range(lane.x, size, lanes.x):
+        for step in unroll(range(BLOCK)):
+            row = clamped(group * BLOCK + step, size)
+            i, j = greater(row, np.int32(x)), lesser(row, np.int32(x))
+            value = gram[i, j]
+            if split:
+                across = gram[size + i, j] + gram[size + j, i]
+                value = 256 * (256 * value + across) + gram[size + i, size + j]
+            first, second = sums[i] - pixels * shifts[i], sums[j] - pixels * shifts[j]
+            value = value - shifts[i] * sums[j] - first * shifts[j]
+            out[row, x] = (value - first * second / pixels) / (pixels - 1)
 
 
 @kernel

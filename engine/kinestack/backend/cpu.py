@@ -83,26 +83,24 @@ class Cpu(Device):
             yield launch
 
     def chunk_layout(self, values: Array, levels: NDArray[Any], size: int) -> ChunkLayout:
-        suits = integer_gram.IS_FAST and values.shape[-1] % integer_gram.WIDTH == 0
-        if suits and values.dtype.kind == "u":
+        if integer_gram.suits(values.shape[-1]) and values.dtype.kind == "u":
             highest = 0 if values.dtype == np.uint8 else max(levels.max(), values.max())
             if highest <= integer_gram.LARGEST:
                 return ChunkLayout(np.int16, 1, size)
         return ChunkLayout(np.promote_types(levels.dtype, np.float32).type, 1, size)
 
     def add_gram(self, chunks: Array, total: Array) -> None:
-        if chunks.dtype == np.int16:
-            for chunk in chunks:
-                integer_gram.add_gram(chunk, total)
-            return
-        if chunks.dtype == total.dtype:
-            for chunk in chunks:
-                blas.syrk(chunk, total, add=True)
-            return
-        part = np.empty(total.shape, chunks.dtype)
+        words, units = np.empty(chunks.shape[1:], np.int16), np.ones(len(total))
         for chunk in chunks:
-            blas.syrk(chunk, part, add=False)
-            self.launch(products.add_lower_triangle, len(part), len(part), part, total)
+            if chunk.dtype == np.int16:
+                integer_gram.add_gram(chunk, units, total)
+            elif integer_gram.suits(chunk.shape[1]) and integer_gram.narrow(chunk, words, units):
+                integer_gram.add_gram(words, units, total)
+            elif chunk.dtype == total.dtype:
+                blas.syrk(chunk, total, add=True)
+            else:
+                blas.syrk(chunk, part := np.empty(total.shape, chunk.dtype), add=False)
+                self.launch(products.add_lower_triangle, len(part), len(part), part, total)
 
     def eigh(self, matrix: Array) -> tuple[Array, Array]:
         with blas.single_thread.held(-1 if len(matrix) >= _THREADED_EIGH else 0):

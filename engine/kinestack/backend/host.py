@@ -24,6 +24,8 @@ _LIMITS = {
 }
 """For control groups of version 2 and of version 1: the files of limits, and what counts."""
 _UNLIMITED = 2**62
+_FRESH_SECONDS = 0.01
+"""Asking for free memory takes a fifth of a small job's time, and little can change this soon."""
 _BAND_VALUES = 2**19
 _MOST_COPIERS = 8
 _BYTES_A_COPIER = 2**21
@@ -68,13 +70,17 @@ if hasattr(os, "register_at_fork"):
 def spare_bytes() -> int:
     """Half of the memory that is free, within a container's limit if there is one."""
     parts, most = _share.get()
-    free = min([int(psutil.virtual_memory().available), *_container_room()])
-    return min(max(free, 0) // parts, most) // 2
+    return min(_free_bytes(_CGROUP, time.monotonic() // _FRESH_SECONDS) // parts, most) // 2
 
 
-def _container_room() -> Iterator[int]:
+@lru_cache(maxsize=1)
+def _free_bytes(root: Path, moment: float) -> int:
+    return max(0, min([int(psutil.virtual_memory().available), *_container_room(root)]))
+
+
+def _container_room(root: Path) -> Iterator[int]:
     """What each control group around this process has left, as Docker, systemd and Slurm set."""
-    for limit, stat, used in _container_limits(_CGROUP, _MEMBERSHIP, int(time.monotonic())):
+    for limit, stat, used in _container_limits(root, _MEMBERSHIP, int(time.monotonic())):
         use = dict(row.split() for row in stat.read_text().splitlines())
         # The page cache counts as used too, but gives way.
         yield limit - sum(int(use.get(name, 0)) for name in used)

@@ -13,8 +13,8 @@ from kinestack.pca.pixels import Pixels
 from kinestack_kernels import products
 
 _MID_BYTE = 128
-_PILOT_PIXELS = 1024
-_PILOT_RUN = 64
+_PILOT_PIXELS = 256
+_PILOT_RUN = 16
 """Neighbours are taken together, so that few rows of a large file are read for them."""
 _MATRICES = 6
 """How many N×N float64 arrays the covariance and its eigendecomposition hold at their peak."""
@@ -37,6 +37,26 @@ class FrameSums(ReduceStep):
         # Integers are summed as exactly, and sooner, in 32 bits where they fit.
         fits = values.dtype.kind == "u" and tile.count * 256**values.itemsize <= 2**32
         total += values.sum(axis=1, dtype=np.uint32 if fits else np.float64)
+
+
+class _Pilot(ReduceStep):
+    """The sums of each frame, and of its distances from a tile's mean."""
+
+    stage = FrameSums.stage
+    lanes = _PILOT_PIXELS
+
+    def __init__(self, frames: int) -> None:
+        self.frames, self.pixel_bytes = frames, 8 * frames
+
+    def start(self, xp: Any) -> Array:
+        return xp.zeros((2, self.frames))
+
+    def add(self, tile: Tile, total: Array) -> None:
+        values = tile.real_pixels(tile.values).astype(np.float64)
+        sums = values.sum(axis=1)
+        values -= (sums / tile.count)[:, None]
+        total[0] += sums
+        total[1] += tile.xp.abs(values, out=values).sum(axis=1)
 
 
 class Gram(ReduceStep):
@@ -93,28 +113,30 @@ def moments(source: Source, pixels: Pixels) -> tuple[Array, Array]:
         raise InputError("a covariance needs at least two pixels; widen the mask or the region")
     split = source.dtype == np.uint16 and source.multiplies_bytes
     split = split and _MATRICES * 8 * (2 * frames) ** 2 < context.budget
-    levels: NDArray[Any]
-    if source.dtype == np.uint8 or split:
-        levels = np.full(frames, _MID_BYTE, np.uint8)
-    else:
-        # Any level near the mean keeps the products small; a whole one keeps them exact.
-        levels = frame_means(source, pixels.sample(_PILOT_PIXELS, _PILOT_RUN))
-        levels = levels.round() if source.dtype.kind == "u" else levels
-
-    gram = xp.tril(reduce_tiles(source, Gram(levels, split), pixels.places))
-    gram += xp.tril(gram, -1).T
-    gram, sums = gram[:-1, :-1], gram[-1, :-1]
+    as_bytes = source.dtype == np.uint8 or split
+    levels = np.full(frames, _MID_BYTE, np.uint8) if as_bytes else _levels(source, pixels)
+    gram = reduce_tiles(source, Gram(levels, split), pixels.places)
+    sums = gram[-1, :-1]
     if split:
-        gram = 256 * gram[:frames] + gram[frames:]
-        gram = 256 * gram[:, :frames] + gram[:, frames:]
         sums, levels = 256 * sums[:frames] + sums[frames:], 257.0 * levels
-    means = context.device.put(levels) + sums / count
+    offsets = sums / count
+    # Moving to the nearest whole mean is exact, so little is left to cancel in the last step.
+    shifts = xp.rint(offsets) if source.dtype.kind == "u" else xp.zeros(frames)
+    matrix = context.device.empty((frames, frames), np.float64)
+    arguments = gram, sums, shifts, count, matrix, split
+    context.launch(products.covariance_rows, -(-frames // products.BLOCK), frames, *arguments)
+    return context.device.put(levels) + offsets, matrix
 
-    if source.dtype.kind == "u":
-        # Moving to the nearest whole mean is exact, so little is left to cancel in the last step.
-        shift = xp.rint(sums / count)
-        gram -= shift[:, None] * sums[None, :]
-        sums = sums - count * shift
-        gram -= sums[:, None] * shift[None, :]
-    gram -= sums[:, None] * sums[None, :] / count
-    return means, gram / (count - 1)
+
+def _levels(source: Source, pixels: Pixels) -> NDArray[np.float64]:
+    """A round number near each frame's mean.
+
+    Any level near it keeps the products small. A round one leaves a camera's counts the few digits
+    that they have, in whatever type they were saved, so that they can be multiplied as integers.
+    """
+    sample = pixels.sample(_PILOT_PIXELS, _PILOT_RUN)
+    totals = backend.to_host(reduce_tiles(source, _Pilot(source.frame_count), sample))
+    means, spreads = totals / min(pixels.count, _PILOT_PIXELS)
+    steps = np.ldexp(0.5, np.frexp(spreads)[1])
+    levels = np.where(spreads > 0, np.rint(means / steps) * steps, means)
+    return levels.round() if source.dtype.kind == "u" else levels

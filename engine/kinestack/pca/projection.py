@@ -56,6 +56,7 @@ class Projection(MapStep):
     """synthesis · analysis · X, or analysis · X alone; plus `offsets`, one for each output."""
 
     stage = "projection"
+    lanes = 512
 
     def __init__(
         self,

@@ -26,7 +26,7 @@ _compiled = numba.njit(no_cpython_wrapper=True, **OPTIONS)
 class Plan(NamedTuple):
     radices: Array
     table: Array
-    """For each pass its twiddles, after the turns of a prime past seven. Then Bluestein's tables."""
+    """Each pass's twiddles, after the turns of a prime past seven. Then Bluestein's tables."""
     detour: Array
     """For Bluestein's, the byte offset of each place in the longer line's result; else empty."""
     order: Array
