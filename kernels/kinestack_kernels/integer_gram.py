@@ -91,7 +91,7 @@ def narrow(values: Array, matrix: Array, units: Array) -> bool:
             bits = np.int32(max(bits, np.float32(np.abs(row[x])).view(np.int32)))
         if bits >= _INFINITY:
             return False
-        units[k] = math.ldexp(1 / (LARGEST + 1), (bits >> 23) - 126)
+        units[k] = math.ldexp(1 / (LARGEST + 1), int(bits >> 23) - 126)
         scale, lost = 1 / units[k], False
         for x in range(len(row)):
             whole = np.int32(row[x] * scale)

@@ -1,6 +1,7 @@
+import importlib
 import json
 import subprocess
-import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -91,11 +92,15 @@ def test_a_refused_case_does_not_end_the_run(kinestack):
 
 
 def test_a_missing_library_costs_only_its_cases(kinestack, stand_in, monkeypatch):
-    monkeypatch.setitem(sys.modules, "cv2", None)
+    def pyramid(stack, device, **options):
+        return partial(importlib.import_module, "absent" if device == "cpu" else "json")
+
+    monkeypatch.setitem(runner.CASES, "pyramid", pyramid)
     monkeypatch.setattr(host, "cores", lambda: 1)
     record = kinestack.json("bench", *SMALL, "--repeats", 1, "--cases", "covariance,pyramid")
     (skipped,) = record["other_devices"][-1]["skipped"]
-    assert (len(record["cases"]), skipped["name"]) == (4, "pyramid") and "cv2" in skipped["reason"]
+    assert (len(record["cases"]), skipped["name"]) == (4, "pyramid")
+    assert "absent" in skipped["reason"]
 
 
 def test_ceilings_count_the_work_of_all_threads(monkeypatch):
@@ -131,6 +136,12 @@ def test_a_slowdown_past_the_threshold_fails(kinestack, capsys):
 def test_a_case_that_no_longer_runs_fails(kinestack):
     save("a.json", {"one": 1.0, "two": 1.0})
     save("b.json", {"one": 1.0}, skipped=[{"name": "two", "data_on": "host"}])
+    assert main(["bench", "compare", "a.json", "b.json"]) == 1
+
+
+def test_a_gpu_that_no_longer_works_fails(kinestack):
+    save("a.json", {"one": 0.1}, "cuda:0")
+    save("b.json", {"one": 0.1}, unusable_devices=["cuda:0"])
     assert main(["bench", "compare", "a.json", "b.json"]) == 1
 
 

@@ -10,7 +10,8 @@ from tests.processes import ROOT, run_python
 CODE = """if True:
     import sys; sys.path.insert(0, sys.argv[1])
     import numpy as np
-    from kinestack_kernels import fft, integer_gram, products
+    from kinestack_kernels import products
+    import kinestack.backend.cpu
     from kinestack_kernels.compiler import cpu
     assert products.__file__.startswith(sys.argv[1])
     total = np.zeros((2, 2))
@@ -51,7 +52,7 @@ def test_a_full_disk_only_costs_time(tmp_path):
         from kinestack_kernels import integer_gram
         resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
         total = np.zeros((1, 1))
-        integer_gram.add_gram(np.full((1, 32), 2, "i2"), total)
+        integer_gram.add_gram(np.full((1, 32), 2, "i2"), np.ones(1), total)
         print(total.sum())
     """
     assert run_python(code, NUMBA_CACHE_DIR=str(tmp_path), PYTHONDONTWRITEBYTECODE="1") == "128.0"

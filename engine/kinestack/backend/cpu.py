@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from itertools import pairwise
 from typing import Any
@@ -10,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from kinestack.backend import blas, host
+from kinestack.backend import blas, host, workers
 from kinestack.backend.choice import to_host
 from kinestack.backend.device import Array, ChunkLayout, Device, Reader
 from kinestack_kernels import fft as vector_fft
@@ -40,8 +39,10 @@ class Cpu(Device):
     def threads(self) -> int:
         return host.cores()
 
-    def active(self) -> AbstractContextManager[object]:
-        return blas.single_thread.held()
+    @contextmanager
+    def active(self) -> Iterator[None]:
+        with blas.single_thread.held(), workers.kept():
+            yield
 
     def marked(self, stage: str) -> AbstractContextManager[object]:
         return nullcontext()
@@ -70,16 +71,16 @@ class Cpu(Device):
         if threads == 1 or kernel.scatters:
             compiler.launch(kernel, 0, groups, arguments)
             return
-        with ThreadPoolExecutor(threads - 1) as pool:
-            _share(pool, threads, kernel, groups, arguments)
+        with workers.borrowed(threads - 1) as submit:
+            _share(submit, threads, kernel, groups, arguments)
 
     @contextmanager
     def team(self, threads: int) -> Iterator[Callable[..., None]]:
         def launch(kernel: Kernel, groups: int, lanes: int, *arguments: Any) -> None:
             useful = 1 if kernel.scatters else min(threads, groups * lanes // _TEAM_SAMPLES)
-            _share(pool, max(1, useful), kernel, groups, arguments)
+            _share(submit, max(1, useful), kernel, groups, arguments)
 
-        with ThreadPoolExecutor(max(1, threads - 1), thread_name_prefix="kinestack") as pool:
+        with workers.borrowed(max(1, threads - 1)) as submit:
             yield launch
 
     def chunk_layout(self, values: Array, levels: NDArray[Any], size: int) -> ChunkLayout:
@@ -144,11 +145,11 @@ class Cpu(Device):
 
 
 def _share(
-    pool: ThreadPoolExecutor, threads: int, kernel: Kernel, groups: int, arguments: tuple[Any, ...]
+    submit: workers.Submit, threads: int, kernel: Kernel, groups: int, arguments: tuple[Any, ...]
 ) -> None:
     """Run a kernel in equal shares, of which the calling thread takes the first."""
     own, *rest = pairwise(groups * i // threads for i in range(threads + 1))
-    others = [pool.submit(compiler.launch, kernel, *ends, arguments) for ends in rest]
+    others = [submit(compiler.launch, kernel, *ends, arguments) for ends in rest]
     compiler.launch(kernel, *own, arguments)
     for other in others:
         other.result()

@@ -114,7 +114,7 @@ class Cuda(Device):
         if key not in _kept:
             copy = self.put(array)
             self.synchronize()  # Later calls may be on other streams.
-            _kept[key] = copy
+            _kept.setdefault(key, copy)
             weakref.finalize(array, _kept.pop, key, None)
         return _kept[key]
 
@@ -219,7 +219,9 @@ def download(array: Array, out: NDArray[Any] | None = None) -> Any:
     if out is None and array.flags.f_contiguous and not array.flags.c_contiguous:
         return download(array.T).T
     if array.nbytes < _STAGED or not array.flags.c_contiguous:
-        return cupy.asnumpy(array) if out is None else host.copy(cupy.asnumpy(array), out)
+        with array.device:  # For that card's current stream.
+            values = cupy.asnumpy(array)
+        return values if out is None else host.copy(values, out)
     fresh, out = out is None, np.empty(array.shape, array.dtype) if out is None else out
     source, target = (
         (array.reshape(-1), out.reshape(-1)) if out.flags.c_contiguous else (array, out)

@@ -113,10 +113,13 @@ def normal_features(stack: Array, **options: Any) -> Call:
 
 
 def tucker(stack: Array, **options: Any) -> Call:
-    """Fixed shares of the axes: the ranks (32, 64, 64) for 398×512×512."""
+    return partial(tensor.decompose, stack, _ranks(stack), **options)
+
+
+def _ranks(stack: Array) -> list[int]:
+    """Fixed shares of the axes: (32, 64, 64) for 398×512×512."""
     frames, rows, columns = stack.shape
-    ranks = [max(1, rank) for rank in (frames * 32 // 398, rows // 8, columns // 8)]
-    return partial(tensor.decompose, stack, ranks, **options)
+    return [max(1, rank) for rank in (frames * 32 // 398, rows // 8, columns // 8)]
 
 
 def _vibrating(stack: Array, options: dict[str, Any]) -> Array:

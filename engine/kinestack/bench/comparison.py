@@ -17,6 +17,8 @@ class Saved(NamedTuple):
     """By device."""
     times: dict[str, dict[str, float | None]]
     """By device and case; None where the case was tried and refused."""
+    unusable: list[str]
+    """The GPUs that were present, but could not be measured."""
 
 
 @dataclass(frozen=True)
@@ -41,13 +43,14 @@ def read(path: Path) -> Saved:
         raise InputError(f"{path} is not there; give the JSON that kinestack bench saved")
     try:
         record = json.loads(path.read_bytes())
-        if record["format"] != 1:
+        if record["format"] != tables.FORMAT_VERSION:
             raise ValueError(f"its format is {record['format']}")
         runs = {str(run["device"]): run for run in tables.runs(record)}
         return Saved(
             f"{'×'.join(map(str, record['shape']))} {record['dtype']}",
             {device: str(run["hardware"]) for device, run in runs.items()},
             {device: _times(run) for device, run in runs.items()},
+            list(record.get("unusable_devices", [])),
         )
     except (ValueError, KeyError, TypeError) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else error
@@ -68,17 +71,19 @@ def compare(before: Saved, after: Saved, threshold: float) -> list[Change]:
             f"one run is on {before.stack} and the other on {after.stack}; repeat one with the "
             "other's --shape"
         )
-    pairs = [(name, name) for name in before.times if name in after.times]
+    broken = {name: dict.fromkeys(before.times.get(name, ())) for name in after.unusable}
+    times = after.times | broken
+    pairs = [(name, name) for name in before.times if name in times]
     pairs = pairs or [(next(iter(before.times)), next(iter(after.times)))]
     changes = []
     for first, second in pairs:
-        old, new = before.times[first], after.times[second]
+        old, new = before.times[first], times[second]
         for case in old | new:
             a, b = old.get(case), new.get(case)
             slower = a is not None and case in new and (b is None or b > a * (1 + threshold / 100))
             device = first if first == second else f"{first} to {second}"
             changes.append(Change(device, case, a, b, slower))
-    if not any(change.ratio for change in changes):
+    if not any(change.ratio or change.slower for change in changes):
         raise InputError("the two runs share no case; repeat one with the other's --cases")
     return changes
 

@@ -9,13 +9,11 @@ from typing import Any
 
 from kinestack import backend, simulate
 from kinestack.backend import Array, Device, choice, host
-from kinestack.bench import ahead, ceilings, machine, work
+from kinestack.bench import ahead, ceilings, machine, tables, work
 from kinestack.bench.cases import CASES, Call
 from kinestack.errors import InputError
 from kinestack.execution import Memory, Progress
 from kinestack.execution.context import parse_bytes, reporting
-
-FORMAT_VERSION = 1
 
 _MOST_RUNS = 5
 _ENOUGH_SECONDS = 1.0
@@ -39,7 +37,8 @@ def measure(
     names = list(dict.fromkeys(CASES if names is None else names))
     if unknown := [name for name in names if name not in CASES]:
         raise InputError(f"no case is called {unknown[0]!r}; use {', '.join(CASES)}")
-    devices, notes = _devices(device)
+    devices, unusable = _devices(device)
+    notes = [f"{name} was not measured: {reason}" for name, reason in unusable.items()]
     with reporting(progress) as report:
         options: dict[str, Any] = {"device": devices[0].name, "memory": memory}
         stack = simulate.drying_coin(shape, progress=report, **options).stack
@@ -55,13 +54,14 @@ def measure(
     if not any(run["cases"] for run in runs):
         raise InputError(runs[0]["skipped"][0]["reason"])
     return {
-        "format": FORMAT_VERSION,
+        "format": tables.FORMAT_VERSION,
         "date": datetime.now(UTC).isoformat(timespec="seconds"),
         "shape": list(shape),
         "dtype": stack.dtype.name,
         "memory": memory,
         **runs[0],
         "other_devices": runs[1:],
+        "unusable_devices": list(unusable),
         "notes": notes,
     }
 
@@ -83,20 +83,16 @@ def warm_times(call: Call, device: Device, repeats: int | None = None) -> list[f
     return times
 
 
-def _devices(request: str) -> tuple[list[Device], list[str]]:
-    """The devices that are asked for, and a note on each GPU that had to be left out."""
+def _devices(request: str) -> tuple[list[Device], dict[str, str]]:
+    """The devices that are asked for, and the reason for each GPU that had to be left out."""
     if request != "all":
         chosen = (backend.choose(name.strip()) for name in request.split(","))
-        return list({device.name: device for device in chosen}.values()), []
+        return list({device.name: device for device in chosen}.values()), {}
     _, count, _ = choice.driver()
     found = {f"cuda:{index}": backend.diagnose(index) for index in range(max(1, count))}
     names = [name for name, state in found.items() if state.usable]
-    notes = [
-        f"{name} was not measured: {state.reason}"
-        for name, state in found.items()
-        if state.present and not state.usable
-    ]
-    return [backend.choose(name) for name in (*names, "cpu")], notes
+    unusable = {name: s.reason for name, s in found.items() if s.present and not s.usable}
+    return [backend.choose(name) for name in (*names, "cpu")], unusable
 
 
 def _on_device(

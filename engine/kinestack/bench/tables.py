@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+FORMAT_VERSION = 1
 COLUMNS = "case", "first call", "warm", "transfers", "frames/s", "GB/s", "of copy", "of product"
 
 

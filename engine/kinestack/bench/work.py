@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 from kinestack.backend import Array
-from kinestack.bench.cases import Call, _limits
+from kinestack.bench.cases import Call, _limits, _ranks
 
 Shape: TypeAlias = tuple[int, int, int]
 
@@ -56,6 +56,13 @@ def _filter(frames: int, pixels: int, components: int) -> float:
     return 4 * components * frames * pixels
 
 
+def _first_mode(stack: Array, frames: int, pixels: int) -> float:
+    """The cheapest mode's Gram matrix, on its shorter side, and its product. Little is left."""
+    size = frames * pixels
+    modes = zip(stack.shape, _ranks(stack), strict=True)
+    return float(min((min(n, size // n) + 1 + 2 * rank) * size for n, rank in modes))
+
+
 _FLOPS: dict[str, Callable[[Array, int, int], float]] = {
     "covariance": _gram,
     # To tridiagonal form (4/3), divide and conquer (4/3), and back (2).
@@ -63,6 +70,5 @@ _FLOPS: dict[str, Callable[[Array, int, int], float]] = {
     "reconstruction": lambda stack, n, p: _filter(n, p, _limits(stack)[0]),
     # P3 is what P1 and P2 leave.
     "analyze": lambda stack, n, p: _gram(stack, n, p) + _filter(n, p, _limits(stack)[1]),
-    # The first mode; it leaves the others a twelfth of the values.
-    "tucker": lambda stack, n, p: _gram(stack, n, p) + _filter(n, p, n * 32 // 398) / 2,
+    "tucker": _first_mode,
 }

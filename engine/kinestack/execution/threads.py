@@ -3,8 +3,10 @@
 import contextvars
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from typing import TypeVar
+
+from kinestack.backend import workers
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
@@ -13,21 +15,18 @@ _Result = TypeVar("_Result")
 def in_order(
     work: Callable[[_Item], _Result], items: Iterable[_Item], threads: int
 ) -> Iterator[_Result]:
-    """Like ``map`` on threads, holding few finished results. No thread outlives the iterator."""
+    """Like ``map`` on threads, holding few finished results. No work outlives the iterator."""
     if threads == 1:
         yield from map(work, items)
         return
     pending: deque[Future[_Result]] = deque()
-    pool = ThreadPoolExecutor(threads, thread_name_prefix="kinestack")
-    try:
+    with workers.borrowed(threads) as submit:
         for item in items:
-            pending.append(pool.submit(work, item))
+            pending.append(submit(work, item))
             if len(pending) >= 2 * threads:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
-    finally:
-        pool.shutdown(cancel_futures=True)
 
 
 def together(work: Callable[[slice], _Result], count: int, threads: int) -> list[_Result]:
@@ -36,18 +35,18 @@ def together(work: Callable[[slice], _Result], count: int, threads: int) -> list
     own, *rest = (slice(count * k // threads, count * (k + 1) // threads) for k in range(threads))
     if not rest:
         return [work(own)]
-    with ThreadPoolExecutor(len(rest), thread_name_prefix="kinestack") as pool:
-        others = [pool.submit(work, share) for share in rest]
+    with workers.borrowed(len(rest)) as submit:
+        others = [submit(work, share) for share in rest]
         return [work(own), *(other.result() for other in others)]
 
 
 def ahead(work: Callable[[_Item], _Result], items: Iterable[_Item]) -> Iterator[_Result]:
     """Like ``map``, with the next result made on a thread while the caller uses this one."""
-    with ThreadPoolExecutor(1, thread_name_prefix="kinestack") as pool:
+    with workers.borrowed(1) as submit:
         ready: Future[_Result] | None = None
         for item in items:
             # The context holds a worker's share of the cores.
-            following = pool.submit(contextvars.copy_context().run, work, item)
+            following = submit(contextvars.copy_context().run, work, item)
             if ready is not None:
                 yield ready.result()
             ready = following

@@ -114,6 +114,7 @@ def moments(source: Source, pixels: Pixels) -> tuple[Array, Array]:
     split = source.dtype == np.uint16 and source.multiplies_bytes
     split = split and _MATRICES * 8 * (2 * frames) ** 2 < context.budget
     as_bytes = source.dtype == np.uint8 or split
+    levels: NDArray[Any]
     levels = np.full(frames, _MID_BYTE, np.uint8) if as_bytes else _levels(source, pixels)
     gram = reduce_tiles(source, Gram(levels, split), pixels.places)
     sums = gram[-1, :-1]
@@ -139,4 +140,4 @@ def _levels(source: Source, pixels: Pixels) -> NDArray[np.float64]:
     means, spreads = totals / min(pixels.count, _PILOT_PIXELS)
     steps = np.ldexp(0.5, np.frexp(spreads)[1])
     levels = np.where(spreads > 0, np.rint(means / steps) * steps, means)
-    return levels.round() if source.dtype.kind == "u" else levels
+    return np.asarray(levels.round() if source.dtype.kind == "u" else levels)

@@ -1,5 +1,6 @@
 """Numba's disk cache, made to survive read-only installs, full disks and workers that race."""
 
+import functools
 import os
 import pickle
 import stat
@@ -12,7 +13,8 @@ from types import ModuleType
 from typing import Any
 
 import numba
-from numba.core import caching
+from llvmlite import binding
+from numba.core import caching, codegen
 
 _DAMAGE = EOFError, pickle.UnpicklingError
 """What a file raises that a crash has left unfinished."""
@@ -23,14 +25,27 @@ def jit(
 ) -> Any:
     """Compile `function` on first use, without the GIL, and keep the code on disk if possible.
 
-    Numba notices a change only in the function's own file; name others in `depends_on`.
+    `depends_on` names the other modules whose code it takes in.
     """
-    for module in depends_on:
-        function.__qualname__ += f"_{zlib.crc32(Path(str(module.__file__)).read_bytes()):x}"
+    # Numba gives new code the files of old code, and of other processors. After an unfinished
+    # write, or a race between machines that share a home folder, it would load that instead.
+    files = function.__code__.co_filename, *(str(module.__file__) for module in depends_on)
+    function.__qualname__ += f"_{_digest(files):x}"
     dispatcher = numba.njit(**{"nogil": True} | options)(function)
     with suppress(RuntimeError):  # No folder can be written, so each process compiles anew.
         dispatcher._cache = _Cache(function)
     return dispatcher
+
+
+@functools.cache
+def _digest(files: tuple[str, ...]) -> int:
+    target = numba.__version__ + binding.get_host_cpu_name() + _features()
+    return zlib.crc32(b"".join([target.encode(), *(Path(file).read_bytes() for file in files)]))
+
+
+@functools.cache
+def _features() -> str:
+    return str(codegen.get_host_cpu_features())
 
 
 class _TemporaryLocator(caching.UserWideCacheLocator):  # type: ignore[misc]

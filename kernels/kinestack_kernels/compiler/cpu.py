@@ -14,7 +14,7 @@ from kinestack_kernels.compiler import caching, vectorize
 from kinestack_kernels.compiler.language import Helper, Kernel, lane, lanes
 from kinestack_kernels.compiler.rewrite import calls, is_lane_loop, plain
 
-_OPTIONS = {
+_OPTIONS: dict[str, Any] = {
     "nogil": True,
     "error_model": "numpy",
     # Not nnan or ninf, since kernels test for both. Not reassoc, since they take a large level off

@@ -45,6 +45,8 @@ _loaded: dict[tuple[Any, ...], Any] = {}
 
 def launch(kernel: Kernel, groups: int, width: int, arguments: tuple[Any, ...]) -> None:
     """Queue `groups` blocks for lane loops of length `width` on the current stream."""
+    if not (groups and width):  # The CPU would do nothing, but CUDA refuses an empty grid.
+        return
     kernel = kernel.for_gpu(arguments)
     values, statics = kernel.split(arguments)
     types: list[Any] = []

@@ -81,8 +81,7 @@ def _run(
     _transform(kind, addresses, shape, columns, down, across, np.empty(WIDTH, np.int64))
 
 
-@functools.partial(caching.jit, depends_on=(do, lines), **lines.OPTIONS)
-def _transform(
+def _planes(
     kind: int,
     addresses: Any,
     shape: Any,
@@ -142,6 +141,9 @@ def _transform(
                     do.give_conjugate(tables)
                 else:
                     do.give(tables)
+
+
+_transform = caching.jit(_planes, (do, lines), **lines.OPTIONS)
 
 
 def _covering(used: Array, ends: tuple[int, ...]) -> _Columns:

@@ -1,0 +1,62 @@
+"""Threads that a call's stages share, since starting one can take as long as a short stage."""
+
+import os
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from typing import Any, TypeAlias
+
+Submit: TypeAlias = Callable[..., Future[Any]]
+
+_local = threading.local()
+
+
+@contextmanager
+def kept() -> Iterator[None]:
+    """Let the pools that this thread borrows serve again, until the outermost such block ends."""
+    if getattr(_local, "idle", None) is not None:
+        yield
+        return
+    idle: dict[int, ThreadPoolExecutor] = {}
+    _local.idle, own = idle, vars(_local)
+    try:
+        yield
+    finally:
+        own["idle"] = None  # A generator that holds this block may be closed on another thread.
+        for pool in idle.values():
+            pool.shutdown()
+
+
+@contextmanager
+def borrowed(threads: int) -> Iterator[Submit]:
+    """The ``submit`` of a pool that nothing else uses meanwhile.
+
+    On leaving, work that has not begun is dropped, and the rest is waited for.
+    """
+    idle = getattr(_local, "idle", None) or {}
+    pool = idle.pop(threads, None) or ThreadPoolExecutor(threads, thread_name_prefix="kinestack")
+    unfinished: set[Future[Any]] = set()
+
+    def submit(work: Callable[..., Any], *arguments: Any) -> Future[Any]:
+        unfinished.add(future := pool.submit(work, *arguments))
+        future.add_done_callback(unfinished.discard)
+        return future
+
+    try:
+        yield submit
+    finally:
+        if running := [future for future in unfinished.copy() if not future.cancel()]:
+            wait(running)
+        idle = getattr(_local, "idle", None)
+        if idle is None or idle.setdefault(threads, pool) is not pool:
+            pool.shutdown()
+
+
+def _forget() -> None:
+    """A forked child has none of the threads."""
+    (getattr(_local, "idle", None) or {}).clear()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget)

@@ -1,0 +1,45 @@
+import threading
+
+import pytest
+
+from kinestack.backend import workers
+from kinestack.execution.threads import in_order, together
+
+
+def helper_thread():
+    return together(lambda share: threading.current_thread(), 2, 2)[1]
+
+
+def test_stages_share_their_threads_and_none_outlives_the_call():
+    with workers.kept():
+        first = helper_thread()
+        with workers.kept():
+            assert helper_thread() is first
+        assert helper_thread() is first
+    assert not first.is_alive() and not helper_thread().is_alive()
+
+
+def test_stages_that_run_side_by_side_do_not_wait_for_each_other():
+    go = threading.Event()
+    with workers.kept():
+        helper_thread()
+        with workers.borrowed(1) as submit:
+            blocked = submit(go.wait, 60)
+            together(lambda share: share.start and go.set(), 2, 2)
+            assert blocked.result()
+
+
+def test_after_a_failure_no_work_is_left_running():
+    begun, ended = [], []
+
+    def work(item):
+        if item == 0:
+            raise KeyError
+        begun.append(item)
+        threading.Event().wait(0.02)
+        ended.append(item)
+
+    with workers.kept():
+        with pytest.raises(KeyError):
+            list(in_order(work, range(100), 2))
+        assert sorted(begun) == sorted(ended) and len(begun) < 4
