@@ -26,9 +26,10 @@ _PLACE_BYTES = 4
 _SMALL_ARRAYS = 2**13
 """Room for a step's constants, each of which takes at least 512 bytes on a GPU."""
 _FEWEST_LANES = 16
+_BLOCK_LANES = 256
 _THREAD_SAMPLES = 2**18
 """A thread with less to do costs more than it gains."""
-_TILE_SAMPLES = 3 * 2**15
+_TILE_SAMPLES = 2**18
 """A smaller tile loses more to its launches than it gains from the cache."""
 _MOST_TILES = 32
 """The most tiles in a partition, which is what a thread takes at a time."""
@@ -121,6 +122,15 @@ class _Band:
     count: int
 
 
+def _best_lanes(source: Source) -> int:
+    """A GPU takes a block's worth. A CPU gains from longer loops, until they outgrow its cache."""
+    if not source.context.device.shares_host_memory:
+        return _BLOCK_LANES
+    lanes = min(max(2 * _TILE_SAMPLES // source.frame_count, _BLOCK_LANES), 4 * _BLOCK_LANES)
+    # At a power of two, a pixel's frames would all compete for the same cache sets.
+    return lanes // 64 * 64 + 32
+
+
 class _Plan:
     """Cuts a step's pixels into bands, partitions and tiles that stay within the budget."""
 
@@ -144,7 +154,7 @@ class _Plan:
         if source.band_copies > 1:  # What is read meanwhile may be converted on its way.
             room -= min(context.budget // 8, self.band_rows * row_bytes // 2)
 
-        self.lanes = step.lanes
+        self.lanes = step.lanes or _best_lanes(source)
         while self.lanes > _FEWEST_LANES and (
             step.fixed_bytes + self.lanes * pixel_bytes > room or self.lanes >= 2 * self.total
         ):
@@ -155,7 +165,6 @@ class _Plan:
         most = (room // self.threads - step.fixed_bytes) // group_bytes
         groups = context.device.tile_bytes // group_bytes
         if context.device.shares_host_memory:
-            # With an even number of groups, a pixel's frames compete for the same cache sets.
             groups = max(groups, _TILE_SAMPLES // (self.lanes * source.frame_count)) | 1
         self.groups = max(1, min(groups, most))
         self._local = threading.local()

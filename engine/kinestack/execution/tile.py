@@ -122,8 +122,8 @@ class Step(ABC):
 
     stage: str
     """What progress bars and profilers call it."""
-    lanes: int = 256
-    """The most pixels in a group."""
+    lanes: int | None = None
+    """The most pixels in a group, if that matters to the step."""
     pixel_bytes: int
     """Working memory for each pixel of a tile, beyond the tile's values."""
     fixed_bytes: int = 0

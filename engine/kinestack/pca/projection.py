@@ -56,7 +56,6 @@ class Projection(MapStep):
     """synthesis · analysis · X, or analysis · X alone; plus `offsets`, one for each output."""
 
     stage = "projection"
-    lanes = 512
 
     def __init__(
         self,

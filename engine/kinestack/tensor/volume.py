@@ -70,7 +70,6 @@ class Batches(FrameStep):
 
 class _FirstMode(MapStep):
     stage = "mode product"
-    lanes = 512
 
     def __init__(self, matrix: Matrix, paged: Any) -> None:
         self.matrix, self.paged, self.dtype = matrix, paged, matrix.dtype
