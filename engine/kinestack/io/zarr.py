@@ -20,6 +20,7 @@ _LETTERS = {
     **dict.fromkeys(["y", "lat", "latitude", "row", "rows", "height"], "H"),
     **dict.fromkeys(["x", "lon", "longitude", "col", "column", "columns", "width"], "W"),
     **dict.fromkeys(["c", "channel", "channels"], "C"),
+    "rgb": "S",
 }
 _CHUNK_BYTES = 1 << 20
 
@@ -83,7 +84,7 @@ def create(path: Path, shape: tuple[int, ...], dtype: np.dtype[Any], fps: float 
         chunks=chunks,
         compressors=zarr.codecs.BloscCodec(cname="zstd", clevel=1, shuffle="shuffle"),
         fill_value=0,
-        dimension_names=("time", "y", "x", "c")[: len(shape)],
+        dimension_names=("time", "y", "x", "rgb")[: len(shape)],
         attributes={} if fps is None else {"fps": fps},
     )
 
@@ -127,7 +128,7 @@ def _named_order(names: list[str | None], shape: tuple[int, ...]) -> str | None:
         return None
     letters = [_LETTERS.get(str(name).lower(), "T") for name in names]
     order = "".join(a if n > 1 or a in "HW" else "1" for a, n in zip(letters, shape, strict=True))
-    return order if sorted(order.replace("1", "")) in (sorted("THW"), sorted("THWC")) else None
+    return order if sorted(order.replace("1", "")) in map(sorted, ("THW", "THWC", "THWS")) else None
 
 
 def _ome_rate(image: dict[str, Any], name: str, axis: int) -> Rate | None:
