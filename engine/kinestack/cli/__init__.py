@@ -11,13 +11,14 @@ import typer
 
 from kinestack._version import __version__
 from kinestack.cli import batch, bench, sar, tensor, train
-from kinestack.cli.options import flattened
+from kinestack.cli.commands import register
 from kinestack.cli.printing import complain
 from kinestack.errors import DeviceError, InputError
 
 app = typer.Typer(
     name="kinestack",
     help="Analysis of image stacks, on a GPU where there is one and on the CPU otherwise.",
+    epilog="To see what it does, run kinestack demo. Each command has its own --help.",
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
@@ -28,7 +29,7 @@ _VERBS = (
     "pca vibration rod fabric sound magnify flow texture info convert demo doctor"
 )
 for _verb in _VERBS.split():
-    app.command(_verb)(flattened(import_module(f"kinestack.cli.{_verb}").command))
+    register(app, _verb, import_module(f"kinestack.cli.{_verb}").command)
 app.add_typer(tensor.app, name="tensor")
 app.add_typer(sar.app, name="sar")
 app.add_typer(train.app, name="train")
@@ -51,13 +52,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         status = app(sys.argv[1:] if arguments is None else arguments, standalone_mode=False)
     except typer.TyperException as error:
-        return complain(error.format_message(), 2)
+        return complain(error.format_message().replace("Value error, ", ""), 2)
     except (InputError, DeviceError) as error:
         return complain(str(error), 2)
     except MemoryError:
         return complain("out of memory; give a smaller --memory, or select less", 1)
     except OSError as error:
-        return complain(str(error), 1)
+        named = error.filename is not None and error.strerror
+        return complain(f"{error.filename}: {error.strerror}" if named else str(error), 1)
     return int(status or 0)
 
 

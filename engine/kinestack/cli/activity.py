@@ -4,9 +4,10 @@ from typing import Annotated
 
 from typer import Option
 
-from kinestack.cli.lab import Corrections, Figures
-from kinestack.cli.options import Descriptors, Folder, Input, Pixels, Recording, Run
-from kinestack.cli.regions import Parts
+from kinestack.cli.corrections import Corrections
+from kinestack.cli.figures import Figures
+from kinestack.cli.options import Folder, Input, Recording, Run
+from kinestack.cli.speckle_options import Descriptors, Parts, Pixels
 
 
 def command(
@@ -15,10 +16,15 @@ def command(
     out: Folder,
     window: Annotated[
         str | None,
-        Option(metavar="FRAMES|TIME", help="A window's length, as 32 or 2s; a tenth of the whole."),
+        Option(
+            metavar="FRAMES|TIME", help="A window's length, as 32 or 2s; by default a tenth of all."
+        ),
     ] = None,
     step: Annotated[
-        str | None, Option(metavar="FRAMES|TIME", help="From one window to the next; half of one.")
+        str | None,
+        Option(
+            metavar="FRAMES|TIME", help="From one window to the next; half a window by default."
+        ),
     ] = None,
     movie: Annotated[
         bool, Option("--movie/--no-movie", help="Keep each window's maps, or only the curves.")

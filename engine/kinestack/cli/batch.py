@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Annotated, Any, get_args
 import typer
 from typer.models import ArgumentInfo
 
-from kinestack.cli.options import Cluster, Folder, Run, flattened
+from kinestack.cli.commands import group, register
+from kinestack.cli.options import Cluster, Folder, Run
 from kinestack.cli.printing import complain, show
 from kinestack.files import expanded
 from kinestack.jobs.table import JOBS
@@ -24,7 +25,8 @@ Inputs = Annotated[
     list[str], typer.Argument(help="Recordings, or folders or globs that hold them.")
 ]
 Workers = Annotated[
-    int | None, typer.Option(min=1, help="Local workers; one for each GPU, or else for each core.")
+    int | None,
+    typer.Option(min=1, help="Local workers; by default one for each GPU, or else each core."),
 ]
 
 
@@ -127,15 +129,12 @@ def _report(batch: "Batch", as_json: bool) -> None:
         raise typer.Exit(1)
 
 
-app = typer.Typer(
-    help="Run a command on many recordings, and resume where an earlier run stopped.",
-    rich_markup_mode=None,
-)
+app = group("Run a command on many recordings; a rerun resumes.")
 
 
 def add(verb: str) -> None:
     """Make ``kinestack batch VERB``."""
-    app.command(verb)(flattened(_for(verb)))
+    register(app, verb, _for(verb))
 
 
 for _verb in JOBS:

@@ -8,12 +8,11 @@ from typing import Annotated
 
 from typer import Argument, Context, Exit, Option, Typer
 
-from kinestack.cli.options import AsJson, Budget, Shape, number, numbers
+from kinestack.cli import parsing
+from kinestack.cli.options import AsJson, Budget, Overwrite, Shape
 from kinestack.cli.printing import complain, say, show
 from kinestack.errors import InputError
 from kinestack.files import atomic, expanded, refuse_existing
-
-Overwrite = Annotated[bool, Option("--overwrite", help="Replace the file of an earlier run.")]
 
 app = Typer(rich_markup_mode=None, subcommand_metavar="[compare BEFORE AFTER]")
 
@@ -29,14 +28,14 @@ def command(
         str | None, Option(metavar="NAME,…", help="The cases to run; all by default.")
     ] = None,
     repeats: Annotated[
-        int | None, Option(min=1, help="Warm runs of each; five, or as many as fill a second.")
+        int | None, Option(min=1, help="Warm runs of each; by default 5, or a second's worth.")
     ] = None,
     device: Annotated[str, Option(help="all, or a list of auto, cpu, cuda and cuda:N.")] = "all",
     memory: Budget = None,
     overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:
-    """Measure the throughput of each stage on this machine, or compare two runs."""
+    """Measure this machine's throughput, or compare two runs."""
     if context.invoked_subcommand is not None:
         sources = map(context.get_parameter_source, context.params)
         if any(source and source.name == "COMMANDLINE" for source in sources):
@@ -45,8 +44,8 @@ def command(
     from kinestack.bench import runner, tables
 
     path = _target(out, "bench.json", overwrite)
-    size = numbers("--shape", shape, int, "398,512,512")
-    names = None if cases is None else [name.strip() for name in cases.split(",")]
+    size = parsing.numbers("--shape", shape, int, "398,512,512")
+    names = None if cases is None else parsing.names(cases)
     bar = sys.stderr.isatty()
     record = runner.measure(size, names, repeats, device=device, memory=memory, progress=bar)
     with atomic(path, overwrite) as temporary:
@@ -83,7 +82,7 @@ def compare(
     from kinestack.bench import chart, comparison, tables
 
     path = _target(out, "bench.png", overwrite)
-    percent = number("--threshold", threshold.removesuffix("%"), "10")
+    percent = parsing.number("--threshold", threshold.removesuffix("%"), "10")
     files = [
         file / "bench.json" if file.is_dir() else file for file in map(expanded, (before, after))
     ]
@@ -122,7 +121,5 @@ def _target(out: Path, name: str, overwrite: bool) -> Path:
     """The file that `out` stands for. It is checked now, so that no measurement is lost."""
     out = expanded(out)
     path = out if out.suffix.lower() == Path(name).suffix else out / name
-    if blocked := [folder for folder in path.parents if folder.is_file()]:
-        raise InputError(f"{blocked[0]} is a file; give a folder, or a name like {name} (-o)")
     refuse_existing(path, overwrite)
     return path

@@ -4,7 +4,8 @@ from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
-from kinestack.cli.options import Folder, Input, Run, numbers
+from kinestack.cli.options import Folder, Input, Run
+from kinestack.cli.parsing import numbers
 from kinestack.errors import InputError
 
 Method = Literal["hosvd", "hooi", "dct"]

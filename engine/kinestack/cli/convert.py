@@ -5,8 +5,8 @@ from typing import Annotated
 
 from typer import Option
 
-from kinestack.cli.lab import Corrections
-from kinestack.cli.options import AsJson, Budget, Input, Recording, Run
+from kinestack.cli.corrections import Corrections
+from kinestack.cli.options import AsJson, Budget, Input, Overwrite, Recording, Run
 from kinestack.cli.printing import show
 
 
@@ -18,12 +18,10 @@ def command(
     corrections: Corrections,
     read: Input,
     memory: Budget = None,
-    overwrite: Annotated[
-        bool, Option("--overwrite", help="Replace the file if it exists.")
-    ] = False,
+    overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:
-    """Copy a recording, or a part of it, to HDF5, TIFF or Zarr."""
+    """Copy a recording, or a part of it, to HDF5, TIFF, Zarr or npy."""
     from kinestack.jobs.files import convert
 
     run = Run("cpu", memory)

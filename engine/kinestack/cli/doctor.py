@@ -1,16 +1,10 @@
 """``kinestack doctor``."""
 
-from typing import Annotated
-
-from typer import Option
-
+from kinestack.cli.options import AsJson, Device
 from kinestack.cli.printing import show
 
 
-def command(
-    device: Annotated[str, Option(help="The device to try: auto, cpu, cuda or cuda:N.")] = "auto",
-    as_json: Annotated[bool, Option("--json", help="Print the findings as JSON.")] = False,
-) -> None:
+def command(device: Device = "auto", as_json: AsJson = False) -> None:
     """Say which device would be used and why, and run a kernel on it."""
     from kinestack import backend
     from kinestack.bench import machine

@@ -1,11 +1,10 @@
 """``kinestack fabric``."""
 
-from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
-from kinestack.cli.options import Folder, Input, Run
+from kinestack.cli.options import Folder, Input, Run, SavedModel
 from kinestack.errors import InputError
 
 
@@ -15,14 +14,19 @@ def command(
         list[str], Argument(help="A table of clips to train on; or, with --model, new clips.")
     ],
     out: Folder,
-    model: Annotated[Path | None, Option(help="The result.h5 of a training, to apply.")] = None,
+    model: SavedModel = None,
     name: Annotated[
-        str, Option("--property", help="The table's column to learn, such as area_weight.")
+        str,
+        Option(
+            "--property", metavar="NAME", help="The table's column to learn, such as area_weight."
+        ),
     ] = "stiffness",
     method: Annotated[
         Literal["pls", "pcr"], Option(help="Partial least squares, or principal components.")
     ] = "pls",
-    components: Annotated[int | None, Option(help="By default, the best in validation.")] = None,
+    components: Annotated[
+        int | None, Option(help="The model's components; by default the best number.")
+    ] = None,
     read: Input,
     run: Run,
 ) -> None:
@@ -32,6 +36,8 @@ def command(
     options: dict[str, Any] = {"output": run.output(out), "reading": read.reading()}
     options |= {"running": run.running(), **read.rate}
     if model is not None:
+        if (name, method, components) != ("stiffness", "pls", None):
+            raise InputError("a model fixes --property, --method and --components; leave them out")
         summary = fabric.predict(inputs, model, **options)
     elif len(inputs) == 1:
         summary = fabric.train(

@@ -4,9 +4,11 @@ from typing import Annotated
 
 from typer import Option
 
-from kinestack.cli.lab import Corrections, Figures
-from kinestack.cli.lsci import Model
-from kinestack.cli.options import Folder, Input, Pixels, Recording, Run, numbers
+from kinestack.cli.corrections import Corrections
+from kinestack.cli.figures import Figures
+from kinestack.cli.options import Folder, Input, Recording, Run, Seed
+from kinestack.cli.parsing import frequencies, numbers
+from kinestack.cli.speckle_options import Model, Pixels
 
 
 def command(
@@ -15,10 +17,12 @@ def command(
     out: Folder,
     row: Annotated[int | None, Option(help="Take the history of this row, from 0.")] = None,
     column: Annotated[int | None, Option(help="Or of this column.")] = None,
-    points: Annotated[int | None, Option(help="Or of so many random pixels; 1000.")] = None,
-    seed: Annotated[int, Option(help="The same seed draws the same pixels.")] = 0,
+    points: Annotated[
+        int | None, Option(help="Or of so many random pixels; 1000 by default.")
+    ] = None,
+    seed: Seed = 0,
     bins: Annotated[
-        int | None, Option(help="The co-occurrence matrix's side; a row for each grey level.")
+        int | None, Option(help="The co-occurrence matrix's side; by default the grey levels.")
     ] = None,
     lags: Annotated[
         str | None, Option(metavar="L1,L2,…", help="The structure function's lags, in frames.")
@@ -41,6 +45,6 @@ def command(
     options |= {"bins": bins, "model": model}
     options["lags"] = None if lags is None else numbers("--lags", lags, int, "1,2,4,8")
     edges = not bands.isdecimal()
-    options["bands"] = numbers("--bands", bands, float, "0,1,4,15") if edges else int(bands)
+    options["bands"] = frequencies("--bands", bands, "0,1,4,15") if edges else int(bands)
     output, reading = figures.output(run.output(out), read), corrections.reading(read, run)
     run.report(study_histories(recording, output, reading, run.running(), **options), out)

@@ -4,8 +4,10 @@ from typing import Annotated, Literal
 
 from typer import Option
 
-from kinestack.cli.lab import Corrections, Figures
-from kinestack.cli.options import Cluster, Folder, Input, Recording, Run, Selection
+from kinestack.cli.corrections import Corrections
+from kinestack.cli.figures import Figures
+from kinestack.cli.options import Cluster, Folder, Input, Recording, Run
+from kinestack.cli.speckle_options import Selection
 
 
 def command(

@@ -2,11 +2,14 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
-from typer import Argument, Option, Typer
+from typer import Argument, Option
 
-from kinestack.cli.options import Folder, Input, Run, flattened
+from kinestack.cli.commands import group, register
+from kinestack.cli.options import Folder, Input, Run, Seed
+
+_PFA = "The false-alarm rate: the chance that equal regions stay apart."
 
 Images = Annotated[
     list[str], Argument(help="An image; or its dates, as files, a folder or a glob.")
@@ -14,9 +17,10 @@ Images = Annotated[
 Labels = Annotated[
     Path, Option(metavar="FILE", help="A raster of labels, or the folder of an earlier run.")
 ]
-Looks = Annotated[float | None, Option(help="The looks of one pixel; estimated.")]
+Looks = Annotated[float | None, Option(help="The looks of one pixel; estimated by default.")]
 Correlation = Annotated[
-    float | None, Option(help="The speckle's autocorrelation, summed over all lags; estimated.")
+    float | None,
+    Option(help="The speckle's autocorrelation, summed over all lags; estimated by default."),
 ]
 
 
@@ -32,17 +36,20 @@ class Pixels:
 
 @dataclass(frozen=True)
 class Annealing:
+    heading: ClassVar = "Annealing"
+
     preset: Annotated[
-        Literal["fast", "default", "sensitive"], Option(help="Sets the next options.")
+        Literal["fast", "default", "sensitive"],
+        Option(help="Sets the defaults of the options below."),
     ] = "default"
-    pfa: Annotated[float | None, Option(help="The false-alarm rate of a boundary.")] = None
+    pfa: Annotated[float | None, Option(help=_PFA)] = None
     region_size: Annotated[int | None, Option(help="The pixels of each first rectangle.")] = None
-    shape: Annotated[float | None, Option(help="Small means smooth boundaries.")] = None
-    cooling: Annotated[float | None, Option(help="The temperature's factor a sweep.")] = None
+    shape: Annotated[float | None, Option(help="Smaller values give smoother boundaries.")] = None
+    cooling: Annotated[float | None, Option(help="The temperature's factor for each sweep.")] = None
     stopping: Annotated[float | None, Option(help="The last temperature; the first is 1.")] = None
-    rounds: Annotated[int | None, Option(help="Of annealing and merging.")] = None
+    rounds: Annotated[int | None, Option(help="The rounds of annealing and merging.")] = None
     merge: Annotated[bool, Option(help="Merge, or keep the raw regions of one anneal.")] = True
-    seed: Annotated[int, Option(help="The same seed gives the same regions.")] = 0
+    seed: Seed = 0
 
 
 def segment(
@@ -67,13 +74,16 @@ def merge(
     labels: Labels,
     out: Folder,
     pixels: Pixels,
-    pfa: Annotated[float, Option(help="The chance that equal regions stay apart.")] = 1e-3,
+    pfa: Annotated[float, Option(help=_PFA)] = 1e-3,
     absolute: Annotated[
         float | None, Option(metavar="DB", help="Also join means less than this far apart.")
     ] = None,
     annealed: Annotated[
         bool | None,
-        Option("--annealed/--fixed", help="Whether segment drew the labels; their file says."),
+        Option(
+            "--annealed/--fixed",
+            help="Whether segment drew the labels; by default their file says.",
+        ),
     ] = None,
     looks: Looks = None,
     correlation: Correlation = None,
@@ -129,6 +139,6 @@ def _start(verb: str, images: list[str], out: Path, read: Input, run: Run, **opt
     run.report(job(images, run.output(out), read.reading(), run.running(), **given), out)
 
 
-app = Typer(help="Cut radar scenes into regions.", rich_markup_mode=None)
+app = group("Cut radar scenes into regions.")
 for _command in (segment, merge, texseg, colseg):
-    app.command()(flattened(_command))
+    register(app, _command.__name__, _command)

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from typer import Option
 
 from kinestack.cli.options import Folder, Input, Pyramid, Recording, Run
+from kinestack.cli.parsing import SECONDS, quantity
 
 
 def command(
@@ -13,10 +14,12 @@ def command(
     recording: Recording,
     out: Folder,
     method: Annotated[
-        Literal["phase", "intensity"], Option(help="intensity is the plain baseline.")
+        Literal["phase", "intensity"],
+        Option(help="Local phase, or mean intensity as a plain baseline."),
     ] = "phase",
     line_delay: Annotated[
-        float | None, Option(metavar="SECONDS", help="A rolling shutter's time from row to row.")
+        str | None,
+        Option(metavar="TIME", help="A rolling shutter's time from row to row, as 16us or 16e-6."),
     ] = None,
     highpass: Annotated[
         float | None, Option(metavar="HZ", help="The lowest frequency kept; at most 50 by default.")
@@ -38,7 +41,9 @@ def command(
     from kinestack.jobs.vibration import recover_sound
 
     options = vars(pyramid) | read.rate
-    options.update(method=method, line_delay=line_delay, highpass=highpass, denoise=denoise)
+    units, form = SECONDS | {"": 1}, "a time, as 16us or 16e-6"
+    delay = None if line_delay is None else quantity("--line-delay", line_delay, units, form)
+    options.update(method=method, line_delay=delay, highpass=highpass, denoise=denoise)
     options.update(microphone=microphone, extension=extension)
     summary = recover_sound(recording, run.output(out), read.reading(), run.running(), **options)
     run.report(summary, out)

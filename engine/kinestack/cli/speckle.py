@@ -1,7 +1,9 @@
 """``kinestack speckle``."""
 
-from kinestack.cli.lab import Corrections, Figures
-from kinestack.cli.options import Cluster, Folder, Input, Recording, Run, Selection, Speckle
+from kinestack.cli.corrections import Corrections
+from kinestack.cli.figures import Figures
+from kinestack.cli.options import Cluster, Folder, Input, Recording, Run
+from kinestack.cli.speckle_options import Selection, Speckle
 
 
 def command(

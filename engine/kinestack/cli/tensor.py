@@ -4,11 +4,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from typer import Argument, Option, Typer
+from typer import Argument, Option
 
 from kinestack.cli import compress
+from kinestack.cli.commands import group, register
 from kinestack.cli.compress import Method, Ranks, ranks_in
-from kinestack.cli.options import Folder, Input, Run, flattened, numbers
+from kinestack.cli.options import Dataset, Folder, Frames, Input, Roi, Run
+from kinestack.cli.parsing import numbers
 from kinestack.cli.printing import show
 
 _SET = "A folder of volumes, a table of paths, or a file with a four-way array."
@@ -20,12 +22,10 @@ class SetOptions:
     shape: Annotated[
         str | None, Option(metavar="T,H,W", help="Stretch every volume to this size.")
     ] = None
-    dataset: Annotated[str | None, Option(help="The array of volumes, in a file with several.")] = (
-        None
-    )
-    labels: Annotated[str | None, Option(help="The array of labels, in a file with several.")] = (
-        None
-    )
+    dataset: Dataset = None
+    labels: Annotated[
+        str | None, Option(metavar="NAME", help="The array of labels, in a file with several.")
+    ] = None
 
     def keywords(self) -> dict[str, Any]:
         shape = None if self.shape is None else numbers("--shape", self.shape, int, "32,48,32")
@@ -41,12 +41,8 @@ def expand(
             "--out", "-o", metavar="FILE", help="A name in .nii, .nii.gz, .h5, .tif, .npy, .zarr."
         ),
     ],
-    frames: Annotated[
-        str | None, Option(metavar="START:STOP[:STEP]", help="The slices to expand, from 0.")
-    ] = None,
-    roi: Annotated[
-        str | None, Option(metavar="R0:R1,C0:C1", help="The rows and columns to expand, from 0.")
-    ] = None,
+    frames: Frames = None,
+    roi: Roi = None,
     floats: Annotated[bool, Option("--float", help="Do not round to the volume's type.")] = False,
     run: Run,
 ) -> None:
@@ -96,7 +92,9 @@ def search(
     ],
     out: Folder,
     k: Annotated[int, Option("-k", help="How many neighbours to find.")] = 5,
-    method: Annotated[Method | None, Option(help="The factors of a new index; hosvd.")] = None,
+    method: Annotated[
+        Method | None, Option(help="The factors of a new index; hosvd by default.")
+    ] = None,
     options: SetOptions,
     run: Run,
 ) -> None:
@@ -109,7 +107,7 @@ def search(
     )
 
 
-app = Typer(help="Tensor PCA of volumes: compress, classify and search.", rich_markup_mode=None)
-app.command("compress")(flattened(compress.command))
+app = group("Tensor PCA of volumes: compress, classify and search.")
+register(app, "compress", compress.command)
 for _command in (expand, classify, search):
-    app.command(_command.__name__)(flattened(_command))
+    register(app, _command.__name__, _command)

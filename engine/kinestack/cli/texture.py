@@ -5,8 +5,9 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
-from kinestack.cli.flow import BLOCKS, METHODS, parse_blocks
-from kinestack.cli.options import Folder, Input, Run
+from kinestack.cli import parsing
+from kinestack.cli.flow import METHODS
+from kinestack.cli.options import Folder, Input, Run, SavedModel
 from kinestack.errors import InputError
 
 
@@ -20,23 +21,32 @@ def command(
         ),
     ],
     out: Folder,
-    model: Annotated[
-        Path | None, Option(help="Classify with the result.h5 of an earlier run.")
-    ] = None,
+    model: SavedModel = None,
     method: Annotated[
         str | None,
         Option(metavar="NAME,…", help=f"{METHODS}; dis by default. Several are compared."),
     ] = None,
     confidence: Annotated[
-        str | None, Option(metavar="NAME,…", help="none, eigenvalue or residual; or several.")
+        str | None,
+        Option(
+            metavar="NAME,…",
+            help="What weights the features: none (the default), eigenvalue or residual. "
+            "Several are compared.",
+        ),
     ] = None,
-    blocks: Annotated[str | None, Option(metavar="SIZE,…", help=f"{BLOCKS}; or several.")] = None,
+    blocks: Annotated[
+        str | None,
+        Option(metavar="SIZE,…", help=f"For the features: {parsing.BLOCKS}. Several are compared."),
+    ] = None,
     features: Annotated[
         str | None, Option(metavar="NAME,…", help="The features to use; all by default.")
     ] = None,
     leave_out: Annotated[
         Literal["group", "block"] | None,
-        Option(help="Each clip or named group (the default), or each block, which flatters."),
+        Option(
+            help="What the evaluation leaves out: each clip or named group (the default), "
+            "or each block, which flatters."
+        ),
     ] = None,
     read: Input,
     run: Run,
@@ -47,7 +57,7 @@ def command(
     from kinestack.texture.training import variants
 
     setting = run.output(out), read.reading(), run.running()
-    sizes = [parse_blocks(text) for text in _items(blocks or "whole")]
+    sizes = [parsing.blocks(text) for text in parsing.names(blocks or "whole")]
     if model is not None:
         if method or confidence or features or leave_out or len(sizes) > 1:
             raise InputError("a model fixes how clips are described; give at most one --blocks")
@@ -55,12 +65,8 @@ def command(
     elif len(clips) > 1:
         raise InputError("give one folder or table of labelled clips, or classify with --model")
     else:
-        weights = [None if name == "none" else name for name in _items(confidence or "none")]
-        ways = variants(_items(method or "dis"), weights, sizes)
-        names = _items(features) if features else FEATURES
+        weights = [None if name == "none" else name for name in parsing.names(confidence or "none")]
+        ways = variants(parsing.names(method or "dis"), weights, sizes)
+        names = parsing.names(features) if features else FEATURES
         summary = learn(clips[0], *setting, ways, names, leave_out or "group")
     run.report(summary, out)
-
-
-def _items(text: str) -> list[str]:
-    return [item.strip().lower() for item in text.split(",")]

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option, Typer
+from typer import Argument, Option
 
-from kinestack.cli.options import Folder, Run, flattened
+from kinestack.cli.commands import group, register
+from kinestack.cli.options import Folder, Run, Seed
 
 
 @dataclass(frozen=True)
@@ -18,7 +19,7 @@ class Course:
     width: Annotated[
         int | None, Option(help="The size of each layer; 16 for a microphone, or else 48.")
     ] = None
-    seed: Annotated[int, Option(help="The same seed gives the same weights.")] = 0
+    seed: Seed = 0
     resume: Annotated[
         bool, Option("--resume", help="Go on from the checkpoint in the folder, if there is one.")
     ] = False
@@ -38,13 +39,16 @@ def extension(
     *,
     speech: Annotated[list[Path], Argument(help="Folders of ordinary speech, or sound files.")],
     out: Folder,
-    fps: Annotated[float, Option(help="The frame rate of the videos that it is for.")] = 960,
+    fps: Annotated[
+        float, Option(metavar="RATE", help="The frame rate of the videos that it is for.")
+    ] = 960,
     hold_out: Annotated[
         str | None,
         Option(metavar="PATTERN", help="The files or folders to test on, as in '*_anna_*'."),
     ] = None,
     rate: Annotated[
-        int | None, Option(metavar="8000|16000", help="Samples a second; as the speech allows.")
+        int | None,
+        Option(metavar="8000|16000", help="Samples a second; by default as the speech allows."),
     ] = None,
     course: Course,
     run: Run,
@@ -56,6 +60,6 @@ def extension(
     run.report(train_extension(speech, run.output(out), run.running(), **options), out)
 
 
-app = Typer(help="Train the networks that kinestack sound can apply.", rich_markup_mode=None)
+app = group("Train the networks that kinestack sound can apply.")
 for _command in (microphone, extension):
-    app.command()(flattened(_command))
+    register(app, _command.__name__, _command)

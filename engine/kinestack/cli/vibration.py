@@ -4,7 +4,8 @@ from typing import Annotated
 
 from typer import Option
 
-from kinestack.cli.options import Folder, Input, Pyramid, Recording, Run, numbers
+from kinestack.cli import parsing
+from kinestack.cli.options import Folder, Input, Pyramid, Recording, Run
 
 
 def command(
@@ -12,7 +13,8 @@ def command(
     recording: Recording,
     out: Folder,
     band: Annotated[
-        str | None, Option(metavar="LOW,HIGH", help="Where to look for modes, in Hz.")
+        str | None,
+        Option(metavar="LOW,HIGH", help="Where to look for modes, in Hz; everywhere by default."),
     ] = None,
     modes: Annotated[int, Option(min=0, help="The most modes to report.")] = 8,
     pyramid: Pyramid,
@@ -23,5 +25,5 @@ def command(
     from kinestack.jobs.vibration import analyze
 
     options = vars(pyramid) | read.rate | {"modes": modes}
-    options["band"] = band and numbers("--band", band, float, "20,80")
+    options["band"] = parsing.band(band)
     run.report(analyze(recording, run.output(out), read.reading(), run.running(), **options), out)
