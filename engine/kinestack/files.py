@@ -35,6 +35,9 @@ def expanded(path: str | os.PathLike[str]) -> Path:
 
 def refuse_existing(path: Path, overwrite: bool) -> None:
     """Raise an `InputError` if `path` is taken and may not be replaced."""
+    nearest = next((folder for folder in path.parents if folder.exists()), None)
+    if nearest is not None and not nearest.is_dir():
+        raise InputError(f"{nearest} is a file, so nothing can be written in it; give a folder")
     if path.is_dir() and not (path.suffix.lower() == ".zarr" and is_zarr(path)):
         raise InputError(f"{path} is a folder; give the name of a file to write")
     if not overwrite and os.path.lexists(path):

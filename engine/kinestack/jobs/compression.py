@@ -12,8 +12,8 @@ from kinestack.execution.sizes import format_bytes
 from kinestack.io import finding
 from kinestack.io.geometry import Geometry, geometry_of
 from kinestack.io.opening import format_name, locate
-from kinestack.jobs.folder import RESULT, Output
-from kinestack.jobs.setting import Reading, Running, Summary
+from kinestack.jobs.folder import RESULT, Output, result_file
+from kinestack.jobs.setting import Reading, Running, Summary, origin
 from kinestack.results import load
 from kinestack.tensor import tucker
 from kinestack.tensor.checks import Ranks
@@ -75,8 +75,7 @@ def compress(
                 f"{where}); allow a larger --error, or give smaller --ranks.",
             )
         values: dict[str, Any] = {
-            "source": result.source,
-            "device": result.device,
+            **origin(result),
             "shape": list(result.shape),
             "ranks": list(result.ranks),
             "relative_error": result.relative_error,
@@ -102,7 +101,7 @@ def expand(
     path: Path, target: Path, part: Reading, running: Running, floats: bool, overwrite: bool
 ) -> Summary:
     """Write the volume of a compressed file, or the `part` of it, in its own type."""
-    source = locate(path) / RESULT if locate(path).is_dir() else locate(path)
+    source = result_file(locate(path))
     if source.resolve() == locate(target).resolve():
         raise InputError(f"{target} would replace the input; choose another name (-o)")
     result = load(source)

@@ -16,7 +16,7 @@ from kinestack.io.labels import read_labels
 from kinestack.jobs.folder import Output
 from kinestack.jobs.setting import Reading, Running, Summary, mask_file, write_page
 from kinestack.pca.pixels import Mask
-from kinestack.report import checks, courses, histories
+from kinestack.report import Page, checks, histories, perfusion, timeline
 from kinestack.speckle.regions import RegionsLike, place_of
 from kinestack.speckle.sliding import Windows
 
@@ -42,19 +42,17 @@ def follow_activity(
 ) -> Summary:
     """Run `kinestack.speckle.over_time` on a file. `window` and `step` may be times, as "2s"."""
     output.style.require_known(speckle.DESCRIPTORS + speckle.EXTRA_DESCRIPTORS)
-    with _opened(path, output, reading, courses.ACTIVITY_FILES, mask, regions) as job:
+    with _opened(path, output, reading, timeline.FILES, mask, regions) as job:
         folder, stack, used = job
         frame, parts = stack[0], _regions(regions, reading, stack)
-        options |= {
-            "window": _frames("window", window, stack),
-            "step": _frames("step", step, stack),
-        }
+        for name, span in (("window", window), ("step", step)):
+            options[name] = None if span is None else _frames(name, span, stack)
         result = speckle.over_time(
             stack, descriptors, regions=parts, mask=used, checks=True, **options, **running.keywords
         )
         result = replace(result, parameters=result.parameters | _recorded(mask, regions))
-        values = _basics(result) | {"windows": len(result.times), **courses.trends(result)}
-        return write_page(courses.activity_page(result, frame, len(stack)), folder, values)
+        values = {"windows": len(result.times), **timeline.trends(result)}
+        return _written(timeline.page(result, frame, len(stack)), stack, folder, values)
 
 
 def map_perfusion(
@@ -65,18 +63,19 @@ def map_perfusion(
     mask: str | Path | None = "auto",
     *,
     window: int = 7,
-    depth: int = 1,
-    step: int | None = None,
+    depth: int | str = 1,
+    step: int | str | None = None,
     regions: Rectangles | Path | None = None,
     keep_stack: bool = False,
     **options: Any,
 ) -> Summary:
     """Run `kinestack.speckle.perfusion` on a file; `keep_stack` also writes each window's K."""
-    output.style.require_known(courses.PERFUSION_MAPS)
-    files = (*courses.PERFUSION_FILES, STACK) if keep_stack else courses.PERFUSION_FILES
+    output.style.require_known(perfusion.MAPS)
+    files = (*perfusion.FILES, STACK) if keep_stack else perfusion.FILES
     with _opened(path, output, reading, files, mask, regions, True) as job, ExitStack() as writing:
         folder, stack, used = job
-        step = depth if step is None else step
+        depth = _frames("depth", depth, stack)
+        step = depth if step is None else _frames("step", step, stack)
         options |= {"step": step, "regions": _regions(regions, reading, stack), "mask": used}
         if keep_stack:
             count = Windows.checked(len(stack), "depth", depth, step, 1).number
@@ -90,8 +89,8 @@ def map_perfusion(
         if not keep_stack and output.keeps_data and (expanded(output.folder) / STACK).exists():
             note = f"An earlier run wrote {STACK} in this folder, which this run did not touch."
             result = replace(result, notes=(*result.notes, note))
-        values = _basics(result) | {"windows": len(result.times), **courses.levels(result)}
-        return write_page(courses.perfusion_page(result, frame, len(stack)), folder, values)
+        values = {"windows": len(result.times), **perfusion.levels(result)}
+        return _written(perfusion.page(result, frame, len(stack)), stack, folder, values)
 
 
 def study_histories(
@@ -121,8 +120,7 @@ def study_histories(
         result = speckle.dynamics(stack, mask=used, checks=True, **options, **running.keywords)
         given = {name: index for name, index in lines.items() if index is not None}
         result = replace(result, parameters=result.parameters | given | mask_file(mask))
-        values = _basics(result) | histories.values(result)
-        return write_page(histories.page(result, frame), folder, values)
+        return _written(histories.page(result, frame), stack, folder, histories.values(result))
 
 
 @contextmanager
@@ -141,9 +139,14 @@ def _opened(
         yield folder, stack, reading.mask(mask, stack)
 
 
-def _basics(result: Any) -> dict[str, Any]:
-    found = {"source": result.source, "device": result.device, "fps": result.fps}
-    return found | {"checks": checks.values(result.checks)}
+def _written(page: Page, stack: io.Stack, folder: Path, values: dict[str, Any]) -> Summary:
+    """Write the page, with where its frame rate came from, which only the stack knows."""
+    result: Any = page.result
+    if result.fps is not None:
+        rate = f"{page.facts['frame rate']} ({stack.fps_source})"
+        page = replace(page, facts=page.facts | {"frame rate": rate})
+    known = {"fps": result.fps, "fps_source": stack.fps_source}
+    return write_page(page, folder, known | {"checks": checks.values(result.checks)} | values)
 
 
 def _recorded(mask: str | Path | None, regions: Rectangles | Path | None) -> dict[str, str]:
@@ -156,7 +159,7 @@ def _recorded(mask: str | Path | None, regions: Rectangles | Path | None) -> dic
     return mask_file(mask) | {"regions": "; ".join(f"{n}={span}" for n, span in spans.items())}
 
 
-def _frames(name: str, span: int | str | None, stack: io.Stack) -> int | None:
+def _frames(name: str, span: int | str, stack: io.Stack) -> int:
     """A number of frames, or the nearest to a time."""
     if not isinstance(span, str):
         return span

@@ -12,8 +12,9 @@ from kinestack import results, vibration
 from kinestack.errors import InputError
 from kinestack.execution.context import reporting
 from kinestack.files import expanded
+from kinestack.io.opening import format_name, locate
 from kinestack.io.tables import number, read_table
-from kinestack.jobs.folder import Output
+from kinestack.jobs.folder import Output, result_file
 from kinestack.jobs.setting import Reading, Running, Summary, write_page
 from kinestack.report import materials
 from kinestack.vibration import recordings
@@ -34,6 +35,8 @@ def train(
 ) -> Summary:
     """The table has the columns clip, specimen and `name`, and may give each clip's fps."""
     name = "_".join(name.lower().split())
+    if format_name(locate(table)) is not None:
+        raise InputError(f"{table} is no table; give a CSV file of clips, or predict with --model")
     rows = read_table(table, ("clip", "specimen", name))
     clips = [row["clip"] for row in rows]
     if twice := [clip for clip in clips if clips.count(clip) > 1]:
@@ -63,6 +66,7 @@ def predict(
     running: Running,
     fps: Fps = None,
 ) -> Summary:
+    saved = result_file(saved)
     model = results.load(saved)
     if not isinstance(model, vibration.FabricModel):
         raise InputError(f"{saved} is not a model of fabrics; give the result.h5 of a training")

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from kinestack import execution, io
 from kinestack.errors import InputError, positive
 from kinestack.jobs.folder import RESULT, Output
-from kinestack.jobs.setting import Reading, Running, Summary, mask_file
+from kinestack.jobs.setting import Reading, Running, Summary, mask_file, origin
 from kinestack.pca.model import decompose, mask_name
 from kinestack.pca.moments import check_size
 from kinestack.pca.pixels import select
@@ -90,7 +90,8 @@ def filter_stack(
             + ("put back" if restore_means else "taken off"),
         }
         filtering.page(model, times, kept, frames, facts, notes).write(folder)
-    values = {"source": model.source, "device": model.device, "frames": count, "weight": weight}
+    values = origin(model) | {"frames": count, "weight": weight}
+    values |= {"fps": times.fps, "fps_source": times.fps_source}
     if named:
         values["limits"] = [named["P1"].stop, named["P2"].stop]
     return Summary(facts, values | {"kept": (kept + 1).tolist(), "file": target.name}, notes)

@@ -23,7 +23,7 @@ from kinestack.flow.products import check_confidence
 from kinestack.flow.streaming import open_frames
 from kinestack.io import flo
 from kinestack.jobs.folder import RESULT, Output
-from kinestack.jobs.setting import Reading, Running, Summary
+from kinestack.jobs.setting import Reading, Running, Summary, origin
 from kinestack.report import flow as report
 from kinestack.results.file import new_hdf5
 
@@ -91,17 +91,19 @@ def estimate_flow(
             motion.save(folder / RESULT)
             speed = float(motion.speeds.mean())
             per_second = f", {speed * stack.fps:.3g} a second" if stack.fps else ""
+            file = FIELDS if suffix == "h5" else _name(0, "flo")
             facts = {
                 "fields": f"{count} of {size[0]}×{size[1]} pixels, by {method}",
                 "mean speed": f"{speed:.3g} pixels a frame{per_second}",
-                "flow": FIELDS if suffix == "h5" else f"{_name(0, 'flo')} onwards",
+                "flow": file + " onwards" * (suffix == "flo"),
             }
             report.page(motion, first, shown, limit, facts, notes).write(folder)
     # The series is one piece of data, which is replaced as a whole, as the HDF5 file is.
     for name in old_fields if suffix == "flo" else ():
         if name not in numbered:
             (home / name).unlink(missing_ok=True)
-    values = {"source": motion.source, "device": motion.device, "method": method, "fields": count}
+    values = origin(motion) | {"method": method, "fields": count}
+    values |= {"fps": stack.fps, "fps_source": stack.fps_source, "file": file}
     return Summary(facts, values | {"mean_speed": speed, "colour_limit": limit}, notes)
 
 

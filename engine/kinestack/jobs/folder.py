@@ -1,5 +1,6 @@
 """The folder that a job writes, in which nothing is lost and nothing is left half done."""
 
+import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -49,7 +50,7 @@ class Output:
             refuse_existing(target, self.overwrite)
 
         made = [path for path in (folder, *folder.parents) if not path.exists()]
-        folder.mkdir(parents=True, exist_ok=True)
+        _make(folder)
         sweep(folder)
         try:
             with claimed(folder) as staging:
@@ -71,10 +72,26 @@ class Output:
                     path.rmdir()
 
 
+def result_file(path: str | Path) -> Path:
+    """The result that `path` stands for: itself, or the one in an earlier run's folder."""
+    return expanded(path) / RESULT if expanded(path).is_dir() else expanded(path)
+
+
+def _make(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except (PermissionError, FileNotFoundError) as error:
+        raise InputError(
+            f"{folder} cannot be made ({error.strerror}); choose another folder (-o)"
+        ) from error
+    if not os.access(folder, os.W_OK):
+        raise InputError(f"{folder} is read-only; choose another folder (-o)")
+
+
 def _shown_in(report: Path) -> list[str]:
     """The figures and tables of an earlier report, which may be another command's."""
-    text = report.read_text("utf-8", "replace") if report.is_file() else ""
-    names = re.findall(r'<span class="file">([\w-]+\.\w+)</span>', text)
+    page = report.read_bytes() if report.is_file() else b""
+    names = map(bytes.decode, re.findall(rb'<span class="file">([\w-]+\.\w+)</span>', page))
     return [name for name in names if name.endswith(_OF_REPORTS)]
 
 

@@ -54,7 +54,7 @@ def _train(
         model = train(checkpoint=checkpoint, restart=not resume, **options)
         model.save(folder / WEIGHTS)
         training, weights = model.training, str(output.folder / WEIGHTS)
-        values = {name: getattr(training, name) for name in ("network", "device", "seconds")}
+        values = {name: getattr(training, name) for name in ("network", "seconds")}
         values |= training.parameters | {"scores": training.scores, "weights": weights}
         values["skipped"] = dict(training.skipped)
         summary = write_page(report.page(training), folder, values)

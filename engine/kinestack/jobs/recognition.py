@@ -7,7 +7,7 @@ from kinestack.errors import InputError
 from kinestack.io.opening import format_name, locate
 from kinestack.io.volume_sets import VolumeSet, open_set
 from kinestack.jobs.folder import RESULT, Output
-from kinestack.jobs.setting import Running, Summary
+from kinestack.jobs.setting import Running, Summary, origin
 from kinestack.report import recognition as pages
 from kinestack.results import load
 from kinestack.tensor import Index, build_index, checks, recognize, sets
@@ -71,7 +71,7 @@ def classify(
             notes.append(f"The accuracy is {verdict} than always answering the largest class.")
         pages.classification(result, facts, notes).write(folder)
 
-    values: dict[str, Any] = {"source": result.source, "device": result.device, **counts}
+    values: dict[str, Any] = origin(result) | counts
     values |= {
         "classifier": chosen.classifier,
         "method": chosen.method,
@@ -138,7 +138,7 @@ def search(
         )
         for name, row in nearest.items()
     }
-    values = {"source": found.source, "device": found.device, "neighbours": nearest}
+    values = origin(found) | {"neighbours": nearest}
     return Summary(facts | _some(lines), values | {"index": str(saved or output.folder / INDEX)})
 
 

@@ -17,7 +17,7 @@ from kinestack.io import geo
 from kinestack.io.options import Options
 from kinestack.io.rasters import CACHE_BYTES, Rasters, open_rasters
 from kinestack.jobs.folder import RESULT, Output
-from kinestack.jobs.setting import Reading, Running, Summary
+from kinestack.jobs.setting import Reading, Running, Summary, origin
 from kinestack.report import Table
 from kinestack.report import sar as report
 from kinestack.sar.scene import Scene, Window, intensities
@@ -141,8 +141,7 @@ def _summary(result: sar.Segmentation | sar.Colouring, scene: Rasters, notes: li
     pixels, (height, width) = result.regions["pixels"], result.labels.shape
     missing, layers = height * width - int(pixels.sum()), len(scene.names)
     values = {
-        "source": result.source,
-        "device": result.device,
+        **origin(result),
         "shape": [height, width],
         "layers": layers,
         "regions": len(pixels),

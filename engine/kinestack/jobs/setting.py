@@ -12,6 +12,7 @@ from kinestack.io.images import SUFFIXES, is_picture
 from kinestack.io.options import Options
 from kinestack.jobs.folder import RESULT
 from kinestack.pca.pixels import Mask
+from kinestack.results import Result
 
 if TYPE_CHECKING:
     from kinestack.report import Page
@@ -74,6 +75,11 @@ class Summary:
     notes: tuple[str, ...] = ()
 
 
+def origin(result: Result) -> dict[str, Any]:
+    """The values that head every summary."""
+    return {"source": result.source, "device": result.device}
+
+
 def write_page(page: "Page", folder: Path, values: dict[str, Any]) -> Summary:
     """Save a page with its result, and sum them up."""
     if recorded := style.current().recorded:
@@ -81,4 +87,4 @@ def write_page(page: "Page", folder: Path, values: dict[str, Any]) -> Summary:
         page = replace(page, result=result)
     page.result.save(folder / RESULT)
     page.write(folder)
-    return Summary(page.facts, values, tuple(page.notes))
+    return Summary(page.facts, origin(page.result) | values, tuple(page.notes))

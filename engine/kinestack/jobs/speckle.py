@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from kinestack import report, simulate, speckle
 from kinestack.jobs.folder import Output
-from kinestack.jobs.setting import Reading, Running, Summary, mask_file, write_page
+from kinestack.jobs.setting import Reading, Running, Summary, mask_file, origin, write_page
 from kinestack.report import checks
 from kinestack.report import speckle as pages
 from kinestack.report.panels import Panel
@@ -111,8 +111,7 @@ def _relief_section(scores: dict[str, dict[str, float]]) -> report.Section:
 def _values(result: speckle.Analysis) -> dict[str, Any]:
     scales = result.time_scales
     return {
-        "source": result.source,
-        "device": result.device,
+        **origin(result),
         "frames": len(result.pca.eigenvalues),
         "pixels": result.pca.pixel_count,
         "fps": scales.fps,

@@ -6,12 +6,11 @@ from pathlib import Path
 
 from kinestack import execution
 from kinestack.errors import InputError
-from kinestack.files import expanded
 from kinestack.flow import FEATURES
 from kinestack.flow.blocks import Blocks
 from kinestack.jobs import clips as finding
-from kinestack.jobs.folder import RESULT, Output
-from kinestack.jobs.setting import Reading, Running, Summary
+from kinestack.jobs.folder import RESULT, Output, result_file
+from kinestack.jobs.setting import Reading, Running, Summary, origin
 from kinestack.report import texture as report
 from kinestack.results import load
 from kinestack.texture import Classifications, Model
@@ -58,6 +57,7 @@ def learn(
         found = (f"{n} as {other}" for n, other in zip(row, model.classes, strict=True) if n)
         facts[f"class {name}"] = ", ".join(found)
     values = {
+        **origin(model),
         **model.variant()._asdict(),
         "classes": model.classes,
         "accuracy": score.accuracy,
@@ -78,8 +78,7 @@ def recognise(
     blocks: Blocks = None,
 ) -> Summary:
     """Classify clips, block by block, with the model in a file or in an output folder."""
-    saved = expanded(saved)
-    saved = saved / RESULT if saved.is_dir() else saved
+    saved = result_file(saved)
     if not isinstance(model := load(saved), Model):
         raise InputError(f"{saved} is no model; give the result of kinestack texture on labels")
     ways, clips = model.variants(blocks), finding.unlabelled(paths, output.folder)
@@ -113,4 +112,5 @@ def recognise(
     labels = {one.source: one.label for one in found}
     width = max(map(len, labels.values()))
     shown = {f"clip {k}": f"{c.label:<{width}}  {c.source}" for k, c in result.clips.items()}
-    return Summary(facts | shown, {"labels": labels, "skipped": dict(described.skipped)}, (*notes,))
+    values = origin(result) | {"labels": labels, "skipped": dict(described.skipped)}
+    return Summary(facts | shown, values, tuple(notes))

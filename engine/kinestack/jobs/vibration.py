@@ -89,4 +89,4 @@ def rod_modulus(
 
 
 def _values(result: vibration.Vibration | vibration.Sound | vibration.Rod) -> dict[str, Any]:
-    return {name: getattr(result, name) for name in ("source", "device", "fps", "fps_source")}
+    return {"fps": result.fps, "fps_source": result.fps_source}

@@ -5,13 +5,12 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import ndimage
 
 from kinestack import style
 from kinestack.backend import host
 from kinestack.report.components import bounding_box
 from kinestack.report.page import Figure, Table
-from kinestack.report.panels import ROBUST, Panel, common_limits, strip
+from kinestack.report.panels import ROBUST, Panel, common_limits, strip, unmarked
 from kinestack.speckle import Analysis, Comparison
 from kinestack.speckle.analysis import label
 
@@ -97,17 +96,13 @@ def _panel(
     window: int = 1,
 ) -> Panel:
     image, box = result.maps[sequence][name], bounding_box(result.mask)
-
-    def values() -> NDArray[Any]:
-        return image if marked is None else np.where(marked, np.nan, image)
-
     change, inside = isinstance(result, Comparison), None if marked is None else marked[box]
     return Panel(
         f"{'Δ ' * change}{name}, {_titles(result)[sequence]}",
         _averaged(image[box], window, inside),
         key=f"{sequence}.{'change-' * change}{name}",
         marked=inside,
-        values=values,
+        values=lambda: unmarked(image, marked),
     )
 
 
@@ -136,7 +131,7 @@ def statistics(result: Analysis) -> Table:
     for sequence, maps in result.maps.items():
         for name, image in maps.items():
             whole = _summary(image)
-            rows.append((sequence, name, *whole, *_unmarked(image, marked, whole)))
+            rows.append((sequence, name, *whole, *_unsaturated(image, marked, whole)))
     columns = ("sequence", "descriptor", "mean", "sd", "pixels", "unsaturated mean", _UNSATURATED)
     return Table("maps", columns, rows, "Each map, averaged over its pixels", folded=True)
 
@@ -150,13 +145,15 @@ def changes(result: Comparison) -> Table:
                 for side in (result.before, result.after)
             )
             whole = _summary(change)
-            rows.append((sequence, name, before, after, *whole, *_unmarked(change, marked, whole)))
+            rows.append(
+                (sequence, name, before, after, *whole, *_unsaturated(change, marked, whole))
+            )
     columns = ("sequence", "descriptor", "before", "after", "change", "sd of change", "pixels")
     more = ("unsaturated change", _UNSATURATED)
     return Table("maps", (*columns, *more), rows, "Each map, averaged over its pixels.")
 
 
-def _unmarked(
+def _unsaturated(
     image: NDArray[Any],
     marked: NDArray[np.bool_] | None,
     whole: tuple[float | None, float | None, int],
@@ -183,6 +180,8 @@ def _averaged(
 ) -> NDArray[Any]:
     if window == 1:
         return image
+    from scipy import ndimage
+
     averaged, half = np.full(image.shape, np.nan, image.dtype), window // 2
     for band in host.bands(image, 4 * window):
         part = image[(top := max(0, band.start - half)) : band.stop + half]

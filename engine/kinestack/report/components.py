@@ -13,7 +13,8 @@ from kinestack.speckle import TimeScales
 from kinestack.speckle.uncertainty import resolved_rank
 
 _SHOWN = 6
-_MOST_CELLS = 1024
+_MOST_CELLS = 600
+"""Fewer than the picture of the spectra has pixels, so that none of them is dropped."""
 
 
 def recording_facts(model: Model, scales: TimeScales) -> dict[str, str]:
@@ -90,7 +91,7 @@ def spectra(scales: TimeScales, limits: tuple[int, ...]) -> Figure:
         picture, peaks = drawn.axes
         grey = np.rint(255 - 255 * shade).astype(np.uint8)[..., None].repeat(3, axis=2)
         extent = (0.5, count + 0.5, 0, top)
-        picture.imshow(grey, origin="lower", aspect="auto", extent=extent)
+        picture.imshow(grey, origin="lower", aspect="auto", extent=extent, interpolation="nearest")
         peaks.plot(numbers, scales.peaks, "o", ms=1.8, mew=0, color=plots.INK, label="measured")
         peaks.plot(numbers, scales.frequencies, color=plots.RED, label="nominal")
         peaks.legend(loc="lower right", markerscale=2, frameon=True, edgecolor="none")

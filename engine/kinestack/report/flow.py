@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from kinestack.flow import Features, Motion
 from kinestack.flow.colours import full_speed, to_colours
 from kinestack.report import plots
-from kinestack.report.page import Figure, Page, Section, Table, cell
+from kinestack.report.page import Figure, Page, Section, Table
 from kinestack.report.panels import Panel, robust_limits, strip
 
 FILES = (
@@ -19,7 +19,6 @@ BOUNDS = ("first_field", "stop_field", "top", "bottom", "left", "right")
 
 _PICTURES = {"left": 0.01, "right": 0.99, "bottom": 0.02, "wspace": 0.06}
 _ARROWS = 22
-_MOST_PIXELS = 1024
 
 
 def page(
@@ -53,7 +52,11 @@ def page(
     with plots.plot(1, height=2) as drawn:
         axes = drawn.axes[0]
         axes.plot(motion.speeds, ".-" if len(motion.speeds) < 100 else "-", color=plots.BLUE)
-        axes.set(xlabel="field", ylabel="pixels a frame", ylim=(0, 1.1 * motion.speeds.max() or 1))
+        axes.set(
+            xlabel="field (pair of frames)",
+            ylabel="pixels a frame",
+            ylim=(0, 1.1 * motion.speeds.max() or 1),
+        )
         axes.xaxis.get_major_locator().set_params(integer=True, min_n_ticks=1)
     caption = "Each field's mean speed. A lone peak is often a cut or a damaged frame."
     sections = [
@@ -64,46 +67,32 @@ def page(
     return Page("Optical flow", motion, facts, sections, notes)
 
 
-def show(axes: Any, image: NDArray[Any], title: str, **style: Any) -> None:
-    """Draw a picture in its own pixels, with no ticks."""
-    rows, columns = image.shape[:2]
-    step = -(-max(rows, columns) // _MOST_PIXELS)
-    axes.imshow(image[::step, ::step], extent=(-0.5, columns - 0.5, rows - 0.5, -0.5), **style)
-    axes.set(xticks=[], yticks=[])
-    axes.set_title(title, parse_math=False)
-
-
-def height_for(image: NDArray[Any], width: float) -> float:
-    """The height of a plot in which an image is `width` inches wide, within reason."""
-    return 0.3 + float(np.clip(width * image.shape[0] / image.shape[1], 0.9, 3.2))
-
-
 def _fields(fields: dict[int, NDArray[Any]], limit: float) -> Figure:
-    height = height_for(next(iter(fields.values())), 6.8 / (len(fields) + 0.5))
+    height = plots.height_for(next(iter(fields.values())), 6.8 / (len(fields) + 0.5))
     with plots.plot(*[1] * len(fields), 0.5, height=height, **_PICTURES) as drawn:
         for axes, (place, field) in zip(drawn.axes, fields.items(), strict=False):
-            show(axes, to_colours(field, limit), f"frames {place} to {place + 1}")
+            plots.show(axes, to_colours(field, limit), f"frames {place} to {place + 1}")
         _wheel(drawn.axes[-1], limit)
-    caption = "Hue is direction, as on the wheel, whose rim is the speed in pixels a frame."
+    caption = "Hue is direction, as on the wheel, whose rim is that many pixels a frame."
     return Figure("fields", drawn.image, caption)
 
 
 def _wheel(axes: Any, limit: float) -> None:
     y, x = np.mgrid[-1:1:301j, -1:1:301j]
     inside = np.hypot(x, y)[..., None] <= 1
-    show(axes, to_colours(np.stack([x, y], axis=-1) * inside, 1), cell(float(f"{limit:.3g}")))
+    plots.show(axes, to_colours(np.stack([x, y], axis=-1) * inside, 1), f"{limit:.3g} px")
     axes.set_frame_on(False)
 
 
 def _mean_flow(motion: Motion, frame: NDArray[Any]) -> Figure:
     limit, step = full_speed(motion.flow), max(2, max(frame.shape) // _ARROWS)
     y, x = np.mgrid[step // 2 : frame.shape[0] : step, step // 2 : frame.shape[1] : step]
-    with plots.plot(1, 1, 0.35, height=height_for(frame, 2.8), **_PICTURES) as drawn:
-        show(drawn.axes[0], frame, "first frame", cmap="gray")
+    with plots.plot(1, 1, 0.35, height=plots.height_for(frame, 2.8), **_PICTURES) as drawn:
+        plots.show(drawn.axes[0], frame, "first frame", cmap="gray")
         u, v = np.moveaxis(motion.flow[y, x], -1, 0)
         arrows = {"angles": "xy", "scale_units": "xy", "scale": limit / step / 1.4, "minlength": 0}
         drawn.axes[0].quiver(x, y, u, v, color=plots.ORANGE, width=0.005, **arrows)
-        show(drawn.axes[1], to_colours(motion.flow, limit), "mean flow")
+        plots.show(drawn.axes[1], to_colours(motion.flow, limit), "mean flow")
         _wheel(drawn.axes[2], limit)
     return Figure("mean_flow", drawn.image, "The mean of all fields, as arrows and as colour.")
 

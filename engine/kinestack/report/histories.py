@@ -8,9 +8,8 @@ from numpy.typing import NDArray
 
 from kinestack.report import plots
 from kinestack.report.courses import GREY, checked_page, marks, number, panel, rate_fact
-from kinestack.report.flow import show
 from kinestack.report.page import Figure, Page, Section, Table, cell
-from kinestack.report.panels import Panel, common_limits, finite_values, strip
+from kinestack.report.panels import Panel, common_limits, finite_values, strip, unmarked
 from kinestack.speckle import Dynamics
 
 MAPS = ("correlation_time", "structure", "band")
@@ -30,6 +29,7 @@ _MEANINGS = {
     "numad": "|i − j|/(i + j)",
     "numad_squared": "(i − j)²/(i + j)²",
 }
+_POWER = "The power in each band, in squared grey levels."
 _CELLS = 256
 
 
@@ -48,7 +48,10 @@ def page(result: Dynamics, frame: NDArray[Any]) -> Page:
         )
         for name, meaning in _MEANINGS.items()
     ]
-    caption = "Weighted by the matrix over its total, and by each of its rows over its own sum."
+    caption = (
+        "Means over the steps from a grey level i to the next, j. They are weighted by the matrix "
+        "over its total, and by each of its rows over its own sum."
+    )
     scalars = Table("scalars", ["measure", "of", "by total", "by rows"], rows, caption)
 
     lags = np.arange(len(result.correlation.get("pearson", ())))
@@ -67,7 +70,7 @@ def page(result: Dynamics, frame: NDArray[Any]) -> Page:
         Figure(
             "structure",
             strip([replace(each, limits=limits) for each in maps]),
-            f"The structure function at some lags, on one colour scale. {pictured}",
+            f"The structure function at some lags in frames, on one colour scale. {pictured}",
         ),
         Table("correlation", [*columns, *result.correlation], curves, "The correlation", True),
         Table("structure", [*columns, "mean"], steps, "The structure function", True),
@@ -86,7 +89,7 @@ def page(result: Dynamics, frame: NDArray[Any]) -> Page:
         for (low, high), image in zip(edges, result.bands, strict=True)
     ]
     by_band: list[Figure | Table] = [
-        Figure(f"bands-{k // _ACROSS + 1}", strip(maps[k : k + _ACROSS]), "The power in each band.")
+        Figure(f"bands-{k // _ACROSS + 1}", strip(maps[k : k + _ACROSS]), _POWER)
         for k in range(0, len(maps), _ACROSS)
     ]
     bands = [(*band, number(mean)) for band, mean in zip(edges, power, strict=True)]
@@ -115,20 +118,16 @@ def values(result: Dynamics) -> dict[str, Any]:
     found = {name: number(value) for name, value in counted.scalars.items()}
     found |= {f"row_{name}": number(value) for name, value in counted.row_scalars.items()}
     if result.correlation_time is not None:
-        times = list(finite_values(_trusted(result, result.correlation_time)))
-    pixels = max(1, sum(map(len, finite_values(_trusted(result, result.structure[0])))))
+        times = list(finite_values(unmarked(result.correlation_time, result.saturated)))
+    pixels = max(1, sum(map(len, finite_values(unmarked(result.structure[0], result.saturated)))))
     median = float(np.median(np.concatenate(times))) if times else None
     return found | {"correlation_time": median, "resolved": sum(map(len, times)) / pixels}
-
-
-def _trusted(result: Dynamics, image: NDArray[Any]) -> NDArray[Any]:
-    return image if result.saturated is None else np.where(result.saturated, np.nan, image)
 
 
 def _means(result: Dynamics, maps: NDArray[Any]) -> NDArray[np.float64]:
     sums = [
         np.sum(
-            [(v.sum(dtype=float), v.size) for v in finite_values(_trusted(result, m))]
+            [(v.sum(dtype=float), v.size) for v in finite_values(unmarked(m, result.saturated))]
             or [(np.nan, 1)],
             0,
         )
@@ -142,7 +141,7 @@ def _history(result: Dynamics, frame: NDArray[Any], unit: str) -> Figure:
     low, high = common_limits([Panel("", history.astype(float))]) or (0, 1)
     with plots.plot(2, 3, height=3, left=0.01) as drawn:
         where, course = drawn.axes
-        show(where, frame, "pixels", cmap="gray", vmin=low, vmax=high)
+        plots.show(where, frame, "pixels", cmap="gray", vmin=low, vmax=high)
         where.plot(right, down, "o", color=plots.ORANGE, markersize=1.2, markeredgewidth=0)
         extent = 0, history.shape[1] / (result.fps or 1), len(history), 0
         shown = history[:: -(-len(history) // 2048), :: -(-history.shape[1] // 2048)]

@@ -24,7 +24,7 @@ def page(record: Magnification, file: str) -> Page:
         "band": f"{low:.4g} to {high:.4g} Hz, at {record.fps:g} fps ({record.fps_source})",
         "gain": f"{record.gain:g}",
         "largest change": f"{record.largest_change:.3g} grey levels",
-        "frames": file,
+        "magnified frames": file,
     }
     part = _busiest(record)
     sections = [
@@ -57,11 +57,11 @@ def _slice(record: Magnification, part: range) -> Figure:
     edges = 0, len(before) / record.fps, part.stop - 0.5, part.start - 0.5
     with plots.plot(1, 1, height=3.0) as drawn:
         for axes, title, values in zip(
-            drawn.axes, ("Original", "Magnified"), (before, after), strict=True
+            drawn.axes, ("original", "magnified"), (before, after), strict=True
         ):
             picture = _as_bytes(values, before.swapaxes(0, 1), before.ndim == 3).swapaxes(0, 1)
             axes.imshow(picture, extent=edges, aspect="auto", interpolation="nearest")
-            axes.set(title=title, xlabel="Time (s)", ylabel="Column" if kind == "row" else "Row")
+            axes.set(title=title, xlabel="time (s)", ylabel="column" if kind == "row" else "row")
     caption = f"Part of {kind} {index} in the first {len(before)} frames. What vibrates is a wave."
     return Figure("slice", drawn.image, caption)
 
@@ -72,8 +72,8 @@ def _change(record: Magnification, part: range) -> Figure:
     lines = picture if kind == "row" else picture.swapaxes(0, 1)
     lines[max(0, index - half) : index + half + 1, part.start : part.stop] = _MARK
     panels = [
-        Panel("First frame", picture, bar=False),
-        Panel("Change (grey levels)", record.change, (0, record.largest_change or 1)),
+        Panel("first frame", picture, bar=False),
+        Panel("change (grey levels)", record.change, (0, record.largest_change or 1)),
     ]
     caption = "The slice's place, and the root mean square of what was added to each pixel."
     return Figure("change", strip(panels, "magma", side=768), caption)
@@ -86,6 +86,6 @@ def _path(path: NDArray[Any], fps: float) -> Figure:
             path.T, ("right", "down"), (plots.BLUE, plots.ORANGE), strict=True
         ):
             axes.plot(np.arange(len(path)) / fps, course, color=colour, label=name)
-        axes.set(xlabel="Time (s)", ylabel="Travel (px)")
+        axes.set(xlabel="time (s)", ylabel="travel (px)")
         axes.legend()
     return Figure("path", drawn.image, "The smooth path of its centre, which is not magnified.")

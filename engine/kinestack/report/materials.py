@@ -8,6 +8,11 @@ from kinestack.vibration import FabricModel, Rod
 from kinestack.vibration.fabric import FREQUENCIES, FabricPrediction
 from kinestack.vibration.rod import RATIOS
 
+_USELESS = (
+    "On specimens that it had not seen, the model's predictions did not rise with the true "
+    "values, so they mean little. Train it on more specimens, filmed and shaken alike."
+)
+
 
 def rod_page(rod: Rod) -> Page:
     facts = spectrum.rate_facts(rod.fps, rod.fps_source) | {
@@ -65,7 +70,8 @@ def model_page(model: FabricModel, clips: list[str]) -> Page:
         Table("predictions", ("clip", "specimen", "measured", "predicted"), rows, "Every clip."),
         Table("sensitivity", ("frequency (Hz)", "coefficient"), sensitivity, "The model", True),
     ]
-    return Page("A model of fabrics", model, facts, [Section("Validation", items)])
+    notes = [_USELESS] if not model.correlation > 0 else []
+    return Page("A model of fabrics", model, facts, [Section("Validation", items)], notes)
 
 
 def prediction_page(result: FabricPrediction, model: FabricModel) -> Page:
@@ -87,6 +93,7 @@ def prediction_page(result: FabricPrediction, model: FabricModel) -> Page:
         for clip, familiar in zip(result.clips, model.is_familiar(result.features), strict=True)
         if not familiar
     ]
+    notes += [_USELESS] if not model.correlation > 0 else []
     table = Table("predictions", ("clip", name), rows, "In the units of the training table.")
     return Page("Predicted fabric properties", result, facts, [Section("Clips", [table])], notes)
 

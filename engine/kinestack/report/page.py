@@ -4,14 +4,14 @@ import base64
 import csv
 import io
 import re
+import zlib
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from importlib import resources
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import jinja2
 from PIL import Image
 
 from kinestack import style
@@ -22,6 +22,8 @@ from kinestack.results import Result
 DPI = 300
 VECTOR, MAPS = "kinestack vector", "kinestack maps"
 """Keys of an image's ``info``, under which drawing leaves what the style asks for besides it."""
+GRAINY = "kinestack grainy"
+"""The key that says whether an image's maps have detail down to its single pixels."""
 
 # A spreadsheet that splits at semicolons starts a cell after each of them too.
 _FORMULA = re.compile(r'(^|[;\t\r\n])(?=[\s"]*[=+\-@])')
@@ -63,14 +65,18 @@ class Figure:
             else:
                 (folder / name).write_bytes(self.image.info[VECTOR])
 
-    def png(self) -> bytes:
+    def save(self, folder: Path) -> bytes:
+        """Write the PNG, and return it."""
         encoded = io.BytesIO()
         # Speckle hardly compresses, so a higher level would only take longer.
         options: dict[str, Any] = {"compress_level": 1, "dpi": (DPI, DPI)}
+        if self.image.info.get(GRAINY):
+            options["compress_type"] = zlib.Z_RLE  # Half the time, where no long match is found.
         if self.later:
             options |= {"save_all": True, "append_images": self.later, "loop": 0}
             options["duration"] = 1000 * self.seconds / (1 + len(self.later))
         self.image.save(encoded, "PNG", **options)
+        (folder / f"{self.name}.png").write_bytes(encoded.getbuffer())
         return encoded.getvalue()
 
 
@@ -95,6 +101,11 @@ class Table:
     """Whether the page shows it only on request."""
     shown: int | None = None
     """How many of the columns the page shows; all by default."""
+
+    def is_text(self, column: int) -> bool:
+        """Whether a column begins with words, which the page then sets flush left."""
+        cells = (self.rows[row][column] for row in range(min(len(self.rows), 50)))
+        return any(isinstance(value, str | Link) for value in cells)
 
     def save(self, folder: Path) -> None:
         """Write the CSV. Text that a spreadsheet would run as a formula gets an apostrophe."""
@@ -121,26 +132,37 @@ class Page:
 
     def write(self, folder: Path, name: str = "report.html") -> None:
         """Write the page, and each figure and table as a file of its own."""
-        items = [item for section in self.sections for item in section.items]
-        figures = [item for item in items if isinstance(item, Figure)]
-        with ThreadPoolExecutor(host.cores()) as pool:
-            encoded: dict[Any, bytes] = dict(
-                zip(figures, pool.map(Figure.png, figures), strict=True)
-            )
-        for figure, png in encoded.items():
-            (folder / f"{figure.name}.png").write_bytes(png)
-            figure.save_others(folder)
-        for player in (item for item in items if isinstance(item, Player)):
-            encoded[player] = (folder / f"{player.name}.wav").read_bytes()
-        for table in (item for item in items if isinstance(item, Table)):
-            table.save(folder)
+        import jinja2
 
-        environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
-        environment.filters["cell"] = cell
-        environment.filters["embedded"] = lambda figure: base64.b64encode(encoded[figure]).decode()
-        template = resources.files(__package__).joinpath("page.html").read_text("utf-8")
-        html = environment.from_string(template).render(page=self)
-        (folder / name).write_text(html, "utf-8", errors="backslashreplace")
+        items = [item for section in self.sections for item in section.items]
+        encoded: dict[Figure | Player, Future[bytes]] = {}
+        with ThreadPoolExecutor(host.cores()) as pool:
+            for item in items:
+                if isinstance(item, Figure):
+                    encoded[item] = pool.submit(item.save, folder)
+                elif isinstance(item, Player):
+                    encoded[item] = pool.submit((folder / f"{item.name}.wav").read_bytes)
+            for item in items:
+                if isinstance(item, Figure):
+                    item.save_others(folder)
+                elif isinstance(item, Table):
+                    item.save(folder)
+
+            jinja = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
+            jinja.filters |= {"cell": cell, "setting": _setting}
+            jinja.filters["embedded"] = lambda item: base64.b64encode(
+                encoded[item].result()
+            ).decode()
+            template = resources.files(__package__).joinpath("page.html").read_text("utf-8")
+            with (folder / name).open("w", encoding="utf-8", errors="backslashreplace") as file:
+                file.writelines(jinja.from_string(template).generate(page=self))
+
+
+def _setting(value: Any) -> str:
+    """A parameter as the page lists it."""
+    if isinstance(value, list | tuple):
+        return ", ".join("all" if item is None else _setting(item) for item in value)
+    return ("no", "yes")[value] if isinstance(value, bool) else cell(value)
 
 
 def _inert(value: Any) -> Any:

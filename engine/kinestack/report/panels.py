@@ -10,15 +10,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import matplotlib
 import numpy as np
-from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
 from kinestack import style
 from kinestack.backend import host
-from kinestack.report.page import MAPS, VECTOR
+from kinestack.report import plots
+from kinestack.report.page import GRAINY, MAPS, VECTOR
 
 ROBUST = (1, 99)
 """The percentiles between which colours run."""
@@ -53,12 +52,18 @@ class Panel:
     """Gives the map to save as TIFF, if `image` is cropped or smoothed."""
 
 
+def unmarked(image: NDArray[Any], marked: NDArray[np.bool_] | None) -> NDArray[Any]:
+    """The image with NaN for its marked pixels."""
+    return image if marked is None else np.where(marked, np.nan, image)
+
+
 def finite_values(
     image: NDArray[Any], without: NDArray[np.bool_] | None = None
 ) -> Iterator[NDArray[Any]]:
     """An image's finite values in parts, none of them empty or large."""
     for band in host.bands(image):
-        if (values := image[band][_counted(image, without, band)]).size:
+        counted = _counted(image, without, band)
+        if (values := image[band].ravel() if counted.all() else image[band][counted]).size:
             yield values
 
 
@@ -74,10 +79,12 @@ def robust_limits(
     if not count:
         return None
     stride = count // _PERCENTILE_SAMPLES | 1
-    sample = np.concatenate(
-        [values[::stride].astype(float) for values in finite_values(image, without)]
-    )
-    low, high = np.percentile(sample, ROBUST)
+    sample = np.concatenate([values[::stride].copy() for values in finite_values(image, without)])
+    # Sorting is vectorised, and several times as fast as the selection in np.percentile.
+    sample.sort()
+    places = np.multiply(ROBUST, (len(sample) - 1) / 100)
+    below, above = (sample[to(places).astype(int)].astype(float) for to in (np.floor, np.ceil))
+    low, high = below + (above - below) * (places % 1)
     if low == high:
         ends = [
             float(end) for part in finite_values(image, without) for end in (part.min(), part.max())
@@ -130,13 +137,14 @@ def strip(
     for patch, corner in (*patches, *((b.point(lambda g: g * _GREYS // 256), c) for b, c in bars)):
         sheet.paste(patch, corner)
     greys = np.linspace(0, 255, _GREYS).round().astype(np.uint8).repeat(3)
-    shades = matplotlib.colormaps[colours](np.linspace(0, 1, _COLOURS), bytes=True)[:, :3]
+    shades = plots.colour_map(colours)(np.linspace(0, 1, _COLOURS), bytes=True)[:, :3]
     sheet.putpalette(greys.tobytes() + shades.tobytes() + bytes(MARKED))
     sheet = sheet.convert("RGB") if pictures else sheet
     for picture, corner in pictures:
         sheet.paste(picture, corner)
     for bar, corner in bars if pictures else ():
         sheet.paste(bar, corner)
+    sheet.info[GRAINY] = scale <= 1 and not pictures
     if look.vector:
         from kinestack.report import vector
 
@@ -191,27 +199,46 @@ def _indexed(
 ) -> Image.Image:
     shrinks = size[0] < image.shape[1] or size[1] < image.shape[0]
     method = Image.Resampling.BOX if shrinks else Image.Resampling.NEAREST
+    shares = _shrunk(image, limits, size) if shrinks else _shares(image, limits)
+    levels = np.rint(shares * np.float32(_COLOURS - 1)) + np.float32(_GREYS)
+    # fmax passes over NaN, and the missing pixels' entry lies below all colours.
+    picture = Image.fromarray(np.fmax(levels, _MISSING).astype(np.uint8)).resize(size, method)
+    if marked is not None:
+        marks = Image.fromarray(marked.view(np.uint8) * np.uint8(255)).resize(size, method)
+        picture.paste(_MARKED, mask=Image.fromarray(np.asarray(marks) >= 64))
+    return picture
+
+
+def _shares(values: NDArray[Any], limits: tuple[float, float]) -> NDArray[np.float32]:
+    """How far each value is from the lower limit to the upper, from 0 to 1."""
+    shares = values - np.float64(limits[0])
+    shares /= limits[1] - limits[0]
+    return np.asarray(shares.clip(0, 1, out=shares), np.float32)
+
+
+def _shrunk(
+    image: NDArray[Any], limits: tuple[float, float], size: tuple[int, int]
+) -> NDArray[Any]:
+    """The `_shares`, averaged down over the pixels that have a value."""
 
     def resized(layer: NDArray[Any], height: int) -> NDArray[Any]:
         picture = Image.fromarray(layer.astype(np.float32, copy=False))
-        return np.asarray(picture.resize((size[0], height), method))
+        return np.asarray(picture.resize((size[0], height), Image.Resampling.BOX))
 
     narrowed = []
     for band in host.bands(image):
-        shares = ((image[band] - np.float64(limits[0])) / (limits[1] - limits[0])).clip(0, 1)
+        shares = _shares(image[band], limits)
         known = ~np.isnan(shares)
-        narrowed.append([resized(part, len(part)) for part in (np.where(known, shares, 0), known)])
+        weight = np.ones((len(known), size[0]), "f4") if known.all() else resized(known, len(known))
+        narrowed.append((resized(np.fmax(shares, 0), len(known)), weight))
     total, weight = (resized(np.vstack(parts), size[1]) for parts in zip(*narrowed, strict=True))
-    levels = np.rint(total / np.maximum(weight, 1e-6) * (_COLOURS - 1)) + _GREYS
-    levels = np.where(weight > 1e-6, levels, _MISSING)
-    if marked is not None:
-        picture = Image.fromarray(marked.view(np.uint8) * np.uint8(255))
-        levels[np.asarray(picture.resize(size, method)) >= 64] = _MARKED
-    return Image.fromarray(levels.astype(np.uint8))
+    return np.asarray(total / np.where(weight > 1e-6, weight, np.float32(np.nan)))
 
 
 def ticks_for(limits: tuple[float, float], side: int) -> tuple[list[float], list[str]]:
     """As many round values as fit under a colour bar, and their labels."""
+    from matplotlib.ticker import MaxNLocator
+
     low, high = limits
     for bins in (5, 3, 2, 1):
         ticks = MaxNLocator(bins, steps=[1, 2, 2.5, 5, 10]).tick_values(low, high)
@@ -244,4 +271,6 @@ def _label(tick: float, span: float) -> str:
 
 @functools.cache
 def _font(size: int) -> ImageFont.FreeTypeFont:
+    import matplotlib
+
     return ImageFont.truetype(Path(matplotlib.get_data_path(), "fonts/ttf/DejaVuSans.ttf"), size)

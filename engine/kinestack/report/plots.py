@@ -1,27 +1,38 @@
-"""Line plots at the width of a journal page, drawn without touching pyplot's global state."""
+"""Line plots at the width of a journal page, drawn without touching pyplot's global state.
+
+Matplotlib is imported by the first drawing, so that a mistake in a command is told without it.
+"""
 
 import io
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import matplotlib
 import numpy as np
-from matplotlib import figure, ticker
-from matplotlib.backends.backend_agg import FigureCanvasAgg
+from numpy.typing import NDArray
 from PIL import Image
 
 from kinestack import style
 from kinestack.report.page import DPI, VECTOR
+
+if TYPE_CHECKING:
+    from matplotlib import figure
 
 BLUE, ORANGE, GREEN, RED, INK = "#0072b2", "#e69f00", "#009e73", "#d55e00", "#222222"
 
 _WIDTH = 7.3
 _MARGINS = {"left": 0.68, "right": 0.14, "bottom": 0.45, "top": 0.24}
 _BETWEEN = 0.72
-_STYLE = {"font.size": 7.5, "axes.linewidth": 0.6, "lines.linewidth": 0.9, "legend.frameon": False}
+_MOST_PIXELS = 1024
+_STYLE = {
+    "axes.formatter.limits": (-3, 6),
+    "font.size": 7.5,
+    "axes.linewidth": 0.6,
+    "lines.linewidth": 0.9,
+    "legend.frameon": False,
+}
 _AS_TEXT = {"svg.fonttype": "none", "svg.hashsalt": "kinestack", "pdf.fonttype": 42}
 """Text that an editor can change, in the kind of font that journals accept."""
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
@@ -42,6 +53,9 @@ def plot(*widths: float, height: float = 2.7, **placing: float) -> Iterator[Plot
 
     `placing` overrides the margins, in the terms of Matplotlib's ``GridSpec``.
     """
+    from matplotlib import figure
+    from matplotlib.backends.backend_agg import FigureCanvasAgg
+
     with settings():
         sheet = figure.Figure((_WIDTH, height), DPI)
         room = _WIDTH - _MARGINS["left"] - _MARGINS["right"] - _BETWEEN * (len(widths) - 1)
@@ -58,8 +72,10 @@ def plot(*widths: float, height: float = 2.7, **placing: float) -> Iterator[Plot
         )
         drawn = Plot(list(axes[0]), Image.Image())
         yield drawn
-        pixels, size = FigureCanvasAgg(sheet).print_to_buffer()  # type: ignore[no-untyped-call]
-        drawn.image = Image.frombuffer("RGBA", size, pixels).convert("RGB")
+        canvas: Any = FigureCanvasAgg(sheet)
+        canvas.draw()
+        pixels = canvas.buffer_rgba()
+        drawn.image = Image.frombytes("RGB", pixels.shape[1::-1], pixels, "raw", "RGBX")
         if kind := style.current().vector:
             drawn.image.info[VECTOR] = encoded(sheet, kind)
 
@@ -67,12 +83,14 @@ def plot(*widths: float, height: float = 2.7, **placing: float) -> Iterator[Plot
 @contextmanager
 def settings() -> Iterator[None]:
     """Matplotlib's defaults with the reports' style, for one thread at a time."""
+    import matplotlib
+
     defaults: Any = {k: v for k, v in matplotlib.rcParamsDefault.items() if k != "backend"}
     with _settings, matplotlib.rc_context(defaults | _STYLE | _AS_TEXT):
         yield
 
 
-def encoded(sheet: figure.Figure, kind: str, **options: Any) -> bytes:
+def encoded(sheet: "figure.Figure", kind: str, **options: Any) -> bytes:
     """A figure as SVG or PDF, the same on each run. Call it under `settings`."""
     file = io.BytesIO()
     undated = {"Date" if kind == "svg" else "CreationDate": None}
@@ -80,8 +98,30 @@ def encoded(sheet: figure.Figure, kind: str, **options: Any) -> bytes:
     return file.getvalue()
 
 
+def show(axes: Any, image: NDArray[Any], title: str, **style: Any) -> None:
+    """Draw a picture in its own pixels, with no ticks."""
+    rows, columns = image.shape[:2]
+    step = -(-max(rows, columns) // _MOST_PIXELS)
+    axes.imshow(image[::step, ::step], extent=(-0.5, columns - 0.5, rows - 0.5, -0.5), **style)
+    axes.set(xticks=[], yticks=[])
+    axes.set_title(title, parse_math=False)
+
+
+def height_for(image: NDArray[Any], width: float) -> float:
+    """The height of a plot in which an image is `width` inches wide, within reason."""
+    return 0.3 + float(np.clip(width * image.shape[0] / image.shape[1], 0.9, 3.2))
+
+
+def colour_map(name: str) -> Any:
+    import matplotlib
+
+    return matplotlib.colormaps[name]
+
+
 def logarithmic(axes: Any, which: str, low: float, high: float) -> None:
     """Give the x or y axis a log scale. Its labels are plain text, which draws far faster."""
+    from matplotlib import ticker
+
     axes.set(**{f"{which}scale": "log", f"{which}lim": (low, high)})
     axis = getattr(axes, f"{which}axis")
     steps = (1, 2, 5) if high < 1000 * low else (1,)

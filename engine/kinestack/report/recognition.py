@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kinestack.report import compression, plots
+from kinestack.report import compression, labels, plots
 from kinestack.report.page import Figure, Page, Section, Table
 from kinestack.report.panels import Panel, robust_limits, strip
 from kinestack.tensor import Index, Neighbours, Recognition, modes
@@ -22,7 +22,6 @@ _COLOURS = {
     "nearest": plots.GREEN,
     "mutual": plots.ORANGE,
 }
-_NAMED_CLASSES = 15
 
 
 def classification(result: Recognition, facts: dict[str, str], notes: Sequence[str]) -> Page:
@@ -56,16 +55,17 @@ def classification(result: Recognition, facts: dict[str, str], notes: Sequence[s
         [name, classes[truth], classes[answer]]
         for name, truth, answer in zip(result.names, result.truth, result.predicted, strict=True)
     ]
-    many = len(classes) > _NAMED_CLASSES
+    many = len(classes) > labels.MOST_NAMED
     on_test: list[Figure | Table] = [
-        _confusion(counts, classes),
+        labels.confusion(counts, classes, "The test volumes"),
         Table("classes", ["class", "tested", "right", "recall"], recalls, "Each class", many),
         Table("test", ["volume", "label", "answer"], answers, "Each test volume", folded=True),
     ]
     sections = [Section("Recognition rate against size", rates), Section("Test volumes", on_test)]
     if result.query_names:
         guesses = zip(result.query_names, result.query_predicted, strict=True)
-        table = Table("queries", ["volume", "answer"], [[n, classes[c]] for n, c in guesses])
+        rows = [[name, classes[code]] for name, code in guesses]
+        table = Table("queries", ["volume", "answer"], rows, "The class found for each query.")
         sections.insert(0, Section("Queries", [table]))
     return Page("Tensor recognition", result, facts, sections, notes)
 
@@ -98,37 +98,6 @@ def _rates(result: Recognition) -> Figure:
         drawn.axes[1].legend(loc="upper center", ncols=3, fontsize=6, columnspacing=1)
     caption = "The choice is made on the left alone. The right shows how each would have fared."
     return Figure("rates", drawn.image, caption)
-
-
-def _confusion(counts: NDArray[Any], classes: Sequence[str]) -> Figure:
-    shares, named = (
-        counts / counts.sum(axis=1, keepdims=True).clip(min=1),
-        len(classes) <= _NAMED_CLASSES,
-    )
-    with plots.plot(1, height=3.6 if len(classes) > 4 else 2.2) as drawn:
-        axes = drawn.axes[0]
-        axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, interpolation="nearest")
-        axes.set(xlabel="answer", ylabel="label", xticks=[], yticks=[])
-        if named:
-            # The table has the names, which may be long or in any script.
-            numbers = [
-                name if name.isdecimal() and name.isascii() and len(name) < 4 else ""
-                for name in classes
-            ]
-            ticks = numbers if all(numbers) else [f"#{n}" for n in range(1, len(classes) + 1)]
-            axes.set(
-                xticks=range(len(classes)),
-                yticks=range(len(classes)),
-                xticklabels=ticks,
-                yticklabels=ticks,
-            )
-            for (row, column), count in np.ndenumerate(counts):
-                colour = "white" if shares[row, column] > 0.6 else plots.INK
-                axes.text(column, row, count, ha="center", va="center", color=colour)
-    caption = (
-        "The answers for each label, darker where they are more. Classes are in the table's order."
-    )
-    return Figure("confusion", drawn.image, caption)
 
 
 def search(

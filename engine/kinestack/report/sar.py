@@ -93,6 +93,8 @@ def page(
 
     rows, largest = Rows(table), np.argsort(-table["pixels"], kind="stable")[:_LISTED]
     caption = f"The {len(largest)} largest of {len(rows):,} regions; regions.csv has them all."
+    if len(largest) == len(rows):
+        caption = "The regions, largest first."
     listed = Table("largest", list(table), [rows[k] for k in largest], caption, shown=10)
     return Page(title, result, facts, [*sections, Section("Table", [listed])], notes)
 

@@ -32,7 +32,7 @@ def page(result: Sound) -> Page:
     items: list[Figure | Player] = [
         Player("sound", "The sound, at 44.1 kHz."),
         Figure("waveform", wave.image, "The sound, with its raw form in grey."),
-        Figure("spectrogram", picture.image, f"From black to white is {_DECIBELS} dB."),
+        Figure("spectrogram", picture.image, f"From black to pale yellow is {_DECIBELS} dB."),
     ]
     return Page("Recovered sound", result, facts, [Section("Sound", items)], result.notes)
 

@@ -14,6 +14,11 @@ from kinestack.speckle.analysis import label
 from kinestack.speckle.uncertainty import resolved_rank
 
 _CLASS_COLOURS = {"P1": plots.BLUE, "P2": plots.ORANGE, "P3": plots.GREEN}
+_CLASSES = (
+    "The principal components (PCs) of the frames are ranked by their share of the variance, which "
+    "in dynamic speckle also runs from slow to fast. The class P1 holds the slow ones, P2 the "
+    "middle ones and P3 the fast ones."
+)
 
 
 def analysis_page(
@@ -30,7 +35,12 @@ def analysis_page(
         *checks.section(result),
         Section(
             "Classes",
-            [_weights(result, {"": result}), _class_table({"": result}), _component_table(result)],
+            [
+                _CLASSES,
+                _weights(result, {"": result}),
+                _class_table({"": result}),
+                _component_table(result),
+            ],
         ),
         Section(
             "Time scales",
@@ -69,7 +79,7 @@ def comparison_page(result: Comparison, before: NDArray[Any], after: NDArray[Any
     notes = (*checks.warnings(sides), *result.notes)
     sections = [
         Section("Recordings", [components.pixels_used(frames, result.mask)]),
-        Section("Classes", [_weights(result.before, sides), _class_table(sides)]),
+        Section("Classes", [_CLASSES, _weights(result.before, sides), _class_table(sides)]),
         Section("Before and after", activity.side_by_side(result)),
         Section("Change in activity", [*activity.grid(result), changes]),
         Section("Method", [*_method(result.before), shared]),
@@ -88,7 +98,7 @@ def facts(result: Analysis | Comparison) -> dict[str, str]:
     if scales.alpha is not None and analysis is result:
         found["spectrum of P1"] = f"PSD = {cell(scales.amplitude)}/f^{scales.alpha:.2f}"
     if scales.grain_size is not None:
-        found["grain size"] = f"{cell(scales.grain_size)} µm"
+        found["grain size"] = f"{cell(scales.grain_size)} µm, from the optics"
     if scales.speed_limit is not None:
         per = "frame" if scales.fps is None else "s"
         found["speed limit of P1"] = f"{cell(scales.speed_limit)} µm/{per}"

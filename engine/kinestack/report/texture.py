@@ -4,13 +4,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import matplotlib
 import numpy as np
-from matplotlib.patches import Patch
 from numpy.typing import NDArray
 
-from kinestack.report import plots
-from kinestack.report.flow import BOUNDS, height_for, show
+from kinestack.report import labels, plots
+from kinestack.report.flow import BOUNDS
 from kinestack.report.page import Figure, Page, Section, Table
 from kinestack.texture import Classification, Classifications, Model
 from kinestack.texture.clips import Variant
@@ -26,11 +24,6 @@ LABEL_FILES = (
     *(f"label_map_{number}.png" for number in range(1, MOST_MAPS + 1)),
 )
 
-_MOST_NAMED = 20
-_LONGEST_NAME = 18
-_FIRST_UNDRAWN = 0x500
-"""The figures' font has Latin, Greek and Cyrillic, which end before this code point."""
-
 
 def caption(way: Variant) -> str:
     weights = f", weighted by {way.confidence}" if way.confidence else ""
@@ -41,7 +34,7 @@ def evaluation_page(model: Model, models: Sequence[Model], facts: dict[str, str]
     """`models` are all that were compared."""
     score, classes = model.evaluation, model.classes
     recognition: list[Figure | Table] = [
-        _confusion(model),
+        labels.confusion(score.confusion, classes, "Clips by leave-one-out"),
         _counts("confusion", classes, score.confusion, "Clips"),
     ]
     if len(model.values) > len(model.clips):
@@ -62,10 +55,10 @@ def evaluation_page(model: Model, models: Sequence[Model], facts: dict[str, str]
     rows = [
         [name, group or None, classes[a], classes[b], int(a == b)] for name, group, a, b in each
     ]
-    clips = Table("clips", ["file", "group", "label", "found", "right"], rows, "Each clip.", True)
+    clips = Table("clips", ["file", "group", "label", "found", "right"], rows, "Each clip", True)
     blocks = zip(model.owners, model.values.tolist(), strict=True)
     rows = [[model.clips[k], classes[model.labels[k]], *values] for k, values in blocks]
-    table = Table("features", ["file", "label", *model.names], rows, "Each block, unscaled.", True)
+    table = Table("features", ["file", "label", *model.names], rows, "Each block, unscaled", True)
     sections = [
         Section("Recognition", [*recognition, clips]),
         Section("Comparison", [comparison]),
@@ -86,7 +79,7 @@ def label_page(
     found = list(result.clips.values())
     rows = [[c.source, c.label, c.shares[c.label], float(np.median(c.distance))] for c in found]
     text = "The share of blocks that agree, and their median distance from the nearest example."
-    labels = Table("labels", ["file", "label", "share", "distance"], rows, text)
+    table = Table("labels", ["file", "label", "share", "distance"], rows, text)
     rows = [
         [clip.source, *bounds, clip.classes[label], distance]
         for clip in found
@@ -97,10 +90,10 @@ def label_page(
             strict=True,
         )
     ]
-    blocks = Table("blocks", ["file", *BOUNDS, "label", "distance"], rows, "Each block.", True)
+    blocks = Table("blocks", ["file", *BOUNDS, "label", "distance"], rows, "Each block", True)
     maps = [_label_map(k + 1, found[k], frame) for k, frame in enumerate(frames)]
     sections = [
-        Section("Labels", [labels, blocks]),
+        Section("Labels", [table, blocks]),
         *([Section("Label maps", maps)] if maps else []),
         *_skipped(skipped),
     ]
@@ -121,44 +114,19 @@ def _counts(name: str, classes: Sequence[str], matrix: NDArray[Any], what: str) 
     return Table(name, ["true \\ found", *classes], rows, f"{what} by true and found class.")
 
 
-def _drawn_names(classes: Sequence[str]) -> list[str]:
-    """Labels as figures can show them. One that they cannot goes by its place in the tables."""
-    names = []
-    for number, name in enumerate(classes, 1):
-        fits = name.isprintable() and ord(max(name, default=" ")) < _FIRST_UNDRAWN
-        short = name if len(name) <= _LONGEST_NAME else f"{name[: _LONGEST_NAME - 1]}…"
-        names.append(short.replace("$", r"\$") if fits else f"class {number}")
-    return names
-
-
 def _colours(count: int) -> NDArray[Any]:
     if count <= 10:
-        return np.asarray(matplotlib.colormaps["tab10"](np.arange(count)))
-    return np.asarray(matplotlib.colormaps["turbo"](np.linspace(0, 1, count)))
+        return np.asarray(plots.colour_map("tab10")(np.arange(count)))
+    return np.asarray(plots.colour_map("turbo")(np.linspace(0, 1, count)))
 
 
 def _legend(axes: Any, classes: Sequence[str], shown: Sequence[int]) -> None:
-    names, colours = _drawn_names(classes), _colours(len(classes))
-    if len(shown) <= _MOST_NAMED:
+    from matplotlib.patches import Patch
+
+    names, colours = labels.drawn(classes), _colours(len(classes))
+    if len(shown) <= labels.MOST_NAMED:
         patches, texts = [Patch(color=colours[k]) for k in shown], [f" {names[k]}" for k in shown]
         axes.legend(patches, texts, loc="upper left", bbox_to_anchor=(1, 1), labelspacing=0.25)
-
-
-def _confusion(model: Model) -> Figure:
-    matrix, count = model.evaluation.confusion, len(model.classes)
-    shares, height = matrix / matrix.sum(axis=1, keepdims=True), min(2.4 + 0.2 * count, 6)
-    with plots.plot(1, height=height, bottom=0.9 / height) as drawn:
-        axes = drawn.axes[0]
-        axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
-        axes.set(xlabel="found", ylabel="true")
-        if count <= _MOST_NAMED:
-            names = _drawn_names(model.classes)
-            axes.set_xticks(range(count), names, rotation=30, ha="right", rotation_mode="anchor")
-            axes.set_yticks(range(count), names)
-            for row, column in np.argwhere(matrix):
-                ink = "white" if shares[row, column] > 0.55 else plots.INK
-                axes.text(column, row, matrix[row, column], color=ink, ha="center", va="center")
-    return Figure("confusion", drawn.image, "Clips by leave-one-out; shade is the share of a row.")
 
 
 def _spread(model: Model) -> Figure:
@@ -185,10 +153,10 @@ def _label_map(number: int, clip: Classification, frame: NDArray[Any]) -> Figure
     series = zip(*(a.reshape(times, -1).T for a in (clip.label_map, clip.distance)), strict=True)
     usual = np.reshape([vote(*one) for one in series], (rows, columns))
     with plots.plot(
-        1, 1, height=0.4 + height_for(frame, 2.7), left=0.01, right=0.8, wspace=0.1
+        1, 1, height=0.4 + plots.height_for(frame, 2.7), left=0.01, right=0.8, wspace=0.1
     ) as drawn:
         left, right = drawn.axes
-        show(left, frame, "in space", cmap="gray")
+        plots.show(left, frame, "in space", cmap="gray")
         left.imshow(colours[usual], alpha=0.45, extent=left.images[0].get_extent())
         edges = clip.features.bounds[:: rows * columns, 0]
         below = np.zeros(times)

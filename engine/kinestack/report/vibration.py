@@ -4,9 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from matplotlib.colors import hsv_to_rgb
 from numpy.typing import NDArray
-from scipy import ndimage
 
 from kinestack.report import plots, spectrum
 from kinestack.report.page import Figure, Page, Section, Table, cell
@@ -61,8 +59,9 @@ def _table(result: Vibration) -> Table:
         for number, mode in enumerate(result.modes, 1)
     ]
     caption = (
-        "The amplitude is the root mean square over the texture, and the direction runs from right "
-        "to down. Damping is unresolved where the line is narrower than two bins and shows no "
+        "The ratio is the peak's power over the running median. The amplitude is the root mean "
+        "square over the texture, and the direction runs from right to down. Damping is a share of "
+        "critical damping. It is unresolved where the line is narrower than two bins and shows no "
         "clean decay: a longer record may resolve it."
     )
     return Table("modes", columns, rows, caption)
@@ -93,6 +92,8 @@ def _reach(mode: Mode) -> float:
 
 
 def _overlay(grey: NDArray[Any], number: int, mode: Mode) -> Panel:
+    from matplotlib.colors import hsv_to_rgb
+
     shape, reach = mode.shape, _reach(mode)
     strength = (np.abs(shape) / reach).clip(max=1)[..., None]
     hue = (np.angle(shape) / (2 * np.pi) + 0.5).clip(0, 1)
@@ -106,6 +107,8 @@ def _overlay(grey: NDArray[Any], number: int, mode: Mode) -> Panel:
 
 def _swings(grey: NDArray[Any], modes: Sequence[tuple[int, Mode]]) -> list[list[Panel]]:
     """For each step of a cycle, the frame bent by each mode."""
+    from scipy import ndimage
+
     stride = -(-max(grey.shape) // (2 * _ANIMATED_SIDE))
     places = np.indices(grey.shape, np.float32)[:, ::stride, ::stride]
     steps: list[list[Panel]] = [[] for _ in range(_STEPS)]
@@ -140,5 +143,11 @@ def _displacement(result: Vibration) -> list[Figure | Table]:
         "move in opposition lessen it; select one part with --roi."
     )
     rows = np.column_stack([times, result.displacement]).tolist()
-    table = Table("displacement", ("time (s)", "right (px)", "down (px)"), rows, "Its values", True)
+    table = Table(
+        "displacement",
+        ("time (s)", "right (px)", "down (px)"),
+        rows,
+        "The displacement in each frame",
+        True,
+    )
     return [Figure("displacement", drawn.image, caption), table]
