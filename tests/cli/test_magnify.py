@@ -48,10 +48,12 @@ def test_what_is_refused_and_what_is_explained(kinestack, clip):
         "--gain=0.1",
         "--method=large-motion",
         "--region=4:36,4:44",
+        "--roi=2:,1:",
         "--format=h5",
     )
     assert "Nothing will show" in kinestack(*start, "18,24", *options)
     assert np.abs(ks.load("out/result.h5").path).max() < 0.1 and Path("out/path.png").exists()
+    assert ks.load("out/result.h5").parameters["region"] == ["2:34", "3:43"]
 
 
 def test_a_batch_skips_what_is_done(tmp_path, clip):

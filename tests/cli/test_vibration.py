@@ -78,7 +78,7 @@ def test_a_fabric_model_is_trained_saved_and_applied(kinestack):
         assert next(csv.DictReader(file))["clip"] == "'=0.npy"
 
     save("new.npy", 15, 99)
-    applied = ("fabric", "new.npy", "--fps", 30, "--model", "model/result.h5")
+    applied = ("fabric", "new.npy", "--fps", 30, "--model", "model")
     found = kinestack.json(*applied, "-o", "out")["predictions"]["new.npy"]
     assert found == pytest.approx(15, rel=0.3)
     assert ks.load("out/result.h5").values.tolist() == [found]

@@ -64,3 +64,14 @@ def test_refusals(tmp_path, name, shape, dtype):
     with pytest.raises(InputError), io.write_stack(tmp_path / name, shape, dtype):
         pass
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("suffix", [*SUFFIXES, ".zarr"])
+def test_colour_is_read_back_as_colour(tmp_path, noise, suffix):
+    path, values = tmp_path / f"a{suffix}", noise((5, 6, 7, 3), "u1")
+    with io.write_stack(path, values.shape, values.dtype) as out:
+        out[:] = values
+    with io.open(path) as luma, io.open(path, channel="blue") as blue:
+        assert luma.has_colour
+        np.testing.assert_allclose(luma[:], values @ [0.299, 0.587, 0.114], atol=0.51)
+        assert_array_equal(blue[:], values[..., 2])

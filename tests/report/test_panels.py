@@ -28,3 +28,19 @@ def test_a_flat_map_still_has_a_scale(value):
     low, high = robust_limits(image)
     assert low < value < high
     assert strip([Panel("flat", image), Panel("none", image * np.nan)]).width > 1024
+
+
+@pytest.mark.parametrize("dtype", ["u1", "i2", "f2", "f4"])
+def test_limits_are_numpys_percentiles(dtype):
+    image = np.random.default_rng(0).gamma(2, 20, (31, 17)).astype(dtype)
+    expected = np.percentile(image.astype(float), (1, 99))
+    assert robust_limits(image) == pytest.approx(expected, 1e-12)
+
+
+def test_a_large_map_is_averaged_over_the_pixels_that_have_a_value():
+    image = np.tile([[np.nan, 2], [4, np.nan]], (64, 64))
+    image[:, 64:] = np.nan
+    picture = np.asarray(strip([Panel("", image, (0, 10))], side=64).convert("RGB")).astype(int)
+    expected = matplotlib.colormaps["viridis"](0.3, bytes=True)[:3]
+    assert np.abs(picture[54:118, 18:50] - expected).max() <= 3
+    assert (picture[54:118, 50:82] == 214).all()
