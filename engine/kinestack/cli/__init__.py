@@ -55,6 +55,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return complain(error.format_message().replace("Value error, ", ""), 2)
     except (InputError, DeviceError) as error:
         return complain(str(error), 2)
+    except KeyboardInterrupt:  # Typer catches it only once it has built the commands.
+        return 130
     except MemoryError:
         return complain("out of memory; give a smaller --memory, or select less", 1)
     except OSError as error:

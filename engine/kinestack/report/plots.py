@@ -27,6 +27,7 @@ _MARGINS = {"left": 0.68, "right": 0.14, "bottom": 0.45, "top": 0.24}
 _BETWEEN = 0.72
 _MOST_PIXELS = 1024
 _STYLE = {
+    "axes.titley": 1.0,
     "image.interpolation_stage": "data",
     "axes.formatter.limits": (-3, 6),
     "font.size": 7.5,
