@@ -5,7 +5,8 @@ import pytest
 
 import kinestack as ks
 from kinestack import backend
-from kinestack.pca.moments import FrameSums
+from kinestack.execution import Source, running
+from kinestack.pca.moments import FrameSums, frame_means
 from kinestack_kernels.compiler import kernel, lane, lanes, registers, unroll
 from tests.gpu import cases, tools
 
@@ -123,9 +124,14 @@ class TestRunningOnTheHost:
         with pytest.raises(AssertionError, match=message):
             run(faulty)
 
-    def test_an_empty_grid(self, stand_in):
+    def test_an_empty_grid(self, stand_in, monkeypatch):
+        from kinestack_kernels.compiler import cuda
+
+        run(negative_index, groups=0)
+        assert not stand_in.launches
+        monkeypatch.setattr(cuda, "_grid", lambda groups, width: ((0, 1), (WIDTH,)))
         with pytest.raises(AssertionError, match="refuses 0 blocks"):
-            run(negative_index, groups=0)
+            run(negative_index)
 
     @pytest.mark.parametrize(
         ("faulty", "dtype", "blamed"),
@@ -155,11 +161,14 @@ class TestTheStandIn:
         def add(self, tile, total):
             total += step(tile.real_pixels(tile.values))
 
+        def means(device):
+            with running(device, None, None) as context:
+                return frame_means(Source(context, cases.speckle(np.float32)), None)
+
         monkeypatch.setattr(FrameSums, "add", add)
-        stack = cases.speckle(np.float32)
-        assert np.isfinite(ks.pca.covariance(stack, device="cpu")).all()
+        assert np.isfinite(means("cpu")).all()
         with pytest.raises(TypeError, match=message):
-            ks.pca.covariance(stack, device="cuda")
+            means("cuda")
 
     def test_a_pinned_buffer_that_is_reused_too_soon(self, stand_in, monkeypatch):
         from tests.gpu.standin import card

@@ -212,6 +212,7 @@ def batches(source: Source, setting: Setting, target: Array, regions: Regions | 
     elif (size := _run_length(source, setting)) >= number:
         yield from _by_tiles(source, setting, target, regions, 0)
     else:
+        assert source.whole is not None
         for first in range(0, number, size):
             windows = Windows(min(size, number - first), depth, step)
             frames = source.whole[first * step :][: (windows.number - 1) * step + depth]

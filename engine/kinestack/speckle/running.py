@@ -1,7 +1,7 @@
 """Windows of time over whole numbers, whose running sums are exact."""
 
 import math
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -28,7 +28,8 @@ class RunningSums:
         self.frames, self.pixels, self.windows = frames, pixels, windows
         self.keep = None if side > 1 else pixels.mask
         narrow = frames.dtype == np.uint8 and windows.length <= INT32_SQUARE
-        self.total, self.exact = (np.float32, np.int32) if narrow else (np.float64, np.float64)
+        self.total: type[Any] = np.float32 if narrow else np.float64
+        self.exact: type[Any] = np.int32 if narrow else np.float64
         self.kind = kernels.CONTRAST
         if side > 1:
             exact = narrow and side * windows.length <= INT32_SQUARE
