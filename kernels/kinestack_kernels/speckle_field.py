@@ -3,14 +3,14 @@
 import numpy as np
 
 from kinestack_kernels.compiler import Array, Scalar, kernel, lane, lanes
+from kinestack_kernels.indices import divided
 from kinestack_kernels.noise import bell, grey_level, mix
 
 
 @kernel
 def white_spectra(group: int, keys: Array, pupil: Array, spectra: Array) -> None:
     """Fill one row of one frame with noise times `pupil`. Both are complex, as pairs of floats."""
-    frame = group // np.int32(pupil.shape[0])
-    row = group - frame * np.int32(pupil.shape[0])
+    frame, row = divided(group, pupil.shape[0])
     key = mix(np.uint32(keys[frame] + np.uint32(row)))
     for x in range(lane.x, pupil.shape[1], lanes.x):
         spectra[frame, row, x] = pupil[row, x] * bell(key, x)

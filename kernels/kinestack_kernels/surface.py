@@ -3,6 +3,7 @@
 import numpy as np
 
 from kinestack_kernels.compiler import Array, Scalar, helper, kernel, lane, lanes, registers, unroll
+from kinestack_kernels.indices import divided
 from kinestack_kernels.noise import bell, grey_level, mix
 
 FINER = 4
@@ -31,8 +32,7 @@ def render(
 
     Its sides are powers of two. `shapes` is (modes, 2, H, W): right, and then down.
     """
-    frame = group // np.int32(out.shape[1])
-    row = group - frame * np.int32(out.shape[1])
+    frame, row = divided(group, out.shape[1])
     key = mix(np.uint32(keys[frame] + np.uint32(row)))
     last_row = np.int32(texture.shape[0] - 1)
     last_column = np.int32(texture.shape[1] - 1)

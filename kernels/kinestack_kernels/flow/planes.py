@@ -3,6 +3,7 @@
 import numpy as np
 
 from kinestack_kernels.compiler import Array, Scalar, Static, helper, kernel, lane, lanes, unroll
+from kinestack_kernels.indices import divided, within
 from kinestack_kernels.scalars import greater, lesser
 
 MARGIN = 8
@@ -22,22 +23,10 @@ def width(planes: Array) -> Scalar:
 
 
 @helper
-def divided(index: Scalar, size: Scalar) -> Scalar:
-    """The quotient and the remainder."""
-    quotient = np.int32(np.int32(index) // np.int32(size))
-    return quotient, np.int32(index - quotient * size)
-
-
-@helper
 def locate(group: Scalar, planes: Array) -> Scalar:
     """The frame of a group, and its row counted from the top of the margin."""
     frame, row = divided(group, height(planes))
     return frame, np.int32(row + MARGIN)
-
-
-@helper
-def within(index: Scalar, low: Scalar, high: Scalar) -> Scalar:
-    return lesser(greater(np.int32(index), np.int32(low)), np.int32(high))
 
 
 @kernel

@@ -13,7 +13,8 @@ from kinestack_kernels.compiler import (
     registers,
     unroll,
 )
-from kinestack_kernels.flow.planes import MARGIN, divided, height, locate, width, within
+from kinestack_kernels.flow.planes import MARGIN, height, locate, width
+from kinestack_kernels.indices import divided, within
 from kinestack_kernels.scalars import clamped
 
 WEIGHT, SPEED, SQUARE, U, V, COS, SIN, CHANGE = range(8)

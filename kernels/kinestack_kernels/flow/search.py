@@ -6,8 +6,9 @@ Patches overlap by half, and the sides of the planes are multiples of `STRIDE`.
 import numpy as np
 
 from kinestack_kernels.compiler import Array, Scalar, helper, kernel, lane, lanes, unroll
-from kinestack_kernels.flow.planes import MARGIN, divided, height, locate, width, within
+from kinestack_kernels.flow.planes import MARGIN, height, locate, width
 from kinestack_kernels.flow.warping import clearance, split
+from kinestack_kernels.indices import divided, within
 from kinestack_kernels.scalars import greater, lesser
 
 STRIDE = 4

@@ -17,6 +17,7 @@ from kinestack_kernels.compiler import (
     registers,
     unroll,
 )
+from kinestack_kernels.indices import divided
 from kinestack_kernels.scalars import angle
 
 CELL = 4
@@ -49,11 +50,8 @@ def _half_turn(phase: Scalar) -> Scalar:
 @kernel
 def pool_steps(group: int, bands: Array, earlier: Array, sums: Array) -> None:
     """Sum b·conj(earlier) over a row of cells, of bands that hold every second sample."""
-    rows = np.int32(sums.shape[2])
-    count = np.int32(bands.shape[1])
-    frame = group // (count * rows)
-    k = group // rows - frame * count
-    row = group - (frame * count + k) * rows
+    band, row = divided(group, sums.shape[2])
+    frame, k = divided(band, bands.shape[1])
     for x in range(lane.x, sums.shape[3], lanes.x):
         re = np.float32(0)
         im = np.float32(0)
@@ -71,8 +69,7 @@ def pool_steps(group: int, bands: Array, earlier: Array, sums: Array) -> None:
 @kernel
 def pool_quaternions(group: int, triples: Array, earlier: Array, sums: Array) -> None:
     """Sum q·conj(earlier) and the products of the Riesz pair over a row of cells."""
-    frame = group // np.int32(sums.shape[2])
-    row = group - frame * np.int32(sums.shape[2])
+    frame, row = divided(group, sums.shape[2])
     total = registers()
     for down in range(CELL):
         y = CELL * row + down
@@ -101,8 +98,7 @@ def blur(group: int, sums: Array, out: Array) -> None:
     """Blur a row with the taps (1, 2, 1)/4 both ways. The cells at an edge repeat."""
     height = np.int32(sums.shape[1])
     width = np.int32(sums.shape[2])
-    plane = group // height
-    row = group - plane * height
+    plane, row = divided(group, height)
     above = np.int32(row - 1) if row > 0 else np.int32(row)
     below = np.int32(row + 1) if row + 1 < height else np.int32(row)
     for ends in unroll((False, True)):
@@ -126,12 +122,8 @@ def blur(group: int, sums: Array, out: Array) -> None:
 @kernel
 def angles(group: int, sums: Array, first: int, signals: Array) -> None:
     """Write the angles of a row of `pool_steps`' sums."""
-    rows = np.int32(sums.shape[2])
-    count = np.int32(sums.shape[1]) // 2
-    frame = group // (count * rows)
-    line = group - frame * count * rows
-    k = line // rows
-    row = line - k * rows
+    frame, line = divided(group, sums.shape[1] // 2 * sums.shape[2])
+    k, row = divided(line, sums.shape[2])
     start = first + line * np.int32(sums.shape[3])
     for x in range(lane.x, sums.shape[3], lanes.x):
         signals[frame, start + x] = angle(
@@ -147,8 +139,7 @@ def quaternion_angles(group: int, sums: Array, first: int, signals: Array) -> No
     nothing at a straight edge, and makes up for the half that is lost where directions are mixed.
     """
     rows = np.int32(sums.shape[2])
-    frame = group // rows
-    row = group - frame * rows
+    frame, row = divided(group, rows)
     start = first + row * np.int32(sums.shape[3])
     later = start + rows * np.int32(sums.shape[3])
     tiny = np.float32(1e-30)
@@ -173,8 +164,7 @@ def widen(
     group: int, signals: Array, first: int, columns: int, cells: Array, shares: Array, out: Array
 ) -> None:
     """Interpolate a row of cells along its length: column x is a blend of the two cells[:, x]."""
-    frame = group // np.int32(out.shape[1])
-    line = group - frame * np.int32(out.shape[1])
+    frame, line = divided(group, out.shape[1])
     start = first + line * columns
     for x in range(lane.x, out.shape[2], lanes.x):
         near = signals[frame, start + cells[0, x]]
@@ -193,12 +183,8 @@ def turn_bands(
     count: Static,
 ) -> None:
     """Write a row of Σₖ Re(bₖ·(exp(iφₖ) − 1)). Row y's φ is a blend of the rows cells[:, y]."""
-    plane = group // np.int32(out.shape[1])
-    row = group - plane * np.int32(out.shape[1])
-    frame = plane // channels
-    above = cells[0, row]
-    below = cells[1, row]
-    share = shares[row]
+    plane, row = divided(group, out.shape[1])
+    frame, above, below, share = plane // channels, cells[0, row], cells[1, row], shares[row]
     for x in range(lane.x, out.shape[2], lanes.x):
         total = np.float32(0)
         for k in unroll(range(count)):
@@ -220,12 +206,8 @@ def turn_quaternions(
     out: Array,
 ) -> None:
     """Write a row of Re(q·(exp(φ) − 1)), with φ as in `turn_bands`."""
-    plane = group // np.int32(out.shape[1])
-    row = group - plane * np.int32(out.shape[1])
-    frame = plane // channels
-    above = cells[0, row]
-    below = cells[1, row]
-    share = shares[row]
+    plane, row = divided(group, out.shape[1])
+    frame, above, below, share = plane // channels, cells[0, row], cells[1, row], shares[row]
     for x in range(lane.x, out.shape[2], lanes.x):
         right = phases[frame, 0, above, x]
         right += share * (phases[frame, 0, below, x] - right)

@@ -13,6 +13,7 @@ from kinestack_kernels.compiler import (
     registers,
     unroll,
 )
+from kinestack_kernels.indices import divided, within
 from kinestack_kernels.scalars import greater, lesser
 
 LUMA = tuple(enumerate((0.299, 0.587, 0.114)))
@@ -31,8 +32,7 @@ def split(
     mixed: Static,
 ) -> None:
     """Write a row of (frame − level)·scale for each channel or, if `mixed`, for their luma."""
-    frame = group // np.int32(frames.shape[1])
-    row = group - frame * np.int32(frames.shape[1])
+    frame, row = divided(group, frames.shape[1])
     for x in range(lane.x, out.shape[2], lanes.x):
         if mixed:
             luma = real(0)
@@ -63,8 +63,7 @@ def add_change(
 
     `change` has `planes` planes for each frame: one for each channel, or one for all.
     """
-    frame = group // np.int32(frames.shape[1])
-    row = group - frame * np.int32(frames.shape[1])
+    frame, row = divided(group, frames.shape[1])
     for x in range(lane.x, change.shape[2], lanes.x):
         for c in unroll(range(channels)):
             value = real(frames[frame, row, channels * x + c])
@@ -78,7 +77,7 @@ def add_change(
 
 @helper
 def _held(index: Scalar, size: Scalar) -> Scalar:
-    return lesser(greater(np.int32(index), np.int32(0)), np.int32(size) - np.int32(1))
+    return within(index, 0, size - 1)
 
 
 @helper
@@ -106,8 +105,7 @@ def warp(
     A shorter formula would displace fine texture by a share of a pixel that depends on the
     position, and that would be magnified. Further than `outside` from the plane, `out` is zero.
     """
-    plane = group // np.int32(out.shape[1])
-    row = group - plane * np.int32(out.shape[1])
+    plane, row = divided(group, out.shape[1])
     frame = plane // channels
     weights = registers()
     places = registers()
@@ -146,8 +144,7 @@ def shift(
     group: int, planes: Array, maps: Array, channels: int, outside: Scalar, out: Array
 ) -> None:
     """`warp` for maps that only translate, whose weights are the same along a row."""
-    plane = group // np.int32(out.shape[1])
-    row = group - plane * np.int32(out.shape[1])
+    plane, row = divided(group, out.shape[1])
     right = maps[plane // channels, 0, 2]
     down = maps[plane // channels, 1, 2]
     left = np.int32(np.floor(right)) - 2
