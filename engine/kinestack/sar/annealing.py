@@ -1,7 +1,7 @@
 """Simulated annealing of the boundaries in one tile."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from typing import Any
@@ -77,24 +77,30 @@ class Annealer:
         fixed: tuple[int, int, int, int] = (0, 0, 0, 0),
     ) -> None:
         """`fixed` counts the rows or columns that stay: at the top, bottom, left and right."""
-        self.partition, self.law, self.schedule, self.fixed = partition, law, schedule, fixed
+        self.partition, self.law, self.schedule = partition, law, schedule
         self._rng = np.random.default_rng(list(seed))
         self._allowances = partition.device.put(_ALLOWANCES)
+        (height, width), (top, bottom, left, right) = partition.labels.shape, map(int, fixed)
+        self._colours = []
+        """For each, its numbers of rows and of columns, and its top, left and right."""
+        for down, across in _COLOURS:
+            y, x, end = top + down, left + across, width - right
+            rows, columns = (height - bottom - y + 1) // 2, (end - x + 1) // 2
+            self._colours.append((rows, columns, tuple(map(np.int32, (y, x, end)))))
 
-    def anneal(self, sums: Array, temperatures: Iterable[float]) -> None:
+    def anneal(self, sums: Array, temperatures: Sequence[float]) -> None:
         """One sweep at each temperature. `sums` follows the moves."""
         tile, device = self.partition, self.partition.device
-        height, width, depth = tile.features.shape
-        top, bottom, left, right = map(int, self.fixed)
-        for temperature in temperatures:
+        penalty, single = np.float32(1 / self.schedule.shape), tile.features.shape[2] == 1
+        all_keys = self._rng.integers(
+            2**32, size=(len(temperatures), len(_COLOURS)), dtype=np.uint32
+        )
+        for temperature, keys in zip(map(np.float32, temperatures), all_keys, strict=True):
             weights = device.xp.ascontiguousarray(self.law.weights(device.xp, sums), np.float32)
             arrays = tile.rimmed, tile.features, weights, self._allowances, sums
-            keys = self._rng.integers(2**32, size=len(_COLOURS), dtype=np.uint32)
-            for (down, across), key in zip(_COLOURS, keys, strict=True):
-                y, x, end = top + down, left + across, width - right
-                rows, columns = (height - bottom - y + 1) // 2, (end - x + 1) // 2
+            for (rows, columns, edges), key in zip(self._colours, keys, strict=True):
                 if rows > 0 and columns > 0:
-                    scalars = y, x, end, key, 1 / self.schedule.shape, temperature, depth == 1
+                    scalars = *edges, key, penalty, temperature, single
                     device.launch(regions.move_pixels, rows, columns, *arrays, *scalars)
 
     def settle(self, sums: Array) -> None:

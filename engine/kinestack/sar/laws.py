@@ -84,8 +84,7 @@ class Wishart(Law):
     def means(self, xp: Any, sums: Array) -> Array:
         """(p, p, regions, layers): each region's mean matrix, which is real for one channel."""
         p = self.channels
-        means = (sums[:, 1:] / xp.maximum(sums[:, :1], 1)).reshape(-1, self.layers, p, p)
-        means = means.transpose(2, 3, 0, 1)
+        means = _means(xp, sums).reshape(-1, self.layers, p, p).transpose(2, 3, 0, 1)
         if p == 1:
             return means
         turned = means.transpose(1, 0, 2, 3)
@@ -93,17 +92,19 @@ class Wishart(Law):
 
     def inverses(self, xp: Any, sums: Array) -> tuple[Array, Array]:
         """Each region's Σ ln det, and (regions, K) factors that give tr(mean⁻¹·Z) of features."""
+        if self.channels == 1:  # Each sweep comes here, and a small scene would wait for Python.
+            means = xp.maximum(_means(xp, sums), self.floor)
+            return _over_layers(xp.log(means)), 1 / means
         matrices = self._conditioned(xp, self.means(xp, sums), sums[:, 0] * self.looks)
         logarithm = 0
         for k in range(self.channels):  # Gauss and Jordan's elimination, in place.
             pivot = xp.maximum(matrices[k, k].real, self.floor)
             logarithm = logarithm + xp.log(pivot)
-            if self.channels > 1:
-                column, row = matrices[:, k].copy(), matrices[k] / pivot
-                matrices -= column[:, None] * row
-                matrices[k], matrices[:, k] = row, -column / pivot
+            column, row = matrices[:, k].copy(), matrices[k] / pivot
+            matrices -= column[:, None] * row
+            matrices[k], matrices[:, k] = row, -column / pivot
             matrices[k, k] = 1 / pivot
-        factors = matrices if self.channels == 1 else matrices.real + matrices.imag
+        factors = matrices.real + matrices.imag
         return _over_layers(logarithm), factors.transpose(2, 3, 0, 1).reshape(len(sums), -1)
 
     def ratios(self, xp: Any, values: Array, labels: Array, factors: Array) -> Array:
@@ -197,7 +198,7 @@ class Texture(Law):
 
     def moments(self, xp: Any, sums: Array) -> tuple[Array, Array]:
         """(regions, layers) means and measures."""
-        means = (sums[:, 1:] / xp.maximum(sums[:, :1], 1)).reshape(len(sums), -1, self.layers)
+        means = _means(xp, sums).reshape(len(sums), -1, self.layers)
         mean = xp.maximum(means[:, 0], self.floor)
         less = means[:, 1] if self.measure == "log" else xp.log(mean)
         return mean, xp.maximum(means[:, 2] / mean - less, 0)
@@ -240,6 +241,11 @@ class Texture(Law):
         measures, *columns = _gamma_table(xp, self.measure)
         order, norm = (xp.interp(xp.log(measure), measures, column) for column in columns)
         return xp.exp(order), norm
+
+
+def _means(xp: Any, sums: Array) -> Array:
+    """(regions, K): each feature's mean, which is zero in an empty region."""
+    return sums[:, 1:] / xp.maximum(sums[:, :1], 1.0)
 
 
 def _over_layers(values: Array) -> Array:
