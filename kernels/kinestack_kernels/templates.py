@@ -13,15 +13,19 @@ from kinestack_kernels.compiler import (
     registers,
     unroll,
 )
+from kinestack_kernels.indices import divided
 from kinestack_kernels.scalars import greater, lesser
+
+BLOCK = 64
+"""The patches in a group. Rows of patches would leave a tail that the CPU takes one by one."""
 
 
 @kernel
 def add_products(
     group: int,
     frames: Array,
-    top: int,
-    left: int,
+    width: int,
+    corners: Array,
     first: Array,
     templates: Array,
     out: Array,
@@ -29,26 +33,26 @@ def add_products(
     side: Static,
     count: Static,
 ) -> None:
-    """Add Σ template·(frame − first) to out[frame, template, row, column], for a row of patches.
+    """Add Σ template·(frame − first) to out[frame, template, block, patch], for a block of patches.
 
-    The patches start at (top, left). `first` is (rows, side, side, columns), and `templates` has
-    `count` before that last axis. Groups go through the frames first, so templates stay cached.
+    Each frame is one long row, in which `corners` (blocks, BLOCK) are the patches' first pixels.
+    `first` is (blocks, side, side·BLOCK), and `templates` (blocks, side, side·count·BLOCK).
+    Groups go through the frames first, so templates stay cached.
     """
-    row = group // np.int32(out.shape[0])
-    frame = group - row * np.int32(out.shape[0])
+    block, frame = divided(group, out.shape[0])
     sums = registers()
     for y in range(side):
-        line = top + side * row + np.int32(y)
         for x in range(lane.x, out.shape[3], lanes.x):
+            start = corners[block, x] + y * width
             for k in unroll(range(count)):
-                sums[k] = out[frame, k, row, x]
+                sums[k] = out[frame, k, block, x]
             for i in unroll(range(side)):
-                value = real(frames[frame, line, left + side * np.int32(x) + i])
-                change = np.float32(value - first[row, y, i, x])
+                value = real(frames[frame, start + i])
+                change = np.float32(value - first[block, y, i * BLOCK + x])
                 for k in unroll(range(count)):
-                    sums[k] += change * templates[row, y, i, k, x]
+                    sums[k] += change * templates[block, y, (i * count + k) * BLOCK + x]
             for k in unroll(range(count)):
-                out[frame, k, row, x] = sums[k]
+                out[frame, k, block, x] = sums[k]
 
 
 @helper
@@ -82,7 +86,7 @@ def project_motion(
     """
     values = registers()
     gains = registers()
-    for x in range(lane.x, products.shape[2], lanes.x):
+    for x in range(lane.x, projection.shape[2], lanes.x):
         for k in unroll(range(count)):
             values[k] = products[group, k, x]
         for g in unroll(range(4)):

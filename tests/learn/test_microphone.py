@@ -48,13 +48,14 @@ def test_the_simulation_moves_as_it_says(torch):
 
 def test_the_kernel_gives_each_patch_its_products(device, xp):
     rng = np.random.default_rng(0)
-    frames, templates = rng.integers(0, 256, (3, 21, 90), np.uint8), rng.normal(size=(20, 7, 64))
-    region = frames[:, 2:18, 5:85]
-    grid, place = Grid(range(2, 18), range(5, 85), 1, 4), backend.choose(device)
+    frames, templates = rng.integers(0, 256, (3, 61, 90), np.uint8), rng.normal(size=(70, 7, 64))
+    region = frames[:, 2:58, 5:85]
+    grid, place = Grid(range(2, 58), range(5, 85), 1, 4), backend.choose(device)
     found = Products(place, grid, region[0], templates)(xp.asarray(frames))
-    changes = (region - region[0].astype(float)).reshape(3, 2, 8, 10, 8)
-    exact = np.einsum("tryci,rckyi->tkrc", changes, templates.reshape(2, 10, 7, 8, 8))
-    np.testing.assert_allclose(backend.to_host(found), exact.reshape(3, 7, 20), atol=2e-3)
+    changes = (region - region[0].astype(float)).reshape(3, 7, 8, 10, 8)
+    exact = np.einsum("tryci,rckyi->tkrc", changes, templates.reshape(7, 10, 7, 8, 8))
+    exact = np.pad(exact.reshape(3, 7, 70), ((0, 0), (0, 0), (0, 58)))
+    np.testing.assert_allclose(backend.to_host(found), exact, atol=2e-3)
 
 
 def test_the_kernel_of_the_head_agrees_with_the_network(device, xp, torch):

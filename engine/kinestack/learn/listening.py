@@ -17,10 +17,12 @@ from kinestack.vibration.cells import CELL, LANES, Grid
 from kinestack.vibration.phases import Phases, signal_store
 from kinestack.vibration.signals import Signals
 from kinestack.vibration.sound import Heard
+from kinestack_kernels.templates import BLOCK
 
 _DIRECTIONS = 4
 _BATCH_PIXELS = 2**22
 """Smaller batches spend their time in Python, where threads wait for each other."""
+_CACHE_LINE = 64
 _NO_TEXTURE = 0.15
 """Below this likeness between the first two frames, the templates were drawn from noise."""
 _LOST, _FADED = 0.25, 0.6
@@ -69,9 +71,15 @@ class _Patches(FrameStep):
 
     def __call__(self, frames: Array, work: Workspace) -> tuple[Array, Array, Array]:
         """The signals, and how much less the templates fit in each frame and in each patch."""
-        self.grid.cut(frames, work)
-        products = self.products(frames)
-        return self.head(products), products[:, -1].sum(axis=1), products[:, -1].sum(axis=0)
+        region = self.grid.cut(frames, work)
+        if region.shape[2] < BLOCK * CELL:
+            # A block then lies in several rows of patches, whose order no cache would foresee.
+            # Reading a value of each cache line in plain order first saves a quarter of the time.
+            region[..., :: _CACHE_LINE // frames.dtype.itemsize].max()
+        room = work.scratch("products", (len(frames), *self.products.shape), np.float32)
+        products = self.products(frames, room)
+        fits = products[:, -1, : len(self.own_fit)]
+        return self.head(products), fits.sum(axis=1), fits.sum(axis=0)
 
 
 def local_motion(

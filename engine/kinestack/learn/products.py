@@ -3,11 +3,11 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from kinestack.backend import Array, Device
 from kinestack.vibration.cells import CELL, Grid
-from kinestack_kernels.templates import add_products, project_motion
+from kinestack_kernels.templates import BLOCK, add_products, project_motion
 
 
 class Products:
@@ -16,23 +16,31 @@ class Products:
     def __init__(
         self, device: Device, grid: Grid, first: NDArray[Any], templates: NDArray[Any]
     ) -> None:
-        self.device, self.corner = device, (grid.rows.start, grid.columns.start)
-        rows, columns = (side // CELL for side in grid.size)
-        self.shape = templates.shape[1], rows, columns
-        self.real = np.promote_types(first.dtype, np.float32).type
-        # Neighbouring patches lie side by side, as the lanes want them.
-        first = first.reshape(rows, CELL, columns, CELL).transpose(0, 1, 3, 2)
-        templates = templates.reshape(rows, columns, -1, CELL, CELL).transpose(0, 3, 4, 2, 1)
-        self.first = device.put(np.ascontiguousarray(first, self.real))
-        self.templates = device.put(np.ascontiguousarray(templates, np.float32))
+        self.device, self.real = device, np.promote_types(first.dtype, np.float32).type
+        self.shape = templates.shape[1], -(-len(templates) // BLOCK), BLOCK
+        first = first.reshape(-1, CELL, grid.size[1] // CELL, CELL).swapaxes(1, 2)
+        self.first = device.put(_in_blocks(first.reshape(-1, 1, CELL**2), self.real))
+        self.templates = device.put(_in_blocks(templates, np.float32))
+        self.tops, self.lefts = np.array(grid.rows[::CELL]), np.array(grid.columns[::CELL])
 
-    def __call__(self, frames: Array) -> Array:
-        """(frames, n, patches) float32, from whole frames in their stored type."""
-        count, rows, columns = self.shape
-        out = self.device.xp.zeros((len(frames), *self.shape), np.float32)
-        arguments = frames, *self.corner, self.first, self.templates, out, self.real, CELL, count
-        self.device.launch(add_products, rows * len(frames), columns, *arguments)
+    def __call__(self, frames: Array, out: Array = None) -> Array:
+        """(frames, n, whole blocks of patches) float32, from whole frames in their stored type."""
+        (count, blocks, _), width = self.shape, frames.shape[2]
+        # The patches that fill up the last block lie on the first ones, and have no templates.
+        corners = np.resize(self.tops[:, None] * width + self.lefts, (blocks, BLOCK))
+        out = self.device.empty((len(frames), *self.shape), np.float32) if out is None else out
+        out.fill(0)
+        tables = self.device.put(corners.astype(np.int32)), self.first, self.templates
+        arguments = frames.reshape(len(frames), -1), width, *tables, out, self.real, CELL, count
+        self.device.launch(add_products, blocks * len(frames), BLOCK, *arguments)
         return out.reshape(len(frames), count, -1)
+
+
+def _in_blocks(values: NDArray[Any], dtype: DTypeLike) -> NDArray[Any]:
+    """(patches, n, pixels) with the patches of a block side by side, as the lanes want them."""
+    padded = np.pad(values.astype(dtype, copy=False), ((0, -len(values) % BLOCK), (0, 0), (0, 0)))
+    blocks = padded.reshape(-1, BLOCK, *values.shape[1:]).transpose(0, 3, 2, 1)
+    return np.ascontiguousarray(blocks).reshape(len(blocks), CELL, -1)
 
 
 class Head:
@@ -45,13 +53,13 @@ class Head:
         self, device: Device, layers: list[NDArray[Any]], projection: NDArray[Any], length: int
     ) -> None:
         self.device, self.shape = device, (projection.shape[1], length)
+        self.patches = projection.shape[2]
         self.sizes = layers[0].shape[1] - 1, len(layers[0]), projection.shape[1]
         self.tables = [device.put(np.ascontiguousarray(a, "f4")) for a in (*layers, projection)]
 
     def __call__(self, products: Array) -> Array:
         """(frames, directions, length) float32, which is zero beyond the patches."""
-        frames, _, patches = products.shape
-        out = self.device.xp.zeros((frames, *self.shape), np.float32)
+        out = self.device.xp.zeros((len(products), *self.shape), np.float32)
         arguments = products, *self.tables, out, *self.sizes
-        self.device.launch(project_motion, frames, patches, *arguments)
+        self.device.launch(project_motion, len(products), self.patches, *arguments)
         return out
