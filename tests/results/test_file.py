@@ -78,3 +78,12 @@ def test_other_files_get_their_cause(tmp_path, analysis):
     path.write_bytes(path.read_bytes()[:5000])
     with pytest.raises(ks.InputError, match="damaged"):
         ks.load(path)
+
+
+def test_a_tilde_is_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.chdir(tmp_path)
+    result = ks.flow.features_from_flow(np.ones((16, 16, 2)), device="cpu")
+    result.save("~/features.h5")
+    assert [path.name for path in tmp_path.rglob("*")] == ["home", "features.h5"]
+    assert_same(ks.load("~/features.h5").values, result.values)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 import kinestack
 from kinestack.backend import host
 from kinestack.errors import InputError
-from kinestack.files import atomic
+from kinestack.files import atomic, expanded
 from kinestack.results.result import Record, Result
 
 FORMAT_VERSION = 1
@@ -19,7 +19,7 @@ FORMAT_VERSION = 1
 
 def save(result: Result, path: str | os.PathLike[str], overwrite: bool) -> None:
     """Write `result` under a temporary name, then rename it to `path`."""
-    with atomic(path, overwrite) as temporary, new_hdf5(temporary) as file:
+    with atomic(expanded(path), overwrite) as temporary, new_hdf5(temporary) as file:
         file.attrs["kinestack_format"] = FORMAT_VERSION
         _write(file, result.to_host())
 
@@ -28,7 +28,7 @@ def load(path: str | os.PathLike[str]) -> Any:
     """Read a result that its ``save`` method or a command wrote. Its arrays are NumPy arrays."""
     import h5py
 
-    if not Path(path).is_file():
+    if not (path := expanded(path)).is_file():
         raise InputError(f"{path} is not a file; give the result.h5 that an analysis wrote")
     try:
         with h5py.File(path, "r") as file:
