@@ -37,3 +37,23 @@ def test_a_sheet_four_times_as_stiff_rings_twice_as_high():
 def test_signals_must_match_their_shapes():
     with pytest.raises(ks.InputError, match="3 signals need shapes"):
         ks.simulate.moving_texture(np.zeros((5, 3)))
+
+
+def test_the_smallest_frames_show_a_texture_that_moves():
+    frames = ks.simulate.moving_texture([0, 1], (2, 2), noise=0)
+    np.testing.assert_array_equal(frames[1, :, 1], frames[0, :, 0])
+    assert np.ptp(frames) > 10
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [({"blur": 60}, "no texture"), ({"blur": np.nan}, "blur is"), ({"noise": np.nan}, "noise is")],
+)
+def test_a_camera_that_would_film_black_is_refused(options, message):
+    with pytest.raises(ks.InputError, match=message):
+        ks.simulate.moving_texture([0, 1], (8, 8), **options)
+
+
+def test_a_fifth_mode_is_not_dropped_in_silence():
+    with pytest.raises(ks.InputError, match="one to four modes"):
+        ks.simulate.cantilever((2, 8, 40), amplitudes=[1] * 5)

@@ -1,12 +1,12 @@
 """Radar scenes: regions of constant backscatter under fully developed speckle."""
 
-from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from kinestack.errors import InputError
+from kinestack.errors import InputError, whole
+from kinestack.simulate.checks import checked_sides
 
 _REGION_PIXELS = 512 * 512 / 70
 _DISC_SHARE = 0.25
@@ -64,11 +64,10 @@ def sar_scene(
     >>> scene.image.shape, scene.labels.shape
     ((2, 96, 128), (96, 128))
     """
-    if np.shape(shape) != (2,) or not all(isinstance(n, Integral) and n > 0 for n in shape):
-        raise InputError(f"shape is {shape!r}; give two positive whole numbers (H, W)")
+    checked_sides(shape, "HW")
     for name, count, least in (("regions", regions, 1), ("dates", dates, 1), ("seed", seed, 0)):
-        if count is not None and not (isinstance(count, Integral) and count >= least):
-            raise InputError(f"{name} is {count!r}; give a whole number from {least}")
+        if count is not None:
+            whole(name, count, least)
     if not 0 < looks < np.inf or not 0 <= correlation <= 0.9 or (correlation and looks % 1):
         raise InputError(
             f"looks is {looks!r} and correlation {correlation!r}; give positive looks, and a "

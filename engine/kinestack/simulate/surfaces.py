@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from kinestack import backend
 from kinestack.errors import InputError, positive
 from kinestack.execution import Memory, Progress, running, scan
-from kinestack.simulate.checks import checked_shape
+from kinestack.simulate.checks import checked_shape, not_negative
 from kinestack_kernels import surface
 
 _BEAM_ROOTS = (1.875104, 4.694091, 7.854757, 10.995541)
@@ -61,6 +61,7 @@ def moving_texture(
     seed, device, memory, progress
         As in `drying_coin`.
     """
+    noise, blur = not_negative("noise", noise), not_negative("blur", blur)
     courses = np.asarray(signals, np.float32)
     courses = courses[:, None] if courses.ndim == 1 else courses
     if courses.ndim != 2 or not np.isfinite(courses).all():
@@ -88,7 +89,7 @@ def moving_texture(
             by_row = [np.interp(times[part], np.arange(len(courses)), c) for c in courses.T]
             images = context.device.empty((len(batch), height, width), np.uint8)
             moves = put(np.stack(by_row, axis=2).astype(np.float32))
-            arguments = texture, moves, planes, keys[part], float(noise), images
+            arguments = texture, moves, planes, keys[part], noise, images
             context.launch(surface.render, len(batch) * height, width, *arguments)
             backend.assign(stack, part, images)
 
@@ -111,7 +112,9 @@ def cantilever(
     up to four modes at the tip, in pixels. `camera` goes to `moving_texture`.
     """
     frames, height, width = checked_shape(shape, 0)
-    tips = np.atleast_1d(np.asarray(amplitudes, float))[: len(_BEAM_ROOTS)]
+    tips = np.atleast_1d(np.asarray(amplitudes, float))
+    if tips.ndim > 1 or not 1 <= len(tips) <= len(_BEAM_ROOTS):
+        raise InputError(f"amplitudes is {amplitudes!r}; give those of one to four modes")
     roots = np.array(_BEAM_ROOTS[: len(tips)])[:, None]
     x = roots * (np.arange(width) + 0.5) / width
     balance = (np.cosh(roots) + np.cos(roots)) / (np.sinh(roots) + np.sin(roots))
@@ -167,7 +170,8 @@ def _texture(size: tuple[int, int], blur: float, seed: int) -> NDArray[np.float3
     """Noise whose amplitude falls as 1/f, as in photographs, and that the pixels do not alias."""
     from scipy import fft
 
-    sides = [min(_MOST_TEXTURE, surface.FINER << (side - 1).bit_length()) for side in size]
+    # A period of two pixels would hold no wave that they resolve.
+    sides = [min(_MOST_TEXTURE, surface.FINER << max(2, (n - 1).bit_length())) for n in size]
     pitch = 1 / surface.FINER
     radius = np.hypot(fft.fftfreq(sides[0], pitch)[:, None], fft.rfftfreq(sides[1], pitch))
     gain = (
@@ -177,4 +181,6 @@ def _texture(size: tuple[int, int], blur: float, seed: int) -> NDArray[np.float3
     )
     noise = np.random.default_rng(seed).standard_normal((*radius.shape, 2), np.float32)
     texture = fft.irfft2(noise.view(np.complex64)[..., 0] * gain.astype(np.float32), sides)
-    return np.asarray(128 + _CONTRAST * texture / texture.std(), np.float32)
+    if not (spread := texture.std()) > 0:
+        raise InputError(f"a blur of {blur:g} pixels leaves no texture in {size}; give less")
+    return np.asarray(128 + _CONTRAST * texture / spread, np.float32)
