@@ -257,6 +257,7 @@ HOLED = np.where(np.arange(3)[:, None, None] == 2, np.nan, STACK)
         (lambda: estimate(HOLED), "frame 2 has NaN"),
         (lambda: estimate(np.ma.masked_invalid(HOLED)), "masked"),
         (lambda: estimate(STACK, out=STACK), r"shape \(2, 16, 16, 2\)"),
+        (lambda: estimate(STACK, out=np.broadcast_to(0.0, (2, 16, 16, 2))), "read-only"),
         (lambda: estimate(STACK, memory="10kB"), "budget"),
         (lambda: ks.flow.confidence(STACK, np.zeros((3, 16, 16, 2))), "does not belong"),
         (lambda: ks.flow.invariants(STACK), r"give \(T, H, W, 2\)"),

@@ -7,11 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from kinestack import backend
 from kinestack.backend import Array, host
 from kinestack.errors import InputError
 from kinestack.execution import Context, Memory, Progress, StackLike, running
-from kinestack.execution.context import format_bytes
+from kinestack.execution.outputs import checked_out, require_room, store
 from kinestack.flow import methods
 from kinestack.flow.products import MEASURES, Derivatives, Measured, Vectors
 from kinestack.flow.streaming import Fields, Product, open_frames, stream, stream_fields
@@ -99,17 +98,11 @@ def estimate(
         vectors, count = Vectors(source.shape[1:]), source.frame_count - 1
         if out is None:
             remedy = "pass an HDF5 dataset or a Zarr array as out=, or use ks.flow.features"
-            (out,) = _allocate(context, count, [vectors], remedy)
-        elif not hasattr(out, "shape"):
-            raise InputError(f"out is {out!r}; give an array, an HDF5 dataset or a Zarr array")
-        elif tuple(out.shape) != (count, *vectors.shape) or np.dtype(out.dtype).kind != "f":
-            raise InputError(
-                f"out has shape {out.shape} and type {out.dtype}; "
-                f"give floats of shape {(count, *vectors.shape)}"
-            )
-        elif backend.overlap(out, stack):
-            raise InputError("out shares memory with the stack; use another array")
-        return _fill([vectors], [out], stream(source, chosen, [vectors]))[0]
+            out = target = _allocate(context, count, [vectors], remedy)[0]
+        else:
+            target = checked_out(out, (count, *vectors.shape), stack, source.stack)
+        _fill([vectors], [target], stream(source, chosen, [vectors]))
+        return out
 
 
 def confidence(
@@ -189,8 +182,7 @@ def _allocate(
     context: Context, count: int, products: Sequence[Product], remedy: str
 ) -> list[Array]:
     size = sum(4 * count * math.prod(product.shape) for product in products)
-    if size > 2 * context.home.spare_bytes():
-        raise InputError(f"the result would take {format_bytes(size)}, more than is free; {remedy}")
+    require_room(context.home, size, remedy)
     arrays = [context.result_at_home((count, *product.shape), np.float32) for product in products]
     if context.is_at_home:
         for product, array in zip(products, arrays, strict=True):
@@ -205,7 +197,5 @@ def _fill(
     for fields, results in runs:
         for product, array, result in zip(products, arrays, results, strict=True):
             if product.target is None:
-                with backend.home_of(array).active():
-                    backend.assign(array, fields, result)
-                host.release(array)
+                store(array, fields, result)
     return arrays

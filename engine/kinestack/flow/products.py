@@ -2,12 +2,11 @@
 
 from collections.abc import Callable
 from itertools import pairwise
-from numbers import Integral
 
 import numpy as np
 
 from kinestack.backend import Array
-from kinestack.errors import InputError
+from kinestack.errors import InputError, whole
 from kinestack.flow.blocks import Grid
 from kinestack.flow.planes import Planes, Size, gaussian, interior, size_of
 from kinestack.flow.pyramid import Level
@@ -51,10 +50,7 @@ def check_confidence(name: str | None) -> None:
 
 
 def checked_spacing(spacing: int, size: Size) -> int:
-    largest = min(MARGIN, min(size) - 1)
-    if not (isinstance(spacing, Integral) and 1 <= spacing <= largest):
-        raise InputError(f"spacing is {spacing!r}; give a whole number of pixels, 1 to {largest}")
-    return int(spacing)
+    return whole("spacing", spacing, 1, min(MARGIN, min(size) - 1))
 
 
 class Vectors(Product):

@@ -46,8 +46,7 @@ class Fields:
     def __init__(self, context: Context, flow: Any, *, complete: bool = True) -> None:
         if np.ma.isMaskedArray(flow):
             flow = np.where(np.ma.getmaskarray(flow), np.nan, flow.data)
-        flow = backend.adopt(flow)
-        flow = np.asarray(flow) if backend.home_of(flow).shares_host_memory else flow
+        flow = backend.home_of(flow).put(backend.adopt(flow))
         if flow.ndim not in (3, 4) or flow.shape[-1] != 2 or 0 in flow.shape:
             raise InputError(
                 f"the flow has shape {flow.shape}; give (T, H, W, 2) or (H, W, 2), as from "

@@ -3,13 +3,13 @@
 import math
 import os
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from kinestack import backend, io
 from kinestack.backend import Array
 from kinestack.execution import Context, Source, StackLike, Workspace
+from kinestack.execution.interleaving import interleaved
 from kinestack.io.channels import LUMA_NOTE
 from kinestack.pyramid.framewise import require_finite
 from kinestack_kernels.magnify import planes as kernels
@@ -31,16 +31,11 @@ def extremes(frame: Array) -> tuple[float, float]:
     return least if low < least - spread else low, most if high > most + spread else high
 
 
-class _Interleaved:
-    """A lazy (T, H, W, 3) array, seen as (T, H, 3·W)."""
-
-    def __init__(self, array: Any) -> None:
-        self._array, self.dtype = array, array.dtype
-        self.shape = (*array.shape[:2], 3 * array.shape[2])
-
-    def __getitem__(self, key: tuple[slice, slice, slice]) -> Any:
-        block = backend.to_host(self._array[key[0], key[1]])
-        return np.reshape(block, (*block.shape[:2], -1))[..., key[2]]
+def finite_frames(source: Source, span: range, work: Workspace) -> Array:
+    """Read the frames of `span`, which becomes that of `work`, and refuse NaN among them."""
+    work.span = span
+    require_finite(frames := source.read(span.start, span.stop), work)
+    return frames
 
 
 class Footage:
@@ -52,16 +47,14 @@ class Footage:
         data = backend.adopt(data)
         self.context, self.given = context, data
         self.is_interleaved = tuple(getattr(data, "shape", ()))[3:] == (3,)
-        if self.is_interleaved:
-            is_plain = getattr(getattr(data, "flags", None), "c_contiguous", False)
-            is_plain = is_plain or not context.home.shares_host_memory
-            with context.home.active():
-                data = data.reshape(*data.shape[:2], -1) if is_plain else _Interleaved(data)
+        data = interleaved(data) if self.is_interleaved else data
         self.source = Source(context, data, least_frames=FEWEST_FRAMES)
         self._data, stack = data, self.source.stack
         self.channels = 3 if self.is_interleaved or (stack is not None and stack.has_colour) else 1
         self.frames, height, width = self.source.shape
         self.size = height, width // (3 if self.is_interleaved else 1)
+        self.colour_axis = (3,) * (self.channels > 1)
+        """What follows the rows and the columns in the shape of a frame."""
         self.dtype = self.source.dtype
         self.real = np.promote_types(self.dtype, np.float32).type
         self.notes = tuple(n for n in self.source.notes if self.channels == 1 or n != LUMA_NOTE)
@@ -107,8 +100,6 @@ class Footage:
         work, low, high = Workspace(self.context.device), math.inf, -math.inf
         source = self.reading(replace(self.context), colour=True)
         for index in np.linspace(0, self.frames - 1, _SAMPLES).astype(int).tolist():
-            work.span = range(index, index + 1)
-            require_finite(frame := source.read(index, index + 1), work)
-            least, most = extremes(frame[0])
+            least, most = extremes(finite_frames(source, range(index, index + 1), work)[0])
             low, high = min(low, least), max(high, most)
         return low, high

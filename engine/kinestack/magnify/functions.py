@@ -9,8 +9,8 @@ from kinestack.errors import InputError
 from kinestack.execution import Memory, Progress, StackLike, running
 from kinestack.magnify import outputs, planning
 from kinestack.magnify.footage import Footage
-from kinestack.magnify.planning import GAIN, Band, Request
 from kinestack.magnify.record import Magnification, Recorder
+from kinestack.magnify.request import GAIN, Band, Request
 from kinestack.magnify.streaming import magnified
 from kinestack.vibration.cells import Region
 from kinestack.vibration.rate import Fps

@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from kinestack import backend, io
-from kinestack.backend import Array, host
+from kinestack import io
+from kinestack.backend import Array
 from kinestack.errors import InputError
+from kinestack.execution.outputs import checked_out, store
 from kinestack.files import expanded
 from kinestack.io.video_writing import LOSSLESS, PLAYABLE
 from kinestack.io.writing import SUFFIXES
@@ -36,9 +37,7 @@ class Output:
         if self.target.dtype == np.uint8 and after.dtype != np.uint8:
             after = self.footage.as_bytes(after)
         frames = after.reshape(len(span), *self.target.shape[1:])
-        with backend.home_of(self.target).active():
-            backend.assign(self.target, slice(span.start, span.stop), frames)
-        host.release(self.target)
+        store(self.target, slice(span.start, span.stop), frames)
 
 
 @contextmanager
@@ -51,13 +50,11 @@ def opened(
     overwrite: bool,
 ) -> Iterator[Output]:
     (height, width), dtype = footage.size, footage.dtype
-    shape = (footage.frames, height, width * (2 if side_by_side else 1), 3)[
-        : 3 + (footage.channels > 1)
-    ]
+    shape = footage.frames, height, width * (2 if side_by_side else 1), *footage.colour_axis
     if out is None:
         yield Output(footage, footage.context.result_at_home(shape, dtype), dtype, side_by_side)
     elif not isinstance(out, str | os.PathLike):
-        out = _checked(footage, out, shape)
+        out = checked_out(out, shape, footage.given, footage.source.stack, dtype)
         made = np.dtype(footage.real) if np.dtype(out.dtype).kind == "f" else dtype
         yield Output(footage, out, made, side_by_side)
     else:
@@ -83,33 +80,3 @@ def opened(
             raise InputError(f"{path} cannot be written; end its name in {known}")
         with writer as target:
             yield Output(footage, target, dtype, side_by_side, tuple(notes))
-
-
-def _checked(footage: Footage, out: Any, shape: tuple[int, ...]) -> Any:
-    if not hasattr(out, "shape"):
-        raise InputError(f"out is {out!r}; give the name of a file to write, or an array")
-    out = backend.adopt(out)
-    if tuple(out.shape) != shape or not (
-        out.dtype == footage.dtype or np.dtype(out.dtype).kind == "f"
-    ):
-        raise InputError(
-            f"out has shape {out.shape} and type {out.dtype}; "
-            f"give {footage.dtype} or floats of shape {shape}"
-        )
-    if isinstance(out, np.ndarray) and not out.flags.writeable:
-        raise InputError("out is read-only; give an array that can be written")
-    if backend.overlap(out, footage.given) or _is_stored_together(out, footage):
-        raise InputError("out shares memory with the stack, which is never changed; use another")
-    return out
-
-
-def _is_stored_together(out: Any, footage: Footage) -> bool:
-    """Whether `out` is a second handle on the stack's HDF5 dataset, or a second map of its file."""
-    given, stack = footage.given, footage.source.stack
-    if not isinstance(out, np.memmap):
-        return hasattr(out, "id") and bool(out.id == getattr(given, "id", None))
-    is_mapped = isinstance(given, np.memmap) and given.offset == out.offset
-    path = given.filename if is_mapped else getattr(stack, "path", None)
-    if path is None or out.filename is None:
-        return False
-    return bool(os.path.realpath(path) == os.path.realpath(out.filename))

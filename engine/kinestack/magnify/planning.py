@@ -2,93 +2,33 @@
 
 import math
 from dataclasses import dataclass, fields, replace
-from numbers import Integral, Real
-from typing import Any, NamedTuple, Self, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from kinestack import backend, vibration
-from kinestack.errors import InputError, positive
+from kinestack.errors import InputError
 from kinestack.execution import Workspace
 from kinestack.execution.scratch import ScratchStack
 from kinestack.magnify import linear, tracking
-from kinestack.magnify.footage import Footage
+from kinestack.magnify.footage import Footage, finite_frames
 from kinestack.magnify.method import Method
 from kinestack.magnify.quaternion import quaternion
+from kinestack.magnify.request import COMMON, METHODS, Band, Request
 from kinestack.magnify.steerable import steerable
 from kinestack.magnify.streaming import Plan
 from kinestack.magnify.temporal import BandPass
 from kinestack.magnify.views import Followed, View
 from kinestack.pyramid import filters
-from kinestack.pyramid.framewise import require_finite
-from kinestack.vibration.cells import Grid, Region
-from kinestack.vibration.rate import Fps, capture_rate, checked_band
+from kinestack.vibration.cells import Grid
+from kinestack.vibration.rate import capture_rate, checked_band
 
-Band: TypeAlias = tuple[float, float] | None
-
-GAIN = 20.0
-METHODS = {
-    "phase": ("orientations", "smoothing"),
-    "riesz": ("smoothing",),
-    "eulerian": ("amplify", "amplitude"),
-    "large-motion": ("region", "model", "orientations", "smoothing"),
-}
-"""Each method's own options."""
-
-_COMMON = "band", "gain", "fps", "levels"
 _LEVELS = 5
 _AMPLITUDE = 0.1
-_MOST_GAIN = 1e6
-_MOST_SMOOTHING = 100
 _SEARCHED_FRAMES = 2048
 _SEARCH_BYTES = 2**28
 _BELOW_BAND = 2.5
 """A followed path keeps what is this much slower than the band, and so 0.4% of the band itself."""
-
-
-@dataclass(frozen=True)
-class Request:
-    method: str
-    band: Band = None
-    gain: float = GAIN
-    fps: Fps = None
-    levels: int | None = None
-    orientations: int = 4
-    smoothing: int = 1
-    amplify: str = "motion"
-    amplitude: float | None = None
-    region: Region = None
-    model: str = "translation"
-
-    @classmethod
-    def checked(cls, method: str, **options: Any) -> Self:
-        """Check all that can be checked without the frames."""
-        name = str(method).replace("_", "-")
-        if name not in METHODS:
-            raise InputError(f"method is {method!r}; give one of {', '.join(METHODS)}")
-        for option in options.keys() - {*_COMMON, *METHODS[name]}:
-            takers = " or ".join(other for other, own in METHODS.items() if option in own)
-            remedy = f"leave it out, or use the method {takers}" if takers else "check its spelling"
-            raise InputError(f"{option} is not an option of the method {name}; {remedy}")
-        asked = cls(name, **options)
-        if not isinstance(asked.gain, Real) or not -1 <= float(asked.gain) <= _MOST_GAIN:
-            raise InputError(f"gain is {asked.gain!r}; give a number from −1 to 10⁶, such as 20")
-        if not isinstance(asked.smoothing, Integral) or not 0 <= asked.smoothing <= _MOST_SMOOTHING:
-            raise InputError(f"smoothing is {asked.smoothing!r}; give a whole number from 0 to 100")
-        amplify = "colour" if asked.amplify == "color" else asked.amplify
-        if amplify not in ("motion", "colour"):
-            raise InputError(f"amplify is {amplify!r}; give motion or colour")
-        if amplify == "colour" and asked.band is None:
-            raise InputError(
-                "a band is found only for motion; give that of the colour change with band= "
-                "(--band), such as 0.8 to 2 Hz for a pulse"
-            )
-        if asked.model not in tracking.MODELS:
-            raise InputError(f"model is {asked.model!r}; give translation or affine")
-        if asked.amplitude is not None:
-            positive("amplitude", asked.amplitude)
-        filters.check_orientations(asked.orientations)
-        return replace(asked, amplify=amplify, gain=float(asked.gain))
 
 
 class Rate(NamedTuple):
@@ -167,7 +107,7 @@ def choose(footage: Footage, request: Request, rate: Rate, dtype: np.dtype[Any])
     own = {item.name: getattr(request, item.name) for item in fields(request)}
     own |= {"region": grid.recorded["region"], "band": list(band), "fps": rate.fps}
     own |= {name: int(own[name]) for name in ("orientations", "smoothing")}
-    parameters = {name: own[name] for name in ("method", *_COMMON, *METHODS[request.method])}
+    parameters = {name: own[name] for name in ("method", *COMMON, *METHODS[request.method])}
     plan = Plan(footage, view, method, passed, request.gain, dtype)
     return Choice(plan, rate._replace(band=band), parameters, tuple(notes), gains)
 
@@ -195,8 +135,8 @@ def _strongest_mode(footage: Footage, view: View, fps: float) -> vibration.Mode:
         context.cleanup.enter_context(frames)
         batch = max(1, min(context.budget, _SEARCH_BYTES) // (64 * math.prod(footage.size)))
         for start in range(0, count, batch):
-            span = work.span = range(start, min(start + batch, count))
-            require_finite(block := source.read(start, span.stop), work)
+            span = range(start, min(start + batch, count))
+            block = finite_frames(source, span, work)
             planes = view.cut(footage.planes(block, False, work), span, work)
             frames[start : span.stop] = backend.to_host(planes)
     # Under this budget the phases of a long record go to scratch space.

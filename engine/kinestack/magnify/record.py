@@ -79,7 +79,7 @@ class Recorder:
 
     def add(self, span: range, before: Array, after: Array, power: Array) -> None:
         self._power = self._power + power
-        shape = (-1, *self.footage.size, 3)[: 3 + (self.footage.channels > 1)]
+        shape = -1, *self.footage.size, *self.footage.colour_axis
         if span.start == 0:
             self._frame = before.reshape(shape)[0].copy()
         if (count := self._length - span.start) > 0:

@@ -13,7 +13,7 @@ import numpy as np
 from kinestack import backend
 from kinestack.backend import Array
 from kinestack.execution import FrameStep, Workspace, map_frames
-from kinestack.magnify.footage import Footage
+from kinestack.magnify.footage import Footage, finite_frames
 from kinestack.magnify.method import Method
 from kinestack.magnify.temporal import BandPass, Filtered
 from kinestack.magnify.views import View
@@ -179,8 +179,7 @@ def delivered_share(plan: Plan) -> float:
     """
     context, method = plan.footage.context, plan.method
     work, xp = Workspace(context.device), context.xp
-    work.span = range(2)
-    require_finite(frames := plan.footage.reading(replace(context)).read(0, 2), work)
+    frames = finite_frames(plan.footage.reading(replace(context)), range(2), work)
     first, second = plan.planes(frames, work.span, False, work)
     margin = max(3, min(8, min(first.shape) // 8))
     found = []

@@ -13,10 +13,9 @@ from numpy.typing import NDArray
 from kinestack import backend
 from kinestack.errors import InputError
 from kinestack.execution import Workspace
-from kinestack.magnify.footage import Footage
+from kinestack.magnify.footage import Footage, finite_frames
 from kinestack.magnify.views import is_shift, warped
 from kinestack.pyramid import isotropic
-from kinestack.pyramid.framewise import require_finite
 
 MODELS = {"translation": [2, 5], "affine": [0, 1, 2, 3, 4, 5]}
 """Which entries of the 2×3 map are fitted."""
@@ -97,8 +96,7 @@ def track(footage: Footage, rows: range, columns: range, model: str) -> NDArray[
     poses[0] = [[1, 0, columns.start], [0, 1, rows.start], [0, 0, 1]]
     batch = max(1, _BATCH_BYTES // (source.shape[1] * source.shape[2] * source.dtype.itemsize))
     for start in range(0, footage.frames, batch):
-        work.span = range(start, min(start + batch, footage.frames))
-        require_finite(frames := source.read(start, work.span.stop), work)
+        frames = finite_frames(source, range(start, min(start + batch, footage.frames)), work)
         for index, frame in zip(work.span, frames, strict=True):
             levels = [footage.planes(frame[None], False, work)]
             for level in range(coarsest):
