@@ -269,7 +269,7 @@ ONES = np.ones((30, 30))
         (ONES, {"preset": "best"}, "fast, default, sensitive"),
         (ONES, {"pfa": 1}, "between 0 and 1"),
         (ONES, {"cooling": 1 - 1e-9}, "sweeps a round"),
-        (ONES, {"shape": np.nan}, "above 0"),
+        (ONES, {"shape": np.nan}, "shape is nan; give a positive number"),
         (ONES, {"region_size": 2.5}, "whole number from 4"),
         (ONES, {"seed": -1}, "whole number from 0"),
         (np.ones((300, 300)), {"memory": "1MB"}, "raise memory="),

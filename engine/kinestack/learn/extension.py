@@ -13,15 +13,17 @@ from torch import Tensor, nn
 
 from kinestack import backend
 from kinestack.backend import host, tensors
-from kinestack.errors import InputError, positive
+from kinestack.errors import InputError, positive, whole
 from kinestack.execution import Memory, Progress
-from kinestack.execution.context import parse_bytes, reporting
+from kinestack.execution.context import reporting
+from kinestack.execution.sizes import parse_bytes
 from kinestack.learn import overtones, spectra, voices
 from kinestack.learn import speech as speeches
+from kinestack.learn.dice import Dice
 from kinestack.learn.models import Model
 from kinestack.learn.records import ExtendedSound, Training
 from kinestack.learn.speech import Speech
-from kinestack.learn.training import Checkpoint, Dice, Trainer, untrained, whole
+from kinestack.learn.training import Checkpoint, Trainer, untrained
 from kinestack.vibration import Sound, audio
 
 _LEAST_FPS = 300

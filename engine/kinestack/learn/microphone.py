@@ -10,14 +10,15 @@ from torch import Tensor
 
 from kinestack import backend
 from kinestack.backend import Array, tensors
-from kinestack.errors import InputError
+from kinestack.errors import InputError, whole
 from kinestack.execution import Progress, Source
 from kinestack.execution.context import reporting
 from kinestack.learn import listening, patches, textures
+from kinestack.learn.dice import Dice
 from kinestack.learn.models import Model
 from kinestack.learn.patches import Network, patches_of
 from kinestack.learn.records import Training
-from kinestack.learn.training import Checkpoint, Dice, Trainer, untrained, whole
+from kinestack.learn.training import Checkpoint, Trainer, untrained
 from kinestack.vibration.cells import CELL, Grid
 from kinestack.vibration.sound import Heard
 

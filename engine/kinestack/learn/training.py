@@ -4,16 +4,15 @@ import math
 import os
 import time
 from collections.abc import Callable
-from numbers import Integral
 from typing import Any, TypeAlias
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from kinestack.errors import InputError
 from kinestack.files import expanded
 from kinestack.learn import storage
+from kinestack.learn.dice import Dice
 
 Checkpoint: TypeAlias = str | os.PathLike[str] | None
 
@@ -21,34 +20,6 @@ _SECONDS_TO_A_CHECKPOINT = 20
 _WARM_UP = 0.05
 _WEIGHT_DECAY = 0.05
 _ADAM_STATE = "step", "exp_avg", "exp_avg_sq"
-
-
-def whole(name: str, value: Any, least: int, most: int) -> int:
-    """The option `name`, if it is a whole number within these limits."""
-    if not isinstance(value, Integral) or not least <= int(value) <= most:
-        raise InputError(f"{name} is {value!r}; give a whole number from {least} to {most:,}")
-    return int(value)
-
-
-class Dice:
-    """Random float32 tensors on a device, which depend on the keys alone."""
-
-    def __init__(self, place: torch.device, *keys: int) -> None:
-        seed = int(np.random.SeedSequence(keys).generate_state(1, np.uint64)[0])
-        generator = None if place.type == "meta" else torch.Generator(place).manual_seed(seed)
-        self.place, self._options = place, {"generator": generator, "device": place}
-
-    def normal(self, *shape: int) -> Tensor:
-        return torch.randn(shape, dtype=torch.float32, **self._options)
-
-    def uniform(self, low: float, high: float, *shape: int) -> Tensor:
-        return low + (high - low) * torch.rand(shape, dtype=torch.float32, **self._options)
-
-    def log_uniform(self, low: float, high: float, *shape: int) -> Tensor:
-        return self.uniform(math.log(low), math.log(high), *shape).exp()
-
-    def below(self, limit: int, *shape: int) -> Tensor:
-        return torch.randint(limit, shape, **self._options)
 
 
 def untrained(design: Callable[[], nn.Module], seed: int) -> nn.Module:

@@ -10,8 +10,8 @@ import torch
 from torch import Tensor, nn
 
 from kinestack.learn import spectra
+from kinestack.learn.dice import Dice
 from kinestack.learn.spectra import BINS
-from kinestack.learn.training import Dice
 
 _SPAN, _SMOOTHING, _RAMP = 151, 15, 20
 """In frames, some words; and in bins, more than lie between two harmonics."""

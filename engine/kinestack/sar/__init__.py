@@ -1,7 +1,7 @@
 """Segmentation of radar images under the statistics of their speckle."""
 
 from kinestack.sar.colouring import colour_regions
-from kinestack.sar.painting import Colouring, Segmentation
+from kinestack.sar.results import Colouring, Segmentation
 from kinestack.sar.segmentation import merge, segment, segment_texture
 from kinestack.sar.survey import Speckle
 

@@ -3,13 +3,13 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from kinestack.backend import Array
-from kinestack.errors import InputError
+from kinestack.errors import InputError, positive, whole
 from kinestack.sar.laws import Law
 from kinestack.sar.partition import Partition
 from kinestack_kernels import regions
@@ -36,11 +36,11 @@ class Schedule:
     def changed(self, **options: Any) -> "Schedule":
         """With the options that are not None, checked."""
         new = replace(self, **{key: value for key, value in options.items() if value is not None})
-        for name, least in (("region_size", 4), ("rounds", 1)):
-            if not isinstance(value := getattr(new, name), Integral) or int(value) < least:
-                raise InputError(f"{name} is {value!r}; give a whole number from {least}")
-        for name, most in (("shape", math.inf), ("cooling", 1), ("stopping", 1), ("pfa", 1)):
-            check_range(name, getattr(new, name), most)
+        whole("region_size", new.region_size, 4)
+        whole("rounds", new.rounds, 1)
+        positive("shape", new.shape)
+        for name in ("cooling", "stopping", "pfa"):
+            check_share(name, getattr(new, name))
         if new.sweeps > _MOST_SWEEPS:
             raise InputError(
                 f"cooling by {new.cooling} to {new.stopping} takes {new.sweeps:,} sweeps a round; "
@@ -58,11 +58,10 @@ class Schedule:
         return [self.cooling**sweep for sweep in range(self.sweeps)]
 
 
-def check_range(name: str, value: Any, most: float = math.inf) -> None:
-    """Refuse what is not a number between 0 and `most`."""
-    if not (isinstance(value, Real) and 0 < float(value) < most):
-        limit = "above 0" if most == math.inf else f"between 0 and {most:g}"
-        raise InputError(f"{name} is {value!r}; give a number {limit}")
+def check_share(name: str, value: Any) -> None:
+    """Refuse what is not a number between 0 and 1."""
+    if not (isinstance(value, Real) and 0 < float(value) < 1):
+        raise InputError(f"{name} is {value!r}; give a number between 0 and 1")
 
 
 class Annealer:

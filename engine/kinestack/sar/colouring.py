@@ -10,7 +10,8 @@ from kinestack.errors import InputError
 from kinestack.execution import Memory, Progress, running
 from kinestack.sar.given import measured
 from kinestack.sar.laws import TEXTURES, Texture
-from kinestack.sar.painting import Colouring, Segmentation, finished, paint
+from kinestack.sar.painting import paint
+from kinestack.sar.results import Colouring, Segmentation, finished
 from kinestack.sar.scene import Image, Scene, first_layer
 from kinestack.sar.survey import sample
 

@@ -10,8 +10,8 @@ from kinestack.backend import Array
 from kinestack.errors import InputError
 from kinestack.execution import Context
 from kinestack.sar.mosaic import Found, Mosaic
-from kinestack.sar.painting import Segmentation
 from kinestack.sar.partition import Partition
+from kinestack.sar.results import Segmentation
 from kinestack.sar.scene import Scene, Window, opened
 from kinestack.sar.search import pixel_bytes
 

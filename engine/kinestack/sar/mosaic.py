@@ -16,7 +16,7 @@ from kinestack import backend
 from kinestack.backend import Array, host
 from kinestack.errors import InputError
 from kinestack.execution import Context
-from kinestack.execution.context import format_bytes
+from kinestack.execution.sizes import format_bytes
 from kinestack.execution.threads import in_order
 from kinestack.sar import graph
 from kinestack.sar.graph import Graph, Test

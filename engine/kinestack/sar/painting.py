@@ -1,87 +1,19 @@
-"""The results: regions painted with what was measured in them."""
+"""Regions painted with what was measured in them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
 from kinestack import backend
-from kinestack.backend import Array, host
-from kinestack.execution import Context
-from kinestack.results import Result
+from kinestack.backend import Array
+from kinestack.execution.outputs import store
 from kinestack.sar.mosaic import Mosaic
 from kinestack.sar.partition import Partition
-from kinestack.sar.scene import Scene, Window
-from kinestack.sar.survey import Speckle
+from kinestack.sar.scene import Window
 
 _FLOAT32_RANGE = 1e-37, 1e38
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Segmentation(Result, kind="sar.segmentation"):
-    """An image cut into regions. Images have a first axis of layers if the input has.
-
-    Attributes
-    ----------
-    labels : (H, W) int32
-        Regions are numbered from 0, and missing pixels are −1.
-    cartoon : ([layers,] H, W)
-        Each region's mean intensity, in the input's scale; for polarimetric data, the determinant
-        of its mean matrix. Missing pixels are NaN.
-    ratio : ([layers,] H, W)
-        The intensity over its region's mean; for polarimetric data, tr(mean⁻¹·Z)/p. It is pure
-        speckle of mean one where the regions are right.
-    regions : dict of arrays
-        A table with one row for each label: ``label``, ``pixels``, the centroid's ``row`` and
-        ``column``, and ``mean``, or ``determinant`` and ``covariance``. Some have ``texture``.
-    speckle : Speckle
-        The looks and the correlation that were used.
-    texture : ([layers,] H, W) or None
-        Each region's texture measure, after `segment_texture`.
-    """
-
-    labels: Array
-    cartoon: Array
-    ratio: Array
-    regions: dict[str, Array]
-    speckle: Speckle
-    texture: Array = field(default=None)
-
-    @property
-    def count(self) -> int:
-        """The number of regions."""
-        return len(self.regions["label"])
-
-    def __repr__(self) -> str:
-        size = "×".join(map(str, self.cartoon.shape))
-        return (
-            f"<Segmentation of {size} into {self.count:,} regions, {self.speckle.looks:.3g}-look>"
-        )
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Colouring(Result, kind="sar.colouring"):
-    """Regions painted with a statistic. ``np.asarray`` gives the image.
-
-    Attributes
-    ----------
-    image : ([layers,] H, W)
-        NaN outside the regions, and where the statistic is undefined.
-    labels : (H, W) int32
-        As given, with −1 at missing pixels.
-    regions : dict of arrays
-        A table with one row for each label: ``label``, ``pixels``, ``row``, ``column``, and every
-        statistic under its name.
-    """
-
-    image: Array
-    labels: Array
-    regions: dict[str, Array]
-
-    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
-        return np.array(backend.to_host(self.image), dtype, copy=copy)
 
 
 def paint(
@@ -120,10 +52,8 @@ def paint(
                 parts["ratio"] = xp.moveaxis(ratio(window, labels), 2, 0)
             for name, part in parts.items():
                 shape = *images[name].shape[:-2], *window.shape
-                backend.assign(images[name], (..., *window), part.reshape(shape))
-                host.release(images[name])
-            mosaic.canvas[window] = context.deliver(labels if renamed is None else renamed[labels])
-            host.release(mosaic.canvas)
+                store(images[name], (..., *window), part.reshape(shape))
+            store(mosaic.canvas, window, labels if renamed is None else renamed[labels])
             context.report("painting", done + 1, len(windows))
 
     pixels, rows, columns = backend.to_host(places).T
@@ -143,20 +73,3 @@ def _palette(values: NDArray[Any]) -> NDArray[Any]:
     palette = np.full((*values.shape[1:], len(values) + 1), np.nan, np.float32 if fits else float)
     palette[..., :-1] = values.T
     return palette
-
-
-def finished(
-    context: Context,
-    scene: Scene,
-    painted: dict[str, Any],
-    columns: dict[str, NDArray[Any]],
-    options: dict[str, Any],
-) -> dict[str, Any]:
-    """The fields that every result has."""
-    table = {
-        name: context.deliver(column) for name, column in (painted["regions"] | columns).items()
-    }
-    nodata: dict[str, float] = {} if scene.nodata is None else {"nodata": float(scene.nodata)}
-    parameters = {**getattr(scene.data, "selection", {}), "scale": scene.scale, **nodata, **options}
-    record = {"parameters": parameters, "source": scene.name, "device": context.device.name}
-    return painted | {"regions": table} | record

@@ -1,6 +1,7 @@
 """A user's radar data, checked, and read window by window as intensities or matrices."""
 
 import os
+from collections.abc import Sequence
 from numbers import Real
 from typing import Any, NamedTuple, TypeAlias
 
@@ -57,8 +58,8 @@ def opened(context: Context, data: Any, name: str) -> Any:
     join: Any
     if items is data and any(isinstance(item, np.ma.MaskedArray) for item in items):
         join = np.ma.stack
-    elif items is data and len(items) and not backend.home_of(items[0]).shares_host_memory:
-        join, data = backend.home_of(items[0]).xp.stack, [backend.adopt(item) for item in items]
+    elif items is data and len(items):
+        join = _stacked
     elif hasattr(data := backend.adopt(data), "shape") and not hasattr(data, "dims"):
         return data
     else:
@@ -67,6 +68,13 @@ def opened(context: Context, data: Any, name: str) -> Any:
         return join(data)
     except ValueError as error:
         raise InputError(f"the layers of {name} differ in size; put them on one grid") from error
+
+
+def _stacked(layers: Sequence[Any]) -> Array:
+    """One array, where the first layer lives."""
+    home = backend.home_of(layers[0])
+    with home.active():
+        return home.xp.stack([home.put(backend.adopt(layer)) for layer in layers])
 
 
 class Scene:

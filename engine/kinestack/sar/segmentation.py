@@ -1,20 +1,20 @@
 """Regions of constant backscatter or texture: `segment`, `merge` and `segment_texture`."""
 
 from dataclasses import asdict, fields
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from kinestack.backend import Array
-from kinestack.errors import InputError
+from kinestack.errors import InputError, positive, whole
 from kinestack.execution import Context, Memory, Progress, running
 from kinestack.sar import significance
-from kinestack.sar.annealing import Schedule, check_range
+from kinestack.sar.annealing import Schedule, check_share
 from kinestack.sar.given import measured
 from kinestack.sar.laws import TEXTURES, Texture, Wishart
 from kinestack.sar.mosaic import Mosaic
-from kinestack.sar.painting import Segmentation, finished, paint
+from kinestack.sar.painting import paint
+from kinestack.sar.results import Segmentation, finished
 from kinestack.sar.scene import Image, Scene, Window, first_layer, intensities, opened
 from kinestack.sar.search import Search
 from kinestack.sar.survey import Speckle, survey
@@ -99,19 +99,13 @@ def segment(
     >>> segment(scene.image, "intensity").count
     3
     """
-    schedule = _schedule(preset, seed).changed(
-        region_size=region_size,
-        shape=shape,
-        cooling=cooling,
-        stopping=stopping,
-        rounds=rounds,
-        pfa=pfa,
-    )
+    schedule = _schedule(preset, region_size, shape, cooling, stopping, rounds, pfa)
+    seed = whole("seed", seed, 0)
     with running(device, memory, progress, first_layer(image)) as context:
         scene, speckle = _surveyed(context, image, scale, nodata, looks, correlation)
         law = _wishart(scene, speckle)
-        mosaic = Search(context, scene, law, schedule, int(seed), merge).run(scene.depth)
-        options = {"preset": preset, "merge": bool(merge), **asdict(schedule), "seed": int(seed)}
+        mosaic = Search(context, scene, law, schedule, seed, merge).run(scene.depth)
+        options = {"preset": preset, "merge": bool(merge), **asdict(schedule), "seed": seed}
         return _by_mean(mosaic, scene, speckle, law, options | _given(looks, correlation))
 
 
@@ -150,9 +144,9 @@ def merge(
         test is then calibrated by simulation. By default, true if `labels` is its result. The
         `looks` and `correlation` that `segment` was given are then the defaults here.
     """
-    check_range("pfa", pfa, 1)
+    check_share("pfa", pfa)
     if absolute is not None:
-        check_range("absolute", absolute)
+        positive("absolute", absolute)
     with running(device, memory, progress, first_layer(image)) as context:
         if isinstance(labels, Segmentation):
             scale = scale or labels.parameters["scale"]
@@ -218,19 +212,13 @@ def segment_texture(
     """
     if measure not in TEXTURES:
         raise InputError(f"measure is {measure!r}; use {' or '.join(TEXTURES)}")
-    schedule = _schedule(preset, seed).changed(
-        region_size=region_size,
-        shape=shape,
-        cooling=cooling,
-        stopping=stopping,
-        rounds=rounds,
-        pfa=pfa,
-    )
+    schedule = _schedule(preset, region_size, shape, cooling, stopping, rounds, pfa)
+    seed = whole("seed", seed, 0)
     with running(device, memory, progress, first_layer(image)) as context:
         scene, speckle = _surveyed(context, image, scale, nodata, None, correlation)
         layers, xp = scene.layers * scene.channels, context.xp
         law = Texture(layers, scene.floor, speckle.correlation, speckle.redundancy, measure=measure)
-        mosaic = Search(context, scene, law, schedule, int(seed), merge).run(3 * layers)
+        mosaic = Search(context, scene, law, schedule, seed, merge).run(3 * layers)
         means, measures = law.moments(np, mosaic.graph.sums)
         divisors = context.device.put(np.vstack([means, means[:1] * np.nan]).astype(np.float32))
 
@@ -243,16 +231,15 @@ def segment_texture(
         }
         painted = paint(mosaic, {"cartoon": columns["mean"], "texture": columns["texture"]}, ratio)
         options = {"measure": measure, "preset": preset, "merge": bool(merge), **asdict(schedule)}
-        options |= {"seed": int(seed), **_given(None, correlation)}
+        options |= {"seed": seed, **_given(None, correlation)}
         return Segmentation(**finished(context, scene, painted, columns, options), speckle=speckle)
 
 
-def _schedule(preset: str, seed: int) -> Schedule:
+def _schedule(preset: str, *options: float | None) -> Schedule:
+    """The preset, with those `options` that are not None, in the order of its fields."""
     if not isinstance(preset, str) or preset not in PRESETS:
         raise InputError(f"preset is {preset!r}; use {', '.join(PRESETS)}")
-    if not isinstance(seed, Integral) or seed < 0:
-        raise InputError(f"seed is {seed!r}; give a whole number from 0")
-    return PRESETS[preset]
+    return PRESETS[preset].changed(**dict(zip(vars(PRESETS[preset]), options, strict=True)))
 
 
 def _surveyed(
@@ -264,13 +251,11 @@ def _surveyed(
     correlation: float | None,
 ) -> tuple[Scene, Speckle]:
     if looks is not None:
-        check_range("looks", looks)
-    if correlation is not None:
-        check_range("correlation", correlation)
-        if correlation < 1:
-            raise InputError(
-                f"correlation is {correlation!r}; give the sum over all lags, which is at least 1"
-            )
+        positive("looks", looks)
+    if correlation is not None and positive("correlation", correlation) < 1:
+        raise InputError(
+            f"correlation is {correlation!r}; give the sum over all lags, which is at least 1"
+        )
     scene = Scene(context, image, scale, nodata)
     return scene, survey(scene, looks, correlation)
 
