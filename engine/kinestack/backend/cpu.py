@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from itertools import pairwise
 from typing import Any
@@ -10,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from kinestack.backend import blas, host
+from kinestack.backend import blas, host, workers
 from kinestack.backend.choice import to_host
 from kinestack.backend.device import Array, ChunkLayout, Device, Reader
 from kinestack_kernels import fft as vector_fft
@@ -40,8 +39,10 @@ class Cpu(Device):
     def threads(self) -> int:
         return host.cores()
 
-    def active(self) -> AbstractContextManager[object]:
-        return blas.single_thread.held()
+    @contextmanager
+    def active(self) -> Iterator[None]:
+        with blas.single_thread.held(), workers.kept():
+            yield
 
     def marked(self, stage: str) -> AbstractContextManager[object]:
         return nullcontext()
@@ -70,39 +71,37 @@ class Cpu(Device):
         if threads == 1 or kernel.scatters:
             compiler.launch(kernel, 0, groups, arguments)
             return
-        with ThreadPoolExecutor(threads - 1) as pool:
-            _share(pool, threads, kernel, groups, arguments)
+        with workers.borrowed(threads - 1) as submit:
+            _share(submit, threads, kernel, groups, arguments)
 
     @contextmanager
     def team(self, threads: int) -> Iterator[Callable[..., None]]:
         def launch(kernel: Kernel, groups: int, lanes: int, *arguments: Any) -> None:
             useful = 1 if kernel.scatters else min(threads, groups * lanes // _TEAM_SAMPLES)
-            _share(pool, max(1, useful), kernel, groups, arguments)
+            _share(submit, max(1, useful), kernel, groups, arguments)
 
-        with ThreadPoolExecutor(max(1, threads - 1), thread_name_prefix="kinestack") as pool:
+        with workers.borrowed(max(1, threads - 1)) as submit:
             yield launch
 
     def chunk_layout(self, values: Array, levels: NDArray[Any], size: int) -> ChunkLayout:
-        suits = integer_gram.IS_FAST and values.shape[-1] % integer_gram.WIDTH == 0
-        if suits and values.dtype.kind == "u":
+        if integer_gram.suits(values.shape[-1]) and values.dtype.kind == "u":
             highest = 0 if values.dtype == np.uint8 else max(levels.max(), values.max())
             if highest <= integer_gram.LARGEST:
                 return ChunkLayout(np.int16, 1, size)
         return ChunkLayout(np.promote_types(levels.dtype, np.float32).type, 1, size)
 
     def add_gram(self, chunks: Array, total: Array) -> None:
-        if chunks.dtype == np.int16:
-            for chunk in chunks:
-                integer_gram.add_gram(chunk, total)
-            return
-        if chunks.dtype == total.dtype:
-            for chunk in chunks:
-                blas.syrk(chunk, total, add=True)
-            return
-        part = np.empty(total.shape, chunks.dtype)
+        words, units = np.empty(chunks.shape[1:], np.int16), np.ones(len(total))
         for chunk in chunks:
-            blas.syrk(chunk, part, add=False)
-            self.launch(products.add_lower_triangle, len(part), len(part), part, total)
+            if chunk.dtype == np.int16:
+                integer_gram.add_gram(chunk, units, total)
+            elif integer_gram.suits(chunk.shape[1]) and integer_gram.narrow(chunk, words, units):
+                integer_gram.add_gram(words, units, total)
+            elif chunk.dtype == total.dtype:
+                blas.syrk(chunk, total, add=True)
+            else:
+                blas.syrk(chunk, part := np.empty(total.shape, chunk.dtype), add=False)
+                self.launch(products.add_lower_triangle, len(part), len(part), part, total)
 
     def eigh(self, matrix: Array) -> tuple[Array, Array]:
         with blas.single_thread.held(-1 if len(matrix) >= _THREADED_EIGH else 0):
@@ -146,11 +145,11 @@ class Cpu(Device):
 
 
 def _share(
-    pool: ThreadPoolExecutor, threads: int, kernel: Kernel, groups: int, arguments: tuple[Any, ...]
+    submit: workers.Submit, threads: int, kernel: Kernel, groups: int, arguments: tuple[Any, ...]
 ) -> None:
     """Run a kernel in equal shares, of which the calling thread takes the first."""
     own, *rest = pairwise(groups * i // threads for i in range(threads + 1))
-    others = [pool.submit(compiler.launch, kernel, *ends, arguments) for ends in rest]
+    others = [submit(compiler.launch, kernel, *ends, arguments) for ends in rest]
     compiler.launch(kernel, *own, arguments)
     for other in others:
         other.result()
