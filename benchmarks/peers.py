@@ -86,7 +86,7 @@ def magnify_phase(stack):
 def magnify_eulerian(stack):
     from benchmarks.magnify import linear
 
-    return "OpenCV and SciPy", partial(linear.eulerian, stack, *cases._MAGNIFIED)
+    return "OpenCV", partial(linear.eulerian, stack, *cases._MAGNIFIED)
 
 
 def pyramid(stack):

@@ -49,7 +49,7 @@ def refuse_existing(path: Path, overwrite: bool) -> None:
 @contextmanager
 def atomic(path: str | os.PathLike[str], overwrite: bool = False) -> Iterator[Path]:
     """Yield a temporary name beside `path`, and give the file its final name on success."""
-    final = Path(path)
+    final = expanded(path)
     refuse_existing(final, overwrite)
     final.parent.mkdir(parents=True, exist_ok=True)
     _sweep_once(final.parent.absolute())

@@ -145,5 +145,30 @@ def test_bad_ranks_and_outputs_get_their_cause():
         model.reconstruct(stack, 0, out=stack)
     with pytest.raises(ks.InputError, match="give floats"):
         model.reconstruct(stack, 0, out=np.zeros(stack.shape, np.uint8))
+
+
+def test_out_is_never_the_stack_by_another_handle(tmp_path):
+    import h5py
+    import zarr
+
+    stack = np.random.default_rng(0).random((6, 8, 9), np.float32)
+    model, npy, h5, store = ks.pca.fit(stack), *(tmp_path / f"a.{s}" for s in ("npy", "h5", "zarr"))
+    np.save(npy, stack)
+    zarr.create_array(store, data=stack)
+    with h5py.File(h5, "w") as file:
+        file["in"], file["out"] = stack, 0 * stack
+        file.flush()
+        for source, out in [
+            (npy, np.load(npy, "r+")),
+            (file["in"], file["in"]),
+            (ks.open(h5, dataset="in"), file["in"]),
+            (store, zarr.open_array(store)),
+            (zarr.open_array(store), zarr.open_array(store)),
+            (ks.speckle.correct(stack, dark=0 * stack[0]), stack),
+        ]:
+            with pytest.raises(ks.InputError, match="shares memory"):
+                model.reconstruct(source, 0, out=out)
+        model.reconstruct(ks.open(h5, dataset="in"), range(6), restore_means=True, out=file["out"])
+        np.testing.assert_allclose(file["out"], stack, atol=1e-5)
     with pytest.raises(ks.InputError, match="mask has shape"):
         ks.pca.fit(stack, mask=np.ones((3, 3), bool))

@@ -131,6 +131,11 @@ def assign(target: Any, index: Any, values: Array) -> None:
         target[index] = home_of(target).put(values)
 
 
+def bytes_on_gpu(array: Array) -> int:
+    """What `array` takes of a GPU's memory: all of its size, or none."""
+    return 0 if home_of(array).shares_host_memory else int(array.nbytes)
+
+
 def overlap(a: Any, b: Any) -> bool:
     """Whether two objects are arrays that may share memory."""
     if a is b:

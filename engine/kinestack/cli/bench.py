@@ -47,8 +47,8 @@ def command(
     size = parsing.numbers("--shape", shape, int, "398,512,512")
     names = None if cases is None else parsing.names(cases)
     bar = sys.stderr.isatty()
-    record = runner.measure(size, names, repeats, device=device, memory=memory, progress=bar)
-    with atomic(path, overwrite) as temporary:
+    with atomic(path, overwrite) as temporary:  # A place that cannot be written shows at once.
+        record = runner.measure(size, names, repeats, device=device, memory=memory, progress=bar)
         temporary.write_text(json.dumps(record, indent=2) + "\n", "utf-8")
 
     notes = list(record["notes"])

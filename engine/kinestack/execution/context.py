@@ -14,7 +14,7 @@ from numpy.typing import DTypeLike, NDArray
 from kinestack import backend
 from kinestack.backend import Array, Device, host
 from kinestack.errors import InputError
-from kinestack.execution import cluster, scratch
+from kinestack.execution import cluster, outputs, scratch
 from kinestack.execution.derived import origin
 from kinestack.execution.sizes import format_bytes as format_bytes
 from kinestack.execution.sizes import parse_bytes as parse_bytes
@@ -98,15 +98,19 @@ class Context:
             return scratch.paged_array(shape, np.dtype(dtype))
         return self.hold(backend.choose("cpu").empty(shape, dtype))
 
+    def result_nearby(self, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+        """An uninitialised array on a GPU if it fits there, and otherwise as `result` makes it."""
+        fits = math.prod(shape) * np.dtype(dtype).itemsize <= self.budget // 3
+        if fits and not self.device.shares_host_memory:
+            return self.device.empty(shape, dtype)
+        return self.result(shape, dtype)
+
     def result_at_home(self, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
         """An uninitialised array where the input lives; on the host, as `result` makes it."""
         if self.home.shares_host_memory:
             return self.result(shape, dtype)
-        if (size := math.prod(shape) * np.dtype(dtype).itemsize) > 2 * self.home.spare_bytes():
-            raise InputError(
-                f"the result would take {format_bytes(size)}, more than is free on "
-                f"{self.home.name}; pass less at a time, or pass it from the host"
-            )
+        size = math.prod(shape) * np.dtype(dtype).itemsize
+        outputs.require_room(self.home, size, "pass less at a time, or pass it from the host")
         with self.home.active():
             return self.home.empty(shape, dtype)
 

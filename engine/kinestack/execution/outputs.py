@@ -8,8 +8,10 @@ import numpy as np
 from kinestack import backend
 from kinestack.backend import Array, Device, host
 from kinestack.errors import InputError
+from kinestack.execution.derived import Derived
 from kinestack.execution.sizes import format_bytes
 from kinestack.io import Stack
+from kinestack.io.arrays import location
 
 
 def checked_out(
@@ -30,6 +32,8 @@ def checked_out(
         )
     if isinstance(out, np.ndarray) and not out.flags.writeable:
         raise InputError("out is read-only; give an array that can be written")
+    if isinstance(given, Derived):
+        given, stack = given.raw, given.raw if isinstance(given.raw, Stack) else None
     if backend.overlap(out, backend.adopt(given)) or _is_stored_together(out, given, stack):
         raise InputError("out shares memory with the stack, which is never changed; use another")
     return out
@@ -49,9 +53,9 @@ def store(target: Any, index: Any, values: Array) -> None:
 
 
 def _is_stored_together(out: Any, given: Any, stack: Stack | None) -> bool:
-    """Whether `out` is a second handle on the stack's HDF5 dataset, or a second map of its file."""
+    """Whether `out` is a second handle on the stack's dataset, or a second map of its file."""
     if not isinstance(out, np.memmap):
-        return hasattr(out, "id") and bool(out.id == getattr(given, "id", None))
+        return location(out) is not None and location(out) in (location(given), location(stack))
     is_mapped = isinstance(given, np.memmap) and given.offset == out.offset
     path = given.filename if is_mapped else getattr(stack, "path", None)
     if path is None or out.filename is None:

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from kinestack import backend, io
 from kinestack.backend import Array, host
 from kinestack.errors import InputError
-from kinestack.execution import staging
-from kinestack.execution.context import Context, format_bytes
+from kinestack.execution import outputs, staging
+from kinestack.execution.context import Context
 from kinestack.execution.derived import Derived
 from kinestack.execution.scratch import ScratchStack
 from kinestack.execution.threads import ahead
@@ -47,7 +47,7 @@ class Source:
     """
 
     def __init__(self, context: Context, data: StackLike, *, least_frames: int = 1) -> None:
-        self.context = context
+        self.context, self._given = context, data
         if isinstance(data, str | os.PathLike):
             data = context.cleanup.enter_context(io.open(data))
         masked = np.ma.getmask(data) if isinstance(data, np.ma.MaskedArray) else np.ma.nomask
@@ -114,23 +114,13 @@ class Source:
     def check_output(self, images: int, out: Any) -> None:
         """Refuse an `out` that cannot take so many images, or, without one, a result too large."""
         shape = (images, *self.shape[1:])
-        if out is None:
-            size = math.prod(shape) * max(4, self.dtype.itemsize)
-            if size > 2 * self.context.home.spare_bytes():
-                raise InputError(
-                    f"the result would take {format_bytes(size)}, more than is free; "
-                    "pass a path, an HDF5 dataset or a Zarr array as out="
-                )
-        elif not hasattr(out, "shape"):
-            raise InputError(f"out is {out!r}; give an array, or a file from io.write_stack")
-        elif tuple(out.shape) != shape or np.dtype(out.dtype).kind != "f":
-            raise InputError(
-                f"out has shape {out.shape} and type {out.dtype}; give floats of shape {shape}"
-            )
-        elif backend.overlap(out, self._data):
-            raise InputError(
-                "out shares memory with the stack, which is never changed; use another"
-            )
+        if out is not None:
+            outputs.checked_out(out, shape, self._given, self.stack)
+            return
+        size = math.prod(shape) * max(4, self.dtype.itemsize)
+        outputs.require_room(
+            self.context.home, size, "pass a path, an HDF5 dataset or a Zarr array as out="
+        )
 
     def bands(self, spans: Sequence[range]) -> Generator[tuple[Array, int]]:
         """For each span of rows, a (frames, pixels) matrix on the device and its first pixel.

@@ -1,5 +1,6 @@
 """Frames out of any sliceable array, whatever the order of its axes."""
 
+import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,15 @@ from kinestack.io.options import Options
 from kinestack.io.reader import Array, Reader, batches, listing, single_image, truncated, undecided
 
 _SMALLEST_PHOTO = 16
+
+
+def location(array: Any) -> str | None:
+    """What all handles on one HDF5 dataset or local Zarr array share; None for anything else."""
+    if hasattr(array, "is_virtual"):
+        return f"{os.path.realpath(array.file.filename)}:{array.name}"
+    if (root := getattr(getattr(array, "store", None), "root", None)) is not None:
+        return os.path.realpath(Path(root, array.path))
+    return getattr(array, "location", None)
 
 
 class ArrayReader(Reader):
@@ -34,7 +44,7 @@ class ArrayReader(Reader):
         self.dtype = np.dtype(array.dtype).newbyteorder("=")
         if self.dtype.kind not in "buifc":
             raise InputError(f"{source} holds {array.dtype}, not numbers; give a numeric array")
-        self._array, self._mapping = array, mapping
+        self._array, self._mapping, self.location = array, mapping, location(array)
         self._order = order.replace("S", "C")
         sizes = dict(zip(self._order, map(int, array.shape), strict=True))
         self.shape = (sizes["T"], sizes["H"], sizes["W"])

@@ -14,7 +14,7 @@ import numpy as np
 
 from kinestack.errors import InputError
 from kinestack.io import hdf5_remains
-from kinestack.io.arrays import ArrayReader, unlabelled_order
+from kinestack.io.arrays import ArrayReader, location, unlabelled_order
 from kinestack.io.blocks import RawArray
 from kinestack.io.calibration import by_attributes
 from kinestack.io.options import Options
@@ -51,7 +51,7 @@ class _Hdf5Reader(ArrayReader):
         super().__init__(block or dataset, order, options.channel, self._source, mapping)
         if plain_rows:
             self.reads_bands, self.chunk_frames, self.chunk_rows = True, 1, 1
-        self.attributes = dataset.attrs
+        self.attributes, self.location = dataset.attrs, location(dataset)
         groups = (file[str(group)].attrs for group in PurePosixPath(name).parents)
         self.rate, rate_notes = from_attributes("HDF5", dataset.attrs, *groups)
         self.notes += (*notes, *rate_notes, *_unwritten(dataset))

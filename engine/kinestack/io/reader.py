@@ -37,6 +37,8 @@ class Reader(ABC):
     """Whether a band of rows through all frames costs only the copying of its own bytes."""
     lossy_coding: str | None = None
     """The name of the codec, if it is a lossy one."""
+    location: str | None = None
+    """Which array of a container it reads; see `arrays.location`."""
 
     @abstractmethod
     def read(self, frames: slice, rows: slice, columns: slice, out: Array) -> None:

@@ -52,6 +52,8 @@ class Stack:
         The height of the file's chunks; None if that is all rows.
     lossy_coding : str or None
         The name of the file's codec, if it is a lossy one.
+    location : str or None
+        The same for all handles on one HDF5 dataset or Zarr array; None for other sources.
     """
 
     ndim = 3
@@ -73,7 +75,7 @@ class Stack:
         self.notes = reader.notes
         self.reads_bands = reader.reads_bands
         self.batch_rows, self.lossy_coding = reader.chunk_rows, reader.lossy_coding
-        self._path, self._options = path, options
+        self._path, self._options, self.location = path, options, reader.location
 
         rate = reader.rate if options.fps is None else Rate(options.fps, "given")
         self.fps = rate.fps / frames.step if rate else None

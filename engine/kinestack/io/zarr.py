@@ -10,7 +10,7 @@ import zarr
 from zarr.buffer import default_buffer_prototype
 
 from kinestack.errors import InputError
-from kinestack.io.arrays import ArrayReader, choose_array, unlabelled_order
+from kinestack.io.arrays import ArrayReader, choose_array, location, unlabelled_order
 from kinestack.io.calibration import by_attributes
 from kinestack.io.options import Options
 from kinestack.io.reader import Array, Reader, reading
@@ -62,6 +62,7 @@ def open_reader(path: Path, options: Options) -> Reader:
         order = _named_order(names, array.shape) if options.axes is None else None
         order, notes = (order, []) if order else unlabelled_order(array, options, source)
         reader = ArrayReader(_Decoded(array, source), order, options.channel, source)
+        reader.location = location(array)
         reader.rate, rate_notes = from_attributes("Zarr", array.attrs, root.attrs)
         reader.rate = reader.rate or _ome_rate(image, name, order.index("T"))
         reader.notes += (*notes, *rate_notes, *_absent(array, path / name))

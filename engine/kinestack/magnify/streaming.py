@@ -23,6 +23,8 @@ MAP_STEP = 2
 """The change is recorded at every second row and column."""
 
 _BATCH_BYTES = 2**24
+_CHUNK_PIXELS = 2**17
+"""Small frames are taken in chunks of this size, or their coarse levels would be all launches."""
 _MEASURING_BYTES = 80 * 2**20
 _PROBE = 0.05
 _SHARES = (0.65, 1.1)
@@ -53,7 +55,8 @@ class _Pass(FrameStep):
         copies = 8 * math.prod(plan.footage.size) + 4 * math.prod(plan.view.size)
         channels = plan.footage.channels if colour else 1
         working = (plane_bytes + copies) * channels
-        room = min(plan.footage.context.device.tile_bytes, room // 6)
+        at_once = _CHUNK_PIXELS // math.prod(plan.footage.size) * working
+        room = min(max(plan.footage.context.device.tile_bytes, at_once), room // 6)
         self.chunk = max(1, min(room // working, plan.footage.frames))
         self.by_channel = channels > 1 and working > room and not plan.method.sees_colour
         """Whether even one frame is too much, so that its channels take turns."""

@@ -11,6 +11,7 @@ from kinestack import backend
 from kinestack.backend import Array, host
 from kinestack.errors import InputError
 from kinestack.execution import Context, FrameStep, Source, StackLike, Workspace, map_frames
+from kinestack.execution.outputs import store
 
 Layout = Sequence[tuple[tuple[int, ...], Any]]
 """The shape and type of each array, for one frame."""
@@ -47,10 +48,10 @@ class Transform(FrameStep):
     def run(self) -> list[Array]:
         for span, outputs in map_frames(self.source, self):
             for array, part in zip(self.arrays, outputs, strict=True):
-                if not self.context.is_at_home:
-                    with self.context.home.active():
-                        backend.assign(array, slice(span.start, span.stop), part)
-                host.release(array)
+                if self.context.is_at_home:
+                    host.release(array)
+                else:
+                    store(array, slice(span.start, span.stop), part)
         return self.arrays
 
 

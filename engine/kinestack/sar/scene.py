@@ -119,7 +119,9 @@ class Scene:
             )
         if 0 in shape:
             raise InputError(f"the image has the empty shape {shape}; give one with pixels")
-        if len(grid) == 3 and grid[2] <= _MOST_CHANNELS < min(grid[:2]):
+        # A file's short last axis has been taken for channels already.
+        in_file = getattr(getattr(self.data, "grid", None), "shape", grid[-2:])
+        if in_file != grid[-2:] or (len(grid) == 3 and grid[2] <= _MOST_CHANNELS < min(grid[:2])):
             raise InputError(
                 f"the image has the shape {shape}, which looks like channels last; put dates and "
                 "channels first, as with np.moveaxis(image, -1, 0)"

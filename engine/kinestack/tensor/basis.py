@@ -16,7 +16,7 @@ from kinestack.tensor import checks, modes, spectra
 from kinestack.tensor.checks import Ranks
 from kinestack.tensor.modes import MODES, Matrix, Shape
 from kinestack.tensor.sets import SetSource
-from kinestack.tensor.volume import Batches, allocate, working_type
+from kinestack.tensor.volume import Batches, working_type
 
 _SWEEPS, _TOLERANCE = 20, 1e-5
 _FLOAT32_PEAK = (1e-9, 1e12)
@@ -61,7 +61,7 @@ class Basis(Record, kind="tensor.Basis"):
             # NaN and infinity reach every entry of a core, even through a zero.
             return cores, cores[:, 0, 0, 0].copy()
 
-        out, probes = allocate(context, (source.count, *self.ranks), real), []
+        out, probes = context.result_nearby((source.count, *self.ranks), real), []
         for span, (cores, probe) in source.map("projection", project, out[0].nbytes):
             backend.assign(out, np.s_[span.start : span.stop], cores)
             probes.append(probe)
@@ -74,7 +74,7 @@ class Basis(Record, kind="tensor.Basis"):
         real = working_type(cores.dtype)
         factors = [np.ascontiguousarray(factor, real) for factor in self.factors]
         mean = None if self.mean is None else self.mean.astype(real)
-        out = allocate(context, (len(cores), *self.shape), real)
+        out = context.result_nearby((len(cores), *self.shape), real)
 
         def restore(flat: Array, work: Workspace) -> Array:
             block = flat.reshape(-1, *self.ranks).astype(real, copy=False)

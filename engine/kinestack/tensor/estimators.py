@@ -125,7 +125,7 @@ class TensorPCA(TransformerMixin, _OnVolumes):  # type: ignore[misc]
         """The volumes that rows of features, or cores, stand for."""
         check_is_fitted(self)
         cores = backend.adopt(X)
-        cores = np.asarray(cores) if backend.home_of(cores).shares_host_memory else cores
+        cores = backend.home_of(cores).put(cores)
         if cores.shape[1:] not in (self.ranks_, (math.prod(self.ranks_),)) or not len(cores):
             raise InputError(
                 f"the cores have the shape {cores.shape}, but the ranks are "

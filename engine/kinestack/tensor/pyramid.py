@@ -17,7 +17,7 @@ from kinestack.execution import Memory, Progress, Source, StackLike, running, sc
 from kinestack.execution.tile import Workspace
 from kinestack.tensor import checks, modes
 from kinestack.tensor.modes import Matrix, Shape
-from kinestack.tensor.volume import Volume, allocate, checked_source, working_type
+from kinestack.tensor.volume import Volume, checked_source, working_type
 from kinestack_kernels import volumes
 
 KERNELS = {"121": (1, 2, 1), "1331": (1, 3, 3, 1)}
@@ -190,7 +190,7 @@ def _banded(source: Source, taps: Sequence[Taps]) -> Array:
     count, width = taps[0][0].shape[1], source.shape[2]
     row_taps = put(taps[1][0]), put(taps[1][1].astype(real))
     column_taps = put(taps[2][0].T.copy()), put(np.ascontiguousarray(taps[2][1].T, real))
-    out, work = allocate(context, shape, real), Workspace(context.device)
+    out, work = context.result_nearby(shape, real), Workspace(context.device)
     in_place = backend.home_of(out).name == context.device.name
 
     def along_columns(values: Array, target: Array) -> Array:

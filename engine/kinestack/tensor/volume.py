@@ -26,6 +26,7 @@ from kinestack.execution import (
     map_tiles,
     reduce_tiles,
 )
+from kinestack.execution.outputs import store
 from kinestack.execution.threads import together
 from kinestack.pca.moments import Gram
 from kinestack.tensor import checks, modes
@@ -134,8 +135,7 @@ class Volume:
     def of(cls, context: Context, values: Array, real: Real) -> Self:
         """A computed array. What it takes of a GPU's budget returns when the volume goes."""
         budget = context.budget
-        if not backend.home_of(values).shares_host_memory:
-            context.budget -= values.nbytes
+        context.budget -= backend.bytes_on_gpu(values)
         volume = cls(Source(context, values), real)
         volume.stored = values
         if taken := budget - context.budget:
@@ -238,15 +238,14 @@ class Volume:
                 return self.times([None, *others]).product([first, None, None])
             return self.times([first, None, None]).product([None, *others], out, dtype)
 
-        out = allocate(context, shape, kind) if out is None else out
+        out = context.result_nearby(shape, kind) if out is None else out
 
         def multiply(frames: Array, work: Workspace) -> None:
             there = [None if m is None else work.constant(m) for m in given]
             made = modes.products(xp, frames.astype(self.real, copy=False), there)
             if kind != self.real:
                 made = cast(xp, made.copy() if made is frames else made, kind).astype(kind)
-            backend.assign(out, np.s_[work.span.start : work.span.stop], made)
-            host.release(out)
+            store(out, np.s_[work.span.start : work.span.stop], made)
 
         for _ in self._run(self._frame_products("mode product", multiply, given, shape)):
             pass
@@ -304,7 +303,7 @@ class Volume:
     def _along(self, mode: int, matrix: Matrix, shape: tuple[int, ...]) -> Array:
         """The product along one mode of a readable volume, with no copy on the way."""
         context, block = self.context, self.block
-        out, there = allocate(context, shape, self.real), context.device.put(matrix)
+        out, there = context.result_nearby(shape, self.real), context.device.put(matrix)
         if mode == 1:
             left, right, made = there, block, out
         elif mode == 0:
@@ -361,11 +360,3 @@ class Volume:
             raise BeyondFloat32
         self._energy = checks.finite(energy)
         return energy
-
-
-def allocate(context: Context, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
-    """Room for a result: on a GPU if it fits there, and otherwise on the host or on its disk."""
-    fits = math.prod(shape) * np.dtype(dtype).itemsize <= context.budget // 3
-    if fits and not context.device.shares_host_memory:
-        return context.device.empty(shape, dtype)
-    return context.result(shape, dtype)
