@@ -52,6 +52,7 @@ class _Pass(FrameStep):
 
     def __init__(self, plan: Plan, room: int, plane_bytes: int, colour: bool) -> None:
         self.plan, self.colour = plan, colour
+        self.thread_samples = 2**16 if plan.method.shifts_phase else 2**18
         copies = 8 * math.prod(plan.footage.size) + 4 * math.prod(plan.view.size)
         channels = plan.footage.channels if colour else 1
         working = (plane_bytes + copies) * channels
@@ -83,7 +84,7 @@ class _Measuring(_Pass):
         self.result_bytes = 4 * plan.method.signals
         # Each batch analyses one frame again.
         self.least_batch = max(
-            self.chunk - 1, int(np.clip(_BATCH_BYTES // (2 * self.result_bytes), 4, 12))
+            self.chunk - 1, int(np.clip(_BATCH_BYTES // (2 * self.result_bytes), 4, 32))
         )
 
     def __call__(self, frames: Array, work: Workspace) -> Array:
@@ -111,7 +112,7 @@ class _Magnifying(_Pass):
         self.frame_bytes = (8 + 4 * len(plan.band.terms)) * plan.method.signals
         # The filter goes through all its coefficients for each batch, however short that is.
         held = 4 * plan.method.signals + 2 * self.result_bytes
-        self.least_batch = max(self.chunk, int(np.clip(_BATCH_BYTES // held, 2, 8)))
+        self.least_batch = max(self.chunk, int(np.clip(_BATCH_BYTES // held, 2, 32)))
 
     def prepare(self, span: range) -> Array:
         return functools.reduce(operator.iadd, (term.take(span) for term in self.filters))

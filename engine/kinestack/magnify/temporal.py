@@ -18,6 +18,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kinestack.backend import Array, Device
+from kinestack.execution.threads import together
 
 _BINS = 10
 """The band's width in bins of a window, unless its low edge needs a longer window."""
@@ -257,9 +258,14 @@ class Filtered:
     def _add(self, matrix: Array, rows: Array, total: Array) -> None:
         """total += matrix·rows, in pieces that stay in the cache."""
         piece = max(1, self.device.tile_bytes // (16 * max(matrix.shape)))
-        for start in range(0, total.shape[1], piece):
-            part = total[:, start : start + piece]
-            part += self.device.xp.matmul(matrix, rows[:, start : start + piece])
+        starts = range(0, total.shape[1], piece)
+
+        def add(share: slice) -> None:
+            for start in starts[share]:
+                part = total[:, start : start + piece]
+                part += self.device.xp.matmul(matrix, rows[:, start : start + piece])
+
+        together(add, len(starts), min(self.device.threads, len(starts) // 4))
 
 
 def _common(a: range, b: range) -> range:
