@@ -13,7 +13,7 @@ import numpy as np
 from kinestack import backend
 from kinestack.backend import Array
 from kinestack.execution import FrameStep, Workspace, map_frames
-from kinestack.magnify.footage import Footage
+from kinestack.magnify.footage import Footage, finite_frames
 from kinestack.magnify.method import Method
 from kinestack.magnify.temporal import BandPass, Filtered
 from kinestack.magnify.views import View
@@ -23,6 +23,8 @@ MAP_STEP = 2
 """The change is recorded at every second row and column."""
 
 _BATCH_BYTES = 2**24
+_CHUNK_PIXELS = 2**17
+"""Small frames are taken in chunks of this size, or their coarse levels would be all launches."""
 _MEASURING_BYTES = 80 * 2**20
 _PROBE = 0.05
 _SHARES = (0.65, 1.1)
@@ -50,10 +52,12 @@ class _Pass(FrameStep):
 
     def __init__(self, plan: Plan, room: int, plane_bytes: int, colour: bool) -> None:
         self.plan, self.colour = plan, colour
+        self.thread_samples = 2**16 if plan.method.shifts_phase else 2**18
         copies = 8 * math.prod(plan.footage.size) + 4 * math.prod(plan.view.size)
         channels = plan.footage.channels if colour else 1
         working = (plane_bytes + copies) * channels
-        room = min(plan.footage.context.device.tile_bytes, room // 6)
+        at_once = _CHUNK_PIXELS // math.prod(plan.footage.size) * working
+        room = min(max(plan.footage.context.device.tile_bytes, at_once), room // 6)
         self.chunk = max(1, min(room // working, plan.footage.frames))
         self.by_channel = channels > 1 and working > room and not plan.method.sees_colour
         """Whether even one frame is too much, so that its channels take turns."""
@@ -80,7 +84,7 @@ class _Measuring(_Pass):
         self.result_bytes = 4 * plan.method.signals
         # Each batch analyses one frame again.
         self.least_batch = max(
-            self.chunk - 1, int(np.clip(_BATCH_BYTES // (2 * self.result_bytes), 4, 12))
+            self.chunk - 1, int(np.clip(_BATCH_BYTES // (2 * self.result_bytes), 4, 32))
         )
 
     def __call__(self, frames: Array, work: Workspace) -> Array:
@@ -108,7 +112,7 @@ class _Magnifying(_Pass):
         self.frame_bytes = (8 + 4 * len(plan.band.terms)) * plan.method.signals
         # The filter goes through all its coefficients for each batch, however short that is.
         held = 4 * plan.method.signals + 2 * self.result_bytes
-        self.least_batch = max(self.chunk, int(np.clip(_BATCH_BYTES // held, 2, 8)))
+        self.least_batch = max(self.chunk, int(np.clip(_BATCH_BYTES // held, 2, 32)))
 
     def prepare(self, span: range) -> Array:
         return functools.reduce(operator.iadd, (term.take(span) for term in self.filters))
@@ -179,8 +183,7 @@ def delivered_share(plan: Plan) -> float:
     """
     context, method = plan.footage.context, plan.method
     work, xp = Workspace(context.device), context.xp
-    work.span = range(2)
-    require_finite(frames := plan.footage.reading(replace(context)).read(0, 2), work)
+    frames = finite_frames(plan.footage.reading(replace(context)), range(2), work)
     first, second = plan.planes(frames, work.span, False, work)
     margin = max(3, min(8, min(first.shape) // 8))
     found = []

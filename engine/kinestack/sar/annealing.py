@@ -1,15 +1,15 @@
 """Simulated annealing of the boundaries in one tile."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from kinestack.backend import Array
-from kinestack.errors import InputError
+from kinestack.errors import InputError, positive, whole
 from kinestack.sar.laws import Law
 from kinestack.sar.partition import Partition
 from kinestack_kernels import regions
@@ -36,11 +36,11 @@ class Schedule:
     def changed(self, **options: Any) -> "Schedule":
         """With the options that are not None, checked."""
         new = replace(self, **{key: value for key, value in options.items() if value is not None})
-        for name, least in (("region_size", 4), ("rounds", 1)):
-            if not isinstance(value := getattr(new, name), Integral) or int(value) < least:
-                raise InputError(f"{name} is {value!r}; give a whole number from {least}")
-        for name, most in (("shape", math.inf), ("cooling", 1), ("stopping", 1), ("pfa", 1)):
-            check_range(name, getattr(new, name), most)
+        whole("region_size", new.region_size, 4)
+        whole("rounds", new.rounds, 1)
+        positive("shape", new.shape)
+        for name in ("cooling", "stopping", "pfa"):
+            check_share(name, getattr(new, name))
         if new.sweeps > _MOST_SWEEPS:
             raise InputError(
                 f"cooling by {new.cooling} to {new.stopping} takes {new.sweeps:,} sweeps a round; "
@@ -58,11 +58,10 @@ class Schedule:
         return [self.cooling**sweep for sweep in range(self.sweeps)]
 
 
-def check_range(name: str, value: Any, most: float = math.inf) -> None:
-    """Refuse what is not a number between 0 and `most`."""
-    if not (isinstance(value, Real) and 0 < float(value) < most):
-        limit = "above 0" if most == math.inf else f"between 0 and {most:g}"
-        raise InputError(f"{name} is {value!r}; give a number {limit}")
+def check_share(name: str, value: Any) -> None:
+    """Refuse what is not a number between 0 and 1."""
+    if not (isinstance(value, Real) and 0 < float(value) < 1):
+        raise InputError(f"{name} is {value!r}; give a number between 0 and 1")
 
 
 class Annealer:
@@ -77,24 +76,30 @@ class Annealer:
         fixed: tuple[int, int, int, int] = (0, 0, 0, 0),
     ) -> None:
         """`fixed` counts the rows or columns that stay: at the top, bottom, left and right."""
-        self.partition, self.law, self.schedule, self.fixed = partition, law, schedule, fixed
+        self.partition, self.law, self.schedule = partition, law, schedule
         self._rng = np.random.default_rng(list(seed))
         self._allowances = partition.device.put(_ALLOWANCES)
+        (height, width), (top, bottom, left, right) = partition.labels.shape, map(int, fixed)
+        self._colours = []
+        """For each, its numbers of rows and of columns, and its top, left and right."""
+        for down, across in _COLOURS:
+            y, x, end = top + down, left + across, width - right
+            rows, columns = (height - bottom - y + 1) // 2, (end - x + 1) // 2
+            self._colours.append((rows, columns, tuple(map(np.int32, (y, x, end)))))
 
-    def anneal(self, sums: Array, temperatures: Iterable[float]) -> None:
+    def anneal(self, sums: Array, temperatures: Sequence[float]) -> None:
         """One sweep at each temperature. `sums` follows the moves."""
         tile, device = self.partition, self.partition.device
-        height, width, depth = tile.features.shape
-        top, bottom, left, right = map(int, self.fixed)
-        for temperature in temperatures:
+        penalty, single = np.float32(1 / self.schedule.shape), tile.features.shape[2] == 1
+        all_keys = self._rng.integers(
+            2**32, size=(len(temperatures), len(_COLOURS)), dtype=np.uint32
+        )
+        for temperature, keys in zip(map(np.float32, temperatures), all_keys, strict=True):
             weights = device.xp.ascontiguousarray(self.law.weights(device.xp, sums), np.float32)
             arrays = tile.rimmed, tile.features, weights, self._allowances, sums
-            keys = self._rng.integers(2**32, size=len(_COLOURS), dtype=np.uint32)
-            for (down, across), key in zip(_COLOURS, keys, strict=True):
-                y, x, end = top + down, left + across, width - right
-                rows, columns = (height - bottom - y + 1) // 2, (end - x + 1) // 2
+            for (rows, columns, edges), key in zip(self._colours, keys, strict=True):
                 if rows > 0 and columns > 0:
-                    scalars = y, x, end, key, 1 / self.schedule.shape, temperature, depth == 1
+                    scalars = *edges, key, penalty, temperature, single
                     device.launch(regions.move_pixels, rows, columns, *arrays, *scalars)
 
     def settle(self, sums: Array) -> None:

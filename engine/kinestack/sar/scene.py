@@ -1,6 +1,7 @@
 """A user's radar data, checked, and read window by window as intensities or matrices."""
 
 import os
+from collections.abc import Sequence
 from numbers import Real
 from typing import Any, NamedTuple, TypeAlias
 
@@ -57,8 +58,8 @@ def opened(context: Context, data: Any, name: str) -> Any:
     join: Any
     if items is data and any(isinstance(item, np.ma.MaskedArray) for item in items):
         join = np.ma.stack
-    elif items is data and len(items) and not backend.home_of(items[0]).shares_host_memory:
-        join, data = backend.home_of(items[0]).xp.stack, [backend.adopt(item) for item in items]
+    elif items is data and len(items):
+        join = _stacked
     elif hasattr(data := backend.adopt(data), "shape") and not hasattr(data, "dims"):
         return data
     else:
@@ -67,6 +68,13 @@ def opened(context: Context, data: Any, name: str) -> Any:
         return join(data)
     except ValueError as error:
         raise InputError(f"the layers of {name} differ in size; put them on one grid") from error
+
+
+def _stacked(layers: Sequence[Any]) -> Array:
+    """One array, where the first layer lives."""
+    home = backend.home_of(layers[0])
+    with home.active():
+        return home.xp.stack([home.put(backend.adopt(layer)) for layer in layers])
 
 
 class Scene:
@@ -111,7 +119,9 @@ class Scene:
             )
         if 0 in shape:
             raise InputError(f"the image has the empty shape {shape}; give one with pixels")
-        if len(grid) == 3 and grid[2] <= _MOST_CHANNELS < min(grid[:2]):
+        # A file's short last axis has been taken for channels already.
+        in_file = getattr(getattr(self.data, "grid", None), "shape", grid[-2:])
+        if in_file != grid[-2:] or (len(grid) == 3 and grid[2] <= _MOST_CHANNELS < min(grid[:2])):
             raise InputError(
                 f"the image has the shape {shape}, which looks like channels last; put dates and "
                 "channels first, as with np.moveaxis(image, -1, 0)"
