@@ -204,6 +204,16 @@ def sum_squares(row: int, frames: Array, sums: Array, real: Static) -> None:
 
 
 @kernel
+def flow_index(group: int, contrast: Array, out: Array, real: Static) -> None:
+    """Write 1/K² for each contrast in one run of 1024, or NaN where that is no finite flow."""
+    start = np.int64(group) * np.int64(1024)
+    for x in range(lane.x, np.int32(min(np.int64(1024), contrast.shape[0] - start)), lanes.x):
+        value = contrast[start + x]
+        index = real(1) / (value * value)
+        out[start + x] = index if (value > real(0)) & (index < real(np.inf)) else real(np.nan)
+
+
+@kernel
 def invert(
     group: int,
     contrast: Array,

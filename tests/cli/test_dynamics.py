@@ -130,6 +130,12 @@ def test_a_tiny_black_recording_gets_a_report(kinestack, verb):
     assert json.loads(printed, parse_constant=pytest.fail)["source"] == "black.npy"
 
 
+@pytest.mark.parametrize("verb", ["activity", "lsci", "history"])
+def test_a_recording_of_nan_is_refused(kinestack, verb):
+    np.save("nan.npy", np.full((20, 12, 12), np.nan, np.float32))
+    assert "no pixel is left" in kinestack.refusal(verb, "nan.npy", "-o", "out")
+
+
 def test_the_main_job_draws_extra_maps(kinestack, stack):
     options = "--descriptors", "mhi,gd", "--mhi-threshold", 20, "--classes", "3,9"
     kinestack("speckle", "s.h5", "-o", "out", *options)

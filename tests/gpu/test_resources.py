@@ -6,6 +6,7 @@ import pytest
 import kinestack as ks
 from tests.gpu.cases import speckle
 from tests.gpu.test_engine import CLASSES, arrays_in, assert_same
+from tests.reference import assert_close
 
 JOBS = {
     "fit": ks.pca.fit,
@@ -85,6 +86,22 @@ def test_running_out_of_memory_halves_the_tile(stand_in, stack, name):
     assert_same(JOBS[name](stack, device="cuda", memory="1GB"), expected, 1e-6)
     # The attempt that failed, then two halves and perhaps an odd group.
     assert stand_in.launches.count("gather") in (3, 4)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32])
+def test_a_tile_that_is_the_whole_stack_is_not_copied_or_changed(stand_in, xp, dtype):
+    stack = speckle(dtype, (37, 16, 32))
+    there, model = xp.asarray(stack), ks.pca.fit(stack, device="cpu")
+    for job in (
+        lambda x, **on: model.reconstruct(x, range(3), **on),
+        lambda x, **on: ks.speckle.describe(x, "gd", **on)["gd"],
+        lambda x, **on: ks.speckle.over_time(x, "gd", **on).maps["gd"],
+    ):
+        stand_in.reset()
+        found = job(there).get()
+        assert "scatter" not in stand_in.launches
+        assert_close(found, job(stack, device="cpu"), 1e-5)
+        np.testing.assert_array_equal(there.get(), stack)
 
 
 def test_running_out_at_the_smallest_tile_is_an_error(stand_in, stack):

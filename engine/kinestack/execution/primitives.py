@@ -70,8 +70,13 @@ def map_tiles(
         out = context.result(shape, step.dtype)
 
     def apply(partition: Iterator[tuple[Tile, Array]]) -> None:
+        nonlocal block
         for tile, places in partition:
-            tile.launch(tiles.scatter, step(tile), places, origin, block)
+            made, size = step(tile), (step.outputs, len(span) * width)
+            if plan.is_whole(tile, size[1]):
+                block = context.xp.ascontiguousarray(made, step.dtype).reshape(size)
+            else:
+                tile.launch(tiles.scatter, made, places, origin, block)
 
     with context.device.marked(step.stage), closing(plan.bands(whole=out is None)) as bands:
         for span, band in bands:
@@ -208,6 +213,13 @@ class _Plan:
             yield result
         self.done += band.count
 
+    def is_whole(self, tile: Tile, pixels: int) -> bool:
+        """Whether a GPU's tile is just these pixels in order, so that it needs no copy.
+
+        On the CPU, the copy is what brings a tile into the cache.
+        """
+        return not tile.device.shares_host_memory and tile.count == tile.places.size == pixels
+
     def _band(self, values: Array, origin: int, first: int, last: int) -> _Band:
         context, count = self.source.context, last - first
         padding = -count % self.lanes
@@ -242,6 +254,9 @@ class _Plan:
             places = band.places[first : min(first + groups, partition.stop)]
             tile.places, tile.groups = places, len(places)
             tile.count = min(places.size, band.count - first * self.lanes)
-            tile.values = tile.rows("values", self.source.frame_count, self.source.dtype)
-            tile.launch(tiles.gather, band.values, places, band.origin, tile.values)
+            if self.is_whole(tile, band.values.shape[1]):
+                tile.values = band.values.reshape(-1, *places.shape)
+            else:
+                tile.values = tile.rows("values", self.source.frame_count, self.source.dtype)
+                tile.launch(tiles.gather, band.values, places, band.origin, tile.values)
             yield tile, places

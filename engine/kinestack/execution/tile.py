@@ -78,7 +78,7 @@ class Tile(Workspace):
     """Some pixels through all frames."""
 
     values: Array
-    """(frames, groups, lanes), in the stored type."""
+    """(frames, groups, lanes), in the stored type. It may be the input itself: never change it."""
     places: Array
     """(groups, lanes): each pixel's place in the flattened frame."""
     count: int

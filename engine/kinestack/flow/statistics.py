@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.fft import next_fast_len
 
 from kinestack.flow.blocks import Grid
 from kinestack_kernels.flow import pooling as sums
@@ -78,6 +77,8 @@ def _periodicity(series: NDArray[np.float32], magnitude: NDArray[Any]) -> NDArra
     A sinusoid's falls to −1 and returns to 1, while a drift's only falls. `series` is one row of
     blocks: (fields, cells down, blocks, cells across, 3).
     """
+    from scipy.fft import next_fast_len
+
     count = len(series)
     lags = np.arange(count // 2 + 1)
     length = next_fast_len(count + len(lags), real=True)

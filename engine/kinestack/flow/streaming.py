@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from kinestack import backend
 from kinestack.backend import Array
 from kinestack.errors import InputError
 from kinestack.execution import Context, FrameStep, Source, StackLike, Workspace, map_frames
+from kinestack.execution.arrays import as_array
 from kinestack.flow.methods import Method
 from kinestack.flow.planes import Planes, Size, plane_bytes
 from kinestack.flow.pyramid import Level, level_sizes, pyramids
@@ -44,9 +44,7 @@ class Fields:
     """A flow that the caller has: (T, H, W, 2), or one field of (H, W, 2)."""
 
     def __init__(self, context: Context, flow: Any, *, complete: bool = True) -> None:
-        if np.ma.isMaskedArray(flow):
-            flow = np.where(np.ma.getmaskarray(flow), np.nan, flow.data)
-        flow = backend.home_of(flow).put(backend.adopt(flow))
+        flow = as_array(flow)
         if flow.ndim not in (3, 4) or flow.shape[-1] != 2 or 0 in flow.shape:
             raise InputError(
                 f"the flow has shape {flow.shape}; give (T, H, W, 2) or (H, W, 2), as from "

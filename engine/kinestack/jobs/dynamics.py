@@ -50,6 +50,7 @@ def follow_activity(
         result = speckle.over_time(
             stack, descriptors, regions=parts, mask=used, checks=True, **options, **running.keywords
         )
+        _require_values(frame, result.curves)
         result = replace(result, parameters=result.parameters | _recorded(mask, regions))
         values = {"windows": len(result.times), **timeline.trends(result)}
         return _written(timeline.page(result, frame, len(stack)), stack, folder, values)
@@ -85,6 +86,7 @@ def map_perfusion(
             )
         frame = stack[0]
         result = speckle.perfusion(stack, window, depth, checks=True, **options, **running.keywords)
+        _require_values(frame, result.curves)
         result = replace(result, parameters=result.parameters | _recorded(mask, regions))
         if not keep_stack and output.keeps_data and (expanded(output.folder) / STACK).exists():
             note = f"An earlier run wrote {STACK} in this folder, which this run did not touch."
@@ -121,6 +123,12 @@ def study_histories(
         given = {name: index for name, index in lines.items() if index is not None}
         result = replace(result, parameters=result.parameters | given | mask_file(mask))
         return _written(histories.page(result, frame), stack, folder, histories.values(result))
+
+
+def _require_values(frame: Any, curves: dict[str, Any]) -> None:
+    """A dark recording gets its report, whose checks say so; one of NaN has nothing to show."""
+    if not any(np.isfinite(values).any() for values in (frame, *curves.values())):
+        raise InputError("no pixel is left: all are NaN or infinite; check the file and --dataset")
 
 
 @contextmanager

@@ -14,7 +14,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.fft import next_fast_len
 
 from kinestack.errors import InputError
 
@@ -60,6 +59,8 @@ class Bank:
     def level_size(self, level: int) -> Size:
         height, width = (math.ceil(side / 2 ** (level / self.per_octave)) for side in self.size)
         if level % self.per_octave:
+            from scipy.fft import next_fast_len
+
             return next_fast_len(height), next_fast_len(width)
         return height, width
 

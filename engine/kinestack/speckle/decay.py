@@ -13,6 +13,7 @@ from kinestack.errors import InputError, positive
 from kinestack.execution import Context, running
 from kinestack.execution.arrays import as_array
 from kinestack_kernels import contrast as kernels
+from kinestack_kernels.compiler import Kernel
 
 MODELS = ("exponential", "gaussian")
 _STEPS = 2048
@@ -34,10 +35,9 @@ def flow_index(contrast: Array) -> Array:
     >>> flow_index([0.5, 0.1, 0.0])
     array([  4., 100.,  nan])
     """
-    home = backend.home_of(contrast := _floats(contrast))
-    with home.active(), np.errstate(divide="ignore", over="ignore"):
-        index = 1 / (contrast * contrast)
-        return home.xp.where((contrast > 0) & (index < math.inf), index, contrast.dtype.type("nan"))
+    contrast = _floats(contrast)
+    with running(backend.home_of(contrast).name, None, None, contrast) as context:
+        return _each(context, kernels.flow_index, contrast)
 
 
 def correlation_time(
@@ -79,11 +79,16 @@ def inverted(
     context: Context, contrast: Array, exposure: float, beta: float, gaussian: bool
 ) -> Array:
     """`correlation_time` of floats on the context's device."""
+    real = contrast.dtype.type
+    table = context.device.keep(_table(gaussian, real))
+    return _each(context, kernels.invert, contrast, table, real(beta), real(exposure), gaussian)
+
+
+def _each(context: Context, kernel: Kernel, contrast: Array, *settings: Any) -> Array:
+    """What a kernel makes of each value."""
     real, values = contrast.dtype.type, context.xp.ascontiguousarray(contrast).reshape(-1)
-    out, table = context.device.empty(values.shape, real), _table(gaussian, real)
-    arguments = values, context.device.keep(table), real(beta), real(exposure), gaussian, out, real
-    if values.size:
-        context.launch(kernels.invert, -(-values.size // _RUN), _RUN, *arguments)
+    out = context.device.empty(values.shape, real)
+    context.launch(kernel, -(-values.size // _RUN), _RUN, values, *settings, out, real)
     return out.reshape(contrast.shape)
 
 
