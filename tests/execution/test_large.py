@@ -202,12 +202,12 @@ def test_each_step_declares_the_bytes_that_it_takes(monkeypatch, dtype):
     assert len({type(step) for step in steps}) >= 5
 
     def apply(step, values):
-        tile = execution.Tile(backend.choose("cpu"), step.lanes)
+        tile = execution.Tile(backend.choose("cpu"), step.lanes or 256)
         tile.values, tile.groups, tile.count = values, values.shape[1], values[0].size
         return step(tile) if callable(step) else step.add(tile, step.start(np))
 
     for step in steps:
-        values = stack.reshape(len(stack), -1, step.lanes)
+        values = stack.reshape(len(stack), -1, step.lanes or 256)
         declared = step.fixed_bytes + stack[0].size * step.pixel_bytes
         taken, _ = peak_of(lambda: apply(step, values))  # noqa: B023
         # NumPy's own buffer for casts does not grow with the tile.

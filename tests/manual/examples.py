@@ -17,6 +17,7 @@ _TOOLS = (
     "pytest",
     "scripts/",
     "python -m benchmarks",
+    "python -m tests.gpu",
     ". .venv",
     "mkdir ",
 )

@@ -25,6 +25,8 @@ Pixels = NDArray[np.int32] | None
 _PLACE_BYTES = 4
 _SMALL_ARRAYS = 2**13
 """Room for a step's constants, each of which takes at least 512 bytes on a GPU."""
+_CAST_BYTES = 2**16
+"""What NumPy takes on each thread to convert types."""
 _FEWEST_LANES = 16
 _BLOCK_LANES = 256
 _THREAD_SAMPLES = 2**18
@@ -156,6 +158,8 @@ class _Plan:
         share = min(share, _HOST_BAND_BYTES) if context.device.shares_host_memory else share
         self.band_rows = max(1, min(len(rows), share // row_bytes))
         room = context.budget - self.band_rows * row_bytes - _SMALL_ARRAYS
+        if context.device.shares_host_memory:
+            room -= min(context.budget // 16, context.device.threads * _CAST_BYTES)
         if source.band_copies > 1:  # What is read meanwhile may be converted on its way.
             room -= min(context.budget // 8, self.band_rows * row_bytes // 2)
 
