@@ -1,7 +1,6 @@
 """Going through a stack by pixels, each with its whole history: map and reduce."""
 
 import itertools
-import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
@@ -25,8 +24,6 @@ Pixels = NDArray[np.int32] | None
 _PLACE_BYTES = 4
 _SMALL_ARRAYS = 2**13
 """Room for a step's constants, each of which takes at least 512 bytes on a GPU."""
-_CAST_BYTES = 2**16
-"""What NumPy takes on each thread to convert types."""
 _FEWEST_LANES = 16
 _BLOCK_LANES = 256
 _THREAD_SAMPLES = 2**18
@@ -158,8 +155,6 @@ class _Plan:
         share = min(share, _HOST_BAND_BYTES) if context.device.shares_host_memory else share
         self.band_rows = max(1, min(len(rows), share // row_bytes))
         room = context.budget - self.band_rows * row_bytes - _SMALL_ARRAYS
-        if context.device.shares_host_memory:
-            room -= min(context.budget // 16, context.device.threads * _CAST_BYTES)
         if source.band_copies > 1:  # What is read meanwhile may be converted on its way.
             room -= min(context.budget // 8, self.band_rows * row_bytes // 2)
 
@@ -176,7 +171,7 @@ class _Plan:
         if context.device.shares_host_memory:
             groups = max(groups, _TILE_SAMPLES // (self.lanes * source.frame_count)) | 1
         self.groups = max(1, min(groups, most))
-        self._local = threading.local()
+        self._idle = [Tile(context.device, self.lanes) for _ in range(self.threads)]
 
     def bands(self, whole: bool = False) -> Generator[tuple[range, _Band | None]]:
         """Yield spans that cover the rows, each with its pixels. Rows without any are not read."""
@@ -239,21 +234,24 @@ class _Plan:
     def _attempt(
         self, band: _Band, partition: range, work: Callable[[Iterator[tuple[Tile, Array]]], _Result]
     ) -> _Result:
-        if not hasattr(self._local, "tile"):
-            self._local.tile = Tile(self.source.context.device, self.lanes)
-        while True:
-            groups = min(self.groups, len(partition))
-            try:
-                return work(self._tiles(band, partition, groups))
-            except MemoryError:
-                # Free memory is shared with other programs, so the budget can turn out too hopeful.
-                if groups == 1:
-                    raise
-            self._local.tile.release()
-            self.groups = groups // 2
+        tile = self._idle.pop()
+        try:
+            while True:
+                groups = min(self.groups, len(partition))
+                try:
+                    return work(self._tiles(tile, band, partition, groups))
+                except MemoryError:
+                    # Other programs share the free memory, so the budget can prove too hopeful.
+                    if groups == 1:
+                        raise
+                tile.release()
+                self.groups = groups // 2
+        finally:
+            self._idle.append(tile)
 
-    def _tiles(self, band: _Band, partition: range, groups: int) -> Iterator[tuple[Tile, Array]]:
-        tile = self._local.tile
+    def _tiles(
+        self, tile: Tile, band: _Band, partition: range, groups: int
+    ) -> Iterator[tuple[Tile, Array]]:
         for first in partition[::groups]:
             places = band.places[first : min(first + groups, partition.stop)]
             tile.places, tile.groups = places, len(places)
