@@ -3,7 +3,8 @@ import threading
 import pytest
 
 from kinestack.backend import workers
-from kinestack.execution.threads import in_order, together
+from kinestack.backend.workers import together
+from kinestack.execution.threads import in_order
 
 
 def helper_thread():

@@ -20,21 +20,39 @@ def syrk(matrix: NDArray[Any], out: NDArray[Any], *, add: bool) -> None:
     NumPy's ``a @ a.T`` calls the same routine but then mirrors the triangle, which takes as long
     as the product once there are some thousands of rows.
     """
-    rows, columns = (ctypes.byref(ctypes.c_int(n)) for n in matrix.shape)
-    real = np.ctypeslib.as_ctypes_type(matrix.dtype)
-    one, kept = ctypes.byref(real(1)), ctypes.byref(real(add))
-    routine = _routine("ssyrk" if matrix.dtype == np.float32 else "dsyrk")
-    routine(
-        b"U", b"T", rows, columns, one, matrix.ctypes.data, columns, kept, out.ctypes.data, rows
-    )
+    rows, columns = matrix.shape
+    _call("syrk", b"U", b"T", rows, columns, 1.0, matrix, float(add), out)
+
+
+def add_product(left: NDArray[Any], right: NDArray[Any], total: NDArray[Any]) -> None:
+    """Add left·right to `total`, with no array in between. Each matrix has contiguous rows."""
+    (rows, inner), columns = left.shape, total.shape[1]
+    _call("gemm", b"N", b"N", columns, rows, inner, 1.0, right, left, 1.0, total)
+
+
+def _call(name: str, *arguments: Any) -> None:
+    """Call a routine of Fortran's, which takes each row of a matrix here as a column."""
+    dtype = arguments[-1].dtype
+    letter, real = ("s", ctypes.c_float) if dtype == np.float32 else ("d", ctypes.c_double)
+    passed: list[Any] = []
+    for value in arguments:
+        if isinstance(value, np.ndarray):
+            assert value.dtype == dtype and value[:1].flags.c_contiguous
+            pitch = max(value.shape[1], value.strides[0] // dtype.itemsize)
+            passed += value.ctypes.data, ctypes.byref(ctypes.c_int(pitch))
+        elif isinstance(value, bytes):
+            passed.append(value)
+        else:
+            passed.append(ctypes.byref((real if isinstance(value, float) else ctypes.c_int)(value)))
+    _routine(letter + name, len(passed))(*passed)
 
 
 @functools.cache
-def _routine(name: str) -> Any:
+def _routine(name: str, arguments: int) -> Any:
     from numba.extending import get_cython_function_address
 
     address = get_cython_function_address("scipy.linalg.cython_blas", name)
-    return ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 10)(address)
+    return ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * arguments)(address)
 
 
 class _Limit:

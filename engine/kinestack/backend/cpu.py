@@ -20,6 +20,8 @@ from kinestack_kernels.compiler import cpu as compiler
 _CACHE_LINE = 64
 _THREADED_EIGH = 600
 """Below this size more threads do not make the eigendecomposition faster."""
+_PRODUCT_VALUES = 2**18
+"""The least of a product that is worth a thread."""
 _TEAM_SAMPLES = 2**15
 """Waking a thread for fewer samples costs more than it gains."""
 
@@ -102,6 +104,15 @@ class Cpu(Device):
             else:
                 blas.syrk(chunk, part := np.empty(total.shape, chunk.dtype), add=False)
                 self.launch(products.add_lower_triangle, len(part), len(part), part, total)
+
+    def add_product(self, left: Array, right: Array, total: Array) -> None:
+        left = np.ascontiguousarray(left)
+        threads = min(self.threads, total.size // _PRODUCT_VALUES)
+        workers.together(
+            lambda part: blas.add_product(left, right[:, part], total[:, part]),
+            total.shape[1],
+            threads,
+        )
 
     def eigh(self, matrix: Array) -> tuple[Array, Array]:
         with blas.single_thread.held(-1 if len(matrix) >= _THREADED_EIGH else 0):

@@ -103,6 +103,13 @@ class Device(ABC):
         Each product is taken in the chunks' type, or exactly for integers; the sum is in float64.
         """
 
+    def add_product(self, left: Array, right: Array, total: Array) -> None:
+        """Add left·right to `total`, for a small `left`. The other two have contiguous rows."""
+        piece = max(1, self.tile_bytes // (16 * max(left.shape)))
+        for start in range(0, total.shape[1], piece):
+            part = total[:, start : start + piece]
+            part += self.xp.matmul(left, right[:, start : start + piece])
+
     @abstractmethod
     def eigh(self, matrix: Array) -> tuple[Array, Array]:
         """Ascending eigenvalues and eigenvectors of a symmetric matrix; failure raises."""

@@ -5,9 +5,10 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 Submit: TypeAlias = Callable[..., Future[Any]]
+_Result = TypeVar("_Result")
 
 _local = threading.local()
 
@@ -51,6 +52,17 @@ def borrowed(threads: int) -> Iterator[Submit]:
         idle = getattr(_local, "idle", None)
         if idle is None or idle.setdefault(threads, pool) is not pool:
             pool.shutdown()
+
+
+def together(work: Callable[[slice], _Result], count: int, threads: int) -> list[_Result]:
+    """`work` on equal shares of `count` items. The caller takes one, so short jobs start sooner."""
+    threads = max(1, min(threads, count))
+    own, *rest = (slice(count * k // threads, count * (k + 1) // threads) for k in range(threads))
+    if not rest:
+        return [work(own)]
+    with borrowed(len(rest)) as submit:
+        others = [submit(work, share) for share in rest]
+        return [work(own), *(other.result() for other in others)]
 
 
 def _forget() -> None:

@@ -26,6 +26,7 @@ Progress: TypeAlias = bool | Callable[[str, int, int], object] | None
 """True for a bar on standard error, or a function of the stage, the part done and the whole."""
 
 _SAMPLES_PER_THREAD = 2**16
+_WORKING_BYTES = 2**30
 
 
 class Remote(NamedTuple):
@@ -94,7 +95,9 @@ class Context:
 
         Fill it in parts, and call `host.release` on it after each.
         """
-        if math.prod(shape) * np.dtype(dtype).itemsize > self.host_room // 2:
+        room = self.host_room
+        for_work = min(room // 2, max(_WORKING_BYTES, room // 8))
+        if math.prod(shape) * np.dtype(dtype).itemsize > room - for_work:
             return scratch.paged_array(shape, np.dtype(dtype))
         return self.hold(backend.choose("cpu").empty(shape, dtype))
 

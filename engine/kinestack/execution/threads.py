@@ -29,17 +29,6 @@ def in_order(
             yield pending.popleft().result()
 
 
-def together(work: Callable[[slice], _Result], count: int, threads: int) -> list[_Result]:
-    """`work` on equal shares of `count` items. The caller takes one, so short jobs start sooner."""
-    threads = max(1, min(threads, count))
-    own, *rest = (slice(count * k // threads, count * (k + 1) // threads) for k in range(threads))
-    if not rest:
-        return [work(own)]
-    with workers.borrowed(len(rest)) as submit:
-        others = [submit(work, share) for share in rest]
-        return [work(own), *(other.result() for other in others)]
-
-
 def ahead(work: Callable[[_Item], _Result], items: Iterable[_Item]) -> Iterator[_Result]:
     """Like ``map``, with the next result made on a thread while the caller uses this one."""
     with workers.borrowed(1) as submit:

@@ -25,7 +25,8 @@ MAP_STEP = 2
 _BATCH_BYTES = 2**24
 _CHUNK_PIXELS = 2**17
 """Small frames are taken in chunks of this size, or their coarse levels would be all launches."""
-_MEASURING_BYTES = 80 * 2**20
+_MEASURING_BYTES = 80
+"""For each pixel of a frame, and for a million at least."""
 _PROBE = 0.05
 _SHARES = (0.65, 1.1)
 """What `delivered_share` gives for textures and edges; beyond it, it has measured noise."""
@@ -158,7 +159,8 @@ def magnified(plan: Plan) -> Generator[tuple[range, Array, Array, Array]]:
     context.require(needed, "magnifying these frames", "select a smaller region (--roi)")
     behind.budget, share = room * own // least, room * each // least
     # Measuring is the lesser work, so for large frames it is not worth a workspace on each thread.
-    enough = context.device.threads * max(_MEASURING_BYTES, 2 * context.device.tile_bytes)
+    least_room = _MEASURING_BYTES * max(2**20, math.prod(footage.size))
+    enough = context.device.threads * max(least_room, 2 * context.device.tile_bytes)
     for ahead in aheads:
         ahead.budget = share if chunked else min(share, max(enough // len(terms), each))
 

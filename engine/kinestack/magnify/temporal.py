@@ -18,7 +18,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kinestack.backend import Array, Device
-from kinestack.execution.threads import together
 
 _BINS = 10
 """The band's width in bins of a window, unless its low edge needs a longer window."""
@@ -205,7 +204,7 @@ class Filtered:
                 part = _common(_common(span, windows[index]), self._own(self._first))
                 if part:
                     matrix = self._factors(index)[1][_within(part, windows[index])]
-                    self._add(matrix, self._sums[index], out[_within(part, span)])
+                    self.device.add_product(matrix, self._sums[index], out[_within(part, span)])
             if window.stop > span.stop:
                 break
             del self._sums[self._first]
@@ -240,7 +239,7 @@ class Filtered:
                         if self.band.keeps_level:
                             before = steps[wanted.start - span.start : part.start - span.start]
                             self._sums[index][0] = self._level + before.sum(0, np.float64)
-                    self._add(matrix, steps[_within(part, span)], self._sums[index])
+                    self.device.add_product(matrix, steps[_within(part, span)], self._sums[index])
             if self.band.keeps_level:
                 self._level = self._level + steps[_within(wanted, span)].sum(0, np.float64)
             self._measured = wanted.stop
@@ -254,18 +253,6 @@ class Filtered:
             )
             self._matrices[key] = self.device.put(next(parts)), self.device.put(next(parts))
         return self._matrices[key]
-
-    def _add(self, matrix: Array, rows: Array, total: Array) -> None:
-        """total += matrix·rows, in pieces that stay in the cache."""
-        piece = max(1, self.device.tile_bytes // (16 * max(matrix.shape)))
-        starts = range(0, total.shape[1], piece)
-
-        def add(share: slice) -> None:
-            for start in starts[share]:
-                part = total[:, start : start + piece]
-                part += self.device.xp.matmul(matrix, rows[:, start : start + piece])
-
-        together(add, len(starts), min(self.device.threads, len(starts) // 4))
 
 
 def _common(a: range, b: range) -> range:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from kinestack import backend
 from kinestack.backend import Array
+from kinestack.backend.workers import together
 from kinestack.errors import InputError
 from kinestack.execution import MapStep, Source, Tile, map_tiles
 from kinestack.pca.background import lit_area
@@ -77,6 +78,26 @@ class _Survey(MapStep):
         return out
 
 
+def _finite_ends(source: Source) -> tuple[Array, Array] | None:
+    """The extremes of floats that are at hand and all finite, which spares their survey."""
+    if source.dtype.kind != "f" or (whole := source.whole) is None:
+        return None
+    device, values = source.context.device, whole.reshape(-1)
+    run = device.tile_bytes // values.itemsize
+    starts = range(0, len(values), run)
+
+    def ends(share: slice) -> list[Array]:
+        parts = (values[start : start + run] for start in starts[share])
+        return [end for part in parts for end in (part.min(), part.max())]
+
+    found = together(ends, len(starts), min(device.threads, len(starts) // 4))
+    each = backend.to_host(device.xp.stack([end for share in found for end in share]))
+    if not np.isfinite(each).all():
+        return None
+    low, high = (np.broadcast_to(end, source.shape[1:]) for end in (each.min(), each.max()))
+    return low, high
+
+
 def select(mask: Mask, *sources: Source, gaps: bool = False) -> Pixels:
     """The pixels that `mask` keeps and that are finite in all `sources`, which share a shape.
 
@@ -92,7 +113,9 @@ def select(mask: Mask, *sources: Source, gaps: bool = False) -> Pixels:
     for source in sources:
         if source.excluded is not None:
             keep = keep & ~source.excluded
-        if automatic or source.dtype.kind == "f":
+        if mask is None and source.excluded is None and (ends := _finite_ends(source)):
+            extremes.append(ends)
+        elif automatic or source.dtype.kind == "f":
             low, high, mean = backend.to_host(map_tiles(source, _Survey(source)))
             keep = keep if gaps else keep & np.isfinite(mean)
             if automatic:

@@ -10,7 +10,7 @@ import numpy as np
 
 from kinestack import backend
 from kinestack.backend import Array, Device
-from kinestack.execution.threads import together
+from kinestack.backend.workers import together
 from kinestack.tensor import modes
 from kinestack.tensor.modes import Matrix, Real
 from kinestack.tensor.volume import Volume

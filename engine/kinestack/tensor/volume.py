@@ -14,6 +14,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from kinestack import backend
 from kinestack.backend import Array, host
+from kinestack.backend.workers import together
 from kinestack.errors import InputError
 from kinestack.execution import (
     Context,
@@ -27,7 +28,6 @@ from kinestack.execution import (
     reduce_tiles,
 )
 from kinestack.execution.outputs import store
-from kinestack.execution.threads import together
 from kinestack.pca.moments import Gram
 from kinestack.tensor import checks, modes
 from kinestack.tensor.modes import Matrix, Real
