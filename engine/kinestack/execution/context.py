@@ -25,7 +25,7 @@ Memory: TypeAlias = int | str | None
 Progress: TypeAlias = bool | Callable[[str, int, int], object] | None
 """True for a bar on standard error, or a function of the stage, the part done and the whole."""
 
-_SAMPLES_PER_THREAD = 2**16
+_SAMPLES_PER_THREAD = 2**17
 _WORKING_BYTES = 2**30
 
 

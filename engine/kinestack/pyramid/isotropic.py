@@ -149,7 +149,7 @@ def split_into(bands: Sequence[Array], frames: Array, work: Workspace) -> Array:
 
 
 class _Split(Transform):
-    stage, least_batch = "pyramid", 4
+    stage, least_batch, thread_samples = "pyramid", 4, 2**18
 
     def __init__(self, source: Source, levels: int, triples: bool) -> None:
         _, height, width = source.shape
@@ -163,7 +163,7 @@ class _Split(Transform):
 
 
 class _Collapse(Transform):
-    stage, least_batch = "reconstruction", 4
+    stage, least_batch, thread_samples = "reconstruction", 4, 2**18
 
     def __init__(self, lowpass: Source, bands: Sequence[Array]) -> None:
         super().__init__(lowpass, [(bands[0].shape[1:], np.float32)])

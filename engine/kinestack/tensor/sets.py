@@ -12,6 +12,7 @@ from kinestack import backend, io
 from kinestack.backend import Array
 from kinestack.errors import InputError
 from kinestack.execution import Context, Source, Workspace, map_frames
+from kinestack.execution.arrays import merges_axes, stacked_on_gpu
 from kinestack.execution.source import stored_type
 from kinestack.io.volume_sets import VolumeSet, open_set
 from kinestack.tensor import checks, modes
@@ -138,17 +139,10 @@ class SetSource:
             )
         dtype = np.result_type(*{stored_type(kind) for _, kind in found})
         self.real = working_type(dtype)
-        data: Any = volumes.items
-        there = backend.home_of(home(volumes))
-        if not (odd or there.shares_host_memory or hasattr(data, "shape")):
-            with there.active():
-                data = there.xp.stack(list(data))
-        if odd or not isinstance(data, there.xp.ndarray) or np.ma.is_masked(data):
-            data = _Stacked(volumes, self.shape, np.dtype(self.real) if odd else dtype)
-        elif data.flags.c_contiguous or not there.shares_host_memory:
+        if not odd and merges_axes(data := stacked_on_gpu(volumes.items)):
             data = data.reshape(self.count, -1, self.shape[2])
         else:
-            data = _Stacked(volumes, self.shape, dtype)
+            data = _Stacked(volumes, self.shape, np.dtype(self.real) if odd else dtype)
         self._source = Source(context, data)
 
     def first(self) -> Array:
