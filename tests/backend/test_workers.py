@@ -1,8 +1,11 @@
 import threading
+from operator import attrgetter
 
+import numpy as np
 import pytest
 
-from kinestack.backend import workers
+import kinestack as ks
+from kinestack.backend import host, workers
 from kinestack.backend.workers import together
 from kinestack.execution.threads import in_order
 
@@ -28,6 +31,18 @@ def test_stages_that_run_side_by_side_do_not_wait_for_each_other():
             blocked = submit(go.wait, 60)
             together(lambda share: share.start and go.set(), 2, 2)
             assert blocked.result()
+
+
+@pytest.mark.parametrize("job", ["speckle.describe", "pyramid.laplacian"])
+def test_no_thread_outlives_an_interrupted_call(monkeypatch, job):
+    def interrupt(stage, done, total):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(host, "cores", lambda: 3)
+    before = set(threading.enumerate())
+    with pytest.raises(KeyboardInterrupt) as kept:
+        attrgetter(job)(ks)(np.ones((200, 128, 128), np.uint8), device="cpu", progress=interrupt)
+    assert kept.traceback and set(threading.enumerate()) <= before
 
 
 def test_after_a_failure_no_work_is_left_running():

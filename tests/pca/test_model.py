@@ -157,10 +157,11 @@ def test_out_is_never_the_stack_by_another_handle(tmp_path):
     zarr.create_array(store, data=stack)
     with h5py.File(h5, "w") as file:
         file["in"], file["out"] = stack, 0 * stack
+        file["hard"], file["soft"] = file["in"], h5py.SoftLink("/in")
         file.flush()
         for source, out in [
             (npy, np.load(npy, "r+")),
-            (file["in"], file["in"]),
+            *((file["in"], file[name]) for name in ("in", "hard", "soft")),
             (ks.open(h5, dataset="in"), file["in"]),
             (store, zarr.open_array(store)),
             (zarr.open_array(store), zarr.open_array(store)),
@@ -170,5 +171,10 @@ def test_out_is_never_the_stack_by_another_handle(tmp_path):
                 model.reconstruct(source, 0, out=out)
         model.reconstruct(ks.open(h5, dataset="in"), range(6), restore_means=True, out=file["out"])
         np.testing.assert_allclose(file["out"], stack, atol=1e-5)
+    np.save(npy, [stack, stack])
+    both = np.load(npy, "r+")
+    model.reconstruct(both[0], 0, out=both[1])
+    with pytest.raises(ks.InputError, match="shares memory"):
+        model.reconstruct(both[0], 0, out=both[0])
     with pytest.raises(ks.InputError, match="mask has shape"):
         ks.pca.fit(stack, mask=np.ones((3, 3), bool))

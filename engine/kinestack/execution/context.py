@@ -26,7 +26,6 @@ Progress: TypeAlias = bool | Callable[[str, int, int], object] | None
 """True for a bar on standard error, or a function of the stage, the part done and the whole."""
 
 _SAMPLES_PER_THREAD = 2**17
-_WORKING_BYTES = 2**30
 
 
 class Remote(NamedTuple):
@@ -90,14 +89,16 @@ class Context:
         owner = array if array.base is None else array.base
         self.cleanup.callback(weakref.finalize(owner, change, array.nbytes).detach)
 
-    def result(self, shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
+    def result(
+        self, shape: tuple[int, ...], dtype: DTypeLike, working: float = math.inf
+    ) -> NDArray[Any]:
         """An uninitialised host array. One too large for the budget is paged to scratch space.
 
+        It leaves half of the budget, or the `working` bytes that the job needs if those are fewer.
         Fill it in parts, and call `host.release` on it after each.
         """
         room = self.host_room
-        for_work = min(room // 2, max(_WORKING_BYTES, room // 8))
-        if math.prod(shape) * np.dtype(dtype).itemsize > room - for_work:
+        if math.prod(shape) * np.dtype(dtype).itemsize > max(room // 2, room - working):
             return scratch.paged_array(shape, np.dtype(dtype))
         return self.hold(backend.choose("cpu").empty(shape, dtype))
 
@@ -108,10 +109,12 @@ class Context:
             return self.device.empty(shape, dtype)
         return self.result(shape, dtype)
 
-    def result_at_home(self, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+    def result_at_home(
+        self, shape: tuple[int, ...], dtype: DTypeLike, working: float = math.inf
+    ) -> Array:
         """An uninitialised array where the input lives; on the host, as `result` makes it."""
         if self.home.shares_host_memory:
-            return self.result(shape, dtype)
+            return self.result(shape, dtype, working)
         size = math.prod(shape) * np.dtype(dtype).itemsize
         outputs.require_room(self.home, size, "pass less at a time, or pass it from the host")
         with self.home.active():

@@ -3,6 +3,7 @@
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Iterator
+from contextlib import closing
 from typing import Any, TypeVar
 
 from kinestack.backend import Array
@@ -90,10 +91,11 @@ def map_frames(source: Source, step: FrameStep) -> Generator[tuple[range, Any]]:
     with device.marked(step.stage):
         while done < total:
             try:
-                for span, result in in_order(apply, batches(done, batch), threads):
-                    done = span.stop
-                    context.report(step.stage, done, total)
-                    yield span, result
+                with closing(in_order(apply, batches(done, batch), threads)) as results:
+                    for span, result in results:
+                        done = span.stop
+                        context.report(step.stage, done, total)
+                        yield span, result
             except MemoryError:
                 # Free memory is shared with other programs, so the budget can turn out too hopeful.
                 if batch == 1:

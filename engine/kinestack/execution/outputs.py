@@ -52,10 +52,16 @@ def store(target: Any, index: Any, values: Array) -> None:
     host.release(target)
 
 
+def _owner(array: Any) -> Any:
+    return _owner(array.base) if isinstance(array, np.ndarray) else array
+
+
 def _is_stored_together(out: Any, given: Any, stack: Stack | None) -> bool:
     """Whether `out` is a second handle on the stack's dataset, or a second map of its file."""
     if not isinstance(out, np.memmap):
         return location(out) is not None and location(out) in (location(given), location(stack))
+    if isinstance(given, np.memmap) and _owner(given) is _owner(out):
+        return False  # Parts of one map are told apart by their addresses.
     is_mapped = isinstance(given, np.memmap) and given.offset == out.offset
     path = given.filename if is_mapped else getattr(stack, "path", None)
     if path is None or out.filename is None:

@@ -206,10 +206,12 @@ class _Plan:
         partitions = [range(first, min(first + size, groups)) for first in range(0, groups, size)]
         threads = min(self.threads, len(partitions))
         results = in_order(lambda part: self._attempt(band, part, work), partitions, threads)
-        for partition, result in zip(partitions, results, strict=True):
-            done = self.done + min(band.count, partition.stop * self.lanes)
-            self.source.context.report(self.step.stage, done, self.total)
-            yield result
+        # A traceback that is kept would otherwise keep the threads.
+        with closing(results):
+            for partition, result in zip(partitions, results, strict=True):
+                done = self.done + min(band.count, partition.stop * self.lanes)
+                self.source.context.report(self.step.stage, done, self.total)
+                yield result
         self.done += band.count
 
     def is_whole(self, tile: Tile, pixels: int) -> bool:

@@ -2,7 +2,7 @@
 
 import contextvars
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future
 from typing import TypeVar
 
@@ -14,7 +14,7 @@ _Result = TypeVar("_Result")
 
 def in_order(
     work: Callable[[_Item], _Result], items: Iterable[_Item], threads: int
-) -> Iterator[_Result]:
+) -> Generator[_Result]:
     """Like ``map`` on threads, holding few finished results. No work outlives the iterator."""
     if threads == 1:
         yield from map(work, items)

@@ -18,7 +18,10 @@ _SMALLEST_PHOTO = 16
 def location(array: Any) -> str | None:
     """What all handles on one HDF5 dataset or local Zarr array share; None for anything else."""
     if hasattr(array, "is_virtual"):
-        return f"{os.path.realpath(array.file.filename)}:{array.name}"
+        from h5py import h5o
+
+        # Links give one dataset many names.
+        return f"{os.path.realpath(array.file.filename)}:{h5o.get_info(array.id).addr}"
     if (root := getattr(getattr(array, "store", None), "root", None)) is not None:
         return os.path.realpath(Path(root, array.path))
     return getattr(array, "location", None)

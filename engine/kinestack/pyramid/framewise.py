@@ -16,6 +16,9 @@ from kinestack.execution.outputs import store
 Layout = Sequence[tuple[tuple[int, ...], Any]]
 """The shape and type of each array, for one frame."""
 
+_SMALL_BATCH_BYTES = 2**28
+"""Room for small frames to go in long batches, and for the chunks of a file."""
+
 
 def frames_of(context: Context, frames: StackLike) -> Source:
     """The source for a stack, or for a single image as a stack of one."""
@@ -30,8 +33,7 @@ class Transform(FrameStep):
     def __init__(self, source: Source, layout: Layout) -> None:
         self.source, self.context = source, source.context
         self.result_bytes = sum(math.prod(shape) * np.dtype(t).itemsize for shape, t in layout)
-        count = source.frame_count
-        self.arrays = [self.context.result_at_home((count, *shape), t) for shape, t in layout]
+        self.layout = layout
 
     @abstractmethod
     def fill(self, frames: Array, work: Workspace, outputs: list[Array]) -> None:
@@ -46,6 +48,12 @@ class Transform(FrameStep):
         return outputs
 
     def run(self) -> list[Array]:
+        context, (fixed, each) = self.context, self.needs(self.source)
+        working = _SMALL_BATCH_BYTES + (context.device.threads + 1) * (fixed + each)
+        self.arrays = [
+            context.result_at_home((self.source.frame_count, *shape), dtype, working)
+            for shape, dtype in self.layout
+        ]
         for span, outputs in map_frames(self.source, self):
             for array, part in zip(self.arrays, outputs, strict=True):
                 if self.context.is_at_home:
