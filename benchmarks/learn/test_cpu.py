@@ -21,7 +21,7 @@ def test_from_video_to_sound(measure, quick_microphone, shaking, shape):
 
     seconds = measure.ours(call)
     network = quick_microphone.network()
-    measure.peer("PyTorch, motion only", lambda: baseline.mean_motion(network, frames, 32), 1)
+    measure.peer("PyTorch, motion only", lambda: baseline.mean_motion(network, frames, 32), 3)
     assert measure.peer("the phase method", lambda: call("phase"), 1) >= 2 * seconds
     measure.ratio(2)
 

@@ -65,7 +65,7 @@ def covariance_rows(
     """
     size, pixels = np.int32(out.shape[0]), np.float64(count)
     for x in range(lane.x, size, lanes.x):
-        for step in unroll(range(BLOCK)):
+        for step in range(BLOCK):
             row = clamped(group * BLOCK + step, size)
             i, j = greater(row, np.int32(x)), lesser(row, np.int32(x))
             value = gram[i, j]

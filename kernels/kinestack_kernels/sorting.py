@@ -33,8 +33,11 @@ def _odd_even_sort(size: int) -> Iterator[tuple[int, int]]:
 
 SORT = tuple(_odd_even_sort(ROWS))
 _MERGE = tuple((i, i + gap) for gap in (8, 4, 2, 1) for i in range(ROWS) if not i & gap)
-COMPARATORS = (SORT, *(_MERGE[-levels * ROWS // 2 :] for levels in range(1, 5)))
-"""By the kind of a step: a sort, and then the last one to four levels of a bitonic merge."""
+COMPARATORS = SORT, _MERGE[-ROWS:], _MERGE
+"""By the kind of a step: a sort, and the last two or four levels of a bitonic merge.
+
+A level that is done already changes nothing, and each further kind takes 0.4 s to compile.
+"""
 
 
 @functools.lru_cache(maxsize=8)
@@ -62,11 +65,11 @@ def network(frames: int) -> NDArray[np.int32]:
         store[:, :, ROWS // 2 :] = store[:, ::-1, ROWS // 2 :]
         load = store.copy()
         load[:, :, ROWS // 2 :] = store[:, :, : ROWS // 2 - 1 : -1]
-        add(load, store, 4, run)
+        add(load, store, 2, run)
         while stride > 1:
             levels, stride = min(4, stride.bit_length() - 1), max(1, stride // ROWS)
             spread = rows.reshape(-1, ROWS, stride).transpose(0, 2, 1)
-            add(spread, spread, levels, run)
+            add(spread, spread, (levels + 1) // 2, run)
     return np.concatenate(steps)
 
 
@@ -98,7 +101,7 @@ def pair_differences(
                         v[i] = low
                     # Most kinds of step store each row where it came from.
                     for k in unroll(range(ROWS)):
-                        tile[row[ROWS * (kind == 4) + k], group, x] = v[k]
+                        tile[row[ROWS * (kind == 2) + k], group, x] = v[k]
     for start in range(0, frames, GAPS):
         for x in range(lane.x, tile.shape[2], lanes.x):
             below = real(tile[start, group, x])

@@ -55,7 +55,7 @@ class Box:
         (height, width), half = pixels.shape, side // 2
         self.side, self.edges, self.pooled, self.depth = side, edges, pooled, depth
         self.mask, self.floats = pixels.mask, dtype.kind == "f"
-        self.taps = min(side, _MOST_TAPS)
+        self.taps = math.ceil(side / math.ceil(side / _MOST_TAPS))
         narrow, wide = (np.int32, np.float32), (np.float64, np.float64)
         of_bytes = dtype == np.uint8 and pooled != kernels.MOMENTS
         self.summing, self.dividing = (
