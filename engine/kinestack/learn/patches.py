@@ -77,8 +77,9 @@ class Network(nn.Module):  # type: ignore[misc]
         plain = slopes(images)
         features = self.first(plain.contiguous(memory_format=torch.channels_last))
         for layer in self.hidden:
-            features = features + layer(features.relu())
-        drawn = self.last(features) + nn.functional.pad(plain, (0, 0, 0, 0, 0, TEMPLATES - 2))
+            features = layer(features.relu()).add_(features)
+        drawn = self.last(features)
+        drawn[:, :2] += plain
         return referred(drawn, images)
 
     def displacement(self, products: Tensor) -> Tensor:
