@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from itertools import pairwise
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -72,15 +72,14 @@ class Cpu(Device):
     ) -> None:
         if threads == 1 or kernel.scatters:
             compiler.launch(kernel, 0, groups, arguments)
-            return
-        with workers.borrowed(threads - 1) as submit:
-            _share(submit, threads, kernel, groups, arguments)
+        else:
+            workers.together(partial(_run, kernel, arguments), groups, threads)
 
     @contextmanager
     def team(self, threads: int) -> Iterator[Callable[..., None]]:
         def launch(kernel: Kernel, groups: int, lanes: int, *arguments: Any) -> None:
             useful = 1 if kernel.scatters else min(threads, groups * lanes // _TEAM_SAMPLES)
-            _share(submit, max(1, useful), kernel, groups, arguments)
+            workers.in_shares(submit, partial(_run, kernel, arguments), groups, max(1, useful))
 
         with workers.borrowed(max(1, threads - 1)) as submit:
             yield launch
@@ -155,12 +154,5 @@ class Cpu(Device):
         """Nothing is queued on the CPU."""
 
 
-def _share(
-    submit: workers.Submit, threads: int, kernel: Kernel, groups: int, arguments: tuple[Any, ...]
-) -> None:
-    """Run a kernel in equal shares, of which the calling thread takes the first."""
-    own, *rest = pairwise(groups * i // threads for i in range(threads + 1))
-    others = [submit(compiler.launch, kernel, *ends, arguments) for ends in rest]
-    compiler.launch(kernel, *own, arguments)
-    for other in others:
-        other.result()
+def _run(kernel: Kernel, arguments: tuple[Any, ...], groups: slice) -> None:
+    compiler.launch(kernel, groups.start, groups.stop, arguments)

@@ -56,13 +56,19 @@ def borrowed(threads: int) -> Iterator[Submit]:
 
 def together(work: Callable[[slice], _Result], count: int, threads: int) -> list[_Result]:
     """`work` on equal shares of `count` items. The caller takes one, so short jobs start sooner."""
-    threads = max(1, min(threads, count))
+    if (threads := min(threads, count)) <= 1:
+        return [work(slice(0, count))]
+    with borrowed(threads - 1) as submit:
+        return in_shares(submit, work, count, threads)
+
+
+def in_shares(
+    submit: Submit, work: Callable[[slice], _Result], count: int, threads: int
+) -> list[_Result]:
+    """`together`, on a pool that is borrowed already."""
     own, *rest = (slice(count * k // threads, count * (k + 1) // threads) for k in range(threads))
-    if not rest:
-        return [work(own)]
-    with borrowed(len(rest)) as submit:
-        others = [submit(work, share) for share in rest]
-        return [work(own), *(other.result() for other in others)]
+    others = [submit(work, share) for share in rest]
+    return [work(own), *(other.result() for other in others)]
 
 
 def _forget() -> None:
