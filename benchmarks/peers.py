@@ -10,7 +10,7 @@ from benchmarks.speckle import peers as windows
 from benchmarks.tensor import baseline as tensor
 from kinestack.bench import cases
 from kinestack.pyramid.filters import most_levels
-from kinestack.speckle.lags import ladder
+from kinestack.speckle.history.structure_function import ladder
 
 _SCIPY = "NumPy and SciPy"
 

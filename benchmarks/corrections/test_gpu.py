@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import kinestack as ks
-from kinestack.speckle import analysis
+from kinestack.speckle.classes import analysis
 from tests import scenes
 
 

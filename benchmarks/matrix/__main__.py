@@ -16,7 +16,7 @@ from benchmarks.matrix import cells, jobs
 from kinestack import backend
 from kinestack.bench.tables import aligned, duration, figure
 
-NAMES = [*jobs.FUNCTIONS, *(f"kinestack {name}" for name in jobs.COMMANDS)]
+FEATURES = [*jobs.FUNCTIONS, *(f"kinestack {name}" for name in jobs.COMMANDS)]
 AXES = {"shapes": cells.SHAPES, "dtypes": cells.DTYPES, "sources": cells.SOURCES}
 
 
@@ -34,7 +34,7 @@ def main(arguments=None):
     parser.add_argument("-o", "--out", type=Path, help="a .jsonl file to append to and resume from")
     given = parser.parse_args(arguments)
     if given.list:
-        for name, values in {"jobs": NAMES, **AXES, "no job for": jobs.uncovered()}.items():
+        for name, values in {"jobs": FEATURES, **AXES, "no job for": jobs.uncovered()}.items():
             print(f"{name}: {', '.join(values)}\n")
         return
     device = backend.choose(given.device)
@@ -52,9 +52,9 @@ def _plan(given, refuse):
                 name == "shapes" and re.fullmatch(r"\d+x\d+x\d+", value)
             ):
                 refuse(f"--{name} has {value!r}; use {', '.join(values)}")
-    names = NAMES if given.all else list(jobs.FUNCTIONS)
+    names = FEATURES if given.all else list(jobs.FUNCTIONS)
     if given.jobs:
-        matches = [fnmatch.filter(NAMES, pattern) for pattern in given.jobs.split(",")]
+        matches = [fnmatch.filter(FEATURES, pattern) for pattern in given.jobs.split(",")]
         if not all(matches):
             refuse(f"a pattern in {given.jobs!r} matches no job; see --list")
         names = dict.fromkeys(itertools.chain(*matches))

@@ -11,7 +11,7 @@ from benchmarks.sar import baseline
 from kinestack.bench import cases
 from tests.sar.scores import scores
 
-NAMES = "adapted Rand", "boundary F", "cartoon error in dB"
+FEATURES = "adapted Rand", "boundary F", "cartoon error in dB"
 
 
 @pytest.fixture(scope="module")
@@ -33,7 +33,7 @@ def test_presets(measure, scenes, peer_scores, preset, ratio):
     results = map(segment, scenes)
     pairs = zip(scenes, results, strict=True)
     found = np.mean([scores(scene, r.labels, r.cartoon) for scene, r in pairs], axis=0)
-    for name, ours, theirs in zip(NAMES, found, peer_scores, strict=True):
+    for name, ours, theirs in zip(FEATURES, found, peer_scores, strict=True):
         measure.record(name, ours), measure.record(f"peer's {name}", theirs)
     call = cases.sar_segment(scenes[0].image[None], device="cpu")
     measure.ours(partial(call, preset=preset))

@@ -84,7 +84,7 @@ def autocorrelation_lag(stack, xp=np, fft=None):
 def band_power(stack, bands):
     from scipy import signal
 
-    from kinestack.speckle.bands import butterworth
+    from kinestack.speckle.history.filter_bands import butterworth
 
     x = np.ascontiguousarray(np.moveaxis(stack, 0, -1), np.float32)
     x -= x.mean(axis=-1, keepdims=True)

@@ -4,7 +4,7 @@ import pytest
 import kinestack as ks
 from benchmarks.figures.catalogue import shape_id
 from benchmarks.speckle import peers
-from kinestack.speckle.lags import ladder
+from kinestack.speckle.history.structure_function import ladder
 from tests.reference import assert_close
 
 

@@ -10,7 +10,7 @@ from PIL import Image
 
 from kinestack import backend
 from kinestack.backend import choice, host
-from kinestack.bench import ahead, ceilings, runner
+from kinestack.bench import ceilings, precompile, runner
 from kinestack.bench.cases import CASES
 from kinestack.cli import main
 
@@ -55,11 +55,11 @@ def test_bench_saves_every_case(kinestack, device):
 
 def test_every_device_is_measured(kinestack, stand_in, monkeypatch):
     stand_in.gpus, started, start = 2, [], subprocess.Popen
-    monkeypatch.setattr(host, "cores", lambda: ahead.LEAST_CORES)
+    monkeypatch.setattr(host, "cores", lambda: precompile.LEAST_CORES)
 
     def noted(words, **options):
         process = start(words, **options)
-        started.extend([process] * (ahead.__name__ in words))
+        started.extend([process] * (precompile.__name__ in words))
         return process
 
     monkeypatch.setattr(subprocess, "Popen", noted)
@@ -69,7 +69,7 @@ def test_every_device_is_measured(kinestack, stand_in, monkeypatch):
         *(("cuda:0", 2), ("cuda:1", 2), ("cpu", 1))
     ]
     assert [process.returncode for process in started] == [0]
-    assert record["notes"] == [ahead.NOTE]
+    assert record["notes"] == [precompile.NOTE]
 
 
 def test_an_unusable_gpu_is_named(kinestack, stand_in, monkeypatch):

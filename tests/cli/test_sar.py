@@ -9,7 +9,7 @@ from rasterio.control import GroundControlPoint
 
 import kinestack as ks
 from kinestack.cli import main
-from kinestack.io.geo import open_dataset
+from kinestack.io.geo.georeferencing import open_dataset
 from tests.sar import scenes
 from tests.sar.scores import adapted_rand
 

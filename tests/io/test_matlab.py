@@ -8,7 +8,7 @@ import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 
 from kinestack import InputError, io
-from kinestack.io import matlab_v5
+from kinestack.io.formats import matlab_v5
 
 CLASSES = {"float64": "double", "float32": "single", "bool": "logical"}
 

@@ -10,7 +10,7 @@ from kinestack import InputError, io
 from tests import stacks
 
 av = pytest.importorskip("av")
-video = pytest.importorskip("kinestack.io.video")
+video = pytest.importorskip("kinestack.io.formats.video")
 
 
 def encode(path, values, pix_fmt="gray", codec="ffv1", rate=25, times=None, **settings):

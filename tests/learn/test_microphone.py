@@ -35,7 +35,7 @@ def test_the_unit_of_brightness_and_a_flicker_do_not_count(microphone):
 
 def test_the_simulation_moves_as_it_says(torch):
     from kinestack.learn import textures
-    from kinestack.learn.dice import Dice
+    from kinestack.learn.random_tensors import Dice
 
     scene = textures.scenes(Dice(torch.device("cpu"), 5), 40, 1, 0.3, 0.3)
     ratios = []

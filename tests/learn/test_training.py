@@ -67,7 +67,7 @@ def test_a_step_stays_on_its_device_and_never_waits_for_it(microphone, extension
     """Tensors on "meta" have no values to wait for, and refuse to mix with the host's."""
     from kinestack.learn import extension as extending
     from kinestack.learn import microphone as hearing
-    from kinestack.learn.dice import Dice
+    from kinestack.learn.random_tensors import Dice
 
     dice, speech = Dice(torch.device("meta"), 0), torch.empty(99, 257, device="meta").half()
     listener, extender = (model.network("meta") for model in (microphone, extension))

@@ -48,7 +48,7 @@ def test_a_colour_file_keeps_its_colours_and_its_selection(tmp_path, colour, suf
 
 
 def test_a_video_too_long_to_keep_is_decoded_once_for_each_pass(tmp_path, monkeypatch, grey):
-    from kinestack.io import video
+    from kinestack.io.formats import video
 
     ks.magnify.riesz(np.tile(grey, (20, 1, 1)), (8, 12), 0, FPS, out=tmp_path / "in.mkv")
     expected = ks.magnify.riesz(tmp_path / "in.mkv", *SETTINGS)

@@ -4,7 +4,7 @@ from PIL import Image
 from scipy import stats
 
 import kinestack as ks
-from kinestack.speckle.classes import linked_limits
+from kinestack.speckle.classes.limits import linked_limits
 from tests import reference, stacks
 from tests.reference import assert_close
 

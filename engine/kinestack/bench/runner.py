@@ -9,7 +9,7 @@ from typing import Any
 
 from kinestack import backend, simulate
 from kinestack.backend import Array, Device, choice, host
-from kinestack.bench import ahead, ceilings, machine, tables, work
+from kinestack.bench import ceilings, machine, precompile, tables, work
 from kinestack.bench.cases import CASES, Call
 from kinestack.errors import InputError
 from kinestack.execution import Memory, Progress
@@ -44,9 +44,12 @@ def measure(
         stack = simulate.drying_coin(shape, progress=report, **options).stack
         runs = []
         with ExitStack() as meanwhile:
-            if "cpu" in (one.name for one in devices[1:]) and host.cores() >= ahead.LEAST_CORES:
-                meanwhile.enter_context(ahead.compiling(len(stack), names))
-                notes.append(ahead.NOTE)
+            if (
+                "cpu" in (one.name for one in devices[1:])
+                and host.cores() >= precompile.LEAST_CORES
+            ):
+                meanwhile.enter_context(precompile.compiling(len(stack), names))
+                notes.append(precompile.NOTE)
             for one in devices:
                 if one.shares_host_memory:
                     meanwhile.close()

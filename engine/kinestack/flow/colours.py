@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from kinestack import backend
 from kinestack.errors import InputError
-from kinestack.io.flo import UNKNOWN
+from kinestack.flow.flo import UNKNOWN
 
 _TURNS = np.array([0, 15, 21, 25, 36, 49, 55]) / 55
 """Where red, yellow, green, cyan, blue, magenta and red lie, clockwise from the right."""

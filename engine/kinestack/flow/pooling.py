@@ -10,7 +10,7 @@ from kinestack.execution import Memory, Progress, Source, StackLike, running
 from kinestack.flow import methods
 from kinestack.flow.blocks import Blocks, Grid, block_size
 from kinestack.flow.products import Sums
-from kinestack.flow.statistics import NAMES, Pool
+from kinestack.flow.statistics import FEATURES, Pool
 from kinestack.flow.streaming import Fields, open_frames, stream, stream_fields
 from kinestack.results import Result
 
@@ -141,7 +141,7 @@ def _pools(products: Sequence[Sums], runs: Iterator[tuple[slice, list[Array]]]) 
 
 def finish(source: Source, pool: Pool, **parameters: Any) -> Features:
     """The result of a pool that has had all fields."""
-    arrays = pool.values.reshape(-1, len(NAMES)), pool.direction.ravel(), pool.grid.bounds()
+    arrays = pool.values.reshape(-1, len(FEATURES)), pool.direction.ravel(), pool.grid.bounds()
     values, direction, bounds = map(source.context.deliver, arrays)
     recorded = source.provenance(**parameters)
-    return Features(NAMES, values, direction, pool.grid.shape, bounds, **recorded)
+    return Features(FEATURES, values, direction, pool.grid.shape, bounds, **recorded)

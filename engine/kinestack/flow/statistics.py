@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from kinestack.flow.blocks import Grid
 from kinestack_kernels.flow import pooling as sums
 
-NAMES = (
+FEATURES = (
     *("magnitude", "moving_speed", "peakiness", "coherence", "axiality"),
     *("divergence", "curl", "deformation", "distortion", "unsteadiness", "periodicity"),
 )
@@ -23,7 +23,7 @@ class Pool:
 
     def __init__(self, grid: Grid) -> None:
         self.grid = grid
-        self.values = np.empty((*grid.shape, len(NAMES)))
+        self.values = np.empty((*grid.shape, len(FEATURES)))
         self.direction = np.empty(grid.shape)
         self._block = self._done = 0
 

@@ -11,10 +11,10 @@ from kinestack.backend import Array
 from kinestack.errors import InputError
 from kinestack.execution import Context, FrameStep, Source, StackLike, Workspace, map_frames
 from kinestack.execution.arrays import as_array
+from kinestack.flow.flo import UNKNOWN
 from kinestack.flow.methods import Method
 from kinestack.flow.planes import Planes, Size, plane_bytes
 from kinestack.flow.pyramid import Level, level_sizes, pyramids
-from kinestack.io.flo import UNKNOWN
 from kinestack_kernels.flow import planes as kernels
 
 LEAST_SIDE = 8

@@ -1,11 +1,11 @@
 """Image stacks in files: the lazy `Stack`, one reader per format, and the writers."""
 
-from kinestack.io.images import read_image
-from kinestack.io.maps import write_maps
+from kinestack.io.formats.float_tiff import write_maps
+from kinestack.io.formats.images import read_image
 from kinestack.io.opening import open, wrap
 from kinestack.io.signals import read_signal
 from kinestack.io.stack import Stack
-from kinestack.io.video_writing import write_video
+from kinestack.io.video.writer import write_video
 from kinestack.io.writing import write_stack
 
 __all__ = [

@@ -6,7 +6,7 @@ from importlib import import_module
 from pathlib import Path
 
 from kinestack.errors import InputError
-from kinestack.io import folder
+from kinestack.io.formats import folder
 from kinestack.io.opening import format_name, locate
 
 _FRAMES_TO_A_NOTE = 10
@@ -41,7 +41,7 @@ def all_files(path: Path) -> list[Path]:
     """Return the files of a recording, with those that its header points to."""
     try:
         if (kind := format_name(path)) in ("hdf5", "photron", "tiff"):
-            return [path, *import_module(f"kinestack.io.{kind}").members(path)]
+            return [path, *import_module(f"kinestack.io.formats.{kind}").members(path)]
         return listed_files(path)
     except InputError:
         return [path]  # Opening it will say what is wrong.
@@ -79,7 +79,7 @@ def _within(path: Path, skip: Callable[[Path], bool], seen: set[Path]) -> Iterat
 
 
 def _is_picture(file: Path) -> bool:
-    from kinestack.io import tiff
+    from kinestack.io.formats import tiff
 
     try:
         return tiff.is_picture(file)
@@ -92,7 +92,7 @@ def _plain(path: Path) -> Path:
     if path.is_dir():
         return path.resolve()
     if format_name(path) == "photron":
-        from kinestack.io import photron
+        from kinestack.io.formats import photron
 
         path = photron.header_of(path)
     return path.parent.resolve() / path.name

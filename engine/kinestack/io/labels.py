@@ -6,7 +6,7 @@ import numpy as np
 
 from kinestack.errors import InputError
 from kinestack.files import expanded
-from kinestack.io.images import SUFFIXES, read_image, read_picture
+from kinestack.io.formats.images import SUFFIXES, read_image, read_picture
 from kinestack.io.reader import Array
 
 

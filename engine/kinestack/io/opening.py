@@ -12,8 +12,8 @@ from numpy.typing import DTypeLike
 
 from kinestack.errors import InputError
 from kinestack.files import expanded, is_zarr
-from kinestack.io import images
 from kinestack.io.arrays import ArrayReader
+from kinestack.io.formats import images
 from kinestack.io.options import Options
 from kinestack.io.reader import Reader, reading, require_file, single_image
 from kinestack.io.stack import Stack
@@ -104,7 +104,9 @@ def open_with(path: str | os.PathLike[str], options: Options) -> Stack:
     for name in _PARTICULAR:
         if name not in kind.takes and getattr(options, name) not in (None, "THW"):
             raise InputError(f"{name} does not apply to {source}; leave it out")
-    reader: Reader = import_module(f"kinestack.io.{kind.module}").open_reader(location, options)
+    reader: Reader = import_module(f"kinestack.io.formats.{kind.module}").open_reader(
+        location, options
+    )
     try:
         return Stack(reader, source, options, location)
     except InputError:
@@ -147,7 +149,7 @@ def wrap(array: Any) -> Stack:
     if len(array.shape) != 3:
         raise InputError(f"the array has the shape {array.shape}; give a stack of shape (T, H, W)")
     if getattr(array, "is_virtual", False):
-        from kinestack.io.hdf5 import require_sources
+        from kinestack.io.formats.hdf5 import require_sources
 
         require_sources(array)
     mapping = array.view if isinstance(array, np.memmap) else None

@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 
 from kinestack.errors import InputError
 from kinestack.files import expanded
-from kinestack.io import npy
-from kinestack.io.containers import ends_early
+from kinestack.io.formats import npy
 from kinestack.io.reader import Array, reading, require_file
 from kinestack.io.timing import positive
+from kinestack.io.video.containers import ends_early
 
 
 def read_signal(
@@ -43,7 +43,7 @@ def read_signal(
     require_file(file)
     suffix = file.suffix.lower()
     if suffix == ".mat":
-        from kinestack.io import matlab
+        from kinestack.io.formats import matlab
 
         values, rate = matlab.load_signal(file, dataset)
     elif suffix not in (".npy", ".wav"):

@@ -132,6 +132,8 @@ def write_stack(
         raise InputError(f"{stored} of shape {sizes} is not a stack; give numbers of (T, H, W)")
     rate = given_fps(fps)
     with atomic(final, overwrite=overwrite) as temporary:
-        made = import_module(f"kinestack.io.{module}").create(temporary, sizes, stored, rate)
+        made = import_module(f"kinestack.io.formats.{module}").create(
+            temporary, sizes, stored, rate
+        )
         writer = _ChunkWriter if module == "zarr" else StackWriter
         yield writer(temporary, made, sizes, stored)

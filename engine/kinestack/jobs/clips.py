@@ -6,7 +6,7 @@ from pathlib import Path
 from kinestack.errors import InputError
 from kinestack.files import expanded
 from kinestack.io.finding import recordings
-from kinestack.io.images import SUFFIXES
+from kinestack.io.formats.images import SUFFIXES
 from kinestack.io.reader import listing
 from kinestack.io.tables import read_table
 from kinestack.jobs.folder import REPORT

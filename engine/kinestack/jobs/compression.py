@@ -10,8 +10,8 @@ from kinestack import execution, io
 from kinestack.errors import InputError
 from kinestack.execution.sizes import format_bytes
 from kinestack.io import finding
-from kinestack.io.geometry import Geometry, geometry_of
 from kinestack.io.opening import format_name, locate
+from kinestack.io.volumes.geometry import Geometry, geometry_of
 from kinestack.jobs.folder import RESULT, Output, result_file
 from kinestack.jobs.setting import Reading, Running, Summary, origin
 from kinestack.results import load

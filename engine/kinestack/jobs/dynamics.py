@@ -17,8 +17,8 @@ from kinestack.jobs.folder import Output
 from kinestack.jobs.setting import Reading, Running, Summary, mask_file, write_page
 from kinestack.pca.pixels import Mask
 from kinestack.report import Page, checks, histories, perfusion, timeline
+from kinestack.speckle.descriptors.windows import Windows
 from kinestack.speckle.regions import RegionsLike, place_of
-from kinestack.speckle.sliding import Windows
 
 Rectangles = Mapping[str, tuple[slice, slice]]
 """By name, counted from the corner of the whole frame."""

@@ -17,10 +17,10 @@ from kinestack.pca.moments import check_size
 from kinestack.pca.pixels import select
 from kinestack.report import filtering
 from kinestack.report.components import recording_facts
-from kinestack.speckle import scales
-from kinestack.speckle.classes import DEFAULT_Z, Classes, classify, given_limits
-from kinestack.speckle.uncertainty import eigenvalue_errors
-from kinestack.speckle.wild import tamed
+from kinestack.speckle import time_scales
+from kinestack.speckle.classes.eigenvalue_errors import eigenvalue_errors
+from kinestack.speckle.classes.limits import DEFAULT_Z, Classes, classify, given_limits
+from kinestack.speckle.classes.outliers import tamed
 
 FORMATS = ("h5", "npy", "tif")
 FILES = (
@@ -52,7 +52,7 @@ def filter_stack(
     ):
         source = execution.Source(context, stack, least_frames=2)
         check_size(source)
-        count, rate, first = source.frame_count, scales.frame_rate(source, None), stack[0]
+        count, rate, first = source.frame_count, time_scales.frame_rate(source, None), stack[0]
         parts = [_part(text, count) for text in keep.split(",")]
         limits = given_limits(classes, count, rate[0])
 
@@ -82,7 +82,7 @@ def filter_stack(
         model = replace(model.to_host(), parameters=model.parameters | recorded)
         model.save(folder / RESULT)
         weight = float(model.weights[kept].sum())
-        times = scales.time_scales(context, model, range(0), rate, None)
+        times = time_scales.time_scales(context, model, range(0), rate, None)
         notes = stack.notes + pixels.notes
         facts = recording_facts(model, times) | {
             "kept": f"PC{recorded['kept']}, with {weight:.2%} of the variance",

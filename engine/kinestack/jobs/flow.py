@@ -15,13 +15,12 @@ from kinestack.backend import host
 from kinestack.errors import InputError
 from kinestack.execution.threads import in_order
 from kinestack.files import expanded
-from kinestack.flow import methods
+from kinestack.flow import flo, methods
 from kinestack.flow.blocks import Blocks, block_size
 from kinestack.flow.colours import full_speed, to_colours
 from kinestack.flow.motion import survey
 from kinestack.flow.products import check_confidence
 from kinestack.flow.streaming import open_frames
-from kinestack.io import flo
 from kinestack.jobs.folder import RESULT, Output
 from kinestack.jobs.setting import Reading, Running, Summary, origin
 from kinestack.report import flow as report

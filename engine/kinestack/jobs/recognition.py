@@ -5,7 +5,7 @@ from typing import Any
 
 from kinestack.errors import InputError
 from kinestack.io.opening import format_name, locate
-from kinestack.io.volume_sets import VolumeSet, open_set
+from kinestack.io.volumes.sets import VolumeSet, open_set
 from kinestack.jobs.folder import RESULT, Output
 from kinestack.jobs.setting import Running, Summary, origin
 from kinestack.report import recognition as pages

@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 
 from kinestack import execution, sar
 from kinestack.files import expanded
-from kinestack.io import geo
+from kinestack.io.geo import georeferencing
+from kinestack.io.geo.rasters import CACHE_BYTES, Rasters, open_rasters
 from kinestack.io.options import Options
-from kinestack.io.rasters import CACHE_BYTES, Rasters, open_rasters
 from kinestack.jobs.folder import RESULT, Output
 from kinestack.jobs.setting import Reading, Running, Summary, origin
 from kinestack.report import Table
@@ -47,14 +47,14 @@ def _run(
     **options: Any,
 ) -> Summary:
     """`options` are those of the method."""
-    geo.gdal()
+    georeferencing.gdal()
     paths = list(paths) if isinstance(paths, list | tuple) else [cast(Path, paths)]
     given = [] if labels is None else [_labels_file(expanded(labels))]
     with ExitStack() as stack:
         folder = stack.enter_context(output.staged(FILES, [*paths, *given]))
         context = stack.enter_context(execution.running("cpu", running.memory, None))
         cache = min(CACHE_BYTES, context.budget // 8)
-        stack.enter_context(geo.gdal().Env(GDAL_CACHEMAX=cache))
+        stack.enter_context(georeferencing.gdal().Env(GDAL_CACHEMAX=cache))
         scene = stack.enter_context(open_rasters(paths, reading, cache))
         if given:
             regions = stack.enter_context(open_rasters(given, None, cache))
@@ -66,12 +66,16 @@ def _run(
             result = replace(result, parameters=result.parameters | {"labels": str(given[0])})
 
         table, notes = report.columns(result, scene.names), []
-        geo.write_geotiff(folder / LABELS, result.labels, scene.grid, (), result.parameters)
+        georeferencing.write_geotiff(
+            folder / LABELS, result.labels, scene.grid, (), result.parameters
+        )
         for field, name in _IMAGES.items():
             if (image := getattr(result, field, None)) is not None:
                 names = scene.names if image.size == result.labels.size * len(scene.names) else ()
                 target = folder / f"{name}.tif"
-                geo.write_geotiff(target, image, scene.grid, names, compress=field != "ratio")
+                georeferencing.write_geotiff(
+                    target, image, scene.grid, names, compress=field != "ratio"
+                )
         if polygons and not _write_polygons(folder, scene.grid, table, context.budget):
             own = "the scene's own coordinates" if scene.grid.is_placed else "columns and rows"
             notes.append(f"The scene has no place on the Earth, so its polygons are in {own}.")
@@ -103,7 +107,7 @@ def _labels_file(path: Path) -> Path:
 
 
 def _write_polygons(
-    folder: Path, grid: geo.Grid, table: dict[str, NDArray[Any]], budget: int
+    folder: Path, grid: georeferencing.Grid, table: dict[str, NDArray[Any]], budget: int
 ) -> bool:
     labels, rows = table["label"], report.Rows(table)
     passes = np.cumsum(np.sqrt(table["pixels"]) * _OUTLINE_BYTES) // (budget // 2)
@@ -113,7 +117,9 @@ def _write_polygons(
     def properties(label: int) -> dict[str, Any]:
         return dict(zip(table, rows[np.searchsorted(labels, label)], strict=True))
 
-    return geo.write_polygons(folder / POLYGONS, folder / LABELS, grid, properties, groups)
+    return georeferencing.write_polygons(
+        folder / POLYGONS, folder / LABELS, grid, properties, groups
+    )
 
 
 def _powers(

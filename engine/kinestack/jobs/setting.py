@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 from kinestack import io, style
 from kinestack.errors import InputError
 from kinestack.execution import Memory, Progress
-from kinestack.io.folder import open_picture
-from kinestack.io.images import SUFFIXES, is_picture
+from kinestack.io.formats.folder import open_picture
+from kinestack.io.formats.images import SUFFIXES, is_picture
 from kinestack.io.options import Options
 from kinestack.jobs.folder import RESULT
 from kinestack.pca.pixels import Mask

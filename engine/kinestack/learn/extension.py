@@ -19,8 +19,8 @@ from kinestack.execution.context import reporting
 from kinestack.execution.sizes import parse_bytes
 from kinestack.learn import overtones, spectra, voices
 from kinestack.learn import speech as speeches
-from kinestack.learn.dice import Dice
 from kinestack.learn.models import Model
+from kinestack.learn.random_tensors import Dice
 from kinestack.learn.records import ExtendedSound, Training
 from kinestack.learn.speech import Speech
 from kinestack.learn.training import Checkpoint, Trainer, untrained

@@ -14,9 +14,9 @@ from kinestack.errors import InputError, whole
 from kinestack.execution import Progress, Source
 from kinestack.execution.context import reporting
 from kinestack.learn import listening, patches, textures
-from kinestack.learn.dice import Dice
 from kinestack.learn.models import Model
 from kinestack.learn.patches import Network, patches_of
+from kinestack.learn.random_tensors import Dice
 from kinestack.learn.records import Training
 from kinestack.learn.training import Checkpoint, Trainer, untrained
 from kinestack.vibration.cells import CELL, Grid

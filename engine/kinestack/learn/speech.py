@@ -16,8 +16,8 @@ from torch import Tensor, nn
 
 from kinestack.errors import InputError, positive
 from kinestack.files import expanded
-from kinestack.io import audio as files
 from kinestack.io.finding import is_output
+from kinestack.io.video import audio as files
 from kinestack.learn import spectra
 from kinestack.vibration import audio
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from kinestack.learn.dice import Dice
+from kinestack.learn.random_tensors import Dice
 
 SIDE = 40
 _FINER = 2

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from kinestack.errors import InputError
 from kinestack.files import expanded
 from kinestack.learn import storage
-from kinestack.learn.dice import Dice
+from kinestack.learn.random_tensors import Dice
 
 Checkpoint: TypeAlias = str | os.PathLike[str] | None
 

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from kinestack.learn import spectra
-from kinestack.learn.dice import Dice
+from kinestack.learn.random_tensors import Dice
 from kinestack.learn.spectra import BINS
 
 _SPAN, _SMOOTHING, _RAMP = 151, 15, 20

@@ -1,6 +1,5 @@
 """Motion magnification: videos in which motion or colour change within a band is enlarged."""
 
-from kinestack.magnify.functions import eulerian, large_motion, phase, riesz, write
-from kinestack.magnify.record import Magnification
+import lazy_loader
 
-__all__ = ["Magnification", "eulerian", "large_motion", "phase", "riesz", "write"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

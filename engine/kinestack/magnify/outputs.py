@@ -13,7 +13,7 @@ from kinestack.backend import Array
 from kinestack.errors import InputError
 from kinestack.execution.outputs import checked_out, store
 from kinestack.files import expanded
-from kinestack.io.video_writing import LOSSLESS, PLAYABLE
+from kinestack.io.video.writer import LOSSLESS, PLAYABLE
 from kinestack.io.writing import SUFFIXES
 from kinestack.magnify.footage import Footage
 

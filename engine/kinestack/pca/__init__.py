@@ -1,5 +1,5 @@
 """Principal components over the frames of a stack."""
 
-from kinestack.pca.model import Model, covariance, fit
+import lazy_loader
 
-__all__ = ["Model", "covariance", "fit"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

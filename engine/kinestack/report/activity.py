@@ -12,7 +12,7 @@ from kinestack.report.components import bounding_box
 from kinestack.report.page import Figure, Table
 from kinestack.report.panels import ROBUST, Panel, common_limits, strip, unmarked
 from kinestack.speckle import Analysis, Comparison
-from kinestack.speckle.analysis import label
+from kinestack.speckle.classes.analysis import label
 
 MEANINGS = {
     "gd": "Generalised differences: the sum of |x[k] − x[l]| over all pairs of frames, in grey "

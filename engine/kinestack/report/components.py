@@ -10,7 +10,7 @@ from kinestack.report import plots
 from kinestack.report.page import Figure, Table
 from kinestack.report.panels import Panel, strip
 from kinestack.speckle import TimeScales
-from kinestack.speckle.uncertainty import resolved_rank
+from kinestack.speckle.classes.eigenvalue_errors import resolved_rank
 
 _SHOWN = 6
 _MOST_CELLS = 600

@@ -10,7 +10,7 @@ from kinestack.report.components import bounding_box
 from kinestack.report.page import Figure, Page, Section, Table
 from kinestack.report.panels import Panel, common_limits, unmarked
 from kinestack.speckle import Dynamics, Perfusion, Timeline
-from kinestack.speckle.screening import FEWEST_FRAMES
+from kinestack.speckle.checks.screening import FEWEST_FRAMES
 
 GREY = "Light grey pixels are masked or undefined."
 

@@ -10,8 +10,8 @@ from kinestack.report import activity, checks, components, plots
 from kinestack.report.page import Figure, Page, Section, Table, cell
 from kinestack.report.panels import Panel
 from kinestack.speckle import Analysis, Comparison
-from kinestack.speckle.analysis import label
-from kinestack.speckle.uncertainty import resolved_rank
+from kinestack.speckle.classes.analysis import label
+from kinestack.speckle.classes.eigenvalue_errors import resolved_rank
 
 _CLASS_COLOURS = {"P1": plots.BLUE, "P2": plots.ORANGE, "P3": plots.GREEN}
 _CLASSES = (

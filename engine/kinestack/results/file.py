@@ -98,10 +98,10 @@ def _write_array(group: Any, name: str, array: NDArray[Any]) -> None:
 def _read(node: Any) -> Any:
     kind = node.attrs.get("kind")
     if hasattr(node, "keys"):
-        contents = {name: _read(item) for name, item in node.items()}
         if kind == "list":
-            return [contents[f"{index}"] for index in range(len(contents))]
-        return contents if kind is None else _record_type(kind)(**contents)
+            return [_read(node[f"{index}"]) for index in range(len(node))]
+        make = dict if kind is None else _record_type(kind)
+        return make(**{name: _read(item) for name, item in node.items()})
     value = node[()]
     if kind == "range":
         return range(*value.tolist())
@@ -114,9 +114,10 @@ def _read(node: Any) -> Any:
 
 
 def _record_type(kind: str) -> type[Record]:
-    package = kind.partition(".")[0]
-    if package in kinestack.__all__:
-        getattr(kinestack, package)  # Importing a method registers its kinds.
+    package, _, name = kind.partition(".")
+    if kind not in Record.kinds and package in kinestack.__all__:
+        # Importing a result's class registers its kind, and those of its parts.
+        getattr(getattr(kinestack, package), name[:1].upper() + name[1:], None)
     if kind not in Record.kinds:
         raise InputError(f"this kinestack does not know results of kind {kind!r}; upgrade it")
     return Record.kinds[kind]

@@ -8,12 +8,12 @@ from numpy.typing import NDArray
 from kinestack.backend import Array
 from kinestack.errors import InputError
 from kinestack.execution import Memory, Progress, running
-from kinestack.sar.given import measured
 from kinestack.sar.laws import TEXTURES, Texture
 from kinestack.sar.painting import paint
 from kinestack.sar.results import Colouring, Segmentation, finished
 from kinestack.sar.scene import Image, Scene, first_layer
 from kinestack.sar.survey import sample
+from kinestack.sar.user_regions import measured
 
 STATISTICS = ("mean", *TEXTURES, "order", "contrast")
 _UNIFORM = 1e-6

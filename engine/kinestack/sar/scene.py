@@ -49,7 +49,7 @@ def opened(context: Context, data: Any, name: str) -> Any:
     """`data` as something with a shape, a type and slices."""
     items = data if isinstance(data, list | tuple) else [data]
     if len(items) and all(isinstance(item, str | os.PathLike) for item in items):
-        from kinestack.io import rasters
+        from kinestack.io.geo import rasters
 
         cache = min(rasters.CACHE_BYTES, context.host_room // 8)
         return context.cleanup.enter_context(rasters.open_rasters(items, None, cache))

@@ -10,7 +10,6 @@ from kinestack.errors import InputError, positive, whole
 from kinestack.execution import Context, Memory, Progress, running
 from kinestack.sar import significance
 from kinestack.sar.annealing import Schedule, check_share
-from kinestack.sar.given import measured
 from kinestack.sar.laws import TEXTURES, Texture, Wishart
 from kinestack.sar.mosaic import Mosaic
 from kinestack.sar.painting import paint
@@ -18,6 +17,7 @@ from kinestack.sar.results import Segmentation, finished
 from kinestack.sar.scene import Image, Scene, Window, first_layer, intensities, opened
 from kinestack.sar.search import Search
 from kinestack.sar.survey import Speckle, survey
+from kinestack.sar.user_regions import measured
 
 PRESETS = {
     "fast": Schedule(region_size=36, shape=1.0, cooling=0.89, stopping=0.6, rounds=3, pfa=1e-3),

@@ -9,7 +9,7 @@ import numpy as np
 from kinestack import backend
 from kinestack.backend import Array
 from kinestack.execution import Context
-from kinestack.io.volume_sets import VolumeSet
+from kinestack.io.volumes.sets import VolumeSet
 from kinestack.tensor import basis, checks, modes, subspaces
 from kinestack.tensor.modes import Matrix, Shape
 from kinestack.tensor.sets import SetSource

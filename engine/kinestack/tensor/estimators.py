@@ -14,7 +14,7 @@ from kinestack import backend
 from kinestack.backend import Array
 from kinestack.errors import InputError
 from kinestack.execution import Memory, Progress, running
-from kinestack.io.volume_sets import VolumeSet
+from kinestack.io.volumes.sets import VolumeSet
 from kinestack.tensor import basis, checks, modes, sets, subspaces
 from kinestack.tensor.checks import Ranks
 from kinestack.tensor.modes import Matrix, Shape

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from kinestack import backend
 from kinestack.errors import InputError
 from kinestack.execution import Memory, Progress, running
-from kinestack.io.volume_sets import SPLITS, VolumeSet
+from kinestack.io.volumes.sets import SPLITS, VolumeSet
 from kinestack.results import Record, Result
 from kinestack.tensor import checks, classifying, modes, sets
 from kinestack.tensor.checks import Ranks

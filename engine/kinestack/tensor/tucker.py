@@ -13,7 +13,7 @@ from kinestack import backend, io
 from kinestack.backend import Array, host
 from kinestack.errors import InputError
 from kinestack.execution import Context, Memory, Progress, Source, StackLike, running
-from kinestack.io.geometry import Geometry, geometry_of, write_volume
+from kinestack.io.volumes.geometry import Geometry, geometry_of, write_volume
 from kinestack.results import Result
 from kinestack.tensor import checks, fitting, modes
 from kinestack.tensor.checks import Ranks
@@ -41,7 +41,7 @@ class Tucker(Result, kind="tensor.Tucker"):
     dtype : str
         The type in which the volume was stored.
     spacing, affine, unit, space, fps
-        Where its voxels lie, as in `kinestack.io.geometry.Geometry`; None where unknown.
+        Where its voxels lie, as in `kinestack.io.volumes.geometry.Geometry`; None where unknown.
     """
 
     core: Array

@@ -1,7 +1,5 @@
 """Dynamic textures: telling clips apart by their motion alone."""
 
-from kinestack.texture.evaluation import Evaluation
-from kinestack.texture.model import Classification, Classifications, Model
-from kinestack.texture.training import compare, train
+import lazy_loader
 
-__all__ = ["Classification", "Classifications", "Evaluation", "Model", "compare", "train"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

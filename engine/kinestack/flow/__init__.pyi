@@ -1,0 +1,24 @@
+from .colours import to_colours
+from .estimation import Confidence, Invariants, confidence, estimate, invariants
+from .flo import read_flo, write_flo
+from .methods import METHODS
+from .motion import Motion
+from .pooling import Features, features, features_from_flow
+from .statistics import FEATURES
+
+__all__ = [
+    "FEATURES",
+    "METHODS",
+    "Confidence",
+    "Features",
+    "Invariants",
+    "Motion",
+    "confidence",
+    "estimate",
+    "features",
+    "features_from_flow",
+    "invariants",
+    "read_flo",
+    "to_colours",
+    "write_flo",
+]

@@ -1,0 +1,3 @@
+from .model import Model, covariance, fit
+
+__all__ = ["Model", "covariance", "fit"]

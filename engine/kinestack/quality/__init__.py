@@ -1,0 +1,1 @@
+"""Corrections of a recording, for every subject."""

@@ -1,0 +1,233 @@
+"""Activity over time: descriptors in sliding windows, as maps and as a curve for each region."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from kinestack import backend
+from kinestack.backend import Array, host
+from kinestack.errors import InputError
+from kinestack.execution import (
+    Memory,
+    Progress,
+    ReduceStep,
+    Source,
+    StackLike,
+    Tile,
+    Workspace,
+    map_tiles,
+    reduce_tiles,
+    running,
+)
+from kinestack.execution.threads import in_order
+from kinestack.pca.model import mask_name
+from kinestack.pca.pixels import Mask, Pixels, select
+from kinestack.results import Result
+from kinestack.speckle import regions as averaging
+from kinestack.speckle.checks.findings import Checks
+from kinestack.speckle.checks.screening import screen
+from kinestack.speckle.descriptors.request import UNIT_WEIGHTS, Request
+from kinestack.speckle.descriptors.windows import InWindows, Measures, Windows
+from kinestack.speckle.lsci.spatial import Box
+from kinestack.speckle.regions import Regions, RegionsLike
+from kinestack.speckle.time_scales import frame_rate
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Timeline(Result, kind="speckle.Timeline"):
+    """Activity in windows that slide along a recording.
+
+    Attributes
+    ----------
+    times : (windows,) float64
+        The middle of each window, in seconds from the first frame; without a rate, in frames.
+    starts : (windows,) int64
+        The first frame of each.
+    curves : dict of (windows, regions) float64
+        For each descriptor, the mean of its map over each region's finite, unsaturated pixels.
+    maps : dict of (windows, H, W)
+        For each descriptor, a movie of its maps; empty if they were not kept.
+    regions : Regions
+    mask : (H, W) bool or None
+        The pixels used; None if that is all of them.
+    saturated : (H, W) bool or None
+        The pixels with a quarter of the samples saturated; None if there is none.
+    fps : float or None
+    notes : tuple of str
+    checks : Checks or None
+        The quality of the recording, if it was asked for.
+    """
+
+    times: Array
+    starts: Array
+    curves: dict[str, Array]
+    maps: dict[str, Array]
+    regions: Regions
+    mask: Array | None
+    saturated: Array | None
+    fps: float | None
+    notes: tuple[str, ...]
+    checks: Checks | None = None
+
+    def __repr__(self) -> str:
+        return (
+            f"Timeline({len(self.times)} windows of {self.parameters['window']} frames; "
+            f"{', '.join(self.curves)}; regions: {', '.join(self.regions.names)})"
+        )
+
+
+def over_time(
+    stack: StackLike,
+    names: str | Iterable[str] = "avd",
+    *,
+    window: int | None = None,
+    step: int | None = None,
+    regions: RegionsLike = None,
+    maps: bool = True,
+    fps: float | None = None,
+    mask: Mask = None,
+    wgd_weights: Sequence[float] = UNIT_WEIGHTS,
+    lasca_window: int = 5,
+    ptd_power: float = 3,
+    mhi_threshold: float = 5,
+    saturation_level: float | None = None,
+    checks: bool = False,
+    device: str = "auto",
+    memory: Memory = None,
+    progress: Progress = None,
+) -> Timeline:
+    """Follow descriptors through a recording, as for drying or germination.
+
+    Each window's map is what `describe` gives for its frames. Except for ``gd``, a long window
+    costs no more than a short one. A sample that is not finite spoils only its own windows.
+
+    Parameters
+    ----------
+    stack : (N, H, W)
+        A `Stack`, a path, or a NumPy, CuPy, DLPack, h5py or Zarr array.
+    names
+        The descriptors; see `describe`.
+    window, step
+        The frames in a window, a tenth of the stack by default, and from one window to the next,
+        half a window by default.
+    regions
+        Rectangles such as ``np.s_[10:60, 20:90]``, in a list or by name; boolean images by name;
+        or an (H, W) image of whole labels, where 0 is no region. By default, the whole frame.
+    maps
+        Whether to keep the maps. The curves alone need no memory for them.
+    fps
+        Frames a second; the file's rate by default.
+    mask, wgd_weights, lasca_window, ptd_power, mhi_threshold
+        As in `describe`.
+    saturation_level
+        The value at which the sensor clips; found from the data by default.
+    checks
+        Whether to run all checks of the recording, which takes one more pass, or only that for
+        saturation.
+    device, memory, progress
+        As in `kinestack.pca.fit`.
+
+    Examples
+    --------
+    >>> import numpy as np, kinestack as ks
+    >>> stack = np.uint8([0, 8, 0, 4, 2, 2, 2]).reshape(7, 1, 1)
+    >>> ks.speckle.over_time(stack, "avd", window=3, step=2).curves["avd"].ravel()
+    array([8., 3., 0.])
+    """
+    with running(device, memory, progress, stack) as context:
+        source = Source(context, stack, least_frames=2)
+        options = wgd_weights, None, lasca_window, ptd_power, mhi_threshold
+        request, frames = Request.checked(source, names, *options), source.frame_count
+        if not (names := request.descriptors):
+            raise InputError("no descriptor is named; give one, such as avd")
+        window = max(min(frames, 4), frames // 10) if window is None else window
+        length = Windows.checked(frames, "window", window, 1, 2).length
+        windows = Windows.checked(
+            frames, "window", length, length // 2 if step is None else step, 2
+        )
+        rate = frame_rate(source, fps)[0]
+        pixels = select(mask, source, gaps=True)
+        request.check_values(pixels)
+        parts = Regions.checked(regions, pixels)
+        saturated, clipping, quality, _ = screen(source, pixels, saturation_level, rate, checks)
+        parts = parts.without(saturated)
+
+        each = InWindows(source, Measures(source, names, windows, pixels.real, request))
+        movies = {}
+        if maps or "lasca" in names:
+            images = map_tiles(source, each, pixels.places)
+            movies = dict(zip(names, images.reshape(len(names), -1, *pixels.shape), strict=True))
+            sums = _finish(source, movies, pixels, parts, request.lasca_window)
+        else:
+            inside = np.flatnonzero(parts.cells >= 0).astype(np.int32)
+            places = None if len(inside) == parts.cells.size else inside
+            sums = reduce_tiles(source, _Curves(each, parts), places)
+        # These are sent before a GPU is waited for.
+        times, starts = context.deliver(windows.times(rate)), context.deliver(windows.starts)
+        saturated = None if saturated is None else context.deliver(saturated)
+        curves = context.deliver(parts.means(sums).reshape(len(names), windows.number, -1))
+
+        recorded = {"window": windows.length, "step": windows.step, **request.recorded}
+        del recorded["lasca_frame"]
+        return Timeline(
+            times=times,
+            starts=starts,
+            curves=dict(zip(names, curves, strict=True)),
+            maps={name: context.deliver(movie) for name, movie in movies.items() if maps},
+            regions=parts,
+            mask=None if pixels.mask is None else context.deliver(pixels.mask),
+            saturated=saturated,
+            fps=rate,
+            notes=(*source.notes, *pixels.notes, *clipping, *parts.notes),
+            checks=quality,
+            **source.provenance(**recorded, fps=rate, mask=mask_name(mask)),
+        )
+
+
+class _Curves(ReduceStep):
+    """Sums each tile's maps by cell while they are in the cache."""
+
+    def __init__(self, each: InWindows, regions: Regions) -> None:
+        self.each, self.regions, self.stage = each, regions, each.stage
+        self.cells = regions.cells.ravel()
+        self.pixel_bytes = each.pixel_bytes + 12
+        self.fixed_bytes = 48 * each.outputs * regions.members.shape[1] + self.cells.nbytes
+
+    def start(self, xp: Any) -> Array:
+        return self.regions.no_sums(xp, self.each.outputs)
+
+    def add(self, tile: Tile, total: Array) -> None:
+        cells = tile.constant(self.cells)[tile.places]
+        cells.reshape(-1)[tile.count :] = -1
+        averaging.add(tile.device, self.each(tile), cells, total)
+
+
+def _finish(
+    source: Source, movies: dict[str, Array], pixels: Pixels, regions: Regions, side: int
+) -> Array:
+    """Turn the frames of ``lasca`` into contrasts, and sum all maps by cell."""
+    context, device, first = source.context, source.context.device, next(iter(movies.values()))
+    box = Box(context, pixels, first.dtype, side) if "lasca" in movies else None
+    room = min(8 * device.tile_bytes, context.budget // (4 * device.threads))
+    batch = max(1, min(room // first[0].nbytes, -(-len(first) // device.threads)))
+    sums = regions.no_sums(context.xp, len(movies) * len(first))
+    by_name = dict(zip(movies, sums.reshape(len(movies), len(first), -1, 2), strict=True))
+    cells = device.put(regions.cells)
+
+    def finish(item: tuple[str, slice]) -> None:
+        name, part = item
+        images = device.put(movies[name][part])
+        if box is not None and name == "lasca":
+            frames, images = images, device.empty(images.shape, images.dtype)
+            box(Workspace(device), frames, images)
+            backend.assign(movies[name], part, images)
+        averaging.add(device, images, cells, by_name[name][part])
+
+    items = [(name, slice(k, k + batch)) for name in movies for k in range(0, len(first), batch)]
+    threads = device.threads if first.nbytes > device.tile_bytes else 1
+    for done, _ in enumerate(in_order(finish, items, threads), 1):
+        host.release(first)
+        context.report("curves", done, len(items))
+    return sums

@@ -1,0 +1,236 @@
+"""Whether a recording is fit for speckle analysis, and what to tell the user if it is not."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kinestack import backend
+from kinestack.backend import Array
+from kinestack.execution import Source
+from kinestack.pca.pixels import Pixels
+from kinestack.quality.corrections import Corrected
+from kinestack.results import Record
+from kinestack.speckle.checks import exposure, frame_steps, grain
+from kinestack.speckle.classes.eigenvalue_errors import resolved_rank
+
+SATURATED = 0.25
+"""A pixel counts as saturated from this share of its frames on."""
+
+_MOST_SATURATED = 0.01
+_MOST_UNDEREXPOSED = 0.5
+_MOST_FLICKER = 0.01
+_COARSE_GRAIN = 6
+"""The correlation area looks only three pixels far, so it falls short of wider grains."""
+_CODING_SPREAD = 5
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Checks(Record, kind="speckle.Checks"):
+    """The quality of a recording, over the pixels that were used.
+
+    Attributes
+    ----------
+    saturated, underexposed : dict of float
+        For each channel, the share of samples at `saturation_level`, and of those in the lowest
+        2% of the full scale, counted from the dark level that `correct` was given. Colour that was
+        read as luma has "luma", "red", "green" and "blue".
+    saturation_level : float or None
+        The value at which the sensor clips; None if it was not given and is not reached.
+    saturation : (H, W) float32 or None
+        Each pixel's share of saturated frames, in its worst channel; None if all are zero.
+    duplicates : (n,) int
+        The frames, from 0, that hardly differ from the one before.
+    flicker : float or None
+        The standard deviation of the frame means about their trend, over their mean. None for
+        signed data.
+    flicker_frequency : float
+        Where its spectrum is highest, in Hz or else in cycles per frame.
+    grain : float or None
+        The width of a grain in pixels: the FWHM of a frame's autocorrelation, at least 1.
+    shake : float
+        The largest jump of the scene that was seen between two frames, in pixels.
+    shifts : (N, 2) float32 or None
+        The shake that `correct` removed: down and right, in pixels.
+    lossy_coding : str or None
+        The file's codec, if that is a lossy one.
+    warnings : tuple of str
+        What is wrong, what it does to the maps, and the remedy.
+    """
+
+    saturated: dict[str, float]
+    underexposed: dict[str, float]
+    saturation_level: float | None
+    saturation: Array | None
+    duplicates: Array
+    flicker: float | None
+    flicker_frequency: float
+    grain: float | None
+    shake: float
+    shifts: Array | None
+    lossy_coding: str | None
+    warnings: tuple[str, ...]
+
+    @property
+    def saturated_pixels(self) -> Array | None:
+        """True where a quarter of the frames or more are saturated; None if none is at all."""
+        return None if self.saturation is None else self.saturation >= SATURATED
+
+    def blanked(self, image: Array) -> Array:
+        """A map with NaN at the `saturated_pixels`, whose activity is understated."""
+        if self.saturation is None:
+            return image
+        home = backend.home_of(image)
+        with home.active():
+            return home.xp.where(home.put(self.saturated_pixels), image.dtype.type(np.nan), image)
+
+
+def check(
+    source: Source,
+    pixels: Pixels,
+    model: frame_steps.Statistics,
+    area: float,
+    fast: range,
+    fps: float | None,
+    level: float | None,
+    in_time: bool = True,
+) -> Checks:
+    """The checks of a source whose model is from `decompose`, and whose class P3 is `fast`.
+
+    Without `in_time`, duplicates, flicker and shake are not looked for.
+    """
+    context, means, stack = source.context, model.frame_means, source.stack
+    # What needs only the host comes first, while a GPU is still at work on the maps.
+    repeated = frame_steps.duplicates(model, area) if in_time else np.empty(0, np.intp)
+    flicker, frequency = _flicker(means) if in_time else (0.0, 0.0)
+    counts = exposure.Counts(source, pixels, means, level)
+    pairs = grain.Pairs(source, pixels, int(means.argsort()[len(means) // 2]))
+    fetched = backend.to_host(context.xp.concatenate([*counts.values, pairs.values]))
+    spread = float(np.sqrt(model.eigenvalues.mean()))
+    light = counts.exposure(fetched[: -len(pairs.values)], float(means.mean()), spread)
+    width = pairs.grain_width(fetched[-len(pairs.values) :])
+    if width is not None and width > _COARSE_GRAIN:
+        area = max(area, grain.AREA * width**2)
+    shake = frame_steps.shake(source, pixels, model, repeated, area) if in_time else 0.0
+    if len(repeated):
+        repeated = frame_steps.duplicates(model, area, shaken=shake > 0)
+    coding = None if stack is None else stack.lossy_coding
+    shifts = stack.shifts if isinstance(stack, Corrected) else None
+    saturation = as_mapped(light.saturation, coding, shifts, pixels)
+    found = Checks(
+        saturated=light.saturated,
+        underexposed=light.underexposed,
+        saturation_level=light.level,
+        saturation=None if saturation is None else context.deliver(saturation),
+        duplicates=context.deliver(repeated),
+        flicker=None if pixels.lowest < 0 and means.min() <= means.std() else flicker,
+        flicker_frequency=frequency * (fps or 1),
+        grain=width,
+        shake=shake,
+        shifts=None if shifts is None else context.deliver(shifts),
+        lossy_coding=coding,
+        warnings=(),
+    )
+    warnings = _warnings(found, pixels, model, area, fast, fps, counts.black != 0)
+    return replace(found, warnings=tuple(warnings))
+
+
+def _flicker(means: NDArray[np.float64]) -> tuple[float, float]:
+    """The relative sd of the frame means about a parabola, and its main frequency per frame."""
+    count, level = len(means), float(means.mean())
+    time, rest = np.arange(count) - (count - 1) / 2, means - level
+    for shape in (time, time * time - (count**2 - 1) / 12):
+        rest -= shape * (shape @ rest / (shape @ shape))
+    peak = 1 + int(np.abs(np.fft.rfft(rest))[1:].argmax())
+    return float(np.sqrt(rest @ rest / count) / (abs(level) or np.inf)), peak / count
+
+
+def as_mapped(
+    shares: Array | None, coding: str | None, shifts: NDArray[Any] | None, pixels: Pixels
+) -> Array | None:
+    """The saturation of the sensor's pixels, as it bears on those of the maps."""
+    if shares is None or (coding is None and shifts is None):
+        return shares
+    from scipy import ndimage
+
+    shares = backend.to_host(shares)
+    if coding is not None:
+        # Coding leaves many samples of a clipped area just short of the ceiling.
+        shares = np.maximum(shares, ndimage.uniform_filter(shares, _CODING_SPREAD))
+    if shifts is not None:
+        shares = ndimage.shift(shares, -np.rint(np.median(shifts, axis=0)), order=0)
+    return shares if pixels.mask is None else shares * pixels.mask
+
+
+def _warnings(
+    found: Checks,
+    pixels: Pixels,
+    model: frame_steps.Statistics,
+    area: float,
+    fast: range,
+    fps: float | None,
+    darkened: bool,
+) -> Iterator[str]:
+    frames = len(model.eigenvalues)
+    channel = max(found.saturated, key=found.saturated.__getitem__)
+    if (share := found.saturated[channel]) >= _MOST_SATURATED:
+        hidden = found.saturated.get("luma", share) < share / 2
+        yield (
+            f"{share:.1%} of the {_samples(channel)} are saturated{', which luma hides' * hidden}. "
+            "Clipped speckle looks inactive (see the magenta pixels in the report, or "
+            "checks.saturated_pixels); shorten the exposure."
+        )
+    channel = min(found.underexposed, key=found.underexposed.__getitem__)
+    if (share := found.underexposed[channel]) > _MOST_UNDEREXPOSED and pixels.lowest >= 0:
+        yield (
+            f"{share:.0%} of the {_samples(channel)} are nearly black, and their activity is "
+            f"mostly noise; {'check the dark level, ' * darkened}give more light, or mask what is "
+            "unlit."
+        )
+    if count := len(found.duplicates):
+        # Each repeated frame adds a component that holds only the noise of its copy.
+        rank = resolved_rank(model.eigenvalues)
+        noisy = len(range(max(fast.start, frames - count), rank))
+        mapped = len(range(fast.start, rank))
+        effect = f" {noisy} of the {mapped} components of P3 are only their noise." * bool(noisy)
+        if noisy > 0.8 * mapped:
+            effect = " P3 holds little but their noise, so its maps are not activity."
+        yield (
+            f"{count} of {frames - 1} steps are near-duplicates, so the time scales are off."
+            f"{effect} Record at a rate that the camera can keep."
+        )
+    if found.flicker is not None and found.flicker > _MOST_FLICKER:
+        by_chance = np.sqrt(model.changing_variance * area / pixels.count) / abs(
+            model.frame_means.mean()
+        )
+        if found.flicker > 4 * by_chance:
+            unit = "cycles per frame" if fps is None else "Hz"
+            yield (
+                f"The brightness flickers by {found.flicker:.1%}, mostly at "
+                f"{found.flicker_frequency:.3g} {unit}, which the maps count as activity; steady "
+                "the laser, shut out room light, and fix the exposure."
+            )
+    if found.grain is not None and found.grain < grain.FINE:
+        yield (
+            f"The grains are {found.grain:.1f} pixels wide or less, so each pixel averages several "
+            "and contrast is understated; stop the lens down until they span two."
+        )
+    if found.shake:
+        remedy = "name a region that does not change (--static, or static= of correct)"
+        if found.shifts is not None:
+            remedy = "it moves against the static region, or its grains are too fine to shift"
+        yield (
+            f"The scene jumps by up to {found.shake:.2f} pixels between frames, which the maps "
+            f"count as activity; {remedy}."
+        )
+    if found.lossy_coding is not None:
+        yield (
+            f"The file is coded as {found.lossy_coding}, which is lossy unless set otherwise. That "
+            "erases faint changes and adds its own; record raw frames if the camera can."
+        )
+
+
+def _samples(channel: str) -> str:
+    return "samples" if channel == "grey" else f"{channel} samples"

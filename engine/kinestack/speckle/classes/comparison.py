@@ -1,0 +1,140 @@
+"""The change in activity between two recordings of one sample."""
+
+import inspect
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from kinestack import backend
+from kinestack.backend import Array, host
+from kinestack.errors import InputError
+from kinestack.execution import Client, Context, Memory, Progress, Source, StackLike, running
+from kinestack.pca.model import decompose
+from kinestack.pca.pixels import Mask, select
+from kinestack.results import Result
+from kinestack.speckle.classes.analysis import (
+    FEWEST_FRAMES,
+    Analysis,
+    Settings,
+    analyze,
+    fitted,
+    run,
+)
+from kinestack.speckle.classes.limits import Classes
+from kinestack.speckle.descriptors.request import DESCRIPTORS
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Comparison(Result, kind="speckle.Comparison"):
+    """Two analyses under one mask and one set of class limits, and their difference.
+
+    Attributes
+    ----------
+    before, after : Analysis
+    maps : dict of dict of (H, W) arrays
+        After − before, as ``maps[sequence][descriptor]``, in the units of `Analysis.maps`.
+    """
+
+    before: Analysis
+    after: Analysis
+    maps: dict[str, dict[str, Array]]
+
+    def __repr__(self) -> str:
+        return f"Comparison(before={self.before!r}, after={self.after!r})"
+
+    @property
+    def classes(self) -> dict[str, range]:
+        """The ranks in each class, for both recordings."""
+        return self.before.classes
+
+    @property
+    def mask(self) -> Array | None:
+        """The pixels used in both; None if that is all of them."""
+        return self.before.mask
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What a reader should know about either recording."""
+        notes = dict.fromkeys(self.before.notes + self.after.notes)
+        before, after = (
+            backend.to_host(side.pca.frame_means).mean() for side in (self.before, self.after)
+        )
+        if not math.isclose(before, after, rel_tol=0.25):
+            notes[
+                f"The mean level is {before:.4g} before and {after:.4g} after. Maps in grey levels "
+                "change with exposure and bit depth alone; contrast, fujii and lasca do not."
+            ] = None
+        return tuple(notes)
+
+
+def compare(
+    before: StackLike,
+    after: StackLike,
+    fps: float | None = None,
+    classes: Classes = "auto",
+    descriptors: str | Iterable[str] = DESCRIPTORS,
+    mask: Mask = None,
+    *,
+    device: str = "auto",
+    memory: Memory = None,
+    progress: Progress = None,
+    client: Client = None,
+    **options: Any,
+) -> Comparison:
+    """Map after − before for each class and descriptor.
+
+    The recordings need the same shape and frame rate, and each gets its own PCA. They share one
+    mask, and automatic class limits are those of `before`. All parameters are those of `analyze`.
+    """
+    if unknown := set(options) - set(inspect.signature(analyze).parameters):
+        raise TypeError(f"compare() got an unexpected keyword argument {min(unknown)!r}")
+    with running(device, memory, progress, before, client) as context:
+        sources = [Source(context, stack, least_frames=FEWEST_FRAMES) for stack in (before, after)]
+        if sources[0].shape != sources[1].shape:
+            raise InputError(
+                f"before has shape {sources[0].shape} and after {sources[1].shape}; maps compare "
+                "only at equal shapes, so select the same frames and region (--frames, --roi)"
+            )
+        first = Settings.checked(sources[0], fps, classes, descriptors, mask, **options)
+        second = Settings.checked(
+            sources[1], fps, first.limits or "auto", descriptors, mask, **options
+        )
+        rates = first.rate[0], second.rate[0]
+        if rates[0] and rates[1] and not math.isclose(rates[0], rates[1], rel_tol=0.01):
+            raise InputError(
+                f"before has {rates[0]:g} frames a second and after {rates[1]:g}, so their classes "
+                "would cover different time scales; if the files are wrong, give fps= (--fps)"
+            )
+        own, model = fitted(sources[0], select(mask, *sources), first)
+        pixels, other = fitted(sources[1], own, second)
+        if pixels is not own:  # A wild sample after takes its pixel from before too.
+            model = decompose(sources[0], pixels, first.recorded["mask"])
+        earlier = run(sources[0], pixels, model, first, first.limits)
+        limits = earlier.classes["P1"].stop, earlier.classes["P2"].stop
+        later = run(sources[1], pixels, other, second, limits)
+        change = _differences(context, earlier, later)
+        provenance = sources[0].provenance(**first.recorded)
+        provenance["source"] = f"{sources[0].name} → {sources[1].name}"
+        return Comparison(earlier, later, change, **provenance)
+
+
+def _differences(
+    context: Context, before: Analysis, after: Analysis
+) -> dict[str, dict[str, Array]]:
+    change: dict[str, dict[str, Array]] = {sequence: {} for sequence in before.maps}
+    keys = [(sequence, name) for sequence, maps in before.maps.items() for name in maps]
+    if not keys:
+        return change
+    first, last = (side.maps["original"][keys[0][1]] for side in (before, after))
+    dtype = np.promote_types(first.dtype, last.dtype)
+    images = context.result_at_home((len(keys), *first.shape), dtype)
+    with context.home.active():
+        for (sequence, name), image in zip(keys, images, strict=True):
+            earlier, later = before.maps[sequence][name], after.maps[sequence][name]
+            change[sequence][name] = context.home.xp.subtract(later, earlier, out=image)
+            for array in (earlier, later, image):
+                host.release(array)
+    return change

@@ -1,0 +1,1 @@
+"""Activity descriptors, of whole recordings and of windows of time."""

@@ -1,0 +1,77 @@
+"""Activity descriptors: their names, their options, and their maps for a plain stack."""
+
+from collections.abc import Iterable, Sequence
+
+from kinestack.backend import Array
+from kinestack.execution import Client, Memory, Progress, Source, StackLike, running
+from kinestack.pca.pixels import Mask, select
+from kinestack.speckle.descriptors.maps import activity_maps
+from kinestack.speckle.descriptors.request import DESCRIPTORS, UNIT_WEIGHTS, Request
+
+__all__ = ["DESCRIPTORS", "describe"]
+
+
+def describe(
+    stack: StackLike,
+    names: str | Iterable[str] = DESCRIPTORS,
+    *,
+    mask: Mask = None,
+    wgd_weights: Sequence[float] = UNIT_WEIGHTS,
+    lasca_frame: int | None = None,
+    lasca_window: int = 5,
+    ptd_power: float = 3,
+    mhi_threshold: float = 5,
+    device: str = "auto",
+    memory: Memory = None,
+    progress: Progress = None,
+    client: Client = None,
+) -> dict[str, Array]:
+    """Map the activity of each pixel over time.
+
+    With d = x[k+1] − x[k], the descriptors are ``mean``; ``std`` (ddof 0); ``snr`` = mean/std;
+    ``contrast`` = std/mean; ``range`` = max − min; ``avd`` = mean |d|; ``fujii`` =
+    Σ|d|/(x[k] + x[k+1]); ``gd`` = Σ over k < l of |x[k] − x[l]|; ``wgd`` =
+    Σₖ Σₗ pₗ·|x[k] − x[k+l]|; and ``lasca``, the std/mean of a window in one frame.
+
+    On request there are also ``inertia`` = mean d²; ``rvd`` = mean d; ``ptd`` = mean |d|ᵖ;
+    ``mhi``, the motion history 255·Σₖ k·[|dₖ| > U]/Σₖ k with k from 1; and the ``skewness`` and
+    ``kurtosis`` (not excess) over time.
+
+    Parameters
+    ----------
+    stack : (N, H, W)
+        A `Stack`, a path, or a NumPy, CuPy, DLPack, h5py or Zarr array.
+    names
+        The descriptors to compute; the first ten by default, or ``"all"``.
+    mask : (H, W) bool, "auto" or None
+        The pixels to use; ``"auto"`` leaves out unlit areas.
+    wgd_weights
+        The weights pₗ of the lags l = 1, 2, ….
+    lasca_frame, lasca_window
+        The frame, N // 2 by default, and the odd side of the window. Windows leave out what lies
+        past the edge or is masked.
+    ptd_power, mhi_threshold
+        The power p, and the change U in grey levels above which a pixel has moved.
+    device, memory, progress, client
+        As in `kinestack.pca.fit`.
+
+    Returns
+    -------
+    dict of (H, W) float32, or float64 for float64 data
+        NaN at pixels that are masked or not finite, and where a ratio is undefined.
+
+    Examples
+    --------
+    >>> import numpy as np, kinestack as ks
+    >>> stack = np.array([1, 3, 2], np.uint8).reshape(3, 1, 1)
+    >>> {name: image.item() for name, image in ks.speckle.describe(stack, ["avd", "gd"]).items()}
+    {'avd': 1.5, 'gd': 4.0}
+    """
+    with running(device, memory, progress, stack, client) as context:
+        source = Source(context, stack)
+        request = Request.checked(
+            source, names, wgd_weights, lasca_frame, lasca_window, ptd_power, mhi_threshold
+        )
+        pixels = select(mask, source)
+        request.check_values(pixels)
+        return activity_maps(source, pixels, request)["original"]

@@ -1,0 +1,198 @@
+"""Activity maps of a stack and of its filtered sequences, all in one pass over the pixels."""
+
+from typing import Any
+
+import numpy as np
+
+from kinestack import backend
+from kinestack.backend import Array, host
+from kinestack.execution import Context, MapStep, Source, Tile, map_tiles
+from kinestack.pca import Model
+from kinestack.pca.pixels import Pixels
+from kinestack.pca.projection import Centring, Real, temporal_centre
+from kinestack.speckle.descriptors.request import DESCRIPTORS, EXTRA_DESCRIPTORS, Request
+from kinestack_kernels import activity, sorting
+
+_FLOAT32_FRAMES = 4096
+"""Sums over more frames than this are kept in float64."""
+
+
+class _Filters:
+    """The matrices that split a tile into classes of components.
+
+    The sequences come out with no mean over time; the last rows of `analysis` give those means.
+    The largest class has no synthesis matrix, as it is what the others leave.
+    """
+
+    def __init__(self, model: Model, classes: dict[str, range], real: Real) -> None:
+        self.centring = Centring(model.frame_means, real)
+        self.flicker = (model.frame_means - model.frame_means.mean()).astype(real)
+        bases = {name: model.eigenvectors[:, r.start : r.stop] for name, r in classes.items()}
+        self.largest = max(reversed(classes), key=lambda name: len(classes[name]))
+        others = [name for name in classes if name != self.largest]
+        levels = model.eigenvectors.mean(axis=0)
+        members = np.zeros((len(classes), len(levels)))
+        for row, ranks in zip(members, classes.values(), strict=True):
+            row[ranks.start : ranks.stop] = 1
+        means = (backend.home_of(levels).put(members) * levels) @ model.eigenvectors.T
+        self.analysis = self.centring.on_rows(*(bases[name].T for name in others), means)
+        self.mean_row = {name: index - len(classes) for index, name in enumerate(classes)}
+        self.synthesis = {
+            name: (bases[name] - levels[classes[name].start : classes[name].stop]).astype(real, "C")
+            for name in others
+        }
+
+
+class _Activity(MapStep):
+    stage = "activity maps"
+
+    def __init__(self, source: Source, request: Request, real: Real, filters: _Filters | None):
+        frames, names = source.frame_count, request.descriptors
+        self.request, self.real, self.filters = request, real, filters
+        self.wide = real if frames <= _FLOAT32_FRAMES else np.float64
+        self.unchanged = Centring(np.zeros(frames), real)
+        self.network = sorting.network(frames) if "gd" in names else None
+        weights = request.wgd_weights[: frames - 1]
+        self.weights = np.array(weights + (0,) * (-len(weights) % activity.LAGS), real)
+
+        sequences = ["original", *(filters.mean_row if filters else ())]
+        self.outputs = len(sequences) * len(names)
+        self.dtype = np.promote_types(source.dtype, np.float32)
+        # Maps that were not asked for all go to one spare row at the end.
+        self.slots = {
+            sequence: np.array(
+                [
+                    i * len(names) + names.index(n) if n in names else self.outputs
+                    for n in DESCRIPTORS + EXTRA_DESCRIPTORS
+                ],
+                np.int32,
+            )
+            for i, sequence in enumerate(sequences)
+        }
+        rows = (frames + 1) * (2 if filters else 1) + (len(filters.analysis) if filters else 0)
+        self.pixel_bytes = rows * np.dtype(real).itemsize + 8 * (self.outputs + activity.SUMS + 3)
+        self.pixel_bytes += source.history_bytes if source.dtype.kind == "u" else 0
+        self.fixed_bytes = 2 * filters.analysis.nbytes if filters else 0
+        self.extras = sum(name in EXTRA_DESCRIPTORS for name in names)
+        self.power = request.ptd_power if "ptd" in names else 3.0
+        # Only the powers of 16-bit values, up to the fourth, are sure to fit in float32.
+        self.extra_real = real if source.dtype.kind == "u" and self.power <= 4 else np.float64
+        self.pixel_bytes += 8 * activity.EXTRA_SUMS * bool(self.extras)
+
+    def __call__(self, tile: Tile) -> Array:
+        maps = tile.rows("maps", self.outputs + 1, self.dtype)
+        centre = temporal_centre(tile, self.real)
+        self._describe(tile, "original", self.unchanged.rows(tile, centre), centre, maps)
+        if filters := self.filters:
+            rest = filters.centring.rows(tile, centre)
+            scores = tile.rows("scores", len(filters.analysis), self.real)
+            tile.multiply(filters.analysis, rest, scores)
+            first = 0
+            for name, synthesis in filters.synthesis.items():
+                rows = tile.rows("filtered", len(rest), self.real)
+                tile.multiply(synthesis, scores[first : first + synthesis.shape[1]], rows[:-1])
+                first += synthesis.shape[1]
+                rest[:-1] -= rows[:-1]  # With out=rest[:-1], CuPy would first copy the input.
+                self._describe(tile, name, rows, scores[filters.mean_row[name]], maps)
+            name = filters.largest
+            self._describe(tile, name, rest, scores[filters.mean_row[name]], maps)
+        return maps[:-1]
+
+    def _describe(self, tile: Tile, sequence: str, rows: Array, level: Array, maps: Array) -> None:
+        """Write one sequence's maps. `rows` is used up."""
+        filters = None if sequence == "original" else self.filters
+        real, request = self.real, self.request
+        if self.extras:
+            self._describe_extra(tile, sequence, rows, maps)
+            if self.extras == len(request.descriptors):
+                return
+        sums = tile.rows("sums", activity.SUMS, self.wide)
+        flicker = tile.constant(filters.flicker if filters else self.unchanged.shifts)
+        tile.launch(
+            activity.accumulate, rows, tile.values, flicker, request.lasca_frame, sums, real
+        )
+        if "wgd" in request.descriptors:
+            weights = tile.constant(self.weights)
+            tile.launch(activity.add_lagged_differences, rows, weights, sums[activity.LAGGED], real)
+        if self.network is not None:
+            greatest: Any = real(np.inf)
+            if not filters and tile.values.dtype.kind == "u":
+                # Integers are narrower than their floats, so more of them are sorted at a time.
+                rows = tile.rows("keys", len(rows), tile.values.dtype)
+                rows[:-1], greatest = tile.values, rows.dtype.type(np.iinfo(rows.dtype).max)
+            arguments = rows, tile.constant(self.network), greatest, sums[activity.PAIRED], real
+            tile.launch(sorting.pair_differences, *arguments)
+        tile.launch(
+            activity.finish,
+            sums,
+            len(tile.values),
+            level,
+            tile.rows("light", 1, self.wide)[0],
+            filters.centring.level if filters else real(0),
+            filters is not None,
+            tile.constant(self.slots[sequence]),
+            maps,
+            self.wide,
+        )
+
+    def _describe_extra(self, tile: Tile, sequence: str, rows: Array, maps: Array) -> None:
+        real, whole = self.extra_real, int(self.power) if self.power.is_integer() else 0
+        sums = tile.rows("extra sums", activity.EXTRA_SUMS, np.float64)
+        settings = real(self.power), real(self.request.mhi_threshold)
+        tile.launch(activity.accumulate_extra, rows, *settings, sums, real, whole)
+        slots = tile.constant(self.slots[sequence])[len(DESCRIPTORS) :]
+        tile.launch(activity.finish_extra, sums, rows, slots, maps)
+
+
+def activity_maps(
+    source: Source,
+    pixels: Pixels,
+    request: Request,
+    model: Model | None = None,
+    classes: dict[str, range] | None = None,
+) -> dict[str, dict[str, Array]]:
+    """Maps by sequence and descriptor, where the input lives. An empty class has none."""
+    context, names = source.context, request.descriptors
+    classes = classes or {}
+    maps: dict[str, dict[str, Array]] = {name: {} for name in ("original", *classes)}
+    if not names:
+        return maps
+    real, filters = pixels.real, None
+    if model is not None:
+        filled = {name: ranks for name, ranks in classes.items() if ranks}
+        real = model.precision_for(real, *filled.values())
+        filters = _Filters(model, filled, real)
+    step = _Activity(source, request, real, filters)
+    images = map_tiles(source, step, pixels.places)
+
+    if "lasca" in names:
+        _frames_to_contrast(
+            context, images[names.index("lasca") :: len(names)], request, pixels.real
+        )
+    images = context.deliver(images)
+    for i, sequence in enumerate(step.slots):
+        maps[sequence] = {name: images[i * len(names) + j] for j, name in enumerate(names)}
+    return maps
+
+
+def _frames_to_contrast(context: Context, frames: Array, request: Request, real: Real) -> None:
+    """Replace each frame by its local std over the local mean of the first, the original's."""
+    size, (count, height, width) = request.lasca_window, frames.shape
+    half, empty, home = size // 2, context.device.empty, backend.home_of(frames)
+    # For each row: the padded frames, the kernel's five rows, and the frames on their way.
+    row_bytes = (2 * count + 5) * (width + size) * np.dtype(real).itemsize
+    room = min(context.budget // 2, 16 * context.device.tile_bytes)
+    rows = max(1, min(height, room // row_bytes - size))
+    padded = context.xp.full((count, rows + 2 * half, width + 2 * half), np.nan, real)
+    work, contrast = empty((rows, 4, width), real), empty((rows, width), real)
+    for top in range(0, height, rows):
+        # The rows above this band hold contrasts by now; their values are in the last band.
+        padded[:, :half] = padded[:, rows : rows + half].copy()
+        padded[:, half:] = np.nan
+        band = frames[:, top : top + rows + half]
+        padded[:, half : half + band.shape[1], half : half + width] = context.device.put(band)
+        for frame, image in zip(frames, padded, strict=True):
+            arguments = image, padded[0], size, work, contrast, real
+            context.launch(activity.window_contrast, rows, width, *arguments)
+            frame[top : top + rows] = home.put(contrast[: height - top])
+        host.release(frames)

@@ -1,0 +1,1 @@
+"""Time histories of the speckle pattern, and its time scales."""

@@ -1,0 +1,180 @@
+"""A recording's time history and time scales, all from one reading of it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from kinestack.backend import Array
+from kinestack.errors import InputError, whole
+from kinestack.execution import Memory, Progress, Source, StackLike, map_tiles, running
+from kinestack.pca.model import mask_name
+from kinestack.pca.moments import check_size
+from kinestack.pca.pixels import Mask, select
+from kinestack.results import Result
+from kinestack.speckle.checks.findings import Checks
+from kinestack.speckle.checks.screening import screen
+from kinestack.speckle.history import thsp
+from kinestack.speckle.history.cooccurrence import MOST_LEVELS, Cooccurrence, count_steps
+from kinestack.speckle.history.filter_bands import Filter, checked_edges
+from kinestack.speckle.history.structure_function import (
+    FEWEST_FRAMES,
+    Structure,
+    checked_lags,
+    decay_times,
+    ladder,
+)
+from kinestack.speckle.lsci.correlation_time import check_model
+from kinestack.speckle.time_scales import frame_rate
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Dynamics(Result, kind="speckle.Dynamics"):
+    """What the histories of a recording's pixels say about its activity.
+
+    Attributes
+    ----------
+    points : (points, 2) int64
+        The rows and columns of the pixels in `history`.
+    history : (points, N)
+    cooccurrence : Cooccurrence
+        Of `history`.
+    correlation : dict of (N//2 + 1,) float64
+        The ``pearson`` and ``cosine`` curves of `history`, by lag; empty for a single point, or
+        if the frames are too many for the budget.
+    lags, structure : (lags,) int32 and (lags, H, W)
+        The structure function, in squared grey levels.
+    edges, bands : (bands + 1,) float64 and (bands, H, W)
+        The power in each band, in squared grey levels. Edges are in Hz, or cycles per frame.
+    correlation_time : (H, W) or None
+        As `autocorrelation_time` gives it; None for fewer than 16 frames.
+    mask : (H, W) bool or None
+        The pixels used; None if that is all of them.
+    saturated : (H, W) bool or None
+        The pixels with a quarter of the samples saturated; None if there is none.
+    fps : float or None
+    notes : tuple of str
+    checks : Checks or None
+        The quality of the recording, if it was asked for.
+    """
+
+    points: Array
+    history: Array
+    cooccurrence: Cooccurrence
+    correlation: dict[str, Array]
+    lags: Array
+    structure: Array
+    edges: Array
+    bands: Array
+    correlation_time: Array | None
+    mask: Array | None
+    saturated: Array | None
+    fps: float | None
+    notes: tuple[str, ...]
+    checks: Checks | None = None
+
+    def __repr__(self) -> str:
+        points, frames = self.history.shape
+        return (
+            f"Dynamics({points} points of {frames} frames; {len(self.lags)} lags, "
+            f"{len(self.bands)} bands)"
+        )
+
+
+def dynamics(
+    stack: StackLike,
+    fps: float | None = None,
+    *,
+    row: int | None = None,
+    column: int | None = None,
+    points: int | Array | None = None,
+    seed: int = 0,
+    bins: int | None = None,
+    lags: Iterable[int] | None = None,
+    bands: int | Iterable[float] = 8,
+    model: str = "exponential",
+    mask: Mask = None,
+    saturation_level: float | None = None,
+    checks: bool = False,
+    device: str = "auto",
+    memory: Memory = None,
+    progress: Progress = None,
+) -> Dynamics:
+    """The time history with its co-occurrence and correlation, and maps of the time scales.
+
+    Parameters
+    ----------
+    stack, row, column, points, seed, mask
+        As in `time_history`, except that saturated pixels are not drawn.
+    bins
+        As in `cooccurrence`.
+    lags
+        As in `structure_function`; by default they grow by √2 up to half the recording.
+    fps, bands
+        As in `band_power`.
+    model
+        As in `autocorrelation_time`.
+    saturation_level
+        The value at which the sensor clips; found from the data by default.
+    checks
+        Whether to run all checks of the recording, which takes one more pass, or only that for
+        saturation.
+    device, memory, progress
+        As in `kinestack.pca.fit`.
+    """
+    with running(device, memory, progress, stack) as context:
+        source = Source(context, stack, least_frames=2)
+        frames, rate, deliver = source.frame_count, frame_rate(source, fps)[0], context.deliver
+        steps = ladder(frames // 2) if lags is None else checked_lags(lags, source)
+        edges, gaussian = checked_edges(bands, rate), check_model(model)
+        bins = None if bins is None else whole("bins", bins, 2, MOST_LEVELS)
+        pixels = select(mask, source)
+        saturated, clipping, quality, _ = screen(source, pixels, saturation_level, rate, checks)
+        drawn, among = row is None and column is None and not np.iterable(points), pixels
+        if drawn and saturated is not None and np.count_nonzero(saturated) < pixels.count:
+            among = replace(
+                pixels, mask=~saturated & (True if pixels.mask is None else pixels.mask)
+            )
+        chosen = thsp.choose_points(among, row, column, points, seed)
+
+        history, curves = thsp.gather(source, chosen), {}
+        notes = (*source.notes, *pixels.notes, *clipping)
+        try:
+            check_size(source)
+        except InputError as error:
+            notes += (f"There are no correlation curves: {error}.",)
+        else:
+            if len(chosen) > 1:
+                few = Source(context, history.T[:, None])
+                curves = thsp.correlations(few, select(None, few), None)
+        counted = count_steps(context, history, bins)
+        structure = deliver(map_tiles(source, Structure(source, pixels, steps), pixels.places))
+        power = deliver(
+            map_tiles(source, Filter(source, pixels, edges / (rate or 1)), pixels.places)
+        )
+        times = None
+        if frames >= FEWEST_FRAMES:
+            times = deliver(decay_times(source, pixels, gaussian, rate))
+
+        line = {"row": row, "column": column}
+        recorded = {name: int(index) for name, index in line.items() if index is not None}
+        if drawn:
+            recorded = {"points": len(chosen), "seed": int(seed)}
+        made = source.provenance(**recorded, bins=bins, model=model, fps=rate, mask=mask_name(mask))
+        return Dynamics(
+            points=deliver(chosen),
+            history=deliver(history),
+            cooccurrence=Cooccurrence(**counted, **made),
+            correlation={kind: deliver(curve) for kind, curve in curves.items()},
+            lags=deliver(steps),
+            structure=structure,
+            edges=deliver(edges),
+            bands=power,
+            correlation_time=times,
+            mask=None if pixels.mask is None else deliver(pixels.mask),
+            saturated=None if saturated is None else deliver(saturated),
+            fps=rate,
+            notes=notes,
+            checks=quality,
+            **made,
+        )

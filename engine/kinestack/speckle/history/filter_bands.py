@@ -1,0 +1,174 @@
+"""Temporal filter bands: how much of each pixel's flicker is slow, and how much is fast."""
+
+import functools
+from collections.abc import Iterable
+from itertools import pairwise
+from numbers import Integral
+from numbers import Real as Number
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kinestack.backend import Array
+from kinestack.errors import InputError, whole
+from kinestack.execution import (
+    MapStep,
+    Memory,
+    Progress,
+    Source,
+    StackLike,
+    Tile,
+    map_tiles,
+    running,
+)
+from kinestack.pca.pixels import Mask, Pixels, select
+from kinestack.pca.projection import Centring, temporal_centre
+from kinestack.speckle.time_scales import frame_rate
+from kinestack_kernels import histories as kernels
+from kinestack_kernels import products
+
+ORDER = 4
+_FLOAT32_BAND = 0.025
+"""A band that is narrower than this, in cycles per frame, has poles too sharp for float32."""
+_MOST_BANDS = 64
+
+
+def band_power(
+    stack: StackLike,
+    bands: int | Iterable[float] = 8,
+    fps: float | None = None,
+    *,
+    mask: Mask = None,
+    device: str = "auto",
+    memory: Memory = None,
+    progress: Progress = None,
+) -> Array:
+    """Each pixel's power in bands of frequency, in squared grey levels, as (bands, H, W).
+
+    The pixel less its mean goes through a Butterworth filter of order 4, from rest, and its squares
+    are averaged. Bands that cover all frequencies add up to about the variance.
+
+    Parameters
+    ----------
+    stack, mask, device, memory, progress
+        As in `describe`.
+    bands
+        The number of equal bands up to half the frame rate, or their rising edges in Hz; without
+        a rate, in cycles per frame.
+    fps
+        Frames a second; the file's rate by default.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> hum = 2 * np.sin(2 * np.pi * 10 * np.arange(4000) / 100).reshape(-1, 1, 1)
+    >>> band_power(hum, [0, 5, 20, 50], fps=100).ravel().round(1)
+    array([0., 2., 0.])
+    """
+    with running(device, memory, progress, stack) as context:
+        source = Source(context, stack, least_frames=2)
+        rate = frame_rate(source, fps)[0]
+        edges, pixels = checked_edges(bands, rate), select(mask, source)
+        step = Filter(source, pixels, edges / (rate or 1))
+        return context.deliver(map_tiles(source, step, pixels.places))
+
+
+def band_pass(
+    stack: StackLike,
+    low: float,
+    high: float,
+    fps: float | None = None,
+    *,
+    mask: Mask = None,
+    out: Any = None,
+    device: str = "auto",
+    memory: Memory = None,
+    progress: Progress = None,
+) -> Array:
+    """The stack with only the frequencies from `low` to `high`, and without its mean.
+
+    The filter of `band_power` runs forwards and then backwards, so nothing is delayed.
+
+    Parameters
+    ----------
+    stack, fps, mask, device, memory, progress
+        As in `band_power`.
+    low, high
+        In Hz; without a rate, in cycles per frame. From 0 to half the frame rate.
+    out : array-like, optional
+        Floats of the stack's shape to fill, such as an HDF5 dataset.
+    """
+    with running(device, memory, progress, stack) as context:
+        source = Source(context, stack, least_frames=2)
+        rate = frame_rate(source, fps)[0]
+        edges = checked_edges((low, high), rate)
+        if out is not None:
+            source.check_output(source.frame_count, out)
+        pixels = select(mask, source)
+        step = Filter(source, pixels, edges / (rate or 1), passes=True)
+        images = map_tiles(source, step, pixels.places, out)
+        return context.deliver(images) if out is None else out
+
+
+def checked_edges(bands: Any, fps: float | None) -> NDArray[np.float64]:
+    """The edges of the bands, in the unit of the frame rate."""
+    top = (fps or 1) / 2
+    if isinstance(bands, Integral):
+        return np.linspace(0, top, whole("bands", bands, 1, _MOST_BANDS) + 1)
+    listed = list(bands) if np.iterable(bands) else []
+    edges = np.array(listed if all(isinstance(edge, Number) for edge in listed) else [], float)
+    if len(edges) < 2 or not (edges[0] >= 0 and (np.diff(edges) > 0).all() and edges[-1] <= top):
+        unit = "cycles per frame, or give the frame rate" if fps is None else "Hz"
+        raise InputError(f"the bands are {bands!r}; give rising edges from 0 to {top:g} {unit}")
+    return edges
+
+
+@functools.lru_cache(maxsize=4 * _MOST_BANDS)
+def butterworth(low: float, high: float) -> NDArray[np.float64]:
+    """The biquads of a band in cycles per frame, filled up with ones that change nothing."""
+    from scipy import signal
+
+    sections = np.tile([1.0, 0, 0, 1, 0, 0], (kernels.SECTIONS, 1))
+    if low > 0 or high < 0.5:
+        kind = "lowpass" if low <= 0 else "highpass" if high >= 0.5 else "bandpass"
+        edges = {"lowpass": high, "highpass": low}.get(kind, (low, high))
+        designed = signal.butter(ORDER, edges, kind, fs=1, output="sos")
+        sections[: len(designed)] = designed
+    sections.flags.writeable = False
+    return sections
+
+
+class Filter(MapStep):
+    """The power in each band, or with `passes`, the history filtered to the only one."""
+
+    stage = "filter bands"
+
+    def __init__(
+        self, source: Source, pixels: Pixels, edges: NDArray[np.float64], passes: bool = False
+    ) -> None:
+        frames, self.passes = source.frame_count, passes
+        gaps = np.diff(np.unique([0, *edges, 0.5]))
+        self.real = pixels.real if gaps.min() >= _FLOAT32_BAND else np.float64
+        self.filters = [butterworth(*band).astype(self.real) for band in pairwise(edges)]
+        self.unchanged = Centring(np.zeros(frames), self.real)
+        self.outputs = frames if passes else len(self.filters)
+        self.dtype = np.promote_types(source.dtype, np.float32)
+        rows = frames + 3 + 2 * kernels.SECTIONS + len(self.filters)
+        self.pixel_bytes = rows * np.dtype(self.real).itemsize
+
+    def __call__(self, tile: Tile) -> Array:
+        real = self.real
+        rows = self.unchanged.rows(tile, temporal_centre(tile, real))
+        # The centre is rounded, and what that leaves would count as slow flicker.
+        rest = tile.rows("rest", 1, real)[0]
+        tile.launch(products.temporal_centre, rows[:-1], rest, real, False)
+        history = rows[:-1]
+        history -= rest
+        state = tile.rows("state", 2 * kernels.SECTIONS, real)
+        power = tile.rows("power", len(self.filters), real)
+        for sections, out in zip(map(tile.constant, self.filters), power, strict=True):
+            for backwards in (False, True)[: 1 + self.passes]:
+                arguments = rows, sections, backwards, state, out, real, self.passes
+                tile.launch(kernels.cascade, *arguments)
+        return history if self.passes else power

@@ -1,0 +1,187 @@
+"""Time histories of the speckle pattern (THSP), and how alike its frames stay over time."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kinestack import backend
+from kinestack.backend import Array
+from kinestack.errors import InputError, whole
+from kinestack.execution import (
+    FrameStep,
+    Memory,
+    Progress,
+    Source,
+    StackLike,
+    Workspace,
+    map_frames,
+    running,
+)
+from kinestack.pca.moments import check_size, moments
+from kinestack.pca.pixels import Mask, Pixels, given, select
+from kinestack.speckle.history.cooccurrence import checked_history
+
+KINDS = ("pearson", "cosine")
+DEFAULT_POINTS = 1000
+
+
+def time_history(
+    stack: StackLike,
+    *,
+    row: int | None = None,
+    column: int | None = None,
+    points: int | Array | None = None,
+    seed: int = 0,
+    mask: Mask = None,
+    device: str = "auto",
+    memory: Memory = None,
+    progress: Progress = None,
+) -> Array:
+    """The grey levels of some pixels through time, as (points, N) in the stack's type.
+
+    Parameters
+    ----------
+    stack : (N, H, W)
+        A `Stack`, a path, or a NumPy, CuPy, DLPack, h5py or Zarr array.
+    row, column, points
+        One of these: a row or a column of the frame, from 0; (row, column) pairs; or how many
+        different pixels to draw at random. By default 1,000 are drawn, or all if there are fewer.
+    seed
+        The same seed draws the same pixels.
+    mask : (H, W) bool, "auto" or None
+        Pixels that it leaves out are dropped from a row or a column, and are never drawn.
+    device, memory, progress
+        As in `kinestack.pca.fit`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> time_history(np.arange(12).reshape(3, 2, 2), row=1)
+    array([[ 2,  6, 10],
+           [ 3,  7, 11]])
+    """
+    with running(device, memory, progress, stack) as context:
+        source = Source(context, stack)
+        chosen = choose_points(given(mask, source), row, column, points, seed)
+        return context.deliver(gather(source, chosen))
+
+
+def correlation_curve(
+    data: StackLike,
+    kind: str = "pearson",
+    *,
+    reference: int | None = None,
+    mask: Mask = None,
+    device: str = "auto",
+    memory: Memory = None,
+    progress: Progress = None,
+) -> Array:
+    """The correlation across the pixels between frames that lie further and further apart.
+
+    Parameters
+    ----------
+    data : (N, H, W), or a time history (points, N)
+    kind : "pearson" or "cosine"
+        With or without each frame's mean taken off.
+    reference
+        A frame to correlate each of the N frames with. By default the curve is for the lags 0 to
+        N//2, each averaged over the first N//2 frames.
+    mask : (H, W) bool, "auto" or None
+        The pixels of a stack to use. One that is not finite in some frame is left out.
+    device, memory, progress
+        As in `kinestack.pca.fit`.
+
+    Returns
+    -------
+    float64 array
+        Pairs with a frame that is uniform, or for ``"cosine"`` black, are left out, and a value
+        with no pair left is NaN.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> correlation_curve(np.array([[1, 2, 1, 2], [2, 1, 2, 1]])).round(6)
+    array([ 1., -1.,  1.])
+    """
+    if kind not in KINDS:
+        raise InputError(f"kind is {kind!r}; give {' or '.join(KINDS)}")
+    with running(device, memory, progress, data) as context:
+        if getattr(data, "ndim", 3) == 2:
+            data = checked_history(data).T[:, None]
+        source = Source(context, data, least_frames=2)
+        if reference is not None:
+            reference = whole("reference", reference, 0, source.frame_count - 1)
+        check_size(source)
+        return context.deliver(correlations(source, select(mask, source), reference)[kind])
+
+
+def correlations(source: Source, pixels: Pixels, reference: int | None) -> dict[str, Array]:
+    """Both kinds of curve, on the host."""
+    means, covariance = (backend.to_host(array) for array in moments(source, pixels))
+    half, curves = source.frame_count // 2, {}
+    first = np.arange(half)[None] if reference is None else np.array([[reference]])
+    second = np.arange(half + 1)[:, None] + first
+    second = second if reference is None else np.arange(len(means))[:, None]
+    scale = (pixels.count - 1) / pixels.count
+    for kind, level in zip(KINDS, (0 * means, means), strict=True):
+        power = covariance.diagonal() * scale + level**2
+        size = np.sqrt(np.where(power > (1e-12 * means) ** 2, power, np.nan))
+        pairs = covariance[first, second] * scale + level[first] * level[second]
+        pairs = (pairs / size[first] / size[second]).clip(-1, 1)
+        known = np.isfinite(pairs).sum(axis=1)
+        curves[kind] = np.nansum(pairs, axis=1) / np.where(known, known, np.nan)
+    return curves
+
+
+def choose_points(
+    pixels: Pixels, row: int | None, column: int | None, points: Any, seed: int
+) -> NDArray[np.int64]:
+    """(points, 2) rows and columns."""
+    (height, width), keep = pixels.shape, pixels.mask
+    if sum(choice is not None for choice in (row, column, points)) > 1:
+        raise InputError("give only one of row, column and points")
+    places: NDArray[Any]
+    if row is not None:
+        places = whole("row", row, 0, height - 1) * width + np.arange(width)
+    elif column is not None:
+        places = whole("column", column, 0, width - 1) + width * np.arange(height)
+    elif points is None or np.isscalar(points):
+        count = min(DEFAULT_POINTS, pixels.count) if points is None else points
+        rng = np.random.default_rng(whole("seed", seed, 0))
+        places = np.sort(rng.choice(pixels.count, whole("points", count, 1, pixels.count), False))
+        places = places if pixels.places is None else pixels.places[places]
+    else:
+        pairs = np.asarray(backend.to_host(points))
+        listed = pairs.ndim == 2 and pairs.shape[1] == 2 and pairs.dtype.kind in "ui"
+        if not listed or not ((pairs >= 0) & (pairs < pixels.shape)).all():
+            raise InputError(
+                f"the points are not whole (row, column) pairs within {height}×{width} pixels; "
+                "give such pairs, or how many to draw"
+            )
+        places = pairs.astype(np.int64) @ (width, 1)
+    places = places if keep is None else places[keep.ravel()[places]]
+    if not len(places):
+        raise InputError("all of the chosen pixels are masked; choose others, or use no mask")
+    return np.column_stack(np.divmod(places, width)).astype(np.int64)
+
+
+def gather(source: Source, points: NDArray[np.int64]) -> Array:
+    """The history of `points`, on the device."""
+    context, shape = source.context, (len(points), source.frame_count)
+    context.require(2 * len(points) * source.history_bytes, "the history", "take fewer points")
+    history = context.device.empty(shape, source.given_type)
+    for span, values in map_frames(source, _Pick(source, points)):
+        history[:, span.start : span.stop] = values.T
+    return history
+
+
+class _Pick(FrameStep):
+    stage, frame_bytes, least_batch, thread_samples = "time history", 0, 64, 2**24
+
+    def __init__(self, source: Source, points: NDArray[np.int64]) -> None:
+        self.places = points @ (source.shape[2], 1)
+        self.result_bytes = len(points) * source.dtype.itemsize
+
+    def __call__(self, frames: Array, work: Workspace) -> Array:
+        return frames.reshape(len(frames), -1).take(work.constant(self.places), axis=1)

@@ -1,0 +1,1 @@
+"""Laser speckle contrast imaging."""

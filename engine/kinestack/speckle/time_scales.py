@@ -1,0 +1,136 @@
+"""The time scale of each component, and the lengths and speeds that follow from the optics."""
+
+import statistics
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from kinestack.backend import Array
+from kinestack.errors import InputError, positive
+from kinestack.execution import Context, Source
+from kinestack.pca import Model
+from kinestack.results import Record
+from kinestack.speckle.classes.eigenvalue_errors import resolved_rank
+
+_FEWEST_FITTED = 5
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class TimeScales(Record, kind="speckle.TimeScales"):
+    """How fast each component changes.
+
+    Units are Hz and seconds; without a frame rate, cycles per frame and frames.
+
+    Attributes
+    ----------
+    fps, fps_source
+        The frame rate and where it came from, or None.
+    frequencies : (N,)
+        The nominal frequency of each component: r·fps/(2N) for PCr.
+    peaks : (N,)
+        The frequency at which each eigenvector's spectrum is highest.
+    spectra : (N, F) float32
+        The power of each eigenvector at `spectrum_frequencies`; each row sums to one.
+    alpha, amplitude : float or None
+        The fit PSD = amplitude/f^alpha over P1 without PC1, where PSD = 2λ/fps is in squared grey
+        levels per unit of frequency. None unless five components remain.
+    grain_size : float or None
+        The size of a speckle grain on the sample in µm, if the optics were given.
+    speed_limit : float or None
+        The grain size over the period of P1's last component, in µm per second (or per frame).
+    """
+
+    fps: float | None
+    fps_source: str | None
+    frequencies: Array
+    peaks: Array
+    spectrum_frequencies: Array
+    spectra: Array
+    alpha: float | None
+    amplitude: float | None
+    grain_size: float | None
+    speed_limit: float | None
+
+    @property
+    def periods(self) -> Array:
+        """The nominal period of each component."""
+        return 1 / self.frequencies
+
+    @property
+    def frequency_unit(self) -> str:
+        return "cycles/frame" if self.fps is None else "Hz"
+
+    @property
+    def time_unit(self) -> str:
+        return "frames" if self.fps is None else "s"
+
+
+def rank_frequency(rank: Any, frames: int, fps: float | None = None) -> Any:
+    """The nominal frequency of PC`rank`, counted from 1, in Hz or else in cycles per frame.
+
+    Examples
+    --------
+    >>> rank_frequency(36, frames=500, fps=1.25)
+    0.045
+    """
+    return rank * (fps or 1) / (2 * frames)
+
+
+def grain_size(wavelength_nm: float, f_number: float, magnification: float) -> float:
+    """The size of a speckle grain on the sample in µm: 1.2·λ·F#·(1 + 1/magnification).
+
+    Examples
+    --------
+    >>> round(grain_size(632.8, f_number=8, magnification=0.5), 2)
+    18.22
+    """
+    if not 10 <= positive("wavelength_nm", wavelength_nm) <= 1e6:
+        raise InputError(f"wavelength_nm is {wavelength_nm}; give nanometres, such as 632.8")
+    enlargement = 1 + 1 / positive("magnification", magnification)
+    return 1.2 * float(wavelength_nm) / 1000 * positive("f_number", f_number) * enlargement
+
+
+def optional_grain_size(*optics: float | None) -> float | None:
+    given = [value for value in optics if value is not None]
+    if given and len(given) < len(optics):
+        raise InputError("the grain size needs all of wavelength_nm, f_number and magnification")
+    return grain_size(*given) if given else None
+
+
+def frame_rate(source: Source, fps: float | None) -> tuple[float | None, str | None]:
+    """The rate that was given, or else the file's, and where it came from."""
+    if fps is not None:
+        return positive("fps", fps), "given"
+    return (None, None) if source.stack is None else (source.stack.fps, source.stack.fps_source)
+
+
+def time_scales(
+    context: Context,
+    model: Model,
+    slow: range,
+    rate: tuple[float | None, str | None],
+    grain: float | None,
+) -> TimeScales:
+    """The time scales of a model from `decompose`, whose class P1 is `slow`."""
+    xp, frames, fps = context.xp, len(model.eigenvalues), rate[0] or 1.0
+    frequencies = rank_frequency(np.arange(1, frames + 1), frames, fps)
+
+    # Padding to 2N or more gives the spectra at least the resolution of the ranks.
+    length = 1 << (2 * frames - 1).bit_length()
+    courses = context.device.put(model.eigenvectors).T.astype(np.float32, "C")
+    spectra = xp.abs(xp.fft.rfft(courses, length, axis=1)) ** 2
+    spectra /= spectra.sum(axis=1, keepdims=True)
+    peaks = spectra.argmax(axis=1) * (fps / length)
+
+    alpha = amplitude = None
+    fitted = slice(1, min(slow.stop, resolved_rank(model.eigenvalues)))
+    if len(frequencies[fitted]) >= _FEWEST_FITTED:
+        density = 2 * model.eigenvalues[fitted] / fps
+        x, y = np.log(frequencies[fitted]).tolist(), np.log(density).tolist()
+        slope, intercept = statistics.linear_regression(x, y)
+        alpha, amplitude = -slope, float(np.exp(intercept))
+    speed = grain * float(frequencies[fitted.stop - 1]) if grain is not None and slow else None
+    arrays = (frequencies, peaks, np.fft.rfftfreq(length, 1 / fps), spectra)
+    nominal, measured, axis, power = (context.deliver(array) for array in arrays)
+    return TimeScales(*rate, nominal, measured, axis, power, alpha, amplitude, grain, speed)
