@@ -13,7 +13,7 @@ def test_the_checks_cost_little(measure, cupy, finished, coin, place, monkeypatc
     call = finished(lambda: ks.speckle.analyze(stack, device="cuda"))
     measure.ours(call, 15)
     monkeypatch.setattr(analysis, "check", lambda *arguments: None)
-    monkeypatch.setattr(analysis, "tamed", lambda source, *fit: fit)
+    monkeypatch.setattr(analysis, "exclude_outlier_pixels", lambda source, *fit: fit)
     measure.peer("unchecked", call, 15)
     measure.ratio(1 / 1.1)
 

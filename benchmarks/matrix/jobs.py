@@ -106,7 +106,7 @@ FUNCTIONS = {
     "speckle.correlation_time": _on_host(ks.speckle.correlation_time, lambda s: [_k(s), 0.005]),
     "speckle.flow_index": _on_host(ks.speckle.flow_index, lambda s: [_k(s)]),
     "speckle.correct": _corrected,
-    "pca.Model.components": lambda s, **o: partial(ks.pca.fit(s, **o).components, s, range(3), **o),
+    "pca.components": lambda s, **o: partial(ks.pca.fit(s, **o).components, s, range(3), **o),
     "pyramid.steerable inverse": _inverse(ks.pyramid.steerable),
     "pyramid.laplacian inverse": _inverse(ks.pyramid.laplacian),
     "tensor.decompose error": _with(ks.tensor.decompose, lambda s: [s], error=0.3),

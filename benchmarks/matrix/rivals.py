@@ -91,7 +91,7 @@ PEERS = {
     "speckle.correct": lambda s: ("NumPy", lambda: (s - np.float32(0)) * np.float32(1)),
     "speckle.flow_index": lambda contrast: ("NumPy", lambda: 1 / contrast**2),
     "pca.fit": lambda stack: ("scikit-learn", partial(speckle.scikit_learn_pca, stack)),
-    "pca.Model.components": _components,
+    "pca.components": _components,
     "pyramid.laplacian": _laplacian,
     "flow.invariants": _invariants,
     "vibration.displacement": peers.vibration,

@@ -183,11 +183,11 @@ def radar_regions_of_two_dates():
 @case
 def products_of_patches():
     from kinestack.learn.products import Head, Products
-    from kinestack.vibration.cells import Grid
+    from kinestack.vibration.cells import CellGrid
 
     device, frames = backend.choose("cuda"), speckle(np.uint8, (3, 19, 2091))
     templates = np.random.default_rng(0).normal(size=(2 * 261, 7, 64))
-    grid = Grid(range(1, 17), range(3, 2091), 1, 4)
+    grid = CellGrid(range(1, 17), range(3, 2091), 1, 4)
     products = Products(device, grid, frames[0, 1:17, 3:], templates)(device.put(frames))
     inner, outer = 1e-3 * templates[:8, :, 0], templates[:4, 0, :9]
     Head(device, [inner, outer], np.abs(templates[:, :2, :4]).transpose(1, 2, 0), 576)(products)

@@ -5,7 +5,7 @@ import kinestack as ks
 from kinestack import backend
 from kinestack.learn.products import Head, Products
 from kinestack.vibration import recover_sound
-from kinestack.vibration.cells import Grid
+from kinestack.vibration.cells import CellGrid
 from tests.vibration.filming import film, tone
 
 NOTE = tone(310, 400, 2000)
@@ -35,9 +35,9 @@ def test_the_unit_of_brightness_and_a_flicker_do_not_count(microphone):
 
 def test_the_simulation_moves_as_it_says(torch):
     from kinestack.learn import textures
-    from kinestack.learn.random_tensors import Dice
+    from kinestack.learn.random_tensors import RandomTensors
 
-    scene = textures.scenes(Dice(torch.device("cpu"), 5), 40, 1, 0.3, 0.3)
+    scene = textures.scenes(RandomTensors(torch.device("cpu"), 5), 40, 1, 0.3, 0.3)
     ratios = []
     for first, (later,), (shift,) in zip(*(part.numpy() for part in scene[:3]), strict=True):
         slopes = np.reshape(np.gradient((first + later) / 2)[::-1], (2, -1)).T
@@ -50,7 +50,7 @@ def test_the_kernel_gives_each_patch_its_products(device, xp):
     rng = np.random.default_rng(0)
     frames, templates = rng.integers(0, 256, (3, 61, 90), np.uint8), rng.normal(size=(70, 7, 64))
     region = frames[:, 2:58, 5:85]
-    grid, place = Grid(range(2, 58), range(5, 85), 1, 4), backend.choose(device)
+    grid, place = CellGrid(range(2, 58), range(5, 85), 1, 4), backend.choose(device)
     found = Products(place, grid, region[0], templates)(xp.asarray(frames))
     changes = (region - region[0].astype(float)).reshape(3, 7, 8, 10, 8)
     exact = np.einsum("tryci,rckyi->tkrc", changes, templates.reshape(7, 10, 7, 8, 8))

@@ -67,12 +67,15 @@ def test_a_step_stays_on_its_device_and_never_waits_for_it(microphone, extension
     """Tensors on "meta" have no values to wait for, and refuse to mix with the host's."""
     from kinestack.learn import extension as extending
     from kinestack.learn import microphone as hearing
-    from kinestack.learn.random_tensors import Dice
+    from kinestack.learn.random_tensors import RandomTensors
 
-    dice, speech = Dice(torch.device("meta"), 0), torch.empty(99, 257, device="meta").half()
+    random, speech = (
+        RandomTensors(torch.device("meta"), 0),
+        torch.empty(99, 257, device="meta").half(),
+    )
     listener, extender = (model.network("meta") for model in (microphone, extension))
     extender.lstm.forward = lambda levels: [levels[..., :24]]  # On "meta" it takes many seconds.
-    losses = hearing.loss(listener, dice), extending.loss(extender, speech, 960, 8000, dice)
+    losses = hearing.loss(listener, random), extending.loss(extender, speech, 960, 8000, random)
     assert [loss.device.type for loss in losses] == ["meta", "meta"]
 
 

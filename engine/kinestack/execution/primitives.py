@@ -18,7 +18,7 @@ from kinestack.execution.tile import MapStep, ReduceStep, Step, Tile
 from kinestack_kernels import tiles
 
 _Result = TypeVar("_Result")
-Pixels = NDArray[np.int32] | None
+PixelIndices = NDArray[np.int32] | None
 """Rising places in the flattened frame, or None for all."""
 
 _PLACE_BYTES = 4
@@ -41,7 +41,7 @@ _LONGEST_GAP = 16
 def map_tiles(
     source: Source,
     step: MapStep,
-    pixels: Pixels = None,
+    pixels: PixelIndices = None,
     out: Any = None,
     *,
     rows: range | None = None,
@@ -94,7 +94,7 @@ def map_tiles(
 
 
 def reduce_tiles(
-    source: Source, step: ReduceStep, pixels: Pixels = None, *, rows: range | None = None
+    source: Source, step: ReduceStep, pixels: PixelIndices = None, *, rows: range | None = None
 ) -> Array:
     """Sum `step` over `pixels`. Partitions are merged in order, so a rerun repeats exactly."""
     context = source.context
@@ -139,7 +139,7 @@ class _Plan:
     """Cuts a step's pixels into bands, partitions and tiles that stay within the budget."""
 
     def __init__(
-        self, source: Source, step: Step, pixels: Pixels, rows: range, output_bytes: int
+        self, source: Source, step: Step, pixels: PixelIndices, rows: range, output_bytes: int
     ) -> None:
         self.source, self.step, self.pixels, self.rows = source, step, pixels, rows
         context, width = source.context, source.shape[2]

@@ -19,7 +19,7 @@ from kinestack.errors import InputError
 from kinestack.execution import cluster
 from kinestack.execution.context import Context, Remote
 from kinestack.execution.derived import Derived
-from kinestack.execution.primitives import Pixels, map_tiles, reduce_tiles
+from kinestack.execution.primitives import PixelIndices, map_tiles, reduce_tiles
 from kinestack.execution.source import Source
 from kinestack.execution.tile import MapStep, ReduceStep
 from kinestack.io.opening import open_with
@@ -85,15 +85,15 @@ def _describe(source: Source) -> tuple[str, bool]:
     return source.context.device.name, source.context.device.multiplies_bytes
 
 
-def _reduce(source: Source, rows: range, pixels: Pixels, step: ReduceStep) -> NDArray[Any]:
+def _reduce(source: Source, rows: range, pixels: PixelIndices, step: ReduceStep) -> NDArray[Any]:
     return backend.to_host(reduce_tiles(source, step, pixels, rows=rows))
 
 
-def _map(source: Source, rows: range, pixels: Pixels, step: MapStep) -> NDArray[Any]:
+def _map(source: Source, rows: range, pixels: PixelIndices, step: MapStep) -> NDArray[Any]:
     return backend.to_host(map_tiles(source, step, pixels, rows=rows))
 
 
-def _frames(source: Source, rows: range, pixels: Pixels, indices: list[int]) -> NDArray[Any]:
+def _frames(source: Source, rows: range, pixels: PixelIndices, indices: list[int]) -> NDArray[Any]:
     return backend.to_host(source.frames(indices, slice(rows.start, rows.stop)))
 
 
@@ -124,7 +124,7 @@ class Shares:
         self.device_name = ", ".join(sorted(set(names)))
         self.multiplies_bytes = all(slow)
 
-    def reduce(self, step: ReduceStep, pixels: Pixels, rows: range) -> NDArray[Any]:
+    def reduce(self, step: ReduceStep, pixels: PixelIndices, rows: range) -> NDArray[Any]:
         """Sum the workers' totals, in the order of their rows."""
         totals = [step.start(np) for _ in self._held]
         for index, _, part in self._pass(step.stage, _reduce, step, pixels, rows, 1):
@@ -133,7 +133,7 @@ class Shares:
             totals[0] = step.merge(totals[0], total)
         return np.asarray(totals[0])
 
-    def map(self, step: MapStep, pixels: Pixels, out: Any, rows: range) -> Any:
+    def map(self, step: MapStep, pixels: PixelIndices, out: Any, rows: range) -> Any:
         """Gather the workers' tiles of the maps."""
         if out is None:
             out = self._context.result((step.outputs, len(rows), self._shape[2]), step.dtype)
@@ -156,7 +156,7 @@ class Shares:
         stage: str | None,
         work: Callable[..., NDArray[Any]],
         argument: Any,
-        pixels: Pixels,
+        pixels: PixelIndices,
         rows: range,
         reply_bytes: int,
     ) -> Iterator[tuple[int, range, NDArray[Any]]]:

@@ -36,7 +36,7 @@ def block_size(blocks: Blocks) -> BlockSize:
 
 
 @dataclass(frozen=True, eq=False)
-class Grid:
+class BlockGrid:
     """The edges of the blocks along each axis."""
 
     times: NDArray[np.int32]
@@ -44,7 +44,7 @@ class Grid:
     columns: NDArray[np.int32]
 
     @classmethod
-    def of(cls, fields: int, size: Size, blocks: Blocks, skip: int = 0) -> "Grid":
+    def of(cls, fields: int, size: Size, blocks: Blocks, skip: int = 0) -> "BlockGrid":
         """Each axis gets the nearest whole number of equal blocks, so that none is a sliver.
 
         The first `skip` fields belong to none.
@@ -64,14 +64,14 @@ class Grid:
         return int(self.rows[-1]), int(self.columns[-1])
 
     @functools.cached_property
-    def cells(self) -> "Grid":
+    def cells(self) -> "BlockGrid":
         """Each block's area in equal parts, which can swing out of step with each other."""
         edges = []
         for axis in (self.rows, self.columns):
             blocks = len(axis) - 1
             parts = min(max(axis[-1] // (blocks * _CELL_SIDE), 1), _MOST_CELLS)
             edges.append(_edges(axis[-1], blocks * parts))
-        return Grid(self.times, *edges)
+        return BlockGrid(self.times, *edges)
 
     def bounds(self) -> NDArray[np.int32]:
         """(blocks, 3, 2): where each block starts and stops along each axis."""

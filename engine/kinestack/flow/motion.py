@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from kinestack import backend
 from kinestack.execution import Source
-from kinestack.flow.blocks import Blocks, Grid, block_size
+from kinestack.flow.blocks import BlockGrid, Blocks, block_size
 from kinestack.flow.estimation import invariants
 from kinestack.flow.methods import Method
 from kinestack.flow.pooling import SPACING, Features, finish
@@ -53,7 +53,7 @@ def survey(
 ) -> Motion:
     """Estimate a stack's flow, hand each run of fields to `keep`, and summarise them."""
     xp, count, size = source.context.xp, source.frame_count - 1, source.shape[1:]
-    sums = Sums(Grid.of(count, size, blocks), SPACING, confidence)
+    sums = Sums(BlockGrid.of(count, size, blocks), SPACING, confidence)
     pool, speeds = Pool(sums.grid), xp.empty(count, np.float32)
     total, speed = xp.zeros((*size, 2)), xp.zeros(size)
     for fields, (vectors, pooled) in stream(source, method, [Vectors(size), sums]):

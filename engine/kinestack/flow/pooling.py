@@ -8,7 +8,7 @@ from kinestack import backend
 from kinestack.backend import Array
 from kinestack.execution import Memory, Progress, Source, StackLike, running
 from kinestack.flow import methods
-from kinestack.flow.blocks import Blocks, Grid, block_size
+from kinestack.flow.blocks import BlockGrid, Blocks, block_size
 from kinestack.flow.products import Sums
 from kinestack.flow.statistics import FEATURES, Pool
 from kinestack.flow.streaming import Fields, open_frames, stream, stream_fields
@@ -108,7 +108,7 @@ def features_from_flow(
     """
     with running(device, memory, progress, flow) as context:
         given = Fields(context, flow)
-        sums = Sums(Grid.of(given.source.frame_count, given.size, blocks), spacing)
+        sums = Sums(BlockGrid.of(given.source.frame_count, given.size, blocks), spacing)
         pool = _pools([sums], stream_fields(given, [sums]))[0]
         return finish(given.source, pool, blocks=block_size(blocks), spacing=sums.spacing)
 
@@ -122,7 +122,7 @@ def pooled(
 ) -> list[Features]:
     """The features for each pair of confidence and blocks, all from the fields after `skip`."""
     fields, size = source.frame_count - 1, source.shape[1:]
-    products = [Sums(Grid.of(fields, size, b, skip), spacing, name) for name, b in variants]
+    products = [Sums(BlockGrid.of(fields, size, b, skip), spacing, name) for name, b in variants]
     pools = _pools(products, stream(source, method, products))
     shared = {**method.parameters, "spacing": int(spacing)}
     return [

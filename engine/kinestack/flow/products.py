@@ -7,7 +7,7 @@ import numpy as np
 
 from kinestack.backend import Array
 from kinestack.errors import InputError, whole
-from kinestack.flow.blocks import Grid
+from kinestack.flow.blocks import BlockGrid
 from kinestack.flow.planes import Planes, Size, gaussian, interior, size_of
 from kinestack.flow.pyramid import Level
 from kinestack.flow.streaming import Product
@@ -94,7 +94,7 @@ class Sums(Product):
 
     looks_back = True
 
-    def __init__(self, grid: Grid, spacing: int, confidence: str | None = None) -> None:
+    def __init__(self, grid: BlockGrid, spacing: int, confidence: str | None = None) -> None:
         check_confidence(confidence)
         self.grid, self.confidence = grid, confidence
         self.spacing = checked_spacing(spacing, grid.size)

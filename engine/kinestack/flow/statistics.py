@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kinestack.flow.blocks import Grid
+from kinestack.flow.blocks import BlockGrid
 from kinestack_kernels.flow import pooling as sums
 
 FEATURES = (
@@ -21,7 +21,7 @@ _RIPPLE = 0.02
 class Pool:
     """Takes the sums of fields in order. It holds totals, and three numbers a field and cell."""
 
-    def __init__(self, grid: Grid) -> None:
+    def __init__(self, grid: BlockGrid) -> None:
         self.grid = grid
         self.values = np.empty((*grid.shape, len(FEATURES)))
         self.direction = np.empty(grid.shape)

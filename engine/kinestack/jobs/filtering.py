@@ -20,7 +20,7 @@ from kinestack.report.components import recording_facts
 from kinestack.speckle import time_scales
 from kinestack.speckle.classes.eigenvalue_errors import eigenvalue_errors
 from kinestack.speckle.classes.limits import DEFAULT_Z, Classes, classify, given_limits
-from kinestack.speckle.classes.outliers import tamed
+from kinestack.speckle.classes.outliers import exclude_outlier_pixels
 
 FORMATS = ("h5", "npy", "tif")
 FILES = (
@@ -63,7 +63,7 @@ def filter_stack(
         named: dict[str, range] = {}
         if wanted := [part for part in parts if isinstance(part, str)]:
             if limits is None:
-                pixels, model = tamed(source, pixels, model)
+                pixels, model = exclude_outlier_pixels(source, pixels, model)
             errors = eigenvalue_errors(source, pixels, model)[0]
             named, empty = classify(model.eigenvalues, errors, limits, positive("z", z))
             if all(part in empty for part in parts):

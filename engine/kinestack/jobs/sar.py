@@ -107,7 +107,7 @@ def _labels_file(path: Path) -> Path:
 
 
 def _write_polygons(
-    folder: Path, grid: georeferencing.Grid, table: dict[str, NDArray[Any]], budget: int
+    folder: Path, grid: georeferencing.RasterGrid, table: dict[str, NDArray[Any]], budget: int
 ) -> bool:
     labels, rows = table["label"], report.Rows(table)
     passes = np.cumsum(np.sqrt(table["pixels"]) * _OUTLINE_BYTES) // (budget // 2)

@@ -13,7 +13,7 @@ from kinestack.jobs.folder import RESULT, Output, result_file
 from kinestack.jobs.setting import Reading, Running, Summary, origin
 from kinestack.report import texture as report
 from kinestack.results import load
-from kinestack.texture import Classifications, Model
+from kinestack.texture import Classifications, Classifier
 from kinestack.texture.clips import Variant, describe
 from kinestack.texture.training import study
 
@@ -79,7 +79,7 @@ def recognise(
 ) -> Summary:
     """Classify clips, block by block, with the model in a file or in an output folder."""
     saved = result_file(saved)
-    if not isinstance(model := load(saved), Model):
+    if not isinstance(model := load(saved), Classifier):
         raise InputError(f"{saved} is no model; give the result of kinestack texture on labels")
     ways, clips = model.variants(blocks), finding.unlabelled(paths, output.folder)
     way, names = ways[-1], [str(clip) for clip in clips]

@@ -19,8 +19,8 @@ from kinestack.execution.context import reporting
 from kinestack.execution.sizes import parse_bytes
 from kinestack.learn import overtones, spectra, voices
 from kinestack.learn import speech as speeches
-from kinestack.learn.models import Model
-from kinestack.learn.random_tensors import Dice
+from kinestack.learn.models import TrainedNetwork
+from kinestack.learn.random_tensors import RandomTensors
 from kinestack.learn.records import ExtendedSound, Training
 from kinestack.learn.speech import Speech
 from kinestack.learn.training import Checkpoint, Trainer, untrained
@@ -68,7 +68,7 @@ class Network(nn.Module):  # type: ignore[misc]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Extension(Model):
+class Extension(TrainedNetwork):
     """A trained bandwidth extension. `load` reads one, and `train_extension` makes one."""
 
     name = "extension"
@@ -250,10 +250,10 @@ def train_extension(
     return Extension(trainer.weights(), training)
 
 
-def loss(network: Network, levels: Tensor, fps: float, rate: int, dice: Dice) -> Tensor:
+def loss(network: Network, levels: Tensor, fps: float, rate: int, random: RandomTensors) -> Tensor:
     """The log-spectral distance on stretches of speech, as other voices and cameras give them."""
-    truth, missing = voices.spoken(levels, dice, _BATCH, _FRAMES), spectra.missing(fps, rate)
-    guess = network(voices.filmed(truth, dice, fps, rate))
+    truth, missing = voices.spoken(levels, random, _BATCH, _FRAMES), spectra.missing(fps, rate)
+    guess = network(voices.filmed(truth, random, fps, rate))
     return spectra.distances(guess[..., missing], truth[..., missing]).mean()
 
 

@@ -13,7 +13,7 @@ from kinestack.errors import InputError
 from kinestack.execution import FrameStep, Source, Workspace, map_frames
 from kinestack.learn import patches
 from kinestack.learn.products import Head, Products
-from kinestack.vibration.cells import CELL, LANES, Grid
+from kinestack.vibration.cells import CELL, LANES, CellGrid
 from kinestack.vibration.phases import Phases, signal_store
 from kinestack.vibration.signals import Signals
 from kinestack.vibration.sound import Heard
@@ -34,7 +34,9 @@ _REFERENCE_BYTES = 120, 20
 class _Patches(FrameStep):
     stage = "patch motion"
 
-    def __init__(self, network: patches.Network, place: torch.device, source: Source, grid: Grid):
+    def __init__(
+        self, network: patches.Network, place: torch.device, source: Source, grid: CellGrid
+    ):
         self.grid = grid
         pixels, context = grid.size[0] * grid.size[1], source.context
         self.frame_bytes, self.result_bytes = 4 * pixels, 4 * _DIRECTIONS * grid.length
@@ -83,7 +85,7 @@ class _Patches(FrameStep):
 
 
 def local_motion(
-    network: patches.Network, place: torch.device, source: Source, grid: Grid
+    network: patches.Network, place: torch.device, source: Source, grid: CellGrid
 ) -> Heard:
     """Each patch's motion from the first frame, along four directions in the place of bands."""
     if min(grid.size) < CELL:

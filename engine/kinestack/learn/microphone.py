@@ -14,12 +14,12 @@ from kinestack.errors import InputError, whole
 from kinestack.execution import Progress, Source
 from kinestack.execution.context import reporting
 from kinestack.learn import listening, patches, textures
-from kinestack.learn.models import Model
+from kinestack.learn.models import TrainedNetwork
 from kinestack.learn.patches import Network, patches_of
-from kinestack.learn.random_tensors import Dice
+from kinestack.learn.random_tensors import RandomTensors
 from kinestack.learn.records import Training
 from kinestack.learn.training import Checkpoint, Trainer, untrained
-from kinestack.vibration.cells import CELL, Grid
+from kinestack.vibration.cells import CELL, CellGrid
 from kinestack.vibration.sound import Heard
 
 _SCENES, _FRAMES = 12, 6
@@ -30,7 +30,7 @@ _TEST_SCENES, _TEST_MOTION = 96, 0.3
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Microphone(Model):
+class Microphone(TrainedNetwork):
     """A trained microphone, to pass as the `method` of `kinestack.vibration.recover_sound`.
 
     `load` reads one, and `train_microphone` makes one.
@@ -76,7 +76,7 @@ class Microphone(Model):
             moves = self.network(place)(scaled[:1], scaled[None, 1:]).transpose(0, 1)
             return home.put(moves.reshape(*later.shape[:-2], rows, columns, 2).cpu().numpy())
 
-    def listen(self, source: Source, grid: Grid, device: str) -> Heard:
+    def listen(self, source: Source, grid: CellGrid, device: str) -> Heard:
         """The part of `recover_sound` that the network takes over from the pyramid."""
         place = tensors.choose(device, source.context.device.name)
         return listening.local_motion(self.network(place), place, source, grid)
@@ -121,7 +121,7 @@ def train_microphone(
             torch.nn.init.zeros_(layer.weight)
         trainer = Trainer(network, {"network": Microphone.name, **parameters}, steps)
         trainer.run(partial(loss, network), _LEARNING_RATE, checkpoint, restart, report)
-        scores = _scores(network, Dice(place, 0, 2))
+        scores = _scores(network, RandomTensors(place, 0, 2))
     notes = trainer.notes
     if scores["network"] >= scores["gradients"]:
         notes += ("The network is no better than plain least squares; give it more steps.",)
@@ -136,9 +136,9 @@ def train_microphone(
     return Microphone(trainer.weights(), training)
 
 
-def loss(network: Network, dice: Dice) -> Tensor:
+def loss(network: Network, random: RandomTensors) -> Tensor:
     """Each patch's error against the least that its texture and noise allow, and its trust."""
-    scene = textures.scenes(dice, _SCENES, _FRAMES)
+    scene = textures.scenes(random, _SCENES, _FRAMES)
     reference, ideal = network.reference(scene.reference), _ideal(scene)
     changes = patches_of(scene.current - scene.reference[:, None])
     each = len(changes) // _SCENES
@@ -161,9 +161,9 @@ def _ideal(scene: textures.Scenes) -> patches.Reference:
     return patches.referred(scene.gradients, scene.reference)
 
 
-def _scores(network: Network, dice: Dice) -> dict[str, float]:
+def _scores(network: Network, random: RandomTensors) -> dict[str, float]:
     """The median error of a patch, on scenes that no training draws."""
-    scene = textures.scenes(dice, _TEST_SCENES, _FRAMES, _TEST_MOTION, _TEST_MOTION)
+    scene = textures.scenes(random, _TEST_SCENES, _FRAMES, _TEST_MOTION, _TEST_MOTION)
     plain = patches.referred(patches.slopes(scene.reference), scene.reference)
     with torch.no_grad():
         changes = patches_of(scene.current - scene.reference[:, None])

@@ -15,7 +15,7 @@ from kinestack.learn.records import WEIGHTS, Training, weights_file
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Model(ABC):
+class TrainedNetwork(ABC):
     """A trained network.
 
     Attributes

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from kinestack.backend import Array, Device
-from kinestack.vibration.cells import CELL, Grid
+from kinestack.vibration.cells import CELL, CellGrid
 from kinestack_kernels.templates import BLOCK, add_products, project_motion
 
 
@@ -14,7 +14,7 @@ class Products:
     """Multiplies each patch's change from the `first` image by templates (patches, n, pixels)."""
 
     def __init__(
-        self, device: Device, grid: Grid, first: NDArray[Any], templates: NDArray[Any]
+        self, device: Device, grid: CellGrid, first: NDArray[Any], templates: NDArray[Any]
     ) -> None:
         self.device, self.real = device, np.promote_types(first.dtype, np.float32).type
         self.shape = templates.shape[1], -(-len(templates) // BLOCK), BLOCK

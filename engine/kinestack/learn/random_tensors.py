@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 
-class Dice:
+class RandomTensors:
     """Random float32 tensors on a device, which depend on the keys alone."""
 
     def __init__(self, place: torch.device, *keys: int) -> None:

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from kinestack.errors import InputError
 from kinestack.files import expanded
 from kinestack.learn import storage
-from kinestack.learn.random_tensors import Dice
+from kinestack.learn.random_tensors import RandomTensors
 
 Checkpoint: TypeAlias = str | os.PathLike[str] | None
 
@@ -26,10 +26,10 @@ def untrained(design: Callable[[], nn.Module], seed: int) -> nn.Module:
     """A network whose weights are uniform within 1/√(their inputs), and whose biases are zero."""
     with torch.device("meta"):
         network = design()
-    dice, weights = Dice(torch.device("cpu"), seed, 0), {}
+    random, weights = RandomTensors(torch.device("cpu"), seed, 0), {}
     for name, tensor in network.state_dict().items():
         reach = math.prod(tensor.shape[1:]) ** -0.5 if tensor.ndim > 1 else 0
-        weights[name] = dice.uniform(-reach, reach, *tensor.shape)
+        weights[name] = random.uniform(-reach, reach, *tensor.shape)
     network.load_state_dict(weights, assign=True)
     return network
 
@@ -54,7 +54,7 @@ class Trainer:
 
     def run(
         self,
-        loss: Callable[[Dice], Tensor],
+        loss: Callable[[RandomTensors], Tensor],
         learning_rate: float,
         checkpoint: Checkpoint,
         restart: bool,
@@ -69,7 +69,7 @@ class Trainer:
             while self.done < steps:
                 self.optimizer.zero_grad()
                 with torch.enable_grad():
-                    value = loss(Dice(self.place, self.settings["seed"], 1, self.done))
+                    value = loss(RandomTensors(self.place, self.settings["seed"], 1, self.done))
                     value.backward()
                 nn.utils.clip_grad_norm_(self.network.parameters(), 1)
                 self.optimizer.param_groups[0]["lr"] = learning_rate * _share(self.done, steps)

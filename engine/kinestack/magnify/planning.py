@@ -20,7 +20,7 @@ from kinestack.magnify.streaming import Plan
 from kinestack.magnify.temporal import BandPass
 from kinestack.magnify.views import Followed, View
 from kinestack.pyramid import filters
-from kinestack.vibration.cells import Grid
+from kinestack.vibration.cells import CellGrid
 from kinestack.vibration.rate import capture_rate, checked_band
 
 _LEVELS = 5
@@ -64,7 +64,7 @@ def frame_rate(footage: Footage, request: Request) -> Rate:
 
 def choose(footage: Footage, request: Request, rate: Rate, dtype: np.dtype[Any]) -> Choice:
     notes, view, path = list[str](), View(footage.size), None
-    grid = Grid.checked(footage.size, request.region, request.levels, request.orientations)
+    grid = CellGrid.checked(footage.size, request.region, request.levels, request.orientations)
     levels = grid.octaves if request.levels else min(_LEVELS, filters.most_levels(grid.size))
     if request.method == "large-motion":
         path = tracking.track(footage, grid.rows, grid.columns, request.model)

@@ -15,14 +15,14 @@ from kinestack.backend import Array
 from kinestack.execution import Workspace
 from kinestack.magnify.method import Method, cells_of
 from kinestack.pyramid.filters import Size
-from kinestack.vibration.cells import Grid
+from kinestack.vibration.cells import CellGrid
 from kinestack_kernels import phase, spectra
 from kinestack_kernels.magnify import phases
 
 
 class Steerable(Method):
     def __init__(self, size: Size, levels: int, orientations: int, smoothing: int) -> None:
-        grid = Grid.checked(size, None, levels, orientations)
+        grid = CellGrid.checked(size, None, levels, orientations)
         self.size, self.bank, self.smoothing = size, grid.bank, smoothing
         self.extension = grid.extension
         grids = [self.bank.level_size(level) for level in range(levels)]

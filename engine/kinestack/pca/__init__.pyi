@@ -1,3 +1,3 @@
-from .model import Model, covariance, fit
+from .model import PrincipalComponents, covariance, fit
 
-__all__ = ["Model", "covariance", "fit"]
+__all__ = ["PrincipalComponents", "covariance", "fit"]

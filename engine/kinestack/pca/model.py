@@ -24,7 +24,7 @@ from kinestack.execution import (
     running,
 )
 from kinestack.pca.moments import check_size, frame_means, moments
-from kinestack.pca.pixels import Mask, Pixels, select
+from kinestack.pca.pixels import Mask, ValidPixels, select
 from kinestack.pca.projection import Centring, Projection, Real, precision
 from kinestack.results import Result
 
@@ -32,7 +32,7 @@ Ranks: TypeAlias = int | slice | Iterable[int]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Model(Result, kind="pca.Model"):
+class PrincipalComponents(Result, kind="pca.Model"):
     """The principal components of a stack's frames. Ranks count from 0.
 
     Attributes
@@ -59,7 +59,7 @@ class Model(Result, kind="pca.Model"):
         values = backend.to_host(self.eigenvalues)
         leading = ", ".join(f"{weight:.1%}" for weight in values[:3] / values.sum())
         return (
-            f"Model({len(self.eigenvalues)} frames, {self.pixel_count} pixels, "
+            f"PrincipalComponents({len(self.eigenvalues)} frames, {self.pixel_count} pixels, "
             f"leading weights {leading})"
         )
 
@@ -223,7 +223,7 @@ def fit(
     memory: Memory = None,
     progress: Progress = None,
     client: Client = None,
-) -> Model:
+) -> PrincipalComponents:
     """Find the principal components of a stack's frames.
 
     Parameters
@@ -262,7 +262,7 @@ def mask_name(mask: Mask) -> str | None:
     return mask if mask is None or isinstance(mask, str) else "given"
 
 
-def decompose(source: Source, pixels: Pixels, mask: str | None) -> Model:
+def decompose(source: Source, pixels: ValidPixels, mask: str | None) -> PrincipalComponents:
     """The model of a checked source. Its eigenvectors are on the device, and the rest on the host.
 
     Work on N×N matrices would otherwise take the host longer than a GPU takes over the pixels.
@@ -283,7 +283,9 @@ def decompose(source: Source, pixels: Pixels, mask: str | None) -> Model:
             "check the channel, the region and the exposure"
         )
     vectors = source.context.hold_on_gpu(courses).T
-    return Model(values, vectors, means, pixels.count, pixels.mask, **source.provenance(mask=mask))
+    return PrincipalComponents(
+        values, vectors, means, pixels.count, pixels.mask, **source.provenance(mask=mask)
+    )
 
 
 def _checked_ranks(ranks: Ranks, frames: int) -> NDArray[np.intp]:

@@ -9,7 +9,7 @@ from kinestack import backend
 from kinestack.backend import Array
 from kinestack.errors import InputError
 from kinestack.execution import ReduceStep, Source, Tile, reduce_tiles
-from kinestack.pca.pixels import Pixels
+from kinestack.pca.pixels import ValidPixels
 from kinestack_kernels import products
 
 _MID_BYTE = 128
@@ -105,7 +105,7 @@ def frame_means(source: Source, places: NDArray[np.int32] | None) -> NDArray[np.
     return backend.to_host(reduce_tiles(source, FrameSums(source.frame_count), places) / count)
 
 
-def moments(source: Source, pixels: Pixels) -> tuple[Array, Array]:
+def moments(source: Source, pixels: ValidPixels) -> tuple[Array, Array]:
     """The frames' means and S = X·Xᵀ/(M−1), on the device."""
     context, frames, count = source.context, source.frame_count, pixels.count
     xp = context.xp
@@ -129,7 +129,7 @@ def moments(source: Source, pixels: Pixels) -> tuple[Array, Array]:
     return context.device.put(levels) + offsets, matrix
 
 
-def _levels(source: Source, pixels: Pixels) -> NDArray[np.float64]:
+def _levels(source: Source, pixels: ValidPixels) -> NDArray[np.float64]:
     """A round number near each frame's mean.
 
     Any level near it keeps the products small. A round one leaves a camera's counts the few digits

@@ -25,7 +25,7 @@ _FLOAT64_RANGE = (1e-120, 1e120)
 
 
 @dataclass(frozen=True, eq=False)
-class Pixels:
+class ValidPixels:
     """The pixels that are unmasked, and finite in every frame."""
 
     shape: tuple[int, int]
@@ -98,7 +98,7 @@ def _finite_ends(source: Source) -> tuple[Array, Array] | None:
     return low, high
 
 
-def select(mask: Mask, *sources: Source, gaps: bool = False) -> Pixels:
+def select(mask: Mask, *sources: Source, gaps: bool = False) -> ValidPixels:
     """The pixels that `mask` keeps and that are finite in all `sources`, which share a shape.
 
     The automatic mask keeps what is lit in any of them, since going dark is a change worth mapping.
@@ -106,7 +106,7 @@ def select(mask: Mask, *sources: Source, gaps: bool = False) -> Pixels:
     """
     shape = sources[0].shape[1:]
     if mask is None and all(s.dtype.kind == "u" and s.excluded is None for s in sources):
-        return Pixels(shape, None, 0.0, np.float32, ())
+        return ValidPixels(shape, None, 0.0, np.float32, ())
     automatic = isinstance(mask, str) and mask == "auto"
     keep = np.ones(shape, bool) if mask is None or automatic else _checked(mask, shape)
     extremes, lit = [], np.full(shape, not automatic)
@@ -141,10 +141,10 @@ def select(mask: Mask, *sources: Source, gaps: bool = False) -> Pixels:
         "give a mask of your own, or none (--mask)."
     )
     real = np.float64 if wide else np.float32
-    return Pixels(shape, None if keep.all() else keep, lowest, real, (note,) if unlit else ())
+    return ValidPixels(shape, None if keep.all() else keep, lowest, real, (note,) if unlit else ())
 
 
-def given(mask: Mask, source: Source) -> Pixels:
+def given(mask: Mask, source: Source) -> ValidPixels:
     """The pixels that `mask` keeps, finite or not. Only the automatic mask reads the stack."""
     if isinstance(mask, str) and mask == "auto":
         return select(mask, source, gaps=True)
@@ -154,7 +154,7 @@ def given(mask: Mask, source: Source) -> Pixels:
     if not keep.any():
         raise InputError("no pixel is left: each one is masked; check the mask (true means use)")
     real = np.float32 if source.dtype.kind == "u" else np.float64
-    return Pixels(shape, None if keep.all() else keep, 0.0, real, ())
+    return ValidPixels(shape, None if keep.all() else keep, 0.0, real, ())
 
 
 def _checked(mask: Array, shape: tuple[int, int]) -> NDArray[np.bool_]:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kinestack.pca import Model
+from kinestack.pca import PrincipalComponents
 from kinestack.report import plots
 from kinestack.report.page import Figure, Table
 from kinestack.report.panels import Panel, strip
@@ -17,7 +17,7 @@ _MOST_CELLS = 600
 """Fewer than the picture of the spectra has pixels, so that none of them is dropped."""
 
 
-def recording_facts(model: Model, scales: TimeScales) -> dict[str, str]:
+def recording_facts(model: PrincipalComponents, scales: TimeScales) -> dict[str, str]:
     return {
         "frames": f"{len(model.eigenvalues)}, with {model.pixel_count:,} pixels used",
         "frame rate": "not known, so frequencies are in cycles per frame"
@@ -27,7 +27,7 @@ def recording_facts(model: Model, scales: TimeScales) -> dict[str, str]:
 
 
 def draw_weights(
-    axes: Any, model: Model, errors: NDArray[Any] | None = None, **style: Any
+    axes: Any, model: PrincipalComponents, errors: NDArray[Any] | None = None, **style: Any
 ) -> tuple[float, float]:
     """Plot the weights of all but null components, and return the least and the greatest."""
     rank = resolved_rank(model.eigenvalues)
@@ -48,7 +48,7 @@ def label_components(axes: Any, count: int, name: str, low: float, high: float) 
     axes.set(xlabel="principal component", ylabel=name)
 
 
-def eigenvectors(model: Model, scales: TimeScales) -> Figure:
+def eigenvectors(model: PrincipalComponents, scales: TimeScales) -> Figure:
     """The first eigenvectors in time, beside their spectra."""
     count = min(_SHOWN, resolved_rank(model.eigenvalues))
     times = np.arange(len(model.eigenvalues)) / (scales.fps or 1)
@@ -108,7 +108,7 @@ def spectra(scales: TimeScales, limits: tuple[int, ...]) -> Figure:
     return Figure("spectra", drawn.image, caption)
 
 
-def table(model: Model, **more: Any) -> Table:
+def table(model: PrincipalComponents, **more: Any) -> Table:
     """A row for each component; `more` adds columns."""
     columns = {
         "PC": np.arange(1, len(model.eigenvalues) + 1),

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kinestack.pca import Model
+from kinestack.pca import PrincipalComponents
 from kinestack.report import components, plots
 from kinestack.report.page import Figure, Page, Section
 from kinestack.report.panels import Panel, strip
@@ -13,7 +13,7 @@ from kinestack.speckle import TimeScales
 
 
 def page(
-    model: Model,
+    model: PrincipalComponents,
     scales: TimeScales,
     kept: NDArray[np.intp],
     frames: tuple[NDArray[Any], NDArray[Any]],

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from kinestack.report import labels, plots
 from kinestack.report.flow import BOUNDS
 from kinestack.report.page import Figure, Page, Section, Table
-from kinestack.texture import Classification, Classifications, Model
+from kinestack.texture import Classification, Classifications, Classifier
 from kinestack.texture.clips import Variant
 from kinestack.texture.neighbours import scales, vote
 
@@ -30,7 +30,7 @@ def caption(way: Variant) -> str:
     return f"{way.method} flow{weights}; blocks: {_blocks(way)}"
 
 
-def evaluation_page(model: Model, models: Sequence[Model], facts: dict[str, str]) -> Page:
+def evaluation_page(model: Classifier, models: Sequence[Classifier], facts: dict[str, str]) -> Page:
     """`models` are all that were compared."""
     score, classes = model.evaluation, model.classes
     recognition: list[Figure | Table] = [
@@ -129,7 +129,7 @@ def _legend(axes: Any, classes: Sequence[str], shown: Sequence[int]) -> None:
         axes.legend(patches, texts, loc="upper left", bbox_to_anchor=(1, 1), labelspacing=0.25)
 
 
-def _spread(model: Model) -> Figure:
+def _spread(model: Classifier) -> Figure:
     count, places = len(model.classes), np.arange(len(model.names))
     scaled = (model.values - model.values.mean(axis=0)) / scales(model.values, model.names)
     with plots.plot(1, height=2.9, right=0.8, bottom=0.2) as drawn:

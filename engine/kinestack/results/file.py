@@ -114,10 +114,13 @@ def _read(node: Any) -> Any:
 
 
 def _record_type(kind: str) -> type[Record]:
-    package, _, name = kind.partition(".")
+    package = kind.partition(".")[0]
     if kind not in Record.kinds and package in kinestack.__all__:
         # Importing a result's class registers its kind, and those of its parts.
-        getattr(getattr(kinestack, package), name[:1].upper() + name[1:], None)
+        subject = getattr(kinestack, package)
+        for name in getattr(subject, "__all__", ()):
+            if name[0].isupper() and kind not in Record.kinds:
+                getattr(subject, name)
     if kind not in Record.kinds:
         raise InputError(f"this kinestack does not know results of kind {kind!r}; upgrade it")
     return Record.kinds[kind]

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from kinestack import backend
 from kinestack.backend import Array, Device
 from kinestack.errors import InputError
-from kinestack.pca.pixels import Pixels
+from kinestack.pca.pixels import ValidPixels
 from kinestack.results import Record
 from kinestack_kernels import windows as kernels
 
@@ -43,7 +43,7 @@ class Regions(Record, kind="speckle.Regions"):
     members: NDArray[np.bool_]
 
     @classmethod
-    def checked(cls, regions: RegionsLike, used: Pixels) -> Self:
+    def checked(cls, regions: RegionsLike, used: ValidPixels) -> Self:
         if regions is None:
             names, cells, members = ["all"], np.zeros(used.shape, np.int32), np.eye(1, dtype=bool)
         elif hasattr(regions, "shape"):

@@ -9,7 +9,7 @@ import numpy as np
 from kinestack.backend import Array
 from kinestack.errors import InputError, positive
 from kinestack.execution import Context, Source
-from kinestack.pca import Model
+from kinestack.pca import PrincipalComponents
 from kinestack.results import Record
 from kinestack.speckle.classes.eigenvalue_errors import resolved_rank
 
@@ -107,7 +107,7 @@ def frame_rate(source: Source, fps: float | None) -> tuple[float | None, str | N
 
 def time_scales(
     context: Context,
-    model: Model,
+    model: PrincipalComponents,
     slow: range,
     rate: tuple[float | None, str | None],
     grain: float | None,

@@ -15,7 +15,7 @@ LEAVE_OUT = ("group", "block")
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Evaluation(Record, kind="texture.evaluation"):
-    """Classes are numbered as in `Model.classes`.
+    """Classes are numbered as in `Classifier.classes`.
 
     Attributes
     ----------

@@ -56,7 +56,7 @@ class Classifications(Result, kind="texture.classifications"):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Model(Result, kind="texture.model"):
+class Classifier(Result, kind="texture.model"):
     """The features of labelled clips. It is saved as plain HDF5, and its arrays are NumPy's.
 
     Attributes
@@ -90,7 +90,8 @@ class Model(Result, kind="texture.model"):
 
     def __repr__(self) -> str:
         return (
-            f"Model(classes={self.classes}, clips={len(self.clips)}, blocks={len(self.values)}, "
+            f"Classifier(classes={self.classes}, clips={len(self.clips)}, "
+            f"blocks={len(self.values)}, "
             f"method={self.parameters['method']!r}, accuracy={self.evaluation.accuracy:.3g})"
         )
 

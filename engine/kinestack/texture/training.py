@@ -17,7 +17,7 @@ from kinestack.flow import FEATURES
 from kinestack.flow.blocks import Blocks
 from kinestack.texture.clips import Described, Opener, Variant, describe, name_of
 from kinestack.texture.evaluation import LEAVE_OUT, evaluate
-from kinestack.texture.model import Model
+from kinestack.texture.model import Classifier
 
 
 @dataclass(frozen=True)
@@ -61,13 +61,13 @@ def train(
     device: str = "auto",
     memory: Memory = None,
     progress: Progress = None,
-) -> Model:
+) -> Classifier:
     """Describe labelled clips, and evaluate their recognition by leave-one-out.
 
     Parameters
     ----------
     clips : sequence of array-like or path
-        They may differ in length and size. One that cannot be used is named in `Model.skipped`.
+        They may differ in length and size. An unusable one is named in `Classifier.skipped`.
     labels : sequence
         Each clip's class, which is kept as text.
     groups : sequence, optional
@@ -82,7 +82,7 @@ def train(
 
     Returns
     -------
-    Model
+    Classifier
     """
     return compare(
         clips,
@@ -112,7 +112,7 @@ def compare(
     device: str = "auto",
     memory: Memory = None,
     progress: Progress = None,
-) -> list[Model]:
+) -> list[Classifier]:
     """`train` for each combination of a method, a confidence measure and a size of blocks.
 
     Each method's flow is estimated once. The blocks vary fastest in the list that is returned.
@@ -152,7 +152,7 @@ def study(
     features: Sequence[str],
     leave_out: str,
     opener: Opener = io.open,
-) -> list[Model]:
+) -> list[Classifier]:
     """A model for each way to describe the examples."""
     names = (features,) if isinstance(features, str) else tuple(dict.fromkeys(features))
     if not names or not set(names) <= set(FEATURES):
@@ -176,7 +176,7 @@ def _check_variety(examples: Examples, places: Sequence[int], leave_out: str, wh
 
 def _model(
     examples: Examples, described: Described, way: Variant, names: tuple[str, ...], leave_out: str
-) -> Model:
+) -> Classifier:
     places = list(described.features)
     results = [described.features[place][way] for place in places]
     values = np.concatenate([np.stack([r[name] for name in names], axis=1) for r in results])
@@ -206,7 +206,7 @@ def _model(
     for k, name in enumerate(classes):
         if len(np.unique(folds[labels[owners] == k])) == 1:
             notes.append(f"All of {name!r} is left out at once, so it cannot be recognised here.")
-    return Model(
+    return Classifier(
         classes,
         names,
         tuple(examples.names[place] for place in places),

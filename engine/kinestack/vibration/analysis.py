@@ -10,7 +10,7 @@ from kinestack.errors import InputError
 from kinestack.execution import Memory, Progress, Source, StackLike, running
 from kinestack.results import Result
 from kinestack.vibration import peaks
-from kinestack.vibration.cells import Grid, Region
+from kinestack.vibration.cells import CellGrid, Region
 from kinestack.vibration.modes import Mode, extract
 from kinestack.vibration.phases import local_phases
 from kinestack.vibration.rate import Fps, capture_rate, checked_band
@@ -108,7 +108,7 @@ def analyze(
             )
         if not isinstance(modes, Integral) or modes < 0:
             raise InputError(f"modes is {modes!r}; give the most that you want, such as 8")
-        grid = Grid.checked(source.shape[1:], region, levels, orientations)
+        grid = CellGrid.checked(source.shape[1:], region, levels, orientations)
 
         phases = local_phases(source, grid)
         spectrum, found = peaks.search(phases.signals, rate, band)
@@ -154,6 +154,8 @@ def displacement(
     """
     with running(device, memory, progress, stack) as context:
         source = Source(context, stack, least_frames=2)
-        phases = local_phases(source, Grid.checked(source.shape[1:], region, levels, orientations))
+        phases = local_phases(
+            source, CellGrid.checked(source.shape[1:], region, levels, orientations)
+        )
         motion = phases.signals.combined(phases.mean_motion()).T
         return context.deliver(np.ascontiguousarray(motion))

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kinestack.vibration import audio
-from kinestack.vibration.cells import Grid
+from kinestack.vibration.cells import CellGrid
 from kinestack.vibration.phases import Phases
 
 _ROUNDS = 4
@@ -51,7 +51,7 @@ def _unit(series: NDArray[Any]) -> NDArray[Any]:
     return np.asarray(series / np.linalg.norm(series, axis=1, keepdims=True).clip(min=1e-300))
 
 
-def _smoothed(shares: NDArray[Any], weights: NDArray[Any], grid: Grid) -> NDArray[np.float32]:
+def _smoothed(shares: NDArray[Any], weights: NDArray[Any], grid: CellGrid) -> NDArray[np.float32]:
     """The weighted mean over each cell and its neighbours, which move alike."""
     from scipy import ndimage
 
@@ -63,7 +63,7 @@ def _smoothed(shares: NDArray[Any], weights: NDArray[Any], grid: Grid) -> NDArra
     return np.asarray(layers[0] / layers[1].clip(min=1e-12), np.float32)
 
 
-def _agreement(series: NDArray[Any], grid: Grid) -> float:
+def _agreement(series: NDArray[Any], grid: CellGrid) -> float:
     count = grid.orientations
     level, k = np.divmod(np.arange(len(series)), count)
     turns = np.abs(k[:, None] - k)

@@ -45,7 +45,7 @@ class Level(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Grid:
+class CellGrid:
     rows: range
     columns: range
     octaves: int

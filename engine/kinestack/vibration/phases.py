@@ -17,7 +17,7 @@ from kinestack.backend import Array
 from kinestack.errors import InputError
 from kinestack.execution import FrameStep, Source, Workspace, map_frames
 from kinestack.execution.scratch import ScratchStack
-from kinestack.vibration.cells import LANES, Grid
+from kinestack.vibration.cells import LANES, CellGrid
 from kinestack.vibration.signals import Signals
 from kinestack_kernels import phase, spectra
 
@@ -33,7 +33,7 @@ _BLANK = 1e-8
 class Phases:
     """The phase signals, in the order (orientation, cell), and what is known about each."""
 
-    grid: Grid
+    grid: CellGrid
     signals: Signals
     weights: NDArray[np.float32]
     """(K, cells): the energy of the texture, which is inverse to the variance of the phase."""
@@ -58,7 +58,7 @@ class _Pooling(FrameStep):
     overlap = 1
     frame_bytes = 0
 
-    def __init__(self, source: Source, grid: Grid) -> None:
+    def __init__(self, source: Source, grid: CellGrid) -> None:
         context, self.grid = source.context, grid
         pixels = math.prod(grid.bank.size)
         working = (32 + 12 * grid.orientations) * pixels
@@ -165,7 +165,7 @@ class _Pooling(FrameStep):
             work.device.launch(phase.pool_products, groups, level.columns, *triple, *cells)
 
 
-def local_phases(source: Source, grid: Grid) -> Phases:
+def local_phases(source: Source, grid: CellGrid) -> Phases:
     """Go through the frames once, and keep only the pooled phases."""
     context, frames = source.context, source.frame_count
     xp, groups = context.xp, grid.length // LANES
@@ -212,7 +212,7 @@ def _refuse_blank(energies: NDArray[Any]) -> None:
         )
 
 
-def _weights(grid: Grid, sums: NDArray[Any]) -> NDArray[np.float32]:
+def _weights(grid: CellGrid, sums: NDArray[Any]) -> NDArray[np.float32]:
     """The energy that lasts from frame to frame, over each cell's area; less where it is noisy."""
     lasting = np.hypot(sums[phase.STEP_RE], sums[phase.STEP_IM])
     energy = sums[phase.ENERGY].clip(min=np.finfo(np.float32).tiny)
@@ -232,7 +232,9 @@ def _weights(grid: Grid, sums: NDArray[Any]) -> NDArray[np.float32]:
     return np.asarray(weights / weights.sum(), np.float32)
 
 
-def _gradients(grid: Grid, measured: NDArray[Any], stale: NDArray[np.bool_]) -> NDArray[np.float32]:
+def _gradients(
+    grid: CellGrid, measured: NDArray[Any], stale: NDArray[np.bool_]
+) -> NDArray[np.float32]:
     """The reference's phase gradients; a cell that has left the reference gets its band's mean."""
     measured = measured.copy()
     for level in grid.levels:

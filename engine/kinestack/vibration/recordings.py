@@ -14,7 +14,7 @@ from kinestack.errors import InputError
 from kinestack.execution import Memory, Progress, Source, running
 from kinestack.vibration import peaks
 from kinestack.vibration.analysis import Vibration
-from kinestack.vibration.cells import Grid, Region
+from kinestack.vibration.cells import CellGrid, Region
 from kinestack.vibration.phases import local_phases
 from kinestack.vibration.rate import Fps, capture_rate
 from kinestack.vibration.signals import Signals, hann
@@ -89,7 +89,9 @@ def measure(
         else:
             source = Source(context, recording, least_frames=peaks.FEWEST_FRAMES)
             rate = capture_rate(source.stack, fps)
-            signals = local_phases(source, Grid.checked(source.shape[1:], region, None, 4)).signals
+            signals = local_phases(
+                source, CellGrid.checked(source.shape[1:], region, None, 4)
+            ).signals
         return Measured(*peaks.search(signals, rate[0]), *rate, source.provenance(fps=rate[0]))
 
 

@@ -22,7 +22,7 @@ from kinestack.execution import (
 from kinestack.files import atomic
 from kinestack.results import Result
 from kinestack.vibration import audio, bands, shutter
-from kinestack.vibration.cells import Grid, Region
+from kinestack.vibration.cells import CellGrid, Region
 from kinestack.vibration.peaks import FEWEST_FRAMES
 from kinestack.vibration.phases import Phases, local_phases
 from kinestack.vibration.rate import Fps, capture_rate
@@ -43,7 +43,7 @@ class Heard(NamedTuple):
 class Listener(Protocol):
     """Measures local motion in the place of the pyramid, as `kinestack.learn.Microphone` does."""
 
-    def listen(self, source: Source, grid: Grid, device: str) -> Heard: ...
+    def listen(self, source: Source, grid: CellGrid, device: str) -> Heard: ...
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -126,7 +126,7 @@ def recover_sound(
         source = Source(context, stack, least_frames=4 if rolling else FEWEST_FRAMES)
         fps, origin = capture_rate(source.stack, fps)
         levels = shutter.LEVELS if rolling and levels is None else levels
-        grid = Grid.checked(source.shape[1:], region, levels, orientations, strips=rolling)
+        grid = CellGrid.checked(source.shape[1:], region, levels, orientations, strips=rolling)
         rate = fps if line_delay is None else shutter.sample_rate(source, fps, line_delay)
         cutoff = (
             min(50, rate / 40) if highpass is None else highpass and positive("highpass", highpass)
@@ -164,7 +164,7 @@ class _Brightness(FrameStep):
     stage = "brightness"
     result_bytes = 8
 
-    def __init__(self, grid: Grid) -> None:
+    def __init__(self, grid: CellGrid) -> None:
         self.grid, self.frame_bytes = grid, grid.size[0] * grid.size[1]
 
     def __call__(self, frames: Array, work: Workspace) -> Array:

@@ -40,7 +40,7 @@ def open_dataset(path: Path, mode: str = "r", **options: Any) -> Any:
 
 
 @dataclass(frozen=True)
-class Grid:
+class RasterGrid:
     """The pixels of a raster. They are placed by a transform, control points, or not at all."""
 
     shape: tuple[int, int]
@@ -50,7 +50,7 @@ class Grid:
     """Ground control points: row, column, x, y and z."""
 
     @classmethod
-    def of(cls, dataset: Any) -> "Grid":
+    def of(cls, dataset: Any) -> "RasterGrid":
         if dataset.crs or not dataset.transform.is_identity:
             return cls(dataset.shape, dataset.crs, dataset.transform)
         points, crs = dataset.gcps
@@ -60,7 +60,7 @@ class Grid:
     def is_placed(self) -> bool:
         return self.transform is not None or bool(self.points)
 
-    def cut(self, rows: range, columns: range) -> "Grid":
+    def cut(self, rows: range, columns: range) -> "RasterGrid":
         """The grid of a window."""
         top, left, transform = rows.start, columns.start, self.transform
         return replace(
@@ -70,7 +70,7 @@ class Grid:
             points=tuple((row - top, column - left, *rest) for row, column, *rest in self.points),
         )
 
-    def require_same(self, other: "Grid", name: str, other_name: str) -> None:
+    def require_same(self, other: "RasterGrid", name: str, other_name: str) -> None:
         """Refuse another grid, on which the same row and column would be another place."""
         if self.shape != other.shape:
             cause = "size ({}×{} and {}×{})".format(*self.shape, *other.shape)
@@ -90,7 +90,7 @@ class Grid:
     def control_points(self) -> list[Any]:
         return [gdal().control.GroundControlPoint(*point) for point in self.points]
 
-    def _shift(self, other: "Grid") -> float:
+    def _shift(self, other: "RasterGrid") -> float:
         corners = list(itertools.product((0, self.shape[1]), (0, self.shape[0])))
         moved = [~self.transform @ other.transform @ corner for corner in corners]
         return float(np.abs(np.subtract(moved, corners)).max())
@@ -99,7 +99,7 @@ class Grid:
 def write_geotiff(
     path: Path,
     image: Array,
-    grid: Grid,
+    grid: RasterGrid,
     names: Sequence[str] = (),
     parameters: Mapping[str, Any] | None = None,
     *,
@@ -124,7 +124,7 @@ def write_geotiff(
 def write_polygons(
     path: Path,
     labels: Path,
-    grid: Grid,
+    grid: RasterGrid,
     properties: Callable[[int], dict[str, Any]],
     groups: Sequence[range],
 ) -> bool:
@@ -156,7 +156,9 @@ def write_polygons(
     return on_earth
 
 
-def _outlines(labels: Path, group: range, grid: Grid) -> Iterator[tuple[dict[str, Any], float]]:
+def _outlines(
+    labels: Path, group: range, grid: RasterGrid
+) -> Iterator[tuple[dict[str, Any], float]]:
     from rasterio import band, features, transform
 
     chosen = labels.with_suffix(".chosen.tif")

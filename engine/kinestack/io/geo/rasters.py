@@ -40,7 +40,7 @@ class _Bands:
         self.dtype = np.dtype(dataset.dtypes[0].replace("complex_int16", "complex64"))
         if set(dataset.scales) != {1} or set(dataset.offsets) != {0}:
             self.dtype = float_type(self.dtype)
-        self.grid = georeferencing.Grid.of(dataset)
+        self.grid = georeferencing.RasterGrid.of(dataset)
         self.names = [dataset.descriptions[k] for k in self._bands]
         self.parameters = dict(json.loads(dataset.tags().get(georeferencing.PARAMETERS_TAG, "{}")))
 
@@ -66,7 +66,7 @@ class Rasters:
 
     Attributes
     ----------
-    grid : Grid
+    grid : RasterGrid
         Of the selection.
     frame_shape : (H, W)
         Before the selection.
@@ -89,7 +89,7 @@ class Rasters:
             outer = shape[: len(shape) - len(inner)]
             if len(outer) < 2 or 0 in shape:
                 raise InputError(f"{path} has the shape {shape}; give an image with pixels")
-            grid = getattr(array, "grid", georeferencing.Grid((outer[-2], outer[-1])))
+            grid = getattr(array, "grid", georeferencing.RasterGrid((outer[-2], outer[-1])))
             forms.append((grid, inner, array.dtype.kind == "c"))
             forms[0][0].require_same(grid, str(files[0][0]), str(path))
             if forms[0][1:] != forms[-1][1:]:

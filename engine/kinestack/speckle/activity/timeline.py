@@ -23,7 +23,7 @@ from kinestack.execution import (
 )
 from kinestack.execution.threads import in_order
 from kinestack.pca.model import mask_name
-from kinestack.pca.pixels import Mask, Pixels, select
+from kinestack.pca.pixels import Mask, ValidPixels, select
 from kinestack.results import Result
 from kinestack.speckle import regions as averaging
 from kinestack.speckle.checks.findings import Checks
@@ -205,7 +205,7 @@ class _Curves(ReduceStep):
 
 
 def _finish(
-    source: Source, movies: dict[str, Array], pixels: Pixels, regions: Regions, side: int
+    source: Source, movies: dict[str, Array], pixels: ValidPixels, regions: Regions, side: int
 ) -> Array:
     """Turn the frames of ``lasca`` into contrasts, and sum all maps by cell."""
     context, device, first = source.context, source.context.device, next(iter(movies.values()))

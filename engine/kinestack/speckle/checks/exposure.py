@@ -17,7 +17,7 @@ from kinestack.execution import Source
 from kinestack.execution.derived import Derived, cropped
 from kinestack.execution.source import stored_type
 from kinestack.io.channels import COLOURS
-from kinestack.pca.pixels import Pixels
+from kinestack.pca.pixels import ValidPixels
 from kinestack.quality.corrections import Corrected
 from kinestack_kernels import exposure
 
@@ -57,7 +57,7 @@ class Counts:
     """
 
     def __init__(
-        self, source: Source, pixels: Pixels, means: NDArray[np.float64], level: float | None
+        self, source: Source, pixels: ValidPixels, means: NDArray[np.float64], level: float | None
     ) -> None:
         context, (_, height, width) = source.context, source.shape
         self._source, self._level, self._pixels = source, level, pixels.count

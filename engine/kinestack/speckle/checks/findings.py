@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from kinestack import backend
 from kinestack.backend import Array
 from kinestack.execution import Source
-from kinestack.pca.pixels import Pixels
+from kinestack.pca.pixels import ValidPixels
 from kinestack.quality.corrections import Corrected
 from kinestack.results import Record
 from kinestack.speckle.checks import exposure, frame_steps, grain
@@ -89,7 +89,7 @@ class Checks(Record, kind="speckle.Checks"):
 
 def check(
     source: Source,
-    pixels: Pixels,
+    pixels: ValidPixels,
     model: frame_steps.Statistics,
     area: float,
     fast: range,
@@ -148,7 +148,7 @@ def _flicker(means: NDArray[np.float64]) -> tuple[float, float]:
 
 
 def as_mapped(
-    shares: Array | None, coding: str | None, shifts: NDArray[Any] | None, pixels: Pixels
+    shares: Array | None, coding: str | None, shifts: NDArray[Any] | None, pixels: ValidPixels
 ) -> Array | None:
     """The saturation of the sensor's pixels, as it bears on those of the maps."""
     if shares is None or (coding is None and shifts is None):
@@ -166,7 +166,7 @@ def as_mapped(
 
 def _warnings(
     found: Checks,
-    pixels: Pixels,
+    pixels: ValidPixels,
     model: frame_steps.Statistics,
     area: float,
     fast: range,

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from kinestack import backend
 from kinestack.execution import Source
-from kinestack.pca.pixels import Pixels
+from kinestack.pca.pixels import ValidPixels
 from kinestack.quality import registration
 
 _REACH = 10
@@ -25,7 +25,7 @@ _LEAST_CORRELATION = 0.4
 
 
 class Statistics(Protocol):
-    """What the checks need to know of the frames, as a `kinestack.pca.Model` has it."""
+    """What the checks need to know of the frames, as `pca.PrincipalComponents` has it."""
 
     @property
     def frame_means(self) -> NDArray[np.float64]: ...
@@ -76,7 +76,7 @@ def duplicates(model: Statistics, area: float, shaken: bool = False) -> NDArray[
 
 
 def shake(
-    source: Source, pixels: Pixels, model: Statistics, repeated: NDArray[np.intp], area: float
+    source: Source, pixels: ValidPixels, model: Statistics, repeated: NDArray[np.intp], area: float
 ) -> float:
     """The largest jump of the whole scene between two frames, in pixels; zero if none is seen.
 

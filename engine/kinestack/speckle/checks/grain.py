@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kinestack.execution import Source
-from kinestack.pca.pixels import Pixels
+from kinestack.pca.pixels import ValidPixels
 from kinestack_kernels import grain
 
 FINE = 1.5
@@ -31,7 +31,7 @@ _LEVEL = 1.2
 class Pairs:
     """Sums over pairs of pixels in `frame` and a distant one. `values` has them on the device."""
 
-    def __init__(self, source: Source, pixels: Pixels, frame: int) -> None:
+    def __init__(self, source: Source, pixels: ValidPixels, frame: int) -> None:
         context, (_, height, width) = source.context, source.shape
         sample = pixels.sample(min(max(_PLACES[0], pixels.count // 8), _PLACES[1]))
         places = np.arange(pixels.count, dtype=np.int32) if sample is None else sample

@@ -10,7 +10,7 @@ from kinestack import backend
 from kinestack.backend import Array, Device
 from kinestack.errors import positive
 from kinestack.execution import FrameStep, Source, Workspace, map_frames
-from kinestack.pca.pixels import Pixels
+from kinestack.pca.pixels import ValidPixels
 from kinestack.quality.corrections import Corrected
 from kinestack.speckle.checks import exposure, grain
 from kinestack.speckle.checks.findings import SATURATED, Checks, as_mapped, check
@@ -34,7 +34,7 @@ class Screening(NamedTuple):
 
 def screen(
     source: Source,
-    pixels: Pixels,
+    pixels: ValidPixels,
     level: float | None,
     fps: float | None,
     thorough: bool,
@@ -74,7 +74,7 @@ def screen(
     return Screening(marked, (note,) if share >= _WORTH_A_NOTE else (), None, width)
 
 
-def grain_width(source: Source, pixels: Pixels) -> float | None:
+def grain_width(source: Source, pixels: ValidPixels) -> float | None:
     """The width of a grain in the middle frame, or in another if that one is lost."""
     count = source.frame_count
     for frame in dict.fromkeys((count // 2 + k * 7) % count for k in range(_GRAIN_TRIES)):
@@ -84,7 +84,7 @@ def grain_width(source: Source, pixels: Pixels) -> float | None:
     return pairs.grain_width(values)
 
 
-def _marked(pixels: Pixels, shares: Array | None, window: int) -> NDArray[np.bool_] | None:
+def _marked(pixels: ValidPixels, shares: Array | None, window: int) -> NDArray[np.bool_] | None:
     if shares is None:
         return None
     home = backend.home_of(shares)
@@ -107,7 +107,7 @@ def _box_means(home: Device, image: Array, window: int) -> Array:
     return (sums[:, window:] - sums[:, :-window]) / window
 
 
-def _some_pixels(source: Source, pixels: Pixels) -> Array:
+def _some_pixels(source: Source, pixels: ValidPixels) -> Array:
     """Of the middle frame, on the device."""
     middle, places = source.frame_count // 2, pixels.sample(_SAMPLES)
     frame = (source.frames([middle]) if source.whole is None else source.whole[middle]).ravel()
@@ -134,7 +134,7 @@ class _Frames:
 class _Sums(FrameStep):
     stage, least_batch, thread_samples = "recording checks", 16, 2**20
 
-    def __init__(self, source: Source, pixels: Pixels) -> None:
+    def __init__(self, source: Source, pixels: ValidPixels) -> None:
         self.overlap, self.last = min(1, source.frame_count - 1), source.frame_count - 1
         self.keep = np.ones(pixels.shape, np.uint8) * (pixels.mask is None or pixels.mask)
         self.fixed_bytes, self.result_bytes = self.keep.nbytes, 48
@@ -151,7 +151,7 @@ class _Sums(FrameStep):
         return sums.sum(axis=2)
 
 
-def _frame_statistics(source: Source, pixels: Pixels) -> _Frames:
+def _frame_statistics(source: Source, pixels: ValidPixels) -> _Frames:
     context, count, step = source.context, source.frame_count, _Sums(source, pixels)
     parts = [part for _, part in map_frames(source, step)]
     # Frames far apart differ by twice the variance that is not the scene's own pattern.

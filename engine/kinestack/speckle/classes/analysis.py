@@ -7,16 +7,16 @@ from typing import Any, Self
 from kinestack.backend import Array
 from kinestack.errors import positive
 from kinestack.execution import Client, Memory, Progress, Source, StackLike, running
-from kinestack.pca import Model
+from kinestack.pca import PrincipalComponents
 from kinestack.pca.model import decompose, mask_name
 from kinestack.pca.moments import check_size
-from kinestack.pca.pixels import Mask, Pixels, select
+from kinestack.pca.pixels import Mask, ValidPixels, select
 from kinestack.results import Result
 from kinestack.speckle import time_scales
 from kinestack.speckle.checks.findings import Checks, check
 from kinestack.speckle.classes.eigenvalue_errors import eigenvalue_errors
 from kinestack.speckle.classes.limits import DEFAULT_Z, Classes, Limits, classify, given_limits
-from kinestack.speckle.classes.outliers import tamed
+from kinestack.speckle.classes.outliers import exclude_outlier_pixels
 from kinestack.speckle.descriptors.maps import activity_maps
 from kinestack.speckle.descriptors.request import DESCRIPTORS, UNIT_WEIGHTS, Request
 from kinestack.speckle.time_scales import TimeScales
@@ -30,7 +30,7 @@ class Analysis(Result, kind="speckle.Analysis"):
 
     Attributes
     ----------
-    pca : kinestack.pca.Model
+    pca : kinestack.pca.PrincipalComponents
     classes : dict of range
         The ranks, from 0, in ``"P1"`` (slow), ``"P2"`` (middle) and ``"P3"`` (fast).
     time_scales : TimeScales
@@ -50,7 +50,7 @@ class Analysis(Result, kind="speckle.Analysis"):
         Saturation, duplicates, flicker and the like. None in a file that was saved without them.
     """
 
-    pca: Model
+    pca: PrincipalComponents
     classes: dict[str, range]
     time_scales: TimeScales
     maps: dict[str, dict[str, Array]]
@@ -218,15 +218,25 @@ def analyze(
         return run(source, pixels, model, settings, settings.limits)
 
 
-def fitted(source: Source, pixels: Pixels, settings: Settings) -> tuple[Pixels, Model]:
+def fitted(
+    source: Source, pixels: ValidPixels, settings: Settings
+) -> tuple[ValidPixels, PrincipalComponents]:
     """The PCA, and the pixels that it is of: automatic limits need those without wild samples."""
     settings.request.check_values(pixels)
     model = decompose(source, pixels, settings.recorded["mask"])
-    return tamed(source, pixels, model) if settings.limits is None else (pixels, model)
+    return (
+        exclude_outlier_pixels(source, pixels, model)
+        if settings.limits is None
+        else (pixels, model)
+    )
 
 
 def run(
-    source: Source, pixels: Pixels, model: Model, settings: Settings, limits: Limits | None
+    source: Source,
+    pixels: ValidPixels,
+    model: PrincipalComponents,
+    settings: Settings,
+    limits: Limits | None,
 ) -> Analysis:
     """The steps of the main job after the PCA; `limits` are found if they are None."""
     context, level = source.context, settings.recorded.get("saturation_level")

@@ -14,8 +14,8 @@ from kinestack import backend
 from kinestack.backend import Array
 from kinestack.errors import InputError
 from kinestack.execution import Context, ReduceStep, Source, Tile, reduce_tiles
-from kinestack.pca import Model
-from kinestack.pca.pixels import Pixels
+from kinestack.pca import PrincipalComponents
+from kinestack.pca.pixels import ValidPixels
 from kinestack.pca.projection import Centring, Projection
 from kinestack_kernels import products
 
@@ -49,7 +49,7 @@ class _PowerSums(ReduceStep):
 
 
 def eigenvalue_errors(
-    source: Source, pixels: Pixels, model: Model
+    source: Source, pixels: ValidPixels, model: PrincipalComponents
 ) -> tuple[NDArray[np.float64], NDArray[np.float64], float]:
     """sd, κ and A, for a model from `decompose`."""
     if model.changing_variance <= 1e-15 * model.eigenvalues[0]:
@@ -67,7 +67,9 @@ def resolved_rank(values: NDArray[np.float64]) -> int:
     return int((values > 1e-14 * values[0]).sum())
 
 
-def excess_kurtosis(source: Source, pixels: Pixels, model: Model) -> NDArray[np.float64]:
+def excess_kurtosis(
+    source: Source, pixels: ValidPixels, model: PrincipalComponents
+) -> NDArray[np.float64]:
     """κ of each component image, from a fixed sample of pixels; zero for a null component."""
     rank = resolved_rank(model.eigenvalues)
     sizes = source.context.device.put(np.sqrt(model.eigenvalues[:rank, None]))
@@ -84,7 +86,7 @@ def excess_kurtosis(source: Source, pixels: Pixels, model: Model) -> NDArray[np.
     return np.asarray(kurtosis.clip(min=1) - 3)
 
 
-def correlation_area(source: Source, pixels: Pixels, model: Model) -> float:
+def correlation_area(source: Source, pixels: ValidPixels, model: PrincipalComponents) -> float:
     """A: the sum of the squared autocorrelations of frame differences, over ±3 pixels."""
     context, (_, height, width) = source.context, source.shape
     xp, put = context.xp, context.device.put
@@ -142,7 +144,9 @@ def _lagged_products(context: Context, images: Array, factor: Array, lags: Array
     return sums.sum(axis=(0, 2), dtype=np.float64)
 
 
-def _sampled_steps(model: Model, count: int) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
+def _sampled_steps(
+    model: PrincipalComponents, count: int
+) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
     """Steps k → k+1 and factors for their differences, which together stand for all steps.
 
     Steps are drawn in proportion to their variance, so repeated frames are never drawn.

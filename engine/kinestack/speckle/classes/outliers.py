@@ -13,9 +13,9 @@ from kinestack import backend
 from kinestack.backend import Array
 from kinestack.execution import MapStep, Source, Tile, map_tiles
 from kinestack.io.reader import listing
-from kinestack.pca import Model
+from kinestack.pca import PrincipalComponents
 from kinestack.pca.model import decompose
-from kinestack.pca.pixels import Pixels
+from kinestack.pca.pixels import ValidPixels
 from kinestack.speckle.checks.frame_steps import chance, nearby
 from kinestack.speckle.classes.eigenvalue_errors import resolved_rank
 from kinestack_kernels import exposure
@@ -33,8 +33,10 @@ _MOST_PIXELS = 0.01
 """More than this share of a frame is an event in the scene."""
 
 
-def tamed(source: Source, pixels: Pixels, model: Model) -> tuple[Pixels, Model]:
-    """`pixels` and their `model`; or, if some hold a wild sample, the others and theirs."""
+def exclude_outlier_pixels(
+    source: Source, pixels: ValidPixels, model: PrincipalComponents
+) -> tuple[ValidPixels, PrincipalComponents]:
+    """Return the pixels that hold no outlier, and their principal components."""
     if source.frame_count < _FEWEST_FRAMES:
         return pixels, model
     suspects, usual = _unexplained(model)
@@ -67,7 +69,7 @@ def tamed(source: Source, pixels: Pixels, model: Model) -> tuple[Pixels, Model]:
     return pixels, decompose(source, pixels, model.parameters["mask"])
 
 
-def _unexplained(model: Model) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
+def _unexplained(model: PrincipalComponents) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
     """The frames with more of their own than those nearby, worst first, and what is usual."""
     rank, steps = resolved_rank(model.eigenvalues), model.step_variances
     squares = model.eigenvectors[:, :rank] ** 2
@@ -89,8 +91,8 @@ def _unexplained(model: Model) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
 
 def _spikes(
     source: Source,
-    pixels: Pixels,
-    model: Model,
+    pixels: ValidPixels,
+    model: PrincipalComponents,
     frames: NDArray[np.intp],
     usual: NDArray[np.float64],
 ) -> NDArray[np.int32]:

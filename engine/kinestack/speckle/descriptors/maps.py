@@ -7,8 +7,8 @@ import numpy as np
 from kinestack import backend
 from kinestack.backend import Array, host
 from kinestack.execution import Context, MapStep, Source, Tile, map_tiles
-from kinestack.pca import Model
-from kinestack.pca.pixels import Pixels
+from kinestack.pca import PrincipalComponents
+from kinestack.pca.pixels import ValidPixels
 from kinestack.pca.projection import Centring, Real, temporal_centre
 from kinestack.speckle.descriptors.request import DESCRIPTORS, EXTRA_DESCRIPTORS, Request
 from kinestack_kernels import activity, sorting
@@ -24,7 +24,7 @@ class _Filters:
     The largest class has no synthesis matrix, as it is what the others leave.
     """
 
-    def __init__(self, model: Model, classes: dict[str, range], real: Real) -> None:
+    def __init__(self, model: PrincipalComponents, classes: dict[str, range], real: Real) -> None:
         self.centring = Centring(model.frame_means, real)
         self.flicker = (model.frame_means - model.frame_means.mean()).astype(real)
         bases = {name: model.eigenvectors[:, r.start : r.stop] for name, r in classes.items()}
@@ -146,9 +146,9 @@ class _Activity(MapStep):
 
 def activity_maps(
     source: Source,
-    pixels: Pixels,
+    pixels: ValidPixels,
     request: Request,
-    model: Model | None = None,
+    model: PrincipalComponents | None = None,
     classes: dict[str, range] | None = None,
 ) -> dict[str, dict[str, Array]]:
     """Maps by sequence and descriptor, where the input lives. An empty class has none."""

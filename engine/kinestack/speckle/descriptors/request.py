@@ -9,7 +9,7 @@ import numpy as np
 
 from kinestack.errors import InputError
 from kinestack.execution import Source
-from kinestack.pca.pixels import Pixels
+from kinestack.pca.pixels import ValidPixels
 from kinestack_kernels import activity
 
 DESCRIPTORS: tuple[str, ...] = activity.MAPS
@@ -78,7 +78,7 @@ class Request:
             if name.partition("_")[0] not in unused
         }
 
-    def check_values(self, pixels: Pixels) -> None:
+    def check_values(self, pixels: ValidPixels) -> None:
         if "fujii" in self.descriptors and pixels.lowest < 0:
             raise InputError(
                 f"fujii needs intensities, but the stack has negative values (down to "

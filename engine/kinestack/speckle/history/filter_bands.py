@@ -22,7 +22,7 @@ from kinestack.execution import (
     map_tiles,
     running,
 )
-from kinestack.pca.pixels import Mask, Pixels, select
+from kinestack.pca.pixels import Mask, ValidPixels, select
 from kinestack.pca.projection import Centring, temporal_centre
 from kinestack.speckle.time_scales import frame_rate
 from kinestack_kernels import histories as kernels
@@ -145,7 +145,7 @@ class Filter(MapStep):
     stage = "filter bands"
 
     def __init__(
-        self, source: Source, pixels: Pixels, edges: NDArray[np.float64], passes: bool = False
+        self, source: Source, pixels: ValidPixels, edges: NDArray[np.float64], passes: bool = False
     ) -> None:
         frames, self.passes = source.frame_count, passes
         gaps = np.diff(np.unique([0, *edges, 0.5]))

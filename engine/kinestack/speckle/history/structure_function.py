@@ -18,7 +18,7 @@ from kinestack.execution import (
     map_tiles,
     running,
 )
-from kinestack.pca.pixels import Mask, Pixels, select
+from kinestack.pca.pixels import Mask, ValidPixels, select
 from kinestack.speckle.descriptors.windows import Measures, Windows
 from kinestack.speckle.lsci.correlation_time import check_model
 from kinestack.speckle.time_scales import frame_rate
@@ -112,7 +112,7 @@ def autocorrelation_time(
         return context.deliver(decay_times(source, select(mask, source), gaussian, rate))
 
 
-def decay_times(source: Source, pixels: Pixels, gaussian: bool, fps: float | None) -> Array:
+def decay_times(source: Source, pixels: ValidPixels, gaussian: bool, fps: float | None) -> Array:
     """`autocorrelation_time` of a checked source."""
     return map_tiles(source, _Decay(source, pixels, gaussian, fps or 1), pixels.places)[0]
 
@@ -127,7 +127,7 @@ def checked_lags(lags: Any, source: Source) -> NDArray[np.int32]:
 class Structure(MapStep):
     stage = "structure function"
 
-    def __init__(self, source: Source, pixels: Pixels, lags: NDArray[np.int32]) -> None:
+    def __init__(self, source: Source, pixels: ValidPixels, lags: NDArray[np.int32]) -> None:
         frames, self.lags, self.outputs = source.frame_count, lags, len(lags)
         self.real = pixels.real if frames <= _FLOAT32_FRAMES else np.float64
         self.dtype = np.promote_types(source.dtype, np.float32)
@@ -147,7 +147,7 @@ class Structure(MapStep):
 class _Decay(Structure):
     stage = "autocorrelation"
 
-    def __init__(self, source: Source, pixels: Pixels, gaussian: bool, fps: float) -> None:
+    def __init__(self, source: Source, pixels: ValidPixels, gaussian: bool, fps: float) -> None:
         frames = source.frame_count
         super().__init__(source, pixels, ladder(frames // 4))
         self.spread = Measures(source, ["std"], Windows(1, frames, 1), self.real)

@@ -19,7 +19,7 @@ from kinestack.execution import (
     running,
 )
 from kinestack.pca.moments import check_size, moments
-from kinestack.pca.pixels import Mask, Pixels, given, select
+from kinestack.pca.pixels import Mask, ValidPixels, given, select
 from kinestack.speckle.history.cooccurrence import checked_history
 
 KINDS = ("pearson", "cosine")
@@ -116,7 +116,7 @@ def correlation_curve(
         return context.deliver(correlations(source, select(mask, source), reference)[kind])
 
 
-def correlations(source: Source, pixels: Pixels, reference: int | None) -> dict[str, Array]:
+def correlations(source: Source, pixels: ValidPixels, reference: int | None) -> dict[str, Array]:
     """Both kinds of curve, on the host."""
     means, covariance = (backend.to_host(array) for array in moments(source, pixels))
     half, curves = source.frame_count // 2, {}
@@ -135,7 +135,7 @@ def correlations(source: Source, pixels: Pixels, reference: int | None) -> dict[
 
 
 def choose_points(
-    pixels: Pixels, row: int | None, column: int | None, points: Any, seed: int
+    pixels: ValidPixels, row: int | None, column: int | None, points: Any, seed: int
 ) -> NDArray[np.int64]:
     """(points, 2) rows and columns."""
     (height, width), keep = pixels.shape, pixels.mask

@@ -23,7 +23,7 @@ from kinestack.execution import (
     running,
 )
 from kinestack.execution.arrays import held
-from kinestack.pca.pixels import Mask, Pixels, given, select
+from kinestack.pca.pixels import Mask, ValidPixels, given, select
 from kinestack.speckle import regions as averaging
 from kinestack.speckle.descriptors.windows import InWindows, Measures, Windows
 from kinestack.speckle.lsci.running_sums import RunningSums
@@ -106,7 +106,7 @@ class Setting(NamedTuple):
     side: int
     edges: str
     windows: Windows
-    pixels: Pixels
+    pixels: ValidPixels
     dtype: np.dtype[Any]
 
     @classmethod

@@ -7,7 +7,7 @@ import numpy as np
 
 from kinestack.backend import Array
 from kinestack.execution import Source, Workspace
-from kinestack.pca.pixels import Pixels
+from kinestack.pca.pixels import ValidPixels
 from kinestack.speckle.descriptors.windows import Windows
 from kinestack.speckle.lsci.spatial import INT32_SQUARE, kept
 from kinestack_kernels import contrast as kernels
@@ -24,7 +24,7 @@ class RunningSums:
     For a `side` of one it gives each window's contrast, and otherwise what a `Box` pools.
     """
 
-    def __init__(self, frames: Array, pixels: Pixels, windows: Windows, side: int) -> None:
+    def __init__(self, frames: Array, pixels: ValidPixels, windows: Windows, side: int) -> None:
         self.frames, self.pixels, self.windows = frames, pixels, windows
         self.keep = None if side > 1 else pixels.mask
         narrow = frames.dtype == np.uint8 and windows.length <= INT32_SQUARE
@@ -37,7 +37,9 @@ class RunningSums:
         self.fixed_bytes = math.prod(pixels.shape) * (1 + 2 * np.dtype(self.total).itemsize)
 
     @classmethod
-    def if_exact(cls, source: Source, pixels: Pixels, windows: Windows, side: int) -> Self | None:
+    def if_exact(
+        cls, source: Source, pixels: ValidPixels, windows: Windows, side: int
+    ) -> Self | None:
         """None for floats, for very long windows, and where the stack is not held whole."""
         if source.dtype.kind != "u" or windows.length > _LONGEST or source.whole is None:
             return None

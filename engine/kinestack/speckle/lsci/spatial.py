@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from kinestack.backend import Array
 from kinestack.errors import InputError, whole
 from kinestack.execution import Context, Workspace
-from kinestack.pca.pixels import Pixels
+from kinestack.pca.pixels import ValidPixels
 from kinestack_kernels import contrast as kernels
 
 EDGES = ("shrink", "reflect", "nan")
@@ -45,7 +45,7 @@ class Box:
     def __init__(
         self,
         context: Context,
-        pixels: Pixels,
+        pixels: ValidPixels,
         dtype: np.dtype[Any],
         side: int,
         edges: str = "shrink",
