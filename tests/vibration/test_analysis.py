@@ -90,6 +90,14 @@ def test_random_forcing_gives_one_mode(damping, seed):
     assert mode.frequency == pytest.approx(40, rel=2 * damping)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_an_ambient_record_with_a_broad_mode_at_a_multiple_of_another_gives_both(seed):
+    low, high = shaken(2000, 0.06, 0.05, seed), shaken(2000, 0.18, 0.05, seed + 50)
+    frames = film(0.1 * low / low.std() + 0.05 * high / high.std(), size=(16, 24))
+    frequencies = sorted(mode.frequency for mode in analyze(frames, 400).modes)
+    assert frequencies == pytest.approx([24, 72], rel=0.1)
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_a_shaking_camera_gives_none(seed):
     noise = np.random.default_rng(seed).normal(size=2000)

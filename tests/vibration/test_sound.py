@@ -108,9 +108,10 @@ def test_subtracting_no_noise_gives_the_sound_back(monkeypatch, length):
     np.testing.assert_allclose(audio.denoised(series, 2200), series, atol=1e-12)
 
 
-@pytest.mark.parametrize(("shape", "cutoff"), [((400,), 0.03), ((5, 50), 0.025), ((3, 4), 0.4)])
-def test_the_high_pass_is_scipys_both_ways(shape, cutoff):
-    series = np.random.default_rng(0).normal(5, 1, shape)
-    sections = signal.butter(3, 2 * cutoff, "highpass", output="sos")
-    expected = signal.sosfiltfilt(sections, series, padlen=min(shape[-1] - 1, int(3 / cutoff)))
-    np.testing.assert_allclose(audio.high_passed(series, cutoff), expected, atol=1e-12)
+@pytest.mark.parametrize("ratio", [0.5, 1, 3])
+def test_the_high_pass_has_butterworths_gain_twice_and_no_delay(ratio):
+    wave = np.sin(2 * np.pi * 0.02 * ratio * np.arange(2000))
+    gain = 1 / (1 + (np.tan(np.pi * 0.02) / np.tan(np.pi * 0.02 * ratio)) ** 6)
+    passed = audio.high_passed(np.stack([5 + wave, -wave]), 0.02)
+    np.testing.assert_allclose(passed[0, 400:-400], gain * wave[400:-400], atol=1e-6)
+    np.testing.assert_allclose(audio.high_passed(np.ones((3, 4)), 0.4), 0, atol=1e-12)

@@ -47,7 +47,7 @@ def _suspicions(peak: Peak, parents: list[float], fps: float, resolution: float)
     for parent in parents:
         for times in range(7, 1, -1):
             if is_at(times * parent, 0.3 * resolution + 0.001 * times * parent + peak.half_width):
-                folded = ", folded at the Nyquist limit" * (2 * times * parent > fps)
+                folded = ", folded at the Nyquist limit" if 2 * times * parent > fps else ""
                 found["harmonic"] = f"{times} × {parent:.4g} Hz{folded}"
         # Beside the shortest cycle, the first harmonics have images too.
         for rate, times in ((cadences[0], 3), (cadences[0], 2), *((rate, 1) for rate in cadences)):

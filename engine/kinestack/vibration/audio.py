@@ -22,24 +22,14 @@ def high_passed(series: NDArray[Any], cutoff: float) -> NDArray[np.float64]:
     if not cutoff:
         return np.asarray(series - series.mean(axis=-1, keepdims=True))
     padding = min(series.shape[-1] - 1, int(3 / cutoff))
-    # This is `signal.sosfiltfilt`, but for its steady state, which it would solve for in each call.
-    sections, steady = _design(float(cutoff))
-    steady = steady.reshape(len(steady), *[1] * (series.ndim - 1), 2)
-    before = 2 * series[..., :1] - series[..., padding:0:-1]
-    after = 2 * series[..., -1:] - series[..., -2 : -padding - 2 : -1]
-    padded = np.concatenate([before, series, after], axis=-1)
-    for _ in range(2):
-        padded = signal.sosfilt(sections, padded, zi=steady * padded[..., :1])[0][..., ::-1]
-    return np.asarray(padded[..., padding : padding + series.shape[-1]])
+    return np.asarray(signal.sosfiltfilt(_sections(float(cutoff)), series, padlen=padding))
 
 
 @functools.lru_cache(8)
-def _design(cutoff: float) -> tuple[NDArray[Any], NDArray[Any]]:
-    """The filter's sections, and their state after a long run of ones."""
+def _sections(cutoff: float) -> NDArray[Any]:
     from scipy import signal
 
-    sections = signal.butter(3, 2 * cutoff, "highpass", output="sos")
-    return sections, signal.sosfilt_zi(sections)
+    return np.asarray(signal.butter(3, 2 * cutoff, "highpass", output="sos"))
 
 
 def aligned(series: NDArray[Any], reach: int) -> NDArray[np.float64]:

@@ -164,7 +164,7 @@ def _lines(spectrum: Spectrum) -> list[Peak]:
 
 def _humps(spectrum: Spectrum) -> Iterator[tuple[Peak, float]]:
     """Broad peaks and their widths. Random forcing leaves none of their bins standing out."""
-    step, places = spectrum.frequencies[1], np.arange(len(spectrum.power))
+    step, places = float(spectrum.frequencies[1]), np.arange(len(spectrum.power))
     for share in _HUMP_WIDTHS:
         smooth = _smoothed(spectrum.power, share / 2 * places)
         top = int(6 * spectrum.resolution / share / step)
