@@ -100,7 +100,7 @@ class Derived(io.Stack):
         self.frame_shape, self.selection = whole.shape[1:], Options(roi=roi).as_json()
         if isinstance(whole, io.Stack):
             self.source, self._path, self.frame_shape = whole.source, whole.path, whole.frame_shape
-            self.fps, self.fps_source = whole.fps, whole.fps_source
+            self.time_axis = whole.time_axis
             self.selection, self.lossy_coding = whole.selection | self.selection, whole.lossy_coding
 
     def fill(

@@ -2,10 +2,11 @@
 
 from kinestack.io.formats.float_tiff import write_maps
 from kinestack.io.formats.images import read_image
-from kinestack.io.opening import open, wrap
+from kinestack.io.opening import open
 from kinestack.io.signals import read_signal
 from kinestack.io.stack import Stack
 from kinestack.io.video.writer import write_video
+from kinestack.io.wrapping import wrap
 from kinestack.io.writing import write_stack
 
 __all__ = [

@@ -21,9 +21,9 @@ def float_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
 class _Calibrated(Reader):
     def __init__(self, stored: Reader, scale: float, offset: float, missing: list[float]) -> None:
         self._stored, self._scale, self._offset, self._missing = stored, scale, offset, missing
-        self.shape, self.dtype, self.rate = stored.shape, float_type(stored.dtype), stored.rate
-        self.chunk_frames, self.chunk_rows = stored.chunk_frames, stored.chunk_rows
-        self.reads_bands, self.notes = stored.reads_bands, stored.notes
+        self.inherit(stored)
+        self.dtype = float_type(stored.dtype)
+        self.black_level = stored.black_level and scale * stored.black_level + offset
         if (scale, offset) != (1, 0):
             self.notes += (f"As the file asks, values are {scale:g} × stored {offset:+g}.",)
         self.notes += tuple(f"Pixels of the no-data value {v:g} are read as NaN." for v in missing)

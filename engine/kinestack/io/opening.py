@@ -5,14 +5,12 @@ import re
 from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import numpy as np
 from numpy.typing import DTypeLike
 
 from kinestack.errors import InputError
 from kinestack.files import expanded, is_zarr
-from kinestack.io.arrays import ArrayReader
 from kinestack.io.formats import images
 from kinestack.io.options import Options
 from kinestack.io.reader import Reader, reading, require_file, single_image
@@ -126,37 +124,6 @@ def format_name(path: Path) -> str | None:
     """Return the module that reads `path`, by its name alone; None if there is none."""
     kind = _named_format(path)
     return None if kind is None else kind.module
-
-
-def wrap(array: Any) -> Stack:
-    """Present a lazy array as a stack, without reading it.
-
-    Parameters
-    ----------
-    array : array-like, shape (T, H, W)
-        An h5py dataset, a Zarr array, or anything with `shape`, `dtype` and NumPy slicing.
-
-    Returns
-    -------
-    Stack
-        Without a frame rate. Closing it leaves `array` open.
-    """
-    if isinstance(array, Stack):
-        return array
-    source = f"{type(array).__module__.partition('.')[0]}.{type(array).__name__}"
-    if not all(hasattr(array, name) for name in ("shape", "dtype", "__getitem__")):
-        raise InputError(f"a {source} is not an array; give one with shape, dtype and slicing")
-    if len(array.shape) != 3:
-        raise InputError(f"the array has the shape {array.shape}; give a stack of shape (T, H, W)")
-    if getattr(array, "is_virtual", False):
-        from kinestack.io.formats.hdf5 import require_sources
-
-        require_sources(array)
-    mapping = array.view if isinstance(array, np.memmap) else None
-    reader = ArrayReader(array, "THW", None, source, mapping)
-    if hasattr(array, "is_virtual") and not (array.chunks or array.is_virtual):
-        reader.reads_bands, reader.chunk_rows = True, 1
-    return Stack(reader, source, Options())
 
 
 def _named_format(path: Path) -> _Format | None:

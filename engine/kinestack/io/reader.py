@@ -2,7 +2,7 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from kinestack.backend import host
 from kinestack.errors import InputError
 from kinestack.io.scratch import ScratchError
-from kinestack.io.timing import Rate
+from kinestack.io.timing import Rate, Stamps
 
 Array: TypeAlias = NDArray[Any]
 
@@ -29,6 +29,14 @@ class Reader(ABC):
     dtype: np.dtype[Any]
     """In native byte order."""
     rate: Rate | None = None
+    """The header's rate. `kinestack.io.timing` describes this and the next three."""
+    stamps: Stamps | None = None
+    frame_numbers: Sequence[int] | Array | None = None
+    capture_rate: Rate | None = None
+    black_level: float = 0.0
+    """What `read` gives for no light. The reader leaves it in, and the analyses take it off."""
+    files: Sequence[Path] = ()
+    """The files that `read` draws on, besides the opened path. The `Stack` watches them all."""
     notes: tuple[str, ...] = ()
     chunk_frames: int = 1
     chunk_rows: int | None = None
@@ -46,6 +54,11 @@ class Reader(ABC):
 
         The slices are ascending, not empty and within `shape`, with all three fields set.
         """
+
+    def inherit(self, other: "Reader") -> None:
+        """Take over all that `other` states, for a reader that only changes its values."""
+        for name in Reader.__annotations__:
+            setattr(self, name, getattr(other, name))
 
     def colours(self, frames: slice, rows: slice, columns: slice) -> Array | None:
         """Return about these frames as (3, n, h, w) red, green and blue, if `read` gives luma."""

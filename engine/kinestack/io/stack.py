@@ -12,10 +12,10 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from kinestack.errors import InputError
+from kinestack.io import time_axis
 from kinestack.io.channels import LUMA_NOTE
 from kinestack.io.options import EVERYTHING, Options, as_slice
 from kinestack.io.reader import Array, Reader
-from kinestack.io.timing import Rate
 
 _ITERATION_BYTES = 1 << 28
 
@@ -77,16 +77,31 @@ class Stack:
         self.batch_rows, self.lossy_coding = reader.chunk_rows, reader.lossy_coding
         self._path, self._options, self.location = path, options, reader.location
 
-        rate = reader.rate if options.fps is None else Rate(options.fps, "given")
-        self.fps = rate.fps / frames.step if rate else None
-        self.fps_source = rate.source if rate else None
-        if rate and frames.step > 1:
-            self.notes += (
-                f"One frame in {frames.step} is used, so {rate.fps:g} fps becomes {self.fps:g}.",
-            )
+        self.black_level = reader.black_level
+        recorded, notes = time_axis.fit(reader)
+        self.time_axis = recorded.at_rate(options.fps)[as_slice(frames)]
+        self.notes += tuple(notes)
+        if self.fps and frames.step > 1:
+            rates = f"{self.time_axis.capture_fps:g} fps becomes {self.fps:g}"
+            self.notes += (f"One frame in {frames.step} is used, so {rates}.",)
 
         chunk, step = reader.chunk_frames, frames.step
         self.batch_frames = 1 if step >= chunk else min(chunk // math.gcd(chunk, step), len(frames))
+
+    @property
+    def fps(self) -> float | None:
+        """Frames per second of the selection: the capture rate over the step of `frames`."""
+        return self.time_axis.fps
+
+    @property
+    def fps_source(self) -> str | None:
+        """Where the rate came from."""
+        return self.time_axis.source
+
+    @property
+    def times(self) -> Array | None:
+        """Each frame's time in seconds after the first selected one; None without a rate."""
+        return self.time_axis.times if self.fps else None
 
     @property
     def nbytes(self) -> int:

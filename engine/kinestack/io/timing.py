@@ -1,10 +1,24 @@
-"""Frame rates: checking one, and measuring one from timestamps."""
+"""What a file says about time, and the one time axis that is fitted to it.
+
+A `Reader` only states what its file holds, in any of these attributes, and judges none of it:
+
+- ``rate``: the header's `Rate` of the stored frames. For a video it is the nominal rate, not the
+  frame count over the duration, which dropped frames lower.
+- ``stamps``: the `Stamps` of all frames.
+- ``frame_numbers``: a rising counter for each frame, such as the number in a file's name. A gap
+  is a run of dropped frames. They count only where there are no stamps.
+- ``capture_rate``: the camera's `Rate`, where ``rate`` and ``stamps`` are those of playback.
+
+A source that starts with "video" marks a rate or stamps that may be those of playback.
+`time_axis.fit` reconciles these statements for the `Stack`, and writes the notes.
+"""
 
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from kinestack.errors import InputError
 
@@ -27,6 +41,15 @@ class Rate(NamedTuple):
 
     fps: float
     source: str
+
+
+class Stamps(NamedTuple):
+    """The time of each frame in seconds from any origin, in the order of the frames."""
+
+    seconds: Sequence[float] | NDArray[Any]
+    source: str
+    clock_step: float = 0.0
+    """The seconds between two ticks of the clock, or zero if that is not known."""
 
 
 def positive(value: Any) -> float | None:
