@@ -1,15 +1,14 @@
 """Devices: which one runs a job, its array namespace, and transfers to and from it."""
 
+from kinestack.backend.arrays import adopt, to_host
 from kinestack.backend.choice import (
     Diagnosis,
-    adopt,
     assign,
     bytes_on_gpu,
     choose,
     diagnose,
     home_of,
     overlap,
-    to_host,
 )
 from kinestack.backend.device import Array, Device
 

@@ -11,12 +11,11 @@ from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from kinestack.backend.arrays import gpu_index
 from kinestack.backend.device import Array, Device
 from kinestack.errors import DeviceError, InputError
 
-_DLPACK_CUDA = (2, 13)
 _NO_DEVICE = (34, 100)
 """What ``cuInit`` returns from a stub of the driver, and from a driver that sees no card."""
 
@@ -96,34 +95,13 @@ def driver() -> tuple[int | None, int, int]:
 
 def home_of(data: Any) -> Device:
     """The device whose memory holds `data`; the CPU for files."""
-    index = _gpu_index(data)
+    index = gpu_index(data)
     return _cpu() if index is None else _cuda(index)
-
-
-def adopt(data: Any) -> Any:
-    """`data` as a CuPy or NumPy view if it is another library's array; otherwise unchanged."""
-    index = _gpu_index(data)
-    if index is not None:
-        from kinestack.backend.cuda import Cuda
-
-        return Cuda(index).adopt(data)
-    if hasattr(data, "__dlpack__") and not isinstance(data, np.ndarray):
-        return np.from_dlpack(data)
-    return data
-
-
-def to_host(array: Array) -> NDArray[Any]:
-    """`array` as a NumPy array; a copy only if it lives on a GPU."""
-    if _gpu_index(array) is None:
-        return np.asarray(array)
-    from kinestack.backend.cuda import download
-
-    return np.asarray(download(adopt(array)))
 
 
 def assign(target: Any, index: Any, values: Array) -> None:
     """``target[index] = values`` for slices of any array or file, wherever each of them lives."""
-    if isinstance(target, np.ndarray) and _gpu_index(values) is not None:
+    if isinstance(target, np.ndarray) and gpu_index(values) is not None:
         from kinestack.backend.cuda import download
 
         download(values, target[index])
@@ -143,19 +121,6 @@ def overlap(a: Any, b: Any) -> bool:
     home = home_of(a)
     both = isinstance(a, home.xp.ndarray) and isinstance(b, home.xp.ndarray)
     return both and bool(home.xp.may_share_memory(a, b))
-
-
-def _gpu_index(data: Any) -> int | None:
-    if type(data) is np.ndarray:
-        return None
-    if hasattr(data, "__dlpack_device__"):
-        kind, index = data.__dlpack_device__()
-        return int(index) if kind in _DLPACK_CUDA else None
-    if hasattr(data, "__cuda_array_interface__"):
-        from kinestack.backend.cuda import index_of
-
-        return index_of(data)
-    return None
 
 
 def _cpu() -> Device:

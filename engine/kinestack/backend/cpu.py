@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from kinestack.backend import blas, host, workers
-from kinestack.backend.choice import to_host
+from kinestack.backend.arrays import to_host
 from kinestack.backend.device import Array, ChunkLayout, Device, Reader
 from kinestack_kernels import fft as vector_fft
 from kinestack_kernels import integer_gram, products

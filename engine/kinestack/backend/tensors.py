@@ -10,6 +10,7 @@ import torch
 from threadpoolctl import ThreadpoolController
 
 from kinestack.backend import choice, host
+from kinestack.backend.arrays import to_host
 from kinestack.backend.device import Array
 from kinestack.errors import DeviceError
 
@@ -57,7 +58,7 @@ def tensor(array: Array, place: torch.device) -> torch.Tensor:
     if place.type == "cuda" and not isinstance(array, np.ndarray):
         return torch.from_dlpack(array).to(place)
     # PyTorch has no read-only tensors, and no negative strides.
-    return torch.from_numpy(np.require(choice.to_host(array), requirements=["C", "W"])).to(place)
+    return torch.from_numpy(np.require(to_host(array), requirements=["C", "W"])).to(place)
 
 
 @contextmanager

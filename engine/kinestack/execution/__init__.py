@@ -1,7 +1,8 @@
 """Runs a method's steps over a stack: tiles, the memory budget, threads and progress."""
 
+from kinestack.execution.calls import running, running_beside
 from kinestack.execution.cluster import Client
-from kinestack.execution.context import Context, Memory, Progress, running
+from kinestack.execution.context import Context, Memory, Progress
 from kinestack.execution.frames import FrameStep, map_frames, scan
 from kinestack.execution.primitives import map_tiles, reduce_tiles
 from kinestack.execution.source import Source, StackLike
@@ -23,5 +24,6 @@ __all__ = [
     "map_tiles",
     "reduce_tiles",
     "running",
+    "running_beside",
     "scan",
 ]

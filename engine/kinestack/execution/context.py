@@ -6,18 +6,19 @@ import weakref
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self, TypeAlias
+from typing import Any, Protocol, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from kinestack import backend
+from kinestack import backend, io
 from kinestack.backend import Array, Device, host
 from kinestack.errors import InputError
-from kinestack.execution import cluster, outputs, scratch
+from kinestack.execution import outputs, scratch
 from kinestack.execution.derived import origin
 from kinestack.execution.sizes import format_bytes as format_bytes
 from kinestack.execution.sizes import parse_bytes as parse_bytes
+from kinestack.execution.tile import MapStep, PixelIndices, ReduceStep
 from kinestack_kernels.compiler import Kernel
 
 Memory: TypeAlias = int | str | None
@@ -28,12 +29,17 @@ Progress: TypeAlias = bool | Callable[[str, int, int], object] | None
 _SAMPLES_PER_THREAD = 2**17
 
 
-class Remote(NamedTuple):
-    """A Dask client, and the device and the budget that each of its workers is to use."""
+class Workers(Protocol):
+    """A stack whose rows are spread over a cluster, which runs the primitives on them."""
 
-    client: Any
-    device: str
-    limit: int | None
+    device_name: str
+    multiplies_bytes: bool
+
+    def reduce(self, step: ReduceStep, pixels: PixelIndices, rows: range) -> NDArray[Any]: ...
+
+    def map(self, step: MapStep, pixels: PixelIndices, out: Any, rows: range) -> Any: ...
+
+    def frames(self, indices: list[int], rows: range) -> NDArray[Any]: ...
 
 
 @dataclass
@@ -47,7 +53,8 @@ class Context:
     """Bytes of the device's memory that the call may still take."""
     report: Callable[[str, int, int], object]
     cleanup: ExitStack
-    remote: Remote | None = None
+    share_out: Callable[[io.Stack], Workers] | None = None
+    """Spreads a stack over the call's cluster, if it has one."""
 
     @classmethod
     def on(cls, device: str, limit: int | None, data: Any, cleanup: ExitStack) -> Self:
@@ -125,6 +132,10 @@ class Context:
         """Whether the work runs where the input lives, so that it can fill a result directly."""
         return self.home.name == self.device.name
 
+    def holds(self, array: Array) -> bool:
+        """Whether `array` lies on the call's device, so that kernels can write to it."""
+        return backend.home_of(array).name == self.device.name
+
     @property
     def xp(self) -> Any:
         return self.device.xp
@@ -145,28 +156,6 @@ class Context:
         """Run a kernel over whole arrays, on all threads if it is large enough to gain."""
         threads = max(1, min(self.device.threads, groups * lanes // _SAMPLES_PER_THREAD))
         self.device.launch(kernel, groups, lanes, *arguments, threads=threads)
-
-
-@contextmanager
-def running(
-    device: str,
-    memory: Memory,
-    progress: Progress,
-    data: Any = None,
-    client: cluster.Client = None,
-) -> Iterator[Context]:
-    """The context for a call on `data`. Whatever it sets up is undone on leaving.
-
-    With a `client`, passes over the pixels run on its workers' `device`, and the rest on this CPU.
-    """
-    limit = None if memory is None else parse_bytes(memory)
-    with ExitStack() as cleanup:
-        context = Context.on(device if client is None else "cpu", limit, data, cleanup)
-        cleanup.enter_context(context.device.active())
-        if client is not None:
-            context.remote = Remote(cleanup.enter_context(cluster.connected(client)), device, limit)
-        context.report = cleanup.enter_context(reporting(progress))
-        yield context
 
 
 @contextmanager

@@ -8,18 +8,15 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from kinestack import backend
 from kinestack.backend import Array, host
 from kinestack.execution.source import Source
 from kinestack.execution.threads import in_order
-from kinestack.execution.tile import MapStep, ReduceStep, Step, Tile
+from kinestack.execution.tile import MapStep, PixelIndices, ReduceStep, Step, Tile
 from kinestack_kernels import tiles
 
 _Result = TypeVar("_Result")
-PixelIndices = NDArray[np.int32] | None
-"""Rising places in the flattened frame, or None for all."""
 
 _PLACE_BYTES = 4
 _SMALL_ARRAYS = 2**13

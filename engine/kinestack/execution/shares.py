@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,17 +17,25 @@ from kinestack._version import __version__
 from kinestack.backend import host
 from kinestack.errors import InputError
 from kinestack.execution import cluster
-from kinestack.execution.context import Context, Remote
+from kinestack.execution.context import Context
 from kinestack.execution.derived import Derived
-from kinestack.execution.primitives import PixelIndices, map_tiles, reduce_tiles
+from kinestack.execution.primitives import map_tiles, reduce_tiles
 from kinestack.execution.source import Source
-from kinestack.execution.tile import MapStep, ReduceStep
+from kinestack.execution.tile import MapStep, PixelIndices, ReduceStep
 from kinestack.io.opening import open_with
 from kinestack.io.options import Options
 
 _PIECE_BYTES = 2**28
 """A task goes through at most this much of the stack, so that progress shows."""
 _REPLY_BYTES = 2**25
+
+
+class Remote(NamedTuple):
+    """A Dask client, and the device and the budget that each of its workers is to use."""
+
+    client: Any
+    device: str
+    limit: int | None
 
 
 @dataclass(frozen=True)

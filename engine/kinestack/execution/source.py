@@ -5,7 +5,7 @@ import itertools
 import math
 import os
 from collections.abc import Callable, Generator, Iterable, Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,14 +14,11 @@ from kinestack import backend, io
 from kinestack.backend import Array, host
 from kinestack.errors import InputError
 from kinestack.execution import outputs, staging
-from kinestack.execution.context import Context
+from kinestack.execution.context import Context, Workers
 from kinestack.execution.derived import Derived
 from kinestack.execution.scratch import ScratchStack
 from kinestack.execution.threads import ahead
 from kinestack.execution.tile import Workspace
-
-if TYPE_CHECKING:
-    from kinestack.execution.shares import Shares
 
 StackLike: TypeAlias = Any
 """A `Stack`, a path, or a NumPy, CuPy, DLPack, h5py or Zarr array of shape (T, H, W)."""
@@ -67,7 +64,7 @@ class Source:
         self.stack = data if isinstance(data, io.Stack) else None
         self.name = self.stack.source if self.stack is not None else "array"
         self._sequence: Any = None
-        if context.remote is not None and self.stack is None:
+        if context.share_out is not None and self.stack is None:
             raise InputError(
                 "workers open their input by its path, which an array does not have; save it, as "
                 "with kinestack.io.write_stack, and give the path"
@@ -182,14 +179,11 @@ class Source:
         return self.context.xp.stack([put(store[int(k), rows]) for k in indices])
 
     @functools.cached_property
-    def shares(self) -> "Shares | None":
+    def shares(self) -> Workers | None:
         """The stack on the workers of the call's cluster, if it has one."""
-        if self.context.remote is None:
+        if self.context.share_out is None or self.stack is None:
             return None
-        from kinestack.execution.shares import Shares
-
-        assert self.stack is not None
-        return Shares(self.context, self.context.remote, self.stack)
+        return self.context.share_out(self.stack)
 
     @property
     def multiplies_bytes(self) -> bool:
@@ -226,7 +220,7 @@ class Source:
     def _is_ready(self, data: Any) -> bool:
         """Whether kernels can read `data` where it is."""
         is_lazy = isinstance(data, io.Stack | ScratchStack)
-        if is_lazy or backend.home_of(data).name != self.context.device.name:
+        if is_lazy or not self.context.holds(data):
             return False
         aligned = not self._on_host or data.flags.aligned
         return bool(aligned and data.flags.c_contiguous and data.dtype == self.dtype)

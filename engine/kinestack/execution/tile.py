@@ -10,6 +10,9 @@ from numpy.typing import DTypeLike, NDArray
 from kinestack.backend import Array, Device
 from kinestack_kernels.compiler import Kernel
 
+PixelIndices = NDArray[np.int32] | None
+"""Rising places in the flattened frame, or None for all."""
+
 _CACHE_LINE = 64
 
 

@@ -288,6 +288,11 @@ def decompose(source: Source, pixels: ValidPixels, mask: str | None) -> Principa
     )
 
 
+def resolved_rank(values: NDArray[np.float64]) -> int:
+    """How many eigenvalues stand clear of rounding error; repeated frames add ones that do not."""
+    return int((values > 1e-14 * values[0]).sum())
+
+
 def _checked_ranks(ranks: Ranks, frames: int) -> NDArray[np.intp]:
     if isinstance(ranks, slice):
         ranks = range(frames)[ranks]

@@ -10,8 +10,8 @@ from kinestack.backend import Array
 from kinestack.errors import InputError, positive
 from kinestack.execution import Context, Source
 from kinestack.pca import PrincipalComponents
+from kinestack.pca.model import resolved_rank
 from kinestack.results import Record
-from kinestack.speckle.classes.eigenvalue_errors import resolved_rank
 
 _FEWEST_FITTED = 5
 

@@ -191,7 +191,7 @@ def _banded(source: Source, taps: Sequence[Taps]) -> Array:
     row_taps = put(taps[1][0]), put(taps[1][1].astype(real))
     column_taps = put(taps[2][0].T.copy()), put(np.ascontiguousarray(taps[2][1].T, real))
     out, work = context.result_nearby(shape, real), Workspace(context.device)
-    in_place = backend.home_of(out).name == context.device.name
+    in_place = context.holds(out)
 
     def along_columns(values: Array, target: Array) -> Array:
         rows = values.reshape(-1, width), target.reshape(-1, shape[2])

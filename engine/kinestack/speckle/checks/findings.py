@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 from kinestack import backend
 from kinestack.backend import Array
 from kinestack.execution import Source
+from kinestack.pca.model import resolved_rank
 from kinestack.pca.pixels import ValidPixels
 from kinestack.quality.corrections import Corrected
 from kinestack.results import Record
 from kinestack.speckle.checks import exposure, frame_steps, grain
-from kinestack.speckle.classes.eigenvalue_errors import resolved_rank
 
 SATURATED = 0.25
 """A pixel counts as saturated from this share of its frames on."""

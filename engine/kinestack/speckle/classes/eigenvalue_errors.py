@@ -15,6 +15,7 @@ from kinestack.backend import Array
 from kinestack.errors import InputError
 from kinestack.execution import Context, ReduceStep, Source, Tile, reduce_tiles
 from kinestack.pca import PrincipalComponents
+from kinestack.pca.model import resolved_rank as resolved_rank
 from kinestack.pca.pixels import ValidPixels
 from kinestack.pca.projection import Centring, Projection
 from kinestack_kernels import products
@@ -60,11 +61,6 @@ def eigenvalue_errors(
     kurtosis = excess_kurtosis(source, pixels, model)
     area = correlation_area(source, pixels, model)
     return model.eigenvalues * np.sqrt((2 + kurtosis) * area / pixels.count), kurtosis, area
-
-
-def resolved_rank(values: NDArray[np.float64]) -> int:
-    """How many eigenvalues stand clear of rounding error; repeated frames add ones that do not."""
-    return int((values > 1e-14 * values[0]).sum())
 
 
 def excess_kurtosis(

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kinestack.errors import InputError
-from kinestack.speckle.classes.eigenvalue_errors import resolved_rank
+from kinestack.pca.model import resolved_rank
 
 Classes: TypeAlias = Literal["auto"] | Sequence[int | str]
 """``"auto"``, or the last members of P1 and P2: ``(30, 68)`` or ``("0.5 Hz", "2 Hz")``."""

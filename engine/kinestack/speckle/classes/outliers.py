@@ -14,10 +14,9 @@ from kinestack.backend import Array
 from kinestack.execution import MapStep, Source, Tile, map_tiles
 from kinestack.io.reader import listing
 from kinestack.pca import PrincipalComponents
-from kinestack.pca.model import decompose
+from kinestack.pca.model import decompose, resolved_rank
 from kinestack.pca.pixels import ValidPixels
 from kinestack.speckle.checks.frame_steps import chance, nearby
-from kinestack.speckle.classes.eigenvalue_errors import resolved_rank
 from kinestack_kernels import exposure
 
 _FEWEST_FRAMES = 8

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from kinestack import backend
 from kinestack.backend import Array
 from kinestack.errors import InputError, positive
-from kinestack.execution import Context, running
+from kinestack.execution import Context, running_beside
 from kinestack.execution.arrays import as_array
 from kinestack_kernels import contrast as kernels
 from kinestack_kernels.compiler import Kernel
@@ -36,7 +36,7 @@ def flow_index(contrast: Array) -> Array:
     array([  4., 100.,  nan])
     """
     contrast = _floats(contrast)
-    with running(backend.home_of(contrast).name, None, None, contrast) as context:
+    with running_beside(contrast) as context:
         return _each(context, kernels.flow_index, contrast)
 
 
@@ -71,7 +71,7 @@ def correlation_time(
     """
     exposure, beta = positive("exposure", exposure), positive("beta", beta)
     gaussian, contrast = check_model(model), _floats(contrast)
-    with running(backend.home_of(contrast).name, None, None, contrast) as context:
+    with running_beside(contrast) as context:
         return inverted(context, contrast, exposure, beta, gaussian)
 
 

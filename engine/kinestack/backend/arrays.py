@@ -1,0 +1,45 @@
+"""Arrays of any library: which GPU holds one, and its values as NumPy's or CuPy's."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kinestack.backend.device import Array
+
+_DLPACK_CUDA = (2, 13)
+
+
+def gpu_index(data: Any) -> int | None:
+    """The number of the GPU that holds `data`, or None for the host and for files."""
+    if type(data) is np.ndarray:
+        return None
+    if hasattr(data, "__dlpack_device__"):
+        kind, index = data.__dlpack_device__()
+        return int(index) if kind in _DLPACK_CUDA else None
+    if hasattr(data, "__cuda_array_interface__"):
+        from kinestack.backend.cuda import index_of
+
+        return index_of(data)
+    return None
+
+
+def adopt(data: Any) -> Any:
+    """`data` as a CuPy or NumPy view if it is another library's array; otherwise unchanged."""
+    index = gpu_index(data)
+    if index is not None:
+        from kinestack.backend.cuda import Cuda
+
+        return Cuda(index).adopt(data)
+    if hasattr(data, "__dlpack__") and not isinstance(data, np.ndarray):
+        return np.from_dlpack(data)
+    return data
+
+
+def to_host(array: Array) -> NDArray[Any]:
+    """`array` as a NumPy array; a copy only if it lives on a GPU."""
+    if gpu_index(array) is None:
+        return np.asarray(array)
+    from kinestack.backend.cuda import download
+
+    return np.asarray(download(adopt(array)))
