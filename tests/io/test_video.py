@@ -231,3 +231,17 @@ def test_a_tag_that_is_not_utf_8_does_not_matter(tmp_path):
     path.write_bytes(written.replace(b"caf##", b"caf\xe9 "))
     with ks.open(path) as stack:
         np.testing.assert_array_equal(stack[:], frames)
+
+
+@pytest.mark.parametrize("pix_fmt", ["yuv420p", "yuvj422p", "yuv411p", "yuv444p10le"])
+def test_all_colours_at_once_are_the_three_channels(tmp_path, noise, pix_fmt):
+    codec = "mjpeg" if "j" in pix_fmt else "ffv1"
+    with av.open(str(path := tmp_path / "a.avi"), "w") as container:
+        stream = container.add_stream(codec, 25, width=15, height=11, pix_fmt=pix_fmt)
+        for pixels in noise((3, 11, 15, 3)):
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, "rgb24")))
+        container.mux(stream.encode())
+    channels = np.stack([io.open(path, channel=k)[:] for k in range(3)], axis=-1)
+    together = io.open(path).reread(colour=True)[:].reshape(channels.shape)
+    assert_allclose(together, channels, atol=1, rtol=0)
+    assert np.mean(together != channels) < 0.01

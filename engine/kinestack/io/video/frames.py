@@ -150,16 +150,15 @@ class Converter:
         return self._quantise(values)
 
     def _all_colours(self, frame: VideoFrame) -> Array:
-        import cv2
+        from kinestack_kernels.colour import yuv_to_rgb
 
         across, down = 4 // frame.format.chroma_width(4), 4 // frame.format.chroma_height(4)
         planes = [self._plane(frame, index) for index in range(3)]
-        for index in (1, 2):
-            spread = cv2.resize(planes[index], None, None, across, down, cv2.INTER_NEAREST)
-            planes[index] = spread[: frame.height, : frame.width]
         matrix = self._to_rgb + np.array([self._top / self._span, 0, 0])
         offsets = -matrix @ [self._black, (self._top + 1) // 2, (self._top + 1) // 2]
-        return np.asarray(cv2.transform(cv2.merge(planes), np.column_stack([matrix, offsets])))
+        shifts = down.bit_length() - 1, across.bit_length() - 1
+        rgb: Array = yuv_to_rgb(planes, np.column_stack([matrix, offsets]), self._top, shifts)
+        return rgb
 
     def _expand(self, luma: Array) -> Array:
         """Return `luma` in full range, as floats."""
