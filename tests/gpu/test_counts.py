@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from kinestack import backend
 from tests.gpu import cases, tools
 
 QUICK = (
@@ -45,3 +46,15 @@ def test_registers_are_listed_for_each_kernel(capsys):
     assert (name, signatures, rest) == ("`products.add_lower_triangle`", "1", ["0", "0"])
     assert 8 <= int(wide.split()[0]) <= 64
     assert [registers.occupancy(count) for count in (32, 33, 128, 255)] == [1, 0.75, 0.25, 0.125]
+
+
+def test_small_arrays_of_any_types_come_down_with_one_wait(stand_in, xp):
+    table = np.arange(12.0).reshape(3, 4)
+    given = [np.array([True, False, True]), np.array(2.5, "f4"), table, np.empty((0, 2), "i2")]
+    there = [xp.asarray(array) for array in given]
+    stand_in.reset()
+    fetched = backend.all_to_host(*there, there[2].T[::2], table)
+    assert stand_in.waits == 1
+    for array, expected in zip(fetched, [*given, table.T[::2], table], strict=True):
+        np.testing.assert_array_equal(array, expected, strict=True)
+        assert array.flags.aligned

@@ -3,6 +3,7 @@
 from kinestack.backend.arrays import adopt, to_host
 from kinestack.backend.choice import (
     Diagnosis,
+    all_to_host,
     assign,
     bytes_on_gpu,
     choose,
@@ -17,6 +18,7 @@ __all__ = [
     "Device",
     "Diagnosis",
     "adopt",
+    "all_to_host",
     "assign",
     "bytes_on_gpu",
     "choose",
