@@ -68,6 +68,7 @@ class Program:
                     raise KernelError(
                         f"{self.name}: argument {i} depends on the order of the threads"
                     )
+        return [array for i, array in arrays.items() if array.tobytes() != start[i].tobytes()]
 
     def _same(self, forwards, backwards):
         if forwards.tobytes() == backwards.tobytes():

@@ -170,12 +170,34 @@ class TestTheStandIn:
         with pytest.raises(TypeError, match=message):
             means("cuda")
 
-    def test_a_pinned_buffer_that_is_reused_too_soon(self, stand_in, monkeypatch):
-        from tests.gpu.standin import card
 
-        monkeypatch.setattr(card.Event, "synchronize", lambda self: None)
-        with pytest.raises(card.StreamError):
+class TestTheOrderOfStreams:
+    @pytest.fixture
+    def events_do_not_wait(self, stand_in, monkeypatch):
+        from tests.gpu.standin import streams
+
+        monkeypatch.setattr(streams.Event, "synchronize", lambda self: None)
+
+    def test_a_pinned_buffer_that_is_reused_too_soon(self, stand_in, events_do_not_wait):
+        with pytest.raises(AssertionError, match="pinned buffer was"):
             ks.pca.covariance(cases.speckle(np.uint8, (20, 64, 64)), device="cuda", memory="200kB")
+        stand_in.timeline.transfers.clear()
+
+    def test_a_download_that_is_read_before_it_was_awaited(self, stand_in, xp, events_do_not_wait):
+        assert np.isnan(backend.to_host(xp.ones(2**21))).all()
+        stand_in.timeline.transfers.clear()
+
+    def test_a_kept_table_that_was_not_awaited(self, stand_in, xp, monkeypatch):
+        def use_on_two_streams(table):
+            for _ in range(2):
+                with xp.cuda.Stream(non_blocking=True):
+                    device.keep(table).sum()
+
+        device, tables = backend.choose("cuda"), [np.ones(4), np.ones(4)]
+        use_on_two_streams(tables[0])
+        monkeypatch.setattr(type(device), "synchronize", lambda self: None)
+        with pytest.raises(AssertionError, match=r"sum on .* is not ordered after an upload"):
+            use_on_two_streams(tables[1])
 
 
 @pytest.mark.parametrize(

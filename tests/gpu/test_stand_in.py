@@ -118,6 +118,7 @@ def test_uninitialised_memory_is_poisoned(stand_in, xp):
 def test_arrays_of_another_gpu_are_refused(stand_in, xp):
     stand_in.gpus = 2
     array = xp.ones(2)
+    array.device.synchronize()
     with xp.cuda.Device(1):
         assert (xp.asarray(array) + 1).device.id == 1
         with pytest.raises(ValueError, match="current device is 1"):

@@ -38,6 +38,7 @@ def installed():
             assert found.usable, found.reason
             card.reset()
             yield card
+            card.timeline.wait_for(card.timeline.of_device())
         finally:
             _cards.pop()
             forget_diagnosis()
@@ -62,8 +63,11 @@ def _launch(program, grid, block, arguments):
     card, (blocks, depth), (threads,) = _cards[-1], grid, block
     if not (0 < blocks < 2**31 and 0 < depth < 2**16 and 0 < threads <= _MOST_THREADS):
         raise host.KernelError(f"{program.name}: CUDA refuses {blocks} blocks of {threads} threads")
-    check_device(card, program.name, [a for a in arguments if isinstance(a, ndarray)])
+    arrays = {i: a for i, a in enumerate(arguments) if isinstance(a, ndarray)}
+    check_device(card, program.name, arrays.values())
     card.launches.append(program.name)
     card.listener(f"<{program.name}>")
-    card.streams.add(card.stream())
-    program((int(blocks), int(depth)), int(threads), [getattr(a, "_values", a) for a in arguments])
+    plain = [getattr(a, "_values", a) for a in arguments]
+    written = program((int(blocks), int(depth)), int(threads), plain)
+    writes = [array for i, array in arrays.items() if any(plain[i] is w for w in written)]
+    card.queue(program.name, arrays.values(), writes)

@@ -11,7 +11,7 @@ import numpy as np
 from tests.gpu.standin.card import Device
 
 _DLPACK_CUDA = 2
-_IN_PLACE = {"fill", "sort", "partition", "put"}
+_IN_PLACE = {"fill", "sort", "partition", "put", "copyto", "fill_diagonal"}
 _KEEP_THEIR_ORDER = {"astype", "copy", "asfortranarray"}
 _SIZED_BY_CONTENTS = {"nonzero", "flatnonzero", "argwhere", "unique", "bincount", "compress"}
 
@@ -67,13 +67,17 @@ class ndarray:
     def get(self, stream=None, order="C", out=None, blocking=True):
         if out is not None and (out.dtype != self.dtype or out.shape != self.shape):
             raise TypeError("out differs from the array in type or shape")
-        with self.device:
-            laid_out = self._values.flags.f_contiguous if order == "F" else self._c_contiguous
-            source = self if laid_out else self.copy(order)
-            self._card.download(self.nbytes)
         if out is None:
-            return source._values.copy(order)
-        out[...] = source._values
+            by_columns = order == "F" or (order == "A" and self._values.flags.fnc)
+            out = np.empty(self.shape, self.dtype, "F" if by_columns else "C")
+        if not (out.flags.c_contiguous or out.flags.f_contiguous):
+            raise RuntimeError("`out` cannot be specified when copying to non-contiguous ndarray")
+        stream, source = self._transfer_stream(stream), self
+        by_rows = out.flags.c_contiguous and self._c_contiguous
+        if not (by_rows or (out.flags.f_contiguous and self.flags.f_contiguous)):
+            with self.device, stream:
+                source = self.copy("C" if out.flags.c_contiguous else "F")
+        self._card.download(self.nbytes, source, out, stream, blocking)
         return out
 
     def set(self, arr, stream=None):
@@ -83,9 +87,14 @@ class ndarray:
             raise ValueError(f"shape mismatch: {self.shape} and {arr.shape}")
         if not (self.flags.c_contiguous or self.flags.f_contiguous):
             raise RuntimeError("cannot set a non-contiguous array")
+        laid_out = np.asarray(arr, order="C" if self._c_contiguous else "F")
+        self._card.upload(laid_out, self, self._transfer_stream(stream))
+
+    def _transfer_stream(self, stream):
+        """CuPy takes the current stream before it changes to the array's device."""
+        stream = stream or self._card.stream()
         with self.device:
-            self._card.upload(arr, stream)
-        self._values[...] = arr
+            return stream if stream.ptr else self._card.default_stream()
 
     def __getitem__(self, key):
         key, gathers = self._key(key)
@@ -100,9 +109,8 @@ class ndarray:
         source = value._values.__array_interface__ if isinstance(value, ndarray) else None
         if not gathers and source == self._values[key].__array_interface__:
             return  # After `a[i] += b`, Python stores the view into itself.
-        apply(
-            self._card, "put", lambda target, new: target.__setitem__(key, new), (self, value), {}
-        )
+        target, key = (self, key) if gathers else (ndarray(self._values[key], self._block), ...)
+        apply(self._card, "put", lambda old, new: old.__setitem__(key, new), (target, value), {})
 
     def _key(self, key):
         """An index for NumPy that never gives a scalar, and whether it has arrays in it."""
@@ -111,6 +119,7 @@ class ndarray:
             if isinstance(part, list | np.ndarray):
                 part = self._card.xp.asarray(part)
             if isinstance(part, ndarray):
+                self._card.queue("an index", reads=[part])
                 part = part._values
                 if part.dtype == bool:
                     self._card.download(8)  # The number of true elements.
@@ -165,6 +174,10 @@ class ndarray:
         return _DLPACK_CUDA, self._block.device
 
     def __dlpack__(self, *, stream=None, max_version=None, dl_device=None, copy=None):
+        if stream != -1:
+            self._card.default_stream()
+            consumer = self._card.timeline.find(self._card.current.device, stream)
+            consumer.wait_event(self._card.stream().record())
         return Capsule(self)
 
     @property
@@ -228,7 +241,8 @@ def apply(card, name, function, arguments, keywords):
     if fresh or name in _IN_PLACE or keywords.get("out") is not None:
         if name != "copy":  # Which is how an array moves between GPUs.
             check_device(card, name, operands)
-        card.work(name)
+        written = _arrays(result) or operands[:1]
+        card.work(name, operands, written)
     if name in _SIZED_BY_CONTENTS:
         card.download(8)
     return result

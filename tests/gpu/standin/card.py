@@ -1,17 +1,14 @@
 """The stand-in's card: its memory, its streams, and the count of all that it is asked to do."""
 
-import itertools
 import threading
 import weakref
 
 import numpy as np
 from cupy.cuda.memory import OutOfMemoryError
 
+from tests.gpu.standin.streams import Stream, Timeline
+
 _POOL_UNIT = 512
-
-
-class StreamError(AssertionError):
-    """The host did not wait for a transfer before it reused the buffer."""
 
 
 class Card:
@@ -42,9 +39,8 @@ class Card:
         self.listener = lambda event: None
         self.held_bytes = self.open_stages = 0
         self.current = _Current()
-        self._default_streams = {}
+        self.timeline = Timeline()
         self._blocks = weakref.WeakSet()
-        self._pinned = weakref.WeakValueDictionary()
         self._lock = threading.RLock()
         self.reset()
 
@@ -64,6 +60,7 @@ class Card:
             block = Block(self, values)
             self._blocks.add(block)
         weakref.finalize(block, self._hold, -size)
+        weakref.finalize(block, block.history.release)
         return block
 
     def block_at(self, pointer):
@@ -80,32 +77,58 @@ class Card:
         device = self.current.device
         if stack := self.current.streams.get(device):
             return stack[-1]
-        return self._default_streams.setdefault(device, Stream(self, default=True))
+        return self.default_stream()
 
-    def work(self, name):
+    def default_stream(self):
+        key = self.current.device, 0
+        return self.timeline.streams.get(key) or self.timeline.add(Stream(self, null=True))
+
+    def work(self, name, reads=(), writes=()):
+        """Count a library call, which uses the device arrays `reads` and `writes`."""
         self.calls.append(name)
         self.listener(name)
-        self.streams.add(self.stream())
+        self.queue(name, reads, writes)
 
-    def pin(self, array):
-        self._pinned[id(array)] = array
-        return array
-
-    def upload(self, source, stream=None):
+    def queue(self, name, reads=(), writes=(), stream=None):
         stream = stream or self.stream()
         self.streams.add(stream)
+        self.timeline.use(stream, name, reads, writes)
+
+    def wait(self, clock):
+        self.listener("WAIT")
+        self.waits += 1
+        self.timeline.wait_for(clock)
+
+    def pin(self, array):
+        return self.timeline.pin(array)
+
+    def upload(self, source, target, stream=None):
+        """Copy a host array to `target`, and return the transfer if it is still under way.
+
+        CUDA copies pageable memory before it returns, but reads pinned memory at some later time.
+        """
+        stream = stream or self.stream()
         self.listener(f"up {source.nbytes} B")
         self.uploads += 1
         self.uploaded_bytes += source.nbytes
-        # CUDA copies pageable memory before it returns, but reads pinned memory at some later time.
-        if any(np.may_share_memory(source, pinned) for pinned in self._pinned.values()):
-            stream.in_flight.append((source, source.tobytes()))
+        self.queue("an upload", writes=[target], stream=stream)
+        self.timeline.make_way(stream, source, writes=False)
+        target._values[...] = source
+        return self.timeline.start(stream, source)
 
-    def download(self, size):
+    def download(self, size, source=None, out=None, stream=None, blocking=True):
+        """Copy `source` to `out`. Pinned memory holds poison until the copy has been awaited."""
+        stream = stream or self.stream()
         self.listener(f"down {size} B")
         self.downloads += 1
         self.downloaded_bytes += size
-        self.stream().synchronize()
+        if source is not None:
+            self.queue("a download", reads=[source], stream=stream)
+            self.timeline.make_way(stream, out, writes=True)
+            if not blocking and self.timeline.start(stream, out, source._values.copy()):
+                return
+            out[...] = source._values
+        stream.synchronize()
 
     def _hold(self, size):
         with self._lock:
@@ -118,6 +141,7 @@ class Block:
 
     def __init__(self, card, values):
         self.card, self.values, self.device = card, values, card.current.device
+        self.history = card.timeline.history(card.stream())
 
 
 class _Current(threading.local):
@@ -140,47 +164,5 @@ class Device:
     def __exit__(self, *error):
         self._card.current.device = self._outer.pop()
 
-
-class Stream:
-    """Work runs at once, but a transfer from pinned memory counts as unfinished until awaited."""
-
-    _pointers = itertools.count(0x100)
-
-    def __init__(self, card, non_blocking=False, *, default=False):
-        self._card, self.device_id = card, card.current.device
-        self.ptr = 0 if default else next(self._pointers)
-        self.in_flight = []
-
-    def __enter__(self):
-        self._card.current.streams.setdefault(self.device_id, []).append(self)
-        return self
-
-    def __exit__(self, *error):
-        self._card.current.streams[self.device_id].pop()
-
     def synchronize(self):
-        self.finish(self.in_flight)
-
-    def finish(self, transfers):
-        self._card.listener("WAIT")
-        self._card.waits += 1
-        awaited = {id(transfer) for transfer in transfers}
-        done = [transfer for transfer in self.in_flight if id(transfer) in awaited]
-        self.in_flight = [transfer for transfer in self.in_flight if id(transfer) not in awaited]
-        if any(source.tobytes() != sent for source, sent in done):
-            raise StreamError("a pinned buffer was overwritten while it was on its way to the card")
-
-
-class Event:
-    def __init__(self, card, block=False, disable_timing=False):
-        self._card, self._stream, self._earlier = card, None, []
-
-    done = False
-
-    def record(self, stream=None):
-        self._stream = stream or self._card.stream()
-        self._earlier = list(self._stream.in_flight)
-
-    def synchronize(self):
-        if self._stream is not None:
-            self._stream.finish(self._earlier)
+        self._card.wait(self._card.timeline.of_device(self.id))

@@ -8,8 +8,9 @@ import cupyx
 import numpy as np
 
 from tests.gpu.standin.array import apply, check_device, ndarray
-from tests.gpu.standin.card import Device, Event, Stream
+from tests.gpu.standin.card import Device
 from tests.gpu.standin.namespace import Functions, Namespace
+from tests.gpu.standin.streams import Event, Stream
 
 
 def cupy_for(card):
@@ -58,7 +59,7 @@ def libraries_for(card):
         assert planes.flags.c_contiguous and planes.dtype == np.complex64
         function = np.fft.fft2 if forward else functools.partial(np.fft.ifft2, norm="forward")
         check_device(card, "transform", [planes])
-        card.work("transform")
+        card.work("transform", writes=[planes])
         with np.errstate(all="ignore"):
             planes._values[...] = function(planes._values)
 
@@ -77,6 +78,7 @@ def _cuda(card):
     runtime = Namespace(
         card,
         real,
+        deviceSynchronize=lambda: Device(card).synchronize(),
         getDevice=lambda: card.current.device,
         getDeviceProperties=lambda device: {"name": b"a stand-in for a GPU"},
         memGetInfo=lambda: (card.memory_limit - card.held_bytes, card.memory_limit),

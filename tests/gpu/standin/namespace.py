@@ -8,13 +8,12 @@ import cupyx
 import numpy as np
 
 from tests.gpu.standin.array import allocate, apply, ndarray, signature
+from tests.gpu.standin.streams import POISON
 
 _FROM_NOTHING = {
     "zeros", "ones", "full", "eye", "identity", "tri", "arange", "linspace", "logspace", "indices",
     "hanning", "hamming", "blackman", "fftfreq", "rfftfreq",
 }  # fmt: skip
-_POISON = 0xFF
-"""Fills uninitialised memory: NaN as a float, and −1 as an index."""
 
 
 class Namespace:
@@ -102,7 +101,7 @@ class Functions:
 
     def empty(self, shape, dtype=float, order="C"):
         array = allocate(self.card, np.empty(shape, dtype, order))
-        array._values.ravel("K").view(np.uint8).fill(_POISON)
+        array._values.ravel("K").view(np.uint8).fill(POISON)
         return array
 
     def empty_like(self, prototype, dtype=None):
@@ -117,16 +116,23 @@ class Functions:
             return here.astype(dtype or a.dtype, order or "K", copy=False)
         source = np.asarray(a)
         native = np.dtype(dtype or source.dtype).newbyteorder("=")
-        array = allocate(self.card, np.array(source, native, order=order or "K"))
-        self.card.upload(source)
+        array = allocate(self.card, np.empty_like(source, native, order or "K"))
+        # CuPy sends pinned memory as it lies, and keeps it alive. It stages anything else.
+        as_it_lies = source.dtype == native and source.strides == array.strides
+        if transfer := self.card.upload(source if as_it_lies else source.copy(), array):
+            transfer.keeps_alive = source
+        if blocking:
+            self.card.stream().synchronize()
         return array
 
     def array(self, obj, dtype=None):
         array = self.asarray(obj, dtype)
         return array.copy() if array is obj else array
 
-    def asnumpy(self, a, stream=None, order="C", out=None):
-        return a.get(stream, order, out) if isinstance(a, ndarray) else np.asarray(a, order=order)
+    def asnumpy(self, a, stream=None, order="C", out=None, *, blocking=True):
+        if isinstance(a, ndarray):
+            return a.get(stream, order, out, blocking)
+        return np.asarray(a, order=order)
 
     def from_dlpack(self, array):
         # The consumer names its stream, so that the producer can order its work before it.
@@ -179,6 +185,9 @@ class Functions:
     def _view(self, interface):
         pointer = interface["data"][0]
         block = self.card.block_at(pointer)
+        if stream := interface.get("stream"):
+            self.card.default_stream()
+            self.card.timeline.find(self.card.current.device, stream).synchronize()
         offset = pointer - block.values.ctypes.data
         layout = interface["shape"], interface["typestr"], block.values.ravel("K"), offset
         return ndarray(np.ndarray(*layout, interface.get("strides")), block)
