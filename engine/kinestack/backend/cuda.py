@@ -95,6 +95,8 @@ class Cuda(Device):
 
     def put(self, array: Array) -> Array:
         with cupy.cuda.Device(self.index):
+            if isinstance(array, cupy.ndarray) and array.device.id != self.index:
+                return _from_peer(array)
             if not (type(array) is np.ndarray and array.nbytes >= _STAGED and array.dtype.isnative):
                 return cupy.asarray(array)
             if not array.flags.c_contiguous:
@@ -199,6 +201,21 @@ class Cuda(Device):
             identity = self.put(np.eye(2))
             cupy.linalg.eigh(cupy.matmul(identity, identity))
             self.inverse(self.put(np.eye(2, dtype=np.complex64)))
+
+
+def _from_peer(array: Array) -> Array:
+    """Copy an array from another GPU. CuPy does not order the two devices' streams."""
+    target = cupy.cuda.get_current_stream()
+    with array.device:
+        source = cupy.cuda.get_current_stream()
+        array = array if array.flags.f_contiguous else cupy.ascontiguousarray(array)
+        target.wait_event(source.record())
+    copy = cupy.asarray(array)
+    # The source must not change or reuse the memory while it is being read.
+    copied = target.record()
+    with array.device:
+        source.wait_event(copied)
+    return copy
 
 
 @contextmanager
