@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import kinestack as ks
 from kinestack import backend
 from tests.gpu import cases, tools
 
@@ -23,6 +24,22 @@ def test_counts_do_not_grow_with_the_stack(stand_in, xp, name):
     assert small.launches
     for field in ("launches", "calls", "waits", "uploads", "downloads"):
         assert getattr(large, field) <= getattr(small, field), field
+
+
+@pytest.mark.parametrize(
+    ("name", "shape", "most"),
+    [
+        ("tucker", (128, 64, 64), {"waits": 6}),
+        # One for each of a sweep's eight eigenproblems, and one for the error.
+        ("tucker", (200, 256, 256), {"waits": 9}),
+    ],
+)
+def test_a_stack_on_the_card_asks_no_more_than_this(stand_in, xp, name, shape, most):
+    from tests.gpu import counts
+
+    stack = ks.simulate.drying_coin(shape, device="cpu").stack
+    found = counts.counted(stand_in, name, xp.asarray(stack))._asdict()
+    assert {field: found[field] for field in most if found[field] > most[field]} == {}
 
 
 def test_the_table_sets_transfers_beside_the_least(capsys):

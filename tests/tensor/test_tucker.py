@@ -220,3 +220,20 @@ def test_threads_share_a_mode_product(monkeypatch, mode):
         found = Volume.of(context, values, np.float32).product(matrices)
     expected = np.moveaxis(np.tensordot(matrix, values, (1, mode)), 0, mode)
     np.testing.assert_allclose(found, expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize("shape", [(130, 160, 160), (20, 140, 30)])
+def test_values_beyond_float32_are_noticed_before_any_eigenproblem(device, shape):
+    volume = np.random.default_rng(0).random(shape, np.float32)
+    plain = ks.tensor.decompose(volume, 4, device=device)
+    huge = ks.tensor.decompose(volume * np.float32(1e30), 4, device=device)
+    assert huge.relative_error == pytest.approx(plain.relative_error, rel=1e-4)
+    volume[3, 4, 5:7] = np.inf, -np.inf
+    with pytest.raises(ks.InputError, match="finit"):
+        ks.tensor.decompose(volume, 4, device=device)
+
+
+def test_the_devices_take_the_same_sweeps(gpu):
+    volume = ks.simulate.drying_coin((130, 136, 140), device="cpu").stack
+    here, there = (ks.tensor.decompose(volume, 16, device=name) for name in ("cpu", gpu))
+    assert there.relative_error == pytest.approx(here.relative_error, rel=2e-5)

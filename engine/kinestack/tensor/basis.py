@@ -164,7 +164,7 @@ def _iterate(source: SetSource, basis: Basis) -> Basis:
 
 
 def _eigen(gram: Matrix) -> spectra.Spectrum:
-    found = spectra.eigen(backend.choose("cpu"), gram, None)
+    found = spectra.whole(backend.choose("cpu"), gram)
     return found._replace(vectors=found.vectors * modes.signed(found.vectors))
 
 

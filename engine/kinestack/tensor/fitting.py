@@ -17,6 +17,8 @@ _SETTLED = {"hosvd": 8e-3, "hooi": 2e-5}
 """The share of the squared error below which a sweep's gain ends the iteration."""
 _MOST_SWEEPS = 100
 _BISECTIONS = 5
+_CHEAP_VALUES = 2**19
+"""A volume of no more is polished further, and its error is measured, since that costs little."""
 _NOISE = {np.float32: 1e-13, np.float64: 1e-14}
 """A gain of this share of the energy is only rounding."""
 _SUBTRACTS = {np.float32: 5e-5, np.float64: 1e-9}
@@ -40,11 +42,12 @@ def at_ranks(volume: Volume, ranks: Shape, method: str) -> Fit:
 
     # Truncation alone ends 0.5 to 2% above the best error, and one sweep takes most of that off.
     found, slim = _truncate(volume, ranks)
+    is_cheap = volume.size <= _CHEAP_VALUES
     if ranks != volume.shape:
-        found = _iterate(volume, found, _SETTLED[method] / (3 if volume.is_small else 1), slim)
+        found = _iterate(volume, found, _SETTLED[method] / (3 if is_cheap else 1), slim)
     core, factors, _ = found
-    loss = volume.energy() - _in_float64(core).energy()
-    if volume.is_small or loss < _SUBTRACTS[volume.real] * volume.energy():
+    loss = 0.0 if is_cheap else volume.energy() - _in_float64(core).energy()
+    if loss <= _SUBTRACTS[volume.real] * volume.energy():
         loss = float(volume.errors(core, factors)[1].sum())
     return Fit(core, factors, loss)
 
@@ -122,7 +125,8 @@ def _truncate(volume: Volume, ranks: Shape) -> tuple[Fit, Volume | None]:
         found = spectra.principal(volume, mode, ranks[mode], loss)
         factors[mode], lost = found.vectors[:, : ranks[mode]], loss(found)
         volume = _project(volume, factors, mode)
-        slim = volume if turn == mode == 0 else slim
+        if turn == mode == 0:
+            volume = slim = volume.handy()
     return Fit(volume, factors, lost), slim
 
 
@@ -165,7 +169,7 @@ def _iterate(volume: Volume, start: Fit, tolerance: float, slim: Volume | None =
 
     for sweep in range(_MOST_SWEEPS):
         volume.context.report("iteration", sweep, _MOST_SWEEPS)
-        slim = slim or _project(volume, factors, 0)
+        slim = slim or _project(volume, factors, 0).handy()
         for _ in range(2):
             gain = update(1, _project(slim, factors, 2))
             gain += update(2, _project(slim, factors, 1))

@@ -69,20 +69,20 @@ def principal(
     size = volume.shape[mode]
     if size**2 > 2 * volume.size and volume.block is not None:
         return _tall(volume, mode, count, start)
-    gram, device = _gram_of(volume, mode, count, start is None), volume.context.device
+    gram = _gram_of(volume, mode, count, start is None)
     real: Real
     for real in (np.float32, np.float64)[volume.real is np.float64 :]:
-        found = eigen(device, matrix := gram(real), count, start, rough=real is np.float32)
+        found = eigen(volume, matrix := gram(real), count, start, rough=real is np.float32)
         if loss(found) >= RESOLVED[real] * found.total:
             return found
     if volume.real is np.float32:
         return found
     # Without the strong directions, the rest has a range that a Gram matrix can hold.
-    values, vectors, total, _ = eigen(device, matrix, None)
+    values, vectors, total, _ = eigen(volume, matrix, None)
     strong = int(np.sum(values > 1e-8 * total))
     if strong < min(size, count or size):
         rest = volume.times([vectors[:, strong:].T if n == mode else None for n in modes.MODES])
-        values[strong:], turn, *_ = eigen(device, rest.gram(mode, np.float64), None)
+        values[strong:], turn, *_ = eigen(volume, rest.gram(mode, np.float64), None)
         vectors[:, strong:] = vectors[:, strong:] @ turn
     return Spectrum(values, vectors, total, found.gain)
 
@@ -93,7 +93,7 @@ def cosine(volume: Volume, mode: int, loss: Callable[[Spectrum], float]) -> Spec
     basis = modes.dct_basis(volume.shape[mode])
     real: Real
     for real in (np.float32, np.float64)[volume.real is np.float64 :]:
-        found = along(backend.to_host(gram(real)), basis)
+        found = along(volume.fetch(gram(real))[0], basis)
         if loss(found) >= RESOLVED[real] * found.total:
             break
     return found
@@ -105,40 +105,57 @@ def along(gram: Matrix, basis: Matrix) -> Spectrum:
 
 
 def eigen(
-    device: Device,
+    volume: Volume,
     gram: Array,
     count: int | None,
     start: Matrix | None = None,
     *,
     rough: bool = False,
 ) -> Spectrum:
-    """A Gram matrix's leading eigenvectors: all, or at least `count` of them.
+    """The leading eigenvectors of a volume's Gram matrix: all, or at least `count` of them.
 
     A `rough` one was made in float32, so float64 holds all that it knows even of its square.
     """
-    size = len(gram)
+    size, device = len(gram), volume.context.device
+    if size < _SMALL:
+        device, (gram,) = backend.choose("cpu"), volume.fetch(gram)
     if count is None or size < max(_SMALL if start is None else _SMALL // 2, 4 * count):
-        values, vectors = map(backend.to_host, device.eigh(gram))
-        held = 0.0 if start is None else float(((start.T @ vectors) ** 2 @ values).sum())
-    else:
-        steps = _POWER_STEPS - (start is not None)
-        if size < _SMALL:
-            device, gram, steps = backend.choose("cpu"), backend.to_host(gram), 3 * steps
-        # Subspace iteration; the directions at the end, which settle last, are spare ones.
-        guess = _random_directions(size, count + max(8, count // 4)).copy()
-        if start is not None:
-            guess[:, :count] = start
-        first = image = gram @ device.put(guess)
+        volume.fetch()  # A solver would fail on what is not finite, and not say why.
+        found = whole(device, gram)
+        if start is None:
+            return found
+        held = float(((start.T @ found.vectors) ** 2 @ found.values).sum())
+        return found._replace(gain=found.values[:count].sum() - held)
+
+    # Subspace iteration; the directions at the end, which settle last, are spare ones.
+    guess = _random_directions(size, count + max(8, count // 4)).copy()
+    if start is not None:
+        guess[:, :count] = start
+    steps = (_POWER_STEPS - (start is not None)) * (3 if size < _SMALL else 1)
+    guess = device.put(guess)
+    with np.errstate(all="ignore"):
+        first = image = gram @ guess
         for left in reversed(range(steps)):
             basis = image if rough and left % 2 else device.xp.linalg.qr(image)[0]
             image = gram @ basis
-        # What is left is too small to be worth a GPU's launches.
-        first, basis, image = map(backend.to_host, (first, basis, image))
-        values, turn = np.linalg.eigh(basis.T @ image)
-        vectors, held = basis @ turn, float((first * guess)[:, :count].sum())
-    values, total = values[::-1], float(backend.to_host(gram.diagonal()).sum())
-    gain = 0.0 if start is None else values[:count].sum() - held
-    return Spectrum(values.clip(min=0), np.ascontiguousarray(vectors[:, ::-1]), total, gain)
+        reduced, along_start = basis.T @ image, (first * guess)[:, :count].sum()
+    # What is left is too small to be worth a GPU's launches.
+    basis, reduced, along_start, diagonal = volume.fetch(
+        basis, reduced, along_start, gram.diagonal()
+    )
+    values, turn = np.linalg.eigh(reduced)
+    gain = 0.0 if start is None else values[-count:].sum() - float(along_start)
+    return _descending(values, basis @ turn, diagonal)._replace(gain=gain)
+
+
+def whole(device: Device, gram: Array) -> Spectrum:
+    """All eigenvectors of a Gram matrix."""
+    return _descending(*backend.all_to_host(*device.eigh(gram), gram.diagonal()))
+
+
+def _descending(values: Matrix, vectors: Matrix, diagonal: Matrix) -> Spectrum:
+    vectors = np.ascontiguousarray(vectors[:, ::-1])
+    return Spectrum(values[::-1].clip(min=0), vectors, float(diagonal.sum()))
 
 
 @functools.lru_cache(maxsize=3)
@@ -164,7 +181,8 @@ def _gram_of(
 
     def gram(real: Real) -> Array:
         parts = together(lambda part: modes.gram(context.xp, sketch[:, part], real), width, threads)
-        return functools.reduce(operator.iadd, parts)
+        with np.errstate(all="ignore"):
+            return functools.reduce(operator.iadd, parts)
 
     return gram
 
@@ -179,12 +197,12 @@ def _tall(volume: Volume, mode: int, count: int | None, start: Matrix | None) ->
     size, have = fibres.shape
     found = None
     if count is not None and 4 * count < have:
-        right = eigen(device, fibres.T @ fibres, None if have < 1000 else count)
+        right = eigen(volume, fibres.T @ fibres, None if have < 1000 else count)
         if right.tails()[count] >= RESOLVED[np.float64] * total:
             left = xp.linalg.qr(fibres @ device.put(right.vectors[:, :count].copy()))[0]
             found = Spectrum(right.values[:count], backend.to_host(left), total)
     if found is None:
-        vectors, values, _ = map(backend.to_host, xp.linalg.svd(fibres, full_matrices=False))
+        vectors, values = backend.all_to_host(*xp.linalg.svd(fibres, full_matrices=False)[:2])
         if count is not None and count > have:
             filler = np.random.default_rng(0).standard_normal((size, count - have))
             vectors = np.linalg.qr(np.hstack([vectors, filler]))[0]

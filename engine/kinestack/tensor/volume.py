@@ -4,7 +4,10 @@ A small one is worked on whole. A larger one goes through the executor: by pixel
 mode, and by frames for the other two.
 """
 
+import dataclasses
+import functools
 import math
+import operator
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Self
@@ -42,6 +45,8 @@ _BATCH_FIBRES = 4096
 _LANES = 1024
 _THREAD_VALUES = 2**19
 """Enough work to be worth a thread's turn."""
+_FEW_VALUES = 2**16
+"""The host is through with so few before a GPU has been given its work and awaited."""
 
 
 class BeyondFloat32(ArithmeticError):
@@ -130,6 +135,8 @@ class Volume:
             source = Source(self.context, self.block)
         self._source = source
         self._energy: float | None = None
+        self._unseen_energy: Array = None
+        """The energy while it is on the device, and not yet checked."""
 
     @classmethod
     def of(cls, context: Context, values: Array, real: Real) -> Self:
@@ -147,9 +154,17 @@ class Volume:
         """Whether the volume is worked on whole."""
         return self.block is not None and self._has_room(self.size)
 
+    def handy(self) -> "Volume":
+        """This computed volume where many small steps on it take the least time."""
+        context = self.context
+        if self.size > _FEW_VALUES or not backend.bytes_on_gpu(self.stored):
+            return self
+        nearby = dataclasses.replace(context, device=backend.choose("cpu"))
+        return Volume.of(nearby, backend.to_host(self.stored), self.real)
+
     def energy(self) -> float:
         """The sum of the squared values, which are refused unless all are finite."""
-        if self._energy is None:
+        if self._energy is None and self._unseen_energy is None:
             xp = self.context.xp
 
             def squares(frames: Array, work: Workspace) -> Array:
@@ -157,8 +172,18 @@ class Volume:
                     return xp.square(frames, dtype=np.float64).sum()
 
             step = Batches("norm", squares, 8 * self.size // self.shape[0])
-            return self._note_energy(sum(self._run(step)))
+            self._unseen_energy = functools.reduce(operator.add, self._run(step))
+        self.fetch()
+        assert self._energy is not None
         return self._energy
+
+    def fetch(self, *arrays: Array) -> list[NDArray[Any]]:
+        """What was made of a `gram` or a `sketch`, on the host. The energy is checked with it."""
+        if self._unseen_energy is None:
+            return backend.all_to_host(*arrays)
+        energy, *fetched = backend.all_to_host(self._unseen_energy, *arrays)
+        self._note_energy(energy)
+        return fetched
 
     def gram(self, mode: int, real: Real) -> Array:
         """X₍ₙ₎·X₍ₙ₎ᵀ in float64 on the device, from products taken in `real`."""
@@ -183,7 +208,7 @@ class Volume:
                 for part in self._run(step):
                     total += part
         if self._energy is None:
-            self._note_energy(xp.trace(total))
+            self._unseen_energy = xp.trace(total)
         return total
 
     def sketch(self, width: int) -> Array:
@@ -193,7 +218,7 @@ class Volume:
         sample of pixels, that cannot miss a small bright feature.
         """
         device, real, pixels = self.context.device, self.real, self.size // self.shape[0]
-        signs = device.put(2 * np.random.default_rng(0).integers(2, size=pixels, dtype=np.int8) - 1)
+        signs = device.keep(_signs(pixels))
         folded = device.empty((self.shape[0], width), real)
 
         def fold(frames: Array, work: Workspace) -> Array:
@@ -207,7 +232,7 @@ class Volume:
         step = Batches(
             "sketch", fold, folded[0].nbytes, fixed_bytes=folded.nbytes, least_batch=batch
         )
-        self._note_energy(sum(self._run(step)))
+        self._unseen_energy = functools.reduce(operator.add, self._run(step))
         return folded
 
     def times(self, matrices: Sequence[Matrix | None]) -> "Volume":
@@ -354,9 +379,13 @@ class Volume:
         room = min(self.context.budget, 16 * self.context.device.tile_bytes)
         return _WHOLE_BYTES * values <= room
 
-    def _note_energy(self, total: Any) -> float:
+    def _note_energy(self, total: Any) -> None:
         energy = float(total)
         if self.real is np.float32 and not _FLOAT32_ENERGY[0] < energy < _FLOAT32_ENERGY[1]:
             raise BeyondFloat32
-        self._energy = checks.finite(energy)
-        return energy
+        self._energy, self._unseen_energy = checks.finite(energy), None
+
+
+@functools.lru_cache(maxsize=1)
+def _signs(count: int) -> NDArray[np.int8]:
+    return 2 * np.random.default_rng(0).integers(2, size=count, dtype=np.int8) - 1
