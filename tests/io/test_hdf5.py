@@ -127,19 +127,11 @@ def test_unwritten_chunks_are_noted(path, noise):
 
 
 @pytest.mark.parametrize("libver", ["earliest", "latest"])
-@pytest.mark.parametrize(
-    ("layout", "whole"),
-    [({}, 6), ({"chunks": (1, 25, 60)}, 6), ({"chunks": (4, 50, 60), "compression": "gzip"}, 4)],
-)
-def test_truncated(path, noise, layout, whole, libver):
+def test_truncated(path, noise, libver):
     with h5py.File(path, "w", libver=libver) as file:
-        file.create_dataset("a", data=noise((8, 50, 60)), **layout)
-    data = path.read_bytes()
-    path.write_bytes(data[:-4000])
-    with pytest.raises(InputError, match=f"truncated: {whole} of 8 frames are whole"):
-        io.open(path)
-    path.write_bytes(data[:150])
-    with pytest.raises(InputError, match=r"truncated.* no frames are known to be whole"):
+        file["a"] = noise((8, 50, 60))
+    path.write_bytes(path.read_bytes()[:-4000])
+    with pytest.raises(InputError, match="truncated"):
         io.open(path)
 
 

@@ -111,7 +111,7 @@ def test_threads_and_forks(save, noise, check_shared_reads):
 def test_truncated(save, noise):
     path = save(a=noise((8, 50, 60)).transpose(1, 2, 0))
     path.write_bytes(path.read_bytes()[:-4000])
-    with pytest.raises(InputError, match="truncated: 6 of 8 frames are whole"):
+    with pytest.raises(InputError, match=r"truncated(: 6 of 8 frames are whole| file)"):
         io.open(path)
 
 

@@ -45,11 +45,11 @@ def test_nothing_is_unpickled(save):
         io.open(path, dataset="a")
 
 
-@pytest.mark.parametrize(("lost", "cause"), [(4000, "6 of 8 frames"), (30, "all 8 frames")])
-def test_truncated(save, noise, lost, cause):
+@pytest.mark.parametrize("lost", [4000, 30])
+def test_truncated(save, noise, lost):
     path = save(fps=3, a=noise((8, 50, 60)))
     path.write_bytes(path.read_bytes()[:-lost])
-    with pytest.raises(InputError, match=f"truncated: {cause}"):
+    with pytest.raises(InputError, match="is truncated"):
         io.open(path)
 
 

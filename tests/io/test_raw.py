@@ -61,6 +61,6 @@ def test_any_part_in_any_order_matches_numpy(tmp_path_factory, axes, key, channe
     path.write_bytes(stored.tobytes())
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(blocks, "_SLAB_BYTES", slab)
-        patch.setattr(blocks, "_SHORTEST_RUN", slab)
+        patch.setattr(blocks, "_SHORTEST_SKIP", slab)
         stack = io.open(path, shape=stored.shape, dtype=dtype, axes=axes, channel=channels - 1)
         assert_array_equal(stack[key], values[..., -1][key])

@@ -100,8 +100,11 @@ class Derived(io.Stack):
         self.frame_shape, self.selection = whole.shape[1:], Options(roi=roi).as_json()
         if isinstance(whole, io.Stack):
             self.source, self._path, self.frame_shape = whole.source, whole.path, whole.frame_shape
-            self.time_axis = whole.time_axis
+            self.time_axis, self.watch = whole.time_axis, whole.watch
             self.selection, self.lossy_coding = whole.selection | self.selection, whole.lossy_coding
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self)  # Its reader holds only the raw stack and the transform.
 
     def fill(
         self,

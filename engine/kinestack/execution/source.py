@@ -62,6 +62,8 @@ class Source:
         self.excluded = np.asarray(masked.any(axis=0)) if masked.ndim else None
         """The pixels that a masked array masks in any frame."""
         self.stack = data if isinstance(data, io.Stack) else None
+        if self.stack is not None:
+            context.cleanup.enter_context(self.stack.watch.checking())
         self.name = self.stack.source if self.stack is not None else "array"
         self._sequence: Any = None
         if context.share_out is not None and self.stack is None:
@@ -211,8 +213,6 @@ class Source:
             return True, self._fill(whole, data, 0, slice(None), self._report)
 
     def _whole_on_host(self, stack: io.Stack) -> Array:
-        if (mapped := stack.mapped()) is not None and self._is_ready(mapped):
-            return np.asarray(mapped)
         whole = self.context.device.empty(self.shape, self.dtype)
         staging.copy_blocks(self.context, stack, whole, self._report)
         return whole

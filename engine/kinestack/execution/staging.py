@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from kinestack import io
 from kinestack.execution.context import Context
 from kinestack.execution.scratch import ScratchStack
+from kinestack.execution.threads import in_order
 
 _BATCH_BYTES = 24 * 2**20
 
@@ -29,12 +30,21 @@ def copy_blocks(
 ) -> None:
     """Copy all of `stack` to an array or a `ScratchStack`, and report the frames done."""
     in_place = isinstance(target, np.ndarray) and target.dtype == stack.dtype
-    # A block may be held twice over: as the file orders it, and as the target does.
-    for frames, rows in stack.blocks(batch_bytes(context), context.host_room // 3):
+
+    def copy(block: tuple[slice, slice]) -> tuple[slice, slice]:
+        frames, rows = block
         if in_place and (part := target[frames, rows]).flags.c_contiguous:
             stack.read(frames.start, frames.stop, part, rows)
         else:
             target[frames, rows] = stack.read(frames.start, frames.stop, rows=rows)
+        return block
+
+    # Plain frames go straight into place, so that many threads can copy them at no cost in memory.
+    is_plain = in_place and stack.mapped() is not None
+    # Any other block may be held twice over: as the file orders it, and as the target does.
+    blocks = list(stack.blocks(batch_bytes(context), context.host_room // 3))
+    threads = min(context.device.threads, len(blocks)) if is_plain else 1
+    for frames, rows in in_order(copy, blocks, threads):
         if rows.stop == stack.shape[1]:
             report(frames.stop)
 

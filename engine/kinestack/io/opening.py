@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Sequence
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import NamedTuple
@@ -106,7 +107,7 @@ def open_with(path: str | os.PathLike[str], options: Options) -> Stack:
         location, options
     )
     try:
-        return Stack(reader, source, options, location)
+        return Stack(reader, source, options, location, partial(open_with, location))
     except InputError:
         reader.close()
         raise

@@ -1,6 +1,5 @@
 """What every format's reader provides, and the plumbing that they share."""
 
-import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -15,6 +14,7 @@ from kinestack.backend import host
 from kinestack.errors import InputError
 from kinestack.io.scratch import ScratchError
 from kinestack.io.timing import Rate, Stamps
+from kinestack.io.watching import Watch
 
 Array: TypeAlias = NDArray[Any]
 
@@ -35,8 +35,10 @@ class Reader(ABC):
     capture_rate: Rate | None = None
     black_level: float = 0.0
     """What `read` gives for no light. The reader leaves it in, and the analyses take it off."""
-    files: Sequence[Path] = ()
+    files: Sequence[Path | str] = ()
     """The files that `read` draws on, besides the opened path. The `Stack` watches them all."""
+    grows: bool = False
+    """Whether its writer may still add to the file, which is then no change to these frames."""
     notes: tuple[str, ...] = ()
     chunk_frames: int = 1
     chunk_rows: int | None = None
@@ -87,18 +89,16 @@ class PinnedFile:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        status = path.stat()
-        self.size = status.st_size
-        self._modified = status.st_mtime_ns
+        self.size = path.stat().st_size
+        self._watch = Watch([path])
 
     @contextmanager
     def open(self) -> Iterator[BinaryIO]:
         """Yield the file, open for reading."""
-        with reading(self.path, "a file", OSError), self.path.open("rb") as file:
-            status = os.fstat(file.fileno())
-            if (status.st_size, status.st_mtime_ns) != (self.size, self._modified):
-                raise InputError(f"{self.path} changed after it was opened; open it again")
-            yield file
+        with self._watch.checking(), reading(self.path, "a file", OSError):
+            self._watch.check()
+            with self.path.open("rb") as file:
+                yield file
 
 
 @contextmanager

@@ -1,31 +1,33 @@
 """A second reading of a stack's selection, which may keep its colours."""
 
-from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from kinestack.io.opening import open_with
 from kinestack.io.options import as_slice
 from kinestack.io.reader import Array, Reader
-from kinestack.io.stack import Stack
 
 
 class Rereader(Reader):
-    """Reads through the format's `twin` if it has one, and otherwise channel by channel."""
+    """Reads `ranges` through the format's `twin` if it has one, and otherwise from `channels`.
+
+    These are three stacks of one colour each, which it closes, or `stack` alone.
+    """
 
     def __init__(
-        self, stack: Stack, twin: Reader | None, ranges: tuple[range, ...], colour: bool
+        self,
+        stack: Any,
+        twin: Reader | None,
+        channels: list[Any],
+        ranges: tuple[range, ...],
+        colour: bool,
     ) -> None:
         frames, height, width = stack.shape
         self.shape = frames, height, width * (3 if colour else 1)
         self.dtype, self.chunk_frames = stack.dtype, stack.batch_frames
         self._twin, self._ranges, self._colour = twin, ranges, colour
-        self._channels = [stack]
-        self._opened: list[Stack | Reader] = [twin] if twin else []
-        if colour and twin is None:
-            path, options = stack.recipe()
-            self._channels = [open_with(path, replace(options, channel=c)) for c in range(3)]
-            self._opened += self._channels
+        self._channels = channels or [stack]
+        self._opened = [twin] if twin else channels
 
     def read(self, frames: slice, rows: slice, columns: slice, out: Array) -> None:
         is_whole = out.shape[2] == self.shape[2]

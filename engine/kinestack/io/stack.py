@@ -3,7 +3,7 @@
 import copy
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
@@ -13,11 +13,15 @@ from numpy.typing import DTypeLike
 
 from kinestack.errors import InputError
 from kinestack.io import time_axis
+from kinestack.io.arrays import ArrayReader
 from kinestack.io.channels import LUMA_NOTE
 from kinestack.io.options import EVERYTHING, Options, as_slice
 from kinestack.io.reader import Array, Reader
+from kinestack.io.rereading import Rereader
+from kinestack.io.watching import Watch
 
 _ITERATION_BYTES = 1 << 28
+_FEW_FILES = 32
 
 
 class Stack:
@@ -38,6 +42,14 @@ class Stack:
     fps_source : str or None
         Where the rate came from, such as "given" or "Photron header". It starts with "video"
         exactly when a video file supplied it, and may then be a playback rate.
+    times : (T,) float64 or None
+        Each frame's time in seconds after the first selected one; None without a rate.
+    time_axis : TimeAxis
+        The same without need of a rate, and what follows from it.
+    black_level : float
+        What the header gives for no light. It is still in the frames; the analyses take it off.
+    watch : Watch
+        Its ``check()`` raises an `InputError` if a file has changed since it was opened.
     source : str
         The path, or a description of the wrapped array.
     selection : dict
@@ -59,8 +71,14 @@ class Stack:
     ndim = 3
 
     def __init__(
-        self, reader: Reader, source: str, options: Options, path: Path | None = None
+        self,
+        reader: Reader,
+        source: str,
+        options: Options,
+        path: Path | None = None,
+        reopen: "Callable[[Options], Stack] | None" = None,
     ) -> None:
+        """`reopen` opens the same source with other options, and can be pickled."""
         if 0 in reader.shape:
             raise InputError(f"{source} has the empty shape {reader.shape}; give one with pixels")
         frames = options.frame_range(reader.shape[0])
@@ -76,6 +94,10 @@ class Stack:
         self.reads_bands = reader.reads_bands
         self.batch_rows, self.lossy_coding = reader.chunk_rows, reader.lossy_coding
         self._path, self._options, self.location = path, options, reader.location
+
+        self._reopen, self._is_pending = reopen, False
+        own = [path] if path is not None and path.is_file() else []
+        self.watch = Watch(dict.fromkeys([*reader.files, *own]), reader.grows)
 
         self.black_level = reader.black_level
         recorded, notes = time_axis.fit(reader)
@@ -148,7 +170,8 @@ class Stack:
         frames, all_rows, columns = self._ranges
         step = -(-len(frames) // count)
         parts = frames[(step - 1) // 2 :: step], all_rows[rows], columns
-        return self._open_reader().colours(*map(as_slice, parts))
+        with self.watch.checking():
+            return self._open_reader().colours(*map(as_slice, parts))
 
     def cropped(self, rows: slice, columns: slice) -> Self:
         """Return a part of the frames, which shares this stack's file and must not be closed."""
@@ -185,7 +208,8 @@ class Stack:
     @property
     def has_colour(self) -> bool:
         """Whether the values are the luma of colours, for want of a choice of channel."""
-        return self._options.channel is None and LUMA_NOTE in self.notes
+        is_luma = self._options.channel is None and LUMA_NOTE in self.notes
+        return is_luma and self._reopen is not None
 
     def reread(self, colour: bool = False) -> "Stack":
         """Return the selection as a stack of its own, for a second pass that runs beside the first.
@@ -193,16 +217,22 @@ class Stack:
         With `colour`, which needs `has_colour`, its shape is (T, H, 3·W): red, green and blue lie
         side by side.
         """
-        from kinestack.io.rereading import Rereader
-
-        twin = self._open_reader().twin(colour)
-        return Stack(Rereader(self, twin, self._ranges, colour), self.source, Options())
+        twin, channels = self._open_reader().twin(colour), []
+        if colour and twin is None:
+            assert self._reopen is not None
+            frames, rows, columns = map(as_slice, self._ranges)
+            options = replace(self._options, frames=frames, roi=(rows, columns))
+            channels = [self._reopen(replace(options, channel=index)) for index in range(3)]
+        again = Stack(Rereader(self, twin, channels, self._ranges, colour), self.source, Options())
+        again.time_axis, again.watch = self.time_axis, self.watch
+        return again
 
     def mapped(self) -> Array | None:
         """Return the selection as a read-only, C-contiguous memory map, or None.
 
         That needs an uncompressed file in native byte order, in which the selection is one
-        unbroken run of bytes. The map stays valid after `close`.
+        unbroken run of bytes. The map stays valid after `close`. Unlike a read, it does not
+        notice that the file has changed.
         """
         whole = self._open_reader().mapped()
         if whole is None:
@@ -215,9 +245,22 @@ class Stack:
 
     def close(self) -> None:
         """Release the file and any cached frames. A wrapped array is left open."""
-        reader, self._reader = self._reader, None
+        reader, self._reader, self._is_pending = self._reader, None, False
         if reader is not None:
             reader.close()
+
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), _reader=self._open_reader())
+        return twin
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A file travels as its path, and what cannot be opened again travels as its frames."""
+        if self._reopen is not None:
+            return vars(self) | {"_reader": None, "_is_pending": True}
+        reader = ArrayReader(np.asarray(self), "THW", None, self.source)
+        ranges = tuple(map(range, self.shape))
+        return vars(self) | {"_reader": reader, "_ranges": ranges, "watch": Watch()}
 
     def __enter__(self) -> Self:
         return self
@@ -253,10 +296,15 @@ class Stack:
     def __repr__(self) -> str:
         size = "×".join(map(str, self.shape))
         rate = "no frame rate" if self.fps is None else f"{self.fps:g} fps ({self.fps_source})"
-        closed = ", closed" if self._reader is None else ""
+        closed = ", closed" if self._reader is None and not self._is_pending else ""
         return f"<Stack {size} {self.dtype}, {rate}, from {self.source}{closed}>"
 
     def _open_reader(self) -> Reader:
+        if self._is_pending and self._reopen is not None:
+            # Until now an unpickled stack holds no file, so an error reaches the code that reads.
+            with self.watch.checking():
+                reader = self._reopen(self._options)._reader
+            self._reader, self._is_pending = reader, False
         if self._reader is None:
             raise InputError(f"the stack from {self.source} is closed; open it again")
         return self._reader
@@ -272,7 +320,10 @@ class Stack:
                 f"give a writable, C-contiguous {self.dtype} array of shape {shape}"
             )
         if out.size:
-            reader.read(as_slice(frames), as_slice(rows), as_slice(columns), out)
+            # Of many files, a read checks those of its frames, and an analysis all at its end.
+            watched = EVERYTHING if len(self.watch) <= _FEW_FILES else as_slice(frames)
+            with self.watch.checking(watched):
+                reader.read(as_slice(frames), as_slice(rows), as_slice(columns), out)
         return out
 
 

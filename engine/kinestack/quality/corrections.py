@@ -60,6 +60,9 @@ class Corrected(Derived):
         super().close()
         self._owned.close()
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_owned": ExitStack()}
+
     def owning(self, stack: io.Stack) -> Self:
         """Close `stack` along with this one."""
         self._owned.enter_context(stack)

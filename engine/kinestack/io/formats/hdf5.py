@@ -16,7 +16,6 @@ from kinestack.errors import InputError
 from kinestack.io.arrays import ArrayReader, location, unlabelled_order
 from kinestack.io.blocks import RawArray
 from kinestack.io.calibration import by_attributes
-from kinestack.io.formats import hdf5_remains
 from kinestack.io.options import Options
 from kinestack.io.reader import Array, Reader, listing, reading, undecided
 from kinestack.io.timing import from_attributes
@@ -47,7 +46,7 @@ class _Hdf5Reader(ArrayReader):
             dataset.id.close()
             dataset = h5py.Dataset(h5py.h5d.open(file.id, name.encode(), access), readonly=True)
         block = _block(dataset)
-        mapping = block.map if block else None
+        mapping = None if block is None else block.map
         super().__init__(block or dataset, order, options.channel, self._source, mapping)
         if plain_rows:
             self.reads_bands, self.chunk_frames, self.chunk_rows = True, 1, 1
@@ -66,14 +65,8 @@ class _Hdf5Reader(ArrayReader):
 
 def open_reader(path: Path, options: Options) -> Reader:
     """Open the chosen dataset of an HDF5 file, or its only stack."""
-
-    def remains(file: Any) -> tuple[Any, int]:
-        dataset = file[_find(file, options.dataset)[0]]
-        return dataset, unlabelled_order(dataset, options, path)[0].index("T")
-
     with reading(path, "HDF5", *_ERRORS), ExitStack() as on_failure:
-        with hdf5_remains.counting(path, remains):
-            file = on_failure.enter_context(h5py.File(path, "r"))
+        file = on_failure.enter_context(h5py.File(path, "r"))
         name, notes = _find(file, options.dataset)
         stored = _Hdf5Reader(file, name, options)
         stored.notes += tuple(notes)
@@ -108,13 +101,13 @@ def attributes_of(path: Path, wanted: str | None, names: Iterable[str]) -> dict[
 
 
 def arrays_in(path: Path, files: ExitStack) -> dict[str, tuple[tuple[int, ...], Callable[[], Any]]]:
-    """Return each dataset's shape, and a call that maps or reads it while `files` is open."""
+    """Return each dataset's shape, and a call that gives its values while `files` is open."""
     import hdf5plugin  # noqa: F401 (registers its filters with HDF5)
 
     def load(dataset: Any) -> Any:
         require_sources(dataset)
         block = _block(dataset) if dataset.dtype.kind in "uif" else None
-        return np.asarray(block.map()) if block else dataset[()]
+        return dataset[()] if block is None else block
 
     file = files.enter_context(h5py.File(path, "r"))
     found = {name: h5py.Dataset(item) for name, item in _walk(file["/"].id, "", set()) if item}

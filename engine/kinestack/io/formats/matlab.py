@@ -8,9 +8,8 @@ from typing import Any
 
 from kinestack.errors import InputError
 from kinestack.io.arrays import ArrayReader, given_order, refuse_photo, require_frames
-from kinestack.io.formats import hdf5_remains
 from kinestack.io.formats.matlab_v5 import Variable
-from kinestack.io.formats.matlab_variables import reading_mat, v73_fields, variables
+from kinestack.io.formats.matlab_variables import reading_mat, variables
 from kinestack.io.options import Options
 from kinestack.io.reader import Array, Reader, listing, single_image, truncated, undecided
 from kinestack.io.timing import Rate, positive
@@ -21,20 +20,12 @@ _RATE_NAMES = ("fps", "framerate", "samplingrate", "samplerate", "fs")
 
 class _MatlabReader(ArrayReader):
     def __init__(self, path: Path, options: Options) -> None:
-        def stack_in(found: dict[str, Variable]) -> tuple[str, str]:
-            name = _choose(found, options.dataset, "stack", lambda shape: len(shape) > 2, path)
-            return name, _order(found[name].shape, options.axes, f"{path}:{name}")
-
-        def remains(file: Any) -> tuple[Any, int]:
-            name, order = stack_in(found := dict(v73_fields(file, "")))
-            return found[name].load().dataset, order[::-1].index("T")
-
         with reading_mat(path), ExitStack() as on_failure:
-            with hdf5_remains.counting(path, remains):
-                found, cut = variables(path, on_failure)
+            found, cut = variables(path, on_failure)
             if cut and not any(len(variable.shape) > 2 for variable in found.values()):
                 raise truncated(path, 0)
-            name, order = stack_in(found)
+            name = _choose(found, options.dataset, "stack", lambda shape: len(shape) > 2, path)
+            order = _order(found[name].shape, options.axes, f"{path}:{name}")
             array = found[name].load()
             if hasattr(array, "share_present"):
                 require_frames(array, order, path)

@@ -42,20 +42,18 @@ def variables(path: Path, files: ExitStack) -> tuple[dict[str, Variable], bool]:
         raise InputError(f"{path} is not of MATLAB's format v5 or later; save it with -v7.3")
     import h5py
 
-    return dict(v73_fields(files.enter_context(h5py.File(path, "r")), "")), False
+    return dict(_v73_fields(files.enter_context(h5py.File(path, "r")), "")), False
 
 
-def v73_fields(group: Any, prefix: str) -> Iterator[tuple[str, Variable]]:
+def _v73_fields(group: Any, prefix: str) -> Iterator[tuple[str, Variable]]:
     """Yield the numeric arrays in a group of a v7.3 file."""
     import h5py
 
     for name, item in group.items():
-        if item is None:  # It lay in the part of a truncated file that is lost.
-            continue
         kind = np.asarray(item.attrs.get("MATLAB_class", "")).astype(str).item()
         if not isinstance(item, h5py.Dataset):
             if kind == "struct":
-                yield from v73_fields(item, f"{prefix}{name}.")
+                yield from _v73_fields(item, f"{prefix}{name}.")
         elif kind in _CLASSES and not item.attrs.get("MATLAB_empty"):
             yield prefix + name, Variable(item.shape[::-1], partial(_V73Array, item, kind))
 

@@ -189,7 +189,7 @@ def _labels(
 
 
 def _arrays(path: Path, files: ExitStack) -> dict[str, _Stored]:
-    """Each array's shape, and a call that maps it, or reads it where it cannot be mapped."""
+    """Each array's shape, and a call that gives its block, or reads it if it is none."""
     kind = format_name(path)
     if kind == "matlab":
         from kinestack.io.formats import matlab_variables
@@ -209,7 +209,7 @@ def _arrays(path: Path, files: ExitStack) -> dict[str, _Stored]:
     else:
         blocks = {k: (m.header, partial(m.array, file, path)) for k, m in npz.listed(file)}
     return {
-        name: _Stored(header.shape, partial(_mapped, block))
+        name: _Stored(header.shape, block)
         for name, (header, block) in blocks.items()
         if not header.dtype.hasobject
     }
@@ -218,7 +218,3 @@ def _arrays(path: Path, files: ExitStack) -> dict[str, _Stored]:
 def _whole(load: Callable[[], Any]) -> Any:
     array = load()
     return array[(slice(None),) * len(array.shape)]
-
-
-def _mapped(block: Callable[[], Any]) -> Any:
-    return np.asarray(block().map())
