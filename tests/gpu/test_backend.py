@@ -149,3 +149,30 @@ def test_large_transfers_keep_their_values_and_hand_out_ordinary_memory(gpu, xp)
     wider = np.zeros((5, values.shape[1] + 2))
     backend.assign(wider, np.s_[:, 1:-1], there)
     np.testing.assert_array_equal(wider, np.pad(values, ((0, 0), (1, 1))))
+
+
+def odd_arrays():
+    rng = np.random.default_rng(0)
+    return [
+        rng.integers(0, 255, 3).astype(np.uint8),
+        rng.random((5, 7)).T,
+        rng.random(9).astype(np.complex64)[::-2],
+        rng.random(5) > 0.5,
+        np.array(2.5),
+    ]
+
+
+def test_small_arrays_travel_together_both_ways(gpu, xp):
+    arrays = [*odd_arrays(), np.zeros((0, 3)), np.arange(2**19), np.arange(3, dtype=">i4")]
+    there = backend.choose(gpu).put_all([*arrays, xp.arange(4)])
+    for found, expected in zip(
+        backend.choose("cpu").put_all(there), [*arrays, np.arange(4)], strict=True
+    ):
+        assert found.shape == expected.shape
+        assert found.dtype == expected.dtype.newbyteorder("=")
+        np.testing.assert_array_equal(found, expected)
+
+
+def test_small_arrays_take_one_upload_and_one_wait(stand_in):
+    backend.all_to_host(*backend.choose("cuda").put_all(odd_arrays()))
+    assert (stand_in.uploads, stand_in.waits) == (1, 1)

@@ -1,9 +1,8 @@
 """Devices: which one runs a job, its array namespace, and transfers to and from it."""
 
-from kinestack.backend.arrays import adopt, to_host
+from kinestack.backend.arrays import adopt, all_to_host, to_host
 from kinestack.backend.choice import (
     Diagnosis,
-    all_to_host,
     assign,
     bytes_on_gpu,
     choose,

@@ -43,3 +43,19 @@ def to_host(array: Array) -> NDArray[Any]:
     from kinestack.backend.cuda import download
 
     return np.asarray(download(adopt(array)))
+
+
+def all_to_host(*arrays: Array) -> list[Any]:
+    """`to_host` for several small arrays. Those on a GPU come in one transfer, with one wait."""
+    fetched = list(arrays)
+    away = [k for k, array in enumerate(arrays) if gpu_index(array) is not None]
+    if len(away) > 1:
+        away.sort(key=lambda k: -arrays[k].itemsize)  # Each then starts where its type may.
+        from kinestack.backend.cuda import joined
+
+        packed = to_host(joined([arrays[k] for k in away]))
+        for k in away:
+            size = arrays[k].nbytes
+            fetched[k] = packed[:size].view(arrays[k].dtype).reshape(arrays[k].shape)
+            packed = packed[size:]
+    return [to_host(array) for array in fetched]

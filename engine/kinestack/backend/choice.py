@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from kinestack.backend.arrays import gpu_index, to_host
+from kinestack.backend.arrays import gpu_index
 from kinestack.backend.device import Array, Device
 from kinestack.errors import DeviceError, InputError
 
@@ -107,22 +107,6 @@ def assign(target: Any, index: Any, values: Array) -> None:
         download(values, target[index])
     else:
         target[index] = home_of(target).put(values)
-
-
-def all_to_host(*arrays: Array) -> list[Any]:
-    """`to_host` for several small arrays. Those on a GPU come in one transfer, with one wait."""
-    fetched = list(arrays)
-    away = [k for k, array in enumerate(arrays) if gpu_index(array) is not None]
-    if len(away) > 1:
-        away.sort(key=lambda k: -arrays[k].itemsize)  # Each then starts where its type may.
-        home = home_of(arrays[away[0]])
-        with home.active():
-            parts = [home.xp.ascontiguousarray(arrays[k]).ravel().view(np.uint8) for k in away]
-            packed = to_host(home.xp.concatenate(parts))
-        for k, part in zip(away, parts, strict=True):
-            fetched[k] = packed[: part.size].view(arrays[k].dtype).reshape(arrays[k].shape)
-            packed = packed[part.size :]
-    return [to_host(array) for array in fetched]
 
 
 def bytes_on_gpu(array: Array) -> int:

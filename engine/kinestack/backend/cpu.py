@@ -1,7 +1,7 @@
 """The CPU: NumPy arrays, with kernels compiled by Numba."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 from typing import Any
@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from kinestack.backend import blas, host, workers
-from kinestack.backend.arrays import to_host
+from kinestack.backend.arrays import all_to_host, to_host
 from kinestack.backend.device import Array, ChunkLayout, Device, Reader
 from kinestack_kernels import fft as vector_fft
 from kinestack_kernels import integer_gram, products
@@ -18,6 +18,8 @@ from kinestack_kernels.compiler import Kernel
 from kinestack_kernels.compiler import cpu as compiler
 
 _CACHE_LINE = 64
+_MOST_GATHERED = 2**21
+"""A larger array on a GPU is fetched by itself, which spares a copy of it there."""
 _THREADED_EIGH = 600
 """Below this size more threads do not make the eigendecomposition faster."""
 _PRODUCT_VALUES = 2**18
@@ -60,6 +62,15 @@ class Cpu(Device):
 
     def put(self, array: Array) -> Array:
         return to_host(array)
+
+    def put_all(self, arrays: Sequence[Array]) -> list[Array]:
+        small = [
+            place
+            for place, array in enumerate(arrays)
+            if getattr(array, "nbytes", 0) <= _MOST_GATHERED
+        ]
+        fetched = dict(zip(small, all_to_host(*(arrays[place] for place in small)), strict=True))
+        return [to_host(fetched.get(place, array)) for place, array in enumerate(arrays)]
 
     def fill(self, target: Array, read: Reader, batch: int) -> Iterator[int]:
         for start in range(0, len(target), batch):

@@ -8,7 +8,7 @@ import os
 import warnings
 import weakref
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -28,6 +28,9 @@ _PIECE = 24 * 2**20
 _CHUNK_LANES = 2**14
 """Longer chunks would give too few blocks for a large card, and shorter ones more to add up."""
 _MOST_KEPT = 2**25
+_MOST_PACKED = 2**18
+"""A larger array takes longer to pack than its own transfer takes to start."""
+_ALIGNMENT = 256
 _HOST_EIGH = 112
 """Up to this size the host is quicker: cuSOLVER launches two kernels for each row."""
 _kept: dict[tuple[int, int], Array] = {}
@@ -109,6 +112,20 @@ class Cuda(Device):
             deque(self.fill(target.reshape(-1), read, _PIECE // array.itemsize), maxlen=0)
             return target
 
+    def put_all(self, arrays: Sequence[Array]) -> list[Array]:
+        small = {id(array): array for array in arrays if _is_packable(array)}
+        if not small or len(arrays) == 1:
+            return super().put_all(arrays)
+        spans, size = _packed(small.values())
+        packet = np.zeros(size, np.uint8)
+        for array, span in zip(small.values(), spans, strict=True):
+            _unpacked(packet[span], array)[...] = array
+        sent = self.put(packet)
+        views = {
+            key: _unpacked(sent[span], small[key]) for key, span in zip(small, spans, strict=True)
+        }
+        return [views[id(array)] if id(array) in views else self.put(array) for array in arrays]
+
     def keep(self, array: NDArray[Any]) -> Array:
         if array.nbytes > _MOST_KEPT:
             return self.put(array)
@@ -168,7 +185,8 @@ class Cuda(Device):
     def eigh(self, matrix: Array) -> tuple[Array, Array]:
         if len(matrix) <= _HOST_EIGH:
             values, vectors = np.linalg.eigh(download(matrix))
-            return self.put(values), self.put(vectors)
+            values, vectors = self.put_all([values, vectors])
+            return values, vectors
         with cupyx.errstate(linalg="raise"):
             values, vectors = cupy.linalg.eigh(matrix)
         return values, vectors
@@ -203,19 +221,45 @@ class Cuda(Device):
             self.inverse(self.put(np.eye(2, dtype=np.complex64)))
 
 
+def joined(arrays: Sequence[Array]) -> Array:
+    """The bytes of some arrays on one GPU, end to end."""
+    with arrays[0].device:
+        return cupy.concatenate([cupy.ascontiguousarray(a).ravel().view(np.uint8) for a in arrays])
+
+
 def _from_peer(array: Array) -> Array:
     """Copy an array from another GPU. CuPy does not order the two devices' streams."""
     target = cupy.cuda.get_current_stream()
     with array.device:
         source = cupy.cuda.get_current_stream()
         array = array if array.flags.f_contiguous else cupy.ascontiguousarray(array)
-        target.wait_event(source.record())
+        ready = source.record()
+    # The default stream is that of whichever device is current, so each waits under its own.
+    target.wait_event(ready)
     copy = cupy.asarray(array)
     # The source must not change or reuse the memory while it is being read.
     copied = target.record()
     with array.device:
         source.wait_event(copied)
     return copy
+
+
+def _is_packable(array: Array) -> bool:
+    return type(array) is np.ndarray and 0 < array.nbytes <= _MOST_PACKED and array.dtype.isnative
+
+
+def _packed(arrays: Iterable[Array]) -> tuple[list[slice], int]:
+    """The bytes that each array takes in a common buffer, and the buffer's size."""
+    spans, size = [], 0
+    for array in arrays:
+        start = size + -size % _ALIGNMENT
+        size = start + array.nbytes
+        spans.append(slice(start, size))
+    return spans, size
+
+
+def _unpacked(memory: Array, like: Array) -> Array:
+    return memory.view(like.dtype).reshape(like.shape)
 
 
 @contextmanager

@@ -1,7 +1,7 @@
 """What every device offers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple, TypeAlias
 
@@ -70,6 +70,10 @@ class Device(ABC):
     @abstractmethod
     def put(self, array: Array) -> Array:
         """`array` on this device; a copy only if it lives elsewhere."""
+
+    def put_all(self, arrays: Sequence[Array]) -> list[Array]:
+        """`put` for several arrays. The small ones travel in one transfer, and share its memory."""
+        return [self.put(array) for array in arrays]
 
     def keep(self, array: NDArray[Any]) -> Array:
         """`put` for a cached filter, which never changes. The copy may last as long as it does."""

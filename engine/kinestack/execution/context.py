@@ -3,7 +3,7 @@
 import functools
 import math
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any, Protocol, Self, TypeAlias
@@ -143,6 +143,10 @@ class Context:
     def deliver(self, array: Array) -> Array:
         """`array`, moved to where the input lives."""
         return self.home.put(array)
+
+    def deliver_all(self, arrays: Sequence[Array]) -> list[Array]:
+        """`deliver` for several arrays, of which the small ones take one transfer or one wait."""
+        return self.home.put_all(arrays)
 
     def require(self, size: int, purpose: str, remedy: str) -> None:
         """Refuse a job that needs more than the budget."""

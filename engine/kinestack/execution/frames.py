@@ -83,7 +83,7 @@ def map_frames(source: Source, step: FrameStep) -> Generator[tuple[range, Any]]:
 
     def apply(item: tuple[range, Array, Any]) -> tuple[range, Any]:
         if not hasattr(local, "work"):
-            local.work = Workspace(device)
+            local.work = Workspace(device, step)
         local.work.span, local.work.prepared = item[0], item[2]
         return item[0], step(item[1], local.work)
 

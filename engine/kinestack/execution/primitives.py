@@ -168,7 +168,7 @@ class _Plan:
         if context.device.shares_host_memory:
             groups = max(groups, _TILE_SAMPLES // (self.lanes * source.frame_count)) | 1
         self.groups = max(1, min(groups, most))
-        self._idle = [Tile(context.device, self.lanes) for _ in range(self.threads)]
+        self._idle = [Tile(context.device, self.lanes, step) for _ in range(self.threads)]
 
     def bands(self, whole: bool = False) -> Generator[tuple[range, _Band | None]]:
         """Yield spans that cover the rows, each with its pixels. Rows without any are not read."""

@@ -2,6 +2,8 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -14,6 +16,9 @@ PixelIndices = NDArray[np.int32] | None
 """Rising places in the flattened frame, or None for all."""
 
 _CACHE_LINE = 64
+_SMALL_CONSTANT = 2**14
+"""Up to this size, an array that is sent in vain costs less than a transfer of its own would."""
+_OWNER_DEPTH = 3
 
 
 class Workspace:
@@ -24,8 +29,9 @@ class Workspace:
     prepared: Any
     """In `map_frames`, what the step's `prepare` gave for them."""
 
-    def __init__(self, device: Device) -> None:
+    def __init__(self, device: Device, step: object = None) -> None:
         self.device = device
+        self._unsent_step = None if device.shares_host_memory else step
         self.xp = device.xp
         self._memory: dict[str, Array] = {}
         self._views: dict[tuple[str, tuple[int, ...]], Array] = {}
@@ -53,9 +59,18 @@ class Workspace:
         return view
 
     def constant(self, array: Array) -> Array:
-        """An array that a step holds, sent to the device once."""
+        """An array that a step holds, sent to the device once.
+
+        The first one that must travel takes the step's other small arrays along.
+        """
         if id(array) not in self._constants:
-            self._constants[id(array)] = array, self.device.put(array)
+            arrays = [array]
+            if self._unsent_step is not None and isinstance(array, np.ndarray):
+                held = _small_arrays(self._unsent_step, _OWNER_DEPTH)
+                arrays += [other for other in held if id(other) not in self._constants]
+                self._unsent_step = None
+            for original, copy in zip(arrays, self.device.put_all(arrays), strict=True):
+                self._constants[id(original)] = original, copy
         return self._constants[id(array)][1]
 
     def table(self, array: NDArray[Any]) -> Array:
@@ -77,6 +92,19 @@ class Workspace:
         return array
 
 
+def _small_arrays(owner: object, depth: int) -> Iterator[NDArray[Any]]:
+    """The small host arrays among the attributes or items of `owner`, and among theirs."""
+    if type(owner) is np.ndarray:
+        is_small = 0 < owner.nbytes <= _SMALL_CONSTANT
+        if is_small and owner.dtype.kind in "buifc" and owner.dtype.isnative:
+            yield owner
+    elif depth and not isinstance(owner, type | ModuleType):
+        items = getattr(owner, "__dict__", owner)
+        items = list(items.values()) if isinstance(items, dict) else items
+        for item in items if isinstance(items, list | tuple) else ():
+            yield from _small_arrays(item, depth - 1)
+
+
 class Tile(Workspace):
     """Some pixels through all frames."""
 
@@ -87,8 +115,8 @@ class Tile(Workspace):
     count: int
     """How many pixels are real; the lanes after them repeat the last."""
 
-    def __init__(self, device: Device, lanes: int) -> None:
-        super().__init__(device)
+    def __init__(self, device: Device, lanes: int, step: object = None) -> None:
+        super().__init__(device, step)
         self.lanes = lanes
         self.groups = 0
 

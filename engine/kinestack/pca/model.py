@@ -145,7 +145,9 @@ class PrincipalComponents(Result, kind="pca.Model"):
     def delivered(self, context: Context) -> Self:
         """The model with its arrays where the call's input lives."""
         arrays = {k: v for k, v in self.contents().items() if getattr(v, "ndim", 0)}
-        moved: dict[str, Any] = {name: context.deliver(array) for name, array in arrays.items()}
+        moved: dict[str, Any] = dict(
+            zip(arrays, context.deliver_all([*arrays.values()]), strict=True)
+        )
         return replace(self, **moved)
 
     def project(

@@ -236,6 +236,10 @@ class Stream:
         return event
 
     def wait_event(self, event):
+        if not self.ptr and self is not self._card.default_stream():
+            # Its pointer is null, which CUDA takes as the current device's default stream.
+            self._card.default_stream().wait_event(event)
+            return
         self._card.timeline.advance(self)
         self.clock.join(event._clock)
 
