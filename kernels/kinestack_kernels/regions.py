@@ -18,7 +18,7 @@ from kinestack_kernels.compiler import (
     unroll,
 )
 from kinestack_kernels.noise import mix
-from kinestack_kernels.scalars import lesser
+from kinestack_kernels.scalars import greater, lesser
 
 STRETCH = 32
 """How many pixels of a row one lane adds up, so that a large region gets few atomic additions."""
@@ -50,6 +50,19 @@ def add_pixels(row: int, labels: Array, features: Array, sums: Array) -> None:
                         total += np.float64(features[row, x, k])
                     atomic_add(sums, (region, k + 1), total)
             start = stop
+
+
+@kernel
+def gamma_weights(group: int, sums: Array, floor: Scalar, looks: Scalar, weights: Array) -> None:
+    """What `move_pixels` takes, where each feature is an intensity of so many `looks`."""
+    for region in range(lane.x, sums.shape[0], lanes.x):
+        count = greater(sums[region, 0], np.float64(1))
+        logarithm = np.float64(0)
+        for k in range(np.int32(sums.shape[1] - 1)):
+            mean = greater(sums[region, k + 1] / count, floor)
+            logarithm += np.log(mean)
+            weights[region, k + 1] = np.float32(looks / mean)
+        weights[region, 0] = np.float32(looks * logarithm)
 
 
 @helper

@@ -54,9 +54,7 @@ def test_annealed_boundaries_pass_at_the_rate_pfa(looks, correlation, dates):
     law = Wishart(dates, 1e-12, raw.speckle.correlation, looks=raw.speckle.looks)
     graph = Partition(cpu, np.moveaxis(image, 0, 2).copy(), raw.labels).split()[1]
     schedule = PRESETS["default"].changed(pfa=0.01)
-    test = significance.annealed_test(
-        np, law, schedule, significance.calibrated(cpu, law, schedule)
-    )
+    test = significance.annealed_test(law, schedule, significance.calibrated(cpu, law, schedule))
     assert 0.005 < (graph.margins(test) > 0).mean() < 0.02
     assert (graph.margins(significance.fixed_test(law, 0.01)) > 0).mean() > 0.025
 

@@ -293,3 +293,28 @@ def test_real_scenes(data):
     assert fields.cartoon[200, 50] > 30 * fields.cartoon[50, 50]
     swath = ks.sar.segment(data / "sar/s1_rtc_nodata", "intensity")
     assert (swath.labels < 0).mean() == pytest.approx(0.65, abs=0.01)
+
+
+@pytest.mark.parametrize(("contacts", "boundaries"), [(0, 0), (0, 60), (0, 10**6)])
+def test_regions_do_not_depend_on_where_their_graph_is_worked_on(
+    stand_in, monkeypatch, contacts, boundaries
+):
+    image = ks.simulate.sar_scene((50, 70), regions=5, seed=3).image
+    image[10:16, 20:40] = np.nan
+    on_host = ks.sar.segment(image, "intensity", preset="fast", device="cuda")
+    monkeypatch.setattr("kinestack.sar.partition._FEW_CONTACTS", contacts)
+    monkeypatch.setattr("kinestack.sar.graph._FEW_BOUNDARIES", boundaries)
+    stand_in.reset()
+    on_card = ks.sar.segment(image, "intensity", preset="fast", device="cuda")
+    assert "argsort" in stand_in.calls
+    np.testing.assert_array_equal(on_card.labels, on_host.labels)
+
+
+def test_what_lies_under_a_mask_has_no_say_in_the_speckle(scene):
+    hidden = np.zeros(scene.image.shape, bool)
+    hidden[:, :60] = True
+    masked = np.ma.array(np.where(hidden, -9999, scene.image), mask=hidden)
+    found, expected = (
+        ks.sar.segment(image, "intensity") for image in (masked, masked.filled(np.nan))
+    )
+    assert found.speckle.looks == expected.speckle.looks

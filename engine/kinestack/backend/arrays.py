@@ -46,7 +46,7 @@ def to_host(array: Array) -> NDArray[Any]:
 
 
 def all_to_host(*arrays: Array) -> list[Any]:
-    """`to_host` for several small arrays. Those on a GPU come in one transfer, with one wait."""
+    """Bring small arrays from a GPU in one transfer, with one wait. All else stays as it is."""
     fetched = list(arrays)
     away = [k for k, array in enumerate(arrays) if gpu_index(array) is not None]
     if len(away) > 1:
@@ -58,4 +58,6 @@ def all_to_host(*arrays: Array) -> list[Any]:
             size = arrays[k].nbytes
             fetched[k] = packed[:size].view(arrays[k].dtype).reshape(arrays[k].shape)
             packed = packed[size:]
-    return [to_host(array) for array in fetched]
+    elif away:
+        fetched[away[0]] = to_host(arrays[away[0]])
+    return fetched

@@ -78,7 +78,7 @@ class Annealer:
         """`fixed` counts the rows or columns that stay: at the top, bottom, left and right."""
         self.partition, self.law, self.schedule = partition, law, schedule
         self._rng = np.random.default_rng(list(seed))
-        self._allowances = partition.device.put(_ALLOWANCES)
+        self._allowances = partition.device.keep(_ALLOWANCES)
         (height, width), (top, bottom, left, right) = partition.labels.shape, map(int, fixed)
         self._colours = []
         """For each, its numbers of rows and of columns, and its top, left and right."""
@@ -95,7 +95,7 @@ class Annealer:
             2**32, size=(len(temperatures), len(_COLOURS)), dtype=np.uint32
         )
         for temperature, keys in zip(map(np.float32, temperatures), all_keys, strict=True):
-            weights = device.xp.ascontiguousarray(self.law.weights(device.xp, sums), np.float32)
+            weights = self.law.weights(device, sums)
             arrays = tile.rimmed, tile.features, weights, self._allowances, sums
             for (rows, columns, edges), key in zip(self._colours, keys, strict=True):
                 if rows > 0 and columns > 0:
@@ -114,4 +114,5 @@ class Annealer:
             self.anneal(sums, [1.0] * max(1, self.schedule.sweeps // 3))
             sample[...] = tile.rimmed
         device.launch(regions.vote, *tile.labels.shape, samples, tile.rimmed)
-        tile.labels[self.law.targets(device.xp, tile.features, tile.labels, sums)] = len(sums)
+        targets = self.law.targets(device.xp, tile.features, tile.labels, sums)
+        device.xp.copyto(tile.labels, len(sums), where=targets)

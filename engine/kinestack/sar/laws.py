@@ -12,9 +12,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kinestack.backend import Array
+from kinestack.backend import Array, Device
 from kinestack.sar.scene import intensities
 from kinestack.simulate import radar
+from kinestack_kernels import regions
 
 TEXTURES = ("blacknell-tough", "log")
 _FALSE_TARGETS = 1e-9
@@ -42,8 +43,8 @@ class Law(ABC):
         """(h, w, K) float32, of what `Scene.read` gives."""
 
     @abstractmethod
-    def weights(self, xp: Any, sums: Array) -> Array:
-        """(regions, 1 + K): a pixel's negative log likelihood is these times (1, features)."""
+    def weights(self, device: Device, sums: Array) -> Array:
+        """(regions, 1 + K) float32: a pixel's negative log likelihood is these · (1, features)."""
 
     @abstractmethod
     def evidence(self, xp: Any, one: Array, other: Array) -> Array:
@@ -92,9 +93,6 @@ class Wishart(Law):
 
     def inverses(self, xp: Any, sums: Array) -> tuple[Array, Array]:
         """Each region's Σ ln det, and (regions, K) factors that give tr(mean⁻¹·Z) of features."""
-        if self.channels == 1:  # Each sweep comes here, and a small scene would wait for Python.
-            means = xp.maximum(_means(xp, sums), self.floor)
-            return _over_layers(xp.log(means)), 1 / means
         matrices = self._conditioned(xp, self.means(xp, sums), sums[:, 0] * self.looks)
         logarithm = 0
         for k in range(self.channels):  # Gauss and Jordan's elimination, in place.
@@ -129,10 +127,15 @@ class Wishart(Law):
         throughout = ratios.mean(axis=2) > limit(order * self.layers / self.redundancy)
         return throughout | (ratios > limit(order)).any(axis=2)
 
-    def weights(self, xp: Any, sums: Array) -> Array:
+    def weights(self, device: Device, sums: Array) -> Array:
+        xp, strength = device.xp, self.looks / self.correlation / self.redundancy
+        if self.channels == 1:  # Each sweep comes here, and a small scene would wait for Python.
+            weights, numbers = xp.empty(sums.shape, np.float32), np.array([self.floor, strength])
+            device.launch(regions.gamma_weights, 1, len(sums), sums, *numbers, weights)
+            return weights
         logarithm, factors = self.inverses(xp, sums)
-        strength = self.looks / self.correlation / self.redundancy
-        return xp.concatenate([logarithm[:, None], factors], axis=1) * strength
+        weights = xp.concatenate([logarithm[:, None], factors], axis=1) * strength
+        return xp.ascontiguousarray(weights, np.float32)
 
     def evidence(self, xp: Any, one: Array, other: Array) -> Array:
         """−2ρ·ln Q of Conradsen et al. (2003); for one channel, ρ is Bartlett's correction."""
@@ -203,12 +206,14 @@ class Texture(Law):
         less = means[:, 1] if self.measure == "log" else xp.log(mean)
         return mean, xp.maximum(means[:, 2] / mean - less, 0)
 
-    def weights(self, xp: Any, sums: Array) -> Array:
+    def weights(self, device: Device, sums: Array) -> Array:
+        xp = device.xp
         mean, measure = self._steadied(xp, sums)
         order, norm = self._gamma(xp, measure)
         constant = _over_layers(norm + order * (xp.log(mean) - 1))[:, None]
         parts = constant, order / mean, 1 - order, xp.zeros_like(order)
-        return xp.concatenate(parts, axis=1) / (self.correlation * self.redundancy)
+        weights = xp.concatenate(parts, axis=1) / (self.correlation * self.redundancy)
+        return xp.ascontiguousarray(weights, np.float32)
 
     def evidence(self, xp: Any, one: Array, other: Array) -> Array:
         n, m = (self.samples(xp, sums[:, :1]) for sums in (one, other))

@@ -30,7 +30,7 @@ _GRAPH_COPIES = 8
 
 
 class Found(NamedTuple):
-    """The regions of one tile, on the device."""
+    """The regions of one tile. Its labels are on the device."""
 
     labels: Array
     graph: Graph
@@ -107,13 +107,16 @@ class Mosaic:
                 labels = context.deliver(xp.where(found.labels < 0, -1, found.labels + count))
                 self.canvas[window] = labels
                 host.release(self.canvas)
+                edges = labels[0], labels[-1], labels[:, 0], labels[:, -1]
+                top, bottom, left, right, sums, first, second, length = backend.all_to_host(
+                    *edges, *vars(found.graph).values()
+                )
                 if window.rows.start:
-                    contacts.append((above[window.columns].copy(), _copy(labels[0])))
+                    contacts.append((above[window.columns].copy(), top.copy()))
                 if window.columns.start:
-                    contacts.append((beside, _copy(labels[:, 0])))
-                above[window.columns], beside = _copy(labels[-1]), _copy(labels[:, -1])
+                    contacts.append((beside, left.copy()))
+                above[window.columns], beside = bottom, right.copy()
 
-                sums, first, second, length = map(backend.to_host, vars(found.graph).values())
                 graphs.append((sums, first + count, second + count, length))
                 if found.origins is not None:
                     origins.append(backend.to_host(found.origins))
@@ -125,23 +128,23 @@ class Mosaic:
         for one, other in contacts:
             both = (one >= 0) & (other >= 0)
             graphs.append((graphs[0][0][:0], one[both], other[both], np.full(both.sum(), seam)))
-        self.graph = Graph.of(np, *map(np.concatenate, zip(*graphs, strict=True)))
+        self.graph = Graph.of(*map(np.concatenate, zip(*graphs, strict=True)))
         self._table = np.append(np.arange(count), -1).astype(np.int32)
         return np.concatenate(origins) if origins else None
 
     def join(self, table: NDArray[Any], count: int) -> None:
         """Make region r the region table[r], one of `count`."""
-        self._renumber(table, self.graph.joined(np, table, count))
+        self._renumber(table, self.graph.joined(table, count))
 
     def join_touching(self, origins: NDArray[Any]) -> None:
         """Join the parts of one region that a seam has come between."""
         first, second = self.graph.first, self.graph.second
         same = origins[first] == origins[second]
-        roots = graph.components(np, len(origins), first[same], second[same])
-        self.join(*graph.numbered(np, roots))
+        roots = graph.components(len(origins), first[same], second[same])
+        self.join(*graph.numbered(roots))
 
     def merge(self, test: Test) -> None:
-        self._renumber(*graph.merge(np, self.graph, test))
+        self._renumber(*graph.merge(self.graph, test))
 
     def _renumber(self, table: NDArray[Any], new: Graph) -> None:
         self._table[:-1], self.graph = table[self._table[:-1]], new
@@ -152,7 +155,3 @@ class Mosaic:
                 f"the first {count:,} regions need {format_bytes(size)}, more than the budget; "
                 "choose a larger region_size or a lower pfa, or raise memory= (--memory)"
             )
-
-
-def _copy(line: Array) -> NDArray[Any]:
-    return backend.to_host(line).copy()

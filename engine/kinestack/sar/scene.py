@@ -1,7 +1,7 @@
 """A user's radar data, checked, and read window by window as intensities or matrices."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from numbers import Real
 from typing import Any, NamedTuple, TypeAlias
 
@@ -138,9 +138,25 @@ class Scene:
 
     def read(self, device: Device, window: Window, real: Any = np.float32) -> tuple[Array, Array]:
         """(h, w, layers, p, p) values, which are 0 at missing pixels, and which pixels are not."""
+        return self._converted(device, self._block(window), window, real)
+
+    def read_on_host(self, windows: Sequence[Window]) -> Iterator[tuple[Array, Array]]:
+        """`read` in float64 for several small windows, which come from a GPU together."""
+        cpu, blocks = backend.choose("cpu"), backend.all_to_host(*map(self._block, windows))
+        for block, window in zip(blocks, windows, strict=True):
+            yield self._converted(cpu, block, window, np.float64)
+
+    def _block(self, window: Window) -> Array:
+        """The data of a window, with the margin that tells a border from dark pixels."""
+        leading = (slice(None),) * (self.stacked or self._channels_first)
+        return self.data[leading + tuple(window.grown(_BORDER_RUN - 1, self.shape)[0])]
+
+    def _converted(
+        self, device: Device, block: Array, window: Window, real: Any
+    ) -> tuple[Array, Array]:
         xp = device.xp
         wide, inner = window.grown(_BORDER_RUN - 1, self.shape)
-        stored, missing = self._stored(device, wide)
+        stored, missing = self._stored(device, block, wide)
         blank = stored == 0
         if self.scale == "db":
             # Among whole decibels, 0 is a common value.
@@ -148,27 +164,22 @@ class Scene:
             missing |= _any(xp.isnan(stored) | (stored == np.inf))
         else:
             missing |= _any(~xp.isfinite(stored))
-        if bool(blank.any()):
+        has_blanks, has_gaps = backend.all_to_host(blank.any(), missing[inner].any())
+        if has_blanks:
             empty = blank.reshape(*blank.shape[:3], -1).all(axis=3)
             missing |= _any(_in_long_runs(xp, empty))
         stored, valid = stored[inner], ~missing[inner]
-        whole = bool(valid.all())
-        if not whole:
+        if has_blanks or has_gaps:
             mask = valid.reshape(valid.shape + (1,) * (stored.ndim - 2))
             stored = xp.where(mask, stored, -np.inf if self.scale == "db" else 0)
         with np.errstate(over="ignore", under="ignore"):
             values = xp.ascontiguousarray(self._values(xp, stored, real), real)
-        if real == np.float32 and not bool(values.max() < _LARGEST):
-            raise InputError(
-                f"some pixels are over {_LARGEST:g} times as bright as most; if their value marks "
-                "missing data, name it with nodata= (--nodata)"
-            )
+        self._refuse_misfits(xp, stored, values)
         return values, valid
 
-    def _stored(self, device: Device, window: Window) -> tuple[Array, Array]:
-        """The window with rows, columns and layers first, and the pixels marked as missing."""
-        xp, leading = device.xp, self.stacked or self._channels_first
-        block = self.data[(slice(None),) * leading + tuple(window)]
+    def _stored(self, device: Device, block: Array, window: Window) -> tuple[Array, Array]:
+        """The block with rows, columns and layers first, and the pixels marked as missing."""
+        xp = device.xp
 
         def arranged(array: Array) -> Array:
             if self._channels_first:
@@ -189,25 +200,10 @@ class Scene:
         wide = np.promote_types(stored.dtype, real if stored.dtype.kind != "f" else np.float32)
         stored = stored.astype(np.promote_types(wide, real), copy=False)
         if self.scale == "db":
-            if bool(stored.max() > _MOST_DB):
-                raise InputError(
-                    f"the image reaches {float(stored.max()):g}, too much for dB; it is probably "
-                    "intensity or amplitude, so name that as its scale"
-                )
             exponent = stored * (np.log(10) / 10).item() - np.log(self.level).item()
             return xp.exp(exponent)[..., None, None]
         if self.scale == "covariance":
-            self._refuse_negative(xp.diagonal(stored, axis1=3, axis2=4).real)
-            turned = xp.swapaxes(stored, 3, 4).conj()
-            if bool(
-                (
-                    xp.abs(stored - turned) > 1e-3 * xp.abs(stored).max(axis=(3, 4), keepdims=True)
-                ).any()
-            ):
-                raise InputError("the matrices are not Hermitian; fill both of their triangles")
             return (stored.real + stored.imag) / self.level
-        if stored.dtype.kind != "c" and self.scale != "scattering":
-            self._refuse_negative(stored)
         if self.scale == "intensity":
             return (stored / self.level)[..., None, None]
         vectors = stored / self.level**0.5
@@ -216,12 +212,39 @@ class Scene:
             return products.real + products.imag
         return xp.square(xp.abs(vectors))[..., None, None]
 
-    def _refuse_negative(self, values: Array) -> None:
-        if (least := float(values.min())) < 0:
+    def _refuse_misfits(self, xp: Any, stored: Array, values: Array) -> None:
+        """Refuse what the scale cannot hold. A GPU is awaited once for all that is asked of it."""
+        least = decibels = skewed = brightest = 0
+        if self.scale == "db":
+            decibels = stored.max()
+        elif self.scale == "covariance":
+            least = xp.diagonal(stored, axis1=3, axis2=4).real.min()
+            matrices = stored.astype(np.promote_types(stored.dtype, np.float32), copy=False)
+            largest = xp.abs(matrices).max(axis=(3, 4), keepdims=True)
+            skewed = (xp.abs(matrices - xp.swapaxes(matrices, 3, 4).conj()) > 1e-3 * largest).any()
+        elif stored.dtype.kind != "c":
+            least = stored.min()
+        if values.dtype == np.float32:
+            brightest = values.max()
+        figures = backend.all_to_host(least, decibels, skewed, brightest)
+        least, decibels, skewed, brightest = figures
+        if decibels > float(_MOST_DB):
+            raise InputError(
+                f"the image reaches {decibels:g}, too much for dB; it is probably "
+                "intensity or amplitude, so name that as its scale"
+            )
+        if least < 0:
             raise InputError(
                 f"the image goes down to {least:g}, which no {self.scale} can; it is probably in "
                 "dB, so give scale='db' (--scale db), or else name a fill value with nodata= "
                 "(--nodata), or clip what noise removal left below zero"
+            )
+        if skewed:
+            raise InputError("the matrices are not Hermitian; fill both of their triangles")
+        if not brightest < _LARGEST:
+            raise InputError(
+                f"some pixels are over {_LARGEST:g} times as bright as most; if their value marks "
+                "missing data, name it with nodata= (--nodata)"
             )
 
     def per_layer(self, values: Any) -> Any:

@@ -3,7 +3,6 @@
 import math
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -47,7 +46,8 @@ class Search:
         context, schedule = self.context, self.schedule
         size = pixel_bytes(self.scene, features, schedule.region_size)
         self._mosaic = mosaic = Mosaic(context, self.scene.shape, size)
-        self._threshold = calibrated(context.device, self.law, schedule) if self.merging else 0.0
+        threshold = calibrated(context.device, self.law, schedule) if self.merging else 0.0
+        self._test = annealed_test(self.law, schedule, threshold)
         if mosaic.is_whole:
             mosaic.fill("annealing", self._find_all, mosaic.windows())
             return mosaic
@@ -75,17 +75,14 @@ class Search:
             return Found(tile.labels, tile.split()[1])
         regions = self._merge(tile)
         for turn in range(1, self.schedule.rounds + 1):
-            self._round(annealer, regions.sums, turn)
+            self._round(annealer, tile.device.put(regions.sums), turn)
             regions = self._merge(tile)
         return Found(tile.labels, regions)
 
     def _begin(self, grown: float, window: Window) -> Found:
         """The first anneal in one of several tiles, and the first of the merging."""
-        xp, tile = self.context.xp, self._start(window).partition
-        runs, regions = tile.split()
-        if self.merging:
-            table, regions = graph.merge(xp, regions, self._test(xp), grown)
-            tile.paint(runs, table)
+        tile = self._start(window).partition
+        regions = self._merge(tile, grown) if self.merging else tile.split()[1]
         return Found(tile.labels, regions)
 
     def _start(self, window: Window) -> Annealer:
@@ -120,21 +117,17 @@ class Search:
             self._round(annealer, sums, turn)
         runs, regions = tile.split()
         with_targets = device.xp.concatenate([present, device.xp.full(1, -1, present.dtype)])
-        return Found(tile.labels, regions, with_targets[runs.origins])
+        return Found(tile.labels, regions, with_targets[device.put(runs.origins)])
 
-    def _merge(self, tile: Partition) -> Graph:
-        xp = self.context.xp
+    def _merge(self, tile: Partition, grown: float = math.inf) -> Graph:
         runs, regions = tile.split()
-        table, regions = graph.merge(xp, regions, self._test(xp))
+        table, regions = graph.merge(regions, self._test, grown)
         tile.paint(runs, table)
         return regions
 
     def _merge_all(self) -> None:
         if self.merging:
-            self._mosaic.merge(self._test(np))
-
-    def _test(self, xp: Any) -> graph.Test:
-        return annealed_test(xp, self.law, self.schedule, self._threshold)
+            self._mosaic.merge(self._test)
 
     def _features(self, window: Window) -> tuple[Array, Array]:
         values, valid = self.scene.read(self.context.device, window)

@@ -171,7 +171,7 @@ def merge(
         if annealed:
             threshold = significance.calibrated(context.device, law, schedule)
             test, options = (
-                significance.annealed_test(np, law, schedule, threshold),
+                significance.annealed_test(law, schedule, threshold),
                 asdict(schedule) | options,
             )
         else:

@@ -2,14 +2,13 @@
 
 import functools
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from kinestack import backend
 from kinestack.backend import Array, Device
 from kinestack.sar.annealing import Annealer, Schedule
-from kinestack.sar.graph import Test
+from kinestack.sar.graph import Test, namespace
 from kinestack.sar.laws import Law, Wishart
 from kinestack.sar.partition import Partition
 
@@ -43,10 +42,14 @@ def fixed_test(law: Wishart, pfa: float) -> Test:
     return lambda one, other, length: np.log(pfa / np.maximum(chance(one, other), 1e-300))
 
 
-def annealed_test(xp: Any, law: Law, schedule: Schedule, threshold: float) -> Test:
+def annealed_test(law: Law, schedule: Schedule, threshold: float) -> Test:
     """For boundaries that an annealer has chosen, with the `calibrated` threshold."""
     per_length = _PER_SIDE / max(schedule.region_size, _FINE_REGION) ** 0.5 / law.correlation**0.5
-    return lambda one, other, length: law.evidence(xp, one, other) - per_length * length - threshold
+
+    def margins(one: Array, other: Array, length: Array) -> Array:
+        return law.evidence(namespace(one), one, other) - per_length * length - threshold
+
+    return margins
 
 
 def or_within(test: Test, law: Wishart, decibels: float) -> Test:
@@ -94,7 +97,7 @@ def _trial(name: str, law: Law, schedule: Schedule, adjacent: float) -> tuple[fl
     area = min(schedule.region_size, side * side // 100)
     tile, count = Partition.rectangles(device, features, xp.ones((side, side), bool), area)
     Annealer(tile, law, schedule, [0]).anneal(tile.sums(count), schedule.temperatures)
-    margins = backend.to_host(tile.split()[1].margins(annealed_test(xp, law, schedule, 0.0)))
+    margins = backend.to_host(tile.split()[1].margins(annealed_test(law, schedule, 0.0)))
     if len(margins) < 1 / _TRIAL_RATES[0]:  # So smooth a shape leaves no boundary to flatter.
         return 0.0, 1.0
     nominal = special.chdtri(law.freedom, _TRIAL_RATES)

@@ -6,12 +6,12 @@ distance; it is fitted where the speckle is no longer correlated, and taken off.
 """
 
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from kinestack import backend
 from kinestack.errors import InputError
 from kinestack.results import Record
 from kinestack.sar.scene import Scene, Window, intensities
@@ -59,23 +59,26 @@ def sample(scene: Scene) -> NDArray[np.float32]:
 
     It sets the scene's level and floor too.
     """
-    cpu = backend.choose("cpu")
     height, width = (min(_BLOCK, size) for size in scene.shape)
     down, across = -(-scene.shape[0] // height), -(-scene.shape[1] // width)
+    area = height * width
     # A large scene can afford a sample that is more surely typical of it.
-    wanted = max(_SAMPLES, min(8 * _SAMPLES, down * across * height * width // 64))
+    wanted = max(_SAMPLES, min(8 * _SAMPLES, down * across * area // 64))
     wanted = max(_LEAST_PIXELS, wanted // scene.layers)
-    blocks, found = [], 0
-    for place in np.random.default_rng(0).permutation(down * across).tolist():
+
+    def window(place: int) -> Window:
         top = min(place // across * height, scene.shape[0] - height)
         left = min(place % across * width, scene.shape[1] - width)
-        window = Window(slice(top, top + height), slice(left, left + width))
-        values, valid = scene.read(cpu, window, np.float64)
-        if valid.any():
-            blocks.append(np.where(valid[..., None], intensities(np, values), np.nan))
-            found += int(valid.sum())
-        if found >= wanted:
-            break
+        return Window(slice(top, top + height), slice(left, left + width))
+
+    blocks, found = [], 0
+    windows = map(window, np.random.default_rng(0).permutation(down * across).tolist())
+    # Each turn takes the blocks that would do if no pixel of them were missing.
+    while found < wanted and (some := list(islice(windows, -((found - wanted) // area)))):
+        for values, valid in scene.read_on_host(some):
+            if valid.any():
+                blocks.append(np.where(valid[..., None], intensities(np, values), np.nan))
+                found += int(valid.sum())
     powers = np.moveaxis(
         np.array(blocks).reshape(-1, height, width, scene.layers * scene.channels), 3, 0
     )
