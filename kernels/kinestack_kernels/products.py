@@ -100,16 +100,51 @@ def temporal_centre(group: int, tile: Array, centre: Array, real: Static, whole:
 
 @kernel
 def load_rows(
-    group: int, tile: Array, centre: Array, shifts: Array, rows: Array, real: Static
+    group: int,
+    tile: Array,
+    centre: Array,
+    shifts: Array,
+    rows: Array,
+    real: Static,
+    rough: Static,
+    whole: Static,
 ) -> None:
-    """Write rows[k] = tile[k] − centre − shifts[k], and one more row: centre − shifts[N]."""
-    frames = tile.shape[0]
+    """Write rows[k] = tile[k] − centre − shifts[k], and one more row: centre − shifts[N].
+
+    If `rough`, the centre is first set to the mean of a few frames, and rounded if `whole`.
+    """
+    frames = np.int32(tile.shape[0])
+    if rough:
+        for x in range(lane.x, tile.shape[2], lanes.x):
+            first = real(tile[frames // (2 * BLOCK), group, x])
+            part = real(0)
+            for step in unroll(range(1, BLOCK)):
+                part += real(tile[(2 * step + 1) * frames // (2 * BLOCK), group, x]) - first
+            mean = first + part / real(BLOCK)
+            if whole:
+                mean = np.rint(mean)
+            centre[group, x] = mean
     for k in range(frames):
         shift = shifts[k]
         for x in range(lane.x, tile.shape[2], lanes.x):
             rows[k, group, x] = real(tile[k, group, x]) - centre[group, x] - shift
     for x in range(lane.x, tile.shape[2], lanes.x):
         rows[frames, group, x] = centre[group, x] - shifts[frames]
+
+
+@kernel
+def sum_groups(row: int, tile: Array, count: int, sums: Array, wide: Static) -> None:
+    """Write the sum over groups of a row, for the first `count` pixels."""
+    groups, width = np.int32(tile.shape[1]), np.int32(tile.shape[2])
+    for x in range(lane.x, width, lanes.x):
+        sums[row, x] = wide(0)
+    for start in range(0, groups, BLOCK):
+        for x in range(lane.x, width, lanes.x):
+            part = wide(0)
+            for step in unroll(range(BLOCK)):
+                value = wide(tile[row, clamped(start + step, groups), x])
+                part += value if (start + step) * width + x < count else wide(0)
+            sums[row, x] += part
 
 
 @kernel

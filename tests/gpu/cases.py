@@ -45,6 +45,12 @@ def analysis_of_bytes():
 
 
 @case
+def reconstruction_of_many_pixels():
+    stack = speckle(np.uint8, (5, 131, 263))
+    ks.pca.fit(stack, device="cpu").reconstruct(stack, [0, 2], restore_means=True, device="cuda")
+
+
+@case
 def analysis_of_words():
     ks.speckle.analyze(speckle(np.uint16), classes=(3, 9), wgd_weights=range(7), device="cuda")
 

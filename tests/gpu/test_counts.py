@@ -1,10 +1,13 @@
 """The commands that count what a card is asked, and what must hold of those counts."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 import kinestack as ks
 from kinestack import backend
+from tests import reference
 from tests.gpu import cases, tools
 
 QUICK = (
@@ -29,6 +32,7 @@ def test_counts_do_not_grow_with_the_stack(stand_in, xp, name):
 @pytest.mark.parametrize(
     ("name", "shape", "most"),
     [
+        ("reconstruction", (40, 32, 32), {"waits": 0, "uploads": 0, "launches": 1}),
         ("tucker", (128, 64, 64), {"waits": 6}),
         # One for each of a sweep's eight eigenproblems, and one for the error.
         ("tucker", (200, 256, 256), {"waits": 9}),
@@ -42,6 +46,22 @@ def test_a_stack_on_the_card_asks_no_more_than_this(stand_in, xp, name, shape, m
     stack = ks.simulate.drying_coin(shape, device="cpu").stack
     found = counts.counted(stand_in, name, xp.asarray(stack))._asdict()
     assert {field: found[field] for field in most if found[field] > most[field]} == {}
+
+
+def test_a_model_that_the_host_has_not_seen_takes_one_wait(stand_in, xp):
+    stack = cases.speckle(np.uint8, (12, 150, 257))
+    fitted = ks.pca.fit(stack, device="cpu")
+    arrays = "eigenvalues", "eigenvectors", "frame_means"
+    model = replace(fitted, **{name: xp.asarray(getattr(fitted, name)) for name in arrays})
+    # Another stack, whose frame means are not the model's.
+    other = stack[::-1] // np.arange(1, 13, dtype=np.uint8)[:, None, None]
+    there = xp.asarray(other)
+    stand_in.reset()
+    found = model.reconstruct(there, [1, 4, 5])
+    assert stand_in.waits == 1
+    assert "temporal_centre" not in stand_in.launches
+    expected = reference.filtered(other, fitted.eigenvectors, [1, 4, 5])
+    reference.assert_close(found.get(), expected, 1e-5)
 
 
 def test_the_table_sets_transfers_beside_the_least(capsys):

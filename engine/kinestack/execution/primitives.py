@@ -71,17 +71,19 @@ def map_tiles(
             made, size = step(tile), (step.outputs, len(span) * width)
             if plan.is_whole(tile, size[1]):
                 block = context.xp.ascontiguousarray(made, step.dtype).reshape(size)
-            else:
-                tile.launch(tiles.scatter, made, places, origin, block)
+                continue
+            if block is None:
+                block = context.device.empty(size, step.dtype)
+            tile.launch(tiles.scatter, made, places, origin, block)
 
     with context.device.marked(step.stage), closing(plan.bands(whole=out is None)) as bands:
         for span, band in bands:
             part = np.s_[:, span.start - rows.start : span.stop - rows.start]
             if not in_place:
-                block = None
-                block = context.device.empty((step.outputs, len(span) * width), step.dtype)
-                origin = span.start * width
-            if pixels is not None:
+                block, origin = None, span.start * width
+                if not plan.may_be_whole(band, len(span) * width):
+                    block = context.device.empty((step.outputs, len(span) * width), step.dtype)
+            if pixels is not None and block is not None:
                 (out[part] if in_place else block).fill(np.nan)
             deque(plan.run(band, apply), maxlen=0)
             if out is not None and not in_place:
@@ -211,6 +213,12 @@ class _Plan:
                 yield result
         self.done += band.count
 
+    def may_be_whole(self, band: _Band | None, pixels: int) -> bool:
+        """Whether a GPU will take these pixels as one tile, unless it runs out of memory."""
+        if band is None or self.source.context.device.shares_host_memory:
+            return False
+        return band.count == band.places.size == pixels and len(band.places) <= self.groups
+
     def is_whole(self, tile: Tile, pixels: int) -> bool:
         """Whether a GPU's tile is just these pixels in order, so that it needs no copy.
 
@@ -223,7 +231,8 @@ class _Plan:
         padding = -count % self.lanes
         if self.pixels is None:
             places = context.xp.arange(first, last + padding, dtype=np.int32)
-            places[count:] = last - 1
+            if padding:
+                places[count:] = last - 1
         else:
             padded = np.full(count + padding, self.pixels[last - 1], np.int32)
             padded[:count] = self.pixels[first:last]

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from numbers import Integral
-from typing import Any, Self, TypeAlias
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,6 +29,15 @@ from kinestack.pca.projection import Centring, Projection, Real, precision
 from kinestack.results import Result
 
 Ranks: TypeAlias = int | slice | Iterable[int]
+
+
+class _Summary(NamedTuple):
+    """All that the host needs to know of a model, which is fetched with one wait."""
+
+    eigenvalues: NDArray[np.float64]
+    frame_means: NDArray[np.float64]
+    step_variances: NDArray[np.float64]
+    course_variances: NDArray[np.float64]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -68,20 +77,33 @@ class PrincipalComponents(Result, kind="pca.Model"):
         """Each eigenvalue's share of their sum."""
         return self.eigenvalues / self.eigenvalues.sum()
 
-    @functools.cached_property
+    @property
     def step_variances(self) -> NDArray[np.float64]:
         """The variance over the pixels of each frame less the one before, as (N − 1,)."""
-        with backend.home_of(self.eigenvectors).active():
-            steps = self.eigenvectors[1:] - self.eigenvectors[:-1]
-            steps *= steps
-            return backend.to_host(steps @ backend.home_of(steps).put(self.eigenvalues))
+        return self._summary.step_variances
 
-    @functools.cached_property
+    @property
     def changing_variance(self) -> float:
         """The mean over pixels of the variance in time of the frames less their means."""
-        with backend.home_of(self.eigenvectors).active():
-            spreads = backend.to_host(self.eigenvectors.var(axis=0))
-        return float(backend.to_host(self.eigenvalues) @ spreads)
+        return float(self._summary.eigenvalues @ self._summary.course_variances)
+
+    @functools.cached_property
+    def _summary(self) -> _Summary:
+        home = backend.home_of(self.eigenvectors)
+        with home.active():
+            steps = self.eigenvectors[1:] - self.eigenvectors[:-1]
+            steps *= steps
+            variances = steps @ home.put(self.eigenvalues)
+            del steps
+            spreads = self.eigenvectors.var(axis=0)
+            arrays = self.eigenvalues, self.frame_means, variances, spreads
+            return _Summary(*backend.all_to_host(*arrays))
+
+    def _moved(self, **arrays: Any) -> Self:
+        """The model with copies of its arrays that lie elsewhere. The host need not ask again."""
+        moved = replace(self, **arrays)
+        vars(moved)["_summary"] = self._summary
+        return moved
 
     def components(
         self,
@@ -137,18 +159,17 @@ class PrincipalComponents(Result, kind="pca.Model"):
             return self.project(Source(context, stack), ranks, out, restore_means=restore_means)
 
     def precision_for(self, least: Real, *sets: NDArray[np.intp] | range, slack: float = 1) -> Real:
-        """The float type that resolves each set of ranks. The eigenvalues must be on the host."""
-        changing = self.changing_variance + self.frame_means.var()
-        faintest = min((self.eigenvalues[s].mean() for s in sets if len(s)), default=np.inf)
+        """The float type that resolves each set of ranks."""
+        summary = self._summary
+        changing = self.changing_variance + summary.frame_means.var()
+        faintest = min((summary.eigenvalues[s].mean() for s in sets if len(s)), default=np.inf)
         return precision(least, changing, slack**2 * faintest)
 
     def delivered(self, context: Context) -> Self:
         """The model with its arrays where the call's input lives."""
         arrays = {k: v for k, v in self.contents().items() if getattr(v, "ndim", 0)}
-        moved: dict[str, Any] = dict(
-            zip(arrays, context.deliver_all([*arrays.values()]), strict=True)
-        )
-        return replace(self, **moved)
+        copies = context.deliver_all(list(arrays.values()))
+        return self._moved(**dict(zip(arrays, copies, strict=True)))
 
     def project(
         self,
@@ -179,14 +200,11 @@ class PrincipalComponents(Result, kind="pca.Model"):
             return io.open(out, axes="THW")
         source.check_output(count, out)
         pixels = select(self.mask, source)
-        values, levels = backend.to_host(self.eigenvalues), backend.to_host(self.frame_means)
-        vectors = source.context.device.put(self.eigenvectors)
-        model = replace(self, eigenvalues=values, eigenvectors=vectors, frame_means=levels)
-        means = frame_means(source, pixels.places)
         sets = [chosen] if synthesise else [chosen[i : i + 1] for i in range(len(chosen))]
-        centring = Centring(means, model.precision_for(pixels.real, *sets))
-        basis = vectors[:, source.context.device.put(chosen)]
-        del model, vectors
+        real = self.precision_for(pixels.real, *sets)
+        means = frame_means(source, pixels.places)
+        centring = Centring(means, real)
+        basis = source.context.device.put(self._courses(chosen)).T
         step = Projection(
             source,
             centring,
@@ -196,6 +214,14 @@ class PrincipalComponents(Result, kind="pca.Model"):
         )
         images = map_tiles(source, step, pixels.places, out)
         return source.context.deliver(images) if out is None else out
+
+    def _courses(self, ranks: NDArray[np.intp]) -> Array:
+        """The eigenvectors of `ranks` as rows, where the model lies."""
+        if (np.diff(ranks) == 1).all():
+            return self.eigenvectors.T[int(ranks[0]) : int(ranks[-1]) + 1]
+        home = backend.home_of(self.eigenvectors)
+        with home.active():
+            return self.eigenvectors.T[home.put(ranks)]
 
 
 def covariance(
@@ -278,16 +304,17 @@ def decompose(source: Source, pixels: ValidPixels, mask: str | None) -> Principa
     xp, courses = device.xp, device.xp.ascontiguousarray(vectors.T[::-1])
     del matrix, vectors
     courses *= xp.sign(courses[xp.arange(len(courses)), xp.abs(courses).argmax(axis=1)])[:, None]
-    means, values = backend.to_host(means), backend.to_host(values)[::-1].clip(min=0)
+    vectors = source.context.hold_on_gpu(courses).T
+    values = values[::-1].clip(0, None)
+    provenance = source.provenance(mask=mask)
+    model = PrincipalComponents(values, vectors, means, pixels.count, pixels.mask, **provenance)
+    values, means = model._summary.eigenvalues, model._summary.frame_means
     if np.sqrt(values[0]) <= 1e-14 * np.abs(means).max():
         raise InputError(
             "the stack is constant: no frame has any contrast, so it has no components; "
             "check the channel, the region and the exposure"
         )
-    vectors = source.context.hold_on_gpu(courses).T
-    return PrincipalComponents(
-        values, vectors, means, pixels.count, pixels.mask, **source.provenance(mask=mask)
-    )
+    return model._moved(eigenvalues=values, frame_means=means)
 
 
 def resolved_rank(values: NDArray[np.float64]) -> int:

@@ -13,6 +13,7 @@ from kinestack.pca.pixels import ValidPixels
 from kinestack_kernels import products
 
 _MID_BYTE = 128
+_MANY_GROUPS = 128
 _PILOT_PIXELS = 256
 _PILOT_RUN = 16
 """Neighbours are taken together, so that few rows of a large file are read for them."""
@@ -24,15 +25,22 @@ class FrameSums(ReduceStep):
     """The sum of each frame."""
 
     stage = "frame means"
-    pixel_bytes = 0
 
     def __init__(self, frames: int) -> None:
-        self.frames = frames
+        self.frames, self.pixel_bytes = frames, -(-8 * frames // _MANY_GROUPS)
 
     def start(self, xp: Any) -> Array:
         return xp.zeros(self.frames)
 
     def add(self, tile: Tile, total: Array) -> None:
+        if tile.groups >= _MANY_GROUPS:
+            # One pass at the memory's speed leaves a small share of the values to be added up.
+            wide = np.int64 if tile.values.dtype.kind == "u" else np.float64
+            sums = tile.scratch("sums", (self.frames, tile.lanes), wide)
+            arguments = tile.values, tile.count, sums, wide
+            tile.device.launch(products.sum_groups, self.frames, tile.lanes, *arguments)
+            total += sums.sum(axis=1)
+            return
         values = tile.real_pixels(tile.values)
         # Integers are summed as exactly, and sooner, in 32 bits where they fit.
         fits = values.dtype.kind == "u" and tile.count * 256**values.itemsize <= 2**32
@@ -99,10 +107,10 @@ def check_size(source: Source) -> None:
     )
 
 
-def frame_means(source: Source, places: NDArray[np.int32] | None) -> NDArray[np.float64]:
-    """Each frame's mean over the pixels at `places`."""
+def frame_means(source: Source, places: NDArray[np.int32] | None) -> Array:
+    """Each frame's mean over the pixels at `places`, on the device."""
     count = source.shape[1] * source.shape[2] if places is None else len(places)
-    return backend.to_host(reduce_tiles(source, FrameSums(source.frame_count), places) / count)
+    return reduce_tiles(source, FrameSums(source.frame_count), places) / count
 
 
 def moments(source: Source, pixels: ValidPixels) -> tuple[Array, Array]:
@@ -114,8 +122,7 @@ def moments(source: Source, pixels: ValidPixels) -> tuple[Array, Array]:
     split = source.dtype == np.uint16 and source.multiplies_bytes
     split = split and _MATRICES * 8 * (2 * frames) ** 2 < context.budget
     as_bytes = source.dtype == np.uint8 or split
-    levels: NDArray[Any]
-    levels = np.full(frames, _MID_BYTE, np.uint8) if as_bytes else _levels(source, pixels)
+    levels = xp.full(frames, _MID_BYTE, np.uint8) if as_bytes else _levels(source, pixels)
     gram = reduce_tiles(source, Gram(levels, split), pixels.places)
     sums = gram[-1, :-1]
     if split:

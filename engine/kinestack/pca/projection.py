@@ -8,7 +8,6 @@ the rows. A·1 is summed in float64, so a bright static scene does not drown sma
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from kinestack import backend
 from kinestack.backend import Array
@@ -31,15 +30,30 @@ def temporal_centre(tile: Tile, real: Real) -> Array:
 class Centring:
     """Takes the frame means off tiles."""
 
-    def __init__(self, frame_means: NDArray[np.float64], real: Real) -> None:
+    def __init__(self, frame_means: Array, real: Real) -> None:
+        xp = backend.home_of(frame_means).xp
         self.real = real
-        self.level = real(frame_means.mean())
-        self.shifts = np.append(frame_means - float(self.level), self.level).astype(real)
+        self.level = frame_means.mean().astype(real)
+        self.shifts = xp.empty(len(frame_means) + 1, real)
+        self.shifts[:-1] = frame_means - self.level
+        self.shifts[-1] = self.level
 
-    def rows(self, tile: Tile, centre: Array) -> Array:
+    def rows(self, tile: Tile, centre: Array | None = None) -> Array:
+        """The tile's rows about `centre`. Without one, the same pass finds a rough one."""
         rows = tile.rows("rows", len(self.shifts), self.real)
         shifts = tile.constant(self.shifts)
-        tile.launch(products.load_rows, tile.values, centre, shifts, rows, self.real)
+        is_rough, is_whole = centre is None, tile.values.dtype.kind == "u"
+        centre = tile.rows("centre", 1, self.real)[0] if is_rough else centre
+        tile.launch(
+            products.load_rows,
+            tile.values,
+            centre,
+            shifts,
+            rows,
+            self.real,
+            is_rough,
+            is_rough and is_whole,
+        )
         return rows
 
     def on_rows(self, *blocks: Array) -> Array:
@@ -63,7 +77,7 @@ class Projection(MapStep):
         centring: Centring,
         analysis: Array,
         synthesis: Array | None = None,
-        offsets: NDArray[np.float64] | None = None,
+        offsets: Array | None = None,
     ) -> None:
         if synthesis is not None and 2 * len(analysis) > len(synthesis):
             analysis, synthesis = synthesis @ analysis, None
@@ -81,7 +95,7 @@ class Projection(MapStep):
 
     def __call__(self, tile: Tile) -> Array:
         real = self.centring.real
-        rows = self.centring.rows(tile, temporal_centre(tile, real))
+        rows = self.centring.rows(tile)
         for index, matrix in enumerate(self.matrices):
             rows = tile.multiply(matrix, rows, tile.rows(f"product {index}", len(matrix), real))
         if self.offsets is not None:
