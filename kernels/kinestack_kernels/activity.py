@@ -7,7 +7,19 @@ what the descriptors are made from, one row for each of the names below.
 import numpy as np
 
 from kinestack_kernels.compiler import Array, Scalar, Static, kernel, lane, lanes, registers, unroll
-from kinestack_kernels.scalars import clamped, greater, kurtosis, lesser, ratio, skewness
+from kinestack_kernels.descriptors import (
+    absolute_change,
+    contrast,
+    fujii_term,
+    kurtosis,
+    mhi_scale,
+    mhi_term,
+    ptd_term,
+    signal_to_noise,
+    skewness,
+    standard_deviation,
+)
+from kinestack_kernels.scalars import clamped, greater, lesser
 
 BLOCK = 8
 LAGS = 5
@@ -67,10 +79,9 @@ def accumulate(
                 part[TOTAL] += counted
                 part[SQUARES] += counted * counted
                 part[LIT_SQUARES] += lit * lit
-                change = np.abs(values[k + 1] - value)
-                both = lights[k] + lights[k + 1]
+                change = absolute_change(value, values[k + 1])
                 part[CHANGE] += change
-                part[RELATIVE] += change / (both if both > real(0) else real(np.inf))
+                part[RELATIVE] += fujii_term(change, lights[k], lights[k + 1])
             for name in unroll((TOTAL, SQUARES, LIT_SQUARES, CHANGE, RELATIVE)):
                 sums[name, group, x] = so_far[name] + part[name]
             sums[LOW, group, x] = low
@@ -114,15 +125,15 @@ def accumulate_extra(
                 part[2] += square * counted
                 part[3] += square * square
                 following = real(rows[clamped(start + k + 1, frames), group, x])
-                change = np.abs(following - value)
+                change = absolute_change(value, following)
                 raised = change
                 for _ in unroll(range(whole - 1)):
                     raised *= change
                 if whole == 0:
-                    raised = np.exp(power * np.log(change))
+                    raised = ptd_term(change, power)
                 part[STEP_SQUARES] += change * change
                 part[POWERS] += raised
-                part[MOTION] += number[k] if change > threshold else real(0)
+                part[MOTION] += mhi_term(change, threshold, number[k])
                 value = following
             for name in unroll(range(EXTRA_SUMS)):
                 sums[name, group, x] += part[name]
@@ -145,7 +156,7 @@ def finish_extra(group: int, sums: Array, rows: Array, slots: Array, maps: Array
         maps[slot[INERTIA], group, x] = sums[STEP_SQUARES, group, x] / steps
         maps[slot[RVD], group, x] = drift / steps
         maps[slot[PTD], group, x] = sums[POWERS, group, x] / steps
-        maps[slot[MHI], group, x] = np.float64(2 * 255) * sums[MOTION, group, x] / (steps * count)
+        maps[slot[MHI], group, x] = sums[MOTION, group, x] * mhi_scale(steps)
         maps[slot[SKEWNESS], group, x] = skewness(mean[0], mean[1], mean[2])
         maps[slot[KURTOSIS], group, x] = kurtosis(mean[0], mean[1], mean[2], mean[3])
 
@@ -181,7 +192,7 @@ def add_lagged_differences(
                         factor = weight[lag]
                         if k < lag:
                             factor *= live[BLOCK + k + LAGS - 1 - lag]
-                        own += factor * np.abs(late[k] - early[k + LAGS - 1 - lag])
+                        own += factor * absolute_change(early[k + LAGS - 1 - lag], late[k])
                     part += live[k] * own
                 total[group, x] += part
 
@@ -214,12 +225,12 @@ def finish(
         mean = offset + residue + wide(mean_level)
         brightness = light[group, x] if filtered else mean
         light[group, x] = brightness
-        std = np.sqrt(greater(wide(0), sums[SQUARES, group, x] / count - residue * residue))
-        lit = np.sqrt(greater(wide(0), sums[LIT_SQUARES, group, x] / count - residue * residue))
+        std = standard_deviation(residue, sums[SQUARES, group, x] / count)
+        lit = standard_deviation(residue, sums[LIT_SQUARES, group, x] / count)
         maps[slot[MEAN], group, x] = mean
         maps[slot[STD], group, x] = std
-        maps[slot[SNR], group, x] = ratio(mean, lit)
-        maps[slot[CONTRAST], group, x] = ratio(std, brightness)
+        maps[slot[SNR], group, x] = signal_to_noise(mean, lit)
+        maps[slot[CONTRAST], group, x] = contrast(brightness, std)
         maps[slot[RANGE], group, x] = sums[HIGH, group, x] - sums[LOW, group, x]
         maps[slot[AVD], group, x] = sums[CHANGE, group, x] / (count - wide(1))
         maps[slot[FUJII], group, x] = sums[RELATIVE, group, x]
@@ -254,6 +265,5 @@ def window_contrast(
                 work[row, 3, x] += brightness if present else real(0)
     for x in range(lane.x, out.shape[1], lanes.x):
         count = work[row, 0, x]
-        mean = work[row, 1, x] / count
-        variance = greater(real(0), work[row, 2, x] / count - mean * mean)
-        out[row, x] = ratio(np.sqrt(variance), work[row, 3, x] / count)
+        std = standard_deviation(work[row, 1, x] / count, work[row, 2, x] / count)
+        out[row, x] = contrast(work[row, 3, x] / count, std)

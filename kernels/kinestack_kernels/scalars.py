@@ -42,22 +42,6 @@ def ratio(a: Scalar, b: Scalar) -> Scalar:
 
 
 @helper
-def skewness(first: Scalar, second: Scalar, third: Scalar) -> Scalar:
-    """From the means of the powers about any level; NaN without variance."""
-    variance = second - first * first
-    central = third - first * (second + variance + variance)
-    return ratio(central, variance * np.sqrt(variance))
-
-
-@helper
-def kurtosis(first: Scalar, second: Scalar, third: Scalar, fourth: Scalar) -> Scalar:
-    """Likewise. It is not the excess."""
-    variance = second - first * first
-    central = fourth - first * (np.float32(4) * third - np.float32(3) * first * (second + variance))
-    return ratio(central, variance * variance)
-
-
-@helper
 def angle(im: Scalar, re: Scalar) -> Scalar:
     """atan2(im, re) in float32, to a relative 1e-6, and zero at the origin."""
     high = greater(np.abs(re), np.abs(im))

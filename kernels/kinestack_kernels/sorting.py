@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kinestack_kernels.compiler import Array, Scalar, Static, kernel, lane, lanes, registers, unroll
+from kinestack_kernels.descriptors import gd_term
 from kinestack_kernels.scalars import clamped, greater, lesser
 
 ROWS = 16
@@ -108,7 +109,7 @@ def pair_differences(
             part = real(0)
             for k in unroll(range(1, GAPS + 1)):
                 above = real(tile[clamped(start + k, frames), group, x])
-                part += real(start + k) * real(frames - start - k) * (above - below)
+                part += gd_term(below, above, real(start + k), real(frames))
                 below = above
             total[group, x] += part
 

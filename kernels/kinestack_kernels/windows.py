@@ -21,7 +21,18 @@ from kinestack_kernels.compiler import (
     lanes,
     unroll,
 )
-from kinestack_kernels.scalars import greater, kurtosis, lesser, ratio, skewness
+from kinestack_kernels.descriptors import (
+    absolute_change,
+    contrast,
+    fujii_term,
+    kurtosis,
+    mhi_term,
+    ptd_term,
+    signal_to_noise,
+    skewness,
+    standard_deviation,
+)
+from kinestack_kernels.scalars import greater, lesser
 
 BLOCK = 8
 TOTALS = 7
@@ -134,20 +145,20 @@ def changes(
         if kind == fixed:
             for k in range(rows.shape[0] - lag):
                 for x in range(lane.x, rows.shape[2], lanes.x):
-                    term = np.abs(rows[k + lag, group, x] - rows[k, group, x])
+                    earlier, later = rows[k, group, x], rows[k + lag, group, x]
+                    term = absolute_change(earlier, later)
                     if fixed == SQUARE:
                         term = term * term
                     if fixed == CUBE:
                         term = term * term * term
                     if fixed == POWER:
-                        term = np.exp(setting * np.log(term))
+                        term = ptd_term(term, setting)
                     if fixed == RELATIVE:
-                        both = rows[k + lag, group, x] + rows[k, group, x]
-                        term = term / (both if both > real(0) else real(np.inf))
+                        term = fujii_term(term, earlier, later)
                     if fixed == MOVED:
-                        term = real(1) if term > setting else real(0)
+                        term = mhi_term(term, setting, real(1))
                     if fixed == MOVED_WHEN:
-                        term = real(k + 1) if term > setting else real(0)
+                        term = mhi_term(term, setting, real(k + 1))
                     terms[k, group, x] = scale * term
 
 
@@ -182,14 +193,13 @@ def from_moments(
                     value = mean + (mean - mean)  # An infinity becomes NaN, as in the others.
                     if fixed != MEAN:
                         second = sums[1, window, group, x] * share
-                        variance = greater(real(0), second - shift * shift)
-                        value = np.sqrt(variance)
+                        value = standard_deviation(shift, second)
                     if fixed == SNR:
-                        value = ratio(mean, value)
+                        value = signal_to_noise(mean, value)
                     if fixed == CONTRAST:
-                        value = ratio(value, mean)
+                        value = contrast(mean, value)
                     if fixed == LIT_CONTRAST:
-                        value = ratio(value, mean if mean > real(0) else real(0))
+                        value = contrast(mean if mean > real(0) else real(0), value)
                     if fixed >= SKEWNESS:
                         third = sums[2, window, group, x] * share
                     if fixed == SKEWNESS:

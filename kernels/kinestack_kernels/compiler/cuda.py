@@ -19,6 +19,7 @@ from cupyx import jit
 from cupyx.jit import _compile, _cuda_types
 from cupyx.jit._interface import _JitRawKernel
 
+from kinestack_kernels.compiler.intrinsics import INTRINSICS
 from kinestack_kernels.compiler.language import Helper, Kernel, atomic_add, lane, lanes
 from kinestack_kernels.compiler.loops import lanes_outermost, sums_in_registers
 from kinestack_kernels.compiler.rewrite import calls, definition, plain
@@ -168,6 +169,7 @@ def _rebuild(
         "_block": jit.blockIdx,
         "_float32": np.float32,
         "_float64": np.float64,
+        **INTRINSICS,
     }
     swaps = {id(np): cupy, id(lane): jit.threadIdx, id(lanes): jit.blockDim}
     swaps[id(atomic_add)] = jit.atomic_add

@@ -13,6 +13,7 @@ from kinestack.pca.projection import Real
 from kinestack.speckle.descriptors.request import Request
 from kinestack_kernels import sorting
 from kinestack_kernels import windows as kernels
+from kinestack_kernels.descriptors import mhi_scale
 
 _FLOAT32_FRAMES = 1024
 """Longer windows are summed in float64."""
@@ -134,7 +135,7 @@ class Measures:
                 self._changes(tile, rows, kernels.MOVED, spare, request.mhi_threshold)
                 spare *= tile.constant(self.starts)
                 out -= spare
-            out *= self.real(255 / (steps * (steps + 1) / 2))
+            out *= self.real(mhi_scale(steps))
         elif name == "range":
             self._slide(tile, rows, 0, kernels.HIGH, out)
             self._slide(tile, rows, 0, kernels.LOW, spare)
