@@ -37,8 +37,13 @@ def filter_spectra(
 
 
 @kernel
-def fold_spectra(group: int, spectra: Array, masks: Array, out: Array, count: Static) -> None:
-    """Like `filter_spectra`, but add up the four corners, which takes every second sample."""
+def fold_spectra(
+    group: int, spectra: Array, masks: Array, out: Array, count: Static, halved: Static
+) -> None:
+    """Like `filter_spectra`, but add up the four corners, which takes every second sample.
+
+    `halved` spectra are those of real images, without the right half that mirrors the left.
+    """
     height = np.int32(out.shape[2])
     width = np.int32(masks.shape[2]) // 2
     frame = group // height
@@ -51,8 +56,14 @@ def fold_spectra(group: int, spectra: Array, masks: Array, out: Array, count: St
             b = np.float32(0)
             for down, across in unroll(((0, 0), (0, 1), (1, 0), (1, 1))):
                 mask = masks[k, down * height + row, across * width + x]
-                a += mask * spectra[frame, down * below + row, across * right + 2 * x]
-                b += mask * spectra[frame, down * below + row, across * right + 2 * x + 1]
+                y = np.int32(down * below + row)
+                if halved and across:
+                    y = np.int32(below + height - y) if y > 0 else y
+                    a += mask * spectra[frame, y, 2 * (width - x)]
+                    b -= mask * spectra[frame, y, 2 * (width - x) + 1]
+                else:
+                    a += mask * spectra[frame, y, across * right + 2 * x]
+                    b += mask * spectra[frame, y, across * right + 2 * x + 1]
             out[frame, k, row, 2 * x] = a
             out[frame, k, row, 2 * x + 1] = b
 

@@ -36,6 +36,7 @@ def test_counts_do_not_grow_with_the_stack(stand_in, xp, name):
         ("tucker", (128, 64, 64), {"waits": 6}),
         # One for each of a sweep's eight eigenproblems, and one for the error.
         ("tucker", (200, 256, 256), {"waits": 9}),
+        ("vibration", (128, 64, 64), {"waits": 6}),
         ("sar_segment", (2, 64, 64), {"waits": 19, "calls": 200}),
         ("sar_segment", (2, 512, 512), {"waits": 19, "calls": 200}),
     ],

@@ -205,3 +205,10 @@ def test_the_tuning_forks(data, name, fps, frequency):
 def test_the_beam(data):
     mode = analyze(data / "motion/beam/data_showcase.cih").modes[0]
     assert (mode.frequency, mode.amplitude) == pytest.approx((18.1, 0.05), rel=0.05)
+
+
+@pytest.mark.parametrize("size", [(40, 72), (97, 33)])
+def test_a_gpus_half_spectra_give_what_whole_ones_do(gpu, size):
+    frames = film([0, 0.3, -0.2], [0, -0.1, 0.4], size=size)
+    here, there = (ks.vibration.displacement(frames, device=name) for name in ("cpu", gpu))
+    np.testing.assert_allclose(there, here, atol=2e-6)

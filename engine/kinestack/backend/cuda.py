@@ -200,6 +200,9 @@ class Cuda(Device):
         cuda_libraries.transform(spectra, forward=True)
         return spectra
 
+    def half_spectra_of(self, images: Array) -> Array:
+        return cupy.ascontiguousarray(self.fft.rfft2(images))
+
     def filtered(self, spectra: Array, mask: Array, out: Array) -> None:
         out[...] = cupy.fft.irfft2(spectra[:, :, : mask.shape[1]] * mask, out.shape[1:])
 

@@ -127,6 +127,10 @@ class Device(ABC):
     def spectra_of(self, images: Array) -> Array:
         """The contiguous 2-D FFTs of contiguous float32 images."""
 
+    def half_spectra_of(self, images: Array) -> Array:
+        """`spectra_of`, with only the columns of a real FFT where that is the quicker."""
+        return self.spectra_of(images)
+
     @abstractmethod
     def filtered(self, spectra: Array, mask: Array, out: Array) -> None:
         """Write the real images of `spectra` times a real `mask`, given on their left half."""

@@ -44,7 +44,7 @@ class Steerable(Method):
             count, height, width = masks.shape[0], masks.shape[1] // 2, masks.shape[2] // 2
             shape = len(planes), count, height, 2 * width
             folded = work.scratch(f"bands {level} {slot}", shape, np.float32)
-            arguments = spectrum, work.table(masks), folded, count
+            arguments = spectrum, work.table(masks), folded, count, False
             work.device.launch(spectra.fold_spectra, len(planes) * height, width, *arguments)
             bands.append(work.device.inverse(folded.view(np.complex64)).view(np.float32))
         return bands

@@ -3,8 +3,6 @@
 from dataclasses import dataclass, replace
 from numbers import Integral
 
-import numpy as np
-
 from kinestack.backend import Array
 from kinestack.errors import InputError
 from kinestack.execution import Memory, Progress, Source, StackLike, running
@@ -111,25 +109,28 @@ def analyze(
         grid = CellGrid.checked(source.shape[1:], region, levels, orientations)
 
         phases = local_phases(source, grid)
+        motion = phases.signals.sums(phases.mean_motion())
         spectrum, found = peaks.search(phases.signals, rate, band)
         extracted = extract(phases, found, rate, modes)
-        motion = phases.signals.combined(phases.mean_motion()).T
 
         notes = source.notes
         if not any(peak.wanted for peak in found):
             notes += ("No peak stands clear of the noise, so there is no mode to show.",)
         notes += peaks.slow_motion(spectrum, found)
-        deliver = context.deliver
+        arrays = spectrum.frequencies, spectrum.power, spectrum.background, phases.first_frame
+        of_modes = [array for mode in extracted for array in (mode.motion, mode.signal)]
+        frequencies, power, background, frame, *moved = context.deliver_all([*arrays, *of_modes])
         recorded = {"fps": rate, "band": band and list(band), "modes": int(modes)} | grid.recorded
         return Vibration(
-            frequencies=deliver(spectrum.frequencies),
-            power=deliver(spectrum.power),
-            background=deliver(spectrum.background),
+            frequencies=frequencies,
+            power=power,
+            background=background,
             modes=[
-                replace(m, motion=deliver(m.motion), signal=deliver(m.signal)) for m in extracted
+                replace(mode, motion=moved[2 * k], signal=moved[2 * k + 1])
+                for k, mode in enumerate(extracted)
             ],
-            displacement=deliver(np.ascontiguousarray(motion)),
-            frame=deliver(phases.first_frame),
+            displacement=context.deliver(motion),
+            frame=frame,
             fps=rate,
             fps_source=origin,
             notes=notes,
@@ -157,5 +158,4 @@ def displacement(
         phases = local_phases(
             source, CellGrid.checked(source.shape[1:], region, levels, orientations)
         )
-        motion = phases.signals.combined(phases.mean_motion()).T
-        return context.deliver(np.ascontiguousarray(motion))
+        return context.deliver(phases.signals.sums(phases.mean_motion()))

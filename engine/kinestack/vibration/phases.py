@@ -84,7 +84,7 @@ class _Pooling(FrameStep):
         rows, columns, self.fades = grid.extension
         self.sources = rows + grid.rows.start, columns + grid.columns.start
         self.masks = [context.device.keep(masks) for masks in grid.bank.bands]
-        self.reference, self.gradients = self._measure_reference(first, work)
+        self.reference, self.responses = self._measure_reference(first, work)
 
     def __call__(self, frames: Array, work: Workspace) -> Array:
         self.grid.cut(frames, work)
@@ -105,24 +105,25 @@ class _Pooling(FrameStep):
             last = [band[-1:] for band in bands]
         return products
 
-    def _measure_reference(self, first: Array, work: Workspace) -> tuple[list[Array], NDArray[Any]]:
-        """The reference's bands, and how each cell's phase would change if the region moved.
+    def _measure_reference(self, first: Array, work: Workspace) -> tuple[list[Array], Array]:
+        """The reference's bands, and their products with themselves and with its two derivatives'.
 
-        That is found from the bands of the region's own derivatives, so it holds at the edges too.
+        Those say how each cell's phase would change if the region moved, at its edges too.
         """
         xp, fft, size = work.xp, work.device.fft, self.grid.bank.size
         own = self.grid.extension[:2]
         image = self._extend(xp.ascontiguousarray(first), own, self.levels, work).copy()
         rates = np.fft.rfftfreq(size[1])[None], np.fft.fftfreq(size[0])[:, None]
         spectrum = fft.rfft2(image[0])
-        ramps = (work.device.put((2j * np.pi * rate).astype(np.complex64)) for rate in rates)
+        ramps = work.device.put_all([(2j * np.pi * rate).astype(np.complex64) for rate in rates])
         slopes = fft.irfft2(xp.stack([spectrum * ramp for ramp in ramps]), size)
         slopes = self._extend(xp.ascontiguousarray(slopes), own, (0, 1), work)
         bands = self._bands(xp.concatenate([image, slopes]), work, 0)
         reference, products = [band[:1].copy() for band in bands], self._products(3, work)
         self._pool(bands, bands, reference, products, work)
-        products = backend.to_host(products)
-        return reference, np.stack([products[0, phase.ENERGY], *-products[1:, phase.REFERENCE_IM]])
+        return reference, xp.concatenate(
+            [products[:1, phase.ENERGY], -products[1:, phase.REFERENCE_IM]]
+        )
 
     def _products(self, frames: int, work: Workspace) -> Array:
         shape = frames, phase.PRODUCTS, self.grid.orientations, self.grid.length
@@ -141,12 +142,13 @@ class _Pooling(FrameStep):
         return out
 
     def _bands(self, images: Array, work: Workspace, slot: int) -> list[Array]:
-        spectrum, bands = work.device.spectra_of(images).view(np.float32), []
+        spectrum, bands = work.device.half_spectra_of(images), []
+        halved = spectrum.shape != images.shape
         for level, masks in enumerate(self.masks):
             count, height, width = masks.shape[0], masks.shape[1] // 2, masks.shape[2] // 2
             shape = len(images), count, height, 2 * width
             folded = work.scratch(f"bands {level} {slot}", shape, np.float32)
-            arguments = spectrum, masks, folded, count
+            arguments = spectrum.view(np.float32), masks, folded, count, halved
             work.device.launch(spectra.fold_spectra, len(images) * height, width, *arguments)
             bands.append(work.device.inverse(folded.view(np.complex64)).view(np.float32))
         return bands
@@ -181,12 +183,12 @@ def local_phases(source: Source, grid: CellGrid) -> Phases:
         batch = batch.reshape(len(span), -1, LANES)
         backend.assign(store, np.s_[span.start + 1 : span.stop + 1], batch)
         energies.append(products[:, phase.ENERGY].sum(axis=(1, 2)))
-    fetched = backend.to_host(xp.concatenate([state.ravel(), *energies]))
-    _refuse_blank(fetched[state.size :])
+    sums, by_frame, responses = backend.all_to_host(state, xp.concatenate(energies), step.responses)
+    _refuse_blank(by_frame)
 
-    sums = fetched[: state.size].reshape(phase.STATES, grid.orientations, -1)
+    sums = sums.reshape(phase.STATES, grid.orientations, -1)
     weights = _weights(grid, sums)
-    gradients = _gradients(grid, step.gradients, sums[phase.STALE] > 0)
+    gradients = _gradients(grid, responses, sums[phase.STALE] > 0)
     signals = Signals(Source(context, store), weights.ravel())
     return Phases(grid, signals, weights, gradients, step.first_frame)
 
@@ -199,7 +201,7 @@ def signal_store(source: Source, shape: tuple[int, int, int]) -> Any:
         store = context.device.empty(shape, np.float32)
     else:
         store = context.cleanup.enter_context(ScratchStack(shape, np.dtype(np.float32)))
-    backend.assign(store, np.s_[0:1], np.zeros((1, *shape[1:]), np.float32))
+    backend.assign(store, np.s_[0:1], context.xp.zeros((1, *shape[1:]), np.float32))
     return store
 
 

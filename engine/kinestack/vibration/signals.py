@@ -57,8 +57,12 @@ class Signals:
 
     def combined(self, factors: NDArray[Any]) -> NDArray[np.float64]:
         """(R, T): for each of R rows of factors, the sum of the signals times them."""
+        return backend.to_host(self.sums(factors)).T
+
+    def sums(self, factors: NDArray[Any]) -> Array:
+        """(T, R): `combined`, on the device."""
         step = _Combination(self.frames, factors.reshape(len(factors), -1))
-        return backend.to_host(reduce_tiles(self.source, step, self.places)).T
+        return reduce_tiles(self.source, step, self.places)
 
     def projected(self, templates: NDArray[Any]) -> NDArray[Any]:
         """(R, signals): each detrended signal's product with each of R templates over time."""
