@@ -1,16 +1,19 @@
 """Choosing a GPU, and taking arrays from other libraries and other GPUs."""
 
+import ctypes
 import subprocess
 import sys
 import warnings
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import kinestack as ks
 from kinestack import backend
-from kinestack.backend import choice
+from kinestack.backend import choice, nvidia
+from tests.gpu import tools
 from tests.gpu.cases import speckle
 from tests.gpu.test_engine import CLASSES, arrays_in, assert_same
 
@@ -176,3 +179,56 @@ def test_small_arrays_travel_together_both_ways(gpu, xp):
 def test_small_arrays_take_one_upload_and_one_wait(stand_in):
     backend.all_to_host(*backend.choose("cuda").put_all(odd_arrays()))
     assert (stand_in.uploads, stand_in.waits) == (1, 1)
+
+
+@pytest.mark.parametrize(
+    ("version", "capability", "extra"),
+    [(13000, (7, 5), "cuda13"), (13000, (7, 0), "cuda12"), (12080, (8, 9), "cuda12")],
+)
+def test_the_cupy_that_is_recommended_supports_the_card(monkeypatch, version, capability, extra):
+    monkeypatch.setattr(choice, "driver", lambda: (0, 1, version))
+    monkeypatch.setattr(choice, "find_spec", lambda name: None)
+    monkeypatch.setattr(nvidia, "describe", lambda n: nvidia.Gpu(n, "a card", "", capability))
+    assert f"(the extra {extra})" in choice.diagnose.__wrapped__().reason
+
+
+_DRIVER = """
+#include <string.h>
+extern "C" {
+int cuInit(unsigned) { return 0; }
+int cuDriverGetVersion(int* version) { *version = 13000; return 0; }
+int cuDeviceGetCount(int* count) { *count = 2; return 0; }
+int cuDeviceGet(int* handle, int number) { *handle = 10 + number; return 0; }
+int cuDeviceGetName(char* name, int, int handle) {
+  strcpy(name, handle == 10 ? "First" : "Second");
+  return 0;
+}
+int cuDeviceGetUuid(char* uuid, int handle) { memset(uuid, 0, 16); uuid[15] = handle; return 0; }
+int cuDeviceGetAttribute(int* value, int attribute, int handle) {
+  *value = attribute == 75 ? handle - 2 : attribute == 76 ? 6 : -1;
+  return 0;
+}
+}
+"""
+
+
+def test_gpus_are_named_by_a_driver_that_cannot_open_a_context(tmp_path, monkeypatch):
+    tools.require()
+    command = ["g++", "-shared", "-fPIC", "-xc++", "-", "-o", tmp_path / "driver.so"]
+    subprocess.run(command, input=_DRIVER, text=True, check=True)
+    monkeypatch.setattr(nvidia, "_library", lambda: ctypes.CDLL(tmp_path / "driver.so"))
+    first, second = backend.gpus()
+    assert first == (0, "First", "00000000-0000-0000-0000-00000000000a", (8, 6))
+    assert (second.name, second.capability) == ("Second", (9, 6))
+    assert (backend.gpus("cuda:1"), backend.gpus("cpu")) == ([second], [])
+    with pytest.raises(ks.DeviceError, match="numbered 0 to 1"):
+        backend.gpus("cuda:2")
+
+
+def test_workers_are_counted_by_their_card():
+    from kinestack.execution import cluster
+
+    cards = {"a": "one", "b": "one", "c": "two", "d": None}
+    client = SimpleNamespace(run=lambda *arguments, **options: cards)
+    tasks = {"a": 1, "b": 3, "c": 2, "d": 1}
+    assert cluster.per_gpu(client, "auto", tasks) == {"a": 4, "b": 4, "c": 2}

@@ -19,6 +19,12 @@ JOBS = {
 EACH_JOB = pytest.mark.parametrize("job", JOBS.values(), ids=JOBS)
 
 
+def take_unseen(card, left):
+    """Leave only so many bytes, as if another program took the rest after a call had asked."""
+    card.xp.cuda.runtime.memGetInfo = lambda: (2**32, 2**32)
+    card.memory_limit = left
+
+
 @pytest.fixture(scope="module")
 def stack():
     return speckle(np.uint8, (24, 90, 100))
@@ -81,7 +87,7 @@ def test_without_a_budget_the_free_memory_is_one(stand_in, stack):
 def test_running_out_of_memory_halves_the_tile(stand_in, stack, name):
     expected = JOBS[name](stack, device="cuda", memory="1GB")
     assert stand_in.launches.count("gather") == 1
-    stand_in.memory_limit = stand_in.peak_bytes - 1
+    take_unseen(stand_in, stand_in.peak_bytes - 1)
     stand_in.reset()
     assert_same(JOBS[name](stack, device="cuda", memory="1GB"), expected, 1e-6)
     # The attempt that failed, then two halves and perhaps an odd group.
@@ -105,7 +111,7 @@ def test_a_tile_that_is_the_whole_stack_is_not_copied_or_changed(stand_in, xp, d
 
 
 def test_running_out_at_the_smallest_tile_is_an_error(stand_in, stack):
-    stand_in.memory_limit = stack.nbytes + 100_000
+    take_unseen(stand_in, stack.nbytes + 100_000)
     with pytest.raises(MemoryError):
         ks.pca.fit(stack, device="cuda", memory="1GB")
     assert stand_in.open_stages == 0

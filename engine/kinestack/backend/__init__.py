@@ -7,10 +7,13 @@ from kinestack.backend.choice import (
     bytes_on_gpu,
     choose,
     diagnose,
+    gpus,
     home_of,
     overlap,
+    release_memory,
 )
 from kinestack.backend.device import Array, Device
+from kinestack.backend.nvidia import sharing_gpu
 
 __all__ = [
     "Array",
@@ -22,7 +25,10 @@ __all__ = [
     "bytes_on_gpu",
     "choose",
     "diagnose",
+    "gpus",
     "home_of",
     "overlap",
+    "release_memory",
+    "sharing_gpu",
     "to_host",
 ]

@@ -1,6 +1,5 @@
 """Which device runs a job, and why."""
 
-import ctypes
 import functools
 import os
 import re
@@ -12,10 +11,13 @@ from typing import Any
 
 import numpy as np
 
+from kinestack.backend import nvidia
 from kinestack.backend.arrays import gpu_index
 from kinestack.backend.device import Array, Device
+from kinestack.backend.nvidia import driver as driver
 from kinestack.errors import DeviceError, InputError
 
+_LEAST_FOR_CUDA_13 = (7, 5)
 _NO_DEVICE = (34, 100)
 """What ``cuInit`` returns from a stub of the driver, and from a driver that sees no card."""
 
@@ -37,14 +39,27 @@ def choose(request: str = "auto", home: Device | None = None) -> Device:
         return _cpu()
     if index is None and home is not None and not home.shares_host_memory:
         return home
-    found = diagnose(index)
-    if found.usable:
-        return _cuda(index)
-    if request != "auto":
+    return _cuda(index) if _accepts(request, diagnose(index)) else _cpu()
+
+
+def gpus(request: str = "auto") -> list[nvidia.Gpu]:
+    """The GPUs that jobs on `request` could use; none means the CPU. No CUDA context is opened.
+
+    It raises and warns as `choose` does, but cannot know whether CuPy's libraries work.
+    """
+    index = requested_index(request)
+    if request == "cpu" or not _accepts(request, _inspect(index)):
+        return []
+    return [nvidia.describe(n) for n in (range(driver()[1]) if index is None else [index])]
+
+
+def _accepts(request: str, found: Diagnosis) -> bool:
+    """Whether the GPU is taken. If it is not, a demand for it raises and a hope for it warns."""
+    if not found.usable and request != "auto":
         raise DeviceError(f"cannot run on {request}: {found.reason}")
-    if found.present:
+    if not found.usable and found.present:
         _warn_once(f"running on the CPU: {found.reason}; device='cpu' silences this")
-    return _cpu()
+    return found.usable
 
 
 def requested_index(request: str) -> int | None:
@@ -58,7 +73,20 @@ def requested_index(request: str) -> int | None:
 @functools.cache
 def diagnose(index: int | None = None) -> Diagnosis:
     """Look for a GPU and try a kernel on it. Without a card, CuPy is not even imported."""
-    status, count, version = driver()
+    if not (found := _inspect(index)).usable:
+        return found
+    try:
+        device = _cuda(index)
+        device.self_test()
+    except Exception as error:  # A broken CUDA installation fails in too many ways to list.
+        cause = " ".join(f"{type(error).__name__}: {error}".split())[:300]
+        return Diagnosis(True, False, f"CuPy cannot use the GPU ({cause}); {_remedy(index)}")
+    return Diagnosis(True, True, f"CuPy ran a test kernel on {device.hardware}")
+
+
+def _inspect(index: int | None) -> Diagnosis:
+    """As much of `diagnose` as the driver can tell."""
+    status, count, _ = driver()
     if status is None:
         return Diagnosis(False, False, "no NVIDIA driver is installed")
     if status in _NO_DEVICE or (status == 0 and count == 0):
@@ -68,29 +96,29 @@ def diagnose(index: int | None = None) -> Diagnosis:
         return Diagnosis(True, False, f"the NVIDIA driver failed with error {status}; {remedy}")
     if index is not None and index >= count:
         return Diagnosis(True, False, f"the GPUs here are numbered 0 to {count - 1}")
-    major = 13 if version >= 13000 else 12
-    remedy = f'pip install "cupy-cuda{major}x[ctk]>=14.2,<14.4" (the extra cuda{major})'
     if find_spec("cupy") is None:
-        return Diagnosis(True, False, f"there is a GPU, but CuPy is not installed; {remedy}")
-    try:
-        device = _cuda(index)
-        device.self_test()
-    except Exception as error:  # A broken CUDA installation fails in too many ways to list.
-        cause = " ".join(f"{type(error).__name__}: {error}".split())[:300]
-        return Diagnosis(True, False, f"CuPy cannot use the GPU ({cause}); {remedy}")
-    return Diagnosis(True, True, f"CuPy ran a test kernel on {device.hardware}")
+        reason = f"there is a GPU, but CuPy is not installed; {_remedy(index)}"
+        return Diagnosis(True, False, reason)
+    return Diagnosis(True, True, "there is a GPU, and CuPy is installed")
 
 
-def driver() -> tuple[int | None, int, int]:
-    """The CUDA driver's start-up status (None without one), its number of GPUs and its version."""
-    try:
-        library = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
-    except OSError:
-        return None, 0, 0
-    count, version = ctypes.c_int(), ctypes.c_int()
-    status = library.cuInit(0) or library.cuDeviceGetCount(ctypes.byref(count))
-    library.cuDriverGetVersion(ctypes.byref(version))
-    return status, count.value, version.value
+def _remedy(index: int | None) -> str:
+    """How to install the CuPy that suits the driver, and one GPU or all."""
+    _, count, version = driver()
+    cards = map(nvidia.describe, range(count) if index is None else [index])
+    oldest = min(cards, key=lambda card: card.capability)
+    is_dropped = oldest.capability < _LEAST_FOR_CUDA_13
+    major = 13 if version >= 13000 and not is_dropped else 12
+    remedy = f'pip install "cupy-cuda{major}x[ctk]>=14.2,<14.4" (the extra cuda{major})'
+    if is_dropped:
+        remedy += f", in place of any cupy-cuda13x: CUDA 13 does not support the {oldest.name}"
+    return remedy
+
+
+def release_memory() -> None:
+    """Give back the memory that earlier calls have left idle on any GPU for the next one."""
+    if (memory := sys.modules.get("kinestack.backend.cuda_memory")) is not None:
+        memory.trim(None, 0)
 
 
 def home_of(data: Any) -> Device:

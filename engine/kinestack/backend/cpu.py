@@ -54,6 +54,9 @@ class Cpu(Device):
     def spare_bytes(self) -> int:
         return host.spare_bytes()
 
+    def most_bytes(self) -> int:
+        return 2 * host.spare_bytes()
+
     def empty(self, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
         size = math.prod(shape) * np.dtype(dtype).itemsize
         memory = np.empty(size + _CACHE_LINE, np.uint8)

@@ -9,7 +9,7 @@ import warnings
 import weakref
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import cupy
@@ -17,7 +17,7 @@ import cupyx
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from kinestack.backend import blas, cuda_libraries, host
+from kinestack.backend import blas, cuda_libraries, cuda_memory, host, nvidia
 from kinestack.backend.device import Array, ChunkLayout, Device, Reader
 from kinestack_kernels.compiler import Kernel
 from kinestack_kernels.compiler import cuda as compiler
@@ -86,12 +86,18 @@ class Cuda(Device):
             cupy.cuda.nvtx.RangePop()
 
     def spare_bytes(self) -> int:
+        return int(self._free_bytes() * 0.8) // nvidia.sharers()
+
+    def most_bytes(self) -> int:
+        # cuBLAS, cuSOLVER and the kernels' code take memory of their own.
+        return int(self._free_bytes() * 0.9)
+
+    def _free_bytes(self) -> int:
         with cupy.cuda.Device(self.index):
-            pool = cupy.get_default_memory_pool()
-            free = cupy.cuda.runtime.memGetInfo()[0] + pool.free_bytes()
-            if pool.get_limit():
-                free = min(free, pool.get_limit() - pool.used_bytes())
-        return int(free * 0.8)
+            return cuda_memory.free_bytes(self.index)
+
+    def lending(self, budget: int) -> AbstractContextManager[object]:
+        return cuda_memory.lending(self.index, budget, nvidia.sharers())
 
     def empty(self, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
         return cupy.empty(shape, dtype)

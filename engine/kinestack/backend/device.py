@@ -64,6 +64,14 @@ class Device(ABC):
         """The share of free memory that a job may take unasked."""
 
     @abstractmethod
+    def most_bytes(self) -> int:
+        """The most memory that a job can count on, if it is asked to take all."""
+
+    def lending(self, budget: int) -> AbstractContextManager[object]:
+        """On the active device, see to it that the memory which a call takes is given back."""
+        return nullcontext()
+
+    @abstractmethod
     def empty(self, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
         """An uninitialised array, aligned for vector loads."""
 

@@ -28,6 +28,7 @@ def running(
     with ExitStack() as cleanup:
         context = Context.on(device if client is None else "cpu", limit, data, cleanup)
         cleanup.enter_context(context.device.active())
+        cleanup.enter_context(context.device.lending(context.budget))
         if client is not None:
             connection = cleanup.enter_context(cluster.connected(client))
             context.share_out = partial(Shares, context, Remote(connection, device, limit))

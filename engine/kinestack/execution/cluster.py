@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from importlib.util import find_spec
 from typing import Any, TypeAlias
 
+from kinestack import backend
 from kinestack._version import __version__
 from kinestack.backend import host
 from kinestack.errors import InputError, missing_extra
@@ -61,6 +62,23 @@ def per_machine(tasks: dict[str, int]) -> dict[str, int]:
     return dict(counts)
 
 
+def per_gpu(client: Any, device: str, tasks: dict[str, int]) -> dict[str, int]:
+    """For each worker, how many tasks run at once on the GPU that `device` means there."""
+    if device == "cpu":
+        return {}
+    # A worker that cannot answer will say why when it is given its first task.
+    found = client.run(_gpu_of, device, workers=list(tasks), on_error="ignore")
+    counts: Counter[str] = Counter()
+    for address, gpu in found.items():
+        counts[gpu] += tasks[address]
+    return {address: counts[gpu] for address, gpu in found.items() if gpu is not None}
+
+
+def _gpu_of(device: str) -> str | None:
+    """Dask's workers leave the first GPU that they see as the current one."""
+    return next((gpu.uuid for gpu in backend.gpus(device)), None)
+
+
 def submit(client: Any, task: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
     """Submit a task that is run afresh, even if the scheduler has seen its like."""
     import dask
@@ -71,8 +89,13 @@ def submit(client: Any, task: Callable[..., Any], *arguments: Any, **options: An
 
 
 @contextmanager
-def on_worker(machines: dict[str, int], version: str, *, alone: bool) -> Iterator[None]:
-    """Keep a task to its share of the machine, and of the worker unless it runs there `alone`."""
+def on_worker(
+    machines: dict[str, int], version: str, *, alone: bool, gpus: dict[str, int] | None = None
+) -> Iterator[None]:
+    """Keep a task to its share of the machine, and of the worker unless it runs there `alone`.
+
+    `machines` and `gpus` are from `per_machine` and `per_gpu`.
+    """
     from distributed import get_worker
     from distributed.comm import get_address_host
 
@@ -84,5 +107,7 @@ def on_worker(machines: dict[str, int], version: str, *, alone: bool) -> Iterato
     threads = 1 if alone else worker.state.nthreads
     limit = worker.memory_manager.memory_limit
     parts = machines.get(get_address_host(worker.address), max(machines.values()))
-    with host.shared(parts, limit and limit // threads):
+    # A worker that has joined since the count is taken to be like the most crowded one.
+    sharers = gpus.get(worker.address, max(gpus.values())) if gpus else threads
+    with host.shared(parts, limit and limit // threads), backend.sharing_gpu(sharers):
         yield

@@ -4,7 +4,7 @@ import functools
 import math
 import weakref
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, Protocol, Self, TypeAlias
 
@@ -27,6 +27,7 @@ Progress: TypeAlias = bool | Callable[[str, int, int], object] | None
 """True for a bar on standard error, or a function of the stage, the part done and the whole."""
 
 _SAMPLES_PER_THREAD = 2**17
+_LEAST_PROBE = 2**16
 
 
 class Workers(Protocol):
@@ -65,6 +66,8 @@ class Context:
         context = cls(chosen, home, budget, lambda stage, done, total: None, cleanup)
         if limit is not None or chosen.shares_host_memory:
             context.host_budget = budget
+        if limit is not None and not chosen.shares_host_memory:
+            context.budget = min(limit, chosen.most_bytes())  # A GPU cannot swap.
         return context
 
     @functools.cached_property
@@ -125,7 +128,26 @@ class Context:
         size = math.prod(shape) * np.dtype(dtype).itemsize
         outputs.require_room(self.home, size, "pass less at a time, or pass it from the host")
         with self.home.active():
-            return self.home.empty(shape, dtype)
+            result = self.home.empty(shape, dtype)
+        if self.is_at_home:
+            self.budget = min(self.budget, self.device.spare_bytes())
+        return result
+
+    def try_empty(self, shape: tuple[int, ...], dtype: DTypeLike) -> Array | None:
+        """An uninitialised array on the device, or None if the budget proves too hopeful.
+
+        Other programs share the free memory. The budget then becomes what is really to be had.
+        """
+        with suppress(MemoryError):
+            return self.device.empty(shape, dtype)
+        size = math.prod(shape) * np.dtype(dtype).itemsize
+        self.budget = min(self.budget, self.device.spare_bytes(), size)
+        while self.budget > _LEAST_PROBE:
+            with suppress(MemoryError):
+                self.device.empty((self.budget,), np.uint8)
+                break
+            self.budget //= 2
+        return None
 
     @property
     def is_at_home(self) -> bool:

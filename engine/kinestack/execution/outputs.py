@@ -41,7 +41,7 @@ def checked_out(
 
 def require_room(home: Device, size: int, remedy: str) -> None:
     """Refuse a result of `size` bytes that is larger than all the free memory of `home`."""
-    if size > 2 * home.spare_bytes():
+    if size > home.most_bytes():
         raise InputError(f"the result would take {format_bytes(size)}, more than is free; {remedy}")
 
 

@@ -48,6 +48,7 @@ class _Order:
     device: str
     limit: int | None
     machines: dict[str, int]
+    gpus: dict[str, int]
     derive: Callable[[io.Stack], io.Stack] | None = None
     version: str = __version__
 
@@ -68,9 +69,11 @@ class _Share:
 
     def run(self, work: Callable[..., Any], *arguments: Any) -> Any:
         order = self._order
-        with self._lock, cluster.on_worker(order.machines, order.version, alone=True):
+        share = cluster.on_worker(order.machines, order.version, alone=True, gpus=order.gpus)
+        with self._lock, share:
             source = self._source = self._source or self._open()
-            with source.context.device.active():
+            device = source.context.device
+            with device.active(), device.lending(source.context.budget):
                 return work(source, *arguments)
 
     def _open(self) -> Source:
@@ -113,16 +116,17 @@ class Shares:
         self._shape = frames, height, width = stack.shape
         self._piece_rows = max(1, _PIECE_BYTES * height // stack.nbytes)
         addresses = list(cluster.workers(self._client))[:height]
-        machines = cluster.per_machine(dict.fromkeys(addresses, 1))
+        tasks = dict.fromkeys(addresses, 1)
+        machines = cluster.per_machine(tasks)
+        gpus = cluster.per_gpu(self._client, remote.device, tasks)
         edges = [height * k // len(addresses) for k in range(len(addresses) + 1)]
         self._rows = [range(*ends) for ends in itertools.pairwise(edges)]
         self._held = []
         for address, rows in zip(addresses, self._rows, strict=True):
             recipe = stack.recipe(part := slice(rows.start, rows.stop))
             derive = stack.again(part) if isinstance(stack, Derived) else None
-            order = _Order(
-                *recipe, (frames, len(rows), width), remote.device, remote.limit, machines, derive
-            )
+            shape = frames, len(rows), width
+            order = _Order(*recipe, shape, remote.device, remote.limit, machines, gpus, derive)
             place = {"workers": [address], "allow_other_workers": True}
             self._held.append(cluster.submit(self._client, _Share, order, **place))
             context.cleanup.callback(self._held[-1].release)

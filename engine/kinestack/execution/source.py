@@ -199,23 +199,28 @@ class Source:
             return True, data
         size = self.history_bytes * self.shape[1] * self.shape[2]
         fits = size <= context.budget // 2
-        context.budget -= size if fits else 0
+        stack = self.stack
         with device.marked("reading"):
-            if (stack := self.stack) is not None:
-                if fits and device.shares_host_memory:
-                    return True, self._whole_on_host(stack)
-                deep = staging.run_bytes(stack) > context.host_room // 8
-                if deep if fits else not stack.reads_bands:
+            if fits and device.shares_host_memory and (mapped := self._mapped()) is not None:
+                context.budget -= size
+                return True, mapped
+            whole = context.try_empty(self.shape, self.dtype) if fits else None
+            if whole is None:
+                if stack is not None and not stack.reads_bands:
                     data = staging.restage(context, stack, self.dtype, self._report)
-            if not fits:
                 return False, data
-            whole = device.empty(self.shape, self.dtype)
+            context.budget -= size
+            if stack is not None and device.shares_host_memory:
+                staging.copy_blocks(context, stack, whole, self._report)
+                return True, whole
+            if stack is not None and staging.run_bytes(stack) > context.host_room // 8:
+                data = staging.restage(context, stack, self.dtype, self._report)
             return True, self._fill(whole, data, 0, slice(None), self._report)
 
-    def _whole_on_host(self, stack: io.Stack) -> Array:
-        whole = self.context.device.empty(self.shape, self.dtype)
-        staging.copy_blocks(self.context, stack, whole, self._report)
-        return whole
+    def _mapped(self) -> Array | None:
+        """The file's own pages, if kernels can read them as they are."""
+        mapped = None if self.stack is None else self.stack.mapped()
+        return np.asarray(mapped) if mapped is not None and self._is_ready(mapped) else None
 
     def _is_ready(self, data: Any) -> bool:
         """Whether kernels can read `data` where it is."""

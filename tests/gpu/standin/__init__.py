@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from kinestack.backend import choice, cuda
+from kinestack.backend import choice, cuda, cuda_memory, nvidia
 from kinestack_kernels.compiler import cuda as compiler
 from tests.gpu import host, nvrtc
 from tests.gpu.standin import modules
@@ -24,6 +24,9 @@ def installed():
     card.xp = modules.cupy_for(card)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(choice, "driver", lambda: (0, card.gpus, 13000))
+        patch.setattr(nvidia, "describe", lambda n: nvidia.Gpu(n, "a stand-in", f"{n}", (8, 6)))
+        patch.setattr(cuda_memory, "cupy", card.xp)
+        patch.setattr(cuda_memory, "_idle", {})
         patch.setattr(cuda, "cupy", card.xp)
         patch.setattr(cuda, "cupyx", modules.cupyx_for(card))
         patch.setattr(cuda, "cuda_libraries", modules.libraries_for(card))

@@ -4,8 +4,8 @@ import threading
 import weakref
 
 import numpy as np
-from cupy.cuda.memory import OutOfMemoryError
 
+from tests.gpu.standin import memory
 from tests.gpu.standin.streams import Stream, Timeline
 
 _POOL_UNIT = 512
@@ -27,6 +27,7 @@ class Card:
     calls : the names of the library operations that computed or copied something, in order
     waits : how often the host waited for the card, downloads included
     held_bytes, peak_bytes : memory in use now and at most, in the pool's units of 512 bytes
+    taken_bytes : memory that is closed to other libraries now, since it is in use or in a pool
     streams : the streams that work was queued on
     stages : the NVTX ranges that were opened
     """
@@ -37,7 +38,9 @@ class Card:
     def __init__(self):
         self.memory_limit, self.gpus = 2**32, 1
         self.listener = lambda event: None
-        self.held_bytes = self.open_stages = 0
+        self.held_bytes = self.taken_bytes = self.open_stages = 0
+        self.pool, self.plans = memory.MemoryPool(self), memory.PlanCache()
+        self.allocators = memory.Allocators(self.pool)
         self.current = _Current()
         self.timeline = Timeline()
         self._blocks = weakref.WeakSet()
@@ -54,10 +57,10 @@ class Card:
         """A block of `size` bytes on the current device, held for as long as the object lives."""
         size = -(-size // _POOL_UNIT) * _POOL_UNIT
         with self._lock:
-            if self.held_bytes + size > self.memory_limit:
-                raise OutOfMemoryError(size, self.held_bytes, self.memory_limit)
+            pointer = self.allocators.get()(size)
             self._hold(size)
             block = Block(self, values)
+            block.pointer = pointer
             self._blocks.add(block)
         weakref.finalize(block, self._hold, -size)
         weakref.finalize(block, block.history.release)
@@ -129,6 +132,10 @@ class Card:
                 return
             out[...] = source._values
         stream.synchronize()
+
+    def take(self, size):
+        with self._lock:
+            self.taken_bytes += size
 
     def _hold(self, size):
         with self._lock:

@@ -7,6 +7,7 @@ import cupy
 import cupyx
 import numpy as np
 
+from tests.gpu.standin import memory
 from tests.gpu.standin.array import apply, check_device, ndarray
 from tests.gpu.standin.card import Device
 from tests.gpu.standin.namespace import Functions, Namespace
@@ -16,18 +17,16 @@ from tests.gpu.standin.streams import Event, Stream
 def cupy_for(card):
     own = Functions(card)
     names = "empty", "empty_like", "array", "asarray", "asnumpy", "from_dlpack", "matmul", "dot"
-    pool = SimpleNamespace(
-        free_bytes=lambda: 0, used_bytes=lambda: card.held_bytes, get_limit=lambda: 0
-    )
+    config = SimpleNamespace(get_plan_cache=lambda: card.plans)
     return Namespace(
         card,
         cupy,
         np,
         ndarray=ndarray,
         cuda=_cuda(card),
-        fft=Namespace(card, cupy.fft, np.fft),
+        fft=Namespace(card, cupy.fft, np.fft, config=config),
         linalg=Namespace(card, cupy.linalg, np.linalg, eigh=own.eigh),
-        get_default_memory_pool=lambda: pool,
+        get_default_memory_pool=lambda: card.pool,
         **{name: getattr(own, name) for name in names},
     )
 
@@ -81,7 +80,8 @@ def _cuda(card):
         deviceSynchronize=lambda: Device(card).synchronize(),
         getDevice=lambda: card.current.device,
         getDeviceProperties=lambda device: {"name": b"a stand-in for a GPU"},
-        memGetInfo=lambda: (card.memory_limit - card.held_bytes, card.memory_limit),
+        memGetInfo=lambda: (card.memory_limit - card.taken_bytes, card.memory_limit),
+        CUDARuntimeError=memory.CUDARuntimeError,
         pointerGetAttributes=lambda ptr: SimpleNamespace(device=card.block_at(ptr).device),
     )
     nvtx = Namespace(
@@ -93,5 +93,11 @@ def _cuda(card):
         runtime=runtime,
         nvtx=nvtx,
         get_current_stream=card.stream,
+        get_allocator=card.allocators.get,
+        using_allocator=card.allocators.using,
+        Memory=functools.partial(memory.Memory, card),
+        MemoryPool=memory.MemoryPool,
+        MemoryPointer=memory.MemoryPointer,
+        UnownedMemory=memory.unowned_memory,
         **{kind.__name__: functools.partial(kind, card) for kind in (Device, Stream, Event)},
     )
