@@ -12,7 +12,8 @@ import numpy as np
 
 from kinestack_kernels.compiler import Array, Scalar, Static, kernel, lane, lanes, registers, unroll
 
-COUNT, LIGHT, SQUARES = range(3)
+LIGHT, SQUARES, COUNT = range(3)
+"""The planes of sums. Where no pixel can be missing, that of the count is left out."""
 CONTRAST, MOMENTS, SUMS = range(3)
 """What a window of time gives: its contrast, its mean and deviation, or its Σx and Σx²."""
 _RESOLVED = 1e-14
@@ -92,8 +93,9 @@ def add_down(
     taps: Static,
     floats: Static,
     pooled: Static,
+    kinds: Static,
 ) -> None:
-    """Sum the rows `neighbours[row]` into `planes`, from the column `half` on.
+    """Sum the rows `neighbours[row]` into so many `kinds` of `planes`, from the column `half` on.
 
     A negative neighbour is no row. Without `has_gaps`, all pixels are kept and finite. `real` holds
     the sum of `taps` squares without loss. `SUMS` are those of `depth` frames.
@@ -108,7 +110,7 @@ def add_down(
         for k in unroll(range(taps)):
             live[k] = real(1) if neighbours[row, run + k] >= 0 else real(0)
             source[k] = neighbours[row, run + k] if live[k] > real(0) else np.int32(row)
-        for gaps in unroll((False, True)):
+        for gaps in unroll((False, True)[: kinds - 1]):
             if has_gaps == gaps:
                 for x in range(lane.x, keep.shape[1], lanes.x):
                     for name in unroll(range(3)):
@@ -134,7 +136,7 @@ def add_down(
                             part[SQUARES] += spread * spread if weight > real(0) else real(0)
                     if pooled == SUMS:
                         part[COUNT] *= real(depth)
-                    for name in unroll(range(3)):
+                    for name in unroll(range(kinds)):
                         earlier = planes[name, group, x + half] if run > 0 else total(0)
                         planes[name, group, x + half] = total(earlier + total(part[name]))
 
@@ -146,6 +148,8 @@ def contrast_across(
     frames: Array,
     first: int,
     keep: Array,
+    tall: Array,
+    broad: Array,
     size: int,
     fewest: int,
     work: Array,
@@ -155,10 +159,12 @@ def contrast_across(
     wide: Static,
     real: Static,
     taps: Static,
+    kinds: Static,
 ) -> None:
     """Sum `size` columns of `planes`, and write std/mean if that covers `fewest` pixels.
 
     n·Σx² − (Σx)² is taken in `exact`, and divided in `wide`. `work` is for a `size` above `taps`.
+    With two `kinds` of planes, n is tall[row]·broad[x].
     """
     height = np.int32(out.shape[1])
     frame = (first + group) // height
@@ -167,24 +173,28 @@ def contrast_across(
     part = registers()
     for run in range(0, last, taps):
         for x in range(lane.x, out.shape[2], lanes.x):
-            for name in unroll(range(3)):
+            for name in unroll(range(kinds)):
                 part[name] = work[name, group, x] if run > 0 else total(0)
                 for k in unroll(range(taps)):
                     part[name] = total(part[name] + planes[name, group, x + run + k])
                 work[name, group, x] = part[name]
     for x in range(lane.x, out.shape[2], lanes.x):
-        for name in unroll(range(3)):
+        for name in unroll(range(kinds)):
             part[name] = work[name, group, x] if last > 0 else total(0)
             for k in unroll(range(taps)):
                 column = planes[name, group, x + last + k]
                 part[name] = total(part[name] + (column if last + k < size else total(0)))
+        if kinds > COUNT:
+            own = wide(frames[frame, row, x])
+            known = (keep[row, x] != 0) & (own - own == wide(0))
+        else:
+            part[COUNT] = total(total(tall[row]) * total(broad[x]))
+            known = True
         light = wide(part[LIGHT])
         light_squared = exact(part[LIGHT]) * exact(part[LIGHT])
         spread = wide(exact(exact(part[COUNT]) * exact(part[SQUARES]) - light_squared))
         square = spread / (light * light)
         value = np.sqrt(real(wide(0) if square < wide(_RESOLVED) else square))
-        own = wide(frames[frame, row, x])
-        known = (keep[row, x] != 0) & (own - own == wide(0))
         defined = known & (light > wide(0)) & (part[COUNT] >= total(fewest))
         out[frame, row, x] = value if defined else real(np.nan)
 

@@ -36,7 +36,10 @@ def test_counts_do_not_grow_with_the_stack(stand_in, xp, name):
         ("tucker", (128, 64, 64), {"waits": 6}),
         # One for each of a sweep's eight eigenproblems, and one for the error.
         ("tucker", (200, 256, 256), {"waits": 9}),
-        ("vibration", (128, 64, 64), {"waits": 6}),
+        ("temporal_contrast", (128, 64, 64), {"launches": 1, "waits": 0, "uploads": 0}),
+        ("perfusion", (128, 64, 64), {"waits": 3, "uploads": 4}),
+        ("activity_over_time", (128, 64, 64), {"waits": 3, "uploads": 4}),
+        ("vibration", (128, 64, 64), {"waits": 6, "uploads": 16}),
         ("sar_segment", (2, 64, 64), {"waits": 19, "calls": 200}),
         ("sar_segment", (2, 512, 512), {"waits": 19, "calls": 200}),
     ],

@@ -5,7 +5,7 @@ import math
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol, Self, TypeAlias
 
 import numpy as np
@@ -56,6 +56,7 @@ class Context:
     cleanup: ExitStack
     share_out: Callable[[io.Stack], Workers] | None = None
     """Spreads a stack over the call's cluster, if it has one."""
+    _expected: list[list[Array]] = field(default_factory=list)
 
     @classmethod
     def on(cls, device: str, limit: int | None, data: Any, cleanup: ExitStack) -> Self:
@@ -167,8 +168,29 @@ class Context:
         return self.home.put(array)
 
     def deliver_all(self, arrays: Sequence[Array]) -> list[Array]:
-        """`deliver` for several arrays, of which the small ones take one transfer or one wait."""
-        return self.home.put_all(arrays)
+        """`deliver` for several arrays, of which the small ones take one transfer or one wait.
+
+        None stays None.
+        """
+        moved = iter(self.home.put_all([array for array in arrays if array is not None]))
+        return [None if array is None else next(moved) for array in arrays]
+
+    def later(self, *arrays: Array) -> Callable[[], list[NDArray[Any]]]:
+        """A function that gives small `arrays` on the host. Until then they must not change.
+
+        The first that is called fetches those of all the others too, so a GPU is awaited once.
+        """
+        self._expected.append(mine := list(arrays))
+
+        def fetched() -> list[NDArray[Any]]:
+            if any(each is mine for each in self._expected):
+                values = iter(backend.all_to_host(*(a for each in self._expected for a in each)))
+                for each in self._expected:
+                    each[:] = [next(values) for _ in each]
+                self._expected.clear()
+            return mine
+
+        return fetched
 
     def require(self, size: int, purpose: str, remedy: str) -> None:
         """Refuse a job that needs more than the budget."""

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kinestack import backend
-from kinestack.backend import Array
+from kinestack.backend import Array, Device
 from kinestack.backend.workers import together
 from kinestack.errors import InputError
 from kinestack.execution import MapStep, Source, Tile, map_tiles
@@ -53,6 +53,12 @@ class ValidPixels:
             return self.places
         chosen = _spread(self.count, size // together, together)
         return chosen.copy() if self.places is None else self.places[chosen]
+
+    def sample_on(self, device: Device, size: int) -> Array | None:
+        """`sample` on a device, which keeps that of a whole frame between calls."""
+        if self.places is not None:
+            return device.put(self.sample(size))
+        return device.keep(_spread(self.count, size, 1)) if self.count > size else None
 
 
 @functools.lru_cache(maxsize=8)

@@ -152,22 +152,22 @@ def over_time(
         request.check_values(pixels)
         parts = Regions.checked(regions, pixels)
         saturated, clipping, quality, _ = screen(source, pixels, saturation_level, rate, checks)
-        parts = parts.without(saturated)
 
         each = InWindows(source, Measures(source, names, windows, pixels.real, request))
         movies = {}
-        if maps or "lasca" in names:
-            images = map_tiles(source, each, pixels.places)
+        images = map_tiles(source, each, pixels.places) if maps or "lasca" in names else None
+        parts = parts.without(saturated)  # A GPU is at work on the maps meanwhile.
+        if images is not None:
             movies = dict(zip(names, images.reshape(len(names), -1, *pixels.shape), strict=True))
             sums = _finish(source, movies, pixels, parts, request.lasca_window)
         else:
             inside = np.flatnonzero(parts.cells >= 0).astype(np.int32)
             places = None if len(inside) == parts.cells.size else inside
             sums = reduce_tiles(source, _Curves(each, parts), places)
-        # These are sent before a GPU is waited for.
-        times, starts = context.deliver(windows.times(rate)), context.deliver(windows.starts)
-        saturated = None if saturated is None else context.deliver(saturated)
-        curves = context.deliver(parts.means(sums).reshape(len(names), windows.number, -1))
+        means = parts.means(sums).reshape(len(names), windows.number, -1)
+        times, starts, curves, mask_used, saturated = context.deliver_all(
+            [windows.times(rate), windows.starts, means, pixels.mask, saturated]
+        )
 
         recorded = {"window": windows.length, "step": windows.step, **request.recorded}
         del recorded["lasca_frame"]
@@ -177,7 +177,7 @@ def over_time(
             curves=dict(zip(names, curves, strict=True)),
             maps={name: context.deliver(movie) for name, movie in movies.items() if maps},
             regions=parts,
-            mask=None if pixels.mask is None else context.deliver(pixels.mask),
+            mask=mask_used,
             saturated=saturated,
             fps=rate,
             notes=(*source.notes, *pixels.notes, *clipping, *parts.notes),

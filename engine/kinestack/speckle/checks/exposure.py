@@ -4,7 +4,7 @@ It is counted in a few frames, as the camera gave them: before luma and before a
 """
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -53,8 +53,11 @@ class _Sample(NamedTuple):
 class Counts:
     """Counts the samples of the `pixels` of a source, whose frames have these `means`.
 
-    The sums are in `values` on the device, which is not waited for unless it needs bands of rows.
+    The device is not waited for until `exposure` is called, unless it needs bands of rows.
     """
+
+    worst: float
+    """After `exposure`: no pixel has a greater share of saturated frames."""
 
     def __init__(
         self, source: Source, pixels: ValidPixels, means: NDArray[np.float64], level: float | None
@@ -72,12 +75,13 @@ class Counts:
         self._spans = [lit[top : top + size] for top in range(0, len(lit), size)]
         if level is None:
             peaks = (image.max(keepdims=True)[0] for image in self._peaks())
-            self.values = self._count(functools.reduce(context.xp.maximum, peaks))
+            self._values = self._count(functools.reduce(context.xp.maximum, peaks))
         else:
-            self.values = self._count(context.xp.full(1, level, self._real))
+            self._values = self._count(context.xp.full(1, level, self._real))
 
-    def exposure(self, values: NDArray[Any], mean: float, spread: float) -> Exposure:
-        """What `values` mean, once they are on the host, for frames of this `mean` and sd."""
+    def exposure(self, mean: float, spread: float) -> Exposure:
+        """What the counts mean for frames of this `mean` and sd."""
+        values = np.concatenate(self._values())
         found, piled = self._read(values)
         mean += self.black
         if self._level is not None or piled or values[0] <= mean + _STRAY_SCORE * spread:
@@ -90,9 +94,7 @@ class Counts:
         if top <= mean or _STRAY_FACTOR * (top - self.black) >= values[0] - self.black:
             return found
         xp = self._source.context.xp
-        again, _ = self._read(
-            backend.to_host(xp.concatenate(self._count(xp.full(1, top, self._real))))
-        )
+        again, _ = self._read(np.concatenate(self._count(xp.full(1, top, self._real))()))
         if np.count_nonzero(peaks == top) >= 2 * few and again.level is not None:
             return again
         return replace(found, underexposed=again.underexposed)
@@ -107,8 +109,8 @@ class Counts:
                 context.launch(exposure.raise_peaks, *used.shape, *sample[:3], used, image, real)
             yield image
 
-    def _count(self, top: Array) -> list[Array]:
-        """`top`, and for each band and channel the sums of the samples there and near black."""
+    def _count(self, top: Array) -> Callable[[], list[NDArray[Any]]]:
+        """`top`; then for each band, each channel's sums there and near black, and the worst."""
         context, (_, height, width) = self._source.context, self._source.shape
         xp, raw, spans, sums = context.xp, self._raw, self._spans, []
         for rows in spans:
@@ -120,6 +122,7 @@ class Counts:
                 sums.append(counts.reshape(2, -1).sum(axis=1))
                 shares.append(counts[0] / np.float32(sample.total))
             worst = functools.reduce(xp.maximum, shares)
+            sums.append(worst.max(keepdims=True)[0])
             if len(rows) == height:
                 self._shares = worst
                 continue
@@ -129,12 +132,15 @@ class Counts:
                     self._shares[: rows.start], self._shares[spans[-1].stop :] = 0, 0
             backend.assign(self._shares, slice(rows.start, rows.stop), worst)
         self._totals = {name: sample.total * self._pixels for name, sample in samples.items()}
-        return [top, *sums]
+        raw.release()  # The caller has other work for its budget before it asks for the sums.
+        return context.later(top, *sums)
 
     def _read(self, values: NDArray[Any]) -> tuple[Exposure, bool]:
         """What the last count shows, and whether samples pile up at its top."""
         top, names = float(values[0]), list(self._totals)
-        sums = values[1:].reshape(-1, len(names), 2).sum(axis=0, dtype=float).T
+        bands = values[1:].reshape(len(self._spans), -1)
+        sums = bands[:, :-1].sum(axis=0, dtype=float).reshape(-1, 2).T
+        self.worst = float(bands[:, -1].max())
         bright, dim = (sums / list(self._totals.values())).tolist()
         underexposed = dict(zip(names, dim, strict=True))
         piled = max(bright) >= max(_PILED_SHARE, _PILED_PIXELS / self._pixels)
@@ -191,6 +197,11 @@ class _Raw:
                 used = self.device.put(self.mask[rows.start : rows.stop].astype(np.uint8, "C"))
             self._band, self._rows = (self._samples(rows), used), rows
         return self._band
+
+    def release(self) -> None:
+        """Let go of the last band."""
+        self._rows = range(0)
+        del self._band
 
     def _samples(self, rows: range) -> dict[str, _Sample]:
         source, stack, part = self.source, self.stack, slice(rows.start, rows.stop)

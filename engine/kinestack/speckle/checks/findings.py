@@ -87,6 +87,14 @@ class Checks(Record, kind="speckle.Checks"):
             return home.xp.where(home.put(self.saturated_pixels), image.dtype.type(np.nan), image)
 
 
+def sampled(
+    source: Source, pixels: ValidPixels, means: NDArray[np.float64], level: float | None
+) -> tuple[exposure.Counts, grain.Pairs]:
+    """What `check` reads from the pixels of frames with these `means`. A GPU is not waited for."""
+    counts = exposure.Counts(source, pixels, means, level)
+    return counts, grain.Pairs(source, pixels, int(means.argsort()[len(means) // 2]))
+
+
 def check(
     source: Source,
     pixels: ValidPixels,
@@ -94,7 +102,7 @@ def check(
     area: float,
     fast: range,
     fps: float | None,
-    level: float | None,
+    samples: tuple[exposure.Counts, grain.Pairs],
     in_time: bool = True,
 ) -> Checks:
     """The checks of a source whose model is from `decompose`, and whose class P3 is `fast`.
@@ -102,15 +110,11 @@ def check(
     Without `in_time`, duplicates, flicker and shake are not looked for.
     """
     context, means, stack = source.context, model.frame_means, source.stack
-    # What needs only the host comes first, while a GPU is still at work on the maps.
     repeated = frame_steps.duplicates(model, area) if in_time else np.empty(0, np.intp)
     flicker, frequency = _flicker(means) if in_time else (0.0, 0.0)
-    counts = exposure.Counts(source, pixels, means, level)
-    pairs = grain.Pairs(source, pixels, int(means.argsort()[len(means) // 2]))
-    fetched = backend.to_host(context.xp.concatenate([*counts.values, pairs.values]))
-    spread = float(np.sqrt(model.eigenvalues.mean()))
-    light = counts.exposure(fetched[: -len(pairs.values)], float(means.mean()), spread)
-    width = pairs.grain_width(fetched[-len(pairs.values) :])
+    counts, pairs = samples
+    light = counts.exposure(float(means.mean()), float(np.sqrt(model.eigenvalues.mean())))
+    width = pairs.grain_width()
     if width is not None and width > _COARSE_GRAIN:
         area = max(area, grain.AREA * width**2)
     shake = frame_steps.shake(source, pixels, model, repeated, area) if in_time else 0.0

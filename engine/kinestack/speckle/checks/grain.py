@@ -5,10 +5,8 @@ The mean squared difference of two pixels rises with their distance, and levels 
 
 import itertools
 import math
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from kinestack.execution import Source
 from kinestack.pca.pixels import ValidPixels
@@ -21,6 +19,7 @@ AREA = math.pi / (8 * math.log(2))
 
 _LAGS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32)
 _SPANS = np.array([span for lag in _LAGS for span in ((0, lag), (lag, 0))], np.int32)
+_ALL = np.ones((1, 1), np.uint8)
 _LANES = 128
 _PLACES = 768, 2048
 _FEWEST_PAIRS = 200
@@ -29,32 +28,43 @@ _LEVEL = 1.2
 
 
 class Pairs:
-    """Sums over pairs of pixels in `frame` and a distant one. `values` has them on the device."""
+    """Sums over pairs of pixels in `frame` and a distant one. A GPU is not waited for yet."""
 
     def __init__(self, source: Source, pixels: ValidPixels, frame: int) -> None:
         context, (_, height, width) = source.context, source.shape
-        sample = pixels.sample(min(max(_PLACES[0], pixels.count // 8), _PLACES[1]))
-        places = np.arange(pixels.count, dtype=np.int32) if sample is None else sample
+        device, xp = context.device, context.xp
+        count = min(max(_PLACES[0], pixels.count // 8), _PLACES[1])
+        sample, there = pixels.sample(count), pixels.sample_on(device, count)
+        if sample is None or there is None:
+            sample, there = (each.arange(pixels.count, dtype=np.int32) for each in (np, xp))
         size = min(height, max(2 * _LAGS[-1], context.budget // 32 // width))
-        top = max(0, min(int(places[len(places) // 2]) // width - size // 2, height - size))
-        places = places[slice(*places.searchsorted([top * width, (top + size) * width]))]
-        places = places - np.int32(top * width)
+        top = max(0, min(int(sample[len(sample) // 2]) // width - size // 2, height - size))
+        places = there[slice(*sample.searchsorted([top * width, (top + size) * width]))]
+        places = places - np.int32(top * width) if top else places
 
-        rows, put = slice(top, top + size), context.device.put
-        used = np.ones((1, 1), bool) if pixels.mask is None else pixels.mask[rows]
-        other = 0 if 2 * frame >= source.frame_count else source.frame_count - 1
-        images = context.xp.ascontiguousarray(source.frames([frame, other], rows))
+        rows, mask = slice(top, top + size), pixels.mask
+        used = device.keep(_ALL) if mask is None else device.put(mask[rows].astype(np.uint8, "C"))
+        both = [frame, 0 if 2 * frame >= source.frame_count else source.frame_count - 1]
+        if (whole := source.whole) is None:
+            images = xp.ascontiguousarray(source.frames(both, rows))
+        else:
+            images = xp.stack([whole[each, rows] for each in both])
         sums = context.device.empty((3, len(_SPANS), _LANES), pixels.real)
-        arguments = images, put(places), put(used.astype(np.uint8, "C")), put(_SPANS), sums
+        arguments = images, places, used, device.keep(_SPANS), sums
         context.launch(grain.pair_squares, len(_SPANS), _LANES, *arguments, pixels.real)
-        self.values = sums.reshape(3 * len(_LAGS), -1).sum(axis=1)
+        self._values = context.later(sums.reshape(3 * len(_LAGS), -1).sum(axis=1))
 
-    def grain_width(self, values: NDArray[Any]) -> float | None:
-        """The full width at half maximum of the spatial autocorrelation, from `values` on the host.
+    @property
+    def is_lost(self) -> bool:
+        """Whether the frame has no finite pair."""
+        return not self._values()[0].any()
+
+    def grain_width(self) -> float | None:
+        """The full width at half maximum of the spatial autocorrelation.
 
         It is at least 1, and None in a scene without speckle or in too small a frame.
         """
-        counts, plain, changed = values.reshape(3, -1).tolist()
+        counts, plain, changed = self._values()[0].reshape(3, -1).tolist()
         # Where the scene's own pattern drowns the grains, the change between two frames shows them.
         width = self._width(plain, counts)
         if width is None or width < FINE:

@@ -1,5 +1,6 @@
 """The checks of a recording, for analyses that have no PCA to take them from."""
 
+import functools
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -13,7 +14,7 @@ from kinestack.execution import FrameStep, Source, Workspace, map_frames
 from kinestack.pca.pixels import ValidPixels
 from kinestack.quality.corrections import Corrected
 from kinestack.speckle.checks import exposure, grain
-from kinestack.speckle.checks.findings import SATURATED, Checks, as_mapped, check
+from kinestack.speckle.checks.findings import SATURATED, Checks, as_mapped, check, sampled
 from kinestack_kernels import grain as kernels
 
 _WORTH_A_NOTE = 0.01
@@ -48,24 +49,27 @@ def screen(
     level = None if level is None else positive("saturation_level", level)
     if thorough:
         frames, count = _frame_statistics(source, pixels), source.frame_count
+        samples = sampled(source, pixels, frames.frame_means, level)
         width = grain_width(source, pixels)
         area = max(1, grain.AREA * (width or 0) ** 2)
         in_time &= count >= FEWEST_FRAMES
         # Without a survey of the stack, its least value is not known.
         pixels = replace(pixels, lowest=min(pixels.lowest, float(frames.frame_means.min())))
-        found = check(source, pixels, frames, area, range(count, count), fps, level, in_time)
-        return Screening(_marked(pixels, found.saturation, window), (), found, width)
+        found = check(source, pixels, frames, area, range(count, count), fps, samples, in_time)
+        worst = samples[0].worst
+        return Screening(_marked(pixels, found.saturation, worst, window), (), found, width)
 
     # The frames' brightness is not known, so they are sampled in a fixed, scattered order.
     order = np.random.default_rng(0).random(source.frame_count)
     counts = exposure.Counts(source, pixels, order, level)
-    some = _some_pixels(source, pixels)
-    values = backend.to_host(source.context.xp.concatenate([*counts.values, some]))
-    light = counts.exposure(values[: -len(some)], *_light(values[-len(some) :]))
+    some = source.context.later(_some_pixels(source, pixels))
     stack, width = source.stack, grain_width(source, pixels) if window > 1 else None
+    light = counts.exposure(*_light(*some()))
     coding = None if stack is None else stack.lossy_coding
     shifts = stack.shifts if isinstance(stack, Corrected) else None
-    marked = _marked(pixels, as_mapped(light.saturation, coding, shifts, pixels), window)
+    marked = _marked(
+        pixels, as_mapped(light.saturation, coding, shifts, pixels), counts.worst, window
+    )
     share = max(light.saturated.values())
     note = f"{share:.1%} of the samples are saturated"
     if marked is not None:
@@ -79,19 +83,20 @@ def grain_width(source: Source, pixels: ValidPixels) -> float | None:
     count = source.frame_count
     for frame in dict.fromkeys((count // 2 + k * 7) % count for k in range(_GRAIN_TRIES)):
         pairs = grain.Pairs(source, pixels, frame)
-        if (values := backend.to_host(pairs.values)).any():
+        if not pairs.is_lost:
             break
-    return pairs.grain_width(values)
+    return pairs.grain_width()
 
 
-def _marked(pixels: ValidPixels, shares: Array | None, window: int) -> NDArray[np.bool_] | None:
-    if shares is None:
+def _marked(
+    pixels: ValidPixels, shares: Array | None, worst: float, window: int
+) -> NDArray[np.bool_] | None:
+    """Where the mean of `shares` in a window is high. None of them exceeds the `worst`."""
+    if shares is None or worst < SATURATED:
         return None
     home = backend.home_of(shares)
     with home.active():
         if window > 1:
-            if not float(shares.max()) >= SATURATED:
-                return None
             shares = _box_means(home, _box_means(home, shares, window).T, window).T
         marked: NDArray[np.bool_] = np.ascontiguousarray(backend.to_host(shares >= SATURATED))
     if pixels.mask is not None:
@@ -101,17 +106,21 @@ def _marked(pixels: ValidPixels, shares: Array | None, window: int) -> NDArray[n
 
 def _box_means(home: Device, image: Array, window: int) -> Array:
     """Along each row, which is mirrored at its ends."""
-    half = window // 2
-    columns = np.pad(np.arange(image.shape[1]), (half + 1, half), "symmetric")
-    sums = home.xp.cumsum(image.take(home.put(columns), axis=1), axis=1, dtype=np.float64)
+    columns = home.keep(_mirrored(image.shape[1], window // 2))
+    sums = home.xp.cumsum(image.take(columns, axis=1), axis=1, dtype=np.float64)
     return (sums[:, window:] - sums[:, :-window]) / window
+
+
+@functools.lru_cache(maxsize=4)
+def _mirrored(size: int, half: int) -> NDArray[np.intp]:
+    return np.pad(np.arange(size), (half + 1, half), "symmetric")
 
 
 def _some_pixels(source: Source, pixels: ValidPixels) -> Array:
     """Of the middle frame, on the device."""
-    middle, places = source.frame_count // 2, pixels.sample(_SAMPLES)
+    middle, places = source.frame_count // 2, pixels.sample_on(source.context.device, _SAMPLES)
     frame = (source.frames([middle]) if source.whole is None else source.whole[middle]).ravel()
-    return frame if places is None else frame.take(source.context.device.put(places))
+    return frame if places is None else frame.take(places)
 
 
 def _light(some: NDArray[Any]) -> tuple[float, float]:

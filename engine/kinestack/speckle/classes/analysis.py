@@ -13,7 +13,7 @@ from kinestack.pca.moments import check_size
 from kinestack.pca.pixels import Mask, ValidPixels, select
 from kinestack.results import Result
 from kinestack.speckle import time_scales
-from kinestack.speckle.checks.findings import Checks, check
+from kinestack.speckle.checks.findings import Checks, check, sampled
 from kinestack.speckle.classes.eigenvalue_errors import eigenvalue_errors
 from kinestack.speckle.classes.limits import DEFAULT_Z, Classes, Limits, classify, given_limits
 from kinestack.speckle.classes.outliers import exclude_outlier_pixels
@@ -240,6 +240,8 @@ def run(
 ) -> Analysis:
     """The steps of the main job after the PCA; `limits` are found if they are None."""
     context, level = source.context, settings.recorded.get("saturation_level")
+    # These come from a GPU together with what the errors need.
+    samples = sampled(source, pixels, model.frame_means, level)
     errors, kurtosis, area = eigenvalue_errors(source, pixels, model)
     classes, empty = classify(model.eigenvalues, errors, limits, settings.z)
     mapped = {name: range(0) if name in empty else ranks for name, ranks in classes.items()}
@@ -257,6 +259,6 @@ def run(
         kurtosis=context.deliver(kurtosis),
         correlation_area=area,
         notes=(*source.notes, *pixels.notes, *empty.values()),
-        checks=check(source, pixels, model, area, classes["P3"], settings.rate[0], level),
+        checks=check(source, pixels, model, area, classes["P3"], settings.rate[0], samples),
         **source.provenance(**settings.recorded),
     )

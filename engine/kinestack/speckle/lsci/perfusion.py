@@ -180,15 +180,24 @@ def perfusion(
         corrected = None if exposure is None else corrected_square(overall, shared)
         maps, deliver = derived(overall, corrected), context.deliver
         if corrected is not None:
-            sharp = xp.stack([(corrected >= beta).sum(), (corrected > 0).sum()])
-        times, starts = deliver(windows.times(rate)), deliver(windows.starts)
-        mask_used, saturated = (None if m is None else deliver(m) for m in (pixels.mask, saturated))
+            sharp = context.later((corrected >= beta).sum(), (corrected > 0).sum())
 
         # The whole recording comes as one more window.
-        sums = backend.to_host(sums)
+        (sums,) = context.later(sums)()
         means = parts.means(np.concatenate([sums, sums.sum(axis=0)[None]]))
         squares, corrected = context.device.put(np.stack([means, corrected_square(means, shared)]))
-        series = {name: deliver(values) for name, values in derived(squares, corrected).items()}
+        series = derived(squares, corrected)
+        times, starts, mask_used, saturated, corrected, *moved = context.deliver_all(
+            [
+                windows.times(rate),
+                windows.starts,
+                pixels.mask,
+                saturated,
+                corrected[-1],
+                *series.values(),
+            ]
+        )
+        series = dict(zip(series, moved, strict=True))
 
         recorded: dict[str, Any] = {
             "window": setting.side,
@@ -198,12 +207,12 @@ def perfusion(
         notes = (*source.notes, *pixels.notes, *clipping, *parts.notes)
         if exposure is not None:
             recorded |= {"exposure": exposure, "beta": beta, "model": model}
-            notes += _too_sharp(backend.to_host(sharp), beta)
+            notes += _too_sharp(sharp(), beta)
         return Perfusion(
             maps={name: deliver(values) for name, values in maps.items()},
             curves={name: values[:-1] for name, values in series.items()},
             levels={name: values[-1] for name, values in series.items()}
-            | {"corrected_k2": deliver(corrected[-1])},
+            | {"corrected_k2": corrected},
             grain=grain,
             times=times,
             starts=starts,
@@ -217,7 +226,7 @@ def perfusion(
         )
 
 
-def _too_sharp(counts: NDArray[Any], beta: float) -> tuple[str, ...]:
+def _too_sharp(counts: list[NDArray[Any]], beta: float) -> tuple[str, ...]:
     """`counts` are those of the pixels with K² ≥ β, and with any contrast."""
     share = counts[0] / max(1, counts[1])
     note = (

@@ -55,6 +55,7 @@ class Box:
         (height, width), half = pixels.shape, side // 2
         self.side, self.edges, self.pooled, self.depth = side, edges, pooled, depth
         self.mask, self.floats = pixels.mask, dtype.kind == "f"
+        self.kinds = 3 if self.floats or self.mask is not None else 2
         self.taps = math.ceil(side / math.ceil(side / _MOST_TAPS))
         narrow, wide = (np.int32, np.float32), (np.float64, np.float64)
         of_bytes = dtype == np.uint8 and pooled != kernels.MOMENTS
@@ -74,10 +75,16 @@ class Box:
         spare = -side % self.taps
         self.neighbours = np.full((height, side + spare), -1, np.int32)
         self.neighbours[:, :side] = padded(height)[np.arange(height)[:, None] + np.arange(side)]
+        # How many rows and columns of samples each window holds.
+        tall, broad = (
+            np.convolve(padded(size) >= 0, np.ones(side), "valid") for size in pixels.shape
+        )
+        self.tall = (tall * (depth if pooled == kernels.SUMS else 1)).astype(np.int32)
+        self.broad = broad.astype(np.int32)
         columns = padded(width).astype(np.intp) + half
         self.mirrored = columns[:half], columns[width + half :]
         self.padded_width = width + side - 1 + spare
-        row_bytes = 3 * (1 + (side > self.taps)) * self.padded_width
+        row_bytes = self.kinds * (1 + (side > self.taps)) * self.padded_width
         row_bytes *= np.dtype(self.total).itemsize
         room = min(2 * context.device.tile_bytes, context.budget // (8 * context.device.threads))
         self.band = max(1, min(room // row_bytes, 2**29 // row_bytes))
@@ -89,16 +96,20 @@ class Box:
         keep, neighbours = kept(work, self.mask, (height, width)), work.constant(self.neighbours)
         rows = count * height
         band = -(-rows // -(-rows // self.band))
-        planes = work.scratch("box", (3, band, self.padded_width), self.total)
-        partial = work.scratch("box sums", (3, band if side > self.taps else 1, width), self.total)
+        planes = work.scratch("box", (self.kinds, band, self.padded_width), self.total)
+        partial = work.scratch(
+            "box sums", (self.kinds, band if side > self.taps else 1, width), self.total
+        )
         planes[:, :, :half] = 0
         planes[:, :, half + width :] = 0
         floats, masked = self.floats, self.mask is not None
         with np.errstate(over="ignore", invalid="ignore"):
             has_gaps = masked or (floats and not math.isfinite(float(frames.sum())))
         down: tuple[Any, ...] = has_gaps, neighbours, half, self.depth, planes, *self.summing
-        down += self.taps, floats, self.pooled
+        down += self.taps, floats, self.pooled, self.kinds
         across: tuple[Any, ...] = (
+            work.constant(self.tall),
+            work.constant(self.broad),
             side,
             1 if self.pooled else 2,
             partial,
@@ -106,7 +117,7 @@ class Box:
             self.total,
             *self.dividing,
         )
-        across += out.dtype.type, self.taps
+        across += out.dtype.type, self.taps, self.kinds
         for first in range(0, rows, band):
             launch = min(band, rows - first), width
             work.device.launch(kernels.add_down, *launch, frames, first, keep, *down)
