@@ -145,7 +145,7 @@ def changes(
         if kind == fixed:
             for k in range(rows.shape[0] - lag):
                 for x in range(lane.x, rows.shape[2], lanes.x):
-                    earlier, later = rows[k, group, x], rows[k + lag, group, x]
+                    earlier, later = real(rows[k, group, x]), real(rows[k + lag, group, x])
                     term = absolute_change(earlier, later)
                     if fixed == SQUARE:
                         term = term * term

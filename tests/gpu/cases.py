@@ -112,6 +112,7 @@ def speckle_contrast():
         stack, 9, exposure=0.01, mask=holes(stack.shape[1:]), checks=True, device="cuda"
     )
     ks.speckle.contrast(stack, 3, 3, edges="reflect", device="cuda")
+    ks.speckle.contrast(stack, 9, device="cuda")
     ks.speckle.contrast(stack, 1, 3, step=2, mask=holes(stack.shape[1:]), device="cuda")
     ks.speckle.contrast(speckle(np.uint16, stack.shape), 3, 2, step=3, device="cuda")
 

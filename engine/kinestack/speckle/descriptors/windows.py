@@ -18,6 +18,8 @@ from kinestack_kernels.descriptors import mhi_scale
 _FLOAT32_FRAMES = 1024
 """Longer windows are summed in float64."""
 _ORDERS = {"mean": 1, "skewness": 3, "kurtosis": 4}
+_OF_CHANGES = frozenset({"avd", "inertia", "ptd", "fujii", "wgd", "mhi"})
+"""These read the values in any type, and so need no copy of them in floats."""
 _POWERS = {1.0: kernels.ABSOLUTE, 2.0: kernels.SQUARE, 3.0: kernels.CUBE}
 
 
@@ -93,7 +95,7 @@ class Measures:
     def __call__(self, tile: Tile, values: Array) -> Array:
         """(names × windows, groups, lanes), from the `values` of a sequence in this tile."""
         (number, length, _), real, rows = self.windows, self.real, values
-        if values.dtype != real:
+        if values.dtype != real and not _OF_CHANGES.issuperset(self.names):
             rows = tile.rows("window values", len(values), real)
             rows[...] = values
         maps = tile.rows("window maps", len(self.names) * number, real)
