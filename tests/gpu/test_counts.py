@@ -77,7 +77,7 @@ def test_the_table_sets_transfers_beside_the_least(capsys):
     assert capsys.readouterr().out.endswith("| 1 | 1 | 0 | 0 | 0 | 0 | 0 | 30 (30) | 24 (24) |\n")
     counts.main(["temporal_contrast", "--shape", "30", "20", "50", "--lines"])
     lines = capsys.readouterr().out.splitlines()
-    assert any("speckle/running.py:" in line and "<run_in_time>" in line for line in lines)
+    assert any("running_sums.py:" in line and "<run_in_time>" in line for line in lines)
 
 
 def test_registers_are_listed_for_each_kernel(capsys):
