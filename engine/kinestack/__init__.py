@@ -12,6 +12,7 @@ from kinestack.errors import DeviceError, InputError
 if TYPE_CHECKING:
     from kinestack import (
         flow,
+        io,
         learn,
         magnify,
         pca,
@@ -34,6 +35,7 @@ __all__ = [
     "__version__",
     "batch",
     "flow",
+    "io",
     "learn",
     "load",
     "magnify",

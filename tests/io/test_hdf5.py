@@ -120,12 +120,6 @@ def test_virtual_dataset(path, tmp_path, noise, loss):
         io.wrap(file["all"])
 
 
-def test_unwritten_chunks_are_noted(path, noise):
-    with h5py.File(path, "w") as file:
-        file.create_dataset("a", (6, 10, 14), "u1", chunks=(1, 10, 14))[:4] = noise()[:4]
-    assert "2 of the dataset's 6 chunks" in io.open(path).notes[0]
-
-
 @pytest.mark.parametrize("libver", ["earliest", "latest"])
 def test_truncated(path, noise, libver):
     with h5py.File(path, "w", libver=libver) as file:

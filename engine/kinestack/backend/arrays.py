@@ -26,6 +26,11 @@ def gpu_index(data: Any) -> int | None:
 
 def adopt(data: Any) -> Any:
     """`data` as a CuPy or NumPy view if it is another library's array; otherwise unchanged."""
+    if hasattr(data, "detach") and hasattr(data, "is_floating_point"):
+        # DLPack refuses a tensor that needs a gradient, and NumPy has none of the short floats.
+        is_short = data.is_floating_point() and data.element_size() < 4
+        data = data.detach().resolve_conj().resolve_neg()
+        data = data.float() if is_short and str(data.dtype) != "torch.float16" else data
     index = gpu_index(data)
     if index is not None:
         from kinestack.backend.cuda import Cuda

@@ -47,7 +47,7 @@ class _HostReader(Reader):
         self.shape, self.dtype = raw.shape, np.dtype(np.float32)
         self.reads_bands, self.chunk_rows = True, 1
         if isinstance(raw, io.Stack):
-            self.reads_bands, self.notes = raw.reads_bands, raw.notes
+            self.reads_bands, self.notes = raw.reads_bands, raw.reading_notes
             self.chunk_frames, self.chunk_rows = raw.batch_frames, raw.batch_rows
 
     def read(self, frames: slice, rows: slice, columns: slice, out: NDArray[Any]) -> None:
@@ -102,6 +102,11 @@ class Derived(io.Stack):
             self.source, self._path, self.frame_shape = whole.source, whole.path, whole.frame_shape
             self.time_axis, self.watch = whole.time_axis, whole.watch
             self.selection, self.lossy_coding = whole.selection | self.selection, whole.lossy_coding
+
+    @property
+    def remaining_black_level(self) -> float:
+        """None remains, since a transform takes it off or replaces it."""
+        return 0.0
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self)  # Its reader holds only the raw stack and the transform.

@@ -33,7 +33,9 @@ def checked_out(
     if isinstance(out, np.ndarray) and not out.flags.writeable:
         raise InputError("out is read-only; give an array that can be written")
     if isinstance(given, Derived):
-        given, stack = given.raw, given.raw if isinstance(given.raw, Stack) else None
+        given = given.raw
+    if isinstance(stack, Derived):
+        stack = stack.raw if isinstance(stack.raw, Stack) else None
     if backend.overlap(out, backend.adopt(given)) or _is_stored_together(out, given, stack):
         raise InputError("out shares memory with the stack, which is never changed; use another")
     return out

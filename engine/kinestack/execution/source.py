@@ -3,7 +3,6 @@
 import functools
 import itertools
 import math
-import os
 from collections.abc import Callable, Generator, Iterable, Sequence
 from typing import Any, TypeAlias
 
@@ -13,26 +12,17 @@ from numpy.typing import NDArray
 from kinestack import backend, io
 from kinestack.backend import Array, host
 from kinestack.errors import InputError
-from kinestack.execution import outputs, staging
+from kinestack.execution import inputs, outputs, staging
 from kinestack.execution.context import Context, Workers
 from kinestack.execution.derived import Derived
+from kinestack.execution.inputs import stored_type as stored_type
 from kinestack.execution.scratch import ScratchStack
 from kinestack.execution.threads import ahead
 from kinestack.execution.tile import Workspace
+from kinestack.io.time_axis import Fps, TimeAxis
 
 StackLike: TypeAlias = Any
-"""A `Stack`, a path, or a NumPy, CuPy, DLPack, h5py or Zarr array of shape (T, H, W)."""
-
-_MOST_PIXELS = 2**31 - 2**12
-
-
-def stored_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
-    """The narrowest of the four types that kernels read which holds every value of `dtype`."""
-    if dtype.kind not in "buif":
-        remedy = "take its squared magnitude" if dtype.kind == "c" else "convert it to numbers"
-        raise InputError(f"the stack's type is {dtype}, but real numbers are needed; {remedy}")
-    fits = (kind for kind in (np.uint8, np.uint16, np.float32) if np.can_cast(dtype, kind))
-    return np.dtype(next(fits, np.float64))
+"""A path, a NumPy, CuPy or DLPack array of shape (T, H, W), or whatever `io.wrap` takes."""
 
 
 class Source:
@@ -41,22 +31,30 @@ class Source:
     A stack that fits in half of the budget is held whole on the device. A larger one is served in
     bands of rows: from the array or the file if that costs only a copy, and otherwise from a
     scratch copy, so that a file is decoded only once.
+
+    `fps` is the capture rate that the user gave. A header's black level is taken off, unless the
+    frames are wanted `raw`. With `picture`, one image is a stack too.
     """
 
-    def __init__(self, context: Context, data: StackLike, *, least_frames: int = 1) -> None:
+    def __init__(
+        self,
+        context: Context,
+        data: StackLike,
+        *,
+        least_frames: int = 1,
+        fps: Fps = None,
+        raw: bool = False,
+        picture: bool = False,
+    ) -> None:
         self.context, self._given = context, data
-        if isinstance(data, str | os.PathLike):
-            data = context.cleanup.enter_context(io.open(data))
+        data = inputs.accepted(context, data, picture)
         masked = np.ma.getmask(data) if isinstance(data, np.ma.MaskedArray) else np.ma.nomask
-        data = backend.adopt(data)
+        inputs.check_shape(tuple(data.shape), least_frames)
+        data = np.asarray(data) if isinstance(data, np.ndarray) else data
+        data = data if raw else inputs.without_black_level(data)
         self._on_host = backend.home_of(data).shares_host_memory
-        if isinstance(data, np.ndarray) or not hasattr(data, "shape"):
-            data = _as_array(data)
-        _check_shape(tuple(data.shape), least_frames)
         self.given_type = np.dtype(data.dtype).newbyteorder("=")
         self.dtype = stored_type(np.dtype(data.dtype))
-        if self._on_host and not isinstance(data, np.ndarray | io.Stack | ScratchStack):
-            data = io.wrap(data)
         self._data = data
         self.shape: tuple[int, int, int] = data.shape
         self.excluded = np.asarray(masked.any(axis=0)) if masked.ndim else None
@@ -64,6 +62,11 @@ class Source:
         self.stack = data if isinstance(data, io.Stack) else None
         if self.stack is not None:
             context.cleanup.enter_context(self.stack.watch.checking())
+        recorded = TimeAxis.even(self.shape[0]) if self.stack is None else self.stack.time_axis
+        self.time_axis = recorded.at_rate(fps)
+        self._notes = () if self.stack is None else self.stack.reading_notes
+        self._notes += self.time_axis.notes
+        self._selection = {} if self.stack is None else self.stack.selection
         self.name = self.stack.source if self.stack is not None else "array"
         self._sequence: Any = None
         if context.share_out is not None and self.stack is None:
@@ -79,7 +82,7 @@ class Source:
     @property
     def notes(self) -> tuple[str, ...]:
         """What the file's reader has to say."""
-        return () if self.stack is None else tuple(self.stack.notes)
+        return self._notes
 
     @property
     def history_bytes(self) -> int:
@@ -101,11 +104,15 @@ class Source:
         """The whole stack, if this process holds it on the device. Asking stages it."""
         return self._staged[1] if self.shares is None and self.resident else None
 
+    def stand_in_for(self, other: "Source", time_axis: TimeAxis) -> None:
+        """Report as `other` does, of which these frames were made, at the times `time_axis`."""
+        self.name, self._notes, self._selection = other.name, other.notes, other._selection
+        self._given, self.excluded, self.time_axis = other._given, other.excluded, time_axis
+
     def provenance(self, **parameters: Any) -> dict[str, Any]:
         """The fields by which a result records how it was made."""
-        selection = {} if self.stack is None else self.stack.selection
         return {
-            "parameters": {**selection, **parameters},
+            "parameters": {**self._selection, **parameters},
             "source": self.name,
             "device": self.shares.device_name if self.shares else self.context.device.name,
         }
@@ -268,33 +275,7 @@ class Source:
     @functools.cached_property
     def _underlying(self) -> tuple["Source", Workspace]:
         """What a derived stack is computed from, and with."""
-        return Source(self.context, self._data.raw), Workspace(self.context.device)
+        return Source(self.context, self._data.raw, raw=True), Workspace(self.context.device)
 
     def _report(self, done: int) -> None:
         self.context.report("reading", done, self.frame_count)
-
-
-def _as_array(data: Any) -> NDArray[Any]:
-    try:
-        return np.asarray(data)
-    except ValueError as error:
-        raise InputError("the frames differ in size; crop them to one shape") from error
-
-
-def _check_shape(shape: tuple[int, ...], least_frames: int) -> None:
-    if len(shape) != 3:
-        remedy = {
-            2: "a single image has no time axis",
-            4: "choose one channel, as in stack[..., 0]",
-        }.get(len(shape), "give an array, a Stack or a path")
-        raise InputError(f"a stack has three axes (T, H, W), but this has shape {shape}; {remedy}")
-    if shape[0] < least_frames:
-        raise InputError(
-            f"too few frames: the stack has {shape[0]} and at least {least_frames} are needed; "
-            "time must be the first axis"
-        )
-    if not 0 < shape[1] * shape[2] <= _MOST_PIXELS:
-        raise InputError(
-            f"frames of {shape[1]}×{shape[2]} pixels are empty or too large; "
-            f"choose a region of 1 to {_MOST_PIXELS:,} pixels"
-        )

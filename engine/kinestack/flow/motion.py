@@ -53,12 +53,14 @@ def survey(
 ) -> Motion:
     """Estimate a stack's flow, hand each run of fields to `keep`, and summarise them."""
     xp, count, size = source.context.xp, source.frame_count - 1, source.shape[1:]
-    sums = Sums(BlockGrid.of(count, size, blocks), SPACING, confidence)
+    sums = Sums(BlockGrid.of(count, size, blocks), SPACING, confidence, source.time_axis)
     pool, speeds = Pool(sums.grid), xp.empty(count, np.float32)
     total, speed = xp.zeros((*size, 2)), xp.zeros(size)
     for fields, (vectors, pooled) in stream(source, method, [Vectors(size), sums]):
         keep(fields, backend.to_host(vectors))
         pool.add(backend.to_host(pooled))
+        if sums.rates is not None:
+            vectors = vectors * source.context.device.put(sums.rates[fields, None, None, None])
         lengths = xp.sqrt(vectors[..., 0] ** 2 + vectors[..., 1] ** 2)
         total += vectors.sum(axis=0)
         speed += lengths.sum(axis=0)

@@ -41,6 +41,9 @@ def plane_bytes(size: Size) -> int:
 class Planes:
     """One batch's scratch planes. A name keeps its memory from level to level."""
 
+    first_field: int
+    """The place in the stack of the first of the fields that products are given."""
+
     def __init__(self, work: Workspace, finest: Size, launch: Callable[..., None]) -> None:
         self.work, self.xp, self.finest, self.launch = work, work.xp, finest, launch
 

@@ -122,7 +122,10 @@ def pooled(
 ) -> list[Features]:
     """The features for each pair of confidence and blocks, all from the fields after `skip`."""
     fields, size = source.frame_count - 1, source.shape[1:]
-    products = [Sums(BlockGrid.of(fields, size, b, skip), spacing, name) for name, b in variants]
+    products = [
+        Sums(BlockGrid.of(fields, size, b, skip), spacing, name, source.time_axis)
+        for name, b in variants
+    ]
     pools = _pools(products, stream(source, method, products))
     shared = {**method.parameters, "spacing": int(spacing)}
     return [

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from itertools import pairwise
 
 import numpy as np
+from numpy.typing import NDArray
 
 from kinestack.backend import Array
 from kinestack.errors import InputError, whole
@@ -11,6 +12,7 @@ from kinestack.flow.blocks import BlockGrid
 from kinestack.flow.planes import Planes, Size, gaussian, interior, size_of
 from kinestack.flow.pyramid import Level
 from kinestack.flow.streaming import Product
+from kinestack.io.time_axis import TimeAxis
 from kinestack_kernels.flow import local, pooling
 from kinestack_kernels.flow.planes import MARGIN, interleave
 
@@ -19,6 +21,7 @@ _WINDOW = 2.5
 _HALF_EIGENVALUE, _HALF_RESIDUAL = 0.1, 0.5
 """The values, in units of contrast, at which a pixel gets half of the full weight."""
 _STRIP_ROWS = 64
+_SHORTEST_INTERVAL = 0.1
 _RIM = 4
 """Every method flattens the flow within about so many pixels of the frame's edge."""
 
@@ -51,6 +54,11 @@ def check_confidence(name: str | None) -> None:
 
 def checked_spacing(spacing: int, size: Size) -> int:
     return whole("spacing", spacing, 1, min(MARGIN, min(size) - 1))
+
+
+def field_rates(axis: TimeAxis) -> NDArray[np.float32]:
+    """Return what turns each field's displacement into one per frame: less across a dropped one."""
+    return np.asarray(1 / np.diff(axis.positions).clip(min=_SHORTEST_INTERVAL), np.float32)
 
 
 class Vectors(Product):
@@ -90,11 +98,18 @@ class Derivatives(Product):
 
 
 class Sums(Product):
-    """The sums of `pooling` over each cell of a field."""
+    """The sums of `pooling` over each cell of a field, per frame of the time `axis`."""
 
     looks_back = True
 
-    def __init__(self, grid: BlockGrid, spacing: int, confidence: str | None = None) -> None:
+    def __init__(
+        self,
+        grid: BlockGrid,
+        spacing: int,
+        confidence: str | None = None,
+        axis: TimeAxis | None = None,
+    ) -> None:
+        self.rates = None if axis is None or axis.is_even else field_rates(axis)
         check_confidence(confidence)
         self.grid, self.confidence = grid, confidence
         self.spacing = checked_spacing(spacing, grid.size)
@@ -106,12 +121,19 @@ class Sums(Product):
         self.strips = np.cumsum([0, *map(len, cuts)]).astype(np.int32)
         columns = -(-pooling.SUMS * len(self.tops) // grid.size[0])
         self.scratch_planes = 2 + columns + (_MEASURE_PLANES if confidence else 0)
+        self.scratch_planes += 0 if self.rates is None else 2
 
     def __call__(
         self, planes: Planes, level: Level | None, flow: Array, out: Array, follows: bool
     ) -> None:
         work, count, width = planes.work, len(flow), size_of(flow)[1]
         planes.extend(flow, self.spacing, ramp=True)
+        displacement = flow
+        if self.rates is not None:
+            rates = work.constant(self.rates)[planes.first_field :][:count]
+            flow = planes.like("per frame", flow)
+            with np.errstate(all="ignore"):  # The margins hold whatever was there before.
+                work.xp.multiply(displacement, rates.reshape(-1, 1, 1, 1), out=flow)
         # The last field stays here for the next call, so other sums must not share the name.
         earlier = planes.like(f"earlier {id(self)}", flow)
         if not follows:
@@ -122,7 +144,10 @@ class Sums(Product):
         weights = flow
         if self.confidence is not None:
             assert level is not None
-            weights, rising = MEASURES[self.confidence](level, flow), self.confidence != "residual"
+            weights, rising = (
+                MEASURES[self.confidence](level, displacement),
+                self.confidence != "residual",
+            )
             half = _HALF_EIGENVALUE if rising else _HALF_RESIDUAL
             planes.run(local.to_weight, weights, weights, half, int(rising))
         tops, strips, lefts = map(work.constant, (self.tops, self.strips, self.grid.cells.columns))

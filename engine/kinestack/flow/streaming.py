@@ -70,7 +70,7 @@ class Fields:
 
 def open_frames(context: Context, stack: StackLike) -> Source:
     """The source of a stack whose flow is wanted."""
-    source = Source(context, stack, least_frames=2)
+    source = Source(context, stack, least_frames=2, raw=True)
     _check_size(source.shape[1:])
     if source.excluded is not None and source.excluded.any():
         raise InputError("flow needs every pixel, but some are masked; pass stack.filled(value)")
@@ -140,6 +140,7 @@ class _Step(FrameStep):
         ]
         with work.device.team(self.team) as launch:
             for level, flow in self.pieces(frames, planes := Planes(work, self.size, launch)):
+                planes.first_field = work.span.start + done
                 for product, result in zip(self.products, results, strict=True):
                     product(planes, level, flow, result[done : done + len(flow)], done > 0)
                 done += len(flow)

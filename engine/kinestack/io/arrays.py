@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from kinestack import backend
 from kinestack.errors import InputError
 from kinestack.io.channels import LUMA_NOTE, choose, to_grey
 from kinestack.io.options import Options
@@ -97,7 +98,13 @@ class ArrayReader(Reader):
         return tuple(parts[axis] for axis in self._order)
 
     def _take(self, frames: slice, rows: slice, columns: slice) -> Array:
-        return np.asarray(self._array[self._key(frames, rows, columns)]).transpose(self._turn)
+        part = self._array[self._key(frames, rows, columns)]
+        part = part.compute() if hasattr(part, "compute") else part
+        if np.ma.is_masked(part):
+            if self.dtype.kind not in "fc":
+                raise InputError("some frames have masked values; convert the array to floats")
+            part = part.filled(np.nan)
+        return backend.to_host(getattr(part, "values", part)).transpose(self._turn)
 
     def _read_luma(self, frames: slice, rows: slice, columns: slice, out: Array) -> None:
         for some, part in batches(frames, out, self.chunk_frames):
@@ -105,7 +112,7 @@ class ArrayReader(Reader):
                 frame[...] = to_grey(pixels, None)
 
 
-def choose_array(arrays: Mapping[str, Any], wanted: str | None, path: Path) -> str:
+def choose_array(arrays: Mapping[str, Any], wanted: str | None, path: Path | str) -> str:
     """Return `wanted` if it names one of `arrays`, and without it the name of the only stack."""
     if wanted is not None and wanted in arrays:
         return wanted
@@ -121,6 +128,20 @@ def choose_array(arrays: Mapping[str, Any], wanted: str | None, path: Path) -> s
         return stacks[0]
     cause = "several stacks" if wanted is None else f"no array {wanted!r}"
     raise undecided(path, cause, [sizes[name] for name in stacks])
+
+
+def choose_picture(
+    shapes: Mapping[str, tuple[int, ...]], wanted: str | None, path: Path
+) -> str | None:
+    """Return the name of the picture that is meant; None if a stack is, or there is no picture."""
+    pictures = [name for name, shape in shapes.items() if len(shape) == 2 and min(shape) > 1]
+    if wanted is not None:
+        return wanted if wanted in pictures else None
+    if not pictures or any(len(shape) > 2 for shape in shapes.values()):
+        return None
+    if len(pictures) > 1:
+        raise undecided(path, "several pictures", [f"{name} {shapes[name]}" for name in pictures])
+    return pictures[0]
 
 
 def require_frames(block: Any, order: str, source: Path | str) -> None:

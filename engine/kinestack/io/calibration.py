@@ -10,7 +10,6 @@ import numpy as np
 from kinestack.io.reader import Array, Reader, batches
 
 _NO_DATA = ("_FillValue", "missing_value", "nodata")
-_OF_NETCDF = ("add_offset", "DIMENSION_LIST", "_ARRAY_DIMENSIONS")
 
 
 def float_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
@@ -49,15 +48,39 @@ def scaled(reader: Reader, scale: float, offset: float) -> Reader:
     return reader if (scale, offset) == (1, 0) else _Calibrated(reader, scale, offset, [])
 
 
-def by_attributes(reader: Reader, attributes: Mapping[str, Any]) -> Reader:
-    """Apply the attributes that netCDF, xarray and GDAL write on HDF5 and Zarr arrays."""
+class _Reinterpreted(Reader):
+    """Whole numbers whose bits are meant with the other signedness."""
+
+    def __init__(self, stored: Reader, dtype: np.dtype[Any]) -> None:
+        self.inherit(stored)
+        self._stored, self.dtype = stored, dtype
+
+    def read(self, frames: slice, rows: slice, columns: slice, out: Array) -> None:
+        self._stored.read(frames, rows, columns, out.view(self._stored.dtype))
+
+    def close(self) -> None:
+        self._stored.close()
+
+
+def by_attributes(reader: Reader, attributes: Mapping[str, Any], is_netcdf: bool) -> Reader:
+    """Apply the attributes that netCDF, xarray and GDAL write on their arrays."""
     missing = sorted({value for name in _NO_DATA for value in _numbers(attributes, name)})
+    if "_Unsigned" in attributes and reader.dtype.kind in "iu":
+        kind = "u" if text(attributes["_Unsigned"]).lower() == "true" else "i"
+        reader = _Reinterpreted(reader, np.dtype(f"{kind}{reader.dtype.itemsize}"))
+        missing = sorted({float(np.int64(value).astype(reader.dtype)) for value in missing})
     scale = (*_numbers(attributes, "scale_factor"), 1.0)[0]
     offset = (*_numbers(attributes, "add_offset"), 0.0)[0]
     # Elsewhere a lone "scale_factor" may as well be the size of a pixel.
-    if not (missing or any(name in attributes for name in _OF_NETCDF)):
+    if not (missing or is_netcdf or "add_offset" in attributes or "_Unsigned" in attributes):
         return reader
     return _Calibrated(reader, scale, offset, missing) if missing else scaled(reader, scale, offset)
+
+
+def text(value: Any) -> str:
+    """Return an attribute as text, whether it is bytes or an array of one string."""
+    first = next(iter(np.ravel(value).tolist()), "")
+    return first.decode(errors="replace") if isinstance(first, bytes) else str(first)
 
 
 def _numbers(attributes: Mapping[str, Any], name: str) -> list[float]:

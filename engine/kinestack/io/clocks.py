@@ -1,11 +1,48 @@
-"""Recovering a camera's steady beat from timestamps that are rounded, late, or have gaps."""
+"""Recovering a camera's steady beat from timestamps that are rounded, late, or have gaps.
 
-from typing import Any, TypeAlias
+A stamp may be rounded by its clock, or late, as when a driver hands over frames in bursts. Either
+error passes, whereas a dropped frame puts all later stamps back by a whole period.
+"""
+
+import math
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 Series: TypeAlias = NDArray[np.float64]
+
+_JITTER = 0.3
+"""How far an interval may lie from a whole number of periods, and still be counted as that."""
+_WANDER = 0.6
+"""How many periods the stamps may stray for long from the beat of a steady camera."""
+_DRIFT = 2e-5
+"""How much two quartz clocks drift against each other."""
+_WINDOW = 16
+_COMMON_CLOCKS = (1e-3, 1e-2, 1 / 64, 0.1, 1.0)
+
+
+class _Beat(NamedTuple):
+    """A line through the stamps against their frames' `ticks`."""
+
+    ticks: Series
+    period: float
+    errors: Series
+    """What is left of each stamp, in periods."""
+
+    @classmethod
+    def through(cls, times: Series, ticks: Series, prompt: Any = slice(None)) -> "_Beat":
+        period = float(np.polyfit(ticks[prompt], times[prompt], 1)[0])
+        return cls(ticks, period, times / period - ticks)
+
+    def is_steady(self, burst: float = 1) -> bool:
+        """Return whether the errors' slow part stays near zero, for all that they scatter."""
+        count = len(self.errors)
+        runs = np.array_split(self.errors, np.clip(count // max(_WINDOW, round(3 * burst)), 2, 16))
+        scatter = np.median([run.std() for run in runs]) * math.sqrt(len(runs) / count)
+        wander = np.ptp([run.mean() for run in runs])
+        return bool(wander <= _WANDER + 6 * scatter + _DRIFT * count)
 
 
 def is_usable(stamps: Any, count: int) -> bool:
@@ -14,14 +51,100 @@ def is_usable(stamps: Any, count: int) -> bool:
     return bool(len(stamps) == count and np.all(steps >= 0) and 0 < steps.sum() < np.inf)
 
 
-def fit(stamps: Any, clock_step: float, stated: float | None) -> tuple[Series, float]:
-    """Return each frame's time in periods, and the period, which is `stated` if that agrees."""
-    times = np.asarray(stamps, np.float64) - stamps[0]
-    ticks = np.arange(len(times), dtype=np.float64)
+def fit(
+    stamps: Any, clock_step: float, stated: float | None, may_be_late: bool = True
+) -> tuple[Series, float]:
+    """Return each frame's time in periods, and the period, which is `stated` if that agrees.
+
+    The times are whole numbers if the camera kept a steady rate. If not, they are the stamps
+    themselves, and the period is their mean interval.
+    """
+    times = np.asarray(stamps, np.float64) - float(stamps[0])
+    beat = _counted(times, clock_step, stated)
+    if beat is None and may_be_late:
+        beat = _despite_lateness(times, clock_step, stated)
+    if beat is None:
+        period = float(times[-1] / (len(times) - 1))
+        return times / period, period
+    duration = beat.period * beat.ticks[-1]
+    # A clock that ticks once a frame gives the frames' numbers, and rounds nothing.
+    rounding = clock_step if clock_step < 0.9 * beat.period else 0
+    slack = max(rounding, min(np.ptp(beat.errors) * beat.period, 0.05 * duration), 1e-4 * duration)
+    if stated is not None and abs(stated - beat.period) * beat.ticks[-1] <= slack:
+        return beat.ticks, stated
+    return beat.ticks, beat.period
+
+
+def _counted(times: Series, clock_step: float, stated: float | None) -> _Beat | None:
+    """Return the beat if each interval is plainly a whole number of periods."""
     steps = np.diff(times)
-    usual = np.median(steps)
-    if usual > 0 and (counts := np.rint(steps / usual)).min() >= 1 and usual > 2.1 * clock_step:
-        ticks[1:] = counts.cumsum()
-    period = float(np.polyfit(ticks, times, 1)[0])
-    slack = max(clock_step, np.ptp(times - period * ticks), 1e-4 * times[-1])
-    return ticks, stated if stated and abs(stated - period) * ticks[-1] <= slack else period
+    for period in filter(None, (stated, _usual(steps))):
+        counts = np.rint(steps / period)
+        singles = np.count_nonzero(counts == 1)
+        if counts.min() < 1 or 3 * singles < len(steps):
+            continue
+        # The count of a long pause is uncertain anyway.
+        if (np.abs(steps / period - counts) > _JITTER)[counts < 8].any():
+            continue
+        beat = _Beat.through(times, np.append(0.0, counts.cumsum()))
+        if beat.is_steady() and (period == stated or _is_camera(times, beat, clock_step, stated)):
+            return beat
+    return None
+
+
+def _usual(steps: Series) -> float:
+    """Return the mean of the intervals that are about as long as most."""
+    middle = np.quantile(steps, 0.4, method="lower")
+    return float(steps[(steps >= 0.6 * middle) & (steps <= 1.6 * middle)].mean())
+
+
+def _is_camera(times: Series, beat: _Beat, clock_step: float, stated: float | None) -> bool:
+    """Return whether a beat with gaps is a camera's, and not that of bursts or of a clock."""
+    gaps = np.count_nonzero(np.diff(beat.ticks) > 1)
+    if not gaps or math.isclose(beat.period, stated or 0, rel_tol=0.01):
+        return True
+    if gaps > max(1, len(times) / 100) and len(times) < 0.6 * (beat.ticks[-1] + 1):
+        return False
+    clocks = clock_step, *_COMMON_CLOCKS
+    is_clock = any(math.isclose(beat.period, step, rel_tol=2e-3) for step in clocks)
+    even = _Beat.through(times, np.arange(len(times), dtype=np.float64))
+    # A slower camera skips the clock's ticks at even turns.
+    is_regular = np.ptp(even.errors) * even.period <= 1.1 * beat.period
+    return not (is_clock and is_regular and (gaps >= 3 or stated))
+
+
+def _despite_lateness(times: Series, clock_step: float, stated: float | None) -> _Beat | None:
+    """Return the beat of stamps that jitter or come in bursts; None if they follow none."""
+    steps, frames = np.diff(times), np.arange(len(times), dtype=np.float64)
+    openers = 1 + np.flatnonzero(steps > np.minimum(steps, np.quantile(steps, 0.995)).mean() / 2)
+    burst = len(steps) / len(openers)
+    # The frames that open a burst are all equally late, so a cut burst does not tilt their line.
+    prompt = openers if burst > 1.5 and len(openers) > 1 else slice(None)
+    best = _Beat.through(times, frames, prompt)
+    # Dropped frames here and there can explain some of any wander, but not most of it.
+    bound = min(0.7 * np.std(best.errors), 0.6 * burst - 0.35)
+    lag = min(12 * round(burst), len(steps))
+    # Some spans of several frames hold no dropped one, and these are among the shorter.
+    spanned = float(np.quantile(times[lag:] - times[:-lag], 0.1)) / lag
+    for period in filter(None, (stated, _usual(steps), spanned)):
+        drops = _lasting_delays(times / period - frames, max(_WINDOW // 2, round(2 * burst)))
+        beat = _Beat.through(times, frames + drops.cumsum(), prompt)
+        if np.std(beat.errors) < bound and _is_camera(times, beat, clock_step, stated):
+            best, bound = beat, 0.9 * np.std(beat.errors)
+    return best if best.is_steady(burst) else None
+
+
+def _lasting_delays(lateness: Series, window: int) -> Series:
+    """Return by how many periods each frame, and all after it, come later than those before."""
+    padded = np.append(lateness, np.full(window - 1, np.inf))
+    floor = sliding_window_view(padded, window).min(axis=1)
+    # The last frames have too few after them to show that a delay passes.
+    passing = np.quantile(lateness - floor, 0.99)
+    drops, earlier = np.zeros(len(lateness)), lateness.copy()
+    for frame in 1 + np.flatnonzero(np.diff(floor) > 0.1):
+        past = slice(max(0, frame - window), frame)
+        rise = floor[frame] - earlier[past].min() - passing * (frame + window > len(floor))
+        if rise > 1 - _JITTER:
+            drops[frame] = round(rise)
+            earlier[past] += drops[frame]
+    return drops

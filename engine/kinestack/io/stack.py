@@ -55,7 +55,8 @@ class Stack:
     selection : dict
         The options that were given, in a form that `json` can write.
     notes : tuple of str
-        What a user should know about how the source was read.
+        What a user should know about how the source was read. `reading_notes` are those of them
+        that do not follow from `time_axis`.
     batch_frames : int
         Reads are cheapest in multiples of this many frames, because of the file's chunks.
     reads_bands : bool
@@ -69,6 +70,8 @@ class Stack:
     """
 
     ndim = 3
+    travels_by_value = False
+    """Whether a pickle holds the frames, because their source cannot be pickled."""
 
     def __init__(
         self,
@@ -90,22 +93,18 @@ class Stack:
         self.dtype = reader.dtype
         self.source = source
         self.selection = options.as_json()
-        self.notes = reader.notes
         self.reads_bands = reader.reads_bands
         self.batch_rows, self.lossy_coding = reader.chunk_rows, reader.lossy_coding
         self._path, self._options, self.location = path, options, reader.location
 
-        self._reopen, self._is_pending = reopen, False
+        self._reopen, self._is_pending, self._is_copy = reopen, False, False
         own = [path] if path is not None and path.is_file() else []
         self.watch = Watch(dict.fromkeys([*reader.files, *own]), reader.grows)
 
         self.black_level = reader.black_level
         recorded, notes = time_axis.fit(reader)
         self.time_axis = recorded.at_rate(options.fps)[as_slice(frames)]
-        self.notes += tuple(notes)
-        if self.fps and frames.step > 1:
-            rates = f"{self.time_axis.capture_fps:g} fps becomes {self.fps:g}"
-            self.notes += (f"One frame in {frames.step} is used, so {rates}.",)
+        self.reading_notes = (*reader.notes, *notes)
 
         chunk, step = reader.chunk_frames, frames.step
         self.batch_frames = 1 if step >= chunk else min(chunk // math.gcd(chunk, step), len(frames))
@@ -124,6 +123,16 @@ class Stack:
     def times(self) -> Array | None:
         """Each frame's time in seconds after the first selected one; None without a rate."""
         return self.time_axis.times if self.fps else None
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What a user should know about how the source was read."""
+        return (*self.reading_notes, *self.time_axis.notes)
+
+    @property
+    def remaining_black_level(self) -> float:
+        """The black level that is still in the frames."""
+        return self.black_level
 
     @property
     def nbytes(self) -> int:
@@ -174,7 +183,7 @@ class Stack:
             return self._open_reader().colours(*map(as_slice, parts))
 
     def cropped(self, rows: slice, columns: slice) -> Self:
-        """Return a part of the frames, which shares this stack's file and must not be closed."""
+        """Return a part of the frames, which shares this stack's file."""
         part = copy.copy(self)
         part._ranges = self._ranges[0], self._ranges[1][rows], self._ranges[2][columns]
         part.shape = (len(self), len(part._ranges[1]), len(part._ranges[2]))
@@ -246,21 +255,26 @@ class Stack:
     def close(self) -> None:
         """Release the file and any cached frames. A wrapped array is left open."""
         reader, self._reader, self._is_pending = self._reader, None, False
-        if reader is not None:
+        if reader is not None and not self._is_copy:
             reader.close()
 
     def __copy__(self) -> Self:
         twin = object.__new__(type(self))
-        vars(twin).update(vars(self), _reader=self._open_reader())
+        vars(twin).update(vars(self), _reader=self._open_reader(), _is_copy=True)
         return twin
 
     def __getstate__(self) -> dict[str, Any]:
         """A file travels as its path, and what cannot be opened again travels as its frames."""
-        if self._reopen is not None:
-            return vars(self) | {"_reader": None, "_is_pending": True}
+        if self._reopen is not None and not self.travels_by_value:
+            return vars(self) | {"_reader": None, "_is_pending": True, "_is_copy": False}
         reader = ArrayReader(np.asarray(self), "THW", None, self.source)
         ranges = tuple(map(range, self.shape))
-        return vars(self) | {"_reader": reader, "_ranges": ranges, "watch": Watch()}
+        return vars(self) | {
+            "_reader": reader,
+            "_ranges": ranges,
+            "_reopen": None,
+            "watch": Watch(),
+        }
 
     def __enter__(self) -> Self:
         return self

@@ -27,12 +27,13 @@ _JITTER = 0.2
 
 RATE_NAMES = ("fps", "frame_rate", "framerate")
 SECONDS = {
-    **dict.fromkeys(["s", "sec", "second", "seconds"], 1.0),
+    **dict.fromkeys(["s", "sec", "secs", "second", "seconds"], 1.0),
     **dict.fromkeys(["ms", "msec", "millisecond", "milliseconds"], 1e-3),
     **dict.fromkeys(["us", "usec", "µs", "μs", "\\u00b5s", "microsecond", "microseconds"], 1e-6),
-    **dict.fromkeys(["ns", "nsec", "nanosecond"], 1e-9),
+    **dict.fromkeys(["ns", "nsec", "nanosecond", "nanoseconds"], 1e-9),
     **dict.fromkeys(["min", "minute", "minutes"], 60.0),
     **dict.fromkeys(["h", "hr", "hour", "hours"], 3600.0),
+    **dict.fromkeys(["d", "day", "days"], 86400.0),
 }
 
 

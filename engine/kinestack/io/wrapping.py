@@ -1,41 +1,240 @@
-"""Arrays, and whatever else holds frames, presented as a stack."""
+"""The one way in for whatever holds frames: paths, arrays, handles and other libraries' readers."""
 
+import copy
+import os
+import threading
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from kinestack import backend
 from kinestack.errors import InputError
-from kinestack.io.arrays import ArrayReader
-from kinestack.io.options import Options
+from kinestack.io import clocks, time_axis
+from kinestack.io.arrays import ArrayReader, choose_array
+from kinestack.io.calibration import float_type
+from kinestack.io.conventions import Coordinate, Labels
+from kinestack.io.formats import images
+from kinestack.io.opening import locate, open_with
+from kinestack.io.options import Options, as_slice
+from kinestack.io.reader import Array, Reader
+from kinestack.io.sequences import FrameSequence, spooled
 from kinestack.io.stack import Stack
+from kinestack.io.time_axis import TimeAxis
+from kinestack.io.timing import Rate, positive
+
+_PICKLING_LIBRARIES = ("numpy", "dask", "xarray", "zarr")
 
 
-def wrap(array: Any) -> Stack:
-    """Present a lazy array as a stack, without reading it.
+def wrap(
+    array: Any,
+    *,
+    fps: float | None = None,
+    times: Any = None,
+    frames: slice | None = None,
+    roi: tuple[slice, slice] | None = None,
+    channel: int | str | None = None,
+    axes: str | None = None,
+) -> Stack:
+    """Present anything that holds frames as a stack. Every analysis does this to its input.
 
     Parameters
     ----------
-    array : array-like, shape (T, H, W)
-        An h5py dataset, a Zarr array, or anything with `shape`, `dtype` and NumPy slicing.
+    array
+        An xarray, h5py, Zarr or netCDF4 array, which is read as its file would be, with its axes'
+        names, missing values and times; anything else with `shape`, `dtype` and NumPy slicing; a
+        sequence of frames, such as a reader of pims; or an iterator over frames, which is copied
+        to scratch space. A `Stack` takes only `fps` and `times`.
+    times : (T,) array or "even", optional
+        When each frame was taken, in seconds, before `frames` selects some. "even" sets aside the
+        times that the source states.
+    fps, frames, roi, channel, axes
+        As in `open`.
 
     Returns
     -------
     Stack
-        Without a frame rate. Closing it leaves `array` open.
+        Closing it leaves `array` open. Masked values are NaN in it.
     """
-    if isinstance(array, Stack):
+    options = Options.checked(fps, frames, roi, channel, None, axes)
+    if not isinstance(array, Stack):
+        return wrap_with(array, options, times)
+    if options != Options(fps=options.fps):
+        raise InputError("the stack is open already; select frames, roi and channel when opening")
+    if fps is None and times is None:
         return array
-    source = f"{type(array).__module__.partition('.')[0]}.{type(array).__name__}"
-    if not all(hasattr(array, name) for name in ("shape", "dtype", "__getitem__")):
-        raise InputError(f"a {source} is not an array; give one with shape, dtype and slicing")
-    if len(array.shape) != 3:
-        raise InputError(f"the array has the shape {array.shape}; give a stack of shape (T, H, W)")
-    if getattr(array, "is_virtual", False):
-        from kinestack.io.formats.hdf5 import require_sources
+    retimed = copy.copy(array)
+    retimed.time_axis = _retimed(array.time_axis, times).at_rate(fps)
+    return retimed
 
-        require_sources(array)
+
+def wrap_with(data: Any, options: Options, times: Any = None) -> Stack:
+    """`wrap` with options that are checked already."""
+    library = type(data).__module__.partition(".")[0]
+    source = f"{library}.{type(data).__name__}"
+    if isinstance(data, Mapping):
+        arrays = {str(name): item for name, item in data.items() if hasattr(item, "dtype")}
+        return wrap_with(arrays[choose_array(arrays, None, source)], options, times)
+    path = None
+    if library == "h5py":
+        from kinestack.io.formats import hdf5
+
+        reader, path = hdf5.handle_reader(data, options)
+    else:
+        reader = _reader(data, library, options, source)
+    reopen = partial(wrap_with, data) if path is None else partial(_reopened, path, data.name)
+    stack = Stack(reader, source, options, None, reopen)
+    stack.travels_by_value = path is None and library not in _PICKLING_LIBRARIES
+    if times is not None:
+        whole = _retimed(time_axis.fit(reader)[0], times).at_rate(options.fps)
+        stack.time_axis = whole[as_slice(options.frame_range(len(whole)))]
+    return stack
+
+
+def is_path(data: Any) -> bool:
+    """Return whether `data` is for `open`: a path, or a list of the files of one recording."""
+    items = data if isinstance(data, list | tuple) and data else [data]
+    return all(isinstance(item, str | os.PathLike) for item in items)
+
+
+def open_pictures(path: str | os.PathLike[str], options: Options) -> Stack:
+    """Open a recording or, as a stack of one frame, a single picture."""
+    if not images.is_picture(path, options.dataset):
+        return open_with(path, options)
+    picture = images.read_image(path, channel=options.channel, dataset=options.dataset)
+    reader = ArrayReader(picture[None], "THW", None, os.fspath(path))
+    return Stack(reader, os.fspath(path), options, locate(path))
+
+
+def _reader(data: Any, library: str, options: Options, source: str) -> Reader:
+    if library == "zarr":
+        from kinestack.io.formats import zarr
+
+        return zarr.handle_reader(data, options)
+    labels, rate = Labels(library, {}), _stated_rate(data)
+    if hasattr(data, "coords") and hasattr(data, "dims"):
+        labels, array = _xarray_labels(data), data.variable
+    elif hasattr(data, "ncattrs") and hasattr(data, "group"):
+        labels, array = _netcdf_labels(data), data
+    elif _slices_like_numpy(array := backend.adopt(data)):
+        array = data if np.ma.isMaskedArray(data) else array
+    elif hasattr(data, "__getitem__") and hasattr(data, "__len__") and not isinstance(data, str):
+        array = FrameSequence(data)
+    elif isinstance(data, Iterable) and not isinstance(data, str):
+        array = spooled(data)
+    else:
+        raise InputError(
+            f"a {source} is not an array; give a stack of three axes (T, H, W), its frames one by "
+            "one, or for kinestack.open a path"
+        )
+    order, notes = labels.order(array, options, source, trusts_shape=True)
     mapping = array.view if isinstance(array, np.memmap) else None
-    reader = ArrayReader(array, "THW", None, source, mapping)
-    if hasattr(array, "is_virtual") and not (array.chunks or array.is_virtual):
-        reader.reads_bands, reader.chunk_rows = True, 1
-    return Stack(reader, source, Options())
+    reader = ArrayReader(_with_masks_as_nan(array), order, options.channel, source, mapping)
+    reader.rate = rate
+    reader.notes += tuple(notes)
+    return labels.applied(reader, order, source)
+
+
+def _slices_like_numpy(data: Any) -> bool:
+    """Readers of frames, such as those of pims, have a shape too, but take only a frame's index."""
+    if hasattr(data, "frame_shape") or not all(
+        hasattr(data, name) for name in ("shape", "dtype", "__getitem__")
+    ):
+        return False
+    if hasattr(data, "chunks") or hasattr(data, "read_direct") or not hasattr(data, "__len__"):
+        return True
+    try:
+        return np.shape(data[(slice(0, 1),) * len(data.shape)]) == tuple(
+            min(1, size) for size in data.shape
+        )
+    except (TypeError, IndexError, ValueError, KeyError):
+        return False
+
+
+def _stated_rate(data: Any) -> Rate | None:
+    """Return the rate of a reader of pims or imageio. Either may have read it from a video."""
+    try:
+        fps = data.get_meta_data().get("fps") if hasattr(data, "get_meta_data") else data.frame_rate
+    except (AttributeError, NotImplementedError):
+        return None
+    return Rate(rate, "video or camera header") if (rate := positive(fps)) else None
+
+
+def _xarray_labels(data: Any) -> Labels:
+    def coordinate(axis: int) -> Coordinate | None:
+        along = [c for c in data.coords.values() if c.dims == (data.dims[axis],)]
+        found = [Coordinate(c.values, c.attrs) for c in along]
+        own = [each for each, c in zip(found, along, strict=True) if c.name == data.dims[axis]]
+        # Frames may be indexed by their number, with their times beside that.
+        return next(iter([each for each in own + found if each.is_time] + own), None)
+
+    return Labels("xarray", data.attrs, [str(name) for name in data.dims], coordinate)
+
+
+def _netcdf_labels(variable: Any) -> Labels:
+    """netCDF4 masks and scales by itself, unless it was told not to."""
+    group = variable.group()
+
+    def coordinate(axis: int) -> Coordinate | None:
+        found = group.variables.get(variable.dimensions[axis])
+        return None if found is None else Coordinate(found, {"units": getattr(found, "units", "")})
+
+    applied = {"_FillValue", "missing_value"} if variable.mask else set()
+    applied |= {"scale_factor", "add_offset", "_Unsigned"} if variable.scale else set()
+    attributes = {key: variable.getncattr(key) for key in set(variable.ncattrs()) - applied}
+    return Labels("netCDF", attributes, variable.dimensions, coordinate, [vars(group)])
+
+
+class _Unmasked:
+    """An array whose slices may be masked, with NaN in those places."""
+
+    def __init__(self, array: Any, dtype: np.dtype[Any]) -> None:
+        self._array, self.shape, self.dtype = array, array.shape, dtype
+        self.chunks, self._lock = getattr(array, "chunks", None), threading.Lock()
+
+    def __getitem__(self, key: Any) -> Array:
+        # The netCDF library is not safe from several threads.
+        with self._lock:
+            part = self._array[key]
+        part = part.compute() if hasattr(part, "compute") else part
+        return np.asarray(np.ma.filled(part.astype(self.dtype), np.nan))
+
+
+def _with_masks_as_nan(array: Any) -> Any:
+    # Dask keeps an empty array of the class of its chunks, and netCDF4 unpacks as it reads.
+    sample = array[(slice(0, 1),) * array.ndim] if hasattr(array, "ncattrs") else array
+    sample = getattr(array, "_meta", sample)
+    if np.ma.isMaskedArray(sample) or getattr(array, "is_masked", False):
+        return _Unmasked(array, float_type(np.dtype(sample.dtype)))
+    return array
+
+
+def _retimed(axis: TimeAxis, times: Any) -> TimeAxis:
+    """Return `axis` with the user's `times`."""
+    if times is None:
+        return axis
+    if isinstance(times, str) and times == "even":
+        return replace(axis, ticks=np.arange(len(axis), dtype=np.float64) * axis.step)
+    seconds = np.asarray(times)
+    if (
+        seconds.dtype.kind not in "uif"
+        or seconds.ndim != 1
+        or not clocks.is_usable(seconds, len(axis))
+    ):
+        raise InputError(
+            f'times must be "even", or {len(axis)} rising numbers: the seconds of each frame'
+        )
+    ticks, period = clocks.fit(seconds, 0.0, None, may_be_late=False)
+    return TimeAxis(
+        ticks * axis.step, float(f"{axis.step / period:.10g}"), "given times", axis.step
+    )
+
+
+def _reopened(path: Path, dataset: str, options: Options) -> Stack:
+    from kinestack.io.formats import hdf5
+
+    reader = hdf5.open_reader(path, replace(options, dataset=dataset), trusts_shape=True)
+    return Stack(reader, str(path), options)

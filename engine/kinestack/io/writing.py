@@ -15,6 +15,8 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from kinestack.errors import InputError
 from kinestack.files import atomic, expanded
+from kinestack.io.conventions import recorded
+from kinestack.io.time_axis import TimeAxis
 from kinestack.io.timing import given_fps
 
 # Each module's ``create`` writes all but the pixels, which are one block in all these but Zarr.
@@ -97,7 +99,8 @@ def write_stack(
     shape: Sequence[int],
     dtype: DTypeLike,
     *,
-    fps: float | None = None,
+    fps: float | TimeAxis | None = None,
+    black_level: float = 0.0,
     overwrite: bool = False,
 ) -> Iterator[StackWriter]:
     """Create a stack file, which gets its name only once the ``with`` block has succeeded.
@@ -109,8 +112,10 @@ def write_stack(
     shape : (T, H, W), or (T, H, W, 3) for colour
     dtype : data-type
         Assigned values are cast to it as NumPy casts them.
-    fps : float, optional
-        Frames per second, which `open` reads back.
+    fps : float or TimeAxis, optional
+        Frames per second, or a stack's `time_axis` to keep the time of each frame.
+    black_level : float
+        What the frames hold for no light. `open` reads it back, and the rate and times too.
     overwrite : bool
         Whether an existing file may be replaced.
 
@@ -130,10 +135,12 @@ def write_stack(
         or stored.kind not in "buifc"
     ):
         raise InputError(f"{stored} of shape {sizes} is not a stack; give numbers of (T, H, W)")
-    rate = given_fps(fps)
+    axis = fps if isinstance(fps, TimeAxis) else TimeAxis.even(sizes[0], given_fps(fps))
+    if len(axis) != sizes[0]:
+        raise InputError(f"the time axis has {len(axis)} frames; give one of {sizes[0]}")
     with atomic(final, overwrite=overwrite) as temporary:
         made = import_module(f"kinestack.io.formats.{module}").create(
-            temporary, sizes, stored, rate
+            temporary, sizes, stored, recorded(axis, black_level)
         )
         writer = _ChunkWriter if module == "zarr" else StackWriter
         yield writer(temporary, made, sizes, stored)

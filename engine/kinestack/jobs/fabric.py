@@ -14,12 +14,12 @@ from kinestack.execution.context import reporting
 from kinestack.files import expanded
 from kinestack.io.opening import format_name, locate
 from kinestack.io.tables import number, read_table
+from kinestack.io.time_axis import Fps
 from kinestack.jobs.folder import Output, result_file
 from kinestack.jobs.setting import Reading, Running, Summary, write_page
 from kinestack.report import materials
 from kinestack.vibration import recordings
 from kinestack.vibration.fabric import FabricPrediction, check_measurements
-from kinestack.vibration.rate import Fps
 
 FILES = "validation.png", "predictions.csv", "sensitivity.csv"
 

@@ -41,7 +41,12 @@ def convert(
     refuse_existing(final, overwrite)
     with reading.open(path) as stack, execution.running(**running.keywords) as context:
         with io.write_stack(
-            final, stack.shape, stack.dtype, fps=stack.fps, overwrite=overwrite
+            final,
+            stack.shape,
+            stack.dtype,
+            fps=stack.time_axis,
+            black_level=stack.remaining_black_level,
+            overwrite=overwrite,
         ) as out:
             frames = len(stack)
             staging.copy_blocks(

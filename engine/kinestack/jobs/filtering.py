@@ -52,9 +52,9 @@ def filter_stack(
     ):
         source = execution.Source(context, stack, least_frames=2)
         check_size(source)
-        count, rate, first = source.frame_count, time_scales.frame_rate(source, None), stack[0]
+        count, rate, first = source.frame_count, source.time_axis, stack[0]
         parts = [_part(text, count) for text in keep.split(",")]
-        limits = given_limits(classes, count, rate[0])
+        limits = given_limits(classes, count, rate.fps and rate.fps / rate.pace)
 
         used = reading.mask(mask, stack)
         pixels = select(used, source)
@@ -73,7 +73,7 @@ def filter_stack(
 
         target = folder / f"filtered.{suffix}"
         dtype = np.promote_types(source.dtype, np.float32)
-        with io.write_stack(target, stack.shape, dtype, fps=stack.fps) as out:
+        with io.write_stack(target, stack.shape, dtype, fps=stack.time_axis) as out:
             model.project(source, kept, out, restore_means=restore_means)
         with io.open(target) as written:
             frames = first, written[0]

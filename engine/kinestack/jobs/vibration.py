@@ -13,7 +13,6 @@ from kinestack.learn.records import weights_file
 from kinestack.report import materials, sound
 from kinestack.report import vibration as pages
 from kinestack.vibration import peaks, recordings
-from kinestack.vibration.rate import capture_rate
 from kinestack.vibration.rod import checked_sizes
 
 _SPECTRUM = "spectrum.png", "spectrum.csv", "modes.csv"
@@ -54,7 +53,7 @@ def recover_sound(
 
     with output.staged(files, [path, *networks.values()]) as folder, reading.open(path) as stack:
         if extender is not None and options.get("line_delay") is None:
-            extender.check_rate(capture_rate(stack, options.get("fps"))[0])
+            extender.check_rate(stack.time_axis.required_rate(options.get("fps"), stack.source)[0])
         result = vibration.recover_sound(stack, **options, **running.keywords)
         named = {name: str(file) for name, file in networks.items()}
         result = replace(result, parameters=result.parameters | named)

@@ -1,7 +1,6 @@
 """The frames to magnify: grey or colour, read several times over, and turned into planes."""
 
 import math
-import os
 from dataclasses import replace
 
 import numpy as np
@@ -9,8 +8,11 @@ import numpy as np
 from kinestack import backend, io
 from kinestack.backend import Array
 from kinestack.execution import Context, Source, StackLike, Workspace
+from kinestack.execution.inputs import accepted
 from kinestack.execution.interleaving import interleaved
+from kinestack.execution.resampling import evenly
 from kinestack.io.channels import LUMA_NOTE
+from kinestack.io.time_axis import Fps
 from kinestack.pyramid.framewise import require_finite
 from kinestack_kernels.magnify import planes as kernels
 
@@ -41,15 +43,23 @@ def finite_frames(source: Source, span: range, work: Workspace) -> Array:
 class Footage:
     """A stack of shape (T, H, W) or (T, H, W, 3), or a file whose colours are then kept."""
 
-    def __init__(self, context: Context, data: StackLike) -> None:
-        if isinstance(data, str | os.PathLike):
-            data = context.cleanup.enter_context(io.open(data))
-        data = backend.adopt(data)
-        self.context, self.given = context, data
-        self.is_interleaved = tuple(getattr(data, "shape", ()))[3:] == (3,)
-        data = interleaved(data) if self.is_interleaved else data
-        self.source = Source(context, data, least_frames=FEWEST_FRAMES)
-        self._data, stack = data, self.source.stack
+    def __init__(self, context: Context, data: StackLike, fps: Fps = None) -> None:
+        is_plain = not hasattr(data, "coords")
+        self.is_interleaved = is_plain and tuple(getattr(data, "shape", ()))[3:] == (3,)
+        self.context = context
+        self.given = backend.adopt(data) if self.is_interleaved else accepted(context, data)
+        self._data = interleaved(self.given) if self.is_interleaved else self.given
+        self.source = Source(context, self._data, least_frames=FEWEST_FRAMES, fps=fps, raw=True)
+        if self.is_interleaved and hasattr(data, "attrs"):
+            self.source.time_axis = io.wrap(data, axes="THWC", channel=0).time_axis.at_rate(fps)
+        self.recorded, stack = self.source, self.source.stack
+        """The source of the frames as they were taken, before dropped ones are filled in."""
+        if not self.source.time_axis.is_even:
+            self.is_interleaved |= stack is not None and stack.has_colour
+            colours = self.reading(context, colour=True)
+            colours.stand_in_for(self.source, self.source.time_axis)
+            self.source = evenly(colours)
+            self._data, stack = self.source.data, None
         self.channels = 3 if self.is_interleaved or (stack is not None and stack.has_colour) else 1
         self.frames, height, width = self.source.shape
         self.size = height, width // (3 if self.is_interleaved else 1)
@@ -66,7 +76,7 @@ class Footage:
         """A source with a place of its own in the file. Without `colour`, it may give luma."""
         stack = self.source.stack
         if stack is None:
-            return Source(context, self._data)
+            return Source(context, self._data, raw=True)
         again = stack.reread(colour and stack.has_colour)
         return Source(context, self.context.cleanup.enter_context(again))
 

@@ -7,13 +7,13 @@ from typing import Any, TypedDict, Unpack
 from kinestack.backend import Array
 from kinestack.errors import InputError
 from kinestack.execution import Memory, Progress, StackLike, running
+from kinestack.io.time_axis import Fps
 from kinestack.magnify import outputs, planning
 from kinestack.magnify.footage import Footage
 from kinestack.magnify.record import Magnification, Recorder
 from kinestack.magnify.request import GAIN, Band, Request
 from kinestack.magnify.streaming import magnified
 from kinestack.vibration.cells import Region
-from kinestack.vibration.rate import Fps
 
 
 class Shared(TypedDict, total=False):
@@ -192,8 +192,8 @@ def _run(
 ) -> tuple[Array, Recorder]:
     request = Request.checked(method, **options)
     with running(device, memory, progress, stack) as context:
-        footage = Footage(context, stack)
-        rate = planning.frame_rate(footage, request)
+        footage = Footage(context, stack, request.fps)
+        rate = planning.checked_rate(footage, request)
         with outputs.opened(footage, out, side_by_side, rate.fps, playback, overwrite) as output:
             choice = planning.choose(footage, request, rate, output.dtype)
             recorder = Recorder(choice, keeps_slices, output.notes)

@@ -54,11 +54,11 @@ def opened(
     if out is None:
         yield Output(footage, footage.context.result_at_home(shape, dtype), dtype, side_by_side)
     elif not isinstance(out, str | os.PathLike):
-        out = checked_out(out, shape, footage.given, footage.source.stack, dtype)
+        out = checked_out(out, shape, footage.given, footage.recorded.stack, dtype)
         made = np.dtype(footage.real) if np.dtype(out.dtype).kind == "f" else dtype
         yield Output(footage, out, made, side_by_side)
     else:
-        path, stack = expanded(out), footage.source.stack
+        path, stack = expanded(out), footage.recorded.stack
         if stack is not None and stack.path is not None and stack.path.resolve() == path.resolve():
             raise InputError(f"the output would replace the input {path}; choose another name")
         suffix, notes = path.suffix.lower(), list[str]()
@@ -74,7 +74,10 @@ def opened(
             stored = np.uint8 if suffix == PLAYABLE else dtype
             writer = io.write_video(path, shape, stored, fps=playback, overwrite=overwrite)
         elif suffix in SUFFIXES:
-            writer = io.write_stack(path, shape, dtype, fps=fps, overwrite=overwrite)
+            black = 0.0 if stack is None else stack.remaining_black_level
+            writer = io.write_stack(
+                path, shape, dtype, fps=fps, black_level=black, overwrite=overwrite
+            )
         else:
             known = ", ".join((PLAYABLE, LOSSLESS, *SUFFIXES))
             raise InputError(f"{path} cannot be written; end its name in {known}")

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kinestack import backend, vibration
+from kinestack import backend, io, vibration
 from kinestack.errors import InputError
 from kinestack.execution import Workspace
 from kinestack.execution.scratch import ScratchStack
@@ -21,7 +21,7 @@ from kinestack.magnify.temporal import BandPass
 from kinestack.magnify.views import Followed, View
 from kinestack.pyramid import filters
 from kinestack.vibration.cells import CellGrid
-from kinestack.vibration.rate import capture_rate, checked_band
+from kinestack.vibration.peaks import checked_band
 
 _LEVELS = 5
 _AMPLITUDE = 0.1
@@ -48,11 +48,16 @@ class Choice:
     level_gains: list[float]
 
 
-def frame_rate(footage: Footage, request: Request) -> Rate:
+def checked_rate(footage: Footage, request: Request) -> Rate:
     """The rate, and the band if one was given and the record can hold it."""
     # A mode is found at any rate, and only its label would be wrong.
     given = "file" if request.fps is None and request.band is None else request.fps
-    fps, source = capture_rate(footage.source.stack, given)
+    fps, source = footage.source.time_axis.required_rate(given, footage.source.name)
+    if request.method == "large-motion" and not footage.recorded.time_axis.is_even:
+        raise InputError(
+            f"{footage.source.name} has dropped frames, which cannot be filled in under large "
+            "motion; select a run without them (--frames)"
+        )
     band = checked_band(request.band, fps)
     if band is not None and band[1] * footage.frames < fps:
         raise InputError(
@@ -88,7 +93,7 @@ def choose(footage: Footage, request: Request, rate: Rate, dtype: np.dtype[Any])
             f"with {mode.amplitude:.2g} px."
         )
         notes += (f"That mode is flagged as {name}: {why}" for name, why in mode.flags.items())
-        if request.fps is None and rate.source.startswith("video"):
+        if request.fps is None and footage.source.time_axis.may_be_playback:
             notes.append(
                 f"Frequencies are by the video's playback rate, {rate.fps:g} fps; for slow motion, "
                 "give the capture rate with fps= (--fps)."
@@ -105,7 +110,11 @@ def choose(footage: Footage, request: Request, rate: Rate, dtype: np.dtype[Any])
             f"blurred by about {guard:.2g} Hz."
         )
     own = {item.name: getattr(request, item.name) for item in fields(request)}
-    own |= {"region": grid.recorded["region"], "band": list(band), "fps": rate.fps}
+    own |= {
+        "region": grid.recorded["region"],
+        "band": list(band),
+        "fps": footage.source.time_axis.capture_fps,
+    }
     own |= {name: int(own[name]) for name in ("orientations", "smoothing")}
     parameters = {name: own[name] for name in ("method", *COMMON, *METHODS[request.method])}
     plan = Plan(footage, view, method, passed, request.gain, dtype)
@@ -128,7 +137,9 @@ def _method(
 
 def _strongest_mode(footage: Footage, view: View, fps: float) -> vibration.Mode:
     context, frames = footage.context, footage.given
-    if isinstance(view, Followed) or footage.is_interleaved:
+    if not isinstance(view, Followed) and isinstance(frames, io.Stack):
+        fps = footage.recorded.time_axis.capture_fps or fps  # The stack knows its own step.
+    elif isinstance(view, Followed) or footage.is_interleaved:
         count, work = min(footage.frames, _SEARCHED_FRAMES), Workspace(context.device)
         frames = ScratchStack((count, *view.size), np.dtype(np.float32))
         source = footage.reading(replace(context))

@@ -5,10 +5,10 @@ from numbers import Real
 from typing import Any, Self, TypeAlias
 
 from kinestack.errors import InputError, positive, whole
+from kinestack.io.time_axis import Fps
 from kinestack.magnify import tracking
 from kinestack.pyramid import filters
 from kinestack.vibration.cells import Region
-from kinestack.vibration.rate import Fps
 
 Band: TypeAlias = tuple[float, float] | None
 

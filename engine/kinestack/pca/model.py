@@ -192,7 +192,7 @@ class PrincipalComponents(Result, kind="pca.Model"):
         count = frames if synthesise else len(chosen)
         if isinstance(out, str | os.PathLike):
             shape, dtype = (count, *source.shape[1:]), np.promote_types(source.dtype, np.float32)
-            fps = source.stack.fps if synthesise and source.stack is not None else None
+            fps = source.time_axis if synthesise else None
             with io.write_stack(out, shape, dtype, fps=fps) as file:
                 self.project(
                     source, chosen, file, synthesise=synthesise, restore_means=restore_means

@@ -24,7 +24,7 @@ def frames_of(context: Context, frames: StackLike) -> Source:
     """The source for a stack, or for a single image as a stack of one."""
     if getattr(frames, "ndim", 3) == 2:
         frames = backend.adopt(frames)[:][None]
-    return Source(context, frames)
+    return Source(context, frames, raw=True)
 
 
 class Transform(FrameStep):

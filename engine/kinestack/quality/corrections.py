@@ -21,6 +21,7 @@ from kinestack.execution import (
     Source,
     StackLike,
     Workspace,
+    inputs,
     map_frames,
     running,
 )
@@ -28,6 +29,7 @@ from kinestack.execution.derived import Derived, Transform
 from kinestack.io.formats.images import is_picture
 from kinestack.io.options import Options, as_slice, checked_region
 from kinestack.io.reader import listing
+from kinestack.io.wrapping import is_path
 from kinestack.quality import registration
 from kinestack_kernels import corrections
 from kinestack_kernels.corrections import BEFORE, MARGIN, TAPS
@@ -92,7 +94,8 @@ def correct(
         A `Stack`, a path, or a NumPy, CuPy, DLPack, h5py or Zarr array.
     dark : number, (H, W) or (n, H, W)
         The black level, or frames taken without light, which are averaged; or their path. Values
-        below it become zero.
+        below it become zero. It takes the place of a black level in the file's header, which is
+        the default; so 0 leaves that in.
     flat : (H, W) or (n, H, W)
         Frames of even light, or their path. Pixels that get under 1% of the mean become NaN.
     static : (slice, slice)
@@ -115,9 +118,11 @@ def correct(
         dark = float(dark)  # Such as the mean of a CuPy array.
     roi, static = checked_region(roi, "roi"), checked_region(static, "static")
     with ExitStack() as owned, running(device, memory, progress, stack) as context:
-        if isinstance(stack, str | os.PathLike):
-            stack = owned.enter_context(io.open(stack))
-        source = Source(context, stack)
+        # The corrected stack outlives this call, and keeps the file open.
+        stack = inputs.accepted(replace(context, cleanup=owned), stack)
+        source = Source(context, stack, raw=True)
+        if dark is None and source.stack is not None:
+            dark = source.stack.remaining_black_level or None
         sensor, notes = _sensor(source, dark, flat)
         transform = _Correction(source.dtype, sensor, -math.inf if dark is None else 0.0)
         shifts = None
@@ -134,7 +139,7 @@ def correct(
         corrected.shifts, corrected._owned = shifts, owned.pop_all()
     known = np.isfinite(sensor[0])
     corrected.black_level = float(sensor[0].sum(where=known, dtype=float) / max(1, known.sum()))
-    corrected.notes += tuple(notes)
+    corrected.reading_notes += tuple(notes)
     given = {"dark": dark, "flat": flat}
     corrected.selection |= {k: _recorded(v) for k, v in given.items() if v is not None}
     if static is not None:
@@ -251,9 +256,12 @@ def _mean_frame(source: Source, given: Any, name: str) -> NDArray[Any]:
                 given = io.read_image(given, channel=channel)
             else:
                 given = opened.enter_context(io.open(given, channel=channel))
-        if np.ndim(given := backend.adopt(given)) not in (2, 3):
-            raise InputError(f"{name} has the shape {np.shape(given)}; give a frame or a stack")
-        frames = Source(source.context, given if np.ndim(given) == 3 else [backend.to_host(given)])
+        if isinstance(given, list | tuple) and not is_path(given):
+            given = np.asarray(given)
+        if len(getattr(given, "shape", (0, 0))) not in (2, 3):
+            raise InputError(f"{name} has the shape {given.shape}; give a frame or a stack")
+        # The black level in these frames is part of what they measure.
+        frames = Source(source.context, given, raw=True, picture=True)
         size = frames.shape[1:]
         if size not in (source.shape[1:], stack is not None and stack.frame_shape):
             raise InputError(

@@ -8,7 +8,8 @@ import numpy as np
 
 from kinestack.backend import Array
 from kinestack.errors import InputError, positive
-from kinestack.execution import Context, Source
+from kinestack.execution import Context
+from kinestack.io.time_axis import TimeAxis
 from kinestack.pca import PrincipalComponents
 from kinestack.pca.model import resolved_rank
 from kinestack.results import Record
@@ -98,39 +99,40 @@ def optional_grain_size(*optics: float | None) -> float | None:
     return grain_size(*given) if given else None
 
 
-def frame_rate(source: Source, fps: float | None) -> tuple[float | None, str | None]:
-    """The rate that was given, or else the file's, and where it came from."""
-    if fps is not None:
-        return positive("fps", fps), "given"
-    return (None, None) if source.stack is None else (source.stack.fps, source.stack.fps_source)
-
-
 def time_scales(
     context: Context,
     model: PrincipalComponents,
     slow: range,
-    rate: tuple[float | None, str | None],
+    axis: TimeAxis,
     grain: float | None,
 ) -> TimeScales:
     """The time scales of a model from `decompose`, whose class P1 is `slow`."""
-    xp, frames, fps = context.xp, len(model.eigenvalues), rate[0] or 1.0
-    frequencies = rank_frequency(np.arange(1, frames + 1), frames, fps)
+    xp, frames, fps = context.xp, len(model.eigenvalues), axis.fps or 1.0
+    # PCr has r half cycles in the record, however many frames that has lost.
+    mean_rate = fps / axis.pace
+    frequencies = rank_frequency(np.arange(1, frames + 1), frames, mean_rate)
 
     # Padding to 2N or more gives the spectra at least the resolution of the ranks.
-    length = 1 << (2 * frames - 1).bit_length()
+    length = 1 << (2 * min(axis.span, 4 * frames) - 1).bit_length()
     courses = context.device.put(model.eigenvectors).T.astype(np.float32, "C")
-    spectra = xp.abs(xp.fft.rfft(courses, length, axis=1)) ** 2
+    if axis.is_even:
+        spectra = xp.abs(xp.fft.rfft(courses, length, axis=1)) ** 2
+    else:
+        angles = 2 * np.pi * np.outer(axis.positions, np.fft.rfftfreq(length))
+        waves = (context.device.put(wave(angles).astype(np.float32)) for wave in (np.cos, np.sin))
+        spectra = sum((courses @ wave) ** 2 for wave in waves)
     spectra /= spectra.sum(axis=1, keepdims=True)
     peaks = spectra.argmax(axis=1) * (fps / length)
 
     alpha = amplitude = None
     fitted = slice(1, min(slow.stop, resolved_rank(model.eigenvalues)))
     if len(frequencies[fitted]) >= _FEWEST_FITTED:
-        density = 2 * model.eigenvalues[fitted] / fps
+        density = 2 * model.eigenvalues[fitted] / mean_rate
         x, y = np.log(frequencies[fitted]).tolist(), np.log(density).tolist()
         slope, intercept = statistics.linear_regression(x, y)
         alpha, amplitude = -slope, float(np.exp(intercept))
     speed = grain * float(frequencies[fitted.stop - 1]) if grain is not None and slow else None
     arrays = (frequencies, peaks, np.fft.rfftfreq(length, 1 / fps), spectra)
-    nominal, measured, axis, power = (context.deliver(array) for array in arrays)
-    return TimeScales(*rate, nominal, measured, axis, power, alpha, amplitude, grain, speed)
+    nominal, measured, bins, power = (context.deliver(array) for array in arrays)
+    rate = axis.fps, axis.source
+    return TimeScales(*rate, nominal, measured, bins, power, alpha, amplitude, grain, speed)

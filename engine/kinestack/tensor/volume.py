@@ -96,7 +96,7 @@ def checked_source(context: Context, data: Any) -> Source:
             f"a volume has three axes, but this has the shape {tuple(data.shape)}; give one "
             "volume, or use TensorPCA for a set of them"
         )
-    source = Source(context, data)
+    source = Source(context, data, raw=True)
     if source.excluded is not None and source.excluded.any():
         raise InputError("the volume has masked values; fill them in, as with volume.filled(0)")
     return source

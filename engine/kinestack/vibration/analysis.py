@@ -6,12 +6,12 @@ from numbers import Integral
 from kinestack.backend import Array
 from kinestack.errors import InputError
 from kinestack.execution import Memory, Progress, Source, StackLike, running
+from kinestack.io.time_axis import Fps
 from kinestack.results import Result
 from kinestack.vibration import peaks
 from kinestack.vibration.cells import CellGrid, Region
 from kinestack.vibration.modes import Mode, extract
 from kinestack.vibration.phases import local_phases
-from kinestack.vibration.rate import Fps, capture_rate, checked_band
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -27,7 +27,8 @@ class Vibration(Result, kind="vibration.Vibration"):
     modes : list of Mode
         The peaks that stand clear of noise, by their ratio to the background, strongest first.
     displacement : (T, 2) float64
-        The region's mean motion since the first frame in pixels, right and down.
+        The region's mean motion since the first frame in pixels, right and down. It is evenly
+        spaced in time: frames that the camera dropped are filled in.
     frame : (H, W)
         The region in the first frame.
     fps, fps_source
@@ -74,8 +75,8 @@ def analyze(
     stack : (T, H, W)
         A `Stack`, a path, or a NumPy, CuPy, DLPack, h5py or Zarr array, of 32 frames or more.
     fps
-        The capture rate. A file's own is used by default, except a video's, which may be its
-        playback rate; ``"file"`` accepts that too.
+        The capture rate, whichever frames are selected. A file's own is used by default, except a
+        video's, which may be its playback rate; ``"file"`` accepts that too.
     region : (slice, slice)
         The rows and columns to analyse.
     band : (low, high)
@@ -96,9 +97,10 @@ def analyze(
     (31.3, 0.02)
     """
     with running(device, memory, progress, stack) as context:
-        source = Source(context, stack, least_frames=peaks.FEWEST_FRAMES)
-        rate, origin = capture_rate(source.stack, fps)
-        band, resolution = checked_band(band, rate), rate / source.frame_count
+        source = Source(context, stack, least_frames=peaks.FEWEST_FRAMES, fps=fps, raw=True)
+        axis = source.time_axis
+        rate, origin = axis.required_rate(fps, source.name)
+        band, resolution = peaks.checked_band(band, rate), rate / axis.span
         if band is not None and band[1] <= peaks.SKIPPED_BINS * resolution:
             raise InputError(
                 f"too few frames: {source.frame_count} show nothing below "
@@ -108,7 +110,7 @@ def analyze(
             raise InputError(f"modes is {modes!r}; give the most that you want, such as 8")
         grid = CellGrid.checked(source.shape[1:], region, levels, orientations)
 
-        phases = local_phases(source, grid)
+        phases = local_phases(source, grid).evenly(source)
         motion = phases.signals.sums(phases.mean_motion())
         spectrum, found = peaks.search(phases.signals, rate, band)
         extracted = extract(phases, found, rate, modes)
@@ -120,7 +122,11 @@ def analyze(
         arrays = spectrum.frequencies, spectrum.power, spectrum.background, phases.first_frame
         of_modes = [array for mode in extracted for array in (mode.motion, mode.signal)]
         frequencies, power, background, frame, *moved = context.deliver_all([*arrays, *of_modes])
-        recorded = {"fps": rate, "band": band and list(band), "modes": int(modes)} | grid.recorded
+        recorded = {
+            "fps": axis.capture_fps,
+            "band": band and list(band),
+            "modes": int(modes),
+        } | grid.recorded
         return Vibration(
             frequencies=frequencies,
             power=power,
@@ -154,7 +160,7 @@ def displacement(
     Parameters are those of `analyze`.
     """
     with running(device, memory, progress, stack) as context:
-        source = Source(context, stack, least_frames=2)
+        source = Source(context, stack, least_frames=2, raw=True)
         phases = local_phases(
             source, CellGrid.checked(source.shape[1:], region, levels, orientations)
         )

@@ -11,10 +11,10 @@ from numpy.typing import ArrayLike, NDArray
 
 from kinestack.errors import InputError
 from kinestack.execution import Memory, Progress
+from kinestack.io.time_axis import Fps
 from kinestack.results import Result
 from kinestack.vibration import recordings
 from kinestack.vibration.cells import Region
-from kinestack.vibration.rate import Fps
 
 FREQUENCIES = np.linspace(0, 15, 150)
 """Where the features sample the spectrum, in Hz."""

@@ -60,6 +60,24 @@ class Spectrum:
         return spectra
 
 
+def checked_band(band: tuple[float, float] | None, fps: float) -> tuple[float, float] | None:
+    """A band of frequencies in Hz that the frame rate can hold."""
+    if band is None:
+        return None
+    try:
+        low, high = (float(edge) for edge in band)
+    except (TypeError, ValueError):
+        raise InputError(f"band is {band!r}; give two frequencies in Hz, as in (20, 80)") from None
+    if not 0 <= low < high:
+        raise InputError(f"band is {low:g} to {high:g} Hz; give a low edge and then a higher one")
+    if high > fps / 2:
+        raise InputError(
+            f"the band reaches {high:g} Hz, above the Nyquist limit of {fps / 2:g} Hz at {fps:g} "
+            "frames a second; lower it, or correct fps= (--fps)"
+        )
+    return low, high
+
+
 def search(
     signals: Signals, fps: float, band: tuple[float, float] | None = None
 ) -> tuple[Spectrum, list[Peak]]:

@@ -6,8 +6,8 @@ squared amplitude. The reference is the first frame.
 """
 
 import math
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +16,7 @@ from kinestack import backend
 from kinestack.backend import Array
 from kinestack.errors import InputError
 from kinestack.execution import FrameStep, Source, Workspace, map_frames
+from kinestack.execution.resampling import evenly
 from kinestack.execution.scratch import ScratchStack
 from kinestack.vibration.cells import LANES, CellGrid
 from kinestack.vibration.signals import Signals
@@ -40,6 +41,15 @@ class Phases:
     gradients: NDArray[np.float32]
     """(2, K, cells): radians for each pixel of motion to the right, and downwards."""
     first_frame: NDArray[Any]
+
+    def evenly(self, recording: Source) -> Self:
+        """Return the phases at even times, if the frames of their `recording` are not."""
+        if recording.time_axis.is_even:
+            return self
+        source = self.signals.source
+        source.stand_in_for(recording, recording.time_axis)
+        even = evenly(source, pixels=self.signals.places)
+        return replace(self, signals=Signals(even, self.signals.weights))
 
     def normal_matrices(self) -> NDArray[np.float64]:
         """(2, 2, cells): the left side of each cell's least squares for its motion."""

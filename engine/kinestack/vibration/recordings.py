@@ -12,11 +12,12 @@ import numpy as np
 from kinestack import backend, io
 from kinestack.errors import InputError
 from kinestack.execution import Memory, Progress, Source, running
+from kinestack.io.time_axis import Fps, TimeAxis
+from kinestack.io.wrapping import is_path
 from kinestack.vibration import peaks
 from kinestack.vibration.analysis import Vibration
 from kinestack.vibration.cells import CellGrid, Region
 from kinestack.vibration.phases import local_phases
-from kinestack.vibration.rate import Fps, capture_rate
 from kinestack.vibration.signals import Signals, hann
 
 Recording: TypeAlias = Any
@@ -56,19 +57,15 @@ def _stack_or_signal(
             raise InputError(causes) from None
     if unused := [name for name, value in options.items() if value and name != "fps"]:
         raise InputError(f"{unused[0]} does not apply to the motion signal {path}; leave it out")
-    return _Signal(values, options.get("fps") or rate, os.fspath(path), bool(options.get("fps")))
+    axis = TimeAxis.even(len(values), rate, "the signal's file").at_rate(options.get("fps"))
+    return _Signal(values, axis, os.fspath(path))
 
 
 @dataclass(frozen=True)
 class _Signal:
     values: Any
-    fps: float | None = None
+    time_axis: TimeAxis
     source: str = "array"
-    is_given: bool = False
-
-    @property
-    def fps_source(self) -> str:
-        return "given" if self.is_given else "the signal's file"
 
 
 def measure(
@@ -79,20 +76,26 @@ def measure(
     with running(device, memory, progress, recording) as context:
         if isinstance(recording, str | os.PathLike):
             recording = context.cleanup.enter_context(opened(recording))
-        if not isinstance(recording, _Signal) and np.ndim(recording) in (1, 2):
-            recording = _Signal(recording)
+        if _is_signal(recording):
+            recording = _Signal(recording, TimeAxis.even(len(recording)))
         if isinstance(recording, _Signal):
-            rate = capture_rate(recording, fps)
             source = Source(context, _channels(recording.values), least_frames=peaks.FEWEST_FRAMES)
-            source.name, count = recording.source, source.shape[2]
+            source.name, source.time_axis = recording.source, recording.time_axis.at_rate(fps)
+            rate, count = source.time_axis.required_rate(fps, source.name), source.shape[2]
             signals = Signals(source, np.full(count, 1 / count, np.float32))
         else:
-            source = Source(context, recording, least_frames=peaks.FEWEST_FRAMES)
-            rate = capture_rate(source.stack, fps)
-            signals = local_phases(
-                source, CellGrid.checked(source.shape[1:], region, None, 4)
-            ).signals
-        return Measured(*peaks.search(signals, rate[0]), *rate, source.provenance(fps=rate[0]))
+            source = Source(context, recording, least_frames=peaks.FEWEST_FRAMES, fps=fps, raw=True)
+            rate = source.time_axis.required_rate(fps, source.name)
+            grid = CellGrid.checked(source.shape[1:], region, None, 4)
+            signals = local_phases(source, grid).evenly(source).signals
+        provenance = source.provenance(fps=source.time_axis.capture_fps)
+        return Measured(*peaks.search(signals, rate[0]), *rate, provenance)
+
+
+def _is_signal(recording: Recording) -> bool:
+    if isinstance(recording, list | tuple):
+        return not is_path(recording) and np.ndim(recording[:1]) < 3
+    return len(getattr(recording, "shape", ())) in (1, 2)
 
 
 def _channels(values: Any) -> Any:

@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 
 from kinestack.errors import InputError, positive
 from kinestack.execution import Memory, Progress
+from kinestack.io.time_axis import Fps
 from kinestack.results import Result
 from kinestack.vibration import artefacts, peaks, recordings
 from kinestack.vibration.cells import Region
 from kinestack.vibration.peaks import Peak
-from kinestack.vibration.rate import Fps
 
 RATIOS = (1, 6.267, 17.547, 34.386)
 """The frequencies of an Euler-Bernoulli cantilever's modes, over that of the first."""

@@ -19,13 +19,14 @@ from kinestack.execution import (
     map_frames,
     running,
 )
+from kinestack.execution.resampling import evenly
 from kinestack.files import atomic
+from kinestack.io.time_axis import Fps
 from kinestack.results import Result
 from kinestack.vibration import audio, bands, shutter
 from kinestack.vibration.cells import CellGrid, Region
 from kinestack.vibration.peaks import FEWEST_FRAMES
 from kinestack.vibration.phases import Phases, local_phases
-from kinestack.vibration.rate import Fps, capture_rate
 
 WAV_RATE = 44100
 _SHARED_NOISE, _CHANCE = 0.15, 5
@@ -122,9 +123,10 @@ def recover_sound(
             f"method is {method!r}; use 'phase', or with no line_delay 'intensity' or a Microphone"
         )
     rolling = line_delay is not None
+    least = 4 if rolling else FEWEST_FRAMES
     with running(device, memory, progress, stack) as context:
-        source = Source(context, stack, least_frames=4 if rolling else FEWEST_FRAMES)
-        fps, origin = capture_rate(source.stack, fps)
+        source = Source(context, stack, least_frames=least, fps=fps, raw=True)
+        fps, origin = source.time_axis.required_rate(fps, source.name)
         levels = shutter.LEVELS if rolling and levels is None else levels
         grid = CellGrid.checked(source.shape[1:], region, levels, orientations, strips=rolling)
         rate = fps if line_delay is None else shutter.sample_rate(source, fps, line_delay)
@@ -136,16 +138,19 @@ def recover_sound(
 
         notes, agreement = source.notes, 1.0
         if line_delay is not None:
-            raw, agreement = shutter.row_signal(local_phases(source, grid), fps, rate, line_delay)
+            phases = local_phases(source, grid).evenly(source)
+            raw, agreement = shutter.row_signal(phases, fps, rate, line_delay)
         elif isinstance(method, Listener):
             heard = method.listen(source, grid, device)
-            raw, agreement = bands.combined(heard.phases, rate, cutoff)
+            raw, agreement = bands.combined(heard.phases.evenly(source), rate, cutoff)
             grid, notes = heard.phases.grid, notes + heard.notes
         elif method == "intensity":
             means = [backend.to_host(part) for _, part in map_frames(source, _Brightness(grid))]
-            raw = np.concatenate(means)
+            series = Source(context, np.concatenate(means).reshape(-1, 1, 1))
+            series.stand_in_for(source, source.time_axis)
+            raw = backend.to_host(evenly(series).data).ravel()
         else:
-            raw, agreement = bands.combined(local_phases(source, grid), rate, cutoff)
+            raw, agreement = bands.combined(local_phases(source, grid).evenly(source), rate, cutoff)
         if agreement < _SHARED_NOISE + _CHANCE / np.sqrt(len(raw)):
             notes += ("Independent parts of the picture do not agree, so this is mostly noise.",)
         if not np.ptp(raw) > 0:
@@ -155,7 +160,8 @@ def recover_sound(
         clean = audio.denoised(raw, rate) if denoise else raw
         signal, raw = (context.deliver(series / np.abs(clean).max()) for series in (clean, raw))
         name = method if isinstance(method, str) else "network"
-        recorded = {"fps": fps, "method": name, "line_delay": line_delay and float(line_delay)}
+        recorded = {"fps": source.time_axis.capture_fps, "method": name}
+        recorded |= {"line_delay": line_delay and float(line_delay)}
         recorded |= {"highpass": float(cutoff), "denoise": bool(denoise)} | grid.recorded
         return Sound(signal, raw, rate, fps, origin, notes, **source.provenance(**recorded))
 

@@ -1,11 +1,11 @@
 """HDF5 and NeXus files."""
 
 import glob
-import math
-import os
+import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from functools import partial
+from importlib import import_module
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -13,72 +13,197 @@ import h5py
 import numpy as np
 
 from kinestack.errors import InputError
-from kinestack.io.arrays import ArrayReader, location, unlabelled_order
+from kinestack.io.arrays import ArrayReader, choose_picture, location
 from kinestack.io.blocks import RawArray
-from kinestack.io.calibration import by_attributes
+from kinestack.io.calibration import by_attributes, text
+from kinestack.io.conventions import TIME_NAMES, Coordinate, Labels
+from kinestack.io.formats.hdf5_storage import (
+    locate_source,
+    open_file,
+    require_sources,
+    written_frames,
+)
 from kinestack.io.options import Options
 from kinestack.io.reader import Array, Reader, listing, reading, undecided
-from kinestack.io.timing import from_attributes
 
 _ERRORS = (OSError, RuntimeError, KeyError)
+_NETCDF_FILL = 9.969209968386869e36
+"""What netCDF leaves in floats that were never written, where the file names no other value."""
 
 
 class _Hdf5Reader(ArrayReader):
-    """h5py holds a lock around each call, and HDF5 reads without moving a file position."""
+    """h5py holds a lock around each call, and HDF5 reads without moving a file position.
 
-    def __init__(self, file: Any, name: str, options: Options) -> None:
-        dataset = file[name]
-        self._file, self._source = file, f"{file.filename}:{name}"
-        if dataset.shape is None:
-            raise InputError(f"{self._source} is empty; choose another with dataset= (--dataset)")
+    `files` is what it has opened, and None for the caller's own dataset.
+    """
+
+    def __init__(
+        self, dataset: Any, order: str, options: Options, source: str, files: ExitStack | None
+    ) -> None:
+        self._files, self._source = files, source
         filtered = dataset.id.get_create_plist().get_nfilters()
         if filtered or dataset.is_virtual:
             import hdf5plugin  # noqa: F401 (registers its filters with HDF5)
-        require_sources(dataset)
-        order, notes = unlabelled_order(dataset, options, self._source)
+        sources = require_sources(dataset)
+        is_plain = order == "THW" and not filtered and not dataset.is_virtual
         plain_rows = (
-            order == "THW" and not filtered and (dataset.chunks or ())[2:] == dataset.shape[2:]
+            is_plain and dataset.chunks is not None and dataset.chunks[2] == dataset.shape[2]
         )
-        if plain_rows:
-            # Through its cache, HDF5 would read a whole chunk for the sake of a few rows.
-            access = h5py.h5p.create(h5py.h5p.DATASET_ACCESS)
-            access.set_chunk_cache(0, 0, 1)
-            dataset.id.close()
-            dataset = h5py.Dataset(h5py.h5d.open(file.id, name.encode(), access), readonly=True)
-        block = _block(dataset)
+        if plain_rows and files is not None:
+            dataset = _uncached(dataset)
+        block = None if files is None else _block(dataset)
         mapping = None if block is None else block.map
-        super().__init__(block or dataset, order, options.channel, self._source, mapping)
-        if plain_rows:
+        super().__init__(block or dataset, order, options.channel, source, mapping)
+        if (plain_rows and files is not None) or (is_plain and not dataset.chunks):
             self.reads_bands, self.chunk_frames, self.chunk_rows = True, 1, 1
-        self.attributes, self.location = dataset.attrs, location(dataset)
-        groups = (file[str(group)].attrs for group in PurePosixPath(name).parents)
-        self.rate, rate_notes = from_attributes("HDF5", dataset.attrs, *groups)
-        self.notes += (*notes, *rate_notes, *_unwritten(dataset))
+        self.dataset, self.location = dataset, location(dataset)
+        # A file that this process has open for writing may take the results too.
+        self.files = sorted(sources) if dataset.file.mode == "r" else ()
+        self.grows = dataset.file.swmr_mode
+        self._keep_written(order.index("T"), options)
 
     def read(self, frames: slice, rows: slice, columns: slice, out: Array) -> None:
         with reading(self._source, "HDF5", *_ERRORS):
             super().read(frames, rows, columns, out)
 
     def close(self) -> None:
-        self._file.close()
+        if self._files is not None:
+            self._files.close()
+
+    def _keep_written(self, axis: int, options: Options) -> None:
+        """End with the last frame of an acquisition that stopped before its dataset was full."""
+        written, notes = written_frames(self.dataset, axis)
+        self.notes += tuple(notes)
+        if written is None:
+            return
+        count = int(np.flatnonzero(written)[-1]) + 1
+        if count < len(written):
+            self.notes += (f"Only {count} of the dataset's {len(written)} frames were written.",)
+        self.shape = (count, *self.shape[1:])
+        holes = [frame for frame in options.frame_range(count) if not written[frame]]
+        if holes and "_FillValue" not in self.dataset.attrs:
+            raise InputError(
+                f"{len(holes)} frames of {self._source} were never written, from frame {holes[0]} "
+                f"to {holes[-1]}; select a run without them (--frames)"
+            )
 
 
-def open_reader(path: Path, options: Options) -> Reader:
+def open_reader(path: Path, options: Options, trusts_shape: bool = False) -> Reader:
     """Open the chosen dataset of an HDF5 file, or its only stack."""
     with reading(path, "HDF5", *_ERRORS), ExitStack() as on_failure:
-        file = on_failure.enter_context(h5py.File(path, "r"))
+        with path.open("rb") as start:
+            if start.read(3) == b"CDF":
+                return import_module("kinestack.io.formats.netcdf").open_reader(path, options)
+        files = on_failure.enter_context(ExitStack())
+        file = open_file(path, files)
         name, notes = _find(file, options.dataset)
-        stored = _Hdf5Reader(file, name, options)
-        stored.notes += tuple(notes)
-        reader = by_attributes(stored, stored.attributes)
+        reader = _reader(file, name, options, files, trusts_shape)
+        reader.notes += tuple(notes)
         on_failure.pop_all()
     return reader
+
+
+def handle_reader(dataset: Any, options: Options) -> tuple[Reader, Path | None]:
+    """Read an open dataset as its path would be read. With it comes that path, if it will do."""
+    if not isinstance(dataset, h5py.Dataset) or not dataset.id.valid:
+        raise InputError("the h5py object is not a dataset of an open file; give one, or the path")
+    file = dataset.file
+    path = Path(file.filename).absolute()
+    is_stored = file.mode == "r" and dataset.name is not None and path.is_file()
+    return _reader(file, dataset, options, None, True), path if is_stored else None
+
+
+def read_picture(path: Path, wanted: str | None) -> Array | None:
+    """Return the chosen dataset or the only picture, or None if that or the file has frames."""
+    with reading(path, "HDF5", *_ERRORS), ExitStack() as files:
+        file = open_file(path, files)
+        found = {name: item for name, item in _walk(file["/"].id, "", set()) if item is not None}
+        shapes = {
+            name: item.shape or () for name, item in found.items() if item.dtype.kind in "buifc"
+        }
+        name = choose_picture(shapes, wanted and "/" + wanted.lstrip("/"), path)
+        if name is None:
+            return None
+        import hdf5plugin  # noqa: F401 (registers its filters with HDF5)
+
+        require_sources(dataset := file[name])
+        stored = ArrayReader(dataset[()][None], "THW", None, path)
+        labels = _labels(file, name, dataset)
+        reader = by_attributes(stored, labels.attributes, any(labels.names))
+        reader.read(
+            *(slice(0, n, 1) for n in reader.shape), out := np.empty(reader.shape, reader.dtype)
+        )
+        picture: Array = out[0]
+        return picture
+
+
+def _reader(
+    file: Any, which: Any, options: Options, files: ExitStack | None, trusts_shape: bool
+) -> Reader:
+    """Return the reader of a dataset, or of the dataset of that name."""
+    name, dataset = (which, file[which]) if isinstance(which, str) else (which.name or "/", which)
+    source = f"{file.filename}:{name}"
+    if dataset.shape is None:
+        raise InputError(f"{source} is empty; choose another with dataset= (--dataset)")
+    order, notes = _labels(file, name, dataset).order(dataset, options, source, trusts_shape)
+    reader = _Hdf5Reader(dataset, order, options, source, files)
+    reader.notes += tuple(notes)
+    return _labels(file, name, reader.dataset).applied(reader, order, source)
+
+
+def _labels(file: Any, name: str, dataset: Any) -> Labels:
+    """Gather what dimension scales, dimension labels or a NeXus group say about a dataset."""
+    groups = [file[str(group)] for group in PurePosixPath(name).parents] or [file]
+    attributes = dataset.attrs
+    scales: list[Any] = [None] * dataset.ndim
+    names: list[str | None] = [None] * dataset.ndim
+    if "DIMENSION_LIST" in attributes or "DIMENSION_LABELS" in attributes:
+        for axis, dimension in enumerate(dataset.dims):
+            scales[axis] = dimension[0] if len(dimension) else None
+            own = scales[axis] is not None and PurePosixPath(scales[axis].name or "").name
+            names[axis] = dimension.label or own or None
+    elif "axes" in groups[0].attrs or "axes" in attributes:
+        stated = attributes["axes"] if "axes" in attributes else groups[0].attrs["axes"]
+        listed = re.split("[:,]", ",".join(map(text, np.ravel(stated))))
+        names = [*listed] if len(listed) == dataset.ndim else names
+
+    def coordinate(axis: int) -> Coordinate | None:
+        scale = scales[axis]
+        # netCDF gives a dimension without values a scale that says so.
+        if scale is not None and "not a netCDF variable" not in _text(scale, "NAME"):
+            return Coordinate(scale, scale.attrs) if scale.ndim == 1 else None
+        for key in [names[axis]] if names[axis] else TIME_NAMES:
+            found = groups[0].get(key) if key in groups[0] else None
+            if isinstance(found, h5py.Dataset) and found.shape == (dataset.shape[axis],):
+                return Coordinate(found, found.attrs)
+        return None
+
+    is_netcdf = "DIMENSION_LIST" in attributes and "_FillValue" not in attributes
+    if is_netcdf and dataset.dtype.kind == "f" and dataset.fillvalue == _NETCDF_FILL:
+        attributes = {
+            "_FillValue": dataset.fillvalue,
+            **{key: attributes[key] for key in attributes},
+        }
+    inherited = [group.attrs for group in groups]
+    return Labels("HDF5", attributes, names if any(names) else (), coordinate, inherited)
+
+
+def _uncached(dataset: Any) -> Any:
+    """Open a dataset anew without the cache, through which HDF5 reads a chunk for a few rows."""
+    file, name = dataset.file, dataset.name
+    access = h5py.h5p.create(h5py.h5p.DATASET_ACCESS)
+    access.set_chunk_cache(0, 0, 1)
+    dataset.id.close()
+    return h5py.Dataset(h5py.h5d.open(file.id, name.encode(), access), readonly=True)
 
 
 def members(path: Path, depth: int = 8) -> list[Path]:
     """Return the files that hold a file's datasets: by links, as virtual sources, or raw."""
     others = set()
-    with reading(path, "HDF5", *_ERRORS), h5py.File(path, "r") as file:
+    if not h5py.is_hdf5(path):
+        return [path]
+    with reading(path, "HDF5", *_ERRORS), ExitStack() as files:
+        file = open_file(path, files)
         for _, item in _walk(file["/"].id, "", set()):
             if item is not None and item.rank >= 2:
                 dataset = h5py.Dataset(item)
@@ -87,7 +212,7 @@ def members(path: Path, depth: int = 8) -> list[Path]:
                 others.update(Path(raw[0]).absolute() for raw in dataset.external or ())
                 for source in dataset.virtual_sources() if dataset.is_virtual else ():
                     pattern = glob.escape(source.file_name).replace("%b", "*").replace("%%", "%")
-                    located = _locate(Path(source.file_name), home) or home
+                    located = locate_source(Path(source.file_name), home) or home
                     for other in {located, *home.parent.glob(Path(pattern).name or home.name)}:
                         others.update(members(other, depth - 1) if depth and other != home else ())
     return [path, *others]
@@ -95,7 +220,10 @@ def members(path: Path, depth: int = 8) -> list[Path]:
 
 def attributes_of(path: Path, wanted: str | None, names: Iterable[str]) -> dict[str, Any]:
     """Return those of these attributes that the dataset which `open_reader` takes has."""
-    with reading(path, "HDF5", *_ERRORS), h5py.File(path, "r") as file:
+    if not h5py.is_hdf5(path):
+        return {}
+    with reading(path, "HDF5", *_ERRORS), ExitStack() as files:
+        file = open_file(path, files)
         stated = file[_find(file, wanted)[0]].attrs
         return {name: stated[name] for name in names if name in stated}
 
@@ -109,59 +237,22 @@ def arrays_in(path: Path, files: ExitStack) -> dict[str, tuple[tuple[int, ...], 
         block = _block(dataset) if dataset.dtype.kind in "uif" else None
         return dataset[()] if block is None else block
 
-    file = files.enter_context(h5py.File(path, "r"))
+    file = open_file(path, files)
     found = {name: h5py.Dataset(item) for name, item in _walk(file["/"].id, "", set()) if item}
     return {name.strip("/"): (d.shape or (), partial(load, d)) for name, d in found.items()}
 
 
-def create(path: Path, shape: tuple[int, ...], dtype: np.dtype[Any], fps: float | None) -> int:
+def create(
+    path: Path, shape: tuple[int, ...], dtype: np.dtype[Any], attributes: dict[str, Any]
+) -> int:
     """Write a file with room for the frames, and return the offset of the first."""
     properties = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
     properties.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
     with h5py.File(path, "w") as file:
-        dataset = file.create_dataset("stack", shape, dtype, dcpl=properties)
-        if fps is not None:
-            dataset.attrs["fps"] = fps
+        # An attribute beyond 64 kB needs the newer layout, which keeping their order brings.
+        dataset = file.create_dataset("stack", shape, dtype, dcpl=properties, track_order=True)
+        dataset.attrs.update(attributes)
         return int(dataset.id.get_offset())
-
-
-def require_sources(dataset: Any, depth: int = 8) -> None:
-    """Refuse a virtual dataset with a missing source, which HDF5 would read as its fill value."""
-    if not dataset.is_virtual:
-        return
-    home = Path(dataset.file.filename)
-    for space, file_name, name, _ in dataset.virtual_sources():
-        if "%b" in file_name + name:
-            continue  # A numbered series, whose extent HDF5 ends at the first missing file.
-        path = home if file_name == "." else _locate(Path(file_name.replace("%%", "%")), home)
-        with ExitStack() as files:
-            source = None
-            if path is not None and depth:
-                file = dataset.file if path == home else files.enter_context(h5py.File(path, "r"))
-                source = file.get(name)
-            if not isinstance(source, h5py.Dataset) or source.size < _points(space):
-                raise InputError(
-                    f"{home}:{dataset.name} is virtual, and its source {file_name}:{name} is "
-                    "missing or incomplete; put the whole source file beside it"
-                )
-            require_sources(source, depth - 1)
-
-
-def _points(space: Any) -> int:
-    if space.get_select_type() == h5py.h5s.SEL_HYPERSLABS and space.is_regular_hyperslab():
-        _, _, count, block = space.get_regular_hyperslab()
-        if h5py.h5s.UNLIMITED in count + block:
-            return 0
-    return int(space.get_select_npoints())
-
-
-def _locate(name: Path, home: Path) -> Path | None:
-    """Find a virtual dataset's source file in the places where HDF5 looks."""
-    relative = name.name if name.is_absolute() else name
-    prefixes = os.environ.get("HDF5_VDS_PREFIX", "").replace("${ORIGIN}", str(home.parent))
-    folders = [*filter(None, prefixes.split(os.pathsep)), str(home.parent), "."]
-    places = [name] * name.is_absolute() + [Path(folder, relative) for folder in folders]
-    return next((place for place in places if place.is_file()), None)
 
 
 def _walk(group: Any, prefix: str, seen: set[Any]) -> Iterator[tuple[str, Any]]:
@@ -250,9 +341,7 @@ def _groups(parent: Any, kind: str) -> Iterator[tuple[str, Any]]:
 
 
 def _text(item: Any, attribute: str) -> str:
-    values = np.ravel(item.attrs.get(attribute, "")).tolist()
-    value = values[0] if values else ""
-    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+    return text(item.attrs.get(attribute, ""))
 
 
 def _is_signal(file: Any, name: str) -> bool:
@@ -280,20 +369,3 @@ def _block(dataset: Any) -> RawArray | None:
     if offset is None or dataset.id.get_type() != h5py.h5t.py_create(dataset.dtype):
         return None
     return RawArray(Path(dataset.file.filename), offset, dataset.shape, dataset.dtype)
-
-
-def _unwritten(dataset: Any) -> list[str]:
-    """Note the holes that an acquisition leaves when it stops before filling its dataset."""
-    if dataset.chunks:
-        grid = zip(dataset.shape, dataset.chunks, strict=True)
-        total = math.prod(math.ceil(size / chunk) for size, chunk in grid)
-        missing = total - dataset.id.get_num_chunks()
-    else:
-        total = 1
-        missing = not (dataset.is_virtual or dataset.external or dataset.id.get_storage_size())
-    if missing <= 0:
-        return []
-    return [
-        f"{missing:d} of the dataset's {total} chunks were never written and read as "
-        f"{dataset.fillvalue}; if the recording stopped early, select its frames."
-    ]

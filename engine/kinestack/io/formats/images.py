@@ -2,8 +2,9 @@
 
 import io
 import os
+from importlib import import_module
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -22,6 +23,7 @@ SUFFIXES = {
     ".tif": "tiff",
     ".tiff": "tiff",
 }
+_CONTAINERS = {".mat": "matlab"} | dict.fromkeys([".h5", ".hdf5", ".hdf", ".nxs"], "hdf5")
 _PNG_BIT_DEPTH = 24  # The byte of a PNG's header that gives the bits per sample.
 
 
@@ -33,7 +35,7 @@ class Picture(NamedTuple):
     notes: list[str]
 
 
-def is_picture(path: str | os.PathLike[str]) -> bool:
+def is_picture(path: str | os.PathLike[str], dataset: str | None = None) -> bool:
     """Say whether `path` is for `read_image`, and not a stack."""
     file = expanded(path)
     kind = SUFFIXES.get(file.suffix.lower()) if file.is_file() else None
@@ -44,18 +46,22 @@ def is_picture(path: str | os.PathLike[str]) -> bool:
     if file.is_file() and file.suffix.lower() == ".npy":
         with reading(file, "npy", Exception):
             return bool(np.load(file, mmap_mode="r", allow_pickle=False).ndim == 2)
-    return kind is not None
+    return kind is not None or _contained_picture(file, dataset) is not None
 
 
-def read_image(path: str | os.PathLike[str], *, channel: int | str | None = None) -> Array:
+def read_image(
+    path: str | os.PathLike[str], *, channel: int | str | None = None, dataset: str | None = None
+) -> Array:
     """Read one picture, such as a mask.
 
     Parameters
     ----------
     path : path-like
-        A BMP, PNG, JPEG or one-page TIFF image, or a .npy file of a 2-D array.
+        A BMP, PNG, JPEG or one-page TIFF image, or a .npy, MAT or HDF5 file of a 2-D array.
     channel : int or str, optional
         The channel of a colour picture, as in `open`.
+    dataset : str, optional
+        Its name, in a MAT or HDF5 file that holds several.
 
     Returns
     -------
@@ -71,11 +77,21 @@ def read_image(path: str | os.PathLike[str], *, channel: int | str | None = None
                 f"{file} holds {array.dtype} of shape {array.shape}; give a 2-D array of numbers"
             )
         return np.ascontiguousarray(array, array.dtype.newbyteorder("="))
+    if file.suffix.lower() in _CONTAINERS:
+        if (picture := _contained_picture(file, dataset)) is None:
+            raise InputError(f"{file} is not one picture; name a 2-D array in it with dataset=")
+        return picture
     pixels, colour, _ = read_picture(file)
     if pixels.shape[2] > 1 and not colour:
         raise InputError(f"{file} has {pixels.shape[2]} channels; save it as a grey image")
     channel = parse_channel(channel) if colour else None
     return to_grey(pixels, choose(channel, pixels.shape[2], colour, file)).copy()
+
+
+def _contained_picture(file: Path, dataset: str | None) -> Array | None:
+    module = _CONTAINERS.get(file.suffix.lower()) if file.is_file() else None
+    found = module and import_module(f"kinestack.io.formats.{module}").read_picture(file, dataset)
+    return cast(Array | None, found)
 
 
 def read_picture(path: Path, room: Array | None = None) -> Picture:

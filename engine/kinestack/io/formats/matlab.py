@@ -6,8 +6,16 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from kinestack.errors import InputError
-from kinestack.io.arrays import ArrayReader, given_order, refuse_photo, require_frames
+from kinestack.io.arrays import (
+    ArrayReader,
+    choose_picture,
+    given_order,
+    refuse_photo,
+    require_frames,
+)
 from kinestack.io.formats.matlab_v5 import Variable
 from kinestack.io.formats.matlab_variables import reading_mat, variables
 from kinestack.io.options import Options
@@ -43,6 +51,15 @@ class _MatlabReader(ArrayReader):
 def open_reader(path: Path, options: Options) -> Reader:
     """Open the chosen variable of a MAT-file, or its only stack."""
     return _MatlabReader(path, options)
+
+
+def read_picture(path: Path, wanted: str | None) -> Array | None:
+    """Return the chosen variable or the only picture, or None if that or the file has frames."""
+    with reading_mat(path), ExitStack() as files:
+        found, _ = variables(path, files)
+        shapes = {name: variable.shape for name, variable in found.items()}
+        name = choose_picture(shapes, wanted, path)
+        return None if name is None else np.ascontiguousarray(_whole(found[name]))
 
 
 def load_signal(path: Path, wanted: str | None) -> tuple[Array, float | None]:

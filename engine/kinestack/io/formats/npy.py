@@ -1,5 +1,6 @@
 """NumPy's .npy files."""
 
+import json
 import math
 import os
 from pathlib import Path
@@ -11,6 +12,7 @@ from numpy.lib import format as npy_format
 from kinestack.errors import InputError
 from kinestack.io.arrays import ArrayReader, require_frames, unlabelled_order
 from kinestack.io.blocks import RawArray
+from kinestack.io.conventions import recall
 from kinestack.io.options import Options
 from kinestack.io.reader import Array, PinnedFile, Reader, reading
 from kinestack.io.scratch import ScratchFile
@@ -18,6 +20,7 @@ from kinestack.io.timing import Rate, positive
 
 # The header has no room for a frame rate, but NumPy ignores whatever follows the data.
 _TRAILER = b"\nfps="
+_ATTRIBUTES = b"\nattributes="
 
 
 class Header(NamedTuple):
@@ -46,10 +49,13 @@ def open_reader(path: Path, options: Options) -> Reader:
     with reading(path, "npy", Exception), path.open("rb") as file:
         array = read_header(file).array(PinnedFile(path))
         file.seek(array.nbytes, os.SEEK_CUR)
-        trailer = file.read(64)
+        trailer = file.read(256 + 32 * max(array.shape, default=0))
+        rate, _, attributes = trailer.partition(_ATTRIBUTES)
+        stated = json.loads(attributes or "{}")
     reader = array_reader(array, options, path)
-    if trailer.startswith(_TRAILER) and (fps := positive(trailer.removeprefix(_TRAILER))):
+    if rate.startswith(_TRAILER) and (fps := positive(rate.removeprefix(_TRAILER))):
         reader.rate = Rate(fps, "npy trailer")
+    recall(reader, stated, "npy")
     return reader
 
 
@@ -72,13 +78,18 @@ def load(path: Path) -> Array:
         return npy_format.read_array(file, allow_pickle=False)
 
 
-def create(path: Path, shape: tuple[int, ...], dtype: np.dtype[Any], fps: float | None) -> int:
+def create(
+    path: Path, shape: tuple[int, ...], dtype: np.dtype[Any], attributes: dict[str, Any]
+) -> int:
     """Write a file with room for the frames, and return the offset of the first."""
     header = {"descr": dtype.str, "fortran_order": False, "shape": shape}
     with path.open("wb") as file:
         npy_format.write_array_header_1_0(file, header)
         offset = file.tell()
         file.truncate(file.seek(offset + math.prod(shape) * dtype.itemsize))
-        if fps is not None:
+        others = dict(attributes)
+        if (fps := others.pop("fps", None)) is not None:
             file.write(_TRAILER + f"{fps!r}\n".encode())
+        if others:
+            file.write(_ATTRIBUTES + json.dumps(others).encode())
     return offset

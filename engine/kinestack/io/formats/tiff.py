@@ -15,6 +15,7 @@ import tifffile
 from kinestack.errors import InputError
 from kinestack.io.arrays import ArrayReader, given_order
 from kinestack.io.blocks import RawArray
+from kinestack.io.conventions import recall
 from kinestack.io.formats.tiff_pages import Page, PageArray, full_pages, has_only_alpha, open_tiff
 from kinestack.io.options import Options
 from kinestack.io.reader import PinnedFile, Reader, single_image, truncated, undecided
@@ -45,6 +46,7 @@ def open_reader(path: Path, options: Options) -> Reader:
         reader.lossy_coding = "JPEG" if tiff.pages.first.compression in _JPEG else None
         image = 0 if series is None else tiff.series.index(series)
         reader.rate, rate_notes = _rate(tiff, image, axes[order.index("T")])
+        recall(reader, tiff.imagej_metadata or _shaped(tiff.pages.first), "TIFF")
         reader.notes += (*notes, *first.notes(), *axis_notes, *rate_notes)
     return reader
 
@@ -65,11 +67,13 @@ def is_picture(path: Path) -> bool:
         return len(list(itertools.islice(full_pages(tiff), 2))) == 1 == _declared_pages(tiff)
 
 
-def create(path: Path, shape: tuple[int, ...], dtype: np.dtype[Any], fps: float | None) -> int:
+def create(
+    path: Path, shape: tuple[int, ...], dtype: np.dtype[Any], attributes: dict[str, Any]
+) -> int:
     """Write a file with room for the frames, and return the offset of the first."""
     if dtype.name not in _IMAGEJ_TYPES + _PLAIN_TYPES:
         raise InputError(f"ImageJ cannot open a TIFF of {dtype}; write .h5 or .npy instead")
-    timing = {} if fps is None else {"finterval": 1 / fps, "fps": fps}
+    timing = attributes | ({"finterval": 1 / attributes["fps"]} if "fps" in attributes else {})
     # ImageJ's own format loses axes of length 1.
     imagej = dtype.name in _IMAGEJ_TYPES and min(shape) > 1
     colour = len(shape) == 4

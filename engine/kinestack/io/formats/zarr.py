@@ -2,7 +2,9 @@
 
 import math
 import os
-from pathlib import Path
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 import numpy as np
@@ -10,18 +12,12 @@ import zarr
 from zarr.buffer import default_buffer_prototype
 
 from kinestack.errors import InputError
-from kinestack.io.arrays import ArrayReader, choose_array, location, unlabelled_order
-from kinestack.io.calibration import by_attributes
+from kinestack.io.arrays import ArrayReader, choose_array, location
+from kinestack.io.conventions import Coordinate, Labels
 from kinestack.io.options import Options
 from kinestack.io.reader import Array, Reader, reading
-from kinestack.io.timing import SECONDS, Rate, from_attributes, positive
+from kinestack.io.timing import SECONDS, Rate, positive
 
-_LETTERS = {
-    **dict.fromkeys(["y", "lat", "latitude", "row", "rows", "height"], "H"),
-    **dict.fromkeys(["x", "lon", "longitude", "col", "column", "columns", "width"], "W"),
-    **dict.fromkeys(["c", "channel", "channels"], "C"),
-    "rgb": "S",
-}
 _CHUNK_BYTES = 1 << 20
 
 
@@ -48,32 +44,59 @@ def open_reader(path: Path, options: Options) -> Reader:
     """Open the chosen array of a store, or its only stack."""
     with reading(path, "Zarr", Exception):
         root: Any = zarr.open(zarr.storage.LocalStore(path, read_only=True), mode="r")
-        name, array = "", root
-        image: dict[str, Any] = {}
         if isinstance(root, zarr.Group):
-            name, array, image = _find(root, options.dataset, path)
-        elif options.dataset is not None:
+            name = _find(root, options.dataset, path)
+            return _reader(root[name], root, options, f"{path}:{name}", False)
+        if options.dataset is not None:
             raise InputError(f"{path} is a single array; leave dataset out")
-        source = f"{path}:{name}" if name else str(path)
-
-        names = [axis["name"] if isinstance(axis, dict) else axis for axis in image.get("axes", ())]
-        names = names or getattr(array.metadata, "dimension_names", None) or []
-        names = names or array.attrs.get("_ARRAY_DIMENSIONS", [])
-        order = _named_order(names, array.shape) if options.axes is None else None
-        order, notes = (order, []) if order else unlabelled_order(array, options, source)
-        reader = ArrayReader(_Decoded(array, source), order, options.channel, source)
-        reader.location = location(array)
-        reader.rate, rate_notes = from_attributes("Zarr", array.attrs, root.attrs)
-        reader.rate = reader.rate or _ome_rate(image, name, order.index("T"))
-        reader.notes += (*notes, *rate_notes, *_absent(array, path / name))
-        attributes = dict(array.attrs)
-        # In format 2, xarray keeps its no-data value here. Zero is merely Zarr's default.
-        if "_ARRAY_DIMENSIONS" in attributes and array.fill_value and array.dtype.kind in "iuf":
-            attributes.setdefault("_FillValue", array.fill_value)
-        return by_attributes(reader, attributes)
+        return _reader(root, None, options, str(path), False)
 
 
-def create(path: Path, shape: tuple[int, ...], dtype: np.dtype[Any], fps: float | None) -> Any:
+def handle_reader(array: Any, options: Options) -> Reader:
+    """Read an open array as its path would be read."""
+    if not isinstance(array, zarr.Array):
+        raise InputError("a Zarr group is not an array; give one of its arrays, or its path")
+    root = None
+    with suppress(FileNotFoundError, ValueError):
+        root = zarr.open_group(array.store, mode="r") if array.path else None
+    return _reader(array, root, options, "the Zarr array", True)
+
+
+def _reader(array: Any, root: Any, options: Options, source: str, is_handle: bool) -> Reader:
+    above = [] if root is None else PurePosixPath(array.path).parents
+    groups = [root.get(str(name)) if name.name else root for name in above]
+    groups = [group for group in groups if group is not None]
+    image = next((i for group in groups for n, _, i in _levels(group) if n == array.path), {})
+    names = [axis["name"] if isinstance(axis, dict) else axis for axis in image.get("axes", ())]
+    names = names or getattr(array.metadata, "dimension_names", None) or []
+    names = names or array.attrs.get("_ARRAY_DIMENSIONS", [])
+
+    def coordinate(axis: int) -> Coordinate | None:
+        found = groups[0].get(names[axis]) if groups and names and names[axis] else None
+        fits = isinstance(found, zarr.Array) and found.shape == (array.shape[axis],)
+        return Coordinate(found, dict(found.attrs)) if found is not None and fits else None
+
+    attributes = dict(array.attrs)
+    # In format 2, xarray keeps its no-data value here. Zero is merely Zarr's default.
+    if "_ARRAY_DIMENSIONS" in attributes and array.fill_value and array.dtype.kind in "iuf":
+        attributes.setdefault("_FillValue", array.fill_value)
+    labels = Labels("Zarr", attributes, names, coordinate, [group.attrs for group in groups])
+    order, notes = labels.order(array, options, source, is_handle)
+    reader = ArrayReader(_Decoded(array, source), order, options.channel, source)
+    reader.location = location(array)
+    reader.rate = _ome_rate(image, array.path, order.index("T"))
+    reader.notes += tuple(notes)
+    if reader.location is not None:
+        # Zarr's own count of its chunks goes through its event loop for each file.
+        walk = os.walk(reader.location)
+        reader.files = [f"{folder}{os.sep}{name}" for folder, _, files in walk for name in files]
+        reader.notes += _absent(array, reader.files)
+    return labels.applied(reader, order, source)
+
+
+def create(
+    path: Path, shape: tuple[int, ...], dtype: np.dtype[Any], attributes: dict[str, Any]
+) -> Any:
     """Make a compressed array whose chunks are bands of one frame, or runs of small frames."""
     frames, height, *row = shape
     rows = max(1, _CHUNK_BYTES // (math.prod(row) * dtype.itemsize))
@@ -86,50 +109,41 @@ def create(path: Path, shape: tuple[int, ...], dtype: np.dtype[Any], fps: float 
         compressors=zarr.codecs.BloscCodec(cname="zstd", clevel=1, shuffle="shuffle"),
         fill_value=0,
         dimension_names=("time", "y", "x", "rgb")[: len(shape)],
-        attributes={} if fps is None else {"fps": fps},
+        attributes=attributes,
     )
 
 
-def _find(root: Any, wanted: str | None, path: Path) -> tuple[str, Any, dict[str, Any]]:
-    """Return an array's name, the array, and the OME description that covers it."""
+def _find(root: Any, wanted: str | None, path: Path) -> str:
+    """Return the name of the array to read."""
     nodes = {"": root, **dict(sorted(root.members(max_depth=None)))}
-    images = {
-        f"{name}/{level['path']}".lstrip("/"): (image, rank)
-        for name, node in nodes.items()
-        for image in node.attrs.get("ome", node.attrs).get("multiscales", ())
-        for rank, level in enumerate(image.get("datasets", ()))
-    }
     arrays = {name: node for name, node in nodes.items() if isinstance(node, zarr.Array)}
     if wanted is None:
         # A pyramid's smaller levels and an image's labels are not further recordings.
-        lesser = [n for n, (_, rank) in images.items() if rank or "labels" in n.split("/")[:-2]]
+        levels = [level for node in nodes.values() for level in _levels(node)]
+        lesser = [name for name, rank, _ in levels if rank or "labels" in name.split("/")[:-2]]
         arrays = {name: array for name, array in arrays.items() if name not in lesser}
-    name = choose_array(arrays, wanted and wanted.strip("/"), path)
-    return name, arrays[name], images.get(name, ({}, 0))[0]
+    return choose_array(arrays, wanted and wanted.strip("/"), path)
 
 
-def _absent(array: Any, folder: Path) -> list[str]:
+def _levels(node: Any) -> Iterator[tuple[str, int, dict[str, Any]]]:
+    """Yield the name, the rank and the image of each array of the OME pyramids in a group."""
+    for image in node.attrs.get("ome", node.attrs).get("multiscales", ()):
+        for rank, level in enumerate(image.get("datasets", ())):
+            yield f"{node.path}/{level['path']}".lstrip("/"), rank, image
+
+
+def _absent(array: Any, files: Sequence[Path | str]) -> tuple[str, ...]:
     """Note the holes that a broken copy leaves. Zarr also leaves out a chunk that is all fill."""
     grid = zip(array.shape, array.shards or array.chunks, strict=True)
     total = math.prod(math.ceil(size / chunk) for size, chunk in grid)
-    # Zarr's own count goes through its event loop for each file.
-    names = (name for _, _, files in os.walk(folder) for name in files)
+    names = map(os.path.basename, files)
     missing = total - sum(name != "zarr.json" and not name.startswith(".") for name in names)
     if missing <= 0:
-        return []
-    return [
+        return ()
+    return (
         f"{missing} of the array's {total} chunks are not stored and read as {array.fill_value}; "
-        "unless they are meant to be blank, the store is incomplete."
-    ]
-
-
-def _named_order(names: list[str | None], shape: tuple[int, ...]) -> str | None:
-    """Return the order that the axes' names give, if they say where rows and columns are."""
-    if len(names) != len(shape):
-        return None
-    letters = [_LETTERS.get(str(name).lower(), "T") for name in names]
-    order = "".join(a if n > 1 or a in "HW" else "1" for a, n in zip(letters, shape, strict=True))
-    return order if sorted(order.replace("1", "")) in map(sorted, ("THW", "THWC", "THWS")) else None
+        "unless they are meant to be blank, the store is incomplete.",
+    )
 
 
 def _ome_rate(image: dict[str, Any], name: str, axis: int) -> Rate | None:

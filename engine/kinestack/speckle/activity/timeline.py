@@ -32,7 +32,6 @@ from kinestack.speckle.descriptors.request import UNIT_WEIGHTS, Request
 from kinestack.speckle.descriptors.windows import InWindows, Measures, Windows
 from kinestack.speckle.lsci.spatial import Box
 from kinestack.speckle.regions import Regions, RegionsLike
-from kinestack.speckle.time_scales import frame_rate
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -137,7 +136,7 @@ def over_time(
     array([8., 3., 0.])
     """
     with running(device, memory, progress, stack) as context:
-        source = Source(context, stack, least_frames=2)
+        source = Source(context, stack, least_frames=2, fps=fps)
         options = wgd_weights, None, lasca_window, ptd_power, mhi_threshold
         request, frames = Request.checked(source, names, *options), source.frame_count
         if not (names := request.descriptors):
@@ -147,7 +146,7 @@ def over_time(
         windows = Windows.checked(
             frames, "window", length, length // 2 if step is None else step, 2
         )
-        rate = frame_rate(source, fps)[0]
+        rate = source.time_axis.fps
         pixels = select(mask, source, gaps=True)
         request.check_values(pixels)
         parts = Regions.checked(regions, pixels)
@@ -166,7 +165,7 @@ def over_time(
             sums = reduce_tiles(source, _Curves(each, parts), places)
         means = parts.means(sums).reshape(len(names), windows.number, -1)
         times, starts, curves, mask_used, saturated = context.deliver_all(
-            [windows.times(rate), windows.starts, means, pixels.mask, saturated]
+            [windows.times(source.time_axis), windows.starts, means, pixels.mask, saturated]
         )
 
         recorded = {"window": windows.length, "step": windows.step, **request.recorded}
@@ -182,7 +181,7 @@ def over_time(
             fps=rate,
             notes=(*source.notes, *pixels.notes, *clipping, *parts.notes),
             checks=quality,
-            **source.provenance(**recorded, fps=rate, mask=mask_name(mask)),
+            **source.provenance(**recorded, fps=source.time_axis.capture_fps, mask=mask_name(mask)),
         )
 
 

@@ -18,7 +18,6 @@ from kinestack.execution.derived import Derived, cropped
 from kinestack.execution.source import stored_type
 from kinestack.io.channels import COLOURS
 from kinestack.pca.pixels import ValidPixels
-from kinestack.quality.corrections import Corrected
 from kinestack_kernels import exposure
 
 _MOST_FRAMES = 32
@@ -66,7 +65,7 @@ class Counts:
         self._source, self._level, self._pixels = source, level, pixels.count
         self._raw = raw = _Raw(source, means, pixels.mask)
         self._real = np.promote_types(raw.dtype, np.float32).type
-        self.black = source.data.black_level if isinstance(source.data, Corrected) else 0.0
+        self.black = source.data.black_level if isinstance(source.data, Derived) else 0.0
         lit = range(height)
         if pixels.places is not None:
             lit = range(pixels.places[0] // width, pixels.places[-1] // width + 1)

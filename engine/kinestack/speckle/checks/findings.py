@@ -130,7 +130,7 @@ def check(
         saturation=None if saturation is None else context.deliver(saturation),
         duplicates=context.deliver(repeated),
         flicker=None if pixels.lowest < 0 and means.min() <= means.std() else flicker,
-        flicker_frequency=frequency * (fps or 1),
+        flicker_frequency=frequency * (fps or 1) / source.time_axis.pace,
         grain=width,
         shake=shake,
         shifts=None if shifts is None else context.deliver(shifts),

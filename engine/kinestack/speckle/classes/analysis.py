@@ -7,6 +7,7 @@ from typing import Any, Self
 from kinestack.backend import Array
 from kinestack.errors import positive
 from kinestack.execution import Client, Memory, Progress, Source, StackLike, running
+from kinestack.io.time_axis import TimeAxis
 from kinestack.pca import PrincipalComponents
 from kinestack.pca.model import decompose, mask_name
 from kinestack.pca.moments import check_size
@@ -87,7 +88,7 @@ class Settings:
     """The options of the main job, checked before any pixel is read."""
 
     request: Request
-    rate: tuple[float | None, str | None]
+    axis: TimeAxis
     limits: Limits | None
     z: float
     grain: float | None
@@ -117,8 +118,8 @@ class Settings:
         request = Request.checked(
             source, descriptors, wgd_weights, lasca_frame, lasca_window, ptd_power, mhi_threshold
         )
-        rate = time_scales.frame_rate(source, fps)
-        limits = given_limits(classes, source.frame_count, rate[0])
+        axis = source.time_axis.at_rate(fps)
+        limits = given_limits(classes, source.frame_count, axis.fps and axis.fps / axis.pace)
         z = positive("z", z)
         optics = {
             "wavelength_nm": wavelength_nm,
@@ -127,7 +128,7 @@ class Settings:
         }
         grain = time_scales.optional_grain_size(*optics.values())
         recorded = {
-            "fps": rate[0],
+            "fps": axis.capture_fps,
             "classes": "auto" if limits is None else list(limits),
             "z": z,
             "mask": mask_name(mask),
@@ -136,7 +137,7 @@ class Settings:
         }
         if saturation_level is not None:
             recorded["saturation_level"] = positive("saturation_level", saturation_level)
-        return cls(request, rate, limits, z, grain, recorded)
+        return cls(request, axis, limits, z, grain, recorded)
 
 
 def analyze(
@@ -196,7 +197,7 @@ def analyze(
     (range(12, 60), (64, 64))
     """
     with running(device, memory, progress, stack, client) as context:
-        source = Source(context, stack, least_frames=FEWEST_FRAMES)
+        source = Source(context, stack, least_frames=FEWEST_FRAMES, fps=fps)
         settings = Settings.checked(
             source,
             fps,
@@ -252,13 +253,13 @@ def run(
         pca=model.delivered(context),
         classes=classes,
         time_scales=time_scales.time_scales(
-            context, model, classes["P1"], settings.rate, settings.grain
+            context, model, classes["P1"], settings.axis, settings.grain
         ),
         maps=maps,
         eigenvalue_errors=context.deliver(errors),
         kurtosis=context.deliver(kurtosis),
         correlation_area=area,
         notes=(*source.notes, *pixels.notes, *empty.values()),
-        checks=check(source, pixels, model, area, classes["P3"], settings.rate[0], samples),
+        checks=check(source, pixels, model, area, classes["P3"], settings.axis.fps, samples),
         **source.provenance(**settings.recorded),
     )

@@ -102,7 +102,7 @@ def compare(
         second = Settings.checked(
             sources[1], fps, first.limits or "auto", descriptors, mask, **options
         )
-        rates = first.rate[0], second.rate[0]
+        rates = first.axis.fps, second.axis.fps
         if rates[0] and rates[1] and not math.isclose(rates[0], rates[1], rel_tol=0.01):
             raise InputError(
                 f"before has {rates[0]:g} frames a second and after {rates[1]:g}, so their classes "

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from kinestack.backend import Array
 from kinestack.errors import InputError, whole
 from kinestack.execution import MapStep, Source, Tile
+from kinestack.io.time_axis import TimeAxis
 from kinestack.pca.projection import Real
 from kinestack.speckle.descriptors.request import Request
 from kinestack_kernels import sorting
@@ -42,9 +43,13 @@ class Windows(NamedTuple):
     def starts(self) -> NDArray[np.int64]:
         return np.arange(self.number) * self.step
 
-    def times(self, fps: float | None) -> NDArray[np.float64]:
+    def timed(self, axis: TimeAxis) -> TimeAxis:
+        """Return the axis of their middles, from that of the frames."""
+        return axis.windows(self.length, self.step)
+
+    def times(self, axis: TimeAxis) -> NDArray[np.float64]:
         """Their middles, in seconds from the first frame, or else in frames."""
-        return (self.starts + (self.length - 1) / 2) / (fps or 1)
+        return (self.timed(axis).ticks - axis.ticks[0]) / (axis.capture_fps or axis.step)
 
     def at(self, offset: int) -> slice:
         """The frame `offset` of each."""

@@ -8,6 +8,7 @@ import numpy as np
 from kinestack.backend import Array
 from kinestack.errors import InputError, whole
 from kinestack.execution import Memory, Progress, Source, StackLike, map_tiles, running
+from kinestack.execution.resampling import UnevenError
 from kinestack.pca.model import mask_name
 from kinestack.pca.moments import check_size
 from kinestack.pca.pixels import Mask, select
@@ -16,7 +17,7 @@ from kinestack.speckle.checks.findings import Checks
 from kinestack.speckle.checks.screening import screen
 from kinestack.speckle.history import thsp
 from kinestack.speckle.history.cooccurrence import MOST_LEVELS, Cooccurrence, count_steps
-from kinestack.speckle.history.filter_bands import Filter, checked_edges
+from kinestack.speckle.history.filter_bands import checked_edges, powers
 from kinestack.speckle.history.structure_function import (
     FEWEST_FRAMES,
     Structure,
@@ -25,7 +26,6 @@ from kinestack.speckle.history.structure_function import (
     ladder,
 )
 from kinestack.speckle.lsci.correlation_time import check_model
-from kinestack.speckle.time_scales import frame_rate
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -123,8 +123,8 @@ def dynamics(
         As in `kinestack.pca.fit`.
     """
     with running(device, memory, progress, stack) as context:
-        source = Source(context, stack, least_frames=2)
-        frames, rate, deliver = source.frame_count, frame_rate(source, fps)[0], context.deliver
+        source = Source(context, stack, least_frames=2, fps=fps)
+        frames, rate, deliver = source.frame_count, source.time_axis.fps, context.deliver
         steps = ladder(frames // 2) if lags is None else checked_lags(lags, source)
         edges, gaussian = checked_edges(bands, rate), check_model(model)
         bins = None if bins is None else whole("bins", bins, 2, MOST_LEVELS)
@@ -146,12 +146,15 @@ def dynamics(
         else:
             if len(chosen) > 1:
                 few = Source(context, history.T[:, None])
+                few.time_axis = source.time_axis
                 curves = thsp.correlations(few, select(None, few), None)
         counted = count_steps(context, history, bins)
         structure = deliver(map_tiles(source, Structure(source, pixels, steps), pixels.places))
-        power = deliver(
-            map_tiles(source, Filter(source, pixels, edges / (rate or 1)), pixels.places)
-        )
+        try:
+            power = powers(source, pixels, edges)
+        except UnevenError as error:
+            notes += (f"There is no power in bands: {error}.",)
+            power = np.full((len(edges) - 1, *pixels.shape), np.nan, np.float32)
         times = None
         if frames >= FEWEST_FRAMES:
             times = deliver(decay_times(source, pixels, gaussian, rate))
@@ -160,7 +163,13 @@ def dynamics(
         recorded = {name: int(index) for name, index in line.items() if index is not None}
         if drawn:
             recorded = {"points": len(chosen), "seed": int(seed)}
-        made = source.provenance(**recorded, bins=bins, model=model, fps=rate, mask=mask_name(mask))
+        made = source.provenance(
+            **recorded,
+            bins=bins,
+            model=model,
+            fps=source.time_axis.capture_fps,
+            mask=mask_name(mask),
+        )
         return Dynamics(
             points=deliver(chosen),
             history=deliver(history),
@@ -169,7 +178,7 @@ def dynamics(
             lags=deliver(steps),
             structure=structure,
             edges=deliver(edges),
-            bands=power,
+            bands=deliver(power),
             correlation_time=times,
             mask=None if pixels.mask is None else deliver(pixels.mask),
             saturated=None if saturated is None else deliver(saturated),

@@ -22,9 +22,9 @@ from kinestack.execution import (
     map_tiles,
     running,
 )
+from kinestack.execution.resampling import evenly
 from kinestack.pca.pixels import Mask, ValidPixels, select
 from kinestack.pca.projection import Centring, temporal_centre
-from kinestack.speckle.time_scales import frame_rate
 from kinestack_kernels import histories as kernels
 from kinestack_kernels import products
 
@@ -32,6 +32,8 @@ ORDER = 4
 _FLOAT32_BAND = 0.025
 """A band that is narrower than this, in cycles per frame, has poles too sharp for float32."""
 _MOST_BANDS = 64
+_MOST_MISSING = 0.1
+"""What the neighbours cannot tell of a dropped frame is lost, so power falls by up to this."""
 
 
 def band_power(
@@ -67,11 +69,16 @@ def band_power(
     array([0., 2., 0.])
     """
     with running(device, memory, progress, stack) as context:
-        source = Source(context, stack, least_frames=2)
-        rate = frame_rate(source, fps)[0]
-        edges, pixels = checked_edges(bands, rate), select(mask, source)
-        step = Filter(source, pixels, edges / (rate or 1))
-        return context.deliver(map_tiles(source, step, pixels.places))
+        source = Source(context, stack, least_frames=2, fps=fps)
+        rate = source.time_axis.fps
+        return context.deliver(powers(source, select(mask, source), checked_edges(bands, rate)))
+
+
+def powers(source: Source, pixels: ValidPixels, edges: NDArray[np.float64]) -> Array:
+    """`band_power` of a checked source."""
+    even = evenly(source, _MOST_MISSING, pixels.places)
+    step = Filter(even, pixels, edges / (source.time_axis.fps or 1))
+    return map_tiles(even, step, pixels.places)
 
 
 def band_pass(
@@ -88,7 +95,8 @@ def band_pass(
 ) -> Array:
     """The stack with only the frequencies from `low` to `high`, and without its mean.
 
-    The filter of `band_power` runs forwards and then backwards, so nothing is delayed.
+    The filter of `band_power` runs forwards and then backwards, so nothing is delayed. Frames
+    that the camera dropped are filled in, so that the result is evenly spaced.
 
     Parameters
     ----------
@@ -100,12 +108,13 @@ def band_pass(
         Floats of the stack's shape to fill, such as an HDF5 dataset.
     """
     with running(device, memory, progress, stack) as context:
-        source = Source(context, stack, least_frames=2)
-        rate = frame_rate(source, fps)[0]
+        source = Source(context, stack, least_frames=2, fps=fps)
+        rate = source.time_axis.fps
         edges = checked_edges((low, high), rate)
         if out is not None:
-            source.check_output(source.frame_count, out)
+            source.check_output(source.time_axis.span, out)
         pixels = select(mask, source)
+        source = evenly(source, pixels=pixels.places)
         step = Filter(source, pixels, edges / (rate or 1), passes=True)
         images = map_tiles(source, step, pixels.places, out)
         return context.deliver(images) if out is None else out

@@ -21,7 +21,6 @@ from kinestack.execution import (
 from kinestack.pca.pixels import Mask, ValidPixels, select
 from kinestack.speckle.descriptors.windows import Measures, Windows
 from kinestack.speckle.lsci.correlation_time import check_model
-from kinestack.speckle.time_scales import frame_rate
 from kinestack_kernels import histories as kernels
 
 FEWEST_FRAMES = 16
@@ -53,7 +52,7 @@ def structure_function(
     stack, mask, device, memory, progress
         As in `describe`.
     lags
-        In frames, from 1 to N − 1.
+        In frames, from 1 to N − 1. Dropped frames count.
 
     Examples
     --------
@@ -107,8 +106,8 @@ def autocorrelation_time(
     0.04
     """
     with running(device, memory, progress, stack) as context:
-        source = Source(context, stack, least_frames=FEWEST_FRAMES)
-        gaussian, rate = check_model(model), frame_rate(source, fps)[0]
+        source = Source(context, stack, least_frames=FEWEST_FRAMES, fps=fps)
+        gaussian, rate = check_model(model), source.time_axis.fps
         return context.deliver(decay_times(source, select(mask, source), gaussian, rate))
 
 
@@ -132,6 +131,12 @@ class Structure(MapStep):
         self.real = pixels.real if frames <= _FLOAT32_FRAMES else np.float64
         self.dtype = np.promote_types(source.dtype, np.float32)
         self.pixel_bytes = (frames + len(lags) + 1) * np.dtype(self.real).itemsize
+        axis = source.time_axis
+        self.pairs = None if axis.is_even else [axis.pairs(lag) for lag in lags]
+        """For each lag, the frames that lie so far apart in time, if some frames are missing."""
+        self.gathered_bytes = 0 if axis.is_even else 3 * frames * np.dtype(self.real).itemsize
+        self.pixel_bytes += self.gathered_bytes
+        self.fixed_bytes = 0 if axis.is_even else 16 * frames * len(lags)
 
     def __call__(self, tile: Tile) -> Array:
         rows = tile.rows("rows", len(tile.values), self.real)
@@ -140,7 +145,11 @@ class Structure(MapStep):
 
     def finish(self, tile: Tile, rows: Array) -> Array:
         means = tile.rows("means", len(self.lags), self.real)
-        tile.launch(kernels.structure, rows, tile.constant(self.lags), means, self.real)
+        if self.pairs is None:
+            tile.launch(kernels.structure, rows, tile.constant(self.lags), means, self.real)
+        for mean, (earlier, later) in zip(means, self.pairs or (), strict=False):
+            changes = rows[tile.constant(later)] - rows[tile.constant(earlier)]
+            mean[...] = (changes * changes).mean(axis=0) if len(later) else np.nan
         return means
 
 
@@ -152,7 +161,7 @@ class _Decay(Structure):
         super().__init__(source, pixels, ladder(frames // 4))
         self.spread = Measures(source, ["std"], Windows(1, frames, 1), self.real)
         self.real, self.gaussian, self.fps, self.outputs = self.spread.real, gaussian, fps, 1
-        self.pixel_bytes = self.spread.pixel_bytes + 8 * (len(self.lags) + 1)
+        self.pixel_bytes = self.spread.pixel_bytes + 8 * (len(self.lags) + 1) + self.gathered_bytes
 
     def finish(self, tile: Tile, rows: Array) -> Array:
         means, std = super().finish(tile, rows), self.spread(tile, rows)[0]

@@ -123,11 +123,19 @@ def correlations(source: Source, pixels: ValidPixels, reference: int | None) -> 
     first = np.arange(half)[None] if reference is None else np.array([[reference]])
     second = np.arange(half + 1)[:, None] + first
     second = second if reference is None else np.arange(len(means))[:, None]
+    missing = np.zeros(second.shape, bool)
+    if reference is None and not source.time_axis.is_even:
+        second[...] = -1
+        for lag, row in enumerate(second):
+            earlier, later = source.time_axis.pairs(lag)
+            row[earlier[earlier < half]] = later[earlier < half]
+        missing = second < 0
     scale = (pixels.count - 1) / pixels.count
     for kind, level in zip(KINDS, (0 * means, means), strict=True):
         power = covariance.diagonal() * scale + level**2
         size = np.sqrt(np.where(power > (1e-12 * means) ** 2, power, np.nan))
         pairs = covariance[first, second] * scale + level[first] * level[second]
+        pairs[missing] = np.nan
         pairs = (pairs / size[first] / size[second]).clip(-1, 1)
         known = np.isfinite(pairs).sum(axis=1)
         curves[kind] = np.nansum(pairs, axis=1) / np.where(known, known, np.nan)

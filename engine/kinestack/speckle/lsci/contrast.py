@@ -29,7 +29,6 @@ from kinestack.speckle.descriptors.windows import InWindows, Measures, Windows
 from kinestack.speckle.lsci.running_sums import RunningSums
 from kinestack.speckle.lsci.spatial import Box, check_box
 from kinestack.speckle.regions import Regions
-from kinestack.speckle.time_scales import frame_rate
 from kinestack_kernels import contrast as kernels
 
 Batches: TypeAlias = Iterator[tuple[slice, list[Array]]]
@@ -88,12 +87,12 @@ def contrast(
     """
     single = getattr(stack, "ndim", 3) == 2 and out is None
     with running(device, memory, progress, stack) as context:
-        source = Source(context, stack[None] if single else stack)
+        source = Source(context, stack, picture=True)
         setting = Setting.checked(source, window, depth, step, edges, mask)
         shape, dtype = (setting.windows.number, *source.shape[1:]), setting.dtype
         if isinstance(out, str | os.PathLike):
-            rate = frame_rate(source, None)[0]
-            with io.write_stack(out, shape, dtype, fps=rate and rate / step) as file:
+            axis = setting.windows.timed(source.time_axis)
+            with io.write_stack(out, shape, dtype, fps=axis) as file:
                 _fill(source, setting, file)
             return io.open(out, axes="THW")
         if out is not None:

@@ -30,7 +30,6 @@ from kinestack.speckle.lsci.correlation_time import (
     shared_part,
 )
 from kinestack.speckle.regions import Regions, RegionsLike
-from kinestack.speckle.time_scales import frame_rate
 
 _BRIM = 0.05
 """The share of pixels without a correlation time that is worth a note."""
@@ -135,8 +134,8 @@ def perfusion(
     1.0
     """
     with running(device, memory, progress, stack) as context:
-        source = Source(context, stack[None] if getattr(stack, "ndim", 3) == 2 else stack)
-        rate, beta = frame_rate(source, fps)[0], positive("beta", beta)
+        source = Source(context, stack, fps=fps, picture=True)
+        rate, beta = source.time_axis.fps, positive("beta", beta)
         gaussian = check_model(model)
         exposure = None if exposure is None else positive("exposure", exposure)
         if exposure is not None and exposure * (rate or 0) > 1.001:
@@ -189,7 +188,7 @@ def perfusion(
         series = derived(squares, corrected)
         times, starts, mask_used, saturated, corrected, *moved = context.deliver_all(
             [
-                windows.times(rate),
+                windows.times(source.time_axis),
                 windows.starts,
                 pixels.mask,
                 saturated,
@@ -222,7 +221,9 @@ def perfusion(
             fps=rate,
             notes=notes,
             checks=quality,
-            **source.provenance(**recorded, edges=edges, fps=rate, mask=mask_name(mask)),
+            **source.provenance(
+                **recorded, edges=edges, fps=source.time_axis.capture_fps, mask=mask_name(mask)
+            ),
         )
 
 
