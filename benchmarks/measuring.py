@@ -43,8 +43,8 @@ def seconds_of(call):
 
 
 def _card_bytes(cupy, call):
-    """The most that a call has in use in CuPy's pool."""
-    pool = cupy.get_default_memory_pool()
+    """The most that a call has in use in a pool, which kinestack then takes all arrays from."""
+    pool = cupy.cuda.MemoryPool()
     used = [pool.used_bytes()]
 
     class Watch(cupy.cuda.MemoryHook):
@@ -53,7 +53,7 @@ def _card_bytes(cupy, call):
         def malloc_postprocess(self, **_):
             used.append(pool.used_bytes())
 
-    with Watch():
+    with cupy.cuda.using_allocator(pool.malloc), Watch():
         call()
     return max(used) - used[0]
 

@@ -13,6 +13,7 @@ from kinestack.backend.choice import (
     release_memory,
 )
 from kinestack.backend.device import Array, Device
+from kinestack.backend.host import pinned_results
 from kinestack.backend.nvidia import sharing_gpu
 
 __all__ = [
@@ -28,6 +29,7 @@ __all__ = [
     "gpus",
     "home_of",
     "overlap",
+    "pinned_results",
     "release_memory",
     "sharing_gpu",
     "to_host",

@@ -45,7 +45,7 @@ def to_host(array: Array) -> NDArray[Any]:
     """`array` as a NumPy array; a copy only if it lives on a GPU."""
     if gpu_index(array) is None:
         return np.asarray(array)
-    from kinestack.backend.cuda import download
+    from kinestack.backend.cuda_transfers import download
 
     return np.asarray(download(adopt(array)))
 
@@ -56,7 +56,7 @@ def all_to_host(*arrays: Array) -> list[Any]:
     away = [k for k, array in enumerate(arrays) if gpu_index(array) is not None]
     if len(away) > 1:
         away.sort(key=lambda k: -arrays[k].itemsize)  # Each then starts where its type may.
-        from kinestack.backend.cuda import joined
+        from kinestack.backend.cuda_transfers import joined
 
         packed = to_host(joined([arrays[k] for k in away]))
         for k in away:

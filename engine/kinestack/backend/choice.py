@@ -130,7 +130,7 @@ def home_of(data: Any) -> Device:
 def assign(target: Any, index: Any, values: Array) -> None:
     """``target[index] = values`` for slices of any array or file, wherever each of them lives."""
     if isinstance(target, np.ndarray) and gpu_index(values) is not None:
-        from kinestack.backend.cuda import download
+        from kinestack.backend.cuda_transfers import download
 
         download(values, target[index])
     else:

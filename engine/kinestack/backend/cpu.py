@@ -75,7 +75,7 @@ class Cpu(Device):
         fetched = dict(zip(small, all_to_host(*(arrays[place] for place in small)), strict=True))
         return [to_host(fetched.get(place, array)) for place, array in enumerate(arrays)]
 
-    def fill(self, target: Array, read: Reader, batch: int) -> Iterator[int]:
+    def fill(self, target: Array, read: Reader, batch: int, dtype: DTypeLike) -> Iterator[int]:
         for start in range(0, len(target), batch):
             stop = min(start + batch, len(target))
             read(start, stop, target[start:stop])

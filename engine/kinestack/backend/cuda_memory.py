@@ -92,7 +92,7 @@ def lending(gpu: int, budget: int, sharers: int) -> Iterator[None]:
     pool, manages the memory; so does an enclosing call.
     """
     allocator, pool = cupy.cuda.get_allocator(), cupy.get_default_memory_pool()
-    if getattr(allocator, "__self__", None) is not pool or pool.get_limit():
+    if pool.get_limit() or getattr(allocator, "__self__", None) is not pool:
         yield
         return
     kept = cupy.cuda.runtime.memGetInfo()[1] // (_KEPT_SHARE * sharers)

@@ -88,8 +88,30 @@ class Device(ABC):
         return self.put(array)
 
     @abstractmethod
-    def fill(self, target: Array, read: Reader, batch: int) -> Iterator[int]:
-        """Fill `target` from the host, `batch` frames at a time; yield the number done."""
+    def fill(self, target: Array, read: Reader, batch: int, dtype: DTypeLike) -> Iterator[int]:
+        """Fill `target` from the host, `batch` frames at a time; yield the number done.
+
+        On their way to a GPU the frames have `dtype`, which may be narrower than the target's.
+        """
+
+    def fill_directly(self, target: Array, source: NDArray[Any]) -> bool:
+        """Copy `source` to a contiguous `target` if it is pinned, and return whether it was."""
+        return False
+
+    def pinned_empty(self, shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
+        """An uninitialised host array that this device reads and writes without staging."""
+        return np.asarray(self.empty(shape, dtype))
+
+    def checkpoint(self) -> object:
+        """Mark the end of the work that is queued so far."""
+        return None
+
+    def beside(self, checkpoint: object) -> AbstractContextManager[object]:
+        """Let the block's work run beside what was queued since `checkpoint`.
+
+        It follows all before the checkpoint, and all that is queued after the block follows it.
+        """
+        return nullcontext()
 
     @abstractmethod
     def launch(

@@ -31,6 +31,7 @@ _MOST_COPIERS = 8
 _BYTES_A_COPIER = 2**21
 
 _share = ContextVar("share", default=(1, _UNLIMITED))
+_pinned = ContextVar("pinned", default=False)
 
 
 def cores() -> int:
@@ -119,6 +120,25 @@ def shared(parts: int, most_bytes: int | None = None) -> Iterator[None]:
 def is_shared() -> bool:
     """Whether other workers have a claim on the cores."""
     return _share.get()[0] > 1
+
+
+@contextmanager
+def pinned_results() -> Iterator[None]:
+    """Let this thread's calls on a GPU return their large host arrays in pinned memory.
+
+    The card writes them at the speed of the bus. They cannot be swapped, a forked child does not
+    have them, and once deleted they stay in CuPy's pool of pinned memory.
+    """
+    token = _pinned.set(True)
+    try:
+        yield
+    finally:
+        _pinned.reset(token)
+
+
+def wants_pinned_results() -> bool:
+    """Whether this thread is within `pinned_results`."""
+    return _pinned.get()
 
 
 class DiskPages(mmap.mmap):

@@ -111,7 +111,8 @@ class Context:
         room = self.host_room
         if math.prod(shape) * np.dtype(dtype).itemsize > max(room // 2, room - working):
             return scratch.paged_array(shape, np.dtype(dtype))
-        return self.hold(backend.choose("cpu").empty(shape, dtype))
+        writer = self.device if host.wants_pinned_results() else backend.choose("cpu")
+        return self.hold(writer.pinned_empty(shape, dtype))
 
     def result_nearby(self, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
         """An uninitialised array on a GPU if it fits there, and otherwise as `result` makes it."""

@@ -31,6 +31,8 @@ _MOST_TILES = 32
 """The most tiles in a partition, which is what a thread takes at a time."""
 _HOST_BAND_BYTES = 2**29
 """Larger bands would not be read any faster."""
+_STREAMED_BYTES = 2**31
+"""A GPU is idle while its first band arrives, so a stack should be several."""
 _LONGEST_GAP = 16
 """Where this many rows hold no pixel, a band ends, so that they need not be read."""
 
@@ -48,6 +50,7 @@ def map_tiles(
     The result goes to `out` if that is given. Otherwise it is on the device, or on the host if it
     had to be made in bands. With `rows`, which must hold all `pixels`, it has only those.
     """
+    source = source.on_host() if step.is_light else source
     context, width = source.context, source.shape[2]
     rows = range(source.shape[1]) if rows is None else rows
     if source.shares is not None:
@@ -76,8 +79,16 @@ def map_tiles(
                 block = context.device.empty(size, step.dtype)
             tile.launch(tiles.scatter, made, places, origin, block)
 
+    def hand_over() -> None:
+        if part is not None and out is not None and not in_place:
+            backend.assign(out, part, block.reshape(step.outputs, -1, width))
+        host.release(out)
+
+    part = None
     with context.device.marked(step.stage), closing(plan.bands(whole=out is None)) as bands:
         for span, band in bands:
+            # Only now is the last band's result awaited, so this one has come during its work.
+            hand_over()
             part = np.s_[:, span.start - rows.start : span.stop - rows.start]
             if not in_place:
                 block, origin = None, span.start * width
@@ -86,9 +97,7 @@ def map_tiles(
             if pixels is not None and block is not None:
                 (out[part] if in_place else block).fill(np.nan)
             deque(plan.run(band, apply), maxlen=0)
-            if out is not None and not in_place:
-                backend.assign(out, part, block.reshape(-1, len(span), width))
-            host.release(out)
+        hand_over()
     return block.reshape(shape) if out is None else out
 
 
@@ -100,6 +109,8 @@ def reduce_tiles(
     rows = range(source.shape[1]) if rows is None else rows
     if source.shares is not None:
         return source.shares.reduce(step, pixels, rows)
+    if (sample := source.retained(pixels)) is not None:
+        return reduce_tiles(sample, step)
     plan = _Plan(source, step, pixels, rows, 0)
 
     def add_up(partition: Iterator[tuple[Tile, Array]]) -> Array:
@@ -151,7 +162,10 @@ class _Plan:
         least = step.fixed_bytes + _FEWEST_LANES * pixel_bytes
         context.require(least + row_bytes, f"computing the {step.stage}", "select fewer frames")
         share = (context.budget - least) // 2
-        share = min(share, _HOST_BAND_BYTES) if context.device.shares_host_memory else share
+        if context.device.shares_host_memory:
+            share = min(share, _HOST_BAND_BYTES)
+        elif not source.resident:
+            share = min(share, _STREAMED_BYTES)
         self.band_rows = max(1, min(len(rows), share // row_bytes))
         room = context.budget - self.band_rows * row_bytes - _SMALL_ARRAYS
         if source.band_copies > 1:  # What is read meanwhile may be converted on its way.

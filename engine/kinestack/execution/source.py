@@ -4,6 +4,8 @@ import functools
 import itertools
 import math
 from collections.abc import Callable, Generator, Iterable, Sequence
+from contextlib import closing
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -14,8 +16,9 @@ from kinestack.backend import Array, host
 from kinestack.errors import InputError
 from kinestack.execution import inputs, outputs, staging
 from kinestack.execution.context import Context, Workers
-from kinestack.execution.derived import Derived
+from kinestack.execution.derived import Derived, origin
 from kinestack.execution.inputs import stored_type as stored_type
+from kinestack.execution.sample import Sample
 from kinestack.execution.scratch import ScratchStack
 from kinestack.execution.threads import ahead
 from kinestack.execution.tile import Workspace
@@ -69,6 +72,7 @@ class Source:
         self._selection = {} if self.stack is None else self.stack.selection
         self.name = self.stack.source if self.stack is not None else "array"
         self._sequence: Any = None
+        self._sample: Sample | None = None
         if context.share_out is not None and self.stack is None:
             raise InputError(
                 "workers open their input by its path, which an array does not have; save it, as "
@@ -139,23 +143,56 @@ class Source:
             return
         device, size = self.context.device, frames * max(map(len, spans), default=0) * width
         buffers = [device.empty((size,), self.dtype) for _ in spans[: self.band_copies]]
+        vacated = [device.checkpoint()] * len(buffers)
 
         def read(turn: int) -> tuple[Array, int]:
-            rows = spans[turn]
-            memory = buffers[turn % len(buffers)][: frames * len(rows) * width]
-            self._fill(memory.reshape(frames, -1, width), store, 0, slice(rows.start, rows.stop))
+            rows = slice(spans[turn].start, spans[turn].stop)
+            memory = buffers[turn % len(buffers)][: frames * len(spans[turn]) * width]
+            with device.beside(vacated[turn % len(buffers)]):
+                self._fill(memory.reshape(frames, -1, width), store, 0, rows)
             return memory.reshape(frames, -1), rows.start * width
 
+        # The CPU reads ahead on a thread. A GPU's queue of work does that by itself.
+        is_threaded = device.shares_host_memory and len(buffers) > 1
         turns = range(len(spans))
-        yield from ahead(read, turns) if len(buffers) > 1 else map(read, turns)
+        with closing(ahead(read, turns) if is_threaded else (read(k) for k in turns)) as bands:
+            for turn, (matrix, first) in enumerate(bands):
+                if self._sample is not None:
+                    self._sample.collect(matrix, first)
+                yield matrix, first
+                vacated[turn % len(buffers)] = device.checkpoint()
 
     @property
     def band_copies(self) -> int:
-        """How many bands are held at once.
+        """How many bands are held at once: one is read during the work on another."""
+        return 0 if self.resident else 2
 
-        The CPU reads one while it works on another. A GPU's queue of work does that by itself.
-        """
-        return 0 if self.resident else 2 if self.context.device.shares_host_memory else 1
+    def retain(self, places: NDArray[np.int32] | None) -> None:
+        """Keep these few pixels as a streamed stack next goes by; it spares their own pass."""
+        if places is None or self.shares is not None or self.resident:
+            return
+        if len(places) * self.history_bytes <= self.context.budget // 4:
+            self._sample = Sample(self.context, places, self.frame_count, self.dtype)
+
+    def retained(self, places: NDArray[np.int32] | None) -> "Source | None":
+        """A stack of one row, which is these pixels, if they have been retained."""
+        if self._sample is None or not self._sample.holds(places):
+            return None
+        return Source(self.context, self._sample.values[:, None, :])
+
+    def on_host(self) -> "Source":
+        """The source for work so light that it is not worth streaming the stack to a GPU."""
+        if self.shares is not None or self.context.device.shares_host_memory or self.resident:
+            return self
+        store = self._staged[1]
+        is_resampled = isinstance(store, Derived) and store.transform.halo > 0
+        if is_resampled or not backend.home_of(origin(store)).shares_host_memory:
+            return self
+        cpu = backend.choose("cpu")
+        context = replace(self.context, device=cpu, budget=self.context.host_budget)
+        source = Source(context, store)
+        source._staged = source._is_ready(store), store
+        return source
 
     def read(self, start: int, stop: int) -> Array:
         """A run of frames on the device, contiguous and in the stored type."""
@@ -256,6 +293,11 @@ class Source:
             target[...] = device.put(store[first : first + len(target), rows])
             return target
 
+        if type(store) is np.ndarray and device.fill_directly(
+            target, store[first : first + len(target), rows]
+        ):
+            return target
+
         def read(start: int, stop: int, out: NDArray[Any]) -> None:
             start, stop = first + start, first + stop
             if hasattr(store, "read") and (store.dtype == out.dtype or store is not self.stack):
@@ -267,7 +309,10 @@ class Source:
         unit = store.batch_frames if isinstance(store, io.Stack) else 1
         unit = max(1, min(unit, self.context.host_room // 8 // frame_bytes))
         batch = unit * max(1, staging.batch_bytes(self.context) // (unit * frame_bytes))
-        for done in device.fill(target, read, batch):
+        # Signed counts travel in their own type, which is narrower than the float that holds them.
+        given = np.dtype(store.dtype).newbyteorder("=")
+        dtype = given if given.itemsize < target.itemsize else target.dtype
+        for done in device.fill(target, read, batch, dtype):
             if report is not None:
                 report(done)
         return target

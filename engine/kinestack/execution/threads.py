@@ -2,7 +2,7 @@
 
 import contextvars
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future
 from typing import TypeVar
 
@@ -29,7 +29,7 @@ def in_order(
             yield pending.popleft().result()
 
 
-def ahead(work: Callable[[_Item], _Result], items: Iterable[_Item]) -> Iterator[_Result]:
+def ahead(work: Callable[[_Item], _Result], items: Iterable[_Item]) -> Generator[_Result]:
     """Like ``map``, with the next result made on a thread while the caller uses this one."""
     with workers.borrowed(1) as submit:
         ready: Future[_Result] | None = None

@@ -166,6 +166,8 @@ class MapStep(Step):
 
     outputs: int
     dtype: np.dtype[Any]
+    is_light: bool = False
+    """Whether the CPU does the step as fast as it could send the pixels to a GPU."""
 
     @abstractmethod
     def __call__(self, tile: Tile) -> Array:

@@ -73,6 +73,7 @@ def _spread(count: int, runs: int, together: int) -> NDArray[np.int32]:
 class _Survey(MapStep):
     stage = "survey"
     outputs = 3
+    is_light = True
 
     def __init__(self, source: Source) -> None:
         self.dtype = np.promote_types(source.dtype, np.float32)

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from kinestack.backend import choice, cuda, cuda_memory, nvidia
+from kinestack.backend import choice, cuda, cuda_memory, cuda_transfers, nvidia
 from kinestack_kernels.compiler import cuda as compiler
 from tests.gpu import host, nvrtc
 from tests.gpu.standin import modules
@@ -27,8 +27,9 @@ def installed():
         patch.setattr(nvidia, "describe", lambda n: nvidia.Gpu(n, "a stand-in", f"{n}", (8, 6)))
         patch.setattr(cuda_memory, "cupy", card.xp)
         patch.setattr(cuda_memory, "_idle", {})
-        patch.setattr(cuda, "cupy", card.xp)
-        patch.setattr(cuda, "cupyx", modules.cupyx_for(card))
+        for module in (cuda, cuda_transfers):
+            patch.setattr(module, "cupy", card.xp)
+            patch.setattr(module, "cupyx", modules.cupyx_for(card))
         patch.setattr(cuda, "cuda_libraries", modules.libraries_for(card))
         patch.setattr(cuda, "_kept", {})
         patch.setattr(compiler, "load", _load)
@@ -44,6 +45,7 @@ def installed():
             card.timeline.wait_for(card.timeline.of_device())
         finally:
             _cards.pop()
+            cuda._copy_stream.cache_clear()
             forget_diagnosis()
 
 

@@ -1,5 +1,7 @@
 """The stand-ins for the modules ``cupy`` and ``cupyx``. A name that those lack cannot be added."""
 
+import contextlib
+import ctypes
 import functools
 from types import SimpleNamespace
 
@@ -73,6 +75,14 @@ def _cuda(card):
     def close_stage():
         card.open_stages -= 1
 
+    def attributes(ptr):
+        byte = np.frombuffer((ctypes.c_char * 1).from_address(ptr), np.uint8)
+        if card.timeline.pinned_around(byte) is not None:
+            return SimpleNamespace(type=real.memoryTypeHost, device=0)
+        with contextlib.suppress(ValueError):
+            return SimpleNamespace(type=real.memoryTypeDevice, device=card.block_at(ptr).device)
+        return SimpleNamespace(type=real.memoryTypeUnregistered, device=-2)
+
     real = cupy.cuda.runtime
     runtime = Namespace(
         card,
@@ -82,7 +92,8 @@ def _cuda(card):
         getDeviceProperties=lambda device: {"name": b"a stand-in for a GPU"},
         memGetInfo=lambda: (card.memory_limit - card.taken_bytes, card.memory_limit),
         CUDARuntimeError=memory.CUDARuntimeError,
-        pointerGetAttributes=lambda ptr: SimpleNamespace(device=card.block_at(ptr).device),
+        pointerGetAttributes=attributes,
+        memoryTypeHost=real.memoryTypeHost,
     )
     nvtx = Namespace(
         card, cupy.cuda.nvtx, available=True, RangePush=open_stage, RangePop=close_stage

@@ -15,7 +15,7 @@ from kinestack.pca.pixels import Mask, ValidPixels, select
 from kinestack.results import Result
 from kinestack.speckle import time_scales
 from kinestack.speckle.checks.findings import Checks, check, sampled
-from kinestack.speckle.classes.eigenvalue_errors import eigenvalue_errors
+from kinestack.speckle.classes.eigenvalue_errors import eigenvalue_errors, prepare_errors
 from kinestack.speckle.classes.limits import DEFAULT_Z, Classes, Limits, classify, given_limits
 from kinestack.speckle.classes.outliers import exclude_outlier_pixels
 from kinestack.speckle.descriptors.maps import activity_maps
@@ -224,6 +224,7 @@ def fitted(
 ) -> tuple[ValidPixels, PrincipalComponents]:
     """The PCA, and the pixels that it is of: automatic limits need those without wild samples."""
     settings.request.check_values(pixels)
+    prepare_errors(source, pixels)
     model = decompose(source, pixels, settings.recorded["mask"])
     return (
         exclude_outlier_pixels(source, pixels, model)

@@ -49,6 +49,11 @@ class _PowerSums(ReduceStep):
         total += sums.sum(axis=2)
 
 
+def prepare_errors(source: Source, pixels: ValidPixels) -> None:
+    """Have the covariance's pass over a streamed stack keep the pixels that give κ."""
+    source.retain(pixels.sample(_KURTOSIS_PIXELS))
+
+
 def eigenvalue_errors(
     source: Source, pixels: ValidPixels, model: PrincipalComponents
 ) -> tuple[NDArray[np.float64], NDArray[np.float64], float]:
