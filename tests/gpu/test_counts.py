@@ -36,6 +36,7 @@ def test_counts_do_not_grow_with_the_stack(stand_in, xp, name):
         ("tucker", (128, 64, 64), {"waits": 6}),
         # One for each of a sweep's eight eigenproblems, and one for the error.
         ("tucker", (200, 256, 256), {"waits": 9}),
+        ("analyze", (128, 64, 64), {"waits": 3, "uploads": 6}),
         ("temporal_contrast", (128, 64, 64), {"launches": 1, "waits": 0, "uploads": 0}),
         ("perfusion", (128, 64, 64), {"waits": 3, "uploads": 4}),
         ("activity_over_time", (128, 64, 64), {"waits": 3, "uploads": 4}),
@@ -66,6 +67,16 @@ def test_a_model_that_the_host_has_not_seen_takes_one_wait(stand_in, xp):
     assert "temporal_centre" not in stand_in.launches
     expected = reference.filtered(other, fitted.eigenvectors, [1, 4, 5])
     reference.assert_close(found.get(), expected, 1e-5)
+
+
+def test_a_large_stacks_sample_and_sorting_network_cost_analyze_no_upload(
+    stand_in, xp, monkeypatch
+):
+    from tests.gpu import counts
+
+    monkeypatch.setattr("kinestack.speckle.classes.eigenvalue_errors._KURTOSIS_PIXELS", 256)
+    found = counts.counted(stand_in, "analyze", xp.asarray(cases.speckle(np.uint8, (260, 20, 24))))
+    assert found.waits <= 3 and found.uploads <= 6
 
 
 def test_the_table_sets_transfers_beside_the_least(capsys):

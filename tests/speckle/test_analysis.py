@@ -149,3 +149,20 @@ def test_identical_frames_are_refused():
 def test_a_bad_option_gets_its_cause(options, cause):
     with pytest.raises(ks.InputError, match=cause):
         ks.speckle.analyze(stacks.lively(), **options)
+
+
+@pytest.mark.parametrize("names", [("contrast", "lasca"), "kurtosis"])
+def test_maps_made_beside_the_eigendecomposition_are_those_of_one_pass(stand_in, names):
+    stack = ks.simulate.drying_coin((120, 20, 24), device="cpu").stack
+    options = {"classes": (3, 9), "descriptors": names, "mask": stack[0] > 20, "device": "cuda"}
+    in_one_pass = ks.speckle.analyze(stack, memory="100MB", **options)
+    assert "kinestack: original's maps" not in stand_in.stages
+    stand_in.reset()
+    beside = ks.speckle.analyze(stack, **options)
+    first = stand_in.stages.index("kinestack: original's maps")
+    assert stand_in.stages[first + 1] == "kinestack: eigendecomposition"
+    assert any(stream.is_non_blocking for stream in stand_in.streams)
+    for sequence, maps in in_one_pass.maps.items():
+        assert beside.maps[sequence].keys() == maps.keys()
+        for name, image in maps.items():
+            np.testing.assert_array_equal(beside.maps[sequence][name], image)

@@ -138,7 +138,7 @@ class Cuda(Device):
     @contextmanager
     def beside(self, checkpoint: object) -> Iterator[None]:
         stream = cupy.cuda.get_current_stream()
-        copies = _copy_stream(self.index, stream, threading.get_ident())
+        copies = _side_stream(self.index, stream, threading.get_ident())
         copies.wait_event(checkpoint)
         try:
             with copies:
@@ -213,12 +213,13 @@ class Cuda(Device):
 
 
 @functools.lru_cache(maxsize=16)
-def _copy_stream(index: int, served: Any, thread: int) -> Any:
+def _side_stream(index: int, served: Any, thread: int) -> Any:
     """Each stream has its own, so memory that is freed there is reused only after that one's work.
 
-    An ordinary stream would wait for the default one at every step.
+    An ordinary stream would wait for the default one at every step. By its priority, its short
+    kernels get each place that a block of the served stream's long ones gives up.
     """
-    return cupy.cuda.Stream(non_blocking=True)
+    return cupy.cuda.Stream(non_blocking=True, priority=-1)
 
 
 def index_of(array: Any) -> int:

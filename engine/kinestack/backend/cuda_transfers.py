@@ -136,7 +136,7 @@ def _from_peer(array: Array) -> Array:
 
 
 def _is_packable(array: Array) -> bool:
-    return type(array) is np.ndarray and 0 < array.nbytes <= _MOST_PACKED and array.dtype.isnative
+    return type(array) is np.ndarray and array.nbytes <= _MOST_PACKED and array.dtype.isnative
 
 
 def _packed(arrays: Iterable[Array]) -> tuple[list[slice], int]:

@@ -176,6 +176,12 @@ class Context:
         moved = iter(self.home.put_all([array for array in arrays if array is not None]))
         return [None if array is None else next(moved) for array in arrays]
 
+    def deliver_fields(self, *groups: dict[str, Any]) -> list[dict[str, Array]]:
+        """`deliver_all` for the arrays among the fields of several records, by their names."""
+        arrays = [{k: v for k, v in group.items() if getattr(v, "ndim", 0)} for group in groups]
+        moved = iter(self.deliver_all([array for each in arrays for array in each.values()]))
+        return [{name: next(moved) for name in each} for each in arrays]
+
     def later(self, *arrays: Array) -> Callable[[], list[NDArray[Any]]]:
         """A function that gives small `arrays` on the host. Until then they must not change.
 

@@ -250,7 +250,9 @@ class _Plan:
         else:
             padded = np.full(count + padding, self.pixels[last - 1], np.int32)
             padded[:count] = self.pixels[first:last]
-            places = context.device.put(padded)
+            # The only band's places can travel with the step's constants.
+            send = self._idle[0].constant if count == self.total else context.device.put
+            places = send(padded)
         return _Band(values, origin, places.reshape(-1, self.lanes), count)
 
     def _attempt(

@@ -2,7 +2,8 @@
 
 import functools
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any, NamedTuple, Self, TypeAlias
@@ -99,7 +100,7 @@ class PrincipalComponents(Result, kind="pca.Model"):
             arrays = self.eigenvalues, self.frame_means, variances, spreads
             return _Summary(*backend.all_to_host(*arrays))
 
-    def _moved(self, **arrays: Any) -> Self:
+    def moved(self, **arrays: Any) -> Self:
         """The model with copies of its arrays that lie elsewhere. The host need not ask again."""
         moved = replace(self, **arrays)
         vars(moved)["_summary"] = self._summary
@@ -167,9 +168,7 @@ class PrincipalComponents(Result, kind="pca.Model"):
 
     def delivered(self, context: Context) -> Self:
         """The model with its arrays where the call's input lives."""
-        arrays = {k: v for k, v in self.contents().items() if getattr(v, "ndim", 0)}
-        copies = context.deliver_all(list(arrays.values()))
-        return self._moved(**dict(zip(arrays, copies, strict=True)))
+        return self.moved(**context.deliver_fields(self.contents())[0])
 
     def project(
         self,
@@ -290,14 +289,24 @@ def mask_name(mask: Mask) -> str | None:
     return mask if mask is None or isinstance(mask, str) else "given"
 
 
-def decompose(source: Source, pixels: ValidPixels, mask: str | None) -> PrincipalComponents:
+def decompose(
+    source: Source,
+    pixels: ValidPixels,
+    mask: str | None,
+    meanwhile: Callable[[], object] | None = None,
+) -> PrincipalComponents:
     """The model of a checked source. Its eigenvectors are on the device, and the rest on the host.
 
     Work on N×N matrices would otherwise take the host longer than a GPU takes over the pixels.
+    The eigendecomposition leaves a GPU mostly idle, so there `meanwhile` queues work beside it.
     """
     device = source.context.device
     means, matrix = moments(source, pixels)
-    with device.marked("eigendecomposition"):
+    overlap: AbstractContextManager[object] = nullcontext()
+    if meanwhile is not None and (covariance_made := device.checkpoint()) is not None:
+        meanwhile()
+        overlap = device.beside(covariance_made)
+    with overlap, device.marked("eigendecomposition"):
         source.context.report("eigendecomposition", 0, 1)
         values, vectors = device.eigh(matrix)
     # Each time course is kept contiguous, as all that follows takes them one by one.
@@ -314,7 +323,7 @@ def decompose(source: Source, pixels: ValidPixels, mask: str | None) -> Principa
             "the stack is constant: no frame has any contrast, so it has no components; "
             "check the channel, the region and the exposure"
         )
-    return model._moved(eigenvalues=values, frame_means=means)
+    return model.moved(eigenvalues=values, frame_means=means)
 
 
 def resolved_rank(values: NDArray[np.float64]) -> int:

@@ -105,8 +105,12 @@ def time_scales(
     slow: range,
     axis: TimeAxis,
     grain: float | None,
+    delivered: bool = True,
 ) -> TimeScales:
-    """The time scales of a model from `decompose`, whose class P1 is `slow`."""
+    """The time scales of a model from `decompose`, whose class P1 is `slow`.
+
+    Unless they are to be `delivered`, the arrays stay wherever they were made.
+    """
     xp, frames, fps = context.xp, len(model.eigenvalues), axis.fps or 1.0
     # PCr has r half cycles in the record, however many frames that has lost.
     mean_rate = fps / axis.pace
@@ -133,6 +137,6 @@ def time_scales(
         alpha, amplitude = -slope, float(np.exp(intercept))
     speed = grain * float(frequencies[fitted.stop - 1]) if grain is not None and slow else None
     arrays = (frequencies, peaks, np.fft.rfftfreq(length, 1 / fps), spectra)
-    nominal, measured, bins, power = (context.deliver(array) for array in arrays)
+    nominal, measured, bins, power = context.deliver_all(arrays) if delivered else arrays
     rate = axis.fps, axis.source
     return TimeScales(*rate, nominal, measured, bins, power, alpha, amplitude, grain, speed)

@@ -45,7 +45,7 @@ def installed():
             card.timeline.wait_for(card.timeline.of_device())
         finally:
             _cards.pop()
-            cuda._copy_stream.cache_clear()
+            cuda._side_stream.cache_clear()
             forget_diagnosis()
 
 

@@ -201,7 +201,7 @@ class Timeline:
 class Stream:
     _pointers = itertools.count(0x100)
 
-    def __init__(self, card, null=False, ptds=False, non_blocking=False):
+    def __init__(self, card, null=False, ptds=False, non_blocking=False, priority=None):
         assert not ptds, "the stand-in does not model the default stream of each thread"
         self._card, self.device_id = card, card.current.device
         self.ptr = 0 if null else next(self._pointers)

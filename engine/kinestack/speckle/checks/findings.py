@@ -107,9 +107,10 @@ def check(
 ) -> Checks:
     """The checks of a source whose model is from `decompose`, and whose class P3 is `fast`.
 
-    Without `in_time`, duplicates, flicker and shake are not looked for.
+    Without `in_time`, duplicates, flicker and shake are not looked for. The caller delivers the
+    arrays.
     """
-    context, means, stack = source.context, model.frame_means, source.stack
+    means, stack = model.frame_means, source.stack
     repeated = frame_steps.duplicates(model, area) if in_time else np.empty(0, np.intp)
     flicker, frequency = _flicker(means) if in_time else (0.0, 0.0)
     counts, pairs = samples
@@ -122,18 +123,17 @@ def check(
         repeated = frame_steps.duplicates(model, area, shaken=shake > 0)
     coding = None if stack is None else stack.lossy_coding
     shifts = stack.shifts if isinstance(stack, Corrected) else None
-    saturation = as_mapped(light.saturation, coding, shifts, pixels)
     found = Checks(
         saturated=light.saturated,
         underexposed=light.underexposed,
         saturation_level=light.level,
-        saturation=None if saturation is None else context.deliver(saturation),
-        duplicates=context.deliver(repeated),
+        saturation=as_mapped(light.saturation, coding, shifts, pixels),
+        duplicates=repeated,
         flicker=None if pixels.lowest < 0 and means.min() <= means.std() else flicker,
         flicker_frequency=frequency * (fps or 1) / source.time_axis.pace,
         grain=width,
         shake=shake,
-        shifts=None if shifts is None else context.deliver(shifts),
+        shifts=shifts,
         lossy_coding=coding,
         warnings=(),
     )

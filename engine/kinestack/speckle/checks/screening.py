@@ -56,8 +56,9 @@ def screen(
         # Without a survey of the stack, its least value is not known.
         pixels = replace(pixels, lowest=min(pixels.lowest, float(frames.frame_means.min())))
         found = check(source, pixels, frames, area, range(count, count), fps, samples, in_time)
-        worst = samples[0].worst
-        return Screening(_marked(pixels, found.saturation, worst, window), (), found, width)
+        marked = _marked(pixels, found.saturation, samples[0].worst, window)
+        found = replace(found, **source.context.deliver_fields(found.contents())[0])
+        return Screening(marked, (), found, width)
 
     # The frames' brightness is not known, so they are sampled in a fixed, scattered order.
     order = np.random.default_rng(0).random(source.frame_count)

@@ -1,7 +1,7 @@
 """The main job: PCA over frames, three classes of components, and activity maps of each."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from kinestack.backend import Array
@@ -18,7 +18,7 @@ from kinestack.speckle.checks.findings import Checks, check, sampled
 from kinestack.speckle.classes.eigenvalue_errors import eigenvalue_errors, prepare_errors
 from kinestack.speckle.classes.limits import DEFAULT_Z, Classes, Limits, classify, given_limits
 from kinestack.speckle.classes.outliers import exclude_outlier_pixels
-from kinestack.speckle.descriptors.maps import activity_maps
+from kinestack.speckle.descriptors.maps import Original, activity_maps
 from kinestack.speckle.descriptors.request import DESCRIPTORS, UNIT_WEIGHTS, Request
 from kinestack.speckle.time_scales import TimeScales
 
@@ -215,17 +215,21 @@ def analyze(
             magnification=magnification,
             saturation_level=saturation_level,
         )
-        pixels, model = fitted(source, select(mask, source), settings)
-        return run(source, pixels, model, settings, settings.limits)
+        original = Original(source, select(mask, source), settings.request)
+        pixels, model = fitted(source, original.pixels, settings, original.make)
+        return run(source, pixels, model, settings, settings.limits, original)
 
 
 def fitted(
-    source: Source, pixels: ValidPixels, settings: Settings
+    source: Source,
+    pixels: ValidPixels,
+    settings: Settings,
+    meanwhile: Callable[[], object] | None = None,
 ) -> tuple[ValidPixels, PrincipalComponents]:
     """The PCA, and the pixels that it is of: automatic limits need those without wild samples."""
     settings.request.check_values(pixels)
     prepare_errors(source, pixels)
-    model = decompose(source, pixels, settings.recorded["mask"])
+    model = decompose(source, pixels, settings.recorded["mask"], meanwhile)
     return (
         exclude_outlier_pixels(source, pixels, model)
         if settings.limits is None
@@ -239,6 +243,7 @@ def run(
     model: PrincipalComponents,
     settings: Settings,
     limits: Limits | None,
+    original: Original | None = None,
 ) -> Analysis:
     """The steps of the main job after the PCA; `limits` are found if they are None."""
     context, level = source.context, settings.recorded.get("saturation_level")
@@ -247,20 +252,26 @@ def run(
     errors, kurtosis, area = eigenvalue_errors(source, pixels, model)
     classes, empty = classify(model.eigenvalues, errors, limits, settings.z)
     mapped = {name: range(0) if name in empty else ranks for name, ranks in classes.items()}
-    # A GPU works on the maps while the host finds the time scales.
-    maps = activity_maps(source, pixels, settings.request, model, mapped)
+    # A GPU works on the maps while the host finds the time scales and judges the recording.
+    maps = activity_maps(source, pixels, settings.request, model, mapped, original)
+    scales = time_scales.time_scales(
+        context, model, classes["P1"], settings.axis, settings.grain, delivered=False
+    )
+    checks = check(source, pixels, model, area, classes["P3"], settings.axis.fps, samples)
 
+    of_model, of_scales, of_checks, own = context.deliver_fields(
+        *(record.contents() for record in (model, scales, checks)),
+        {"errors": errors, "kurtosis": kurtosis},
+    )
     return Analysis(
-        pca=model.delivered(context),
+        pca=model.moved(**of_model),
         classes=classes,
-        time_scales=time_scales.time_scales(
-            context, model, classes["P1"], settings.axis, settings.grain
-        ),
+        time_scales=replace(scales, **of_scales),
         maps=maps,
-        eigenvalue_errors=context.deliver(errors),
-        kurtosis=context.deliver(kurtosis),
+        eigenvalue_errors=own["errors"],
+        kurtosis=own["kurtosis"],
         correlation_area=area,
         notes=(*source.notes, *pixels.notes, *empty.values()),
-        checks=check(source, pixels, model, area, classes["P3"], settings.axis.fps, samples),
+        checks=replace(checks, **of_checks),
         **source.provenance(**settings.recorded),
     )

@@ -5,12 +5,12 @@ samples of excess kurtosis κ has the relative error √((2 + κ)/n), and M pixe
 """
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from kinestack import backend
 from kinestack.backend import Array
 from kinestack.errors import InputError
 from kinestack.execution import Context, ReduceStep, Source, Tile, reduce_tiles
@@ -30,12 +30,13 @@ _BLOCKS_PER_GROUP = 4
 
 
 class _PowerSums(ReduceStep):
-    """The sums of the first four powers of each output of a projection."""
+    """The sums of the first four powers of each output of a projection, over its size."""
 
     stage = "eigenvalue errors"
 
-    def __init__(self, projection: Projection) -> None:
+    def __init__(self, projection: Projection, sizes: NDArray[np.float64]) -> None:
         self.projection = projection
+        self.scales = (1 / sizes).astype(projection.centring.real)[:, None, None]
         self.pixel_bytes, self.fixed_bytes = 3 * projection.pixel_bytes, projection.fixed_bytes
 
     def start(self, xp: Any) -> Array:
@@ -43,6 +44,7 @@ class _PowerSums(ReduceStep):
 
     def add(self, tile: Tile, total: Array) -> None:
         scores = self.projection(tile)
+        scores *= tile.constant(self.scales)
         sums = tile.scratch("powers", (4, len(scores), tile.lanes), scores.dtype)
         arguments = scores, tile.count, sums, scores.dtype.type
         tile.device.launch(products.power_sums, len(scores), tile.lanes, *arguments)
@@ -63,54 +65,68 @@ def eigenvalue_errors(
             "the stack is constant in time: all frames show the same pattern, so there is no "
             "activity to analyse; check the file and the selection of frames"
         )
-    kurtosis = excess_kurtosis(source, pixels, model)
+    awaited_kurtosis = excess_kurtosis(source, pixels, model)
     area = correlation_area(source, pixels, model)
+    kurtosis = awaited_kurtosis()
     return model.eigenvalues * np.sqrt((2 + kurtosis) * area / pixels.count), kurtosis, area
 
 
 def excess_kurtosis(
     source: Source, pixels: ValidPixels, model: PrincipalComponents
-) -> NDArray[np.float64]:
-    """κ of each component image, from a fixed sample of pixels; zero for a null component."""
+) -> Callable[[], NDArray[np.float64]]:
+    """κ of each component image, from a fixed sample of pixels; zero for a null component.
+
+    A GPU is waited for only when the function that gives it is called.
+    """
     rank = resolved_rank(model.eigenvalues)
-    sizes = source.context.device.put(np.sqrt(model.eigenvalues[:rank, None]))
     # Two digits of κ are plenty, so float32 may work on components a thousand times fainter.
     real = model.precision_for(pixels.real, range(rank - 1, rank), slack=1e3)
     centring = Centring(model.frame_means, real)
-    step = _PowerSums(Projection(source, centring, model.eigenvectors.T[:rank] / sizes))
+    projection = Projection(source, centring, model.eigenvectors.T[:rank])
+    step = _PowerSums(projection, np.sqrt(model.eigenvalues[:rank]))
     sums = reduce_tiles(source, step, pixels.sample(_KURTOSIS_PIXELS))
-    m1, m2, m3, m4 = backend.to_host(sums) / min(pixels.count, _KURTOSIS_PIXELS)
-    variance = m2 - m1**2
-    fourth = m4 - 4 * m1 * m3 + 6 * m1**2 * m2 - 3 * m1**4
-    kurtosis = np.full(len(model.eigenvalues), 3.0)
-    np.divide(fourth, variance**2, out=kurtosis[:rank], where=variance > 1e-6)
-    return np.asarray(kurtosis.clip(min=1) - 3)
+    moments = source.context.later(sums / min(pixels.count, _KURTOSIS_PIXELS))
+
+    def awaited() -> NDArray[np.float64]:
+        m1, m2, m3, m4 = moments()[0]
+        variance = m2 - m1**2
+        fourth = m4 - 4 * m1 * m3 + 6 * m1**2 * m2 - 3 * m1**4
+        kurtosis = np.full(len(model.eigenvalues), 3.0)
+        np.divide(fourth, variance**2, out=kurtosis[:rank], where=variance > 1e-6)
+        return np.asarray(kurtosis.clip(min=1) - 3)
+
+    return awaited
 
 
 def correlation_area(source: Source, pixels: ValidPixels, model: PrincipalComponents) -> float:
     """A: the sum of the squared autocorrelations of frame differences, over ±3 pixels."""
     context, (_, height, width) = source.context, source.shape
     xp, put = context.xp, context.device.put
-    # With zeros on the right and below, each lag is a plain offset in the flattened frames.
     down, right = np.array(_LAGS, np.int32).T
-    lags = put(down * (width + _REACH) + right)
-
     steps, scales = _sampled_steps(model, max(_FEWEST_STEPS, _DIFFERENCE_SAMPLES // pixels.count))
-    drifts = np.diff(model.frame_means)[steps]
+    ends = np.stack([steps, steps + 1])
+    factors = np.array([np.diff(model.frame_means)[steps], scales], pixels.real)[..., None, None]
+    # With zeros on the right and below, each lag is a plain offset in the flattened frames.
+    lags, ends_there, factors = context.device.put_all(
+        [down * (width + _REACH) + right, ends, factors]
+    )
     band = max(_REACH, context.budget // 64 // width)
     batch = max(1, min(_DIFFERENCE_SAMPLES, context.budget // 64) // (height * width))
-    sums = xp.zeros(len(lags))
+    sums, counted = xp.zeros((2, len(lags)))
     pairs = (height - down).clip(0) * (width - np.abs(right)).clip(0) * float(pixels.mask is None)
     for top in range(0, height, band):
         rows = slice(top, min(top + band + _REACH, height))
         used = None if pixels.mask is None else put(pixels.mask[rows])
         if used is not None:
             one = xp.ones((1, 1, 1), np.float32)
-            pairs += backend.to_host(_band_products(context, used[None], one, lags, band))
+            counted += _band_products(context, used[None], one, lags, band)
         for start in range(0, len(steps), batch):
             part = slice(start, start + batch)
-            earlier, later = source.frames(steps[part], rows), source.frames(steps[part] + 1, rows)
-            drift, scale = put(np.array([drifts[part], scales[part]], pixels.real)[..., None, None])
+            if source.whole is None:
+                earlier, later = (source.frames(each, rows) for each in ends[:, part])
+            else:
+                earlier, later = source.whole[:, rows][ends_there[:, part]]
+            drift, scale = factors[:, part]
             with np.errstate(invalid="ignore", over="ignore"):  # Unused pixels may hold anything.
                 difference = xp.subtract(later, earlier, dtype=pixels.real)
             difference -= drift
@@ -118,7 +134,8 @@ def correlation_area(source: Source, pixels: ValidPixels, model: PrincipalCompon
                 difference = xp.where(used, difference, pixels.real(0))
             sums += _band_products(context, difference, scale, lags, band)
 
-    total = backend.to_host(sums)
+    total, unmasked = context.later(sums, counted)()
+    pairs += unmasked
     covariance = np.divide(total, pairs, out=np.zeros(len(lags)), where=pairs > 0)
     return float(1 + 2 * ((covariance[1:] / covariance[0]) ** 2).sum())
 

@@ -1,5 +1,6 @@
 """Activity maps of a stack and of its filtered sequences, all in one pass over the pixels."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -31,11 +32,8 @@ class _Filters:
         self.largest = max(reversed(classes), key=lambda name: len(classes[name]))
         others = [name for name in classes if name != self.largest]
         levels = model.eigenvectors.mean(axis=0)
-        members = np.zeros((len(classes), len(levels)))
-        for row, ranks in zip(members, classes.values(), strict=True):
-            row[ranks.start : ranks.stop] = 1
-        means = (backend.home_of(levels).put(members) * levels) @ model.eigenvectors.T
-        self.analysis = self.centring.on_rows(*(bases[name].T for name in others), means)
+        means = [(bases[name] @ levels[r.start : r.stop])[None] for name, r in classes.items()]
+        self.analysis = self.centring.on_rows(*(bases[name].T for name in others), *means)
         self.mean_row = {name: index - len(classes) for index, name in enumerate(classes)}
         self.synthesis = {
             name: (bases[name] - levels[classes[name].start : classes[name].stop]).astype(real, "C")
@@ -43,12 +41,48 @@ class _Filters:
         }
 
 
+class Original:
+    """The original's maps need no PCA, so a device with time to spare can `make` them early."""
+
+    def __init__(self, source: Source, pixels: ValidPixels, request: Request) -> None:
+        self.source, self.pixels, self.request = source, pixels, request
+        self.images: Array = None
+        """(maps, pixels): those that were asked for, and the mean if it is not among them."""
+        self.names = tuple(dict.fromkeys((*request.descriptors, "mean")))
+
+    def make(self) -> None:
+        """Unless it would cost another reading of the stack, or memory that the PCA needs."""
+        source, context, (frames, height, width) = (
+            self.source,
+            self.source.context,
+            self.source.shape,
+        )
+        held = 16 * len(self.names) * height * width + 48 * frames**2
+        is_roomy = context.budget >= context.device.tile_bytes + held
+        if self.request.descriptors and is_roomy and source.whole is not None:
+            step = _Activity(
+                source, replace(self.request, descriptors=self.names), self.pixels.real
+            )
+            step.stage = "original's maps"
+            images = context.hold_on_gpu(map_tiles(source, step, self.pixels.places))
+            self.images = images.reshape(len(images), -1)
+
+
 class _Activity(MapStep):
     stage = "activity maps"
 
-    def __init__(self, source: Source, request: Request, real: Real, filters: _Filters | None):
+    def __init__(
+        self,
+        source: Source,
+        request: Request,
+        real: Real,
+        filters: _Filters | None = None,
+        original: Original | None = None,
+    ) -> None:
         frames, names = source.frame_count, request.descriptors
         self.request, self.real, self.filters = request, real, filters
+        self.early = None if original is None else original.images
+        self.light_row = 0 if original is None else original.names.index("mean")
         self.wide = real if frames <= _FLOAT32_FRAMES else np.float64
         self.unchanged = Centring(np.zeros(frames), real)
         self.network = sorting.network(frames) if "gd" in names else None
@@ -72,6 +106,7 @@ class _Activity(MapStep):
         rows = (frames + 1) * (2 if filters else 1) + (len(filters.analysis) if filters else 0)
         self.pixel_bytes = rows * np.dtype(real).itemsize + 8 * (self.outputs + activity.SUMS + 3)
         self.pixel_bytes += source.history_bytes if source.dtype.kind == "u" else 0
+        self.pixel_bytes += 0 if self.early is None else len(self.early) * self.early.itemsize
         self.fixed_bytes = 2 * filters.analysis.nbytes if filters else 0
         self.extras = sum(name in EXTRA_DESCRIPTORS for name in names)
         self.power = request.ptd_power if "ptd" in names else 3.0
@@ -82,7 +117,11 @@ class _Activity(MapStep):
     def __call__(self, tile: Tile) -> Array:
         maps = tile.rows("maps", self.outputs + 1, self.dtype)
         centre = temporal_centre(tile, self.real)
-        self._describe(tile, "original", self.unchanged.rows(tile, centre), centre, maps)
+        if self.early is None:
+            self._describe(tile, "original", self.unchanged.rows(tile, centre), centre, maps)
+        else:
+            early, count = self.early.take(tile.places, axis=1), len(self.request.descriptors)
+            maps[:count], tile.rows("light", 1, self.wide)[0] = early[:count], early[self.light_row]
         if filters := self.filters:
             rest = filters.centring.rows(tile, centre)
             scores = tile.rows("scores", len(filters.analysis), self.real)
@@ -120,7 +159,7 @@ class _Activity(MapStep):
                 # Integers are narrower than their floats, so more of them are sorted at a time.
                 rows = tile.rows("keys", len(rows), tile.values.dtype)
                 rows[:-1], greatest = tile.values, rows.dtype.type(np.iinfo(rows.dtype).max)
-            arguments = rows, tile.constant(self.network), greatest, sums[activity.PAIRED], real
+            arguments = rows, tile.table(self.network), greatest, sums[activity.PAIRED], real
             tile.launch(sorting.pair_differences, *arguments)
         tile.launch(
             activity.finish,
@@ -150,6 +189,7 @@ def activity_maps(
     request: Request,
     model: PrincipalComponents | None = None,
     classes: dict[str, range] | None = None,
+    original: Original | None = None,
 ) -> dict[str, dict[str, Array]]:
     """Maps by sequence and descriptor, where the input lives. An empty class has none."""
     context, names = source.context, request.descriptors
@@ -162,7 +202,7 @@ def activity_maps(
         filled = {name: ranks for name, ranks in classes.items() if ranks}
         real = model.precision_for(real, *filled.values())
         filters = _Filters(model, filled, real)
-    step = _Activity(source, request, real, filters)
+    step = _Activity(source, request, real, filters, original)
     images = map_tiles(source, step, pixels.places)
 
     if "lasca" in names:
