@@ -1,93 +1,107 @@
-"""Check 2: g++ builds a kernel's CUDA text, and its threads are played on the host."""
+"""Check 2: g++ builds a kernel's CUDA text, and `player/` plays its threads on the host."""
 
 import ctypes
+import functools
+import re
 import subprocess
 import threading
 from pathlib import Path
 
 import numpy as np
+from numpy.lib.array_utils import byte_bounds
 
 from tests.gpu import tools
 
-_HEADER = Path(__file__).with_suffix(".h").read_text()
-_COMMAND = (
-    "g++",
-    "-std=c++17",
+_SOURCES = {path.name: path.read_text() for path in Path(__file__).with_name("player").glob("*.*")}
+_COMMON = "-std=c++17", "-w", "-fPIC", "-fno-semantic-interposition", "-fno-exceptions"
+_KERNEL = (
+    *_COMMON,
     "-O1",
     "-fvisibility-inlines-hidden",
-    "-fno-semantic-interposition",
     "-ffp-contract=off",
-    "-w",
-    "-shared",
-    "-fPIC",
-    "-xc++",
-    "-",
+    "-fsanitize=signed-integer-overflow,integer-divide-by-zero,shift-exponent",
+    "-fno-sanitize-recover",
 )
-_ENTRY = """
-extern "C" const char* run(void** arguments, unsigned groups, unsigned depth,
-                           unsigned threads, int backwards) {{
-  return play(entry::{name}, arguments, groups, depth, threads, backwards);
-}}
-"""
-_ATOMIC_ROUNDING = 1e-5
-# A launch puts its arrays back between the two orders, which no other launch may see.
+_BODY = "namespace generated"
+_ELEMENT = r"(\w+)(?=\._indexing\(|\[)"
+_STORES = {
+    "WRITE": re.compile(rf"(^ *|&_tmp_\w+ = ){_ELEMENT}", re.MULTILINE),
+    "ATOMIC": re.compile(rf"(atomic\w+\(&){_ELEMENT}"),
+}
+_NARROW_BYTES = 2**31
+# The player's state is global.
 _ONE_AT_A_TIME = threading.Lock()
 
 
 class KernelError(AssertionError):
-    """A kernel does not build, leaves its arrays, or depends on the order of its threads."""
+    """A kernel does not build, or does something whose result CUDA leaves undefined."""
 
 
 class Program:
-    """One entry point of a CUDA text, built for the host."""
+    """The entry point `name` of a translated kernel, built for the host."""
 
     def __init__(self, name, code):
-        self.name, self._atomic = name, "atomic" in code
+        self.name = name
+        prelude, _, body = code.partition(_BODY)
+        self._cooperates = "__syncthreads" in body or "__shfl" in body
+        stored = {found[2] for pattern in _STORES.values() for found in pattern.finditer(body)}
+        stored -= set(re.findall(r"(\w+) = _shared<", body))
+        signature = re.search(rf"__forceinline__ void {name}\((.*)\) {{", body)[1]
+        parameters = re.findall(r"(?:(true|false)> )?(\w+)(?:, |$)", _without_templates(signature))
+        # A store through a local name could go to any argument.
+        aliased = stored - {parameter for _, parameter in parameters}
+        self._written = [bool(aliased) or parameter in stored for _, parameter in parameters]
+        self._narrow = [narrow == "true" for narrow, _ in parameters]
+
+        for access, pattern in _STORES.items():
+            body = pattern.sub(rf"\1\2.marked(player::{access})", body)
         # Without C linkage and in a namespace, a kernel may share its name with a C function.
-        body = code.replace('extern "C"', "")
-        text = f"{_HEADER}namespace entry {{\n{body}\n}}{_ENTRY.format(name=name)}"
-        path = tools.cached(".so", (text, _COMMAND), lambda path: self._build(text, path))
-        self._run = ctypes.CDLL(str(path)).run
-        self._run.restype = ctypes.c_char_p
+        body = body.replace('extern "C"', "")
+        text = f"namespace entry {{\n{prelude}{_SOURCES['checked.h']}{_BODY}{body}}}\n"
+        text += f'extern "C" void run(void** arguments) {{ call(entry::{name}, arguments); }}\n'
+        # The player has the sanitiser's handlers, so its library is not linked.
+        options = *_KERNEL, "-shared", "-nodefaultlibs", "-include", str(_header())
+        self._play = _player().play
+        self._run = ctypes.CDLL(str(_built(name, text, options, "-lm", "-lc"))).run
 
     def __call__(self, blocks, threads, arguments):
-        """Play the threads backwards, then forwards from the same start; the results must agree."""
+        """Play a launch, and return the places of the `arguments` that it may have written."""
         # An array is passed twice: as a pointer, and as a layout.
-        once = [a for i, a in enumerate(arguments) if i == 0 or a is not arguments[i - 1]]
-        arrays = {i: a for i, a in enumerate(once) if isinstance(a, np.ndarray)}
-        with _ONE_AT_A_TIME:
-            start = {i: array.copy() for i, array in arrays.items()}
-            self._play(blocks, threads, arguments, backwards=True)
-            backwards = {i: array.copy() for i, array in arrays.items()}
-            for i, array in arrays.items():
-                if array.flags.writeable:
-                    array[...] = start[i]
-            self._play(blocks, threads, arguments, backwards=False)
-            for i, array in arrays.items():
-                if not self._same(array, backwards[i]):
-                    raise KernelError(
-                        f"{self.name}: argument {i} depends on the order of the threads"
-                    )
-        return [array for i, array in arrays.items() if array.tobytes() != start[i].tobytes()]
-
-    def _same(self, forwards, backwards):
-        if forwards.tobytes() == backwards.tobytes():
-            return True
-        if not self._atomic or forwards.dtype.kind != "f":
-            return False
-        slack = _ATOMIC_ROUNDING * np.abs(forwards[np.isfinite(forwards)]).max(initial=0)
-        return np.allclose(forwards, backwards, rtol=0, atol=slack, equal_nan=True)
-
-    def _play(self, blocks, threads, arguments, backwards):
+        place, arrays, written = 0, {}, []
+        for number, (narrow, writes) in enumerate(zip(self._narrow, self._written, strict=True)):
+            if isinstance(array := arguments[place], np.ndarray):
+                first, last = byte_bounds(array)
+                if narrow and last - first > _NARROW_BYTES:
+                    raise KernelError(f"{self.name}: argument {number} is too large for 32 bits")
+                arrays[number] = array
+                written += [place] * writes
+                place += 1
+            place += 1
+        watched = _watched(arrays, self._written)
         packed = [_packed(argument) for argument in arguments]
         pointers = (ctypes.c_void_p * len(packed))(*(item.ctypes.data for item in packed))
-        if fault := self._run(pointers, *blocks, threads, backwards):
-            raise KernelError(f"{self.name}: {fault.decode()}")
+        launch = self._run, pointers, *blocks, threads, self._cooperates
+        with _ONE_AT_A_TIME:
+            if fault := self._play(*launch, ctypes.c_void_p(watched.ctypes.data), len(watched)):
+                raise KernelError(f"{self.name}: {fault.decode()}")
+        return written
 
-    def _build(self, text, path):
-        done = subprocess.run([*_COMMAND, "-o", path], input=text, capture_output=True, text=True)
-        if done.returncode:
-            raise KernelError(f"g++ rejects {self.name}; see host.h:\n{done.stderr[:4000]}")
+
+def _without_templates(signature):
+    """Keep of each array's type only its last parameter, which says whether it is narrow."""
+    return re.sub(r"CArray<[^>]*, (\w+)>", r"\1>", signature)
+
+
+def _watched(arrays, written):
+    """The spans of memory in which races are possible. Those that overlap are joined."""
+    spans = []
+    outputs = [(*byte_bounds(a), a.itemsize, i) for i, a in arrays.items() if written[i] and a.size]
+    for first, last, item_size, number in sorted(outputs):
+        if spans and first < spans[-1][1]:
+            spans[-1][1:3] = max(last, spans[-1][1]), min(item_size, spans[-1][2])
+        else:
+            spans.append([first, last, item_size, number])
+    return np.array([(first, last - first, *rest) for first, last, *rest in spans], np.uintp)
 
 
 def _packed(argument):
@@ -95,3 +109,37 @@ def _packed(argument):
         return np.array(argument)
     fields = argument.ctypes.data, argument.size, *argument.shape, *argument.strides
     return np.array(fields, np.intp)
+
+
+@functools.cache
+def _player():
+    text = "".join(_SOURCES[name] for name in ("player.h", "races.cpp", "threads.cpp"))
+    path = _built("the player", text, (*_COMMON, "-O2", "-shared"))
+    library = ctypes.CDLL(str(path), ctypes.RTLD_GLOBAL)
+    library.play.restype = ctypes.c_char_p
+    return library
+
+
+@functools.cache
+def _header():
+    """The header, beside its compiled form. To parse it takes longer than most kernels do."""
+    text = _SOURCES["player.h"] + _SOURCES["cuda.h"]
+    return _built("cuda.h", text, _KERNEL, suffixes=(".h", ".h.gch")).with_suffix("")
+
+
+def _built(name, text, options, *libraries, suffixes=(".cpp", ".so")):
+    inputs = text, options, _compiler()
+
+    def build(path):
+        source = tools.cached(suffixes[0], inputs, lambda path: path.write_text(text))
+        command = ["g++", *options, source, "-o", path, *libraries]
+        done = subprocess.run(command, capture_output=True, text=True)
+        if done.returncode:
+            raise KernelError(f"g++ rejects {name}; see player/cuda.h:\n{done.stderr[:4000]}")
+
+    return tools.cached(suffixes[1], inputs, build)
+
+
+@functools.cache
+def _compiler():
+    return subprocess.run(["g++", "--version"], capture_output=True, text=True).stdout

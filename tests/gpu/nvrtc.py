@@ -12,7 +12,9 @@ from cupy_backends.cuda.libs import nvrtc
 from kinestack_kernels.compiler import cuda
 from tests.gpu import tools
 
-ARCHITECTURES = ("sm_80", "sm_90")
+SERVERS = "sm_80", "sm_90"
+WORKSTATIONS = "sm_75", "sm_86", "sm_120"
+_WIDE_ON = "sm_90"
 # CuPy adds the two in the middle to every compilation, in a function that also needs a card.
 _OPTIONS = (*cuda.OPTIONS, "-ftz=true", "--device-as-default-execution-space", "--ptxas-options=-v")
 _BODY = "namespace generated"
@@ -39,14 +41,9 @@ class Build(NamedTuple):
     float64_instructions: int
 
 
-def check(name, code):
+def check(name, code, architectures=SERVERS):
     """Compile the entry point `name` of `code`, and refuse spills and stray float64."""
-    path = tools.cached(
-        ".json",
-        (code, _OPTIONS, toolchain(), _RECIPE),
-        lambda path: path.write_text(json.dumps(_builds(name, code))),
-    )
-    builds = [Build(*fields) for fields in json.loads(path.read_text())]
+    builds = [build for each in architectures for build in _builds(name, code, each)]
     signature = re.search(rf"__global__ void {name}\(.*\)", code)[0]
     for build in builds:
         where = f"{signature} on {build.architecture}"
@@ -65,13 +62,22 @@ def toolchain():
     return cupy.__version__, nvrtc.getVersion()
 
 
-def _builds(name, code):
-    # Arrays above 2 GiB get 64-bit indices. That variant rides along in one of the compilations.
-    wide = re.sub(r"(CArray<.+?, \d+, \w+), true>", r"\1, false>", code[code.index(_BODY) :])
-    wide = wide.replace(f"__global__ void {name}(", f"__global__ void {name}_wide(")
-    *others, newest = ARCHITECTURES
-    builds = [build for each in others for build in _compile(name, code, each)]
-    return builds + _compile(name, f"{code}\nnamespace wide {{\n{wide}\n}}", newest)
+def _builds(name, code, architecture):
+    if architecture == _WIDE_ON:
+        # Arrays above 2 GiB get 64-bit indices. That variant rides along in one compilation.
+        wide = re.sub(
+            r"(CArray<.+?, \d+, \w+), true>(?! \w+ = _shared)",
+            r"\1, false>",
+            code[code.index(_BODY) :],
+        )
+        wide = wide.replace(f"__global__ void {name}(", f"__global__ void {name}_wide(")
+        code = f"{code}\nnamespace wide {{\n{wide}\n}}"
+    path = tools.cached(
+        ".json",
+        (code, architecture, _OPTIONS, toolchain(), _RECIPE),
+        lambda path: path.write_text(json.dumps(_compile(name, code, architecture))),
+    )
+    return [Build(*fields) for fields in json.loads(path.read_text())]
 
 
 def _compile(name, code, architecture):

@@ -5,15 +5,6 @@ import numpy as np
 from kinestack import backend
 from kinestack_kernels.compiler import kernel, lane, lanes
 
-COUNTING = """
-extern "C" __global__ void count(int* tally, float* sum) {
-  int place = blockIdx.x * blockDim.x + threadIdx.x;
-  atomicAdd(&tally[0], 1);
-  atomicMax(&tally[1], place);
-  atomicAdd(&sum[0], 1.0f / (place + 1));
-}
-"""
-
 
 @kernel
 def vocabulary(row, values, out):
@@ -39,12 +30,3 @@ def test_common_functions_agree_with_numpy(gpu, xp):
         np.ones(41),
     ]
     np.testing.assert_allclose(out.get(), expected, rtol=1e-6, atol=1e-6)
-
-
-def test_atomics_may_round_differently_in_the_two_orders(stand_in):
-    from tests.gpu import host
-
-    tally, total = np.zeros(2, np.int32), np.zeros(1, np.float32)
-    host.Program("count", COUNTING)((3, 1), 32, [tally, total])
-    assert tally.tolist() == [96, 95]
-    np.testing.assert_allclose(total, (1 / np.arange(1, 97)).sum(), rtol=1e-6)

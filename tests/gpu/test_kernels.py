@@ -21,6 +21,14 @@ def shadowed(gpu):
         yield ran
 
 
+@pytest.fixture
+def every_architecture(request, gpu):
+    if "stand_in" in request.fixturenames:
+        from tests.gpu import nvrtc
+
+        request.getfixturevalue("stand_in").architectures += nvrtc.WORKSTATIONS
+
+
 def all_kernels():
     found = pkgutil.walk_packages(kinestack_kernels.__path__, "kinestack_kernels.")
     values = (v for module in found for v in vars(importlib.import_module(module.name)).values())
@@ -28,7 +36,7 @@ def all_kernels():
 
 
 @pytest.mark.parametrize("case", cases.CASES, ids=lambda case: case.__name__)
-def test_cuda_agrees_with_the_cpu(shadowed, case):
+def test_cuda_agrees_with_the_cpu(shadowed, every_architecture, case):
     case()
     assert shadowed, "the case launches no kernel on the GPU"
 

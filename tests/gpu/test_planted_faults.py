@@ -1,5 +1,8 @@
 """Each check fails on a fault of the kind that it is there to find."""
 
+import inspect
+import linecache
+
 import numpy as np
 import pytest
 
@@ -7,7 +10,8 @@ import kinestack as ks
 from kinestack import backend
 from kinestack.execution import Source, running
 from kinestack.pca.moments import FrameSums, frame_means
-from kinestack_kernels.compiler import kernel, lane, lanes, registers, unroll
+from kinestack_kernels import histories, tiles
+from kinestack_kernels.compiler import atomic_add, kernel, lane, lanes, registers, unroll
 from tests.gpu import cases, tools
 
 WIDTH = 64
@@ -62,6 +66,25 @@ def unguarded_write(row, values, out):
 
 
 @kernel
+def shared_between_groups(row, values, out):
+    for x in range(lane.x, out.shape[1], lanes.x):
+        out[0, x] = values[row, x]
+
+
+@kernel
+def read_while_added_to(row, values, out):
+    for x in range(lane.x, out.shape[1], lanes.x):
+        out[row, x] = values[row, x]
+        atomic_add(out, (row, 0), values[row, x])
+
+
+@kernel
+def overflowing_product(row, values, out):
+    for x in range(lane.x, out.shape[1], lanes.x):
+        out[row, x] = np.float32(np.int32(values[row, x]) * np.int32(2**24))
+
+
+@kernel
 def byte_arithmetic(row, values, out):
     for x in range(lane.x, out.shape[1], lanes.x):
         twice = values[row, x] + values[row, x]
@@ -78,6 +101,17 @@ def doubled(row, values, out):
 def wrong_twin(row, values, out):
     for x in range(lane.x, out.shape[1], lanes.x):
         out[row, x] = np.float32(2.001) * values[row, x]
+
+
+def planted(function, right, wrong):
+    """Return a copy of a function or kernel of the engine, with one fault put into its source."""
+    function = getattr(function, "function", function)
+    text, name = inspect.getsource(function), f"<planted {wrong}>"
+    assert text.count(right) == 1
+    text, names = text.replace(right, wrong), function.__globals__.copy()
+    linecache.cache[name] = len(text), None, text.splitlines(keepends=True), name
+    exec(compile(text, name, "exec"), names)
+    return names[function.__name__]
 
 
 def run(faulty, dtype=np.float32, groups=2):
@@ -118,11 +152,35 @@ class TestCompiling:
 class TestRunningOnTheHost:
     @pytest.mark.parametrize(
         ("faulty", "message"),
-        [(negative_index, "index -1 is outside axis 1"), (running_sum, "order of the threads")],
+        [
+            (negative_index, "index -1 is outside axis 1"),
+            (running_sum, "race: a thread reads element 1 of argument 1, which another writes"),
+            (unguarded_write, "race: a thread writes element 0 .* which another writes"),
+            (shared_between_groups, r"race.*\(block 1, thread 0\)"),
+            (read_while_added_to, "race: a thread adds to element 0"),
+            (overflowing_product, "a product overflows"),
+        ],
     )
     def test_what_any_launch_shows(self, stand_in, faulty, message):
         with pytest.raises(AssertionError, match=message):
             run(faulty)
+
+    def test_a_plain_sum_in_place_of_an_atomic_one(self, stand_in, xp):
+        def count(steps):
+            counts = xp.zeros((2, 2), np.int32)
+            backend.choose("cuda").launch(steps, 3, 9, xp.ones((3, 9), np.uint8), counts)
+            return counts.get().tolist()
+
+        assert count(histories.count_steps) == [[0, 0], [0, 24]]
+        atomic = "atomic_add(counts, (level, np.int32(history[point, time + 1])), np.int32(1))"
+        plain = "counts[level, np.int32(history[point, time + 1])] += np.int32(1)"
+        with pytest.raises(AssertionError, match="count_steps: a race"):
+            count(planted(histories.count_steps, atomic, plain))
+
+    def test_a_race_through_two_views_of_one_array(self, stand_in, xp):
+        array = xp.zeros(WIDTH + 1, np.float32)
+        with pytest.raises(AssertionError, match="race"):
+            backend.choose("cuda").launch(doubled, 1, WIDTH, array[None, 1:], array[None, :-1])
 
     def test_an_empty_grid(self, stand_in, monkeypatch):
         from kinestack_kernels.compiler import cuda
@@ -136,7 +194,6 @@ class TestRunningOnTheHost:
     @pytest.mark.parametrize(
         ("faulty", "dtype", "blamed"),
         [
-            (unguarded_write, np.float32, "unguarded_write"),
             (byte_arithmetic, np.uint8, "byte_arithmetic"),
             (doubled, np.float32, "wrong_twin"),
         ],
@@ -146,6 +203,89 @@ class TestRunningOnTheHost:
 
         with shadow.shadowed(), pytest.raises(shadow.Mismatch, match=blamed):
             run(faulty, dtype)
+
+
+class TestArraysAbove2GiB:
+    FRAMES, PIXELS = 18, 2**28
+    """The last frames lie beyond the reach of signed and of unsigned 32-bit offsets."""
+
+    @pytest.fixture
+    def round_trip(self, stand_in, xp, tmp_path):
+        """Scatter a tile over a sparse map, and gather it again."""
+        from tests.gpu.standin.array import allocate
+
+        stand_in.memory_limit = 2**33
+        sparse = np.memmap(tmp_path / "sparse", np.uint8, "w+", shape=(self.FRAMES, self.PIXELS))
+        (tmp_path / "sparse").unlink()
+        frames, device = allocate(stand_in, np.asarray(sparse)), backend.choose("cuda")
+        places = np.int32([np.arange(WIDTH), np.linspace(99, self.PIXELS - 1, WIDTH)])
+        tile = np.random.default_rng(0).integers(1, 256, (self.FRAMES, 2, WIDTH), np.uint8)
+
+        def run():
+            there, back = xp.asarray(places), xp.empty(tile.shape, np.uint8)
+            device.launch(tiles.scatter, 2, WIDTH, xp.asarray(tile), there, 0, frames)
+            device.launch(tiles.gather, 2, WIDTH, frames, there, 0, back)
+            np.testing.assert_array_equal(sparse[:, places], tile)
+            np.testing.assert_array_equal(back.get(), tile)
+
+        return run
+
+    def test_the_wide_build_is_right(self, round_trip):
+        round_trip()
+
+    def test_a_32_bit_offset(self, round_trip, monkeypatch):
+        from kinestack_kernels.compiler import cuda
+
+        narrow = cuda._PRELUDE.replace("using type = long long;", "using type = int;")
+        assert narrow != cuda._PRELUDE
+        monkeypatch.setattr(cuda, "_PRELUDE", narrow)
+        monkeypatch.setattr(cuda, "translate", cuda.translate.__wrapped__)
+        with pytest.raises(AssertionError, match="overflows its integer type"):
+            round_trip()
+
+    def test_the_narrow_build(self, round_trip, xp, monkeypatch):
+        monkeypatch.setattr(xp.ndarray, "_index_32_bits", True)
+        with pytest.raises(AssertionError, match="too large for 32 bits"):
+            round_trip()
+
+
+class TestTheLibraries:
+    def assert_exact(self, shape):
+        # The products of black pixels, each 128 below the level that is taken off, are the largest.
+        stack = np.zeros(shape, np.uint8)
+        stack[:, -1] = np.random.default_rng(0).integers(0, 256, shape[::2])
+        expected = np.cov(stack.reshape(len(stack), -1))
+        np.testing.assert_allclose(ks.pca.covariance(stack, device="cuda"), expected, rtol=1e-9)
+
+    def test_chunks_that_overflow_int32(self, stand_in, monkeypatch):
+        self.assert_exact((3, 520, 512))
+        monkeypatch.setattr("kinestack.backend.cuda._CHUNK_LANES", 2**18)
+        with pytest.raises(AssertionError, match="Not equal"):
+            self.assert_exact((3, 520, 512))
+
+    def test_swapped_transposes(self, stand_in, monkeypatch):
+        from kinestack.backend import cuda_libraries
+
+        self.assert_exact((7, 9, 64))
+        right = "cublas.CUBLAS_OP_T, cublas.CUBLAS_OP_N"
+        swapped = planted(cuda_libraries.grams, right, "cublas.CUBLAS_OP_N, cublas.CUBLAS_OP_T")
+        monkeypatch.setattr(cuda_libraries, "grams", swapped)
+        with pytest.raises(AssertionError, match="leave their array"):
+            self.assert_exact((7, 9, 64))
+
+    def test_a_plan_that_two_streams_share(self, stand_in, xp, monkeypatch):
+        from kinestack.backend import cuda_libraries
+
+        def transform_on_two_streams():
+            for _ in range(2):
+                with xp.cuda.Stream(non_blocking=True):
+                    cuda_libraries.transform(xp.ones((4, 4), np.complex64), forward=True)
+
+        transform_on_two_streams()
+        shared = planted(cuda_libraries._plan, "cupy.cuda.get_current_stream(), ", "")
+        monkeypatch.setattr(cuda_libraries, "_plan", shared)
+        with pytest.raises(AssertionError, match="not ordered after transform"):
+            transform_on_two_streams()
 
 
 class TestTheStandIn:

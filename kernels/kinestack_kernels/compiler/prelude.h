@@ -1,12 +1,7 @@
 // All that the text from cupyx.jit needs. CuPy's own headers take ten times as long to compile,
 // and their arrays hide from the compiler that neighbouring lanes are neighbours in memory.
-#ifndef CHECK_INDEX
-#define CHECK_INDEX(index, axis, size)
-#endif
-#ifndef CUDART_INF
 #define CUDART_INF_F __int_as_float(0x7f800000)
 #define CUDART_INF __longlong_as_double(0x7ff0000000000000LL)
-#endif
 
 // A group is a row of blocks.
 __device__ inline unsigned _lane() { return blockIdx.y * blockDim.x + threadIdx.x; }
@@ -55,14 +50,33 @@ template <class T, int ndim, bool contiguous, bool narrow> struct CArray {
   }
   template <int axis = 0, class Tuple>
   __device__ T& _indexing(const Tuple& at, index_t offset = 0) const {
-    if constexpr (axis == ndim) {
-      return data[offset];
-    } else {
-      CHECK_INDEX(at.first, axis, extent[axis])
-      return _indexing<axis + 1>(at.rest, offset + index_t(at.first) * step[axis]);
-    }
+    if constexpr (axis == ndim) return data[offset];
+    else return _indexing<axis + 1>(at.rest, offset + index_t(at.first) * step[axis]);
   }
 };
+
+// `place` tells a kernel's shared arrays apart.
+template <int place, class T, int... shape> __device__ auto _shared() {
+  constexpr int ndim = sizeof...(shape), count = (shape * ...);
+  __shared__ T memory[count];
+  Layout<ndim> layout = {memory, {count, shape...}};
+  long long stride = sizeof(T);
+  for (int axis = ndim - 1; axis >= 0; --axis) {
+    layout.fields[1 + ndim + axis] = stride;
+    stride *= layout.fields[1 + axis];
+  }
+  return CArray<T, ndim, true, true>(memory, layout);
+}
+
+// Turning over a negative float's other bits puts the integers in the order of the floats.
+__device__ inline int _mirrored(int bits) { return bits ^ (bits >> 31 & 0x7fffffff); }
+__device__ inline long long _mirrored(long long bits) {
+  return bits ^ (bits >> 63 & 0x7fffffffffffffffLL);
+}
+__device__ inline int _to_key(float value) { return _mirrored(__float_as_int(value)); }
+__device__ inline long long _to_key(double value) { return _mirrored(__double_as_longlong(value)); }
+__device__ inline float _from_key(int key) { return __int_as_float(_mirrored(key)); }
+__device__ inline double _from_key(long long key) { return __longlong_as_double(_mirrored(key)); }
 
 template <class A, class B> __device__ auto _floor_divide(A a, B b) {
   using T = decltype(a / b);

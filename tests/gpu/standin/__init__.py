@@ -1,15 +1,18 @@
 """Check 3: a strict stand-in for CuPy, whose kernel launches go through checks 1 and 2."""
 
 import functools
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
+import cupy_backends.cuda.libs
+import cupyx.scipy.fft
 import pytest
 
-from kinestack.backend import choice, cuda, cuda_memory, cuda_transfers, nvidia
+from kinestack.backend import choice, cuda, cuda_libraries, cuda_memory, cuda_transfers, nvidia
 from kinestack_kernels.compiler import cuda as compiler
 from tests.gpu import host, nvrtc
-from tests.gpu.standin import modules
+from tests.gpu.standin import libraries, modules
 from tests.gpu.standin.array import check_device, ndarray
 from tests.gpu.standin.card import Card
 
@@ -30,7 +33,10 @@ def installed():
         for module in (cuda, cuda_transfers):
             patch.setattr(module, "cupy", card.xp)
             patch.setattr(module, "cupyx", modules.cupyx_for(card))
-        patch.setattr(cuda, "cuda_libraries", modules.libraries_for(card))
+        patch.setattr(cuda_libraries, "cupy", card.xp)
+        patch.setattr(cuda_libraries, "_local", threading.local())
+        patch.setitem(vars(cupy_backends.cuda.libs), "cublas", libraries.Cublas(card))
+        patch.setattr(cupyx.scipy.fft, "get_fft_plan", functools.partial(libraries.Plan, card))
         patch.setattr(cuda, "_kept", {})
         patch.setattr(compiler, "load", _load)
         patch.setattr(compiler, "_loaded", {})
@@ -55,13 +61,17 @@ def forget_diagnosis():
     choice._warn_once.cache_clear()
 
 
-@functools.cache
 def _load(text, name):
+    return functools.partial(_launch, _program(text, name, _cards[-1].architectures))
+
+
+@functools.cache
+def _program(text, name, architectures):
     """A kernel for the host, which NVRTC has compiled too."""
     with ThreadPoolExecutor(1) as pool:
         program = pool.submit(host.Program, name, text)
-        nvrtc.check(name, text)
-    return functools.partial(_launch, program.result())
+        nvrtc.check(name, text, architectures)
+    return program.result()
 
 
 def _launch(program, grid, block, arguments):
@@ -74,5 +84,5 @@ def _launch(program, grid, block, arguments):
     card.listener(f"<{program.name}>")
     plain = [getattr(a, "_values", a) for a in arguments]
     written = program((int(blocks), int(depth)), int(threads), plain)
-    writes = [array for i, array in arrays.items() if any(plain[i] is w for w in written)]
+    writes = [arrays[place] for place in written]
     card.queue(program.name, arrays.values(), writes)

@@ -5,6 +5,7 @@ import weakref
 
 import numpy as np
 
+from tests.gpu import nvrtc
 from tests.gpu.standin import memory
 from tests.gpu.standin.streams import Stream, Timeline
 
@@ -18,6 +19,7 @@ class Card:
     --------
     memory_limit : the bytes that can be held; asking for more raises CuPy's `OutOfMemoryError`
     gpus : how many devices the driver reports; they share the memory and the counters
+    architectures : those that each kernel is compiled for
     listener : a function that is told of each launch, call, transfer and wait
 
     Counters, since `reset`
@@ -37,6 +39,7 @@ class Card:
 
     def __init__(self):
         self.memory_limit, self.gpus = 2**32, 1
+        self.architectures = nvrtc.SERVERS
         self.listener = lambda event: None
         self.held_bytes = self.taken_bytes = self.open_stages = 0
         self.pool, self.plans = memory.MemoryPool(self), memory.PlanCache()

@@ -9,8 +9,8 @@ import cupy
 import cupyx
 import numpy as np
 
-from tests.gpu.standin import memory
-from tests.gpu.standin.array import apply, check_device, ndarray
+from tests.gpu.standin import libraries, memory
+from tests.gpu.standin.array import ndarray
 from tests.gpu.standin.card import Device
 from tests.gpu.standin.namespace import Functions, Namespace
 from tests.gpu.standin.streams import Event, Stream
@@ -42,31 +42,6 @@ def cupyx_for(card):
     )
 
 
-def libraries_for(card):
-    """`backend.cuda_libraries`, which only a real card can run."""
-
-    def grams(chunks):
-        assert chunks.flags.c_contiguous and chunks.dtype in (np.int8, np.float32, np.float64)
-        exact = chunks.dtype == np.int8
-        assert not exact or (chunks.shape[2] % 4 == 0 and chunks.shape[2] < 2**17)
-
-        def multiply(values):
-            values = values.astype(np.float64) if exact else values
-            return (values @ values.mT).astype(np.int32 if exact else values.dtype)
-
-        return apply(card, "grams", multiply, (chunks,), {})
-
-    def transform(planes, *, forward):
-        assert planes.flags.c_contiguous and planes.dtype == np.complex64
-        function = np.fft.fft2 if forward else functools.partial(np.fft.ifft2, norm="forward")
-        check_device(card, "transform", [planes])
-        card.work("transform", writes=[planes])
-        with np.errstate(all="ignore"):
-            planes._values[...] = function(planes._values)
-
-    return SimpleNamespace(grams=grams, transform=transform)
-
-
 def _cuda(card):
     def open_stage(message):
         card.stages.append(message)
@@ -91,6 +66,7 @@ def _cuda(card):
         getDevice=lambda: card.current.device,
         getDeviceProperties=lambda device: {"name": b"a stand-in for a GPU"},
         memGetInfo=lambda: (card.memory_limit - card.taken_bytes, card.memory_limit),
+        **{name: getattr(real, name) for name in ("CUDA_R_8I", "CUDA_R_32F", "CUDA_R_64F")},
         CUDARuntimeError=memory.CUDARuntimeError,
         pointerGetAttributes=attributes,
         memoryTypeHost=real.memoryTypeHost,
@@ -98,11 +74,12 @@ def _cuda(card):
     nvtx = Namespace(
         card, cupy.cuda.nvtx, available=True, RangePush=open_stage, RangePop=close_stage
     )
-    return Namespace(
+    module = Namespace(
         card,
         cupy.cuda,
         runtime=runtime,
         nvtx=nvtx,
+        device=Namespace(card, cupy.cuda.device, get_cublas_handle=libraries.Cublas(card).handle),
         get_current_stream=card.stream,
         get_allocator=card.allocators.get,
         using_allocator=card.allocators.using,
@@ -112,3 +89,5 @@ def _cuda(card):
         UnownedMemory=memory.unowned_memory,
         **{kind.__name__: functools.partial(kind, card) for kind in (Device, Stream, Event)},
     )
+    module.cufft = libraries.CUFFT
+    return module
