@@ -26,7 +26,7 @@ class Memory:
 class MemoryPool:
     """Like CuPy's, it keeps the large blocks that it was asked for until it runs out of memory."""
 
-    LEAST_KEPT = 2**20
+    _LEAST_KEPT = 2**20
 
     def __init__(self, card):
         self._card, self._idle, self._limit = card, [], 0
@@ -42,7 +42,7 @@ class MemoryPool:
         except CUDARuntimeError:
             raise OutOfMemoryError(size, self._card.taken_bytes, self._card.memory_limit) from None
         pointer = MemoryPointer(block, 0)
-        if size >= self.LEAST_KEPT:
+        if size >= self._LEAST_KEPT:
             weakref.finalize(pointer, self._idle.append, block)
         return pointer
 
