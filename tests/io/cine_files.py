@@ -4,24 +4,38 @@ import struct
 
 import numpy as np
 
+FIELDS = {
+    "Decimation": (1556, "<I"),
+    "BlackLevel": (5732, "<i"),
+    "WhiteLevel": (5736, "<i"),
+    "fDecimation": (10388, "<f"),
+    "dFrameRate": (10400, "<d"),
+}
 
-def write(path, frames, *, packing=0, flips=(0, 0), rotate=0, rate=1000, times=None, decimation=1):
-    """`frames` are upright, as the sensor saw them; colour is RGB on a fourth axis."""
+
+def write(path, frames, *, packing=0, flips=(0, 0), rotate=0, rate=1000, times=None, **more):
+    """`frames` are upright, as the sensor saw them; colour is RGB on a fourth axis.
+
+    `more` are fields of the setup, under their names in that description.
+    """
     count, height, width = frames.shape[:3]
     bits = 8 * frames[0, 0, 0].nbytes
     if packing:
-        first, second = (frames.reshape(count, -1)[:, k::2] for k in (0, 1))
-        triples = [first >> 4, (first & 15) << 4 | second >> 8, second & 255]
-        stored = np.stack(triples, axis=-1).astype("u1")
+        depth = 10 if packing == 256 else 12
+        stored = [
+            np.packbits(np.unpackbits(f.astype(">u2").reshape(-1, 1).view("u1"), 1)[:, -depth:])
+            for f in frames
+        ]
     else:
         stored = frames[:, ::-1, :, ::-1] if frames.ndim == 4 else frames[:, ::-1]
     size = stored[0].nbytes
-    setup = bytearray(7240)
+    setup = bytearray(10412 if {"fDecimation", "dFrameRate"} & set(more) else 7240)
     struct.pack_into("<2sH", setup, 140, b"ST", len(setup))
     struct.pack_into("<iiiI", setup, 756, *flips, 0, rate)
     struct.pack_into("<i8xI", setup, 884, rotate, 8 * frames.itemsize)
     struct.pack_into("<I", setup, 800, 702)  # The version of the software.
-    struct.pack_into("<I", setup, 1556, decimation)
+    for name, value in more.items():
+        struct.pack_into(FIELDS[name][1], setup, FIELDS[name][0], value)
     blocks = struct.pack(f"<IHH{count}I", 8 + 4 * count, 1003, 1, *[9] * count)
     if times is not None:
         ticks = [(1_600_000_000 << 32) + round(time * 2**32) | 3 for time in times]

@@ -43,22 +43,45 @@ def test_deep_colour_becomes_luma(path, noise, luma):
     assert_allclose(io.open(write(path, values))[:], luma(values), atol=0.51, rtol=0)
 
 
-def test_timestamps_beat_the_header(path, noise):
-    def rate(**header):
-        stack = io.open(write(path, noise(SHAPE), **header))
-        return pytest.approx(stack.fps, 1e-5), stack.fps_source, " ".join(stack.notes)
+def test_rates(path, noise):
+    def opened(**header):
+        return io.open(write(path, noise(SHAPE), **header))
 
-    assert rate(decimation=4) == (250, "CINE header", "")
-    assert rate(times=np.arange(6) / 1001) == (1001, "CINE timestamps", "")
-    fps, _, note = rate(times=np.arange(6) / 100)
-    assert fps == 100 and "header says 1000 fps" in note
-    fps, _, note = rate(times=np.array([0, 1, 2, 5, 6, 7]) / 1000)
-    assert fps == 1000 and "uneven" in note
+    assert (opened().fps, opened().fps_source) == (1000, "CINE header")
+    assert opened(Decimation=4).fps == 1000
+    assert opened(fDecimation=4, dFrameRate=999.5).fps == 999.5 / 4
+    stack = opened(times=np.arange(6) / 100)
+    assert (stack.fps, stack.fps_source) == (pytest.approx(100), "CINE timestamps")
+    assert "header says 1000 fps" in stack.notes[0]
+    times = np.array([0, 1, 2, 5, 6, 7]) / 1000
+    assert_allclose(opened(times=times).times, times, atol=1e-8)
 
 
-def test_packed_10_bit_codes_are_refused(path, noise):
-    with pytest.raises(InputError, match=r"10-bit codes.*not proportional.*unpacked"):
-        io.open(write(path, noise(SHAPE, "u2") >> 6, packing=256))
+def test_the_black_level_is_stated(path, noise):
+    levels = {"BlackLevel": 64, "WhiteLevel": 4064}
+    stack = io.open(write(path, noise(SHAPE, "u2"), **levels))
+    assert stack.black_level == 64
+    assert_array_equal(stack[:], noise(SHAPE, "u2"))
+    assert io.open(write(path, noise(SHAPE), **levels)).black_level == 0
+
+
+def test_packed_10_bit_codes_become_light(path):
+    light = np.random.default_rng(0).uniform(0, 1, SHAPE) ** 3
+    signal = np.where(light < 0.018, 4.5 * light, 1.099 * light**0.45 - 0.099)
+    codes = np.uint16(64.5 + 950 * signal)
+    # Some entries of Vision Research's table.
+    codes[0, 0, :4] = 64, 1014, 1023, 1
+    stack = io.open(write(path, codes, packing=256))
+    assert stack[0, 0, :4].tolist() == [64, 4064, 4095, 5] and stack.black_level == 64
+    assert_allclose(stack[1:] - 64.0, 4000 * light[1:], atol=1.5, rtol=0.005)
+    assert_array_equal(stack[1::2, 2:9:3, 1:8], stack[:][1::2, 2:9:3, 1:8])
+
+
+def test_the_whole_frames_of_a_cut_file(path, noise):
+    path.write_bytes(write(path, noise(SHAPE), times=np.arange(6) / 50).read_bytes()[:-200])
+    stack = io.open(path, frames=slice(4))
+    assert_array_equal(stack[:], noise(SHAPE)[:4])
+    assert stack.fps == pytest.approx(50)
 
 
 @pytest.mark.parametrize(

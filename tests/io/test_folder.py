@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 import tifffile
 from numpy.testing import assert_allclose, assert_array_equal
-from PIL import Image
+from PIL import Image, ImageOps
 
 from kinestack import InputError, io
 
@@ -138,3 +138,87 @@ def test_read_image_from_npy(tmp_path, noise):
         np.save(path, wrong)
         with pytest.raises(InputError):
             io.read_image(path)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "numbers"),
+    [
+        ("Img{:04}.png", range(-11, 3)),
+        ("f-{}.png", range(-11, 3)),
+        ("f{:+}.png", range(-2, 3)),
+        ("f_{}.png", range(-12, -3)),
+        ("{}.png", range(-12, -3)),
+        ("f-{}.png", range(3, 12)),
+        ("f{}.png", [-7, -6, -3, -2, -1, 0, 2]),
+        ("f{:06}.png", [10, 20, 30, 60, 70]),
+        ("f{0}_at_{0}{0}7.png", [1, 2, 3, 5, 6, 7]),
+    ],
+)
+def test_numbers_give_the_order_and_the_times(tmp_path, pattern, numbers):
+    numbered(tmp_path, [pattern.format(number) for number in numbers])
+    stack = io.open(tmp_path, fps=1)
+    assert stack[:, 0, 0].tolist() == list(range(len(numbers)))
+    assert_allclose(stack.times, np.subtract(numbers, numbers[0]) / min(np.diff(numbers)))
+
+
+@pytest.mark.parametrize(
+    "stamps", [["115958", "115959", "120000", "120001"], ["20240117", "20240129", "20240210"]]
+)
+def test_a_clock_in_the_names_has_no_gaps(tmp_path, stamps):
+    numbered(tmp_path, [f"f_{stamp}.png" for stamp in stamps])
+    stack = io.open(tmp_path, fps=1)
+    assert stack.notes == () and stack.times.tolist() == list(range(len(stamps)))
+
+
+@pytest.mark.parametrize(
+    "pattern", ["f_{0}_ch{1}.png", "cam{1}_{0:03}.png", "{0}_{1}.png", "z{1}t{0}.png"]
+)
+def test_channels_under_one_counter(tmp_path, pattern):
+    numbered(tmp_path, [pattern.format(k, k % 2) for k in range(12)])
+    for given in tmp_path, tmp_path / "*.png":
+        with pytest.raises(InputError, match="channels or cameras under one counter"):
+            io.open(given)
+    stack = io.open(tmp_path / pattern.replace(":03", "").format("*", 1))
+    assert stack[:, 0, 0].tolist() == list(range(1, 12, 2)) and stack.notes == ()
+
+
+def test_fractions_of_a_second_are_no_channels(tmp_path):
+    numbered(tmp_path, [f"f{k}_10h05m{k // 4:02}s{k % 4 * 250:03}.png" for k in range(12)])
+    assert io.open(tmp_path)[:, 0, 0].tolist() == list(range(12))
+
+
+@pytest.mark.parametrize("code", range(1, 9))
+@pytest.mark.parametrize("suffix", ["jpg", "png", "tif"])
+def test_orientation_is_that_of_pillow(tmp_path, noise, code, suffix):
+    exif = Image.Exif()
+    exif[274] = code
+    expected = []
+    for index, frame in enumerate(noise((2, 10, 14, 3))):
+        Image.fromarray(frame).save(path := tmp_path / f"{index}.{suffix}", exif=exif)
+        with Image.open(path) as image:
+            expected.append(np.array(ImageOps.exif_transpose(image))[..., 0])
+    assert_array_equal(io.open(tmp_path, channel="red")[:], expected)
+
+
+@pytest.mark.parametrize(
+    "header", ["P5\n14 10\n4095\n", "P5 # 3 4\n14\t10\r\n4095\r\n", "P2 14 10 4095 "]
+)
+def test_pgm_keeps_its_counts(tmp_path, noise, header):
+    values = noise(dtype="u2") >> 4
+    for index, frame in enumerate(values):
+        pixels = (
+            " ".join(map(str, frame.flat)).encode()
+            if "P2" in header
+            else frame.astype(">u2").tobytes()
+        )
+        (tmp_path / f"{index}.pgm").write_bytes(header.encode() + pixels)
+    assert_array_equal(io.open(tmp_path)[:], values, strict=True)
+    (tmp_path / "3.pgm").write_bytes(header.encode() + b"1 2 ")
+    with pytest.raises(InputError, match=r"3\.pgm"):
+        io.open(tmp_path)[:]
+
+
+def test_ppm(tmp_path, noise):
+    for index, frame in enumerate(rgb := noise((2, 10, 14, 3))):
+        Image.fromarray(frame).save(tmp_path / f"{index}.ppm")
+    assert_array_equal(io.open(tmp_path, channel="blue")[:], rgb[..., 2])

@@ -1,8 +1,11 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from PIL import Image
 
 from kinestack import InputError, io
+from kinestack.io import finding
+from tests.io.test_video import encode
 
 CIH = """#Camera Information Header
 Scene Name : 梁の振動
@@ -114,3 +117,29 @@ def test_the_other_file(record):
         io.open(path.rename(path.with_stem("other")))
     with pytest.raises(InputError, match=r"put shot\.1\.cihx or shot\.1\.cih beside"):
         io.open(pixels)
+
+
+def test_the_header_gives_the_rate_of_a_video_beside_it(record, tmp_path):
+    header, values = record(kind="AVI", step=2)
+    header.with_suffix(".mraw").unlink()
+    video = encode(header.with_suffix(".avi"), values)
+    for given in header, video:
+        stack = io.open(given)
+        assert_array_equal(stack[:], values)
+        assert (stack.fps, stack.fps_source) == (3000, "Photron header")
+    assert finding.recordings([tmp_path]) == [video]
+    assert finding.all_files(video) == [video, header]
+    record(count=600)
+    assert io.open(video).fps == 25  # It is a preview of a longer recording.
+
+
+def test_the_header_gives_the_rate_of_images_beside_it(record, tmp_path):
+    header, values = record(kind="BMP")
+    header.with_suffix(".mraw").unlink()
+    for index, frame in enumerate(values, 1):
+        Image.fromarray(frame).save(tmp_path / f"shot.1{index:06}.bmp")
+    for given in header, tmp_path:
+        assert_array_equal(io.open(given)[:], values)
+        assert io.open(given).fps == 6000
+    assert finding.recordings([tmp_path]) == [tmp_path]
+    assert header in finding.all_files(tmp_path)

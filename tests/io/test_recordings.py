@@ -35,7 +35,7 @@ def test_the_cine_is_flipped_and_timed_by_its_stamps(data):
     stack = io.open(data / "formats" / expected["path"])
     assert hashlib.sha256(stack[:, ::-1].copy()).hexdigest() == expected["sha256"]
     assert stack.fps == pytest.approx(expected["fps_from_timestamps"], rel=1e-4)
-    assert stack.fps_source == "CINE timestamps" and "90000" in stack.notes[0]
+    assert stack.fps_source == "CINE timestamps" and stack.black_level == 64
 
 
 def test_a_raw_radar_image_and_a_gzipped_volume(data):

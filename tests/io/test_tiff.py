@@ -160,7 +160,8 @@ def test_rates(path, noise, kind, metadata, fps, source):
     tifffile.imwrite(path, noise(), metadata={"axes": "TYX", **metadata}, **{kind: True})
     stack = io.open(path)
     assert (stack.fps, stack.fps_source) == (pytest.approx(fps), source)
-    assert any("uneven" in note for note in stack.notes) == ("Plane" in metadata)
+    if "Plane" in metadata:
+        assert_allclose(stack.times, metadata["Plane"]["DeltaT"])
 
 
 def test_several_series_are_listed(path, noise):
@@ -225,3 +226,38 @@ def test_a_colour_is_missing_only_in_all_its_channels(tmp_path, noise, luma):
     values = io.open(tmp_path / "a.tif")[:]
     assert np.isnan(values[:, 0]).all()
     np.testing.assert_allclose(values[:, 1:], luma(rgb)[:, 1:], rtol=1e-6)
+
+
+@pytest.mark.parametrize("truncate", [False, True])
+def test_imagej_calibration(tmp_path, path, noise, truncate):
+    values = noise(dtype="i2")
+    stored, line = np.uint16(np.int32(values) + 32768), {"cf": 0, "c0": -32768.0, "c1": 1.0}
+    tifffile.imwrite(path, stored, imagej=True, truncate=truncate, metadata={"axes": "TYX", **line})
+    assert_array_equal(io.open(path)[:], values, strict=True)
+    assert io.open(path).mapped() is None
+    tifffile.imwrite(path, stored, imagej=True, metadata={"axes": "TYX", **line, "c1": 0.5})
+    assert_array_equal(io.open(path)[:], stored / 2 - 32768)
+    for index, frame in enumerate(stored):
+        tifffile.imwrite(tmp_path / f"f{index}.tif", frame, imagej=True, metadata=line)
+    assert_array_equal(io.open(tmp_path / "f*.tif")[:], values, strict=True)
+
+
+@pytest.mark.parametrize("layout", ["imagej", "described", "page by page", "compressed"])
+def test_the_whole_frames_of_a_cut_file(path, noise, layout):
+    values = noise((9, 2, 40, 50), "u2")
+    options = {"channel": 1}
+    if layout in ("imagej", "described"):
+        tifffile.imwrite(path, values, imagej=layout == "imagej", metadata={"axes": "TCYX"})
+    else:
+        options = {}
+        with tifffile.TiffWriter(path) as file:
+            for frame in values[:, 1]:
+                file.write(
+                    frame, metadata=None, compression="zlib" * (layout == "compressed") or None
+                )
+    data = path.read_bytes()
+    path.write_bytes(data[: len(data) * 6 // 10])
+    for frames in None, slice(6), slice(-2, 5):
+        with pytest.raises(InputError, match=r"truncated: 5 .*frames=slice\(0, 5\)"):
+            io.open(path, frames=frames, **options)
+    assert_array_equal(io.open(path, frames=slice(5), **options)[:], values[:5, 1])

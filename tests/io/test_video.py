@@ -111,7 +111,7 @@ def test_dropped_frames_are_counted_by_decoding(tmp_path, noise):
     stack = io.open(encode(tmp_path / "a.avi", noise(), times=[0, 1, 2, 7, 8, 9]))
     assert_array_equal(stack[:], noise())
     assert stack.fps == 25
-    assert "after frame 2" in stack.notes[0] and "declares 10 frames" in stack.notes[1]
+    assert_allclose(stack.times * 25, [0, 1, 2, 7, 8, 9])
 
 
 def test_timestamps_beat_the_header(tmp_path, noise):

@@ -9,6 +9,7 @@ from kinestack.errors import InputError
 from kinestack.io.reader import Array
 
 LUMA_NOTE = "Colour was reduced to luma; choose a channel to use one colour alone."
+MOSAIC_NOTE = "The colour sensor's raw mosaic is read as stored, not interpolated."
 
 COLOURS = ("red", "green", "blue")
 _NAMES = {"luma": "luma"} | {key: name for name in COLOURS for key in (name, name[0])}

@@ -2,51 +2,36 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
-from importlib import import_module
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, cast
 
 from numpy.typing import DTypeLike
 
 from kinestack.errors import InputError
-from kinestack.files import expanded, is_zarr
-from kinestack.io.formats import images
+from kinestack.files import expanded
+from kinestack.io.catalogue import (
+    DICOM,
+    FOLDER,
+    RAW,
+    TIFF,
+    are_pictures,
+    format_of,
+    members,
+    parts_of,
+)
+from kinestack.io.catalogue import format_name as format_name
+from kinestack.io.formats import folder, images, joined, numbering, photron, raw
 from kinestack.io.options import Options
-from kinestack.io.reader import Reader, reading, require_file, single_image
+from kinestack.io.reader import Reader, listing, reading
 from kinestack.io.stack import Stack
 
-
-class _Format(NamedTuple):
-    module: str
-    """Has ``open_reader(path, options)``, and is imported only when it is needed."""
-    suffixes: tuple[str, ...]
-    takes: tuple[str, ...] = ()
-    """Which of `_PARTICULAR` mean something for it."""
-
-
-_PARTICULAR = ("dataset", "axes", "shape", "dtype", "offset")
-_FOLDER = _Format("folder", ())
-_RAW = _Format("raw", (".raw", ".bin", ".dat"), ("axes", "shape", "dtype", "offset"))
-_ZARR = _Format("zarr", (".zarr",), ("dataset", "axes"))
-_FORMATS = (
-    _Format("hdf5", (".h5", ".hdf5", ".hdf", ".nxs", ".nx", ".nx5", ".nc"), ("dataset", "axes")),
-    _Format("matlab", (".mat",), ("dataset", "axes")),
-    _Format("photron", (".cih", ".cihx", ".mraw")),
-    _Format("cine", (".cine",)),
-    _Format("npy", (".npy",), ("axes",)),
-    _Format("npz", (".npz",), ("dataset", "axes")),
-    _Format("nifti", (".nii", ".nii.gz"), ("axes",)),
-    _Format("tiff", (".tif", ".tiff", ".btf", ".tf8"), ("dataset", "axes")),
-    _Format("video", (".avi", ".mp4", ".m4v", ".mov", ".mkv", ".webm", ".gif")),
-    _ZARR,
-    _RAW,
-)
+Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
 
 def open(
-    path: str | os.PathLike[str],
+    path: Paths,
     *,
     fps: float | None = None,
     frames: slice | None = None,
@@ -62,9 +47,10 @@ def open(
 
     Parameters
     ----------
-    path : path-like
-        An HDF5, NeXus, MATLAB, npy, npz, TIFF, NIfTI, Photron, CINE, video or raw file, a Zarr
-        store, or a folder or glob of numbered images.
+    path : path-like, or a list of them
+        An HDF5, NeXus, MATLAB, npy, npz, TIFF, NIfTI, DICOM, Photron, CINE, SER, video or raw
+        file; a Zarr store; a folder or glob of numbered images, raw frames or DICOM slices; or a
+        glob or list of the files of one recording, which are joined. A list keeps its order.
     fps : float, optional
         Frames per second of the recording, in place of the file's own rate.
     frames : slice, optional
@@ -75,7 +61,8 @@ def open(
         An index from 0, or "red", "green", "blue" or "luma". Colour is luma by default.
     dataset : str, optional
         The path of an array in an HDF5, Zarr or npz file, the name of a MATLAB variable (with dots
-        for struct fields), or the number or name of a TIFF series.
+        for struct fields), the number or name of a TIFF or DICOM series, or the index of a
+        microscope's plane or position.
     axes : str, optional
         The stored order of an array, such as "HWT" or "TCHW".
     shape, dtype, offset : optional
@@ -95,19 +82,19 @@ def open(
     return open_with(path, options)
 
 
-def open_with(path: str | os.PathLike[str], options: Options) -> Stack:
+def open_with(path: Paths, options: Options) -> Stack:
     """`open` with options that are checked already."""
-    source, location = os.fspath(path), locate(path)
-    with reading(location, "a file", OSError):
-        kind = _format_of(location, options)
-    for name in _PARTICULAR:
-        if name not in kind.takes and getattr(options, name) not in (None, "THW"):
-            raise InputError(f"{name} does not apply to {source}; leave it out")
-    reader: Reader = import_module(f"kinestack.io.formats.{kind.module}").open_reader(
-        location, options
-    )
+    location: Path | None
+    if isinstance(path, str | os.PathLike):
+        source, location = os.fspath(path), locate(path)
+        reader, again = _open_one(location, options), partial(open_with, location)
+    else:
+        files = _listed(path)
+        source = f"{files[0]} and {len(files) - 1} more" if files[1:] else str(files[0])
+        location = None if files[1:] else files[0]
+        reader, again = _open_several(files, None, options), partial(open_with, files)
     try:
-        return Stack(reader, source, options, location, partial(open_with, location))
+        return Stack(reader, source, options, location, again)
     except InputError:
         reader.close()
         raise
@@ -121,33 +108,74 @@ def locate(path: str | os.PathLike[str]) -> Path:
     return expanded(source).absolute()
 
 
-def format_name(path: Path) -> str | None:
-    """Return the module that reads `path`, by its name alone; None if there is none."""
-    kind = _named_format(path)
-    return None if kind is None else kind.module
+def _open_one(path: Path, options: Options) -> Reader:
+    with reading(path, "a file", OSError):
+        kind = format_of(path, options)
+        if kind is FOLDER:
+            return _open_several(members(path, options), path, options)
+        if kind.module == "photron" and (exported := photron.exported(path)):
+            return _open_one(exported, options)
+    kind.require_applicable(options, path)
+    return cast(Reader, kind.code().open_reader(path, options))
 
 
-def _named_format(path: Path) -> _Format | None:
-    if path.is_dir():
-        return _ZARR if is_zarr(path) or path.suffix.lower() == ".zarr" else _FOLDER
-    if not path.exists() and re.search(r"[*?[]", str(path)):
-        return _FOLDER
-    return next((kind for kind in _FORMATS if path.name.lower().endswith(kind.suffixes)), None)
+def _open_several(files: list[Path], source: Path | None, options: Options) -> Reader:
+    """Open the files of the folder or glob `source`, or those of a list, as one recording."""
+    where = source or files[0].parent
+    by_glob = source is None or not source.is_dir()
+    if not files:
+        others = sorted(file.name for file in folder.entries(where))
+        held = f" (only {listing(others, 4)})" if others else ""
+        raw_remedy = ", with shape= and dtype= if they are raw" * any(
+            n.lower().endswith(RAW.suffixes) for n in others
+        )
+        raise InputError(
+            f"{where} {'matches' if by_glob else 'holds'} no BMP, PNG, JPEG, PGM, TIFF or DICOM "
+            f"images{held}; give the folder that holds the frames{raw_remedy}, or one stack file"
+        )
+
+    def frames() -> numbering.Order:
+        return (
+            numbering.in_order(files, where, by_glob)
+            if source
+            else numbering.Order(files, None, [])
+        )
+
+    with reading(where, "a folder", OSError):
+        if are_pictures(files):
+            FOLDER.require_applicable(options, where)
+            return folder.open_frames(frames(), options)
+        kind = format_of(files[0], options)
+        kind.require_applicable(options, where)
+        if kind is RAW and len(files) > 1 and raw.is_picture(files[0], options):
+            return folder.open_frames(frames(), options, partial(raw.read_picture, options))
+    if kind is DICOM:
+        return cast(Reader, kind.code().open_files(files, where, options))
+    if kind is TIFF and set(files) <= set(kind.code().members(files[0])):
+        return _open_one(files[0], options)
+    if source:
+        files = numbering.parts_in_order(files, where)
+    if kind is TIFF and not by_glob and set(files) != set(parts_of(files[0], files)):
+        raise InputError(
+            f"{files[0]} holds several images, and so may be a recording of its own; open it by "
+            f"itself, or join the parts of one recording with a glob such as {where / '*.tif'}"
+        )
+    if kind is TIFF and kind.code().is_scanimage(files[0]):
+        # Its files may end within a volume.
+        return cast(Reader, kind.code().open_reader(files[0], options, files[1:]))
+    return joined.join(files, _open_part, options) if files[1:] else _open_one(files[0], options)
 
 
-def _format_of(path: Path, options: Options) -> _Format:
-    kind = _named_format(path)
-    if kind is _FOLDER or (kind is _ZARR and path.is_dir()):
-        return kind
-    require_file(path)
-    if kind is not None:
-        return kind
-    if path.suffix.lower() in images.SUFFIXES:
-        raise single_image(path)
-    if options.shape is not None:
-        return _RAW
-    known = " ".join(suffix for kind in _FORMATS for suffix in kind.suffixes)
-    raise InputError(
-        f"{path} is not of a known format; give a folder of images or one of {known}, or "
-        "describe raw binary with shape= and dtype= (--raw-shape and --raw-type)"
-    )
+def _open_part(path: Path, options: Options) -> Reader:
+    is_frame = format_name(path) == "tiff" and images.is_picture(path)
+    return folder.picture_reader(path, options) if is_frame else _open_one(path, options)
+
+
+def _listed(paths: Any) -> list[Path]:
+    items = list(paths) if isinstance(paths, Iterable) else []
+    if not items or not all(isinstance(item, str | os.PathLike) for item in items):
+        raise InputError(
+            f"a {type(paths).__name__} is not a path or a list of paths; give one, or pass "
+            "an array straight to the analysis"
+        )
+    return list(map(locate, items))

@@ -1,5 +1,6 @@
-"""Folders and globs of numbered images."""
+"""Folders, globs and lists of images, each of which is one frame."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -7,10 +8,11 @@ import numpy as np
 from kinestack.errors import InputError
 from kinestack.files import expanded
 from kinestack.io.channels import LUMA_NOTE, choose, to_grey
-from kinestack.io.formats.images import SUFFIXES, read_picture
-from kinestack.io.formats.numbering import in_order
+from kinestack.io.formats import photron
+from kinestack.io.formats.images import SUFFIXES, Picture, read_picture
+from kinestack.io.formats.numbering import Order
 from kinestack.io.options import Options
-from kinestack.io.reader import Array, Reader, decode_each, listing, reading, single_image
+from kinestack.io.reader import Array, Reader, decode_each, reading, single_image
 from kinestack.io.stack import Stack
 
 # Below this many pixels a frame's time goes to Python, and threads only get in each other's way.
@@ -19,17 +21,19 @@ _PLAIN_SPEEDUP = 16  # How much faster an uncompressed frame is read.
 
 
 class _FolderReader(Reader):
-    def __init__(self, files: list[Path], options: Options) -> None:
-        self._files, self._channel = files, options.channel
+    def __init__(self, files: list[Path], options: Options, decode: Callable[..., Picture]) -> None:
+        self.files = self._files = files
+        self._channel, self._decode = options.channel, decode
         self._model = files[options.frame_range(len(files))[0]]
-        pixels, colour, notes = read_picture(self._model)
+        pixels, colour, notes = decode(self._model)
         height, width, count = pixels.shape
         self.shape, self.dtype = (len(files), height, width), np.dtype(pixels.dtype)
         luma = choose(self._channel, count, colour, self._model) is None
         self.notes = (*notes, LUMA_NOTE) if luma else tuple(notes)
         self._is_luma = luma
-        self.lossy_coding = "JPEG" if SUFFIXES[self._model.suffix.lower()] == "jpeg" else None
-        plain = SUFFIXES[self._model.suffix.lower()] in ("bmp", "tiff")
+        kind = SUFFIXES.get(self._model.suffix.lower())
+        self.lossy_coding = "JPEG" if kind == "jpeg" else None
+        plain = kind not in ("jpeg", "png")
         plain = plain and self._model.stat().st_size >= height * width * self.dtype.itemsize
         self._threaded = height * width >= _THREADED_PIXELS * (_PLAIN_SPEEDUP if plain else 1)
 
@@ -39,7 +43,7 @@ class _FolderReader(Reader):
         def decode(position: int) -> None:
             file = files[position]
             whole = out.shape[1:] == self.shape[1:]
-            pixels, colour, _ = read_picture(file, out[position] if whole else None)
+            pixels, colour, _ = self._decode(file, out[position] if whole else None)
             height, width, count = pixels.shape
             if (height, width) != self.shape[1:] or pixels.dtype != self.dtype:
                 raise InputError(
@@ -61,39 +65,36 @@ class _FolderReader(Reader):
         out = np.empty((len(files), *size, 3), self.dtype)
 
         def decode(position: int) -> None:
-            out[position] = read_picture(files[position]).pixels[rows, columns, :3]
+            out[position] = self._decode(files[position]).pixels[rows, columns, :3]
 
         decode_each(decode, len(files), self._threaded)
         return np.moveaxis(out, 3, 0)
 
 
-def open_reader(path: Path, options: Options) -> Reader:
-    """Open the images in the folder `path`, or those that it matches as a glob."""
-    by_glob, visible = not path.is_dir(), entries(path)
-    images = pictures(visible)
-    if not images:
-        held = f" (only {listing(sorted(file.name for file in visible), 4)})" if visible else ""
-        raise InputError(
-            f"{path} {'matches' if by_glob else 'holds'} no BMP, PNG, JPEG or TIFF images{held}; "
-            "give the folder that holds the frames, or one stack file"
-        )
-    files, notes = in_order(images, path, by_glob)
-    reader = _FolderReader(files, options)
-    if len(files) == 1:
-        raise single_image(files[0])
-    reader.notes += tuple(notes)
+def open_frames(
+    order: Order, options: Options, decode: Callable[..., Picture] = read_picture
+) -> Reader:
+    """Open files of one frame each. `decode` works as `read_picture` does."""
+    reader = _FolderReader(order.files, options, decode)
+    if len(order.files) == 1:
+        raise single_image(order.files[0])
+    reader.frame_numbers = order.numbers
+    reader.notes += tuple(order.notes)
+    reader.rate = photron.rate_beside(order.files[0], len(order.files), is_numbered=True)
+    if reader.rate and order.numbers and np.diff(order.numbers).min() > 1:
+        reader.rate = None  # Some of the saved frames were picked out.
     return reader
+
+
+def picture_reader(file: Path, options: Options) -> Reader:
+    """Return a reader of one frame."""
+    return _FolderReader([file], options, read_picture)
 
 
 def open_picture(path: str | Path, options: Options) -> Stack:
     """Open one image as a stack of one frame."""
     file = expanded(path).absolute()
-    return Stack(_FolderReader([file], options), str(path), options, file)
-
-
-def members(path: Path) -> list[Path]:
-    """Return the images of a folder or glob."""
-    return pictures(entries(path))
+    return Stack(picture_reader(file, options), str(path), options, file)
 
 
 def entries(path: Path) -> list[Path]:

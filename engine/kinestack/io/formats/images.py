@@ -1,7 +1,9 @@
-"""Single pictures: BMP, PNG, JPEG and TIFF."""
+"""Single pictures: BMP, PNG, JPEG, TIFF and Netpbm."""
 
 import io
+import math
 import os
+import re
 from importlib import import_module
 from pathlib import Path
 from typing import NamedTuple, cast
@@ -12,6 +14,7 @@ from kinestack.errors import InputError
 from kinestack.files import expanded
 from kinestack.io.channels import choose, parse_channel, to_grey
 from kinestack.io.formats import npy
+from kinestack.io.orientation import EXIF_TAG, Orientation
 from kinestack.io.reader import Array, reading, require_file
 
 # Each suffix, and the kind of file that it stands for.
@@ -22,8 +25,12 @@ SUFFIXES = {
     ".jpeg": "jpeg",
     ".tif": "tiff",
     ".tiff": "tiff",
+    ".pgm": "netpbm",
+    ".ppm": "netpbm",
+    ".pnm": "netpbm",
 }
 _CONTAINERS = {".mat": "matlab"} | dict.fromkeys([".h5", ".hdf5", ".hdf", ".nxs"], "hdf5")
+_NETPBM = re.compile(rb"P([2356])" + rb"(?:\s|#[^\r\n]*+)++(\d+)" * 3 + rb"\s")
 _PNG_BIT_DEPTH = 24  # The byte of a PNG's header that gives the bits per sample.
 
 
@@ -57,7 +64,7 @@ def read_image(
     Parameters
     ----------
     path : path-like
-        A BMP, PNG, JPEG or one-page TIFF image, or a .npy, MAT or HDF5 file of a 2-D array.
+        A BMP, PNG, JPEG, PGM, PPM or one-page TIFF image, or a 2-D array in .npy, MAT or HDF5.
     channel : int or str, optional
         The channel of a colour picture, as in `open`.
     dataset : str, optional
@@ -95,7 +102,7 @@ def _contained_picture(file: Path, dataset: str | None) -> Array | None:
 
 
 def read_picture(path: Path, room: Array | None = None) -> Picture:
-    """Decode an image file, with its palette applied and all of its bits.
+    """Decode an image file, upright, with its palette applied and all of its bits.
 
     The pixels may come back in `room`, if they have its shape and type.
     """
@@ -103,6 +110,9 @@ def read_picture(path: Path, room: Array | None = None) -> Picture:
         from kinestack.io.formats import tiff_pages
 
         return Picture(*tiff_pages.read_picture(path, room))
+    if SUFFIXES.get(path.suffix.lower()) == "netpbm":
+        with reading(path, "PGM or PPM", OSError, ValueError):
+            return _netpbm(path.read_bytes())
 
     from PIL import Image, UnidentifiedImageError
 
@@ -124,5 +134,26 @@ def read_picture(path: Path, room: Array | None = None) -> Picture:
             if image.mode not in ("L", "I;16", "RGB", "RGBA"):
                 image = image.convert("L" if image.mode in ("1", "LA") else "RGBA")
             pixels = np.atleast_3d(np.asarray(image))
-    colour = pixels.shape[2] >= 3
-    return Picture(pixels if colour else pixels[..., :1], colour, [])
+        code = image.getexif().get(EXIF_TAG) if "exif" in image.info else None
+    colour, orientation = pixels.shape[2] >= 3, Orientation.from_exif(code)
+    pixels = orientation.upright(pixels if colour else pixels[..., :1])
+    return Picture(pixels, colour, orientation.notes("their EXIF tag"))
+
+
+def _netpbm(data: bytes) -> Picture:
+    """Pillow and FFmpeg would stretch the counts of a 10- or 12-bit camera to 16 bits."""
+    if not (header := _NETPBM.match(data)):
+        raise ValueError("it has no header of that format")
+    kind, width, height, top = map(int, header.groups())
+    shape = height, width, 3 if kind in (3, 6) else 1
+    dtype = np.dtype(np.uint8 if top < 256 else np.uint16)
+    if kind in (2, 3):
+        values = np.array(data[header.end() :].split(), np.int64)
+    else:
+        # Windows programs end the header with two characters, where the format has one.
+        extra = len(data) - header.end() - math.prod(shape) * dtype.itemsize
+        start = header.end() + (extra == 1 and data[header.end() - 1 :].startswith(b"\r\n"))
+        if extra > 1 and _NETPBM.match(data[-extra:].lstrip()):
+            raise ValueError("it holds several images")
+        values = np.frombuffer(data, dtype.newbyteorder(">"), math.prod(shape), start)
+    return Picture(values.astype(dtype, copy=False).reshape(shape), shape[2] == 3, [])

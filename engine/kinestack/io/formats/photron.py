@@ -1,6 +1,8 @@
 """Photron recordings: pixels in an MRAW file, described by a CIH or CIHX file beside it."""
 
+import glob
 import re
+from contextlib import suppress
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -9,8 +11,9 @@ import numpy as np
 from kinestack.errors import InputError
 from kinestack.io.arrays import ArrayReader
 from kinestack.io.blocks import RawArray
+from kinestack.io.formats.salvage import require_within
 from kinestack.io.options import Options
-from kinestack.io.reader import Array, Reader, batches, reading, require_file, truncated
+from kinestack.io.reader import Array, Reader, batches, reading, require_file
 from kinestack.io.timing import Rate, positive
 
 # Each field's name in a CIH file, and its place in a CIHX file.
@@ -56,6 +59,14 @@ class _Header:
             )
         return int(text)
 
+    def rate(self) -> Rate | None:
+        """Return the rate of the saved frames."""
+        fps = positive(self.text("Record Rate(fps)"))
+        return Rate(fps / self.count("Save Step", default="1"), "Photron header") if fps else None
+
+    def is_of_mraw(self) -> bool:
+        return self.text("File Format").lower() in ("mraw", "")
+
 
 class _Packed12:
     """12-bit pixels, two in three bytes with the high bits first, as a lazy (T, H, W) array."""
@@ -96,10 +107,10 @@ def open_reader(path: Path, options: Options) -> Reader:
         header.count("Image Width"),
     )
     bits = header.count("Color Bit")
-    if (saved_as := header.text("File Format")).lower() not in ("mraw", ""):
+    if not header.is_of_mraw():
         raise InputError(
-            f"{header.path} describes {saved_as} files, not MRAW; open those files or their "
-            "folder, and give the rate with fps= (--fps)"
+            f"{header.path} describes {header.text('File Format')} files, not MRAW; put them "
+            "beside it and open them, or their folder"
         )
     if bits not in (8, 12, 16) or width * bits % 8:
         raise InputError(
@@ -111,7 +122,8 @@ def open_reader(path: Path, options: Options) -> Reader:
     require_file(pixels)
     row_bytes = width * bits // 8
     if (whole := pixels.stat().st_size // (height * row_bytes)) < count:
-        raise truncated(pixels, whole, count)
+        require_within(options.frames, pixels, whole, count)
+        shape = count, _, _ = whole, height, width
     if bits == 12:
         packed = RawArray(pixels, 0, (count, height, row_bytes), np.dtype(np.uint8))
         reader = ArrayReader(_Packed12(packed, shape), "THW", options.channel, pixels)
@@ -127,14 +139,46 @@ def open_reader(path: Path, options: Options) -> Reader:
         reader.notes += (
             f"The camera's {depth} bits are the upper ones of {bits}, and are read as stored.",
         )
-    if fps := positive(header.text("Record Rate(fps)")):
-        step = header.count("Save Step", default="1")
-        reader.rate = Rate(fps / step, "Photron header")
-        if step > 1:
-            reader.notes += (
-                f"One frame in {step} was saved, so the camera's {fps:g} fps is {fps / step:g}.",
-            )
+    reader.rate, reader.files = header.rate(), [header.path, pixels]
+    if reader.rate and (step := header.count("Save Step", default="1")) > 1:
+        fps = reader.rate.fps
+        reader.notes += (
+            f"One frame in {step} was saved, so the camera's {fps * step:g} fps is {fps:g}.",
+        )
     return reader
+
+
+def header_beside(path: Path, is_numbered: bool = False) -> Path | None:
+    """Return the header that was saved with a video, or with an image that `is_numbered`."""
+    # An image's number follows the header's name, which may itself end in digits.
+    digits = len(path.stem) - len(path.stem.rstrip("0123456789")) if is_numbered else 0
+    for cut in range(digits + 1):
+        stem = path.stem[: len(path.stem) - cut]
+        for name in {stem, stem.rstrip("_-")} - {""}:
+            with suppress(InputError):
+                return _beside(path.with_name(name + path.suffix), ".cihx", ".cih")
+    return None
+
+
+def rate_beside(path: Path, count: int, is_numbered: bool = False) -> Rate | None:
+    """Return the camera's rate for `count` frames that were saved as a video or as images."""
+    if (file := header_beside(path, is_numbered)) is None:
+        return None
+    header = _Header(file)
+    # A preview of an MRAW recording may leave frames out.
+    return None if header.is_of_mraw() and header.count("Total Frame") != count else header.rate()
+
+
+def exported(path: Path) -> Path | None:
+    """Return the video, or a glob for the images, that a header describes in place of MRAW."""
+    if path.suffix.lower() == ".mraw" or (header := _Header(path)).is_of_mraw():
+        return None
+    kind = header.text("File Format").lower()[:3].replace("jpe", "jp")
+    files = [file for file in path.parent.iterdir() if file.suffix.lower().startswith(f".{kind}")]
+    files = [file for file in files if file.stem.startswith(path.stem)]
+    if own := [file for file in files if file.stem == path.stem]:
+        return own[0]
+    return path.with_name(f"{glob.escape(path.stem)}*{files[0].suffix}") if files else None
 
 
 def members(path: Path) -> list[Path]:

@@ -1,10 +1,13 @@
-"""Multi-page TIFF: plain, ImageJ, OME and BigTIFF."""
+"""Multi-page TIFF: plain, ImageJ, OME and BigTIFF, and those of acquisition programs."""
 
 import functools
 import itertools
 import json
 import math
-from collections.abc import Callable
+import re
+import struct
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -15,11 +18,23 @@ import tifffile
 from kinestack.errors import InputError
 from kinestack.io.arrays import ArrayReader, given_order
 from kinestack.io.blocks import RawArray
+from kinestack.io.calibration import scaled
 from kinestack.io.conventions import recall
-from kinestack.io.formats.tiff_pages import Page, PageArray, full_pages, has_only_alpha, open_tiff
+from kinestack.io.formats import micromanager, scanimage
+from kinestack.io.formats.salvage import require_within
+from kinestack.io.formats.tiff_chain import Layout
+from kinestack.io.formats.tiff_pages import (
+    SIGNED,
+    Page,
+    PageArray,
+    full_pages,
+    has_only_alpha,
+    imagej_calibration,
+    open_tiff,
+)
 from kinestack.io.options import Options
-from kinestack.io.reader import PinnedFile, Reader, single_image, truncated, undecided
-from kinestack.io.timing import SECONDS, Rate, measure, positive
+from kinestack.io.reader import Array, PinnedFile, Reader, single_image, truncated, undecided
+from kinestack.io.timing import SECONDS, Rate, Stamps, positive
 
 _MOST_CHANNELS = 8
 _IMAGEJ_TYPES = ("uint8", "uint16", "int16", "float32")
@@ -28,43 +43,85 @@ _PLAIN_TYPES = ("uint32", "int32", "float64")
 _JPEG = (tifffile.COMPRESSION.OJPEG, tifffile.COMPRESSION.JPEG)
 
 
-def open_reader(path: Path, options: Options) -> Reader:
-    """Open the stack in a TIFF file."""
-    pin = functools.cache(lambda name: PinnedFile(Path(name)))
+class _Signed(Reader):
+    """ImageJ's signed 16-bit values, which it stores 32768 higher."""
+
+    def __init__(self, stored: Reader) -> None:
+        self.inherit(stored)
+        self._stored, self.dtype = stored, np.dtype(np.int16)
+
+    def read(self, frames: slice, rows: slice, columns: slice, out: Array) -> None:
+        self._stored.read(frames, rows, columns, unsigned := out.view(np.uint16))
+        unsigned ^= np.uint16(0x8000)
+
+
+def open_reader(path: Path, options: Options, continuation: Sequence[Path] = ()) -> Reader:
+    """Open the stack in a TIFF file. ScanImage's may go on in the files of `continuation`."""
+    files = [path, *continuation] if continuation else []
     with open_tiff(path) as tiff:
-        _require_whole(tiff, path)
-        series, notes = _choose_series(tiff, options.dataset, path)
-        if series is None:
-            array, axes, first = _from_pages(tiff, pin(path))
+        if micromanager.is_stack(path):
+            layout, files = micromanager.layout(tiff, path, options)
+        elif scanimage.is_scanimage(tiff.pages.first):
+            layout = scanimage.layout(tiff, list(continuation), options.dataset)
         else:
-            array, axes, first = _from_series(series, pin, path)
-        if has_only_alpha(tiff.pages.first) and options.axes is None:
-            axes = axes.replace("C", "1")
-        order, axis_notes = _order(axes, array.shape, options.axes, path)
-        mapping = array.map if isinstance(array, RawArray) else None
-        reader = ArrayReader(array, order, options.channel, path, mapping)
-        reader.lossy_coding = "JPEG" if tiff.pages.first.compression in _JPEG else None
-        image = 0 if series is None else tiff.series.index(series)
-        reader.rate, rate_notes = _rate(tiff, image, axes[order.index("T")])
-        recall(reader, tiff.imagej_metadata or _shaped(tiff.pages.first), "TIFF")
-        reader.notes += (*notes, *first.notes(), *axis_notes, *rate_notes)
+            layout = _cut_layout(tiff, path, options) or _layout(tiff, path, options.dataset)
+            files = members(path) if tiff.is_ome else []
+        reader = _reader(tiff, layout, path, options)
+        reader.files = files
+        line = imagej_calibration(tiff)
+    if line == SIGNED and reader.dtype == np.uint16:
+        return _Signed(reader)
+    return scaled(reader, *line)
+
+
+def _reader(tiff: Any, layout: Layout, path: Path, options: Options) -> Reader:
+    array, axes = layout.array, layout.axes
+    if has_only_alpha(tiff.pages.first) and options.axes is None:
+        axes = axes.replace("C", "1")
+    order, axis_notes = _order(axes, array.shape, options.axes, path, layout.has_series)
+    mapping = array.map if isinstance(array, RawArray) else None
+    reader = ArrayReader(array, order, options.channel, path, mapping)
+    reader.lossy_coding = "JPEG" if tiff.pages.first.compression in _JPEG else None
+    reader.notes += (*layout.notes, *layout.first.notes(), *axis_notes)
+    frame_axis = axes[order.index("T")]
+    if frame_axis == "T":
+        reader.rate, reader.stamps = layout.rate, layout.stamps
+        reader.frame_numbers = layout.frame_numbers
+    if reader.rate is None:
+        reader.rate, rate_notes = _imagej_rate(tiff, frame_axis)
+        reader.notes += tuple(rate_notes)
+    channel = options.channel if "C" in axes and order[axes.index("C")] == "C" else 0
+    if isinstance(channel, int) and channel < len(layout.black_levels):
+        reader.black_level = layout.black_levels[channel]
+    recall(reader, tiff.imagej_metadata or _shaped(tiff.pages.first), "TIFF")
     return reader
 
 
+def is_scanimage(path: Path) -> bool:
+    """Return whether ScanImage wrote a file."""
+    with open_tiff(path) as tiff:
+        return scanimage.is_scanimage(tiff.pages.first)
+
+
 def members(path: Path) -> list[Path]:
-    """Return the other files that an OME-TIFF names."""
+    """Return the files that an OME-TIFF names, or the parts of a Micro-Manager recording."""
+    if micromanager.is_stack(path):
+        return micromanager.members(path)
     with open_tiff(path) as tiff:
         xml = tiff.ome_metadata if tiff.is_ome else "<none/>"
         names = {
             part.get("FileName") for part in ElementTree.fromstring(xml).iterfind(".//{*}UUID")
         }
-    return [path.parent / name for name in names if name]
+    return [path.parent / name for name in sorted(filter(None, names))]
 
 
 def is_picture(path: Path) -> bool:
     """Say whether the file holds one image, as the frames in a folder do."""
     with open_tiff(path) as tiff:
-        return len(list(itertools.islice(full_pages(tiff), 2))) == 1 == _declared_pages(tiff)
+        # ImageJ's count may be left over from the stack of which this was a frame.
+        has_room = tiff.filehandle.size >= 2 * tiff.pages.first.nbytes
+        is_single = _declared_pages(tiff) == 1 or (tiff.is_imagej and not has_room)
+        return is_single and len(list(itertools.islice(full_pages(tiff), 2))) == 1
 
 
 def create(
@@ -93,28 +150,75 @@ def create(
     return block[0]
 
 
-def _require_whole(tiff: Any, path: Path) -> None:
-    """Refuse a file that ends early, of which tifffile would give the pages that it found."""
-    first, handle = tiff.pages.first, tiff.filehandle
-    declared = _declared_pages(tiff)
-    found = len(tiff.pages)
+def _layout(tiff: Any, path: Path, wanted: str | None) -> Layout:
+    pin = functools.cache(lambda name: PinnedFile(Path(name)))
+    series, notes = _choose_series(tiff, wanted, path)
+    if series is None:
+        return Layout(*_from_pages(tiff, pin(path)), tuple(notes))
+    timing = _ome_timing(tiff.ome_metadata, tiff.series.index(series)) if tiff.is_ome else ()
+    return Layout(*_from_series(series, pin, path), tuple(notes), *timing)
+
+
+def _cut_layout(tiff: Any, path: Path, options: Options) -> Layout | None:
+    """Return None for a whole file. Of one that ends early, only whole frames may be asked for."""
+    first, handle, file = tiff.pages.first, tiff.filehandle, PinnedFile(path)
+    declared, found = _declared_pages(tiff), len(tiff.pages)
     handle.seek(tiff.pages.next_page_offset)
     chain_ends = handle.read(tiff.tiff.offsetsize) == bytes(tiff.tiff.offsetsize)
-    # Old ScanImage files outgrow their 32-bit offsets, so tifffile does not follow them.
-    chain_ends |= tiff.is_scanimage and not tiff.is_bigtiff
-    if first.is_final and declared > found:
-        # Such files keep all their pixels in one block, with any other pages' tags after it.
-        whole = (handle.size - first.dataoffsets[0]) // first.nbytes
-        if whole < declared:
-            raise truncated(path, whole, declared)
-    elif not chain_ends or declared > found:
-        file, whole = PinnedFile(path), 0
-        try:
-            for page in full_pages(tiff):
-                whole += Page(page, file).is_whole()
-        except (tifffile.TiffFileError, IndexError):
-            pass  # The tags of the last page are cut.
-        raise truncated(path, whole, declared if declared > 1 else None)
+    model, pages = Page(first, file), []
+    # Such files keep all their pixels in one block, with any other pages' tags after it.
+    is_block = first.is_final and declared > found
+    if is_block:
+        if (whole := (handle.size - first.dataoffsets[0]) // first.nbytes) >= declared:
+            return None
+        pages = [
+            model.moved([first.dataoffsets[0] + k * first.nbytes], [first.nbytes])
+            for k in range(whole)
+        ]
+    else:
+        # The tags of the last page may be cut.
+        with suppress(tifffile.TiffFileError, IndexError, struct.error):
+            if (
+                chain_ends
+                and declared <= found
+                and Page(tiff.pages.get(found - 1, cache=False), file).is_whole()
+            ):
+                return None
+            for page in itertools.takewhile(
+                Page.is_whole, (Page(p, file) for p in full_pages(tiff))
+            ):
+                pages.append(page)
+    inner = _pages_of_a_frame(tiff)
+    size = math.prod(inner.values())
+    whole = len(pages) // size
+    if any(page.shape != model.shape for page in pages):
+        raise truncated(path, whole)
+    require_within(options.frames, path, whole, declared // size if declared > 1 else None)
+    array = PageArray(pages[: whole * size], (whole, *inner.values()))
+    is_time = not tiff.is_imagej or tiff.imagej_metadata.get("frames", 1) > 1
+    return Layout(array, "".join(["T" if is_time else "I", *inner, model.axes]), model)
+
+
+def _pages_of_a_frame(tiff: Any) -> dict[str, int]:
+    """Return the axes and sizes of the pages within one step of the outermost axis."""
+    first = tiff.pages.first
+    if tiff.is_ome:
+        sizes = {
+            axis: int(size) for axis, size in re.findall(r'Size([TZC])="(\d+)"', first.description)
+        }
+        sizes["C"] = sizes.get("C", 1) // first.samplesperpixel
+        stated = re.search(r'DimensionOrder="XY(\w+)"', first.description)
+        sizes = {axis: sizes.get(axis, 1) for axis in (stated[1][::-1] if stated else "TZC")}
+        if sizes["T"] > 1 and next(axis for axis in sizes if sizes[axis] > 1) != "T":
+            raise truncated(tiff.filehandle.path, 0)  # Each frame needs pages from the file's end.
+    elif tiff.is_imagej:
+        names = {"T": "frames", "Z": "slices", "C": "channels"}
+        sizes = {axis: tiff.imagej_metadata.get(name, 1) for axis, name in names.items()}
+        sizes["C"] //= first.samplesperpixel
+    else:
+        shape = _shaped(first).get("shape", first.shape)[: -first.ndim]
+        sizes = dict(zip(_shaped(first).get("axes", "IQRS"), shape, strict=False))
+    return dict([(axis, size) for axis, size in sizes.items() if size > 1][1:])
 
 
 def _declared_pages(tiff: Any) -> int:
@@ -229,7 +333,7 @@ def _require_pages(pages: list[Page], path: Path) -> None:
 
 
 def _order(
-    axes: str, shape: tuple[int, ...], given: str | None, path: Path
+    axes: str, shape: tuple[int, ...], given: str | None, path: Path, has_series: bool
 ) -> tuple[str, list[str]]:
     """Translate tifffile's axes for `ArrayReader`."""
     if len(shape) == 2:
@@ -254,18 +358,19 @@ def _order(
             raise single_image(path)
         order = "T" + order[1:]
     if order.count("T") > 1 or order.count("C") + order.count("S") > 1:
+        remedy = (
+            "choose a plane or position with dataset="
+            if has_series
+            else "save one series of frames"
+        )
         raise InputError(
-            f"{path} has the axes {axes} of shape {shape}, too many for one stack; save one "
-            'series of frames, or name an axis C, as in axes="TCHW", and choose a channel on it'
+            f"{path} has the axes {axes} of shape {shape}, too many for one stack; {remedy}, "
+            'or name an axis C, as in axes="TCHW", and choose a channel on it'
         )
     return order, []
 
 
-def _rate(tiff: Any, image: int, frame_axis: str) -> tuple[Rate | None, list[str]]:
-    if tiff.is_ome and frame_axis == "T":
-        rate, notes = _ome_rate(tiff.ome_metadata, image)
-        if rate:
-            return rate, notes
+def _imagej_rate(tiff: Any, frame_axis: str) -> tuple[Rate | None, list[str]]:
     metadata = tiff.imagej_metadata or _shaped(tiff.pages.first)
     interval = positive(metadata.get("finterval"))
     if interval is None or (frame_axis != "T" and metadata.get("frames", 1) > 1):
@@ -280,23 +385,22 @@ def _rate(tiff: Any, image: int, frame_axis: str) -> tuple[Rate | None, list[str
     return Rate(exact, "ImageJ finterval"), []
 
 
-def _ome_rate(xml: str, image: int) -> tuple[Rate | None, list[str]]:
+def _ome_timing(xml: str, image: int) -> tuple[Rate | None, Stamps | None]:
     images = ElementTree.fromstring(xml).findall("{*}Image/{*}Pixels")
     if image >= len(images):
-        return None, []
+        return None, None
 
     def seconds(element: ElementTree.Element, name: str) -> float:
         unit = SECONDS.get(element.get(name + "Unit", "s"), math.nan)
         return float(element.get(name, "nan")) * unit
 
-    times = [
-        seconds(plane, "DeltaT")
+    times = {
+        int(plane.get("TheT", "0")): seconds(plane, "DeltaT")
         for plane in images[image].findall("{*}Plane")
         if plane.get("TheC", "0") == plane.get("TheZ", "0") == "0"
-    ]
-    measured, notes = measure(times)
+    }
     interval = positive(seconds(images[image], "TimeIncrement"))
-    # The increment is what was asked of the camera, and the timestamps are what it did.
-    if interval and (measured is None or math.isclose(measured * interval, 1, rel_tol=0.01)):
-        return Rate(1 / interval, "OME TimeIncrement"), notes
-    return (Rate(measured, "OME timestamps") if measured else None), notes
+    return (
+        Rate(1 / interval, "OME TimeIncrement") if interval else None,
+        Stamps([times[frame] for frame in sorted(times)], "OME timestamps") if times else None,
+    )

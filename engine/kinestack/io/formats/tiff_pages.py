@@ -1,12 +1,14 @@
 """Decoding TIFF pages, alone or as the planes of a lazy array."""
 
+import copy
+import itertools
 import logging
 import math
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import tifffile
@@ -14,9 +16,14 @@ from tifffile import COMPRESSION, PHOTOMETRIC
 
 from kinestack.errors import InputError
 from kinestack.io.calibration import float_type
+from kinestack.io.orientation import EXIF_TAG, Orientation
 from kinestack.io.reader import Array, PinnedFile, decode_each, reading
 
 _GDAL_NODATA = 42113
+# tifffile would guess the pages of an old ScanImage file from its size, and miss the last.
+_AS_PAGES: dict[str, Any] = {"is_scanimage": False}
+SIGNED = (1.0, -32768.0)
+"""The calibration with which ImageJ keeps signed 16-bit values as unsigned ones."""
 
 
 @contextmanager
@@ -30,7 +37,7 @@ def open_tiff(path: Path) -> Iterator[Any]:
     tifffile.logger().addFilter(from_elsewhere)
     try:
         # A damaged file makes tifffile raise anything from struct.error to AssertionError.
-        with reading(path, "TIFF", Exception), tifffile.TiffFile(path) as tiff:
+        with reading(path, "TIFF", Exception), tifffile.TiffFile(path, **_AS_PAGES) as tiff:
             yield tiff
     finally:
         tifffile.logger().removeFilter(from_elsewhere)
@@ -44,11 +51,12 @@ class Page:
     axes : str
         tifffile's letters for `shape`, except that S is only for colour: other samples are C.
     as_stored : bool
-        No palette, inversion or no-data value comes between the stored values and the pixels.
+        No palette, inversion, turn or no-data value comes between the stored values and the pixels.
     """
 
     def __init__(self, page: Any, file: PinnedFile) -> None:
-        self._page, self._file = page, file
+        self.file, self._tables = file, page.jpegtables
+        self._offsets, self._counts = page.dataoffsets, page.databytecounts
         self._key = key = page.keyframe
         self._decode = None if key.is_final else key.decode
         self.compressed = key.compression != COMPRESSION.NONE
@@ -80,11 +88,25 @@ class Page:
         self._values = self.dtype
         if self._blanked:
             self.dtype = float_type(self.dtype)
-        self.as_stored = self._palette is None and not (self._inverted or self._blanked)
+        self._orientation = Orientation.from_exif(key.tags.valueof(EXIF_TAG))
+        self._lying = self.shape
+        self.shape = (
+            self._upright(np.broadcast_to(0, self.shape)).shape
+            if any(self._orientation)
+            else self.shape
+        )
+        is_changed = self._inverted or self._blanked or any(self._orientation)
+        self.as_stored = self._palette is None and not is_changed
+
+    def moved(self, offsets: Any, counts: Any) -> Self:
+        """Return a page like this one, whose strips lie elsewhere in the file."""
+        other = copy.copy(self)
+        other._offsets, other._counts = offsets, counts
+        return other
 
     def notes(self) -> list[str]:
         """Return what a user should know about the values of this page."""
-        notes = []
+        notes = self._orientation.notes("the TIFF")
         if self._inverted:
             notes.append("The TIFF stores white as zero; its values were inverted.")
         if self._blanked:
@@ -94,19 +116,31 @@ class Page:
 
     def is_whole(self) -> bool:
         """Say whether all of the page's data lies within the file."""
-        offsets, counts = self._page.dataoffsets, self._page.databytecounts
+        offsets, counts = self._offsets, self._counts
         ends = map(sum, zip(offsets, counts, strict=False))
-        return len(offsets) == len(counts) and 0 < max(ends, default=0) <= self._file.size
+        return len(offsets) == len(counts) and 0 < max(ends, default=0) <= self.file.size
 
-    def read(self, out: Array | None = None) -> Array:
-        """Return the pixels, in the C-contiguous `out` if that is given."""
+    def read(self, out: Array | None = None, file: Any = None) -> Array:
+        """Return the pixels, in the C-contiguous `out` if that is given, from the open `file`."""
+        if file is None:
+            with self.file.open() as opened:
+                return self.read(out, opened)
         if out is None:
             out = np.empty(self.shape, self.dtype)
+        if any(self._orientation):
+            out[...] = self._upright(self._read_lying(file, np.empty(self._lying, self.dtype)))
+            return out
+        return self._read_lying(file, out)
+
+    def _upright(self, pixels: Array) -> Array:
+        return self._orientation.upright(pixels, self.axes.index("Y"))
+
+    def _read_lying(self, file: Any, out: Array) -> Array:
         key = self._key
         in_place = self._palette is None and self._values == self.dtype
         stored = out if in_place else np.empty(key.shape, key.dtype.char)
         # Each codec has an error class of its own.
-        with self._file.open() as file, reading(self._file.path, "TIFF", Exception):
+        with reading(self.file.path, "TIFF", Exception):
             self._read_stored(file, stored.reshape(key.shaped))
             if self._blanked:
                 with np.errstate(over="ignore"):
@@ -123,22 +157,22 @@ class Page:
         return out
 
     def _read_stored(self, file: Any, out: Array) -> None:
-        page, key = self._page, self._key
+        key = self._key
         if self._decode is None:
-            file.seek(page.dataoffsets[0])
+            file.seek(self._offsets[0])
             if file.readinto(out.reshape(-1).view(np.uint8)) != out.nbytes:
                 raise EOFError("a page is cut short")
             if not out.dtype.newbyteorder(key.parent.byteorder).isnative:
                 out.byteswap(inplace=True)
             return
         absent = np.nan if self._blanked and out.dtype.kind in "fc" else key.nodata
-        segments = zip(page.dataoffsets, page.databytecounts, strict=True)
+        segments = zip(self._offsets, self._counts, strict=True)
         for index, (offset, count) in enumerate(segments):
             file.seek(offset)
             segment, (sample, z, y, x, _), (depth, height, width, _) = self._decode(
                 file.read(count) or None,
                 index,
-                jpegtables=page.jpegtables,
+                jpegtables=self._tables,
                 jpegheader=key.jpegheader,
             )
             target = out[sample, z : z + depth, y : y + height, x : x + width]
@@ -147,9 +181,12 @@ class Page:
 
 
 class PageArray:
-    """Equal pages as a lazy array, in which the `leading` axes count pages."""
+    """Equal pages as a lazy array, in which the `leading` axes count pages.
 
-    def __init__(self, pages: list[Page], leading: tuple[int, ...]) -> None:
+    A page is anything with the `shape`, `dtype`, `file`, `compressed` and `read` of a `Page`.
+    """
+
+    def __init__(self, pages: list[Any], leading: tuple[int, ...]) -> None:
         self._pages = pages
         self._numbers = np.arange(len(pages)).reshape(leading)
         self.shape = leading + pages[0].shape
@@ -167,14 +204,20 @@ class PageArray:
         pages = [self._pages[number] for number in chosen.flat]
         planes = out.reshape(len(pages), *out.shape[chosen.ndim :])
 
-        def decode(position: int) -> None:
+        def decode(position: int, file: Any = None) -> None:
             page = pages[position]
             if planes[position].size == math.prod(page.shape):
-                page.read(planes[position].reshape(page.shape))
+                page.read(planes[position].reshape(page.shape), file)
             else:
-                planes[position] = page.read()[key[split:]]
+                planes[position] = page.read(None, file)[key[split:]]
 
-        decode_each(decode, len(pages), threaded=pages[0].compressed)
+        if pages[0].compressed:
+            decode_each(decode, len(pages), threaded=True)
+            return
+        for pinned, positions in itertools.groupby(range(len(pages)), lambda k: pages[k].file):
+            with pinned.open() as file:
+                for position in positions:
+                    decode(position, file)
 
 
 def full_pages(tiff: Any) -> Iterator[Any]:
@@ -196,8 +239,24 @@ def read_picture(path: Path, room: Array | None) -> tuple[Array, bool, list[str]
             raise InputError(f"{path} holds several images where one is needed; open it by itself")
         fits = room is not None and (room.shape, room.dtype) == (page.shape, page.dtype)
         pixels = page.read(room if fits else None)
+        scale, offset = line = imagej_calibration(tiff)
+    notes = page.notes()
+    if line == SIGNED and pixels.dtype == np.uint16:
+        pixels = (pixels ^ np.uint16(0x8000)).view(np.int16)
+    elif line != (1, 0):
+        pixels = pixels.astype(float_type(pixels.dtype)) * scale + offset
+        notes.append(f"As the file asks, values are {scale:g} × stored {offset:+g}.")
     pixels = np.moveaxis(pixels, 0, -1) if page.axes[0] != "Y" else np.atleast_3d(pixels)
-    return (pixels[..., :1] if has_only_alpha(first) else pixels), "S" in page.axes, page.notes()
+    return (pixels[..., :1] if has_only_alpha(first) else pixels), "S" in page.axes, notes
+
+
+def imagej_calibration(tiff: Any) -> tuple[float, float]:
+    """Return the scale and the offset with which ImageJ measures a file's whole numbers."""
+    stated = tiff.imagej_metadata or {}
+    # ImageJ's function 0 is a straight line. Its other curves serve to read off densities.
+    if stated.get("cf") != 0 or tiff.pages.first.dtype.kind != "u":
+        return 1.0, 0.0
+    return float(stated.get("c1", 1)), float(stated.get("c0", 0))
 
 
 def has_only_alpha(page: Any) -> bool:

@@ -1,4 +1,4 @@
-"""Telling whether a video or sound file is as long as its container says.
+"""The containers of video, and telling whether a file is as long as its container says.
 
 FFmpeg ends a truncated file as it does a whole one, and a header's frame count is no evidence.
 """
@@ -6,6 +6,45 @@ FFmpeg ends a truncated file as it does a whole one, and a header's frame count 
 import os
 from pathlib import Path
 from typing import BinaryIO, Literal
+
+# FFmpeg picks a demuxer by content, and those for playlists would open whatever they name. So
+# only these are allowed. Each comes with its usual endings.
+CONTAINERS = {
+    "avi": ".avi",
+    "mov": ".mp4 .m4v .mov .3gp .3g2 .mj2",
+    "matroska": ".mkv .webm",
+    "gif": ".gif",
+    "apng": ".apng",
+    "mpegts": ".mts .m2ts .ts .m2t .tod",
+    "mpeg": ".mpg .mpeg .vob",
+    "asf": ".wmv .asf",
+    "flv": ".flv",
+    "ogg": ".ogv",
+    "mxf": ".mxf",
+    "dv": ".dv",
+    "nut": ".nut",
+    "ivf": ".ivf",
+    "yuv4mpegpipe": ".y4m",
+    "dhav": ".dav",
+    "rm": ".rm .rmvb",
+    "wtv": ".wtv",
+    **dict.fromkeys(["gxf", "lxf", "nsv", "nuv", "swf", "flic", "mxg", "ifv", "mpjpeg"], ""),
+}
+BARE_STREAMS = {
+    "h264": ".h264 .264",
+    "hevc": ".h265 .265 .hevc",
+    "vvc": ".h266 .vvc",
+    "mjpeg": ".mjpeg .mjpg",
+    "mpegvideo": ".m1v .m2v",
+    "m4v": "",
+    "obu": ".obu",
+    "h263": ".h263",
+    "vc1": ".vc1",
+    "dirac": ".drc",
+    "dnxhd": ".dnxhd",
+}
+"""These have no timestamps, and no signature by which to know them under another name."""
+SUFFIXES = tuple(" ".join((CONTAINERS | BARE_STREAMS).values()).split())
 
 
 def ends_early(path: Path, demuxer: str) -> bool:
@@ -16,14 +55,29 @@ def ends_early(path: Path, demuxer: str) -> bool:
             file.seek(max(0, size - 4096))
             return not file.read().rstrip(b"\0\r\n").endswith(b";")
         lengths = {"avi": _riff, "wav": _riff, "mov": _box, "matroska": _element}
-        part_length = lengths[demuxer.split(",")[0]]
+        if (part_length := lengths.get(demuxer.split(",")[0])) is None:
+            return False
         position = 0
         while position < size:
             file.seek(position)
             if not (length := part_length(file)):
                 return False
+            if demuxer == "avi" and position + length > size:
+                return _frames_end(file, position + 12, size) > size
             position += length
     return position > size
+
+
+def _frames_end(file: BinaryIO, position: int, size: int) -> int:
+    """Return where an AVI's list of frames ends. Some writers overstate what comes after it."""
+    while position < size:
+        file.seek(position + 4)
+        length, kind = _number(file, 4, "little"), file.read(4)
+        position += 8 + length
+        if kind == b"movi":
+            return position
+        position += length % 2
+    return size + 1
 
 
 # Each of these returns the length of the part that starts here, or 0 if that is not stated.

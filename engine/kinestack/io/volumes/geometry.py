@@ -1,4 +1,4 @@
-"""Where a volume's voxels lie, as NIfTI, ImageJ and HDF5 files say; and writing that back."""
+"""Where a volume's voxels lie, as NIfTI, DICOM, ImageJ and HDF5 say; and writing that back."""
 
 import gzip
 import math
@@ -14,11 +14,14 @@ from numpy.typing import ArrayLike, NDArray
 
 from kinestack.errors import InputError
 from kinestack.files import atomic
-from kinestack.io.opening import format_name, locate
+from kinestack.io.catalogue import format_name, is_dicom, members
+from kinestack.io.opening import locate
+from kinestack.io.options import Options
 from kinestack.io.stack import Stack
 from kinestack.io.writing import StackWriter, write_stack
 
 SUFFIXES = (".nii", ".nii.gz", ".h5", ".hdf5", ".tif", ".tiff", ".npy", ".zarr")
+_SCANNER = 1
 _NIFTI_UNITS = {"um": "micron", "µm": "micron", "m": "meter"} | {
     unit: unit for unit in ("micron", "mm", "meter")
 }
@@ -76,7 +79,9 @@ def geometry_of(stack: Stack | None) -> Geometry:
         return Geometry()
     path, options = stack.recipe()
     reader = {"nifti": _of_nifti, "tiff": _of_tiff, "hdf5": _of_hdf5}.get(format_name(path) or "")
-    found = Geometry() if reader is None else reader(path, options.dataset, options.axes)
+    found = (
+        _of_dicom(path, options) if reader is None else reader(path, options.dataset, options.axes)
+    )
     assert options.frames is not None and options.roi is not None
     spans = [range(part.start, part.stop, part.step) for part in (options.frames, *options.roi)]
     return found.of_part(spans)._replace(fps=stack.fps)
@@ -133,6 +138,20 @@ def _of_nifti(path: Path, dataset: str | None, axes: str | None) -> Geometry:
     steps = np.abs(header["pixdim"][1:4])[[frames, rows, columns]]
     unit = header.get_xyzt_units()[0]
     return Geometry(_spacing(steps), affine, None if unit == "unknown" else unit, space)
+
+
+def _of_dicom(path: Path, options: Options) -> Geometry:
+    files = members(path) if format_name(path) == "folder" else [path]
+    if not (files and files[0].is_file() and is_dicom(files[0])):
+        return Geometry()
+    from kinestack.io.formats import dicom
+
+    if (affine := dicom.affine_of(files, path, options)) is None:
+        return Geometry()
+    # Where the gantry was tilted, the step from slice to slice is longer than their distance.
+    across, down = np.linalg.norm(affine[:3, :2], axis=0)
+    apart = abs(np.linalg.det(affine)) / (across * down)
+    return Geometry(_spacing([apart, down, across]), affine, "mm", _SCANNER)
 
 
 def _of_tiff(path: Path, dataset: str | None, axes: str | None) -> Geometry:
