@@ -44,7 +44,7 @@ class _Block(NamedTuple):
     weights: NDArray[Any]
 
 
-def evenly(source: Source, most_missing: float = 1 / 3, pixels: PixelIndices = None) -> Source:
+def evenly(source: Source, most_missing: float = 0.25, pixels: PixelIndices = None) -> Source:
     """Return a source of evenly spaced frames at the same rate; `source` if it is one.
 
     A recording that lacks more than the share `most_missing` of its frames is refused. If `pixels`
@@ -117,7 +117,7 @@ def _plan(axis: TimeAxis, probes: Series) -> tuple[NDArray[np.intp], list[_Block
 
 
 def _covariance(filled: Series) -> tuple[Series, float]:
-    """Return the covariance of what stands above the noise, at fine lags, and a share of noise."""
+    """Return the covariance of what stands above the noise, at fine lags, and the noise's."""
     from scipy.signal import detrend, windows
 
     # Runs a few times as long as the neighbourhood resolve all that it can, and average the rest.
@@ -134,7 +134,8 @@ def _covariance(filled: Series) -> tuple[Series, float]:
     signal = (power - floor).clip(min=0)
     signal[-1] /= 2  # The Nyquist term stands once in the sum, and padding makes it stand twice.
     covariance = np.fft.irfft(signal, size * _FINE) * _FINE
-    noise = 0.1 * floor + 1e-6 * covariance[0]
+    # Less would follow faint lines better, but also shape the noise into false ones.
+    noise = 0.7 * floor + 1e-6 * covariance[0]
     return covariance[: size * _FINE // 2], float(noise)
 
 
@@ -151,7 +152,8 @@ def _kriging(
     lags = positions[neighbours] - slots[:, None]
 
     def at(lag: Series) -> Series:
-        return np.interp(np.abs(lag) * _FINE, np.arange(len(covariance)), covariance, right=0)
+        table = np.arange(len(covariance)) / _FINE, covariance
+        return np.asarray(np.interp(np.abs(lag), *table, right=0))
 
     scale = covariance[0] + noise
     system = np.zeros((len(slots), count + 2, count + 2))

@@ -146,10 +146,9 @@ def _slices_like_numpy(data: Any) -> bool:
         return False
     if hasattr(data, "chunks") or hasattr(data, "read_direct") or not hasattr(data, "__len__"):
         return True
+    corner = tuple(min(1, size) for size in data.shape)
     try:
-        return np.shape(data[(slice(0, 1),) * len(data.shape)]) == tuple(
-            min(1, size) for size in data.shape
-        )
+        return bool(np.shape(data[tuple(map(slice, corner))]) == corner)
     except (TypeError, IndexError, ValueError, KeyError):
         return False
 

@@ -5,7 +5,6 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from functools import partial
-from importlib import import_module
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -93,7 +92,9 @@ def open_reader(path: Path, options: Options, trusts_shape: bool = False) -> Rea
     with reading(path, "HDF5", *_ERRORS), ExitStack() as on_failure:
         with path.open("rb") as start:
             if start.read(3) == b"CDF":
-                return import_module("kinestack.io.formats.netcdf").open_reader(path, options)
+                from kinestack.io.formats import netcdf
+
+                return netcdf.open_reader(path, options)
         files = on_failure.enter_context(ExitStack())
         file = open_file(path, files)
         name, notes = _find(file, options.dataset)
@@ -130,9 +131,9 @@ def read_picture(path: Path, wanted: str | None) -> Array | None:
         stored = ArrayReader(dataset[()][None], "THW", None, path)
         labels = _labels(file, name, dataset)
         reader = by_attributes(stored, labels.attributes, any(labels.names))
-        reader.read(
-            *(slice(0, n, 1) for n in reader.shape), out := np.empty(reader.shape, reader.dtype)
-        )
+        out = np.empty(reader.shape, reader.dtype)
+        frame, rows, columns = (slice(0, size, 1) for size in reader.shape)
+        reader.read(frame, rows, columns, out)
         picture: Array = out[0]
         return picture
 

@@ -18,7 +18,7 @@ class _Unflagged(io.FileIO):
     """HDF5 ignores a writer's flag in a file that it reads through Python."""
 
     def __repr__(self) -> str:
-        return os.fspath(self.name)  # h5py takes this for the file's name.
+        return str(self.name)  # h5py takes this for the file's name.
 
 
 def open_file(path: Path, files: ExitStack) -> Any:

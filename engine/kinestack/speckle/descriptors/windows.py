@@ -49,7 +49,8 @@ class Windows(NamedTuple):
 
     def times(self, axis: TimeAxis) -> NDArray[np.float64]:
         """Their middles, in seconds from the first frame, or else in frames."""
-        return (self.timed(axis).ticks - axis.ticks[0]) / (axis.capture_fps or axis.step)
+        periods = self.timed(axis).ticks - axis.ticks[0]
+        return np.asarray(periods / (axis.capture_fps or axis.step))
 
     def at(self, offset: int) -> slice:
         """The frame `offset` of each."""
