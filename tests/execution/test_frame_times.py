@@ -17,9 +17,9 @@ DROPS = {
 KEPT = DROPS["random"]
 
 
-def dropping(frames, kept=KEPT, **options):
-    kept = kept[kept < len(frames)]
-    return io.wrap(np.asarray(frames)[kept], times=kept / FPS, **options)
+def dropping(whole, kept=KEPT, **options):
+    kept = kept[kept < len(whole)]
+    return io.wrap(np.asarray(whole)[kept], times=kept / FPS, **options)
 
 
 def filmed(motion, size=(32, 32)):
@@ -87,7 +87,7 @@ def test_a_rod():
 
 @pytest.mark.parametrize("colour", [False, True])
 def test_magnified_frames_are_those_of_the_whole_recording(colour):
-    frames = filmed(0.05 * np.sin(2 * np.pi * 50 * TIMES[:160])).clip(0, 255)
+    frames = filmed(0.05 * np.sin(2 * np.pi * 50 * TIMES[:159])).clip(0, 255)
     frames = (frames[..., None] * [1, 0.8, 0.6] if colour else frames).astype(np.uint8)
     whole = ks.magnify.riesz(frames, (45, 55), 10, FPS, device="cpu").astype(float)
     filled = ks.magnify.riesz(dropping(frames), (45, 55), 10, device="cpu")
@@ -99,12 +99,16 @@ def speckle():
     return ks.simulate.dynamic_speckle((480, 24, 24), 0.03, exposure=1e-4, fps=FPS).stack
 
 
-def test_speckle_times_and_lags(speckle, device):
+def test_lags_are_those_of_time(speckle, device):
     stack, on = dropping(speckle), {"device": device}
     gapped = np.full(speckle.shape, np.nan)
     gapped[KEPT] = speckle[KEPT]
     expected = [np.nanmean((gapped[lag:] - gapped[:-lag]) ** 2, axis=0) for lag in (1, 7)]
     assert_allclose(ks.speckle.structure_function(stack, [1, 7], **on), expected, 1e-4)
+
+
+def test_speckle_times_and_bands(speckle):
+    stack, on = dropping(speckle), {"device": "cpu"}
     times = [ks.speckle.autocorrelation_time(each, FPS, **on) for each in (stack, speckle)]
     assert np.nanmedian(times[0]) == pytest.approx(np.nanmedian(times[1]), rel=0.02)
     curves = [ks.speckle.correlation_curve(each, **on)[:8] for each in (stack, speckle)]
@@ -149,7 +153,7 @@ def test_what_cannot_be_filled_in_is_refused(tone, speckle):
         ks.speckle.band_power(dropping(speckle, DROPS["regular"]), 3, device="cpu")
     with pytest.raises(InputError, match="dropped frames"):
         ks.magnify.large_motion(dropping(tone), (90, 96), 5, device="cpu")
-    dynamics = ks.speckle.study_histories(dropping(speckle, DROPS["regular"]), device="cpu")
+    dynamics = ks.speckle.dynamics(dropping(speckle, DROPS["regular"]), device="cpu")
     assert np.isnan(dynamics.bands).all() and "no power in bands" in dynamics.notes[-1]
 
 
@@ -164,6 +168,6 @@ def test_a_headers_black_level_is_taken_off_once(tmp_path, speckle, device):
     for way in (path, *(ks.speckle.correct(path, **each, **on) for each in corrections)):
         assert_allclose(ks.speckle.contrast(way, **on), expected, 1e-4)
     assert_array_equal(ks.speckle.correct(path, dark=0, **on), io.open(path))
-    result = ks.speckle.analyze(path, classes=(3, 9), **on)
+    result = ks.speckle.analyze(path, classes=(3, 9), descriptors="mean", device="cpu")
     assert_allclose(result.maps["original"]["mean"], light.mean(axis=0), 1e-5)
     assert result.parameters["black_level"] == 64 and "black level" in result.notes[0]

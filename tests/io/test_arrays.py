@@ -192,7 +192,7 @@ def test_hdf5_whose_writer_died(tmp_path, noise, swmr, depth):
 def test_hdf5_that_is_still_being_written(tmp_path):
     writer = (
         "import h5py; file = h5py.File('a.h5', 'w', libver='latest');"
-        "frames = file.create_dataset('d', (0, 4, 5), 'u1', maxshape=(None, 4, 5), chunks=(1, 4, 5))"
+        "frames = file.create_dataset('d', (0, 4, 5), 'u1', maxshape=(None, 4, 5))"
         "\nfile.swmr_mode = True\nfor k in (3, 6): "
         "frames.resize(k, 0); frames[k - 3 :] = k; frames.flush(); print(flush=True); input()"
     )

@@ -34,7 +34,9 @@ def accepted(context: Context, data: Any, picture: bool = False) -> Any:
         data = data[None] if _is_in_memory(data) else np.asanyarray(data[:])[None]
     if isinstance(data, list | tuple) and all(_is_grey_frame(item) for item in data):
         return _stacked(data)
-    if isinstance(data, io.Stack | ScratchStack) or _is_in_memory(data):
+    # A file behind a map is read like any other, so that a change to it is noticed.
+    is_file = isinstance(data, np.memmap) and data.mode == "r" and data.ndim == 3
+    if isinstance(data, io.Stack | ScratchStack) or (_is_in_memory(data) and not is_file):
         return data
     return context.cleanup.enter_context(io.wrap(data))
 

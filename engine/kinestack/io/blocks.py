@@ -143,3 +143,22 @@ class RawArray:
         """Return the bytes from the first value of a part to the end of its last."""
         steps = ((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
         return sum(steps) + self.dtype.itemsize
+
+
+def behind(array: Any) -> RawArray | None:
+    """Return the block of the file that a read-only `np.memmap` shows, if it still does."""
+    if not isinstance(array, np.memmap) or array.mode != "r" or array.filename is None:
+        return None
+    whole: Any = array
+    while isinstance(whole.base, np.memmap):
+        whole = whole.base
+    path = Path(array.filename)
+    if not (array.size and min(array.strides, default=0) > 0 and path.is_file()):
+        return None
+    offset = whole.offset + array.ctypes.data - whole.ctypes.data
+    block = RawArray(path, offset, array.shape, array.dtype, array.flags.fnc, array.strides)
+    # The name may have passed to another file since it was mapped.
+    is_same = path.stat().st_size == whole.base.size() and all(
+        np.array_equal(block[frame], array[frame], equal_nan=True) for frame in (0, -1)
+    )
+    return block if is_same else None

@@ -83,13 +83,29 @@ def _counted(times: Series, clock_step: float, stated: float | None) -> _Beat | 
         singles = np.count_nonzero(counts == 1)
         if counts.min() < 1 or 3 * singles < len(steps):
             continue
+        rounding = _rounding(steps, clock_step, period)
+        even = _Beat.through(times, np.arange(len(times), dtype=np.float64))
+        if np.ptp(even.errors) * even.period <= 1.05 * rounding:
+            return even
         # The count of a long pause is uncertain anyway.
-        if (np.abs(steps / period - counts) > _JITTER)[counts < 8].any():
+        allowed = max(_JITTER, min(1.05 * rounding / period, 0.49))
+        if (np.abs(steps / period - counts) > allowed)[counts < 8].any():
             continue
         beat = _Beat.through(times, np.append(0.0, counts.cumsum()))
         if beat.is_steady() and (period == stated or _is_camera(times, beat, clock_step, stated)):
             return beat
     return None
+
+
+def _rounding(steps: Series, clock_step: float, period: float) -> float:
+    """Return the coarsest step below `period` of a clock that could give these intervals."""
+
+    def gives(step: float) -> bool:
+        # The stamps of Windows' clock are rounded once more, to milliseconds.
+        return bool(np.abs(steps - step * np.rint(steps / step)).max() <= 0.07 * step)
+
+    finer = [step for step in (clock_step, *_COMMON_CLOCKS) if 0 < step < 0.9 * period]
+    return max(filter(gives, finer), default=0.0)
 
 
 def _usual(steps: Series) -> float:

@@ -3,7 +3,6 @@
 HDF5, netCDF, Zarr and xarray all come through here, so that they agree.
 """
 
-import datetime
 import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -46,7 +45,9 @@ class Coordinate(NamedTuple):
     @property
     def is_time(self) -> bool:
         """Whether its type or its unit is one of time."""
-        return self.values.dtype.kind in "mM" or self.unit is not None
+        kind = self.values.dtype.kind
+        is_date = kind == "O" and len(self.values) > 0 and hasattr(self.values[0], "timetuple")
+        return kind in "mM" or is_date or self.unit is not None
 
 
 @dataclass(frozen=True)
@@ -109,8 +110,7 @@ class Labels:
             return
         values, unit = np.asarray(coordinate.values[: reader.shape[0]]), coordinate.unit
         if values.dtype.kind == "O" and hasattr(values[0], "timetuple"):
-            elapsed = (values - values[0]) / datetime.timedelta(seconds=1)
-            values, unit = elapsed.astype(np.float64), 1.0
+            values, unit = np.array([(date - values[0]).total_seconds() for date in values]), 1.0
         elif values.dtype.kind in "mM":
             values, unit = (values - values[0]) / np.timedelta64(1, "s"), 1.0
         if values.dtype.kind not in "uif" or len(values) < 2:

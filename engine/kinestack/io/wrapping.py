@@ -15,6 +15,7 @@ from kinestack import backend
 from kinestack.errors import InputError
 from kinestack.io import clocks, time_axis
 from kinestack.io.arrays import ArrayReader, choose_array
+from kinestack.io.blocks import behind
 from kinestack.io.calibration import float_type
 from kinestack.io.conventions import Coordinate, Labels
 from kinestack.io.formats import images
@@ -131,8 +132,11 @@ def _reader(data: Any, library: str, options: Options, source: str) -> Reader:
             "one, or for kinestack.open a path"
         )
     order, notes = labels.order(array, options, source, trusts_shape=True)
-    mapping = array.view if isinstance(array, np.memmap) else None
+    mapping, files = array.view if isinstance(array, np.memmap) else None, []
+    if (block := behind(array)) is not None:
+        files, array = [array.filename], block
     reader = ArrayReader(_with_masks_as_nan(array), order, options.channel, source, mapping)
+    reader.files = files
     reader.rate = rate
     reader.notes += tuple(notes)
     return labels.applied(reader, order, source)
