@@ -50,9 +50,15 @@ def test_a_host_stack_goes_up_once_and_only_results_come_down(stand_in, stack, n
 
 
 @EACH_JOB
-def test_nothing_stays_on_the_card(stand_in, stack, job):
+def test_nothing_stays_on_the_card_but_the_tables_for_the_next_call(stand_in, stack, job):
+    from kinestack.backend import cuda
+
     job(stack, device="cuda")
     assert stand_in.peak_bytes > stack.nbytes
+    assert (held := stand_in.held_bytes) < 8192
+    job(stack, device="cuda")
+    assert stand_in.held_bytes == held
+    cuda._kept.clear()
     assert stand_in.held_bytes == 0
 
 
@@ -138,10 +144,11 @@ def test_the_byte_split_is_exact(gpu, monkeypatch, spread):
     np.testing.assert_array_max_ulp(found, exact, 2)
 
 
-def test_all_work_goes_to_the_callers_stream(stand_in, xp, stack):
+def test_all_work_goes_to_the_callers_stream_or_to_one_that_it_waits_for(stand_in, xp, stack):
     with xp.cuda.Stream() as stream:
         ks.speckle.analyze(stack, classes=CLASSES, device="cuda")
-    assert stand_in.streams == {stream}
+    (side,) = stand_in.streams - {stream}
+    assert side.is_non_blocking and stream.clock.covers(side, side.clock[side])
     assert not stream.in_flight
 
 

@@ -1,6 +1,6 @@
 """An NVIDIA GPU: CuPy arrays, with kernels compiled by ``cupyx.jit``.
 
-All work is queued on the caller's current stream, or on a copy stream for which that one waits.
+All work is queued on the caller's current stream, or on a side stream for which that one waits.
 """
 
 import functools
