@@ -161,7 +161,7 @@ def _stated_rate(data: Any) -> Rate | None:
     """Return the rate of a reader of pims or imageio. Either may have read it from a video."""
     try:
         fps = data.get_meta_data().get("fps") if hasattr(data, "get_meta_data") else data.frame_rate
-    except (AttributeError, NotImplementedError):
+    except (AttributeError, NotImplementedError, TypeError):
         return None
     return Rate(rate, "video or camera header") if (rate := positive(fps)) else None
 
