@@ -171,3 +171,20 @@ def test_a_headers_black_level_is_taken_off_once(tmp_path, speckle, device):
     result = ks.speckle.analyze(path, classes=(3, 9), descriptors="mean", device="cpu")
     assert_allclose(result.maps["original"]["mean"], light.mean(axis=0), 1e-5)
     assert result.parameters["black_level"] == 64 and "black level" in result.notes[0]
+
+
+def test_workers_see_the_same_times_and_black_level(tmp_path, speckle):
+    distributed = pytest.importorskip("distributed")
+    stack = dropping(speckle[:60].astype(np.uint16) + 64)
+    path, stated = tmp_path / "a.npy", {"fps": stack.time_axis, "black_level": 64}
+    with io.write_stack(path, stack.shape, stack.dtype, **stated) as out:
+        out[:] = stack[:]
+    options = {"classes": (3, 9), "descriptors": "mean", "device": "cpu"}
+    alone = ks.speckle.analyze(path, **options)
+    with distributed.Client(processes=False, n_workers=2, dashboard_address=None) as client:
+        shared = ks.speckle.analyze(path, client=client, **options)
+        with io.open(path) as opened:
+            assert_allclose(client.submit(getattr, opened, "times").result(), stack.times)
+    assert_allclose(shared.maps["original"]["mean"], np.mean(stack, axis=0) - 64, 1e-5)
+    assert_allclose(shared.time_scales.peaks[:3], alone.time_scales.peaks[:3])
+    assert shared.notes == alone.notes

@@ -81,6 +81,13 @@ def test_a_drop_is_told_from_a_late_frame():
     assert_array_equal(stated(seconds).time_axis.positions, kept)
 
 
+@pytest.mark.parametrize(("frame", "wild"), [(0, 0.0), (-1, 4e9)])
+def test_a_stamp_that_was_never_set_is_no_gap(frame, wild):
+    seconds = 1.7e9 + np.arange(50) / 100
+    seconds[frame] = wild
+    assert_allclose(stated(seconds, 100).times, np.arange(50) / 100)
+
+
 def test_a_pause_is_a_gap():
     kept = np.r_[:100, 5000:5100]
     assert_allclose(stated(kept / 25).times, kept / 25)

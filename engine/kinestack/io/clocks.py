@@ -60,6 +60,7 @@ def fit(
     themselves, and the period is their mean interval.
     """
     times = np.asarray(stamps, np.float64) - float(stamps[0])
+    times = _without_wild_ends(times) if may_be_late else times
     beat = _counted(times, clock_step, stated)
     if beat is None and may_be_late:
         beat = _despite_lateness(times, clock_step, stated)
@@ -73,6 +74,15 @@ def fit(
     if stated is not None and abs(stated - beat.period) * beat.ticks[-1] <= slack:
         return beat.ticks, stated
     return beat.ticks, beat.period
+
+
+def _without_wild_ends(times: Series) -> Series:
+    """Replace a first or last stamp that lies far off, as one does that was never set."""
+    steps = np.diff(times)
+    inner = steps[1:-1]
+    if len(inner) < 4 or max(steps[0], steps[-1]) <= 10 * inner.sum() or not inner.any():
+        return times
+    return np.append(0.0, np.where(steps > 10 * inner.sum(), inner.mean(), steps).cumsum())
 
 
 def _counted(times: Series, clock_step: float, stated: float | None) -> _Beat | None:

@@ -93,7 +93,8 @@ class TimeAxis:
             gaps = np.diff(self.ticks) - self.step
             if np.array_equal(gaps, np.rint(gaps)):
                 first = np.flatnonzero(gaps)[0]
-                cause = f"The recording dropped {gaps.sum():.0f} frames, first after frame {first}"
+                lost = "one frame" if gaps.sum() == 1 else f"{gaps.sum():.0f} frames, first"
+                cause = f"The recording dropped {lost} after frame {first}"
             else:
                 ends = (gaps.min() + self.step, gaps.max() + self.step)
                 low, high = (end / (self.capture_fps or 1) for end in ends)

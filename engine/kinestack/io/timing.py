@@ -22,9 +22,6 @@ from numpy.typing import NDArray
 
 from kinestack.errors import InputError
 
-# An interval that is further than this share from the usual one is not jitter.
-_JITTER = 0.2
-
 RATE_NAMES = ("fps", "frame_rate", "framerate")
 SECONDS = {
     **dict.fromkeys(["s", "sec", "secs", "second", "seconds"], 1.0),
@@ -79,24 +76,3 @@ def given_fps(fps: float | None) -> float | None:
     if fps is not None and checked is None:
         raise InputError(f"fps is {fps!r}; give a positive number of frames per second")
     return checked
-
-
-def measure(times: Sequence[float], rounding: float = 0.0) -> tuple[float | None, list[str]]:
-    """Return the usual rate of timestamps in seconds, and a note if they are uneven.
-
-    Intervals may differ by `rounding` seconds because of the clock's resolution alone.
-    """
-    steps = np.diff(np.sort(times))
-    if steps.size == 0 or not steps.sum() > 0:
-        return None, []
-    usual = np.quantile(steps, 0.5, method="lower")
-    even = np.abs(steps - usual) <= _JITTER * usual + 1.001 * rounding
-    interval = float(steps[even].mean()) or float(steps.mean())
-    if even.all():
-        return 1 / interval, []
-    note = (
-        f"Timestamps are uneven in {np.count_nonzero(~even)} of {steps.size} intervals, first "
-        f"after frame {np.argmin(even)}: they run from {steps.min():.4g} to {steps.max():.4g} s, "
-        f"against a usual {interval:.4g} s. Frames are taken as evenly spaced."
-    )
-    return 1 / interval, [note]

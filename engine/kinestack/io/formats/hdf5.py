@@ -116,6 +116,8 @@ def handle_reader(dataset: Any, options: Options) -> tuple[Reader, Path | None]:
 
 def read_picture(path: Path, wanted: str | None) -> Array | None:
     """Return the chosen dataset or the only picture, or None if that or the file has frames."""
+    if not h5py.is_hdf5(path):
+        return None
     with reading(path, "HDF5", *_ERRORS), ExitStack() as files:
         file = open_file(path, files)
         found = {name: item for name, item in _walk(file["/"].id, "", set()) if item is not None}

@@ -29,7 +29,7 @@ SUFFIXES = {
     ".ppm": "netpbm",
     ".pnm": "netpbm",
 }
-_CONTAINERS = {".mat": "matlab"} | dict.fromkeys([".h5", ".hdf5", ".hdf", ".nxs"], "hdf5")
+_CONTAINERS = {".mat": "matlab"} | dict.fromkeys([".h5", ".hdf5", ".hdf", ".nxs", ".nc"], "hdf5")
 _NETPBM = re.compile(rb"P([2356])" + rb"(?:\s|#[^\r\n]*+)++(\d+)" * 3 + rb"\s")
 _PNG_BIT_DEPTH = 24  # The byte of a PNG's header that gives the bits per sample.
 
