@@ -117,7 +117,7 @@ def over_time(
     maps
         Whether to keep the maps. The curves alone need no memory for them.
     fps
-        Frames a second; the file's rate by default.
+        The capture rate, whichever frames are selected; the file's by default.
     mask, wgd_weights, lasca_window, ptd_power, mhi_threshold
         As in `describe`.
     saturation_level

@@ -169,7 +169,7 @@ def analyze(
     stack : (N, H, W)
         A `Stack`, a path, or a NumPy, CuPy, DLPack, h5py or Zarr array.
     fps
-        Frames a second; the file's rate by default.
+        The capture rate, whichever frames are selected; the file's by default.
     classes
         ``"auto"`` finds the limits from the eigenvalues' errors. ``(30, 68)`` means PC1–30,
         PC31–68 and the rest, and ``("0.5 Hz", "2 Hz")`` takes the nearest ranks.

@@ -59,7 +59,7 @@ def band_power(
         The number of equal bands up to half the frame rate, or their rising edges in Hz; without
         a rate, in cycles per frame.
     fps
-        Frames a second; the file's rate by default.
+        The capture rate, whichever frames are selected; the file's by default.
 
     Examples
     --------

@@ -88,7 +88,7 @@ def autocorrelation_time(
     stack, mask, device, memory, progress
         As in `describe`.
     fps
-        Frames a second; the file's rate by default.
+        The capture rate, whichever frames are selected; the file's by default.
     model : "exponential" or "gaussian"
 
     Returns
