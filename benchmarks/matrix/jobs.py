@@ -190,11 +190,11 @@ def command_input(kind, stack, store):
 
 def uncovered():
     """The public functions and the commands that no job times."""
-    from kinestack.cli import app
+    from kinestack.app.registry import VERBS
 
     used = {name for case in CASES.values() for name in case.__code__.co_names}
     named = {name.split()[0] for name in FUNCTIONS} | _IN_CASES
     functions = [n for n in PUBLIC if n not in named and not set(n.split(".")) <= used]
-    verbs = [part.name for part in (*app.registered_commands, *app.registered_groups)]
+    verbs = dict.fromkeys(verb.name.split()[0] for verb in VERBS)
     timed = {name.split()[0] for name in COMMANDS} | {"bench", "doctor"}
     return [*functions, *(f"kinestack {verb}" for verb in verbs if verb not in timed)]

@@ -45,7 +45,7 @@ def in_memory(path, result=None):
 
 
 def on_cluster(path, memory, result=None):
-    from kinestack.jobs import pool
+    from kinestack.app.batch import pool
 
     with pool.started(pool.layout("cpu", None, 2, 2).environments) as (client, _):
         ks.speckle.analyze(ks.open(path, frames=slice(40), roi=np.s_[:64, :64]), client=client)

@@ -24,8 +24,8 @@ if TYPE_CHECKING:
         texture,
         vibration,
     )
+    from kinestack.app.batch.running import batch
     from kinestack.io import Stack, open
-    from kinestack.jobs.batches import batch
     from kinestack.results import load
 
 __all__ = [
@@ -50,7 +50,7 @@ __all__ = [
     "vibration",
 ]
 
-_HOMES = {"Stack": "io", "open": "io", "load": "results", "batch": "jobs.batches"}
+_HOMES = {"Stack": "io", "open": "io", "load": "results", "batch": "app.batch.running"}
 
 
 def __getattr__(name: str) -> Any:

@@ -1,5 +1,6 @@
 """Writing a file so that its final name never holds half of it."""
 
+import errno
 import functools
 import os
 import platform
@@ -54,7 +55,7 @@ def atomic(path: str | os.PathLike[str], overwrite: bool = False) -> Iterator[Pa
     final.parent.mkdir(parents=True, exist_ok=True)
     _sweep_once(final.parent.absolute())
     # The suffix stays last, since some libraries choose a format by it.
-    with claimed(final.parent, final.suffix) as temporary, _explained(temporary, final):
+    with claimed(final.parent, final.suffix) as temporary, explained(temporary, final):
         yield temporary
         flush(temporary)
         refuse_existing(final, overwrite)
@@ -105,26 +106,64 @@ def _host() -> str:
     return f"{zlib.crc32(os.fsencode(platform.node())):08x}"
 
 
-def _lock(file: BinaryIO) -> bool:
-    """Try to take a lock, which the system lets go of however the process ends."""
-    if sys.platform != "win32":
-        import fcntl
+@contextmanager
+def locked(path: Path, *, wait: bool = True) -> Iterator[bool]:
+    """Hold the lock file `path`, which lasts as long as the block. Yield whether it was free."""
+    while True:
+        with path.open("ab") as file:
+            is_free = _lock(file) is not False
+            # Its last holder may have removed the file that this process has open.
+            if is_free and _is_at(file, path):
+                try:
+                    yield True
+                finally:
+                    with suppress(OSError):
+                        path.unlink()
+                return
+        if not (wait or is_free):
+            yield False
+            return
+        time.sleep(0.01)
 
-        with suppress(OSError):
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            return True
+
+def _is_at(file: BinaryIO, path: Path) -> bool:
+    with suppress(FileNotFoundError):
+        return os.path.samestat(os.fstat(file.fileno()), path.stat())
     return False
 
 
+def _lock(file: BinaryIO) -> bool | None:
+    """Try to take a lock, which the system lets go of however the process ends.
+
+    Return False if another holds it, and None if the file system has no locks.
+    """
+    try:
+        if sys.platform == "win32":
+            import msvcrt
+
+            msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
+        else:
+            import fcntl
+
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError as error:
+        return False if error.errno in (errno.EAGAIN, errno.EACCES) else None
+    return True
+
+
 @contextmanager
-def _explained(temporary: Path, final: Path) -> Iterator[None]:
+def explained(temporary: Path, final: Path) -> Iterator[None]:
+    """Turn a failed write to `temporary` into an `OSError` that gives its cause, and `final`."""
     try:
         yield
     except (OSError, RuntimeError) as error:
         # HDF5 buries the cause of a failed write in a long message, and keeps the file open.
-        if (code := re.search(r"file write failed.*errno = (\d+)", str(error), re.DOTALL)) is None:
+        code = re.search(r"(?:write failed|unable to extend).*errno = (\d+)", str(error), re.DOTALL)
+        if code is None:
             raise
-        os.truncate(temporary, 0)
+        for file in temporary.rglob("*") if temporary.is_dir() else [temporary]:
+            with suppress(OSError):
+                os.truncate(file, 0)
         raise OSError(int(code[1]), os.strerror(int(code[1])), final.name) from error
 
 

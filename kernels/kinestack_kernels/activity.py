@@ -7,6 +7,7 @@ what the descriptors are made from, one row for each of the names below.
 import numpy as np
 
 from kinestack_kernels.compiler import Array, Scalar, Static, kernel, lane, lanes, registers, unroll
+from kinestack_kernels.descriptor_names import EXTRA_MAPS, MAPS
 from kinestack_kernels.descriptors import (
     absolute_change,
     contrast,
@@ -25,9 +26,7 @@ BLOCK = 8
 LAGS = 5
 SUMS = 10
 TOTAL, SQUARES, LIT_SQUARES, LOW, HIGH, CHANGE, RELATIVE, PICKED, LAGGED, PAIRED = range(SUMS)
-MAPS = ("mean", "std", "snr", "contrast", "range", "avd", "fujii", "gd", "wgd", "lasca")
 MEAN, STD, SNR, CONTRAST, RANGE, AVD, FUJII, GD, WGD, FRAME = range(len(MAPS))
-EXTRA_MAPS = ("inertia", "rvd", "ptd", "mhi", "skewness", "kurtosis")
 INERTIA, RVD, PTD, MHI, SKEWNESS, KURTOSIS = range(len(EXTRA_MAPS))
 EXTRA_SUMS = 7
 STEP_SQUARES, POWERS, MOTION = range(4, EXTRA_SUMS)

@@ -104,7 +104,7 @@ def test_lsci_maps_the_time_and_writes_the_stack(kinestack):
     assert len(table("out/curves.csv")) == 6
     assert Path("out/maps.svg").exists()
     again = kinestack.json("lsci", "flow.npy", "-o", "out", "--black-level", 100, "--overwrite")
-    assert "An earlier run wrote contrast.tif" in again["notes"][-1]
+    assert "An earlier run left contrast.tif" in again["notes"][-1]
 
 
 def test_lsci_takes_one_picture(kinestack, stack):
@@ -157,7 +157,7 @@ def test_the_main_job_draws_extra_maps(kinestack, stack):
         ("activity --colour-limits flow=0:1", "no map 'flow'"),
         ("lsci --exposure 5", "with its unit"),
         ("lsci --window 6", "odd"),
-        ("lsci --depth 0 --stack", "depth is 0"),
+        ("lsci --depth 0 --stack", "--depth is '0'"),
         ("history --row 70", "0 to 69"),
         ("history --row 1 --points 5", "only one"),
         ("history --bands 1,2", "cycles per frame"),

@@ -8,9 +8,6 @@ import tifffile
 from PIL import Image
 
 import kinestack as ks
-from kinestack.jobs.flow import estimate_flow
-from kinestack.jobs.folder import Output
-from kinestack.jobs.setting import Reading, Running
 from tests import scenes
 
 
@@ -59,18 +56,18 @@ def test_numbered_files_are_replaced_as_a_whole(kinestack, spiral):
 def test_fields_in_the_other_format_are_kept_and_named(kinestack, spiral):
     words = "flow", "spiral.npy", "-o", "o", "--frames", ":2", "--device", "cpu", "--overwrite"
     assert "earlier run" not in kinestack(*words)
-    assert "earlier run wrote flow.h5" in kinestack(*words, "--format", "flo")
-    assert "earlier run wrote the .flo files" in kinestack(*words)
+    assert "earlier run left flow.h5" in kinestack(*words, "--format", "flo")
+    assert "earlier run left the .flo files" in kinestack(*words)
     assert sorted(p.name for p in Path("o").glob("flow*")) == ["flow.h5", "flow_00000.flo"]
 
 
 def test_flow_refuses_bad_options_and_leaves_nothing(kinestack, spiral):
     words = "flow", "spiral.npy", "-o", "o"
-    assert "no flow method" in kinestack.refusal(*words, "--method", "sift")
+    assert "dis or brox" in kinestack.refusal(*words, "--method", "sift")
     assert "16x32x32" in kinestack.refusal(*words, "--blocks", "8x8")
     assert "too small" in kinestack.refusal(*words, "--roi", "0:5,0:50")
     with pytest.raises(ks.InputError, match="h5 or flo"):
-        estimate_flow("spiral.npy", Output(Path("o")), Reading(), Running(), suffix="npy")
+        ks.batch("flow", "spiral.npy", "o", suffix="npy")
     assert not Path("o").exists()
 
 

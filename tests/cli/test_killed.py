@@ -10,7 +10,6 @@ from pathlib import Path
 import pytest
 
 from kinestack import files
-from kinestack.jobs.folder import Output
 from tests.processes import environment
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs signals and flock")
@@ -19,23 +18,24 @@ WRITER = """if True:
     import sys, time
     from pathlib import Path
     from kinestack import cli, files
-    from kinestack.jobs.folder import Output
+    from kinestack.app.registry import VERBS
+    from kinestack.verbs import Verb
 
-    @cli.app.command()
-    def stall():
-        with Output(Path("out")).staged([], []) as folder, files.atomic("out/a.h5") as file:
-            for path in (folder / "result.h5", file):
+    def stall(job):
+        with files.atomic("out/a.h5") as file:
+            for path in (job.output.path("half.npy"), file):
                 path.write_text("half")
             print("writing", flush=True)
             time.sleep(100)
 
+    VERBS.append(Verb("stall", "", run="__main__:stall", inputs=(), pages={"": ""}))
     sys.exit(cli.program())
 """
 
 
 @contextmanager
 def writer():
-    words = [sys.executable, "-c", WRITER, "stall"]
+    words = [sys.executable, "-c", WRITER, "stall", "-o", "out"]
     with subprocess.Popen(words, env=environment(), stdout=subprocess.PIPE, text=True) as process:
         try:
             assert process.stdout.readline() == "writing\n"
@@ -51,8 +51,7 @@ def hidden():
 def test_the_next_run_removes_what_a_killed_one_left_and_spares_a_live_one(kinestack, stack):
     with writer():
         left = hidden()
-        with Output(Path("out")).staged([], []):
-            pass
+        files.sweep(Path("out"))
         assert hidden() == left and len(left) == 4
     assert hidden() == left
     Path("out/.partial-notes").write_text("not ours")
@@ -68,8 +67,7 @@ def test_another_machine_gets_a_week(kinestack, monkeypatch):
     assert len(hidden()) == 4
     for path in hidden():
         os.utime(path, (0, path.stat().st_mtime - 8 * 86400))
-    with Output(Path("out")).staged([], []):
-        pass
+    files.sweep(Path("out"))
     assert hidden() == []
 
 

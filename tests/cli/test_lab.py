@@ -11,7 +11,7 @@ import tifffile
 from PIL import Image
 
 import kinestack as ks
-from kinestack.style import Style
+from kinestack.report.style import Style
 from tests import scenes
 
 QUICK = ("--descriptors", "gd", "--classes", "2,6", "--device", "cpu")
@@ -99,7 +99,9 @@ def test_corrections_take_a_static_region_outside_the_roi(kinestack):
 
     Path("dark.png").rename("out/mask.png")
     again = ("speckle", "s.npy", "-o", "out", "--overwrite", "--dark", "out/mask.png")
-    assert "replace the input" in kinestack.refusal(*again)
+    dark = Path("out/mask.png").read_bytes()
+    kinestack(*again, *QUICK)
+    assert Path("out/mask.png").read_bytes() == dark
 
 
 def test_other_commands_and_batches_take_corrections(kinestack, stack):

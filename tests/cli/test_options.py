@@ -1,18 +1,23 @@
 """An option is the same in every command, and has the default of the function behind it."""
 
 import inspect
+import pkgutil
+import subprocess
+import sys
 from collections import defaultdict
+from importlib import import_module
 
 import pytest
-import typer
 
 import kinestack as ks
-from kinestack.cli import app, parsing
-from kinestack.cli.rod import Sizes
+from kinestack.app.registry import VERBS
+from kinestack.verbs import REQUIRED
+from tests.processes import environment
 
+VERBS = {verb.name: verb for verb in VERBS}
 OWN = (
     "out method model labels region shape format band blocks confidence levels orientations pfa "
-    "window step"
+    "window step steps width descriptors"
 )
 """Names whose choices or defaults belong to the method."""
 EXCEPTIONS = {("device", "bench"), ("fps", "train extension")}
@@ -35,22 +40,13 @@ FUNCTIONS = {
 }
 
 
-def _walk(command, name=""):
-    yield name, command
-    for verb, part in getattr(command, "commands", {}).items():
-        yield from _walk(part, f"{name} {verb}".strip())
-
-
-COMMANDS = dict(_walk(typer.main.get_command(app)))
-
-
 def test_a_shared_option_has_one_definition():
     forms = defaultdict(set)
-    for verb, command in COMMANDS.items():
-        for option in (p for p in command.params if p.param_type_name == "option"):
-            name = option.opts[0].lstrip("-")
-            if name not in OWN.split() and (name, verb) not in EXCEPTIONS:
-                forms[name].add(option.get_help_record(typer.Context(command)))
+    for verb in VERBS.values():
+        for option in verb.all_options:
+            name = option.flags[0].lstrip("-")
+            if name not in OWN.split() and (name, verb.name) not in EXCEPTIONS:
+                forms[name].add((option.metavar, option.help, option.shown_default))
     assert {"fps", "roi", "device", "seed", "overwrite", "json", "mask"} <= set(forms)
     assert {name: texts for name, texts in forms.items() if len(texts) > 1} == {}
 
@@ -59,11 +55,31 @@ def test_a_shared_option_has_one_definition():
 def test_a_command_has_the_defaults_of_its_function(verb):
     package, name = FUNCTIONS[verb].split(".")
     keywords = inspect.signature(getattr(getattr(ks, package), name)).parameters
-    optional = {name for name, p in keywords.items() if p.default is not p.empty}
     # Commands leave out unlit areas, and functions do only what they are told.
-    shared = [p for p in COMMANDS[verb].params if p.name in optional - {"mask"}]
-    stated = {p.name: str(p.default) for p in shared if p.default is not None}
-    assert stated == {name: str(keywords[name].default) for name in stated} != {}
+    shared = [each for each in VERBS[verb].options if each.name in keywords.keys() - {"mask"}]
+    stated = {each.name: each.default for each in shared if each.default is not None}
+    assert stated == {name: keywords[name].default for name in stated} != {}
+
+
+@pytest.mark.parametrize("verb", VERBS.values(), ids=VERBS)
+def test_a_declaration_fits_its_code(verb):
+    for module in map(import_module, verb.pages.values()):
+        assert callable(module.measure) and callable(module.draw)
+    own = {each.name: None for each in (*verb.inputs, *verb.options)}
+    inspect.signature(pkgutil.resolve_name(verb.run)).bind(None, **own)
+    for option in verb.all_options:
+        assert option.default is REQUIRED or option.checked(option.default) == option.default
+
+
+def test_help_loads_no_numerical_library_and_prints_in_any_encoding():
+    code = "import sys; from kinestack import cli; cli.program(); print(sorted(sys.modules))"
+    words = sys.executable, "-c", code, "batch", "speckle", "--help"
+    done = subprocess.run(
+        words, capture_output=True, env=environment() | {"PYTHONIOENCODING": "cp1252"}
+    )
+    printed = done.stdout.decode("cp1252")
+    assert (done.returncode, done.stderr) == (0, b"") and "--lasca-window" in printed
+    assert "'typer'" in printed and "'numpy'" not in printed
 
 
 def test_the_help_is_whole_and_in_groups(kinestack):
@@ -75,10 +91,17 @@ def test_the_help_is_whole_and_in_groups(kinestack):
 
 
 def test_quantities_may_have_units():
-    assert parsing.band("0.8Hz, 2 hz") == parsing.band("0.8,2") == (0.8, 2)
-    sizes = Sizes("55.88cm", 2700, "3.175e-3", section_error="20um").keywords()
+    def read(verb, **given):
+        return VERBS[verb].settings({"out": "out", **given})
+
+    assert read("vibration", band="0.8Hz, 2 hz") == read("vibration", band=[0.8, 2])
+    sizes = read("rod", length="55.88cm", density=2700, diameter="3.175e-3", section_error="20um")
     found = [sizes[name] for name in ("length", "diameter", "section_error", "thickness")]
-    assert found == pytest.approx([0.5588, 0.003175, 2e-5, None])
+    assert found == [0.5588, 0.003175, 2e-5, None]
+    for time in ("500us", "500 µs", "0.5ms", "5e-4s"):
+        found = read("lsci", depth=time, exposure=time)
+        assert (found["depth"], found["exposure"]) == ("0.0005 s", 0.0005)
+        assert read("sound", line_delay=time)["line_delay"] == 0.0005
 
 
 @pytest.mark.parametrize(

@@ -133,7 +133,7 @@ def test_matrices_and_vectors_are_read(sar, tmp_path):
 
 
 def test_a_small_budget_gives_each_region_one_polygon(sar, tmp_path, monkeypatch):
-    monkeypatch.setattr("kinestack.jobs.sar._OUTLINE_BYTES", 20_000)
+    monkeypatch.setattr("kinestack.sar.run._OUTLINE_BYTES", 20_000)
     image = ks.simulate.sar_scene((300, 1100), regions=30).image
     sar(
         "segment",

@@ -110,7 +110,7 @@ def test_another_command_clears_the_figures_and_keeps_the_data(kinestack, stack)
 
 
 def test_a_failed_write_leaves_nothing(stack, tmp_path, monkeypatch, capsys):
-    def full(page, folder):
+    def full(page, folder, name):
         raise OSError(28, "No space left on device")
 
     monkeypatch.setattr(report.Page, "write", full)
@@ -127,7 +127,12 @@ def test_inputs_are_never_written_over_or_among(kinestack, stack):
         assert "mistaken for frames" in kinestack.refusal("speckle", source, "-o", "frames")
     Image.fromarray(stack[0]).save("mask.png")
     options = ("--mask", "mask.png", "--overwrite")
-    assert "replace the input" in kinestack.refusal("speckle", "s.h5", "-o", ".", *options)
+    drawn = Path("mask.png").read_bytes()
+    assert "the new one is mask.2.png" in kinestack("speckle", "s.h5", "-o", ".", *options, *QUICK)
+    assert Path("mask.png").read_bytes() == drawn
+    kinestack("pca", "s.h5", "-o", "pca")
+    again = "pca", "pca/filtered.h5", "-o", "pca", "--overwrite"
+    assert "replace the input" in kinestack.refusal(*again)
     assert kinestack.json("speckle", "frames", "-o", "frames/out", *QUICK)["frames"] == 30
 
 
@@ -141,8 +146,8 @@ def test_inputs_are_never_written_over_or_among(kinestack, stack):
         ("--classes 1Hz,2Hz", "--fps"),
         ("--fps fast", "--fps"),
         ("--mask nothing.png", "nothing.png"),
-        ("--wgd-weights 1,one", "give numbers"),
-        ("--descriptors gd,speed", "'speed'"),
+        ("--wgd-weights 1,one", "number for each lag"),
+        ("--descriptors gd,speed", "'gd,speed'"),
         ("--device cuda:99", "cannot run on"),
         ("--colour", "No such option"),
         ("-o s.h5", "is a file"),

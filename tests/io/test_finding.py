@@ -4,6 +4,7 @@ import pytest
 import tifffile
 import zarr
 
+from kinestack import manifest
 from kinestack.io import finding
 
 
@@ -23,9 +24,11 @@ def found(tmp_path, monkeypatch):
     zarr.create_array(tmp_path / "z", data=np.ones((2, 3, 5)))
     (tmp_path / "b" / "loop").symlink_to(tmp_path / "b")
     (tmp_path / "empty").mkdir()
+    written = manifest.Written.of(tmp_path / "out/old/result.h5", "result")
+    manifest.write(tmp_path / "out/old", {"result.h5": written})
 
     def find(*inputs):
-        paths = finding.recordings(inputs, lambda folder: folder.name == "out")
+        paths = finding.recordings(inputs)
         return " ".join(str(path.relative_to(tmp_path.resolve())) for path in paths)
 
     return find

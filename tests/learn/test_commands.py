@@ -5,21 +5,21 @@ import pytest
 from scipy.io import wavfile
 
 import kinestack as ks
-from kinestack.jobs.folder import Output
-from kinestack.jobs.setting import Running
+from kinestack.app import runner
+from kinestack.learn.verbs import MICROPHONE
 from tests.learn import talk
 from tests.vibration.filming import film
 
 
 def test_a_training_stops_resumes_and_never_replaces_unasked(kinestack, torch):
-    from kinestack.jobs.learning import train_microphone
-
     def interrupt(stage, done, total):
         if done == 2:
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        train_microphone(Output(Path("m")), Running(progress=interrupt), steps=4, width=2)
+        runner.run(
+            MICROPHONE, {}, MICROPHONE.settings({"out": "m", "steps": 4, "width": 2}), interrupt
+        )
     assert [file.name for file in Path("m").iterdir()] == ["checkpoint.safetensors"]
     command = "train", "microphone", "-o", "m", "--steps", 4, "--width", 2
     assert "--resume" in kinestack.refusal(*command)
@@ -35,7 +35,7 @@ def test_an_extension_is_trained_on_a_folder(kinestack, torch):
         wavfile.write(f"speech/{name}.wav", 8000, talk.words(seed))
     Path("speech/=<b>.wav").write_text("no sound")
     command = "train", "extension", "speech", "--steps", 2, "--width", 2, "--hold-out", "*_ben*"
-    assert "holds the speech" in kinestack.refusal(*command, "-o", "speech")
+    assert "speech is an input" in kinestack.refusal(*command, "-o", "speech")
     found = kinestack.json(*command, "-o", "e", "--fps", 1000)
     assert found["test_seconds"] == pytest.approx(1.6, abs=0.1) and "=<b>.wav" in found["skipped"]
     assert ks.learn.Extension.load(found["weights"]).fps == 1000
@@ -65,4 +65,4 @@ def test_sound_applies_both_and_keeps_the_guess_apart(kinestack, microphone, ext
         power = np.abs(np.fft.rfft(samples)) ** 2
         shares.append(power[np.fft.rfftfreq(len(samples), 1 / rate) > 600].sum() / power.sum())
     assert shares[0] < 1e-4 and shares[1] > 1e-2
-    assert "extended.wav is left from" in kinestack(*command, "--fps", 960, "--overwrite")
+    assert "earlier run left extended.wav" in kinestack(*command, "--fps", 960, "--overwrite")

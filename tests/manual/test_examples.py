@@ -11,8 +11,8 @@ import pytest
 import typer
 
 import kinestack
-from kinestack.cli import app, main
-from kinestack.jobs import pool
+from kinestack.app.batch import pool
+from kinestack.cli import application, main
 from tests.manual import examples
 from tests.manual.examples import PAGES
 
@@ -68,7 +68,7 @@ def test_each_command_has_an_example():
     shown = {
         tuple(words[:k]) for page in PAGES for words in examples.commands(page) for k in (1, 2)
     }
-    for name, command in typer.main.get_command(app).commands.items():
+    for name, command in typer.main.get_command(application()).commands.items():
         parts = () if name == "batch" else getattr(command, "commands", ())
         assert {(name,), *((name, part) for part in parts)} <= shown
 

@@ -24,7 +24,7 @@ from tests.manual import examples, inputs
 SITE = Path(kinestack.__file__).parents[1]
 SOURCES = {"kinestack": "engine", "kinestack_kernels": "kernels"}
 OF_EXTRAS = {
-    *("cupy", "cupyx", "cupy_backends", "dask", "distributed", "locket"),
+    *("cupy", "cupyx", "cupy_backends", "dask", "distributed"),
     *("affine", "rasterio", "safetensors", "torch"),
 }
 

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from kinestack.backend import host
-from kinestack.report import Link, Table, activity, panels
+from kinestack.report import Link, Table, panels
+from kinestack.speckle.classes import map_figures
 
 
 @pytest.mark.parametrize("text", ["=1+1", "+a", "-2.h5", "@x", " =x", "\t=x", "a;=x", 'a;"=x'])
@@ -24,7 +25,7 @@ def test_large_maps_are_drawn_and_summed_in_bands(monkeypatch):
 
     def outcome():
         drawn = panels.strip([panels.Panel("a", image)], side=64)
-        return np.asarray(drawn), activity._averaged(image, 5), activity._summary(image)
+        return np.asarray(drawn), map_figures._averaged(image, 5), map_figures._summary(image)
 
     whole = outcome()
     monkeypatch.setattr(host, "_BAND_VALUES", 700)

@@ -44,7 +44,7 @@ def test_every_kind_comes_back_whole(tmp_path, analysis):
 def test_the_file_is_plain_hdf5_that_a_new_process_opens(tmp_path, analysis):
     analysis.save(tmp_path / "r.h5")
     with h5py.File(tmp_path / "r.h5") as file:
-        assert file.attrs["kinestack_format"] == 1
+        assert file.attrs["kinestack_format"] == 2
         np.testing.assert_array_equal(file["maps/P3/gd"], analysis.maps["P3"]["gd"])
         assert file["classes/P3"][:].tolist() == [7, 45]
     code = "import sys, kinestack as ks; print(ks.load(sys.argv[1]).classes['P3'])"

@@ -10,7 +10,7 @@ from sklearn.svm import SVC
 
 import kinestack as ks
 from kinestack.backend import to_host
-from kinestack.tensor import classifying
+from kinestack.tensor.classify import classifiers
 from tests.volumes import classes, orthonormal, relative_error, times
 
 
@@ -153,7 +153,7 @@ def test_votes_are_counted_as_scikit_learn_does():
     rng = np.random.default_rng(0)
     points, codes = rng.normal(size=(60, 3)), np.arange(40) % 5
     inner, outer = np.split(np.exp(-cdist(points, points[:40], "sqeuclidean")), [40])
-    found = classifying._svm(inner, outer, codes, classifying.Setting("svm", "dct", (1,) * 3, 10))
+    found = classifiers._svm(inner, outer, codes, classifiers.Setting("svm", "dct", (1,) * 3, 10))
     expected = SVC(C=10, kernel="precomputed").fit(inner, codes).decision_function(outer)
     np.testing.assert_allclose(found + 2, expected, atol=1e-12)
 

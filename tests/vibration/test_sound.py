@@ -6,7 +6,8 @@ from scipy import signal
 
 import kinestack as ks
 from kinestack.io import read_signal
-from kinestack.vibration import audio, recover_sound
+from kinestack.vibration import recover_sound
+from kinestack.vibration.sound import audio
 from tests.vibration.filming import film, tone
 
 

@@ -48,7 +48,8 @@ def connected(client: Client) -> Iterator[Any]:
 def workers(client: Any) -> dict[str, int]:
     """Each worker's address and threads. A cluster that is still starting is waited for."""
     while not (found := client.nthreads()):
-        client.wait_for_workers(1)
+        # An adaptive cluster starts a worker only once there is a task for one.
+        submit(client, int).result()
     return dict(sorted(found.items()))
 
 

@@ -121,6 +121,16 @@ class Source:
             "device": self.shares.device_name if self.shares else self.context.device.name,
         }
 
+    def exhibits(self) -> dict[str, Any]:
+        """What a report shows of the recording, which is most of all its first frame."""
+        is_read = self.stack is not None and self.shares is None
+        frame = (self._staged[1] if is_read else self._data)[0].copy()
+        return {
+            "frame": self.context.deliver(frame),
+            "frames": self.frame_count,
+            "fps_source": self.time_axis.source,
+        }
+
     def check_output(self, images: int, out: Any) -> None:
         """Refuse an `out` that cannot take so many images, or, without one, a result too large."""
         shape = (images, *self.shape[1:])

@@ -1,10 +1,10 @@
 from .colours import to_colours
 from .estimation import Confidence, Invariants, confidence, estimate, invariants
 from .flo import read_flo, write_flo
-from .methods import METHODS
 from .motion import Motion
 from .pooling import Features, features, features_from_flow
 from .statistics import FEATURES
+from .verbs import METHODS
 
 __all__ = [
     "FEATURES",

@@ -3,36 +3,25 @@
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from numbers import Integral
 from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from kinestack.errors import InputError
 from kinestack.flow.planes import Size
+from kinestack.flow.verbs import BLOCKS
 
 Blocks: TypeAlias = int | Sequence[int | None] | None
 """A block's (fields, rows, columns), with None for a whole axis; or the side of a square."""
 BlockSize: TypeAlias = tuple[int | None, int | None, int | None]
 
-_LEAST = 1, 4, 4
 _CELL_SIDE, _MOST_CELLS = 16, 8
 
 
 def block_size(blocks: Blocks) -> BlockSize:
     """`blocks`, checked and written out."""
-    sizes = [None, blocks, blocks] if blocks is None or np.ndim(blocks) == 0 else list(blocks)  # type: ignore[arg-type]
-    if len(sizes) != 3 or not all(
-        size is None or (isinstance(size, Integral) and int(size) >= least)
-        for size, least in zip(sizes, _LEAST, strict=True)
-    ):
-        raise InputError(
-            f"blocks is {blocks!r}; give a block's size as (frames, rows, columns), with at least "
-            "4 rows and columns and None for a whole axis, or one number for squares"
-        )
-    fields, rows, columns = (int(size) if isinstance(size, Integral) else None for size in sizes)
-    return fields, rows, columns
+    sizes: BlockSize = BLOCKS.checked(blocks)
+    return sizes
 
 
 @dataclass(frozen=True, eq=False)

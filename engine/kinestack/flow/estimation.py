@@ -14,6 +14,7 @@ from kinestack.execution.outputs import checked_out, require_room, store
 from kinestack.flow import methods
 from kinestack.flow.products import MEASURES, Derivatives, Measured, Vectors
 from kinestack.flow.streaming import Fields, Product, open_frames, stream, stream_fields
+from kinestack.flow.verbs import METHOD, SMOOTHNESS
 from kinestack.results import Result
 
 
@@ -57,9 +58,9 @@ class Invariants(Result, kind="flow.invariants"):
 
 def estimate(
     stack: StackLike,
-    method: str = "dis",
+    method: str = METHOD.default,
     *,
-    smoothness: float = 1.0,
+    smoothness: float = SMOOTHNESS.default,
     out: Any = None,
     device: str = "auto",
     memory: Memory = None,
@@ -109,8 +110,8 @@ def confidence(
     stack: StackLike,
     flow: Any = None,
     *,
-    method: str = "dis",
-    smoothness: float = 1.0,
+    method: str = METHOD.default,
+    smoothness: float = SMOOTHNESS.default,
     device: str = "auto",
     memory: Memory = None,
     progress: Progress = None,

@@ -4,16 +4,15 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
 
 from kinestack.backend import Array
-from kinestack.errors import InputError
 from kinestack.flow.planes import gaussian
 from kinestack.flow.pyramid import Level
 from kinestack.flow.variational import Energy, minimise
+from kinestack.flow.verbs import METHOD, SMOOTHNESS
 from kinestack_kernels.flow import local, search
 
 
@@ -140,13 +139,7 @@ def _robust(
 _METHODS: dict[str, type[Method]] = {
     method.name: method for method in (Normal, LucasKanade, HornSchunck, InverseSearch, Brox)
 }
-METHODS = tuple(_METHODS)
-"""The names of the methods."""
 
 
-def choose(name: str, smoothness: float = 1.0) -> Method:
-    if name not in METHODS:
-        raise InputError(f"no flow method is called {name!r}; use {', '.join(METHODS)}")
-    if not (isinstance(smoothness, Real) and 1e-3 <= smoothness <= 1e3):
-        raise InputError(f"smoothness is {smoothness!r}; give a factor from 0.001 to 1000")
-    return _METHODS[name](float(smoothness))
+def choose(name: str, smoothness: float = SMOOTHNESS.default) -> Method:
+    return _METHODS[METHOD.checked(name)](SMOOTHNESS.checked(smoothness))

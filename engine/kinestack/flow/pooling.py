@@ -12,6 +12,7 @@ from kinestack.flow.blocks import BlockGrid, Blocks, block_size
 from kinestack.flow.products import Sums
 from kinestack.flow.statistics import FEATURES, Pool
 from kinestack.flow.streaming import Fields, open_frames, stream, stream_fields
+from kinestack.flow.verbs import METHOD, SMOOTHNESS
 from kinestack.results import Result
 
 SPACING = 6
@@ -52,11 +53,11 @@ class Features(Result, kind="flow.features"):
 
 def features(
     stack: StackLike,
-    method: str = "dis",
+    method: str = METHOD.default,
     *,
     blocks: Blocks = None,
     confidence: str | None = None,
-    smoothness: float = 1.0,
+    smoothness: float = SMOOTHNESS.default,
     spacing: int = SPACING,
     device: str = "auto",
     memory: Memory = None,

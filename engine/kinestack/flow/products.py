@@ -7,11 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kinestack.backend import Array
-from kinestack.errors import InputError, whole
+from kinestack.errors import whole
 from kinestack.flow.blocks import BlockGrid
 from kinestack.flow.planes import Planes, Size, gaussian, interior, size_of
 from kinestack.flow.pyramid import Level
 from kinestack.flow.streaming import Product
+from kinestack.flow.verbs import CONFIDENCE
 from kinestack.io.time_axis import TimeAxis
 from kinestack_kernels.flow import local, pooling
 from kinestack_kernels.flow.planes import MARGIN, interleave
@@ -45,11 +46,6 @@ def residual(level: Level, flow: Array) -> Array:
 Measure = Callable[[Level, Array], Array]
 MEASURES: dict[str, Measure] = {"eigenvalue": eigenvalue, "residual": residual}
 _MEASURE_PLANES = 9
-
-
-def check_confidence(name: str | None) -> None:
-    if name is not None and not (isinstance(name, str) and name in MEASURES):
-        raise InputError(f"confidence is {name!r}; give None (none), {' or '.join(MEASURES)}")
 
 
 def checked_spacing(spacing: int, size: Size) -> int:
@@ -110,7 +106,7 @@ class Sums(Product):
         axis: TimeAxis | None = None,
     ) -> None:
         self.rates = None if axis is None or axis.is_even else field_rates(axis)
-        check_confidence(confidence)
+        confidence = CONFIDENCE.checked(confidence)
         self.grid, self.confidence = grid, confidence
         self.spacing = checked_spacing(spacing, grid.size)
         self.inset = min(self.spacing + _RIM, (min(grid.size) - 1) // 2)

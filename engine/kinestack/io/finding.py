@@ -3,7 +3,7 @@
 import glob
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
@@ -12,27 +12,21 @@ from kinestack.errors import InputError
 from kinestack.io.catalogue import DICOM, format_name, is_dicom, members, parts_of
 from kinestack.io.formats import folder, photron
 from kinestack.io.opening import locate
+from kinestack.manifest import without_outputs
 
 _FRAMES_TO_A_NOTE = 10
 
 
-def recordings(
-    paths: Iterable[str | os.PathLike[str]], skip: Callable[[Path], bool] = lambda _: False
-) -> list[Path]:
+def recordings(paths: Iterable[str | os.PathLike[str]]) -> list[Path]:
     """Return the absolute path of each recording, once.
 
-    A folder or glob of pictures is one recording. Any other stands for those in it, at any depth
-    but not in folders to `skip`. What holds none is returned as it is, and opening it will say why.
+    A folder or glob of pictures is one recording. Any other stands for those in it, at any depth,
+    less what runs wrote there. What holds none is returned as it is, and opening it will say why.
     """
     found: list[Path] = []
     for path in map(locate, paths):
-        found += list(_within(path, skip, set())) or [path]
+        found += list(_within(path, set())) or [path]
     return _joined(list(dict.fromkeys(map(_plain, found))))
-
-
-def is_output(path: Path) -> bool:
-    """Return whether a command wrote this folder, whose files are then no recordings."""
-    return (path / "result.h5").exists() and (path / "report.html").exists()
 
 
 def listed_files(path: Path) -> list[Path]:
@@ -59,15 +53,15 @@ def all_files(path: Path) -> list[Path]:
         return [path]  # Opening it will say what is wrong.
 
 
-def _within(path: Path, skip: Callable[[Path], bool], seen: set[Path]) -> Iterator[Path]:
+def _within(path: Path, seen: set[Path]) -> Iterator[Path]:
     if format_name(path) != "folder":
         yield path
         return
-    if path.resolve() in seen or skip(path.resolve()):
+    if path.resolve() in seen:
         return
     seen.add(path.resolve())
     try:
-        entries = sorted(folder.entries(path))
+        entries = sorted(without_outputs(folder.entries(path), keep_data=not path.is_dir()))
     except InputError:
         yield path
         return
@@ -94,7 +88,7 @@ def _within(path: Path, skip: Callable[[Path], bool], seen: set[Path]) -> Iterat
         yield path
     for other in others:
         if other.is_dir() or len(pictures) < _FRAMES_TO_A_NOTE * files:
-            yield from _within(other, skip, seen)
+            yield from _within(other, seen)
 
 
 def _slices(files: list[Path]) -> list[Path]:

@@ -5,11 +5,11 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 from kinestack.errors import missing_extra
-from kinestack.learn.records import ExtendedSound, Training
 
 if TYPE_CHECKING:
     from kinestack.learn.extension import Extension, train_extension
     from kinestack.learn.microphone import Microphone, train_microphone
+    from kinestack.learn.records import ExtendedSound, Training
 
 __all__ = [
     "ExtendedSound",
@@ -19,6 +19,7 @@ __all__ = [
     "train_extension",
     "train_microphone",
 ]
+_RESULTS = ["ExtendedSound", "Training"]
 
 
 def _installed() -> bool:
@@ -28,6 +29,8 @@ def _installed() -> bool:
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'kinestack.learn' has no attribute {name!r}")
+    if name in _RESULTS:
+        return getattr(import_module("kinestack.learn.records"), name)
     if not _installed():
         raise missing_extra("learn", "the learned methods need PyTorch and safetensors")
     return getattr(import_module(f"kinestack.learn.{name.removeprefix('train_').lower()}"), name)
@@ -35,4 +38,4 @@ def __getattr__(name: str) -> Any:
 
 def __dir__() -> list[str]:
     # help() and completion fetch every name that is listed.
-    return __all__ if _installed() else ["ExtendedSound", "Training"]
+    return __all__ if _installed() else _RESULTS

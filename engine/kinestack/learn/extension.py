@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from kinestack import backend
 from kinestack.backend import host, tensors
-from kinestack.errors import InputError, positive, whole
+from kinestack.errors import InputError, positive
 from kinestack.execution import Memory, Progress
 from kinestack.execution.context import reporting
 from kinestack.execution.sizes import parse_bytes
@@ -24,9 +24,12 @@ from kinestack.learn.random_tensors import RandomTensors
 from kinestack.learn.records import ExtendedSound, Training
 from kinestack.learn.speech import Speech
 from kinestack.learn.training import Checkpoint, Trainer, untrained
-from kinestack.vibration import Sound, audio
+from kinestack.learn.verbs import EXTENSION_STEPS, EXTENSION_WIDTH, FPS, LEAST_FPS
+from kinestack.verbs import checking
+from kinestack.verbs.shared import SEED
+from kinestack.vibration import Sound
+from kinestack.vibration.sound import audio
 
-_LEAST_FPS = 300
 _BATCH, _FRAMES = 24, 32
 _LEARNING_RATE = 6e-3
 _PASSES, _STEPS = 30, (400, 20000)
@@ -86,14 +89,14 @@ class Extension(TrainedNetwork):
     @staticmethod
     def design(parameters: dict[str, Any]) -> Network:
         fps, rate = parameters["fps"], parameters["rate"]
-        if rate not in speeches.RATES or not _LEAST_FPS <= fps < rate:
+        if rate not in speeches.RATES or not LEAST_FPS <= fps < rate:
             raise ValueError(f"fps is {fps} and rate is {rate}")
         return Network(parameters["width"], spectra.heard(fps, rate))
 
     def check_rate(self, rate: float) -> None:
         """Refuse a sound of `rate` samples a second, if this cannot extend it."""
         if rate < _RATE_TOLERANCE * self.fps:
-            remedy = f"train one with --fps {rate:g}" if rate >= _LEAST_FPS else "film faster"
+            remedy = f"train one with --fps {rate:g}" if rate >= LEAST_FPS else "film faster"
             raise InputError(
                 f"the extension listens up to {self.fps / 2:g} Hz, but the sound ends at "
                 f"{rate / 2:g} Hz; {remedy}"
@@ -171,15 +174,16 @@ class Extension(TrainedNetwork):
         return np.asarray(fft.irfft(spectrum, len(band)))
 
 
+@checking(FPS, EXTENSION_STEPS, EXTENSION_WIDTH, SEED)
 def train_extension(
     speech: Speech,
-    fps: float = 960,
+    fps: float = FPS.default,
     *,
     hold_out: str | None = None,
     rate: int | None = None,
     steps: int | None = None,
-    width: int = 48,
-    seed: int = 0,
+    width: int = EXTENSION_WIDTH.default,
+    seed: int = SEED.default,
     checkpoint: Checkpoint = None,
     restart: bool = False,
     device: str = "auto",
@@ -207,15 +211,10 @@ def train_extension(
     seed, checkpoint, restart, device, progress
         As in `train_microphone`.
     """
-    if (fps := positive("fps", fps)) < _LEAST_FPS:
-        raise InputError(
-            f"at {fps:g} fps too little of a voice is heard; give {_LEAST_FPS} or more"
-        )
     if rate is not None and rate not in speeches.RATES:
         raise InputError(f"rate is {rate!r}; give 8000 or 16000")
-    steps = None if steps is None else whole("steps", steps, 1, 10**7)
     place = tensors.choose(device)
-    settings = {"width": whole("width", width, 1, 2048), "seed": whole("seed", seed, 0, 2**63 - 1)}
+    settings = {"width": width, "seed": seed}
     # Free memory wavers, and a run that resumes must read the same speech.
     room = 2 ** int(math.log2(host.spare_bytes())) if memory is None else parse_bytes(memory)
 

@@ -16,7 +16,7 @@ from kinestack.learn.products import Head, Products
 from kinestack.vibration.cells import CELL, LANES, CellGrid
 from kinestack.vibration.phases import Phases, signal_store
 from kinestack.vibration.signals import Signals
-from kinestack.vibration.sound import Heard
+from kinestack.vibration.sound.recovery import Heard
 from kinestack_kernels.templates import BLOCK
 
 _DIRECTIONS = 4

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from kinestack import backend
 from kinestack.backend import Array, tensors
-from kinestack.errors import InputError, whole
+from kinestack.errors import InputError
 from kinestack.execution import Progress, Source
 from kinestack.execution.context import reporting
 from kinestack.learn import listening, patches, textures
@@ -19,8 +19,11 @@ from kinestack.learn.patches import Network, patches_of
 from kinestack.learn.random_tensors import RandomTensors
 from kinestack.learn.records import Training
 from kinestack.learn.training import Checkpoint, Trainer, untrained
+from kinestack.learn.verbs import MICROPHONE_STEPS, MICROPHONE_WIDTH
+from kinestack.verbs import checking
+from kinestack.verbs.shared import SEED
 from kinestack.vibration.cells import CELL, CellGrid
-from kinestack.vibration.sound import Heard
+from kinestack.vibration.sound.recovery import Heard
 
 _SCENES, _FRAMES = 12, 6
 _LEARNING_RATE = 4e-3
@@ -82,11 +85,12 @@ class Microphone(TrainedNetwork):
         return listening.local_motion(self.network(place), place, source, grid)
 
 
+@checking(MICROPHONE_STEPS, MICROPHONE_WIDTH, SEED)
 def train_microphone(
     *,
-    steps: int = 1500,
-    width: int = 16,
-    seed: int = 0,
+    steps: int = MICROPHONE_STEPS.default,
+    width: int = MICROPHONE_WIDTH.default,
+    seed: int = SEED.default,
     checkpoint: Checkpoint = None,
     restart: bool = False,
     device: str = "auto",
@@ -112,8 +116,8 @@ def train_microphone(
     progress
         As in `kinestack.pca.fit`.
     """
-    steps, place = whole("steps", steps, 1, 10**7), tensors.choose(device)
-    parameters = {"width": whole("width", width, 1, 256), "seed": whole("seed", seed, 0, 2**63 - 1)}
+    place = tensors.choose(device)
+    parameters = {"width": width, "seed": seed}
     with reporting(progress) as report, tensors.threads(), tensors.allocating():
         network = untrained(partial(Microphone.design, parameters), seed).to(place)
         # With these at zero the network starts as plain least squares.

@@ -11,7 +11,8 @@ from torch import Tensor, nn
 
 from kinestack.files import expanded
 from kinestack.learn import storage
-from kinestack.learn.records import WEIGHTS, Training, weights_file
+from kinestack.learn.records import Training, weights_file
+from kinestack.vibration.sound.verbs import WEIGHTS
 
 
 @dataclass(frozen=True, eq=False, repr=False)

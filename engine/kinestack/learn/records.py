@@ -10,9 +10,7 @@ from numpy.typing import NDArray
 from kinestack.files import expanded
 from kinestack.results import Result
 from kinestack.vibration import Sound
-
-WEIGHTS, CHECKPOINT = "weights.safetensors", "checkpoint.safetensors"
-"""The names of these files in a training command's folder."""
+from kinestack.vibration.sound.verbs import WEIGHTS
 
 
 def weights_file(path: str | os.PathLike[str]) -> Path:

@@ -16,10 +16,10 @@ from torch import Tensor, nn
 
 from kinestack.errors import InputError, positive
 from kinestack.files import expanded
-from kinestack.io.finding import is_output
 from kinestack.io.video import audio as files
 from kinestack.learn import spectra
-from kinestack.vibration import audio
+from kinestack.manifest import without_outputs
+from kinestack.vibration.sound import audio
 
 Speech: TypeAlias = (
     str | os.PathLike[str] | Iterable[str | os.PathLike[str] | tuple[ArrayLike, float]]
@@ -173,14 +173,14 @@ def _recordings(item: Any, index: int, count: int) -> Iterator[_Recording]:
 
 
 def _sound_files(folder: Path, seen: set[Path]) -> Iterator[Path]:
-    """At any depth, less hidden files and the folders that commands wrote, which hold guesses."""
+    """At any depth, less hidden files and what commands wrote, which holds guesses."""
     seen.add(folder.resolve())
-    for entry in sorted(folder.iterdir()):
+    for entry in without_outputs(sorted(folder.iterdir())):
         if entry.name.startswith("."):
             continue
         if not entry.is_dir():
             yield from [entry] if entry.suffix.lower() in files.SUFFIXES else []
-        elif entry.resolve() not in seen and not is_output(entry):
+        elif entry.resolve() not in seen:
             yield from _sound_files(entry, seen)
 
 

@@ -11,8 +11,10 @@ from kinestack.io.time_axis import Fps
 from kinestack.magnify import outputs, planning
 from kinestack.magnify.footage import Footage
 from kinestack.magnify.record import Magnification, Recorder
-from kinestack.magnify.request import GAIN, Band, Request
+from kinestack.magnify.request import Band, Request
 from kinestack.magnify.streaming import magnified
+from kinestack.magnify.verbs import AMPLIFY, GAIN, METHOD, MODEL, SMOOTHING
+from kinestack.verbs.shared import ORIENTATIONS
 from kinestack.vibration.cells import Region
 
 
@@ -32,11 +34,11 @@ class Shared(TypedDict, total=False):
 def phase(
     stack: StackLike,
     band: Band = None,
-    gain: float = GAIN,
+    gain: float = GAIN.default,
     fps: Fps = None,
     *,
-    orientations: int = 4,
-    smoothing: int = 1,
+    orientations: int = ORIENTATIONS.default,
+    smoothing: int = SMOOTHING.default,
     **shared: Unpack[Shared],
 ) -> Array:
     """Enlarge motion within a band to (1 + gain) times its size, by the phase of steerable bands.
@@ -94,10 +96,10 @@ def phase(
 def riesz(
     stack: StackLike,
     band: Band = None,
-    gain: float = GAIN,
+    gain: float = GAIN.default,
     fps: Fps = None,
     *,
-    smoothing: int = 1,
+    smoothing: int = SMOOTHING.default,
     **shared: Unpack[Shared],
 ) -> Array:
     """Like `phase`, but by the quaternion phase of a Riesz pyramid, which is faster."""
@@ -107,10 +109,10 @@ def riesz(
 def eulerian(
     stack: StackLike,
     band: Band = None,
-    gain: float = GAIN,
+    gain: float = GAIN.default,
     fps: Fps = None,
     *,
-    amplify: str = "motion",
+    amplify: str = AMPLIFY.default,
     amplitude: float | None = None,
     **shared: Unpack[Shared],
 ) -> Array:
@@ -133,13 +135,13 @@ def eulerian(
 def large_motion(
     stack: StackLike,
     band: Band = None,
-    gain: float = GAIN,
+    gain: float = GAIN.default,
     fps: Fps = None,
     *,
     region: Region = None,
-    model: str = "translation",
-    orientations: int = 4,
-    smoothing: int = 1,
+    model: str = MODEL.default,
+    orientations: int = ORIENTATIONS.default,
+    smoothing: int = SMOOTHING.default,
     **shared: Unpack[Shared],
 ) -> Array:
     """Follow an object that travels, and enlarge its vibration by the method of `phase`.
@@ -157,7 +159,9 @@ def large_motion(
     return _frames(stack, "large-motion", band=band, gain=gain, fps=fps, **own, **shared)
 
 
-def write(stack: StackLike, out: Any, method: str = "phase", **options: Any) -> Magnification:
+def write(
+    stack: StackLike, out: Any, method: str = METHOD.default, **options: Any
+) -> Magnification:
     """Magnify into `out`, and return a record of the band, the change and a space-time slice.
 
     `method` is "phase", "riesz", "eulerian" or "large-motion", and `options` are that function's.

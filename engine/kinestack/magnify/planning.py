@@ -14,10 +14,11 @@ from kinestack.magnify import linear, tracking
 from kinestack.magnify.footage import Footage, finite_frames
 from kinestack.magnify.method import Method
 from kinestack.magnify.quaternion import quaternion
-from kinestack.magnify.request import COMMON, METHODS, Band, Request
+from kinestack.magnify.request import Band, Request
 from kinestack.magnify.steerable import steerable
 from kinestack.magnify.streaming import Plan
 from kinestack.magnify.temporal import BandPass
+from kinestack.magnify.verbs import COMMON, METHODS
 from kinestack.magnify.views import Followed, View
 from kinestack.pyramid import filters
 from kinestack.vibration.cells import CellGrid

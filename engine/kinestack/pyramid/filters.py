@@ -9,16 +9,14 @@ where the cosine is positive. All squares, over both half planes, sum to one.
 import functools
 import math
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from kinestack.errors import InputError
+from kinestack.errors import InputError, whole
 
 Size = tuple[int, int]
-MOST_ORIENTATIONS = 16
 
 
 def most_levels(size: Size) -> int:
@@ -27,19 +25,13 @@ def most_levels(size: Size) -> int:
 
 
 def check_levels(levels: Any, size: Size) -> None:
-    if not isinstance(levels, Integral) or int(levels) < 1:
-        raise InputError(f"levels is {levels!r}; give a whole number from 1")
+    whole("levels", levels, 1)
     if int(levels) > (most := most_levels(size)):
         remedy = f"use at most {most}" if most > 0 else "use at least 8×8 pixels"
         raise InputError(
             f"too many levels: {levels} need {4 << min(int(levels), 40)} pixels on each side, "
             f"but there are {size[0]}×{size[1]}; {remedy}"
         )
-
-
-def check_orientations(orientations: Any) -> None:
-    if not isinstance(orientations, Integral) or not 2 <= int(orientations) <= MOST_ORIENTATIONS:
-        raise InputError(f"orientations is {orientations!r}; use 2 to {MOST_ORIENTATIONS}")
 
 
 @dataclass(frozen=True)

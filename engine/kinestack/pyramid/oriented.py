@@ -11,6 +11,7 @@ from kinestack.execution import Memory, Progress, Source, StackLike, Workspace, 
 from kinestack.pyramid import filters
 from kinestack.pyramid.framewise import Transform, batch_of, checked_bands, frames_of
 from kinestack.results import Result
+from kinestack.verbs.shared import ORIENTATIONS
 from kinestack_kernels import spectra
 
 
@@ -49,7 +50,7 @@ class SteerablePyramid(Result, kind="pyramid.SteerablePyramid"):
 def steerable(
     frames: StackLike,
     levels: int = 4,
-    orientations: int = 4,
+    orientations: int = ORIENTATIONS.default,
     *,
     half_octave: bool = False,
     device: str = "auto",
@@ -94,7 +95,7 @@ def _bank(
     size: filters.Size, levels: int, orientations: int, half_octave: bool, **selection: Any
 ) -> filters.Bank:
     filters.check_levels(levels, size)
-    filters.check_orientations(orientations)
+    ORIENTATIONS.checked(orientations)
     return filters.bank(size, levels, orientations, 2 if half_octave else 1)
 
 

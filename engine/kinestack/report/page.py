@@ -3,24 +3,27 @@
 import base64
 import csv
 import io
+import itertools
 import re
+import tempfile
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import resources
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from PIL import Image
 
-from kinestack import style
 from kinestack.backend import host
 from kinestack.io import write_maps
+from kinestack.manifest import REPORT
+from kinestack.report import style
 from kinestack.results import Result
 
 DPI = 300
-VECTOR, MAPS = "kinestack vector", "kinestack maps"
+VECTOR, VALUES = "kinestack vector", "kinestack maps"
 """Keys of an image's ``info``, under which drawing leaves what the style asks for besides it."""
 GRAINY = "kinestack grainy"
 """The key that says whether an image's maps have detail down to its single pixels."""
@@ -51,7 +54,7 @@ class Figure:
     def files(self) -> list[str]:
         """The names of its files."""
         wanted = style.current().files_beside(self.name)
-        held = (n for n in wanted if (MAPS if n.endswith(".tif") else VECTOR) in self.image.info)
+        held = (n for n in wanted if (VALUES if n.endswith(".tif") else VECTOR) in self.image.info)
         return [f"{self.name}.png", *held]
 
     def save_others(self, folder: Path) -> None:
@@ -60,7 +63,7 @@ class Figure:
             if name.endswith(".tif"):
                 size = style.current().pixel_size
                 write_maps(
-                    folder / name, self.image.info[MAPS](), pixel_size_um=size, overwrite=True
+                    folder / name, self.image.info[VALUES](), pixel_size_um=size, overwrite=True
                 )
             else:
                 (folder / name).write_bytes(self.image.info[VECTOR])
@@ -82,11 +85,16 @@ class Figure:
 
 @dataclass(frozen=True, eq=False)
 class Player:
-    """The WAV file ``name.wav``, which the job has written, for the page to play."""
+    """A sound for the page to play. `write` saves it as a WAV file, given a path."""
 
-    name: str
+    write: Callable[[Path], object]
     caption: str
-    is_sound = True
+
+    def save(self, folder: Path) -> bytes:
+        """Return the WAV file, which only the page keeps."""
+        with tempfile.TemporaryDirectory(dir=folder) as scratch:
+            self.write(path := Path(scratch, "sound.wav"))
+            return path.read_bytes()
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,6 +109,10 @@ class Table:
     """Whether the page shows it only on request."""
     shown: int | None = None
     """How many of the columns the page shows; all by default."""
+
+    @property
+    def files(self) -> list[str]:
+        return [f"{self.name}.csv"]
 
     def is_text(self, column: int) -> bool:
         """Whether a column begins with words, which the page then sets flush left."""
@@ -130,7 +142,22 @@ class Page:
     sections: Sequence[Section]
     notes: Sequence[str] = ()
 
-    def write(self, folder: Path, name: str = "report.html") -> None:
+    def avoiding(self, is_taken: Callable[[str], bool]) -> "Page":
+        """Return the page with another name for each figure or table whose file name is taken."""
+        notes = list(self.notes)
+
+        def renamed(item: Any) -> Any:
+            if isinstance(item, str | Player) or not (taken := list(filter(is_taken, item.files))):
+                return item
+            others = (replace(item, name=f"{item.name}.{n}") for n in itertools.count(2))
+            other = next(other for other in others if not any(map(is_taken, other.files)))
+            notes.append(f"{taken[0]} is your own, or was edited; the new one is {other.files[0]}.")
+            return other
+
+        sections = [Section(part.title, list(map(renamed, part.items))) for part in self.sections]
+        return replace(self, sections=sections, notes=notes)
+
+    def write(self, folder: Path, name: str = REPORT) -> None:
         """Write the page, and each figure and table as a file of its own."""
         import jinja2
 
@@ -138,10 +165,8 @@ class Page:
         encoded: dict[Figure | Player, Future[bytes]] = {}
         with ThreadPoolExecutor(host.cores()) as pool:
             for item in items:
-                if isinstance(item, Figure):
+                if isinstance(item, Figure | Player):
                     encoded[item] = pool.submit(item.save, folder)
-                elif isinstance(item, Player):
-                    encoded[item] = pool.submit((folder / f"{item.name}.wav").read_bytes)
             for item in items:
                 if isinstance(item, Figure):
                     item.save_others(folder)

@@ -4,25 +4,21 @@ They are drawn straight into a palette image. That keeps each pixel of a map, at
 bytes and a tenth of the time of a Matplotlib figure.
 """
 
-import functools
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from pathlib import Path
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw
 
-from kinestack import style
 from kinestack.backend import host
-from kinestack.report import plots
-from kinestack.report.page import GRAINY, MAPS, VECTOR
+from kinestack.report import plots, style, vector
+from kinestack.report.page import GRAINY, VALUES, VECTOR
+from kinestack.report.panel import MARKED, Panel, font, ticks_for
 
 ROBUST = (1, 99)
 """The percentiles between which colours run."""
-MISSING, MARKED = (214, 214, 214), (255, 0, 200)
-"""The colours of pixels without a value, and of those whose value is not to be trusted."""
 
 _GAP = 36
 _TITLE = 54
@@ -36,25 +32,17 @@ _MISSING = 26
 _PERCENTILE_SAMPLES = 2**16
 
 
-@dataclass(frozen=True, eq=False)
-class Panel:
-    title: str
-    image: NDArray[Any]
-    """(H, W) values, or (H, W, 3) bytes of a picture that is coloured already."""
-    limits: tuple[float, float] | None = None
-    """The ends of the colour bar; robust ones by default."""
-    bar: bool = True
-    key: str | None = None
-    """The quantity, as ``"gd"`` or ``"P3.gd"``, by which a style can set or share the limits."""
-    marked: NDArray[np.bool_] | None = None
-    """Pixels that are drawn in magenta, and do not count towards the limits."""
-    values: Callable[[], NDArray[Any]] | None = None
-    """Gives the map to save as TIFF, if `image` is cropped or smoothed."""
-
-
 def unmarked(image: NDArray[Any], marked: NDArray[np.bool_] | None) -> NDArray[Any]:
     """The image with NaN for its marked pixels."""
     return image if marked is None else np.where(marked, np.nan, image)
+
+
+def bounding_box(mask: NDArray[np.bool_] | None) -> tuple[slice, slice]:
+    """The rows and columns that hold the pixels used."""
+    if mask is None:
+        return slice(None), slice(None)
+    rows, columns = (np.flatnonzero(mask.any(axis=axis)) for axis in (1, 0))
+    return slice(rows[0], rows[-1] + 1), slice(columns[0], columns[-1] + 1)
 
 
 def finite_values(
@@ -98,15 +86,20 @@ def robust_limits(
 
 
 def strip(
-    panels: Sequence[Panel], colours: str = "viridis", *, centred: bool = False, side: int = 512
+    panels: Sequence[Panel],
+    colours: str = "viridis",
+    *,
+    centred: bool = False,
+    side: int = 512,
+    step: float | None = 1,
 ) -> Image.Image:
     """One row of panels, `side` pixels wide each, whose maps share a shape.
 
-    With `centred`, zero takes the middle colour.
+    With `centred`, zero takes the middle colour. `step` is as in `Style.scale_bar`.
     """
     rows, columns = panels[0].image.shape[:2]
     look = style.current()
-    panels, scale_bar = _with_limits(panels, centred, look), look.scale_bar(columns)
+    panels, scale_bar = _with_limits(panels, centred, look), look.scale_bar(columns, step)
     scale = side / max(rows, columns)
     size = max(_BAR, round(columns * scale)), max(_BAR, round(rows * scale))
     foot = _FOOT if any(panel.bar for panel in panels) else _GAP // 2
@@ -116,9 +109,9 @@ def strip(
     for index, panel in enumerate(panels):
         left = _GAP // 2 + index * (side + _GAP)
         middle, bottom = left + side // 2, _TITLE + size[1]
-        draw.text((middle, _TITLE - 14), panel.title, 0, _font(30), anchor="ms")
+        draw.text((middle, _TITLE - 14), panel.title, 0, font(30), anchor="ms")
         if (limits := panel.limits) is None:
-            draw.text((middle, _TITLE + size[1] // 2), "undefined", 110, _font(26), anchor="mm")
+            draw.text((middle, _TITLE + size[1] // 2), "undefined", 110, font(26), anchor="mm")
             continue
         corner = middle - size[0] // 2, _TITLE
         if panel.image.ndim == 3:
@@ -146,11 +139,9 @@ def strip(
         sheet.paste(bar, corner)
     sheet.info[GRAINY] = scale <= 1 and not pictures
     if look.vector:
-        from kinestack.report import vector
-
         sheet.info[VECTOR] = vector.strip(panels, colours, side, scale_bar, look.vector)
     if look.tiff and (maps := [p for p in panels if p.key is not None]):
-        sheet.info[MAPS] = lambda: {p.title: p.values() if p.values else p.image for p in maps}
+        sheet.info[VALUES] = lambda: {p.title: p.values() if p.values else p.image for p in maps}
     return sheet
 
 
@@ -183,10 +174,9 @@ def _with_limits(panels: Sequence[Panel], centred: bool, look: style.Style) -> l
 
 def _scale_bar(length: int, label: str) -> Image.Image:
     """A black bar under its label, on white."""
-    font = _font(26)
-    patch = Image.new("L", (max(length, round(font.getlength(label))) + 18, 54), 255)
+    patch = Image.new("L", (max(length, round(font(26).getlength(label))) + 18, 54), 255)
     draw, left = ImageDraw.Draw(patch), (patch.width - length) // 2
-    draw.text((patch.width // 2, 28), label, 0, font, "ms")
+    draw.text((patch.width // 2, 28), label, 0, font(26), "ms")
     draw.rectangle((left, 39, left + max(1, length) - 1, 46), 0)
     return patch
 
@@ -235,42 +225,15 @@ def _shrunk(
     return np.asarray(total / np.where(weight > 1e-6, weight, np.float32(np.nan)))
 
 
-def ticks_for(limits: tuple[float, float], side: int) -> tuple[list[float], list[str]]:
-    """As many round values as fit under a colour bar, and their labels."""
-    from matplotlib.ticker import MaxNLocator
-
-    low, high = limits
-    for bins in (5, 3, 2, 1):
-        ticks = MaxNLocator(bins, steps=[1, 2, 2.5, 5, 10]).tick_values(low, high)
-        ticks = [float(tick) for tick in ticks if low <= tick <= high] or [low, high]
-        labels = [_label(tick, high - low) for tick in ticks]
-        if max(map(_font(26).getlength, labels)) * len(ticks) <= 0.75 * side:
-            break
-    return list(ticks), labels
-
-
 def _draw_ticks(
     draw: ImageDraw.ImageDraw, limits: tuple[float, float], left: int, top: int, side: int
 ) -> None:
-    (low, high), font = limits, _font(26)
+    low, high = limits
     for tick, label in zip(*ticks_for(limits, side), strict=True):
         x = left + round((tick - low) / (high - low) * (side - 2))
         draw.line([(x, top), (x, top + 8)], 0, 2)
         # A label at either end may reach into the gap, but not as far as its neighbour's.
-        reach = font.getlength(label) / 2 - _GAP / 3
-        draw.text((np.clip(x, left + reach, left + side - reach), top + 12), label, 0, font, "mt")
-
-
-def _label(tick: float, span: float) -> str:
-    rounded = round(tick, 3 - int(np.floor(np.log10(span)))) + 0.0
-    text = f"{rounded:.12g}"
-    if rounded and span >= 1e5:
-        text = np.format_float_scientific(rounded, trim="-", exp_digits=1).replace("+", "")
-    return text.replace("-", "−")
-
-
-@functools.cache
-def _font(size: int) -> ImageFont.FreeTypeFont:
-    import matplotlib
-
-    return ImageFont.truetype(Path(matplotlib.get_data_path(), "fonts/ttf/DejaVuSans.ttf"), size)
+        reach = font(26).getlength(label) / 2 - _GAP / 3
+        draw.text(
+            (np.clip(x, left + reach, left + side - reach), top + 12), label, 0, font(26), "mt"
+        )

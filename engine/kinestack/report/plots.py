@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from kinestack import style
+from kinestack.report import style
 from kinestack.report.page import DPI, VECTOR
 
 if TYPE_CHECKING:

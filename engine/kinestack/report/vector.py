@@ -3,15 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
-import matplotlib
 import numpy as np
-from matplotlib import figure, patches
 from numpy.typing import NDArray
 
 from kinestack.report import plots
 from kinestack.report.page import DPI
-from kinestack.report.panels import MARKED, MISSING, Panel, ticks_for
-from kinestack.style import ScaleBar
+from kinestack.report.panel import MARKED, MISSING, Panel, ticks_for
+from kinestack.report.style import ScaleBar
 
 _MOST_PIXELS = 2048
 """Larger maps are thinned out, as no page could show them."""
@@ -23,11 +21,13 @@ def strip(
     panels: Sequence[Panel], colours: str, side: int, bar: ScaleBar | None, kind: str
 ) -> bytes:
     """What `kinestack.report.panels.strip` draws, for panels whose limits are settled."""
+    from matplotlib import figure
+
     rows, columns = panels[0].image.shape[:2]
     inches = side / DPI
     width, height = (max(_BAR, inches * size / max(rows, columns)) for size in (columns, rows))
     size = len(panels) * (inches + _GAP), _TITLE + height + _FOOT
-    shades = matplotlib.colormaps[colours].with_extremes(bad=np.divide(MISSING, 255).tolist())
+    shades = plots.colour_map(colours).with_extremes(bad=np.divide(MISSING, 255).tolist())
     with plots.settings():
         sheet = figure.Figure(size, DPI)
 
@@ -70,6 +70,8 @@ def _coloured(panel: Panel, shades: Any) -> NDArray[np.uint8]:
 
 def _draw_bar(axes: Any, bar: ScaleBar, columns: int, inches: tuple[float, float]) -> None:
     """A black bar and its label on a white patch, at the lower right."""
+    from matplotlib import patches
+
     across, up = 1 / inches[0], 1 / inches[1]
     length = bar.pixels / columns
     room = max(length, 0.062 * len(bar.label) * across) + 0.06 * across

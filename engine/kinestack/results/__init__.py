@@ -1,6 +1,7 @@
 """The type that every analysis returns, and its file."""
 
 from kinestack.results.file import FORMAT_VERSION, load
-from kinestack.results.result import Record, Result
+from kinestack.results.record import Record
+from kinestack.results.result import Result
 
 __all__ = ["FORMAT_VERSION", "Record", "Result", "load"]

@@ -2,6 +2,7 @@
 
 import json
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,16 +13,26 @@ import kinestack
 from kinestack.backend import host
 from kinestack.errors import InputError
 from kinestack.files import atomic, expanded
-from kinestack.results.result import Record, Result
+from kinestack.results.record import Record
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
-def save(result: Result, path: str | os.PathLike[str], overwrite: bool) -> None:
+def save(result: Record, path: str | os.PathLike[str], overwrite: bool) -> None:
     """Write `result` under a temporary name, then rename it to `path`."""
     with atomic(expanded(path), overwrite) as temporary, new_hdf5(temporary) as file:
         file.attrs["kinestack_format"] = FORMAT_VERSION
-        _write(file, result.to_host())
+        _write(file, result)
+
+
+def is_of_run(path: Path, result: Any) -> bool:
+    """Return whether the file has the kind, the source and the parameters of `result`."""
+    import h5py
+
+    with suppress(OSError, KeyError), h5py.File(path, "r") as file:
+        saved = file.attrs["kind"], _read(file["source"]), _read(file["parameters"])
+        return saved == (result.kind, result.source, json.loads(json.dumps(result.parameters)))
+    return False
 
 
 def load(path: str | os.PathLike[str]) -> Any:
@@ -67,6 +78,8 @@ def _write(group: Any, value: Record | dict[str, Any]) -> None:
         group.attrs["kind"] = value.kind
         value = value.contents()
     for name, item in value.items():
+        if name == "exhibits" and not item:
+            continue
         if isinstance(item, Record) or (isinstance(item, dict) and name != "parameters"):
             _write(group.create_group(name, track_order=True), item)
         elif isinstance(item, list):
@@ -114,12 +127,14 @@ def _read(node: Any) -> Any:
 
 
 def _record_type(kind: str) -> type[Record]:
-    package = kind.partition(".")[0]
+    package, _, own = kind.partition(".")
     if kind not in Record.kinds and package in kinestack.__all__:
-        # Importing a result's class registers its kind, and those of its parts.
+        # Importing a result's class registers its kind, and those of its parts. Most classes are
+        # named as their kinds, and looking there first spares the import of unrelated libraries.
         subject = getattr(kinestack, package)
-        for name in getattr(subject, "__all__", ()):
-            if name[0].isupper() and kind not in Record.kinds:
+        names = [name for name in getattr(subject, "__all__", ()) if name[0].isupper()]
+        for name in sorted(names, key=lambda name: name.lower() != own.lower()):
+            if kind not in Record.kinds:
                 getattr(subject, name)
     if kind not in Record.kinds:
         raise InputError(f"this kinestack does not know results of kind {kind!r}; upgrade it")

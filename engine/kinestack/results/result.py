@@ -1,36 +1,16 @@
 """The base of all results."""
 
 import os
-from dataclasses import dataclass, field, fields, replace
-from typing import Any, ClassVar, Self
+import pkgutil
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Self
 
-from kinestack import backend
 from kinestack._version import __version__
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Record:
-    """A part of a result. Each subclass names its `kind`, under which files know it."""
-
-    kinds: ClassVar[dict[str, type["Record"]]] = {}
-    kind: ClassVar[str]
-
-    def __init_subclass__(cls, kind: str = "") -> None:
-        if kind:
-            cls.kind = kind
-            Record.kinds[kind] = cls
-
-    def __repr__(self) -> str:
-        parts = (f"{name}={_brief(value)}" for name, value in self.contents().items())
-        return f"{type(self).__name__}({', '.join(parts)})"
-
-    def contents(self) -> dict[str, Any]:
-        """The fields by name."""
-        return {item.name: getattr(self, item.name) for item in fields(self)}
-
-    def to_host(self) -> Self:
-        """The same record with every array in NumPy."""
-        return replace(self, **_on_host(self.contents()))
+from kinestack.files import expanded
+from kinestack.manifest import REPORT
+from kinestack.results.file import save
+from kinestack.results.record import Record
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -47,33 +27,44 @@ class Result(Record):
         Where it ran: ``"cpu"`` or ``"cuda:n"``.
     version
         The version of kinestack that ran it.
+    exhibits
+        What only the report shows, such as the first frame. A report does without any of them.
     """
 
     parameters: dict[str, Any] = field(default_factory=dict)
     source: str = "array"
     device: str = "cpu"
     version: str = __version__
+    exhibits: dict[str, Any] = field(default_factory=dict)
 
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write the result as plain HDF5, which `kinestack.load` reads back."""
-        from kinestack.results.file import save
+        save(self.to_host(), path, overwrite)
 
-        save(self, path, overwrite)
+    def exhibiting(self, **exhibits: Any) -> Self:
+        """Return the same result with further `exhibits`."""
+        return replace(self, exhibits=self.exhibits | exhibits)
 
+    def recording(self, **parameters: Any) -> Self:
+        """Return the same result with further `parameters`."""
+        return replace(self, parameters=self.parameters | parameters)
 
-def _on_host(value: Any) -> Any:
-    if isinstance(value, Record):
-        return value.to_host()
-    if isinstance(value, list):
-        return [_on_host(item) for item in value]
-    if isinstance(value, dict):
-        return {key: _on_host(item) for key, item in value.items()}
-    return backend.to_host(value) if getattr(value, "ndim", 0) else value
+    def report(
+        self,
+        folder: str | os.PathLike[str],
+        *,
+        pixel_size: float | str | None = None,
+        colour_limits: str | dict[str, tuple[float, float]] | None = None,
+        vector: str | None = None,
+        tiff: bool = False,
+        overwrite: bool = False,
+    ) -> Path:
+        """Write the figures, the tables and ``report.html`` into `folder`, and return that page.
 
-
-def _brief(value: Any) -> str:
-    if isinstance(value, list):
-        return f"[{', '.join(map(_brief, value))}]"
-    if getattr(value, "ndim", 0):
-        return f"<{'×'.join(map(str, value.shape))} {value.dtype}>"
-    return f"{value:.4g}" if isinstance(value, float) else repr(value)
+        The options are those of ``kinestack report``. A bare `pixel_size` is in µm.
+        """
+        # The pages stand above the results, so they are looked up when they are needed.
+        report = pkgutil.resolve_name("kinestack.app.runner:report")
+        figures = {"pixel_size": pixel_size, "colour_limits": colour_limits, "vector": vector}
+        report(self, out=folder, tiff=tiff, overwrite=overwrite, **figures)
+        return expanded(folder) / REPORT

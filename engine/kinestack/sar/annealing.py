@@ -3,15 +3,16 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from kinestack.backend import Array
-from kinestack.errors import InputError, positive, whole
+from kinestack.errors import InputError
 from kinestack.sar.laws import Law
 from kinestack.sar.partition import Partition
+from kinestack.sar.verbs import ANNEALING
+from kinestack.verbs import chosen
 from kinestack_kernels import regions
 
 SAMPLES = 8
@@ -36,11 +37,7 @@ class Schedule:
     def changed(self, **options: Any) -> "Schedule":
         """With the options that are not None, checked."""
         new = replace(self, **{key: value for key, value in options.items() if value is not None})
-        whole("region_size", new.region_size, 4)
-        whole("rounds", new.rounds, 1)
-        positive("shape", new.shape)
-        for name in ("cooling", "stopping", "pfa"):
-            check_share(name, getattr(new, name))
+        chosen(ANNEALING, vars(new))
         if new.sweeps > _MOST_SWEEPS:
             raise InputError(
                 f"cooling by {new.cooling} to {new.stopping} takes {new.sweeps:,} sweeps a round; "
@@ -56,12 +53,6 @@ class Schedule:
     @property
     def temperatures(self) -> list[float]:
         return [self.cooling**sweep for sweep in range(self.sweeps)]
-
-
-def check_share(name: str, value: Any) -> None:
-    """Refuse what is not a number between 0 and 1."""
-    if not (isinstance(value, Real) and 0 < float(value) < 1):
-        raise InputError(f"{name} is {value!r}; give a number between 0 and 1")
 
 
 class Annealer:

@@ -6,16 +6,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kinestack.backend import Array
-from kinestack.errors import InputError
 from kinestack.execution import Memory, Progress, running
-from kinestack.sar.laws import TEXTURES, Texture
+from kinestack.sar.laws import Texture
 from kinestack.sar.painting import paint
 from kinestack.sar.results import Colouring, Segmentation, finished
 from kinestack.sar.scene import Image, Scene, first_layer
 from kinestack.sar.survey import sample
 from kinestack.sar.user_regions import measured
+from kinestack.sar.verbs import BY, STATISTICS, TEXTURES
 
-STATISTICS = ("mean", *TEXTURES, "order", "contrast")
 _UNIFORM = 1e-6
 """A measure below this is the rounding of float32."""
 
@@ -25,7 +24,7 @@ def colour_regions(
     labels: Any,
     scale: str | None = None,
     *,
-    by: str = "mean",
+    by: str = BY.default,
     nodata: float | None = None,
     device: str = "auto",
     memory: Memory = None,
@@ -48,8 +47,7 @@ def colour_regions(
     >>> colour_regions(image, [[0, 0], [1, 1]], "intensity").image.tolist()
     [[2.0, 2.0], [4.0, 4.0]]
     """
-    if by not in STATISTICS:
-        raise InputError(f"by is {by!r}; use {', '.join(STATISTICS)}")
+    BY.checked(by)
     if scale is None and isinstance(labels, Segmentation):
         scale = labels.parameters.get("scale")
     with running(device, memory, progress, first_layer(image)) as context:

@@ -17,7 +17,6 @@ from kinestack.sar.scene import intensities
 from kinestack.simulate import radar
 from kinestack_kernels import regions
 
-TEXTURES = ("blacknell-tough", "log")
 _FALSE_TARGETS = 1e-9
 """The chance that a pixel of speckle is taken for a point target."""
 _COHERENCE = 1 - 1e-5

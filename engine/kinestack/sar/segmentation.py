@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 
 from kinestack.backend import Array
-from kinestack.errors import InputError, positive, whole
 from kinestack.execution import Context, Memory, Progress, running
 from kinestack.sar import significance
-from kinestack.sar.annealing import Schedule, check_share
-from kinestack.sar.laws import TEXTURES, Texture, Wishart
+from kinestack.sar.annealing import Schedule
+from kinestack.sar.laws import Texture, Wishart
 from kinestack.sar.mosaic import Mosaic
 from kinestack.sar.painting import paint
 from kinestack.sar.results import Segmentation, finished
@@ -18,6 +17,9 @@ from kinestack.sar.scene import Image, Scene, Window, first_layer, intensities, 
 from kinestack.sar.search import Search
 from kinestack.sar.survey import Speckle, survey
 from kinestack.sar.user_regions import measured
+from kinestack.sar.verbs import ABSOLUTE, CORRELATION, LOOKS, MEASURE, MERGE_PFA, MERGING, PRESET
+from kinestack.verbs import checking
+from kinestack.verbs.shared import SEED
 
 PRESETS = {
     "fast": Schedule(region_size=36, shape=1.0, cooling=0.89, stopping=0.6, rounds=3, pfa=1e-3),
@@ -29,20 +31,21 @@ PRESETS = {
 _TEXTURE_SIZE = 200
 
 
+@checking(PRESET, SEED, LOOKS, CORRELATION)
 def segment(
     image: Image,
     scale: str | None = None,
     *,
     looks: float | None = None,
-    preset: str = "default",
-    merge: bool = True,
+    preset: str = PRESET.default,
+    merge: bool = MERGING.default,
     pfa: float | None = None,
     region_size: int | None = None,
     shape: float | None = None,
     cooling: float | None = None,
     stopping: float | None = None,
     rounds: int | None = None,
-    seed: int = 0,
+    seed: int = SEED.default,
     correlation: float | None = None,
     nodata: float | None = None,
     device: str = "auto",
@@ -100,7 +103,6 @@ def segment(
     3
     """
     schedule = _schedule(preset, region_size, shape, cooling, stopping, rounds, pfa)
-    seed = whole("seed", seed, 0)
     with running(device, memory, progress, first_layer(image)) as context:
         scene, speckle = _surveyed(context, image, scale, nodata, looks, correlation)
         law = _wishart(scene, speckle)
@@ -109,12 +111,13 @@ def segment(
         return _by_mean(mosaic, scene, speckle, law, options | _given(looks, correlation))
 
 
+@checking(MERGE_PFA, ABSOLUTE, LOOKS, CORRELATION)
 def merge(
     image: Image,
     labels: Any,
     scale: str | None = None,
     *,
-    pfa: float = 1e-3,
+    pfa: float = MERGE_PFA.default,
     absolute: float | None = None,
     annealed: bool | None = None,
     looks: float | None = None,
@@ -144,9 +147,6 @@ def merge(
         test is then calibrated by simulation. By default, true if `labels` is its result. The
         `looks` and `correlation` that `segment` was given are then the defaults here.
     """
-    check_share("pfa", pfa)
-    if absolute is not None:
-        positive("absolute", absolute)
     with running(device, memory, progress, first_layer(image)) as context:
         if isinstance(labels, Segmentation):
             scale = scale or labels.parameters["scale"]
@@ -180,20 +180,21 @@ def merge(
         return _by_mean(mosaic, scene, speckle, law, options | _given(looks, correlation))
 
 
+@checking(PRESET, SEED, MEASURE, CORRELATION)
 def segment_texture(
     image: Image,
     scale: str | None = None,
     *,
-    measure: str = "blacknell-tough",
-    preset: str = "default",
-    merge: bool = True,
+    measure: str = MEASURE.default,
+    preset: str = PRESET.default,
+    merge: bool = MERGING.default,
     pfa: float | None = None,
     region_size: int = _TEXTURE_SIZE,
     shape: float | None = None,
     cooling: float | None = None,
     stopping: float | None = None,
     rounds: int | None = None,
-    seed: int = 0,
+    seed: int = SEED.default,
     correlation: float | None = None,
     nodata: float | None = None,
     device: str = "auto",
@@ -210,10 +211,7 @@ def segment_texture(
         ``"blacknell-tough"`` is ⟨I ln I⟩/⟨I⟩ − ln⟨I⟩. ``"log"`` is ⟨I ln I⟩/⟨I⟩ − ⟨ln I⟩, whose
         mean is 1/ν + 1/L for K-distributed clutter of order ν.
     """
-    if measure not in TEXTURES:
-        raise InputError(f"measure is {measure!r}; use {' or '.join(TEXTURES)}")
     schedule = _schedule(preset, region_size, shape, cooling, stopping, rounds, pfa)
-    seed = whole("seed", seed, 0)
     with running(device, memory, progress, first_layer(image)) as context:
         scene, speckle = _surveyed(context, image, scale, nodata, None, correlation)
         layers, xp = scene.layers * scene.channels, context.xp
@@ -237,8 +235,6 @@ def segment_texture(
 
 def _schedule(preset: str, *options: float | None) -> Schedule:
     """The preset, with those `options` that are not None, in the order of its fields."""
-    if not isinstance(preset, str) or preset not in PRESETS:
-        raise InputError(f"preset is {preset!r}; use {', '.join(PRESETS)}")
     return PRESETS[preset].changed(**dict(zip(vars(PRESETS[preset]), options, strict=True)))
 
 
@@ -250,12 +246,6 @@ def _surveyed(
     looks: float | None,
     correlation: float | None,
 ) -> tuple[Scene, Speckle]:
-    if looks is not None:
-        positive("looks", looks)
-    if correlation is not None and positive("correlation", correlation) < 1:
-        raise InputError(
-            f"correlation is {correlation!r}; give the sum over all lags, which is at least 1"
-        )
     scene = Scene(context, image, scale, nodata)
     return scene, survey(scene, looks, correlation)
 

@@ -3,8 +3,7 @@ from .checks.findings import Checks
 from .classes.analysis import Analysis, analyze
 from .classes.comparison import Comparison, compare
 from .corrections import Corrected, correct
-from .descriptors.describe import DESCRIPTORS, describe
-from .descriptors.request import EXTRA_DESCRIPTORS
+from .descriptors.describe import describe
 from .history.cooccurrence import Cooccurrence, cooccurrence
 from .history.dynamics import Dynamics, dynamics
 from .history.filter_bands import band_pass, band_power
@@ -13,6 +12,7 @@ from .history.thsp import correlation_curve, time_history
 from .lsci.contrast import contrast
 from .lsci.correlation_time import correlation_time, flow_index
 from .lsci.perfusion import Perfusion, perfusion
+from .options import DESCRIPTORS, EXTRA_DESCRIPTORS
 from .regions import Regions
 from .time_scales import TimeScales, grain_size, rank_frequency
 

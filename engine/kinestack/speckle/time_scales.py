@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 
 from kinestack.backend import Array
-from kinestack.errors import InputError, positive
+from kinestack.errors import InputError
 from kinestack.execution import Context
 from kinestack.io.time_axis import TimeAxis
 from kinestack.pca import PrincipalComponents
 from kinestack.pca.model import resolved_rank
 from kinestack.results import Record
+from kinestack.speckle.options import OPTICS
+from kinestack.verbs import checking
 
 _FEWEST_FITTED = 5
 
@@ -78,6 +80,7 @@ def rank_frequency(rank: Any, frames: int, fps: float | None = None) -> Any:
     return rank * (fps or 1) / (2 * frames)
 
 
+@checking(*OPTICS)
 def grain_size(wavelength_nm: float, f_number: float, magnification: float) -> float:
     """The size of a speckle grain on the sample in µm: 1.2·λ·F#·(1 + 1/magnification).
 
@@ -86,10 +89,7 @@ def grain_size(wavelength_nm: float, f_number: float, magnification: float) -> f
     >>> round(grain_size(632.8, f_number=8, magnification=0.5), 2)
     18.22
     """
-    if not 10 <= positive("wavelength_nm", wavelength_nm) <= 1e6:
-        raise InputError(f"wavelength_nm is {wavelength_nm}; give nanometres, such as 632.8")
-    enlargement = 1 + 1 / positive("magnification", magnification)
-    return 1.2 * float(wavelength_nm) / 1000 * positive("f_number", f_number) * enlargement
+    return 1.2 * wavelength_nm / 1000 * f_number * (1 + 1 / magnification)
 
 
 def optional_grain_size(*optics: float | None) -> float | None:

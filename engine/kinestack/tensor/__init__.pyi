@@ -1,8 +1,8 @@
+from .classify.recognition import Recognition, recognize
 from .estimators import MutualSubspaceClassifier, SubspaceClassifier, TensorPCA
 from .modes import dct_basis
 from .pyramid import expansion_matrix, outline, pyramid_expand, pyramid_reduce, reduction_matrix
-from .recognition import Recognition, recognize
-from .retrieval import Index, Neighbours, build_index
+from .search.retrieval import Index, Neighbours, build_index
 from .subspaces import canonical_angles, subspace_similarity
 from .tucker import Tucker, decompose
 

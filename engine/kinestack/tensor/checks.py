@@ -11,8 +11,6 @@ from kinestack.tensor.modes import Shape, words
 Ranks: TypeAlias = int | Sequence[int | None]
 """One rank for each mode, with None for all of it; or one number, which short modes cut."""
 
-METHODS = ("hosvd", "hooi", "dct")
-
 
 def is_count(value: Any) -> bool:
     """Whether `value` is a whole number from 1."""

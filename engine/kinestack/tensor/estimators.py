@@ -19,6 +19,7 @@ from kinestack.tensor import basis, checks, modes, sets, subspaces
 from kinestack.tensor.checks import Ranks
 from kinestack.tensor.modes import Matrix, Shape
 from kinestack.tensor.sets import SetSource, Volumes
+from kinestack.tensor.verbs import METHOD
 
 
 class _OnVolumes(BaseEstimator):  # type: ignore[misc]
@@ -90,7 +91,7 @@ class TensorPCA(TransformerMixin, _OnVolumes):  # type: ignore[misc]
 
     def fit(self, X: Volumes, y: Any = None) -> Self:
         """Find the factors of a set."""
-        checks.choice("method", self.method, checks.METHODS)
+        METHOD.checked(self.method)
         checks.share("energy", self.energy, 0.97)
         with self._source(X) as source:
             return self._keep(*basis.fit(source, self.ranks, self.energy, self.method, self.center))

@@ -18,9 +18,10 @@ from kinestack.results import Result
 from kinestack.tensor import checks, fitting, modes
 from kinestack.tensor.checks import Ranks
 from kinestack.tensor.modes import Shape
+from kinestack.tensor.verbs import ERROR, METHOD
 from kinestack.tensor.volume import BeyondFloat32, Volume, checked_source, working_type
+from kinestack.verbs import checking
 
-LEAST_ERROR = 1e-6
 _LEAST_FLOAT32_ERROR = 1e-5
 
 
@@ -152,11 +153,12 @@ class Tucker(Result, kind="tensor.Tucker"):
         return core.product(rows, out, dtype)
 
 
+@checking(METHOD, ERROR)
 def decompose(
     volume: StackLike,
     ranks: Ranks | None = None,
     error: float | None = None,
-    method: str = "hosvd",
+    method: str = METHOD.default,
     *,
     rounded: bool = False,
     spacing: ArrayLike | None = None,
@@ -195,25 +197,14 @@ def decompose(
     >>> ks.tensor.decompose(np.sin(0.1 * x + 0.2 * y + 0.3 * z), error=1e-4).ranks
     (2, 2, 2)
     """
-    check_request(ranks, error, method)
+    if (ranks is None) == (error is None):
+        raise InputError("give either ranks, such as (32, 64, 64), or an error, such as 0.01")
     with running(device, memory, progress, volume) as context:
         source = checked_source(context, volume)
         own = volume if hasattr(volume, "dtype") else source.stack or source
         dtype = np.dtype(getattr(backend.adopt(own), "dtype", source.dtype)).newbyteorder("=")
         where = geometry_of(source.stack).with_given(spacing, affine)
         return of_source(source, ranks, error, method, dtype, rounded, where)
-
-
-def check_request(ranks: Ranks | None, error: float | None, method: str) -> None:
-    """Refuse what is wrong whatever the volume."""
-    checks.choice("method", method, checks.METHODS)
-    if (ranks is None) == (error is None):
-        raise InputError("give either ranks, such as (32, 64, 64), or an error, such as 0.01")
-    if error is not None and checks.share("error", error, 0.01) < LEAST_ERROR:
-        raise InputError(
-            f"error is {error:g}, but the least is {LEAST_ERROR:g}; give the volume's shape as "
-            "ranks to keep everything"
-        )
 
 
 def of_source(

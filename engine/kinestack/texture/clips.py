@@ -15,8 +15,8 @@ from kinestack.execution import Context, Source, StackLike
 from kinestack.flow import Features, methods
 from kinestack.flow.blocks import Blocks, BlockSize, block_size
 from kinestack.flow.pooling import pooled
-from kinestack.flow.products import check_confidence
 from kinestack.flow.streaming import open_frames
+from kinestack.flow.verbs import CONFIDENCE, METHOD
 from kinestack.io.reader import listing
 
 Opener: TypeAlias = Callable[[Any], io.Stack]
@@ -35,8 +35,7 @@ class Variant(NamedTuple):
 
     @classmethod
     def checked(cls, method: str, confidence: str | None, blocks: Blocks) -> "Variant":
-        check_confidence(confidence)
-        return cls(methods.choose(method).name, confidence, block_size(blocks))
+        return cls(METHOD.checked(method), CONFIDENCE.checked(confidence), block_size(blocks))
 
 
 @dataclass

@@ -10,8 +10,6 @@ from numpy.typing import NDArray
 from kinestack.results import Record
 from kinestack.texture.neighbours import nearest, vote
 
-LEAVE_OUT = ("group", "block")
-
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Evaluation(Record, kind="texture.evaluation"):

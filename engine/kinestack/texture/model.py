@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -98,6 +99,11 @@ class Classifier(Result, kind="texture.model"):
     def variant(self) -> Variant:
         """How the examples were described."""
         return Variant.checked(*(self.parameters[name] for name in Variant._fields))
+
+    def scores(self) -> dict[str, Any]:
+        """Return how the clips are described, and the shares of clips and blocks recognised."""
+        shares = self.evaluation.accuracy, self.evaluation.block_accuracy
+        return self.variant()._asdict() | {"accuracy": shares[0], "block_accuracy": shares[1]}
 
     def variants(self, blocks: Blocks) -> list[Variant]:
         """`variant`, and after it the same with `blocks` if those are others."""

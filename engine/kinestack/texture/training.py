@@ -15,9 +15,11 @@ from kinestack.execution import Context, Memory, Progress, StackLike, running
 from kinestack.files import expanded
 from kinestack.flow import FEATURES
 from kinestack.flow.blocks import Blocks
+from kinestack.flow.verbs import METHOD
 from kinestack.texture.clips import Described, Opener, Variant, describe, name_of
-from kinestack.texture.evaluation import LEAVE_OUT, evaluate
+from kinestack.texture.evaluation import evaluate
 from kinestack.texture.model import Classifier
+from kinestack.texture.verbs import LEAVE_OUT
 
 
 @dataclass(frozen=True)
@@ -53,11 +55,11 @@ def train(
     labels: Sequence[Any],
     *,
     groups: Sequence[Any] | None = None,
-    method: str = "dis",
+    method: str = METHOD.default,
     confidence: str | None = None,
     blocks: Blocks = None,
     features: Sequence[str] = FEATURES,
-    leave_out: str = "group",
+    leave_out: str = LEAVE_OUT.default,
     device: str = "auto",
     memory: Memory = None,
     progress: Progress = None,
@@ -108,7 +110,7 @@ def compare(
     confidences: Sequence[str | None] = (None,),
     blocks: Sequence[Blocks] = (None,),
     features: Sequence[str] = FEATURES,
-    leave_out: str = "group",
+    leave_out: str = LEAVE_OUT.default,
     device: str = "auto",
     memory: Memory = None,
     progress: Progress = None,
@@ -157,8 +159,7 @@ def study(
     names = (features,) if isinstance(features, str) else tuple(dict.fromkeys(features))
     if not names or not set(names) <= set(FEATURES):
         raise InputError(f"features is {list(names)}; choose among {', '.join(FEATURES)}")
-    if leave_out not in LEAVE_OUT:
-        raise InputError(f"leave_out is {leave_out!r}; give {' or '.join(LEAVE_OUT)}")
+    LEAVE_OUT.checked(leave_out)
     _check_variety(examples, range(len(examples.clips)), leave_out, "")
     described = describe(context, examples.clips, examples.names, ways, opener)
     if described.skipped:

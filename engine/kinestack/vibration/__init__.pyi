@@ -1,8 +1,8 @@
 from .analysis import Vibration, analyze, displacement
-from .fabric import FabricModel, FabricPrediction, fit_fabric, spectrum_features
+from .fabric.model import FabricModel, FabricPrediction, fit_fabric, spectrum_features
 from .modes import Mode
-from .rod import Rod, rod_modulus
-from .sound import Sound, recover_sound
+from .rod.modulus import Rod, rod_modulus
+from .sound.recovery import Sound, recover_sound
 
 __all__ = [
     "FabricModel",

@@ -1,17 +1,19 @@
 """From a video to its spectrum, its modes and its displacement."""
 
 from dataclasses import dataclass, replace
-from numbers import Integral
 
 from kinestack.backend import Array
 from kinestack.errors import InputError
 from kinestack.execution import Memory, Progress, Source, StackLike, running
 from kinestack.io.time_axis import Fps
 from kinestack.results import Result
+from kinestack.verbs import checking
+from kinestack.verbs.shared import ORIENTATIONS
 from kinestack.vibration import peaks
 from kinestack.vibration.cells import CellGrid, Region
 from kinestack.vibration.modes import Mode, extract
 from kinestack.vibration.phases import local_phases
+from kinestack.vibration.verbs import BAND, MODES
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -55,15 +57,16 @@ class Vibration(Result, kind="vibration.Vibration"):
         return self.fps / len(self.displacement)
 
 
+@checking(BAND, MODES)
 def analyze(
     stack: StackLike,
     fps: Fps = None,
     *,
     region: Region = None,
     band: tuple[float, float] | None = None,
-    modes: int = 8,
+    modes: int = MODES.default,
     levels: int | None = None,
-    orientations: int = 4,
+    orientations: int = ORIENTATIONS.default,
     device: str = "auto",
     memory: Memory = None,
     progress: Progress = None,
@@ -106,8 +109,6 @@ def analyze(
                 f"too few frames: {source.frame_count} show nothing below "
                 f"{peaks.SKIPPED_BINS * resolution:.3g} Hz; raise the band, or record for longer"
             )
-        if not isinstance(modes, Integral) or modes < 0:
-            raise InputError(f"modes is {modes!r}; give the most that you want, such as 8")
         grid = CellGrid.checked(source.shape[1:], region, levels, orientations)
 
         phases = local_phases(source, grid).evenly(source)
@@ -125,7 +126,7 @@ def analyze(
         recorded = {
             "fps": axis.capture_fps,
             "band": band and list(band),
-            "modes": int(modes),
+            "modes": modes,
         } | grid.recorded
         return Vibration(
             frequencies=frequencies,
@@ -149,7 +150,7 @@ def displacement(
     region: Region = None,
     *,
     levels: int | None = None,
-    orientations: int = 4,
+    orientations: int = ORIENTATIONS.default,
     device: str = "auto",
     memory: Memory = None,
     progress: Progress = None,

@@ -14,6 +14,7 @@ from kinestack.execution import Workspace
 from kinestack.io.options import Options
 from kinestack.pyramid import filters
 from kinestack.pyramid.framewise import require_finite
+from kinestack.verbs.shared import ORIENTATIONS
 
 Region: TypeAlias = tuple[slice, slice] | None
 """Rows and columns, such as ``np.s_[40:130, 280:340]``; None for the whole frame."""
@@ -71,7 +72,7 @@ class CellGrid:
         if levels is None:
             levels = max(1, min(DEFAULT_LEVELS, filters.most_levels(inside)))
         filters.check_levels(levels, inside)
-        filters.check_orientations(orientations)
+        ORIENTATIONS.checked(orientations)
         return cls(rows, columns, int(levels), int(orientations), strips)
 
     @property

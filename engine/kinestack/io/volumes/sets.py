@@ -68,12 +68,10 @@ def open_set(
     *,
     dataset: str | None = None,
     labels: str | None = None,
-    skipped: Path | None = None,
 ) -> VolumeSet:
     """List the volumes at `path`, with labels, splits and groups where it has them.
 
-    `dataset` and `labels` name arrays in a file that holds several. Nothing under the folder
-    `skipped` is listed, nor under one that a command wrote.
+    `dataset` and `labels` name arrays in a file that holds several.
     """
     place = locate(path)
     if place.suffix.lower() in _TABLES and not glob.has_magic(place.name):
@@ -83,7 +81,7 @@ def open_set(
         with reading(place, "a file of arrays", Exception), ExitStack() as files:
             found = _from_arrays(place, _arrays(place, files), dataset, labels)
     else:
-        found = _from_folder(place, skipped)
+        found = _from_folder(place)
     return replace(found, source=os.fspath(path))
 
 
@@ -113,10 +111,9 @@ def _from_table(table: Path) -> VolumeSet:
     return VolumeSet(paths, names, column("label"), splits, column("group"))
 
 
-def _from_folder(place: Path, skipped: Path | None) -> VolumeSet:
+def _from_folder(place: Path) -> VolumeSet:
     """Folders above a volume name its split, if they are called so, and then its class."""
-    output = skipped and locate(skipped).resolve()
-    paths = finding.recordings([place], lambda at: at == output or finding.is_output(at))
+    paths = finding.recordings([place])
     if len(paths) == 1:
         return VolumeSet(paths, [paths[0].name])
     top = Path(os.path.commonpath([path.parent for path in paths]))

@@ -26,11 +26,18 @@ from kinestack.pca.model import mask_name
 from kinestack.pca.pixels import Mask, ValidPixels, select
 from kinestack.results import Result
 from kinestack.speckle import regions as averaging
+from kinestack.speckle.activity.verbs import MAPS, NAMES
 from kinestack.speckle.checks.findings import Checks
 from kinestack.speckle.checks.screening import screen
-from kinestack.speckle.descriptors.request import UNIT_WEIGHTS, Request
+from kinestack.speckle.descriptors.request import Request
 from kinestack.speckle.descriptors.windows import InWindows, Measures, Windows
 from kinestack.speckle.lsci.spatial import Box
+from kinestack.speckle.options import (
+    LASCA_WINDOW,
+    MHI_THRESHOLD,
+    PTD_POWER,
+    WGD_WEIGHTS,
+)
 from kinestack.speckle.regions import Regions, RegionsLike
 
 
@@ -79,18 +86,18 @@ class Timeline(Result, kind="speckle.Timeline"):
 
 def over_time(
     stack: StackLike,
-    names: str | Iterable[str] = "avd",
+    names: str | Iterable[str] = NAMES.default,
     *,
     window: int | None = None,
     step: int | None = None,
     regions: RegionsLike = None,
-    maps: bool = True,
+    maps: bool = MAPS.default,
     fps: float | None = None,
     mask: Mask = None,
-    wgd_weights: Sequence[float] = UNIT_WEIGHTS,
-    lasca_window: int = 5,
-    ptd_power: float = 3,
-    mhi_threshold: float = 5,
+    wgd_weights: Sequence[float] = WGD_WEIGHTS.default,
+    lasca_window: int = LASCA_WINDOW.default,
+    ptd_power: float = PTD_POWER.default,
+    mhi_threshold: float = MHI_THRESHOLD.default,
     saturation_level: float | None = None,
     checks: bool = False,
     device: str = "auto",
@@ -137,8 +144,7 @@ def over_time(
     """
     with running(device, memory, progress, stack) as context:
         source = Source(context, stack, least_frames=2, fps=fps)
-        options = wgd_weights, None, lasca_window, ptd_power, mhi_threshold
-        request, frames = Request.checked(source, names, *options), source.frame_count
+        request, frames = Request.checked(source, names, locals()), source.frame_count
         if not (names := request.descriptors):
             raise InputError("no descriptor is named; give one, such as avd")
         window = max(min(frames, 4), frames // 10) if window is None else window
@@ -181,6 +187,7 @@ def over_time(
             fps=rate,
             notes=(*source.notes, *pixels.notes, *clipping, *parts.notes),
             checks=quality,
+            exhibits=source.exhibits(),
             **source.provenance(**recorded, fps=source.time_axis.capture_fps, mask=mask_name(mask)),
         )
 

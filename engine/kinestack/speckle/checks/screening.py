@@ -9,12 +9,12 @@ from numpy.typing import NDArray
 
 from kinestack import backend
 from kinestack.backend import Array, Device
-from kinestack.errors import positive
 from kinestack.execution import FrameStep, Source, Workspace, map_frames
 from kinestack.pca.pixels import ValidPixels
 from kinestack.quality.corrections import Corrected
 from kinestack.speckle.checks import exposure, grain
 from kinestack.speckle.checks.findings import SATURATED, Checks, as_mapped, check, sampled
+from kinestack.speckle.options import SATURATION_LEVEL
 from kinestack_kernels import grain as kernels
 
 _WORTH_A_NOTE = 0.01
@@ -46,7 +46,7 @@ def screen(
 
     Unless frames are compared `in_time`, duplicates, flicker and shake do no harm.
     """
-    level = None if level is None else positive("saturation_level", level)
+    level = SATURATION_LEVEL.checked(level)
     if thorough:
         frames, count = _frame_statistics(source, pixels), source.frame_count
         samples = sampled(source, pixels, frames.frame_means, level)

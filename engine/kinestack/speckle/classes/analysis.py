@@ -1,11 +1,10 @@
 """The main job: PCA over frames, three classes of components, and activity maps of each."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from kinestack.backend import Array
-from kinestack.errors import positive
 from kinestack.execution import Client, Memory, Progress, Source, StackLike, running
 from kinestack.io.time_axis import TimeAxis
 from kinestack.pca import PrincipalComponents
@@ -16,11 +15,22 @@ from kinestack.results import Result
 from kinestack.speckle import time_scales
 from kinestack.speckle.checks.findings import Checks, check, sampled
 from kinestack.speckle.classes.eigenvalue_errors import eigenvalue_errors, prepare_errors
-from kinestack.speckle.classes.limits import DEFAULT_Z, Classes, Limits, classify, given_limits
+from kinestack.speckle.classes.limits import Classes, Limits, classify, given_limits
 from kinestack.speckle.classes.outliers import exclude_outlier_pixels
+from kinestack.speckle.classes.verbs import Z
 from kinestack.speckle.descriptors.maps import Original, activity_maps
-from kinestack.speckle.descriptors.request import DESCRIPTORS, UNIT_WEIGHTS, Request
+from kinestack.speckle.descriptors.request import Request
+from kinestack.speckle.options import (
+    DESCRIPTORS,
+    LASCA_WINDOW,
+    MHI_THRESHOLD,
+    OPTICS,
+    PTD_POWER,
+    SATURATION_LEVEL,
+    WGD_WEIGHTS,
+)
 from kinestack.speckle.time_scales import TimeScales
+from kinestack.verbs import chosen
 
 FEWEST_FRAMES = 3
 
@@ -95,48 +105,24 @@ class Settings:
     recorded: dict[str, Any]
 
     @classmethod
-    def checked(
-        cls,
-        source: Source,
-        fps: float | None,
-        classes: Classes,
-        descriptors: str | Iterable[str],
-        mask: Mask,
-        *,
-        z: float = DEFAULT_Z,
-        wgd_weights: Sequence[float] = UNIT_WEIGHTS,
-        lasca_frame: int | None = None,
-        lasca_window: int = 5,
-        ptd_power: float = 3,
-        mhi_threshold: float = 5,
-        wavelength_nm: float | None = None,
-        f_number: float | None = None,
-        magnification: float | None = None,
-        saturation_level: float | None = None,
-    ) -> Self:
+    def checked(cls, source: Source, given: Mapping[str, Any]) -> Self:
+        """Take the options from the arguments of `analyze`, which are `given` by name."""
         check_size(source)
-        request = Request.checked(
-            source, descriptors, wgd_weights, lasca_frame, lasca_window, ptd_power, mhi_threshold
-        )
+        request = Request.checked(source, given["descriptors"], given)
+        fps, classes, mask = given["fps"], given["classes"], given["mask"]
+        z = Z.checked(given.get("z", Z.default))
+        optional = chosen((*OPTICS, SATURATION_LEVEL), given)
         axis = source.time_axis.at_rate(fps)
         limits = given_limits(classes, source.frame_count, axis.fps and axis.fps / axis.pace)
-        z = positive("z", z)
-        optics = {
-            "wavelength_nm": wavelength_nm,
-            "f_number": f_number,
-            "magnification": magnification,
-        }
-        grain = time_scales.optional_grain_size(*optics.values())
+        grain = time_scales.optional_grain_size(*(optional[each.name] for each in OPTICS))
         recorded = {
             "fps": axis.capture_fps,
             "classes": "auto" if limits is None else list(limits),
             "z": z,
             "mask": mask_name(mask),
             **request.recorded,
-            **{name: float(value) for name, value in optics.items() if value is not None},
+            **{name: value for name, value in optional.items() if value is not None},
         }
-        if saturation_level is not None:
-            recorded["saturation_level"] = positive("saturation_level", saturation_level)
         return cls(request, axis, limits, z, grain, recorded)
 
 
@@ -147,12 +133,12 @@ def analyze(
     descriptors: str | Iterable[str] = DESCRIPTORS,
     mask: Mask = None,
     *,
-    z: float = DEFAULT_Z,
-    wgd_weights: Sequence[float] = UNIT_WEIGHTS,
+    z: float = Z.default,
+    wgd_weights: Sequence[float] = WGD_WEIGHTS.default,
     lasca_frame: int | None = None,
-    lasca_window: int = 5,
-    ptd_power: float = 3,
-    mhi_threshold: float = 5,
+    lasca_window: int = LASCA_WINDOW.default,
+    ptd_power: float = PTD_POWER.default,
+    mhi_threshold: float = MHI_THRESHOLD.default,
     wavelength_nm: float | None = None,
     f_number: float | None = None,
     magnification: float | None = None,
@@ -198,23 +184,7 @@ def analyze(
     """
     with running(device, memory, progress, stack, client) as context:
         source = Source(context, stack, least_frames=FEWEST_FRAMES, fps=fps)
-        settings = Settings.checked(
-            source,
-            fps,
-            classes,
-            descriptors,
-            mask,
-            z=z,
-            wgd_weights=wgd_weights,
-            lasca_frame=lasca_frame,
-            lasca_window=lasca_window,
-            ptd_power=ptd_power,
-            mhi_threshold=mhi_threshold,
-            wavelength_nm=wavelength_nm,
-            f_number=f_number,
-            magnification=magnification,
-            saturation_level=saturation_level,
-        )
+        settings = Settings.checked(source, locals())
         original = Original(source, select(mask, source), settings.request)
         pixels, model = fitted(source, original.pixels, settings, original.make)
         return run(source, pixels, model, settings, settings.limits, original)
@@ -273,5 +243,6 @@ def run(
         correlation_area=area,
         notes=(*source.notes, *pixels.notes, *empty.values()),
         checks=replace(checks, **of_checks),
+        exhibits=source.exhibits(),
         **source.provenance(**settings.recorded),
     )

@@ -24,7 +24,7 @@ from kinestack.speckle.classes.analysis import (
     run,
 )
 from kinestack.speckle.classes.limits import Classes
-from kinestack.speckle.descriptors.request import DESCRIPTORS
+from kinestack.speckle.options import DESCRIPTORS
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -98,10 +98,10 @@ def compare(
                 f"before has shape {sources[0].shape} and after {sources[1].shape}; maps compare "
                 "only at equal shapes, so select the same frames and region (--frames, --roi)"
             )
-        first = Settings.checked(sources[0], fps, classes, descriptors, mask, **options)
-        second = Settings.checked(
-            sources[1], fps, first.limits or "auto", descriptors, mask, **options
-        )
+        given = options | {"fps": fps, "classes": classes, "descriptors": descriptors, "mask": mask}
+        first = Settings.checked(sources[0], given)
+        given |= {"classes": first.limits or "auto", "descriptors": first.request.descriptors}
+        second = Settings.checked(sources[1], given)
         rates = first.axis.fps, second.axis.fps
         if rates[0] and rates[1] and not math.isclose(rates[0], rates[1], rel_tol=0.01):
             raise InputError(

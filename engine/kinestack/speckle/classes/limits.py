@@ -1,6 +1,5 @@
 """The three classes of components: P1 (slow), P2 (middle) and P3 (fast)."""
 
-import re
 from collections.abc import Sequence
 from numbers import Integral
 from typing import Any, Literal, TypeAlias
@@ -10,13 +9,14 @@ from numpy.typing import NDArray
 
 from kinestack.errors import InputError
 from kinestack.pca.model import resolved_rank
+from kinestack.speckle.classes.verbs import CLASSES
+from kinestack.verbs import units
 
 Classes: TypeAlias = Literal["auto"] | Sequence[int | str]
 """``"auto"``, or the last members of P1 and P2: ``(30, 68)`` or ``("0.5 Hz", "2 Hz")``."""
 Limits: TypeAlias = tuple[int, int]
 """How many components lie in P1, and in P1 and P2 together."""
 
-DEFAULT_Z = 2.576
 _SET_LIMITS = "set the limits yourself, as in classes=({0}, {1}) or --classes {0},{1}"
 
 
@@ -47,13 +47,8 @@ def linked_limits(values: NDArray[np.float64], errors: NDArray[np.float64], z: f
 
 def given_limits(classes: Classes, frames: int, fps: float | None) -> Limits | None:
     """The user's limits as ranks, or None for ``"auto"``."""
-    if isinstance(classes, str) and classes == "auto":
+    if (classes := CLASSES.checked(classes)) == "auto":
         return None
-    if isinstance(classes, str) or np.shape(classes) != (2,):
-        raise InputError(
-            f"classes is {classes!r}; use 'auto', two ranks such as (30, 68), "
-            "or two frequencies such as ('0.5 Hz', '2 Hz')"
-        )
     first, second = (_as_rank(limit, frames, fps) for limit in classes)
     if not 0 <= first <= second <= frames:
         raise InputError(
@@ -93,16 +88,12 @@ def _explain_empty(classes: dict[str, range], rank: int, automatic: bool) -> dic
 def _as_rank(limit: Any, frames: int, fps: float | None) -> int:
     if isinstance(limit, Integral):
         return int(limit)
-    match = re.fullmatch(r"\s*(\d*\.?\d+(?:e-?\d+)?)\s*hz\s*", str(limit), re.IGNORECASE)
-    if match is None:
-        raise InputError(
-            f"the class limit {limit!r} is neither a whole rank nor a frequency such as '0.5 Hz'"
-        )
+    hertz = units.convert(limit, "Hz")
     if fps is None:
         raise InputError("class limits in Hz need the frame rate; give fps= (--fps)")
-    if float(match[1]) > fps / 2:
+    if hertz > fps / 2:
         raise InputError(
             f"the class limit {limit} lies above {fps / 2:g} Hz, the most that {fps:g} frames a "
             "second can show; lower it or correct fps="
         )
-    return round(2 * frames * float(match[1]) / fps)
+    return round(2 * frames * hertz / fps)

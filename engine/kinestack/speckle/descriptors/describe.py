@@ -6,7 +6,14 @@ from kinestack.backend import Array
 from kinestack.execution import Client, Memory, Progress, Source, StackLike, running
 from kinestack.pca.pixels import Mask, select
 from kinestack.speckle.descriptors.maps import activity_maps
-from kinestack.speckle.descriptors.request import DESCRIPTORS, UNIT_WEIGHTS, Request
+from kinestack.speckle.descriptors.request import Request
+from kinestack.speckle.options import (
+    DESCRIPTORS,
+    LASCA_WINDOW,
+    MHI_THRESHOLD,
+    PTD_POWER,
+    WGD_WEIGHTS,
+)
 
 __all__ = ["DESCRIPTORS", "describe"]
 
@@ -16,11 +23,11 @@ def describe(
     names: str | Iterable[str] = DESCRIPTORS,
     *,
     mask: Mask = None,
-    wgd_weights: Sequence[float] = UNIT_WEIGHTS,
+    wgd_weights: Sequence[float] = WGD_WEIGHTS.default,
     lasca_frame: int | None = None,
-    lasca_window: int = 5,
-    ptd_power: float = 3,
-    mhi_threshold: float = 5,
+    lasca_window: int = LASCA_WINDOW.default,
+    ptd_power: float = PTD_POWER.default,
+    mhi_threshold: float = MHI_THRESHOLD.default,
     device: str = "auto",
     memory: Memory = None,
     progress: Progress = None,
@@ -69,9 +76,7 @@ def describe(
     """
     with running(device, memory, progress, stack, client) as context:
         source = Source(context, stack)
-        request = Request.checked(
-            source, names, wgd_weights, lasca_frame, lasca_window, ptd_power, mhi_threshold
-        )
+        request = Request.checked(source, names, locals())
         pixels = select(mask, source)
         request.check_values(pixels)
         return activity_maps(source, pixels, request)["original"]

@@ -11,7 +11,8 @@ from kinestack.execution import Context, MapStep, Source, Tile, map_tiles
 from kinestack.pca import PrincipalComponents
 from kinestack.pca.pixels import ValidPixels
 from kinestack.pca.projection import Centring, Real, temporal_centre
-from kinestack.speckle.descriptors.request import DESCRIPTORS, EXTRA_DESCRIPTORS, Request
+from kinestack.speckle.descriptors.request import Request
+from kinestack.speckle.options import DESCRIPTORS, EXTRA_DESCRIPTORS
 from kinestack_kernels import activity, sorting
 
 _FLOAT32_FRAMES = 4096

@@ -1,26 +1,14 @@
 """The descriptors that a call asks for, with their options, checked against the stack."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from numbers import Integral, Real
 from typing import Any, Self
-
-import numpy as np
 
 from kinestack.errors import InputError
 from kinestack.execution import Source
 from kinestack.pca.pixels import ValidPixels
-from kinestack_kernels import activity
-
-DESCRIPTORS: tuple[str, ...] = activity.MAPS
-"""The names of the descriptors that are computed by default."""
-EXTRA_DESCRIPTORS: tuple[str, ...] = activity.EXTRA_MAPS
-"""Those that are computed on request."""
-UNIT_WEIGHTS = (1.0,) * 5
-
-_WIDEST_WINDOW = 99
-_GREATEST_WEIGHT = 1e12
-_HIGHEST_POWER = 8
+from kinestack.speckle.options import DESCRIPTORS, EXTRA_DESCRIPTORS, NAMES, OF_DESCRIPTORS
+from kinestack.verbs import chosen
 
 
 @dataclass(frozen=True)
@@ -33,40 +21,18 @@ class Request:
     mhi_threshold: float
 
     @classmethod
-    def checked(
-        cls,
-        source: Source,
-        names: str | Iterable[str],
-        weights: Sequence[float],
-        frame: int | None,
-        window: int,
-        power: float = 3,
-        threshold: float = 5,
-    ) -> Self:
-        frames = source.frame_count
-        listed: Any = names if np.iterable(names) and not isinstance(names, str) else [names]
-        chosen = tuple(dict.fromkeys(listed))
-        known = DESCRIPTORS + EXTRA_DESCRIPTORS
-        chosen = known if chosen == ("all",) else chosen
-        if unknown := [name for name in chosen if name not in known]:
-            raise InputError(f"no descriptor is called {unknown[0]!r}; use {', '.join(known)}")
-        if frames < 2 and (temporal := [name for name in chosen if name not in ("mean", "lasca")]):
+    def checked(cls, source: Source, names: str | Iterable[str], given: Mapping[str, Any]) -> Self:
+        """Take the descriptors' options from those that a function was `given`."""
+        frames, options = source.frame_count, chosen(OF_DESCRIPTORS, given)
+        names = tuple(dict.fromkeys(NAMES.checked(names)))
+        names = DESCRIPTORS + EXTRA_DESCRIPTORS if "all" in names else names
+        if frames < 2 and (temporal := [name for name in names if name not in ("mean", "lasca")]):
             raise InputError(f"too few frames: {temporal[0]} needs at least 2, and the stack has 1")
-        lags = np.asarray(weights)
-        is_list = lags.ndim == 1 and lags.size and lags.dtype.kind in "buif"
-        if not is_list or not (np.abs(lags.astype(float)) < _GREATEST_WEIGHT).all():
-            raise InputError(f"wgd_weights is {weights!r}; give a moderate number for each lag")
-        frame = frames // 2 if frame is None else frame
-        if not _whole(frame) or not -frames <= frame < frames:
+        frame = frames // 2 if options["lasca_frame"] is None else options["lasca_frame"]
+        if not -frames <= frame < frames:
             raise InputError(f"lasca_frame is {frame!r}, but the frames are 0 to {frames - 1}")
-        if not _whole(window) or window % 2 == 0 or not 3 <= window <= _WIDEST_WINDOW:
-            raise InputError(f"lasca_window is {window!r}; use an odd size, 3 to {_WIDEST_WINDOW}")
-        if not isinstance(power, Real) or not 0 < float(power) <= _HIGHEST_POWER:
-            raise InputError(f"ptd_power is {power!r}; give one above 0, up to {_HIGHEST_POWER}")
-        if not isinstance(threshold, Real) or not 0 <= float(threshold) < np.inf:
-            raise InputError(f"mhi_threshold is {threshold!r}; give grey levels, from 0")
-        listed = tuple(lags.astype(float).tolist())
-        return cls(chosen, listed, int(frame) % frames, int(window), float(power), float(threshold))
+        options["lasca_frame"] = frame % frames
+        return cls(names, **options)
 
     @property
     def recorded(self) -> dict[str, Any]:
@@ -84,7 +50,3 @@ class Request:
                 f"fujii needs intensities, but the stack has negative values (down to "
                 f"{pixels.lowest:.4g}); add the offset back, or leave fujii out of the descriptors"
             )
-
-
-def _whole(number: Any) -> bool:
-    return isinstance(number, Integral)

@@ -8,15 +8,14 @@ from numpy.typing import NDArray
 
 from kinestack import backend
 from kinestack.backend import Array
-from kinestack.errors import InputError, whole
+from kinestack.errors import InputError
 from kinestack.execution import Context, Memory, Progress, running
 from kinestack.execution.arrays import as_array
 from kinestack.results import Result
+from kinestack.speckle.history.verbs import BINS, MOST_LEVELS
 from kinestack_kernels import histories as kernels
 
 SCALARS = ("avd", "inertia", "avd_variance", "rvd", "rvd_variance", "numad", "numad_squared")
-MOST_LEVELS = 4096
-"""The side of the largest matrix that is held whole."""
 _BINS = 256
 _BATCH = 2**30
 """So many steps cannot overflow a count."""
@@ -95,7 +94,7 @@ def cooccurrence(
     (1.0, 2.5)
     """
     with running(device, memory, progress, history) as context:
-        bins = None if bins is None else whole("bins", bins, 2, MOST_LEVELS)
+        bins = BINS.checked(bins)
         found = count_steps(context, checked_history(history), bins)
         return Cooccurrence(**found, parameters={"bins": bins}, device=context.device.name)
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from kinestack.backend import Array
-from kinestack.errors import InputError, whole
+from kinestack.errors import InputError
 from kinestack.execution import Memory, Progress, Source, StackLike, map_tiles, running
 from kinestack.execution.resampling import UnevenError
 from kinestack.pca.model import mask_name
@@ -16,7 +16,7 @@ from kinestack.results import Result
 from kinestack.speckle.checks.findings import Checks
 from kinestack.speckle.checks.screening import screen
 from kinestack.speckle.history import thsp
-from kinestack.speckle.history.cooccurrence import MOST_LEVELS, Cooccurrence, count_steps
+from kinestack.speckle.history.cooccurrence import Cooccurrence, count_steps
 from kinestack.speckle.history.filter_bands import checked_edges, powers
 from kinestack.speckle.history.structure_function import (
     FEWEST_FRAMES,
@@ -25,7 +25,10 @@ from kinestack.speckle.history.structure_function import (
     decay_times,
     ladder,
 )
+from kinestack.speckle.history.verbs import BANDS, BINS
 from kinestack.speckle.lsci.correlation_time import check_model
+from kinestack.speckle.options import MODEL
+from kinestack.verbs.shared import SEED
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -88,11 +91,11 @@ def dynamics(
     row: int | None = None,
     column: int | None = None,
     points: int | Array | None = None,
-    seed: int = 0,
+    seed: int = SEED.default,
     bins: int | None = None,
     lags: Iterable[int] | None = None,
-    bands: int | Iterable[float] = 8,
-    model: str = "exponential",
+    bands: int | Iterable[float] = BANDS.default,
+    model: str = MODEL.default,
     mask: Mask = None,
     saturation_level: float | None = None,
     checks: bool = False,
@@ -127,7 +130,7 @@ def dynamics(
         frames, rate, deliver = source.frame_count, source.time_axis.fps, context.deliver
         steps = ladder(frames // 2) if lags is None else checked_lags(lags, source)
         edges, gaussian = checked_edges(bands, rate), check_model(model)
-        bins = None if bins is None else whole("bins", bins, 2, MOST_LEVELS)
+        bins = BINS.checked(bins)
         pixels = select(mask, source)
         saturated, clipping, quality, _ = screen(source, pixels, saturation_level, rate, checks)
         drawn, among = row is None and column is None and not np.iterable(points), pixels
@@ -170,6 +173,7 @@ def dynamics(
             fps=source.time_axis.capture_fps,
             mask=mask_name(mask),
         )
+        made["exhibits"] = source.exhibits()
         return Dynamics(
             points=deliver(chosen),
             history=deliver(history),

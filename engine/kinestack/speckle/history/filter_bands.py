@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kinestack.backend import Array
-from kinestack.errors import InputError, whole
+from kinestack.errors import InputError
 from kinestack.execution import (
     MapStep,
     Memory,
@@ -25,13 +25,13 @@ from kinestack.execution import (
 from kinestack.execution.resampling import evenly
 from kinestack.pca.pixels import Mask, ValidPixels, select
 from kinestack.pca.projection import Centring, temporal_centre
+from kinestack.speckle.history.verbs import BANDS, MOST_BANDS
 from kinestack_kernels import histories as kernels
 from kinestack_kernels import products
 
 ORDER = 4
 _FLOAT32_BAND = 0.025
 """A band that is narrower than this, in cycles per frame, has poles too sharp for float32."""
-_MOST_BANDS = 64
 _MOST_MISSING = 0.1
 """What the neighbours cannot tell of a dropped frame is lost, so power falls by up to this."""
 
@@ -124,7 +124,7 @@ def checked_edges(bands: Any, fps: float | None) -> NDArray[np.float64]:
     """The edges of the bands, in the unit of the frame rate."""
     top = (fps or 1) / 2
     if isinstance(bands, Integral):
-        return np.linspace(0, top, whole("bands", bands, 1, _MOST_BANDS) + 1)
+        return np.linspace(0, top, BANDS.checked(bands) + 1)
     listed = list(bands) if np.iterable(bands) else []
     edges = np.array(listed if all(isinstance(edge, Number) for edge in listed) else [], float)
     if len(edges) < 2 or not (edges[0] >= 0 and (np.diff(edges) > 0).all() and edges[-1] <= top):
@@ -133,7 +133,7 @@ def checked_edges(bands: Any, fps: float | None) -> NDArray[np.float64]:
     return edges
 
 
-@functools.lru_cache(maxsize=4 * _MOST_BANDS)
+@functools.lru_cache(maxsize=4 * MOST_BANDS)
 def butterworth(low: float, high: float) -> NDArray[np.float64]:
     """The biquads of a band in cycles per frame, filled up with ones that change nothing."""
     from scipy import signal

@@ -21,6 +21,7 @@ from kinestack.execution import (
 from kinestack.pca.pixels import Mask, ValidPixels, select
 from kinestack.speckle.descriptors.windows import Measures, Windows
 from kinestack.speckle.lsci.correlation_time import check_model
+from kinestack.speckle.options import MODEL
 from kinestack_kernels import histories as kernels
 
 FEWEST_FRAMES = 16
@@ -71,7 +72,7 @@ def autocorrelation_time(
     stack: StackLike,
     fps: float | None = None,
     *,
-    model: str = "exponential",
+    model: str = MODEL.default,
     mask: Mask = None,
     device: str = "auto",
     memory: Memory = None,

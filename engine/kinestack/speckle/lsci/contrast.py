@@ -27,7 +27,8 @@ from kinestack.pca.pixels import Mask, ValidPixels, given, select
 from kinestack.speckle import regions as averaging
 from kinestack.speckle.descriptors.windows import InWindows, Measures, Windows
 from kinestack.speckle.lsci.running_sums import RunningSums
-from kinestack.speckle.lsci.spatial import Box, check_box
+from kinestack.speckle.lsci.spatial import Box
+from kinestack.speckle.lsci.verbs import DEPTH, EDGES, WINDOW
 from kinestack.speckle.regions import Regions
 from kinestack_kernels import contrast as kernels
 
@@ -41,11 +42,11 @@ _RUN_TILES = 64
 
 def contrast(
     stack: StackLike,
-    window: int = 7,
-    depth: int = 1,
+    window: int = WINDOW.default,
+    depth: int = DEPTH.default,
     *,
     step: int = 1,
-    edges: str = "shrink",
+    edges: str = EDGES.default,
     mask: Mask = None,
     out: Any = None,
     device: str = "auto",
@@ -112,7 +113,7 @@ class Setting(NamedTuple):
     def checked(
         cls, source: Source, window: int, depth: int, step: int, edges: str, mask: Mask
     ) -> "Setting":
-        side = check_box(window, edges)
+        side, edges = WINDOW.checked(window), EDGES.checked(edges)
         windows = Windows.checked(source.frame_count, "depth", depth, step, 1)
         if side == windows.length == 1:
             raise InputError("one pixel of one frame has no contrast; raise window or depth")

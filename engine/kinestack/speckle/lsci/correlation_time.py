@@ -9,22 +9,21 @@ from numpy.typing import NDArray
 
 from kinestack import backend
 from kinestack.backend import Array
-from kinestack.errors import InputError, positive
+from kinestack.errors import InputError
 from kinestack.execution import Context, running_beside
 from kinestack.execution.arrays import as_array
+from kinestack.speckle.lsci.verbs import BETA, EXPOSURE
+from kinestack.speckle.options import MODEL
 from kinestack_kernels import contrast as kernels
 from kinestack_kernels.compiler import Kernel
 
-MODELS = ("exponential", "gaussian")
 _STEPS = 2048
 _RUN = 1024
 
 
 def check_model(model: Any) -> bool:
     """Whether the decay is Gaussian."""
-    if model not in MODELS:
-        raise InputError(f"model is {model!r}; give {' or '.join(MODELS)}")
-    return bool(model == "gaussian")
+    return bool(MODEL.checked(model) == "gaussian")
 
 
 def flow_index(contrast: Array) -> Array:
@@ -41,7 +40,7 @@ def flow_index(contrast: Array) -> Array:
 
 
 def correlation_time(
-    contrast: Array, exposure: float, *, beta: float = 1.0, model: str = "exponential"
+    contrast: Array, exposure: float, *, beta: float = BETA.default, model: str = MODEL.default
 ) -> Array:
     """The correlation time τ of the field that blurs speckle to this contrast.
 
@@ -69,7 +68,7 @@ def correlation_time(
     >>> correlation_time([0.1, 0.5, 1.0], exposure=5.0).round(4)
     array([0.0503, 1.4641,    nan])
     """
-    exposure, beta = positive("exposure", exposure), positive("beta", beta)
+    exposure, beta = EXPOSURE.checked(exposure or 0), BETA.checked(beta)
     gaussian, contrast = check_model(model), _floats(contrast)
     with running_beside(contrast) as context:
         return inverted(context, contrast, exposure, beta, gaussian)

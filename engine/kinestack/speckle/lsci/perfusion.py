@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from kinestack import backend
 from kinestack.backend import Array
-from kinestack.errors import InputError, positive
+from kinestack.errors import InputError
 from kinestack.execution import (
     Memory,
     Progress,
@@ -29,7 +29,10 @@ from kinestack.speckle.lsci.correlation_time import (
     inverted,
     shared_part,
 )
+from kinestack.speckle.lsci.verbs import BETA, DEPTH, EDGES, EXPOSURE, WINDOW
+from kinestack.speckle.options import MODEL
 from kinestack.speckle.regions import Regions, RegionsLike
+from kinestack.verbs import checking
 
 _BRIM = 0.05
 """The share of pixels without a correlation time that is worth a note."""
@@ -88,20 +91,21 @@ class Perfusion(Result, kind="speckle.Perfusion"):
         )
 
 
+@checking(EXPOSURE, BETA)
 def perfusion(
     stack: StackLike,
-    window: int = 7,
-    depth: int = 1,
+    window: int = WINDOW.default,
+    depth: int = DEPTH.default,
     *,
     step: int | None = None,
     exposure: float | None = None,
-    beta: float = 1.0,
-    model: str = "exponential",
+    beta: float = BETA.default,
+    model: str = MODEL.default,
     regions: RegionsLike = None,
     fps: float | None = None,
     saturation_level: float | None = None,
     checks: bool = False,
-    edges: str = "shrink",
+    edges: str = EDGES.default,
     mask: Mask = None,
     out: Any = None,
     device: str = "auto",
@@ -135,9 +139,8 @@ def perfusion(
     """
     with running(device, memory, progress, stack) as context:
         source = Source(context, stack, fps=fps, picture=True)
-        rate, beta = source.time_axis.fps, positive("beta", beta)
+        rate = source.time_axis.fps
         gaussian = check_model(model)
-        exposure = None if exposure is None else positive("exposure", exposure)
         if exposure is not None and exposure * (rate or 0) > 1.001:
             raise InputError(
                 f"the exposure of {exposure:g} s is longer than a frame at {rate:g} a second; "
@@ -221,6 +224,7 @@ def perfusion(
             fps=rate,
             notes=notes,
             checks=quality,
+            exhibits=source.exhibits(),
             **source.provenance(
                 **recorded, edges=edges, fps=source.time_axis.capture_fps, mask=mask_name(mask)
             ),

@@ -7,24 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kinestack.backend import Array
-from kinestack.errors import InputError, whole
 from kinestack.execution import Context, Workspace
 from kinestack.pca.pixels import ValidPixels
 from kinestack_kernels import contrast as kernels
 
-EDGES = ("shrink", "reflect", "nan")
 _MOST_TAPS = 7
 INT32_SQUARE = 181
 """Up to this side, Σx² of bytes fits in 31 bits; and up to so many pixels, n·Σx² does."""
-
-
-def check_box(window: Any, edges: Any) -> int:
-    """The side of the window."""
-    if (side := whole("window", window, 1, 999)) % 2 == 0:
-        raise InputError(f"window is {side}; give an odd side, so that it has a middle")
-    if edges not in EDGES:
-        raise InputError(f"edges is {edges!r}; give {', '.join(EDGES)}")
-    return side
 
 
 def kept(work: Workspace, mask: NDArray[np.bool_] | None, shape: tuple[int, int]) -> Array:

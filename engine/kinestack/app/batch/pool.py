@@ -1,0 +1,138 @@
+"""The cluster that a batch starts for itself: on loopback, with a worker for each GPU or core.
+
+Dask's own launcher would import the caller's script again in each worker, change the caller's
+environment, and give all workers the same GPUs.
+"""
+
+import logging
+import os
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any, NamedTuple
+
+from kinestack import backend
+from kinestack.app.batch.worker import LOOPBACK, QUIET, WORKING
+from kinestack.backend import choice, host
+
+_PROCESS_BYTES = 300 * 10**6
+_USUAL_BUDGET = 700 * 10**6
+_MOST_IDLE_DEATHS = 3
+_THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+
+
+class Layout(NamedTuple):
+    """What the workers' jobs take as their device, and each worker's environment."""
+
+    device: str
+    environments: list[dict[str, str]]
+
+
+def layout(device: str, limit: int | None, wanted: int | None, files: int) -> Layout:
+    """One worker for each GPU, which is the only one that it sees; or CPU workers."""
+    if not backend.gpus(device):
+        room = 2 * host.spare_bytes() // (_PROCESS_BYTES + (limit or _USUAL_BUDGET))
+        device, seen = "cpu", [""] * (wanted or max(1, min(host.cores(), room)))
+    else:
+        count = choice.driver()[1]
+        visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+        seen = visible.split(",")[:count] if visible else [str(k) for k in range(count)]
+        index = device.partition(":")[2]
+        device, seen = "cuda", [seen[int(index)]] if index else seen[:wanted]
+    seen = seen[:files]
+    threads = dict.fromkeys(_THREAD_LIMITS, str(max(1, host.cores() // len(seen))))
+    return Layout(device, [threads | {"CUDA_VISIBLE_DEVICES": gpu.strip()} for gpu in seen])
+
+
+class _Keeper(threading.Thread):
+    """Runs one worker, and another whenever that dies, unless they keep dying as they start."""
+
+    def __init__(self, address: str, environment: dict[str, str]) -> None:
+        super().__init__(name="kinestack-keeper", daemon=True)
+        self._command = [sys.executable, "-P", "-m", "kinestack.app.batch.worker", address]
+        self._environment = os.environ | environment | {"PYTHONPATH": os.pathsep.join(sys.path)}
+        self._lock, self._ending = threading.Lock(), False
+        self._process: subprocess.Popen[bytes] | None = None
+        self.failure: str | None = None
+
+    def run(self) -> None:
+        deaths, cause = 0, None
+        try:
+            while deaths < _MOST_IDLE_DEATHS and not self._ending:
+                cause = self._run_one()
+                deaths = 0 if cause is None else deaths + 1
+            self.failure = cause
+        except OSError as error:
+            self.failure = str(error)
+
+    def _run_one(self) -> str | None:
+        """Return why the worker died, unless it had been given work, which may be the cause."""
+        with tempfile.TemporaryFile() as log:
+            with self._lock:
+                if self._ending:
+                    return None
+                # In a session of its own, Ctrl-C does not reach it. It ends when its input does.
+                process = self._process = subprocess.Popen(
+                    self._command,
+                    stdin=subprocess.PIPE,
+                    stdout=subprocess.PIPE,
+                    stderr=log,
+                    env=self._environment,
+                    start_new_session=True,
+                )
+            with process:
+                assert process.stdout is not None
+                had_work = process.stdout.read().endswith(WORKING)
+                process.wait()
+            if had_work:
+                return None
+            log.seek(0)
+            said = log.read().decode(errors="replace").strip().rpartition("\n")[2]
+            return said or f"it ended with the status {process.returncode}"
+
+    def end(self) -> None:
+        with self._lock:
+            self._ending = True
+            if self._process is not None:
+                self._process.kill()
+        self.join()
+
+
+@contextmanager
+def started(environments: list[dict[str, str]]) -> Iterator[tuple[Any, Callable[[], None]]]:
+    """Yield a client, and a check that raises if a worker cannot be started."""
+    import dask
+    from distributed import Client, LocalCluster
+
+    keepers: list[_Keeper] = []
+
+    def check() -> None:
+        for keeper in keepers:
+            if keeper.failure is not None:
+                raise OSError(f"a worker cannot be started: {keeper.failure}")
+
+    with ExitStack() as cleanup:
+        with dask.config.set(QUIET):
+            # Even with no dashboard, the scheduler would listen for HTTP on every interface.
+            cluster = LocalCluster(
+                n_workers=0,
+                host=LOOPBACK,
+                protocol="tcp://",
+                dashboard_address=None,
+                scheduler_kwargs={"dashboard_address": f"{LOOPBACK}:0"},
+                silence_logs=logging.CRITICAL,
+            )
+        cleanup.enter_context(cluster)
+        for environment in environments:
+            keepers.append(keeper := _Keeper(cluster.scheduler_address, environment))
+            keeper.start()
+            cleanup.callback(keeper.end)
+        client = cleanup.enter_context(Client(cluster, set_as_default=False))
+        while len(client.nthreads()) < len(keepers):
+            check()
+            time.sleep(0.02)
+        yield client, check

@@ -1,0 +1,121 @@
+"""One recording of a batch, as a worker does it."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Literal
+
+from kinestack import manifest
+from kinestack.app import runner
+from kinestack.app.batch import ledger
+from kinestack.app.batch.ledger import Ledger, Recipe, Record, Stamp
+from kinestack.errors import DeviceError, InputError
+from kinestack.execution import cluster
+from kinestack.manifest import RESULT
+from kinestack.output import Output
+from kinestack.verbs import Verb, shared
+
+
+@dataclass(frozen=True)
+class Entry:
+    """How one recording of a batch fared.
+
+    Attributes
+    ----------
+    input : Path
+    status : "done", "skipped", "failed" or "not run"
+        Skipped means that an earlier run's output still holds.
+    folder : Path or None
+        Where its result and report are.
+    values : dict
+        What the verb's ``--json`` prints.
+    notes : tuple of str
+    error : str or None
+        Why it failed.
+    """
+
+    input: Path
+    status: Literal["done", "skipped", "failed", "not run"]
+    folder: Path | None = None
+    values: dict[str, Any] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+    error: str | None = None
+
+    @classmethod
+    def of(cls, place: Ledger, record: Record) -> "Entry":
+        found, is_new = record.summary, record.run == place.run
+        return cls(
+            place.path,
+            "done" if is_new else "skipped",
+            place.folder,
+            found.values,
+            tuple(found.notes),
+        )
+
+    @classmethod
+    def failure(cls, place: Ledger, error: BaseException) -> "Entry":
+        cause = " ".join(str(error).split())
+        if isinstance(error, MemoryError):
+            cause = "out of memory; give a smaller memory= (--memory), or fewer workers"
+        elif not isinstance(error, InputError | DeviceError | OSError):
+            cause = f"{type(error).__name__}: {cause}"
+        return cls(place.path, "failed", error=cause)
+
+
+@dataclass(frozen=True)
+class Task:
+    """What is the same for all recordings."""
+
+    verb: Verb
+    settings: dict[str, Any]
+    recipe: Recipe
+    machines: dict[str, int] = field(default_factory=dict)
+    gpus: dict[str, int] = field(default_factory=dict)
+
+    def among(self, client: Any, workers: dict[str, int]) -> "Task":
+        """Return the task with its share of these workers' machines and GPUs."""
+        gpus = cluster.per_gpu(client, self.settings["device"], workers)
+        return replace(self, machines=cluster.per_machine(workers), gpus=gpus)
+
+    def analyse(self, place: Ledger) -> Entry:
+        """Do one recording, unless that is done already. It may be asked for twice at once."""
+        try:
+            share = cluster.on_worker(
+                self.machines, self.recipe.version, alone=False, gpus=self.gpus
+            )
+            with share, place.held():
+                record = place.finished(self.recipe, thorough=True)
+                # A worker can die after its work, and before its answer.
+                if record is None or (self.settings["overwrite"] and record.run != place.run):
+                    place.keep(record := self._run(place))
+                elif not self.recipe.is_drawn_by(record.recipe):
+                    place.keep(record := self._redraw(place, record))
+                return Entry.of(place, record)
+        except Exception as error:  # Whatever is wrong with one file, the others go on.
+            return Entry.failure(place, error)
+
+    def _run(self, place: Ledger) -> Record:
+        inputs: list[Path] = []
+        files: dict[Path, Stamp] = {}
+
+        def watch(paths: list[Path]) -> None:
+            further = [path for path in paths if path not in inputs]
+            inputs.extend(further)
+            files.update(ledger.stamps(further))
+
+        (argument,), output = self.verb.inputs, Output(place.folder, True, keeps_data=False)
+        given = {argument.name: [str(place.path)] if argument.many else str(place.path)}
+        summary = runner.run(self.verb, given, self.settings, output=output, watch=watch)
+        files = {file: stamp.digested(file) for file, stamp in files.items()}
+        return Record(self.recipe, inputs, files | _outputs(place), summary, place.run)
+
+    def _redraw(self, place: Ledger, record: Record) -> Record:
+        style = {each.name: self.settings[each.name] for each in shared.STYLE}
+        runner.report_saved(place.folder / RESULT, out=place.folder, overwrite=True, **style)
+        read = {file: stamp for file, stamp in record.files.items() if file.parent != place.folder}
+        return record._replace(recipe=self.recipe, files=read | _outputs(place), run=place.run)
+
+
+def _outputs(place: Ledger) -> dict[Path, Stamp]:
+    files = {place.folder / name: each.digest for name, each in manifest.read(place.folder).items()}
+    stamps = {file: Stamp.of(file)._replace(digest=digest) for file, digest in files.items()}
+    return {file: stamp if stamp.digest else stamp.digested(file) for file, stamp in stamps.items()}

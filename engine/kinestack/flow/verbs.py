@@ -1,0 +1,77 @@
+"""The verb ``flow``."""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from kinestack.verbs import Option, Verb
+from kinestack.verbs.values import Choice, Flag, Number, Value, Whole
+
+
+class Blocks(Value):
+    """A block's frames, rows and columns, with None for a whole axis; or the side of a square."""
+
+    def metavar(self) -> str:
+        return "SIZE"
+
+    def wanted(self) -> str:
+        return (
+            "whole, the side of squares such as 32, or frames, rows and columns such as 16x32x32, "
+            "with at least 4 rows and columns"
+        )
+
+    def parse(self, text: str) -> Any:
+        parts = re.split("[x×]", text.strip().lower())
+        sizes = [None if part in ("all", "whole") else int(part) for part in parts]
+        return sizes[0] if len(sizes) == 1 else sizes
+
+    def check(self, value: Any) -> tuple[int | None, ...]:
+        sizes = list(value) if isinstance(value, Iterable) else [None, value, value]
+        kinds = Whole(1), Whole(4), Whole(4)
+        return tuple(
+            None if s is None else kind.check(s) for s, kind in zip(sizes, kinds, strict=True)
+        )
+
+
+METHODS = ("normal", "lucas-kanade", "horn-schunck", "dis", "brox")
+"""The names of the methods."""
+
+METHOD = Option("method", "dis", Choice(METHODS, form="NAME"), f"{Choice(METHODS).wanted()}.")
+SMOOTHNESS = Option(
+    "smoothness",
+    1.0,
+    Number(1e-3, 1e3),
+    "A factor on the method's regularisation; raise it for noise.",
+)
+BLOCKS = Option(
+    "blocks",
+    (None, None, None),
+    Blocks(),
+    "For the features: whole (the default), squares as 32, or frames×rows×columns as 16x32x32.",
+)
+CONFIDENCE = Option(
+    "confidence",
+    None,
+    Choice(("none", "eigenvalue", "residual"), {"none": None}),
+    "What weights the features; none by default.",
+)
+
+FLOW = Verb(
+    "flow",
+    "Write the optical flow, with maps of speed, divergence and curl.",
+    run="kinestack.flow.run:flow",
+    options=(
+        *(METHOD, SMOOTHNESS),
+        Option(
+            "suffix",
+            "h5",
+            Choice(("h5", "flo")),
+            "One HDF5 file, or a .flo for each field.",
+            flag="--format",
+        ),
+        Option("pictures", False, Flag(), "Write each field as a colour-wheel picture."),
+        *(BLOCKS, CONFIDENCE),
+    ),
+    pages={"flow.motion": "kinestack.flow.page"},
+    batch="flow",
+)

@@ -1,0 +1,53 @@
+"""The parts that results are made of."""
+
+from dataclasses import dataclass, fields, replace
+from typing import Any, ClassVar, Self
+
+from kinestack import backend
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Record:
+    """A part of a result. Each subclass names its `kind`, under which files know it."""
+
+    kinds: ClassVar[dict[str, type["Record"]]] = {}
+    kind: ClassVar[str]
+
+    def __init_subclass__(cls, kind: str = "") -> None:
+        if kind:
+            cls.kind = kind
+            Record.kinds[kind] = cls
+
+    def __repr__(self) -> str:
+        parts = (
+            f"{name}={_brief(value)}"
+            for name, value in self.contents().items()
+            if name != "exhibits"
+        )
+        return f"{type(self).__name__}({', '.join(parts)})"
+
+    def contents(self) -> dict[str, Any]:
+        """The fields by name."""
+        return {item.name: getattr(self, item.name) for item in fields(self)}
+
+    def to_host(self) -> Self:
+        """The same record with every array in NumPy."""
+        return replace(self, **_on_host(self.contents()))
+
+
+def _on_host(value: Any) -> Any:
+    if isinstance(value, Record):
+        return value.to_host()
+    if isinstance(value, list):
+        return [_on_host(item) for item in value]
+    if isinstance(value, dict):
+        return {key: _on_host(item) for key, item in value.items()}
+    return backend.to_host(value) if getattr(value, "ndim", 0) else value
+
+
+def _brief(value: Any) -> str:
+    if isinstance(value, list):
+        return f"[{', '.join(map(_brief, value))}]"
+    if getattr(value, "ndim", 0):
+        return f"<{'×'.join(map(str, value.shape))} {value.dtype}>"
+    return f"{value:.4g}" if isinstance(value, float) else repr(value)

@@ -1,0 +1,104 @@
+"""The verbs ``sar segment``, ``merge``, ``texseg`` and ``colseg``."""
+
+from typing import Any
+
+from kinestack.verbs import REQUIRED, Option, Verb, shared
+from kinestack.verbs.values import Choice, File, Flag, Number, Positive, Share, Whole
+
+LABELS = "labels.tif"
+TEXTURES = ("blacknell-tough", "log")
+STATISTICS = ("mean", *TEXTURES, "order", "contrast")
+
+
+LOOKS = Option("looks", None, Positive(), "The looks of one pixel; estimated by default.")
+CORRELATION = Option(
+    "correlation",
+    None,
+    Number(1, advice="the sum over all lags, which is at least 1"),
+    "The speckle's autocorrelation, summed over all lags; estimated by default.",
+)
+_PFA = Option(
+    "pfa", None, Share(), "The false-alarm rate: the chance that equal regions stay apart."
+)
+ANNEALING = PRESET, MERGING, *_ = shared.under(
+    "Annealing",
+    Option(
+        "preset",
+        "default",
+        Choice(("fast", "default", "sensitive")),
+        "Sets the defaults of the options below.",
+    ),
+    Option("merge", True, Flag(), "Merge, or keep the raw regions of one anneal."),
+    _PFA,
+    Option("region_size", None, Whole(4), "The pixels of each first rectangle."),
+    Option("shape", None, Positive(), "Smaller values give smoother boundaries."),
+    Option("cooling", None, Share(), "The temperature's factor for each sweep."),
+    Option("stopping", None, Share(), "The last temperature; the first is 1."),
+    Option("rounds", None, Whole(1), "The rounds of annealing and merging."),
+    shared.SEED,
+)
+MERGE_PFA = Option("pfa", 1e-3, _PFA.kind, _PFA.help)
+ABSOLUTE = Option(
+    "absolute", None, Positive(form="DB"), "Also join means less than this far apart."
+)
+MEASURE = Option("measure", TEXTURES[0], Choice(TEXTURES), "The measure of texture.")
+BY = Option("by", "mean", Choice(STATISTICS), "The statistic to paint.")
+
+_LABELS = Option(
+    "labels", REQUIRED, File(inside=LABELS), "A raster of labels, or the folder of an earlier run."
+)
+_PIXELS = (
+    shared.text(
+        "scale",
+        "NAME",
+        "intensity, amplitude or db, for real pixels; scattering, for complex bands.",
+    ),
+    Option("nodata", None, Number(finite=False), "A further value for missing pixels."),
+    Option("polygons", True, Flag(), "Write the regions' outlines as GeoJSON."),
+)
+
+
+def _verb(name: str, help: str, *options: Option[Any]) -> Verb:
+    images = shared.argument(
+        "images", "An image; or its dates, as files, a folder or a glob.", many=True
+    )
+    return Verb(
+        f"sar {name}",
+        help,
+        run=f"kinestack.sar.run:{name}",
+        inputs=[images],
+        options=(*_PIXELS, *options),
+        pages=dict.fromkeys(("sar.segmentation", "sar.colouring"), "kinestack.sar.page"),
+        batch=f"sar-{name}",
+    )
+
+
+SEGMENT = _verb(
+    "segment",
+    "Cut a radar scene into regions of constant backscatter.",
+    LOOKS,
+    CORRELATION,
+    *ANNEALING,
+)
+MERGE = _verb(
+    "merge",
+    "Join neighbouring regions that do not differ significantly.",
+    *(_LABELS, MERGE_PFA, ABSOLUTE, LOOKS, CORRELATION),
+    Option(
+        "annealed",
+        None,
+        Flag(),
+        "Whether segment drew the labels; by default their file says.",
+        flag="--annealed/--fixed",
+    ),
+)
+TEXSEG = _verb(
+    "texseg",
+    "Cut a radar scene into regions of constant texture.",
+    MEASURE,
+    CORRELATION,
+    *ANNEALING,
+)
+COLSEG = _verb(
+    "colseg", "Paint regions with their mean, texture, gamma order or contrast.", _LABELS, BY
+)

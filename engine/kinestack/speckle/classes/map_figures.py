@@ -1,0 +1,194 @@
+"""Figures and tables of activity maps."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kinestack.backend import host
+from kinestack.report import Panel, style
+from kinestack.report.page import Figure, Table
+from kinestack.report.panels import ROBUST, bounding_box, common_limits, strip, unmarked
+from kinestack.speckle.classes.analysis import Analysis, label
+from kinestack.speckle.classes.comparison import Comparison
+from kinestack.speckle.descriptors.meanings import MEANINGS
+
+_SAY_LITTLE = ("mean", "snr")
+_UNSATURATED = "unsaturated pixels"
+
+
+def grid(result: Analysis | Comparison) -> list[str | Figure]:
+    """A figure for each descriptor, with a panel for each sequence that is not empty."""
+    change = isinstance(result, Comparison)
+    box = bounding_box(result.mask)
+    titles, window = _titles(result), 1
+    look, marked = style.current(), saturated(result)
+    text = "The maps of a row share one" if look.shared else "Each map has its own"
+    text += f" colour scale{', centred on zero' * change}, which covers the percentiles "
+    text += f"{ROBUST[0]} to {ROBUST[1]}{', unless its limits were given' * bool(look.limits)}."
+    if change:
+        window = max(3, min(next(iter(result.maps["original"].values()))[box].shape) // 40 | 1)
+        text = (
+            "Red is more after than before, and blue is less. Single grains differ by chance, so "
+            f"these pictures are averaged over {window}×{window} pixels; result.h5 is not. "
+        ) + text
+    text += " Light grey pixels are masked or undefined."
+    if marked is not None:
+        text += (
+            f" Magenta pixels, {np.count_nonzero(marked):,} in all, are saturated in a quarter of "
+            "the frames or more, so their activity is not known. The colour scales, the TIFF "
+            "files and the table's last columns leave them out."
+        )
+    if result.mask is not None and result.mask[box].shape != result.mask.shape:
+        text += " The maps show rows {0.start}:{0.stop} and columns {1.start}:{1.stop}.".format(
+            *box
+        )
+
+    items: list[str | Figure] = [text]
+    for name, meaning in MEANINGS.items():
+        if name in result.maps["original"]:
+            shown = [s for s in titles if name not in _SAY_LITTLE or s in ("original", "P1")]
+            panels = [_panel(result, s, name, marked, window) for s in shown]
+            if len(shown) < len(titles):
+                meaning += " For P2 and P3 it says little, and is only in result.h5."
+            image = strip(panels, "RdBu_r" if change else "viridis", centred=change)
+            items.append(Figure(f"map-{name}", image, meaning))
+    return items
+
+
+def saturated(result: Analysis | Comparison) -> NDArray[np.bool_] | None:
+    """The pixels that are saturated, in either recording of a comparison; None if none is."""
+    sides = (result.before, result.after) if isinstance(result, Comparison) else (result,)
+    found = [side.checks.saturated_pixels for side in sides if side.checks is not None]
+    marks = [marked for marked in found if marked is not None and marked.any()]
+    return np.asarray(np.any(marks, axis=0)) if marks else None
+
+
+def _panel(
+    result: Analysis | Comparison,
+    sequence: str,
+    name: str,
+    marked: NDArray[np.bool_] | None,
+    window: int = 1,
+) -> Panel:
+    image, box = result.maps[sequence][name], bounding_box(result.mask)
+    change, inside = isinstance(result, Comparison), None if marked is None else marked[box]
+    return Panel(
+        f"{'Δ ' * change}{name}, {_titles(result)[sequence]}",
+        _averaged(image[box], window, inside),
+        key=f"{sequence}.{'change-' * change}{name}",
+        marked=inside,
+        values=lambda: unmarked(image, marked),
+    )
+
+
+def leading(result: Comparison) -> str:
+    """The descriptor that stands for the others."""
+    return next(name for name in MEANINGS if name in result.maps["original"])
+
+
+def side_by_side(result: Comparison) -> list[Figure]:
+    """The leading descriptor's maps before and after, on shared colour scales."""
+    name, sides = leading(result), (result.before, result.after)
+    rows: dict[str, list[Panel]] = {"before": [], "after": []}
+    for sequence in _titles(result):
+        panels = [_panel(side, sequence, name, saturated(side)) for side in sides]
+        limits = common_limits(panels)
+        for row, panel in zip(rows.values(), panels, strict=True):
+            row.append(replace(panel, limits=limits))
+    return [
+        Figure(when, strip(row), f"{name} {when}. Each column's two maps share their colours.")
+        for when, row in rows.items()
+    ]
+
+
+def statistics(result: Analysis) -> Table:
+    rows, marked = [], saturated(result)
+    for sequence, maps in result.maps.items():
+        for name, image in maps.items():
+            whole = _summary(image)
+            rows.append((sequence, name, *whole, *_unsaturated(image, marked, whole)))
+    columns = ("sequence", "descriptor", "mean", "sd", "pixels", "unsaturated mean", _UNSATURATED)
+    return Table("maps", columns, rows, "Each map, averaged over its pixels", folded=True)
+
+
+def changes(result: Comparison, only: str | None = None) -> Table:
+    """Return the means before and after, of all descriptors or of `only` one."""
+    rows, marked = [], saturated(result)
+    for sequence, maps in result.maps.items():
+        for name, change in maps.items():
+            if only not in (None, name):
+                continue
+            before, after = (
+                _summary(side.maps[sequence][name], change)[0]
+                for side in (result.before, result.after)
+            )
+            whole = _summary(change)
+            rows.append(
+                (sequence, name, before, after, *whole, *_unsaturated(change, marked, whole))
+            )
+    columns = ("sequence", "descriptor", "before", "after", "change", "sd of change", "pixels")
+    more = ("unsaturated change", _UNSATURATED)
+    return Table("maps", (*columns, *more), rows, "Each map, averaged over its pixels.")
+
+
+def _unsaturated(
+    image: NDArray[Any],
+    marked: NDArray[np.bool_] | None,
+    whole: tuple[float | None, float | None, int],
+) -> tuple[float | None, int]:
+    """The mean and the number of the finite pixels that are not marked, from those of all."""
+    mean, _, count = whole
+    if marked is None or mean is None:
+        return mean, count
+    total = mean * count
+    for band in host.bands(image):
+        values = image[band][marked[band]]
+        values = values[np.isfinite(values)]
+        total, count = total - float(values.sum(dtype=float)), count - values.size
+    return total / count if count else None, count
+
+
+def _titles(result: Analysis | Comparison) -> dict[str, str]:
+    mapped = {name: ranks for name, ranks in result.classes.items() if result.maps[name]}
+    return {"original": "original"} | {n: f"{n} ({label(ranks)})" for n, ranks in mapped.items()}
+
+
+def _averaged(
+    image: NDArray[Any], window: int, without: NDArray[np.bool_] | None = None
+) -> NDArray[Any]:
+    if window == 1:
+        return image
+    from scipy import ndimage
+
+    averaged, half = np.full(image.shape, np.nan, image.dtype), window // 2
+    for band in host.bands(image, 4 * window):
+        part = image[(top := max(0, band.start - half)) : band.stop + half]
+        known, inside = np.isfinite(part), slice(band.start - top, band.stop - top)
+        if without is not None:
+            known &= ~without[top : band.stop + half]
+        total, weight = (
+            ndimage.uniform_filter(layer, window, np.float64)[inside]
+            for layer in (np.where(known, part, 0), 1.0 * known)
+        )
+        np.divide(total, weight, out=averaged[band], where=known[inside])
+    return averaged
+
+
+def _summary(
+    image: NDArray[Any], other: NDArray[Any] | None = None
+) -> tuple[float | None, float | None, int]:
+    """The mean, sd and number of the pixels that are finite, in `other` if that is given."""
+    parts = []
+    for band in host.bands(image):
+        values = image[band][np.isfinite((image if other is None else other)[band])]
+        if values.size:
+            parts.append((values.size, values.mean(dtype=float), values.var(dtype=float)))
+        host.release(other)
+    if not parts:
+        return None, None, 0
+    sizes, means, variances = np.array(parts).T
+    mean = np.average(means, weights=sizes)
+    variance = np.average(variances + (means - mean) ** 2, weights=sizes)
+    return float(mean), float(np.sqrt(variance)), int(sizes.sum())

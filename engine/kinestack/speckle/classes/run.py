@@ -1,0 +1,28 @@
+"""The speckle analysis, the comparison and the demo, from their inputs to their results."""
+
+from dataclasses import replace
+from typing import Any
+
+from kinestack import simulate
+from kinestack.job import Job
+from kinestack.speckle.classes import analysis, comparison
+from kinestack.speckle.inputs import mask_of
+
+
+def speckle(job: Job, recording: str, mask: Any, **options: Any) -> analysis.Analysis:
+    stack = job.open(recording)
+    options |= {"mask": mask_of(job, mask, stack), "client": job.client}
+    return analysis.analyze(stack, **options, **job.running)
+
+
+def compare(job: Job, before: str, after: str, mask: Any, **options: Any) -> comparison.Comparison:
+    first, second = job.open(before), job.open(after)
+    options |= {"mask": mask_of(job, mask, first), "client": job.client}
+    return comparison.compare(first, second, **options, **job.running)
+
+
+def demo(job: Job, shape: tuple[int, int, int], seed: int) -> analysis.Analysis:
+    """Analyse a simulated coin. Its report scores each map against the true relief."""
+    stack, relief = simulate.drying_coin(shape, seed=seed, **job.running)
+    result = analysis.analyze(stack, **job.running).exhibiting(relief=relief)
+    return replace(result, source=f"a simulated coin under drying paint (seed {seed})")

@@ -1,0 +1,51 @@
+"""The verbs ``speckle``, ``compare`` and ``demo``."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from kinestack.speckle.options import MASK, NAMES, OF_DESCRIPTORS, OPTICS, SATURATION_LEVEL, TAKEN
+from kinestack.verbs import Option, Verb, shared
+from kinestack.verbs.values import Choice, CountOrQuantity, Either, Positive, Several
+
+CLASSES = Option(
+    "classes",
+    "auto",
+    Either(
+        (Choice(("auto",)), Several(CountOrQuantity("Hz", least=0), 2)),
+        form="auto|A,B",
+        advice="auto, two whole ranks as in 30,68, or two frequencies as in 0.5Hz,2Hz",
+    ),
+    "Where the slow (P1) and middle (P2) components end, as 30,68 or 0.5Hz,2Hz.",
+)
+Z = Option(
+    "z", 2.576, Positive(), "For automatic classes: eigenvalues within z·(sd₁ + sd₂) are linked."
+)
+
+SPECKLE = Verb(
+    "speckle",
+    "Map the slow, middle and fast activity of dynamic speckle.",
+    run="kinestack.speckle.classes.run:speckle",
+    options=(MASK, CLASSES, Z, SATURATION_LEVEL, NAMES, *OF_DESCRIPTORS, *OPTICS),
+    takes=(*TAKEN, shared.SCHEDULER),
+    pages={"speckle.Analysis": "kinestack.speckle.classes.page"},
+    batch="speckle",
+)
+COMPARE = replace(
+    SPECKLE,
+    name="compare",
+    help="Map the change in speckle activity between two recordings.",
+    run="kinestack.speckle.classes.run:compare",
+    inputs=[replace(shared.RECORDING, name=name) for name in ("before", "after")],
+    pages={"speckle.Comparison": "kinestack.speckle.classes.comparison_page"},
+    batch="",
+)
+DEMO = Verb(
+    "demo",
+    "Find the relief of a simulated coin under drying paint.",
+    run="kinestack.speckle.classes.run:demo",
+    inputs=(),
+    options=(shared.SHAPE, shared.SEED),
+    takes=(),
+    pages=SPECKLE.pages,
+    out=replace(shared.OUT, default=Path("kinestack-demo")),
+)

@@ -1,0 +1,25 @@
+"""What each descriptor is, in the words of the reports."""
+
+MEANINGS = {
+    "gd": "Generalised differences: the sum of |x[k] − x[l]| over all pairs of frames, in grey "
+    "levels.",
+    "contrast": "Temporal contrast: the standard deviation over the original's mean.",
+    "fujii": "Fujii's index: Σ|x[k+1] − x[k]| over the sum of the two original frames.",
+    "avd": "The mean of |x[k+1] − x[k]|, in grey levels.",
+    "wgd": "Weighted generalised differences: Σ pₗ·|x[k] − x[k+l]| over frames k and lags l, in "
+    "grey levels.",
+    "inertia": "The inertia moment: the mean of (x[k+1] − x[k])², in squared grey levels.",
+    "ptd": "Power differences: the mean of |x[k+1] − x[k]| to the power ptd_power.",
+    "mhi": "Motion history: the share of steps above mhi_threshold, with later ones counting more, "
+    "out of 255.",
+    "rvd": "The mean of x[k+1] − x[k], in grey levels: the drift in a frame.",
+    "skewness": "The third central moment over time, over the cubed standard deviation.",
+    "kurtosis": "The fourth central moment over time, over the squared variance; 3 for a Gaussian.",
+    "std": "The standard deviation over time, in grey levels.",
+    "range": "The greatest value less the least, in grey levels.",
+    "lasca": "Spatial contrast: in a window of one frame, the standard deviation over the "
+    "original's mean.",
+    "mean": "The mean over time, with the frame means put back, in grey levels.",
+    "snr": "The mean over the standard deviation, with the frame means put back.",
+}
+"""In the order of the page: what shows activity best comes first."""

@@ -1,0 +1,84 @@
+"""The options that the verbs of dynamic speckle share."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from kinestack.errors import InputError
+from kinestack.verbs import Option, shared
+from kinestack.verbs.values import Choice, File, Number, Positive, Rectangles, Several, Whole
+from kinestack_kernels.descriptor_names import EXTRA_MAPS, MAPS
+
+DESCRIPTORS: tuple[str, ...] = MAPS
+"""The names of the descriptors that are computed by default."""
+EXTRA_DESCRIPTORS: tuple[str, ...] = EXTRA_MAPS
+"""Those that are computed on request."""
+
+TAKEN = (*shared.CORRECTIONS, *shared.READING)
+MASK = Option(
+    "mask",
+    "auto",
+    File({"auto": "auto", "none": None}),
+    "Leave out unlit areas (auto), nothing (none), or what is black in a picture.",
+)
+SATURATION_LEVEL = Option(
+    "saturation_level", None, Positive(), "The value at which the sensor clips; found by default."
+)
+MODEL = Option(
+    "model",
+    "exponential",
+    Choice(("exponential", "gaussian")),
+    "How the light's field decorrelates.",
+)
+REGIONS = (
+    Option(
+        "regions",
+        None,
+        Rectangles(),
+        "A rectangle of the whole frame that gets a curve; repeat it for more.",
+        flag="--region",
+        many=True,
+    ),
+    Option("labels", None, File(), "A picture with a value or colour for each region; 0 is none."),
+)
+
+NAMES = Option(
+    "descriptors",
+    DESCRIPTORS,
+    Several(Choice((*DESCRIPTORS, *EXTRA_DESCRIPTORS, "all"))),
+    "The maps to compute; or all.",
+    heading="Maps",
+)
+WGD_WEIGHTS = Option(
+    "wgd_weights",
+    (1.0,) * 5,
+    Several(
+        Number(-1e12, 1e12), form="W1,W2,…", advice="a moderate number for each lag, as in 1,1,0.5"
+    ),
+    "The weights of wgd's lags.",
+)
+LASCA_FRAME = Option("lasca_frame", None, Whole(), "lasca's frame; the middle one by default.")
+LASCA_WINDOW = Option("lasca_window", 5, Whole(3, 99, odd=True), "The side of lasca's window.")
+PTD_POWER = Option("ptd_power", 3.0, Positive(most=8), "The power of ptd's differences.")
+MHI_THRESHOLD = Option(
+    "mhi_threshold", 5.0, Number(0), "The change in grey levels that mhi counts as motion."
+)
+OF_DESCRIPTORS = shared.under(
+    "Maps", WGD_WEIGHTS, LASCA_FRAME, LASCA_WINDOW, PTD_POWER, MHI_THRESHOLD
+)
+
+OPTICS = shared.under(
+    "Optics, for the grain size",
+    Option(
+        "wavelength_nm",
+        None,
+        Number(10, 1e6, unit="nm", advice="nanometres, such as 632.8"),
+        "The laser's wavelength.",
+    ),
+    Option("f_number", None, Positive(), "The lens's f-number."),
+    Option("magnification", None, Positive(), "The lens's magnification."),
+)
+
+
+def check_regions(values: Mapping[str, Any]) -> None:
+    if values["regions"] is not None and values["labels"] is not None:
+        raise InputError("give --region or --labels, not both")

@@ -1,0 +1,64 @@
+"""A stack filtered to some of its principal components, from file to file."""
+
+from typing import Any
+
+import numpy as np
+
+from kinestack import io
+from kinestack.errors import InputError
+from kinestack.execution import Source
+from kinestack.job import Job
+from kinestack.pca import PrincipalComponents
+from kinestack.pca.model import decompose, mask_name
+from kinestack.pca.moments import check_size
+from kinestack.pca.pixels import select
+from kinestack.speckle.classes.eigenvalue_errors import eigenvalue_errors
+from kinestack.speckle.classes.limits import Classes, classify, given_limits
+from kinestack.speckle.classes.outliers import exclude_outlier_pixels
+from kinestack.speckle.inputs import mask_of
+from kinestack.speckle.pca import page, ranks
+
+
+def pca(
+    job: Job,
+    recording: str,
+    keep: str,
+    restore_means: bool,
+    suffix: str,
+    mask: Any,
+    classes: Classes,
+    z: float,
+) -> PrincipalComponents:
+    """Write the stack filtered to `keep`, such as ``"2-30,35"`` (from PC1) or ``"P3"``."""
+    target, stack = job.output.path(f"filtered.{suffix}"), job.open(recording)
+    source = Source(job.context(), stack, least_frames=2)
+    check_size(source)
+    parts = [ranks.parse(text, len(stack)) for text in keep.split(",")]
+    axis = source.time_axis
+    limits = given_limits(classes, len(stack), axis.fps and axis.fps / axis.pace)
+
+    used = mask_of(job, mask, stack)
+    pixels = select(used, source)
+    model = decompose(source, pixels, mask_name(used))
+    named: dict[str, range] = {}
+    if wanted := [part for part in parts if isinstance(part, str)]:
+        if limits is None:
+            pixels, model = exclude_outlier_pixels(source, pixels, model)
+        errors = eigenvalue_errors(source, pixels, model)[0]
+        named, empty = classify(model.eigenvalues, errors, limits, z)
+        if all(part in empty for part in parts):
+            raise InputError(empty[wanted[0]])
+        model = model.recording(classes="auto" if limits is None else list(limits), z=z)
+        model = model.exhibiting(limits=(named["P1"].stop, named["P2"].stop))
+    kept = np.unique([r for part in parts for r in named.get(str(part), part)]).astype(np.intp)
+
+    dtype = np.promote_types(source.dtype, np.float32)
+    with io.write_stack(target, stack.shape, dtype, fps=axis) as out:
+        model.project(source, kept, out, restore_means=restore_means)
+    with io.open(target) as written:
+        model = model.exhibiting(frame=stack[0], filtered=written[0], file=target.name)
+    job.notes += pixels.notes
+    model = model.recording(keep=keep, restore_means=restore_means, kept=ranks.describe(kept))
+    return model.exhibiting(
+        time_scales=page.leading_time_scales(source.context, model, axis)
+    ).to_host()

@@ -1,0 +1,143 @@
+"""What the reports that follow speckle through time share: regions, curves and marked maps."""
+
+from typing import Any
+
+import numpy as np
+
+from kinestack.report import Panel, plots
+from kinestack.report.page import Figure, Table
+from kinestack.report.panels import bounding_box, common_limits, unmarked
+from kinestack.speckle.checks import page as checks
+from kinestack.speckle.checks.screening import FEWEST_FRAMES
+from kinestack.verbs import Summary
+
+GREY = "Light grey pixels are masked or undefined."
+
+_COLOURS = (plots.BLUE, plots.ORANGE, plots.GREEN, plots.RED, "#cc79a7", "#56b4e9", plots.INK)
+_MOST_NAMED = 14
+_MOST_TOLD = 3
+
+
+def summary(
+    title: str,
+    result: Any,
+    head: dict[str, str],
+    facts: dict[str, str],
+    values: dict[str, Any],
+    frames: int,
+) -> Summary:
+    """Add the frame rate after the `head`, and the checks, for which `frames` were compared."""
+    origin = result.exhibits.get("fps_source")
+    rate = "not known, so times are in frames"
+    if result.fps is not None:
+        rate = f"{result.fps:.6g} fps" + f" ({origin})" * bool(origin)
+    checked = checks.facts(result.checks, frames if frames >= FEWEST_FRAMES else None)
+    known = {"fps": result.fps, "fps_source": origin}
+    known["checks"] = result.checks and checks.values(result.checks)
+    notes = *checks.warnings(result.checks), *result.notes
+    return Summary(
+        head | {"frame rate": rate} | facts | checked, known | values, notes, title=title
+    )
+
+
+def number(value: Any) -> float | None:
+    """For tables and JSON, neither of which should hold a NaN."""
+    return float(value) if np.isfinite(value) else None
+
+
+def panel(result: Any, title: str, key: str, image: Any) -> Panel:
+    """A map, cut to the pixels that were used, with the saturated ones marked."""
+    box, marked = bounding_box(result.mask), result.saturated
+    inside = None if marked is None else marked[box]
+    return Panel(title, image[box], key=key, marked=inside, values=lambda: unmarked(image, marked))
+
+
+def marks(result: Any) -> str:
+    """What a caption says of the saturated pixels."""
+    return " Magenta pixels are saturated, so their values say little." * (
+        result.saturated is not None
+    )
+
+
+def told(parts: dict[str, str]) -> str:
+    if list(parts) == ["all"]:
+        return parts["all"]
+    told = [f"{text} in {'region ' * name.isdecimal()}{name}" for name, text in parts.items()]
+    return "; ".join(told[:_MOST_TOLD]) + "; …" * (len(told) > _MOST_TOLD)
+
+
+def time_unit(result: Any) -> str:
+    return "frames" if result.fps is None else "s"
+
+
+def _colours(count: int) -> list[Any]:
+    if count <= len(_COLOURS):
+        return list(_COLOURS[:count])
+    return list(plots.colour_map("turbo")(np.linspace(0.05, 0.95, count)))
+
+
+def region_figure(result: Any) -> Figure:
+    from matplotlib.colors import to_rgba_array
+
+    regions = result.regions
+    colours = _colours(len(regions.names))
+    # Where regions overlap, the smallest gives the colour.
+    owner = np.where(regions.members, regions.pixels[:, None], np.inf).argmin(axis=0)
+    tints = np.vstack([to_rgba_array(colours, 0.4)[owner], np.zeros(4)])
+    cells = regions.cells
+    down, right = (
+        np.broadcast_to(a, cells.shape).ravel() for a in np.ogrid[: len(cells), : cells.shape[1]]
+    )
+    frame = result.exhibits.get("frame")
+    low, high = (frame is not None and common_limits([Panel("", frame)])) or (0, 1)
+    margins = {"left": 0.01, "right": 0.99, "bottom": 0.02, "wspace": 0.04}
+    with plots.plot(
+        *[1] * (1 + (frame is not None)), height=plots.height_for(cells, 3.4), **margins
+    ) as drawn:
+        for axes in drawn.axes if frame is not None else ():
+            plots.show(axes, frame, "first frame", cmap="gray", vmin=low, vmax=high)
+        plots.show(drawn.axes[-1], (255 * tints).astype(np.uint8)[cells], "regions")
+        named = regions.names if len(regions.names) <= 10 * _MOST_NAMED else ()
+        for name in (name for name, size in zip(named, regions.pixels, strict=False) if size):
+            inside = regions.image(name).ravel()
+            paper = {"facecolor": "white", "linewidth": 0, "pad": 1.5}
+            x, y, rows = right[inside].mean(), down[inside].mean(), down[inside]
+            side, gap = "center", len(cells) / 50
+            if np.ptp(rows) < len(cells) / 6:  # The name would hide so low a region.
+                above = y > len(cells) / 2
+                y, side = (rows.min() - gap, "bottom") if above else (rows.max() + gap, "top")
+            drawn.axes[-1].text(x, y, name, ha="center", va=side, bbox=paper, parse_math=False)
+    caption = "The tinted pixels make the curves. Masked and saturated ones are left out."
+    return Figure("regions", drawn.image, caption)
+
+
+def curve_figure(result: Any, name: str, label: str, caption: str) -> Figure:
+    names, curves = result.regions.names, result.curves[name]
+    with plots.plot(1, height=2.3) as drawn:
+        axes, mark = drawn.axes[0], ".-" if len(result.times) < 80 else "-"
+        lines = [
+            axes.plot(result.times, curve, mark, color=colour, markersize=3)[0]
+            for curve, colour in zip(curves.T, _colours(len(names)), strict=True)
+        ]
+        axes.set(xlabel=f"time ({time_unit(result)})", ylabel=label)
+        if (known := curves[np.isfinite(curves)]).size and known.min() >= 0 < known.max():
+            axes.set_ylim(0, 1.2 * known.max())
+        if 1 < len(names) <= _MOST_NAMED:
+            legend = axes.legend(lines, [" " + part for part in names], ncols=min(len(names), 7))
+            for text in legend.get_texts():
+                text.set_parse_math(False)
+    return Figure(f"curve-{name}", drawn.image, caption)
+
+
+def window_table(result: Any) -> Table:
+    names = result.regions.names
+    columns = [f"{name} in {part}" for name in result.curves for part in names]
+    values = np.hstack(list(result.curves.values())).tolist()
+    rows = [
+        (time, start, *map(number, row))
+        for time, start, row in zip(
+            result.times.tolist(), result.starts.tolist(), values, strict=True
+        )
+    ]
+    columns = [f"time ({time_unit(result)})", "first frame", *columns]
+    return Table("curves", columns, rows, "Every window", folded=True, shown=14)

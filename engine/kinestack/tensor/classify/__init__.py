@@ -1,0 +1,1 @@
+"""Classifying a set of volumes."""

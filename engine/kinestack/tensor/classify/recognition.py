@@ -1,0 +1,347 @@
+"""Choosing a classifier on validation data, and scoring it on test data that played no part."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from kinestack import backend
+from kinestack.errors import InputError
+from kinestack.execution import Memory, Progress, running
+from kinestack.io.volumes.sets import SPLITS, VolumeSet
+from kinestack.results import Record, Result
+from kinestack.tensor import checks, modes, sets
+from kinestack.tensor.checks import Ranks
+from kinestack.tensor.classify import classifiers
+from kinestack.tensor.classify.classifiers import Problem, Scorer, Setting
+from kinestack.tensor.modes import Matrix
+from kinestack.tensor.sets import SetSource, Volumes
+from kinestack.tensor.verbs import (
+    ANY_METHOD,
+    CLASSIFIER,
+    CLASSIFIERS,
+    OF_CLASSIFYING,
+    SELECT,
+    SET_SIZE,
+)
+from kinestack.verbs import checking
+
+METRICS = ("accuracy", "balanced")
+_FOLDS = 3
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Trial(Record, kind="tensor.Trial"):
+    """One classifier at one size, with its accuracy and its balanced accuracy on each split."""
+
+    classifier: str
+    method: str
+    ranks: tuple[int, int, int]
+    options: str
+    validation: tuple[float, float]
+    test: tuple[float, float]
+
+    @property
+    def name(self) -> str:
+        return f"{self.classifier}, {self.method}"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Recognition(Result, kind="tensor.Recognition"):
+    """How well the classes of a set of volumes can be told apart. Rates run from 0 to 1.
+
+    Attributes
+    ----------
+    chosen : Trial
+        The best on validation data; of equal ones, the smallest.
+    trials : list of Trial
+        Each classifier at each size, with the options that did best on validation data.
+    majority_rate : float
+        The share of the test volumes that are of their most common class.
+    auc : float or None
+        For two classes, the area under the ROC curve on the test volumes.
+    classes : tuple of str
+    names, truth, predicted
+        For each test volume: its name, and the places in `classes` of its label and of the answer.
+    query_names, query_predicted
+        The same for the unlabelled queries.
+    counts : dict
+        How many volumes each split has.
+    protocol : str
+        How the splits were made.
+    """
+
+    chosen: Trial
+    trials: list[Trial]
+    majority_rate: float
+    auc: float | None
+    classes: tuple[str, ...]
+    names: tuple[str, ...]
+    truth: Matrix
+    predicted: Matrix
+    query_names: tuple[str, ...]
+    query_predicted: Matrix
+    counts: dict[str, int]
+    protocol: str
+
+    def __repr__(self) -> str:
+        return (
+            f"Recognition({self.chosen.name} at {modes.words(self.chosen.ranks)}: accuracy "
+            f"{self.accuracy:.1%}, balanced {self.balanced_accuracy:.1%}, "
+            f"majority rate {self.majority_rate:.1%})"
+        )
+
+    @property
+    def accuracy(self) -> float:
+        """The share of test volumes that get their own class."""
+        return self.chosen.test[0]
+
+    @property
+    def balanced_accuracy(self) -> float:
+        """The mean of that share over the classes."""
+        return self.chosen.test[1]
+
+    @property
+    def confusion(self) -> Matrix:
+        """Counts of test volumes, by true class in rows and by answer in columns."""
+        counts = np.zeros((len(self.classes),) * 2, np.int64)
+        np.add.at(counts, (self.truth, self.predicted), 1)
+        return counts
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        """Wilson's 95% interval of the accuracy, for independent test volumes or sets."""
+        share, spread = self.accuracy, 1.96**2 / self.counts.get("test sets", len(self.truth))
+        half = math.sqrt(spread * share * (1 - share) + spread**2 / 4)
+        return (share + spread / 2 - half) / (1 + spread), (share + spread / 2 + half) / (
+            1 + spread
+        )
+
+
+@checking(*OF_CLASSIFYING)
+def recognize(
+    volumes: Volumes,
+    labels: ArrayLike | None = None,
+    *,
+    splits: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
+    queries: Volumes = None,
+    classifier: str = CLASSIFIER.default,
+    method: str = ANY_METHOD.default,
+    ranks: Ranks | None = None,
+    select: str = SELECT.default,
+    set_size: int = SET_SIZE.default,
+    shape: Sequence[int] | None = None,
+    device: str = "auto",
+    memory: Memory = None,
+    progress: Progress = None,
+) -> Recognition:
+    """Compare classifiers and sizes on validation data, and score the best on test data.
+
+    Parameters
+    ----------
+    volumes
+        As for `TensorPCA`. The path of a set brings its own labels, splits and groups.
+    labels : (N,)
+    splits : (N,) of "train", "val" and "test"
+        Without any, alternate volumes of each class train and test. Without "val", the training
+        volumes are cross-validated in three folds.
+    groups : (N,)
+        Volumes of one group, such as a patient's, are never parted between splits or folds.
+    queries
+        Unlabelled volumes to classify too. For ``"mutual"`` they are one set.
+    classifier : "auto", "subspace", "svm", "nearest" or "mutual"
+        ``"auto"`` compares the first three; the SVM and the nearest neighbour work on cores.
+    method : "auto", "hosvd", "hooi" or "dct"
+        Where the factors come from; ``"auto"`` compares the first and the last.
+    ranks
+        One size, in place of a ladder of them.
+    select : "accuracy" or "balanced"
+        The rate by which to choose.
+    set_size
+        Without groups, the mutual classifier is scored on runs of this many volumes of a class.
+    shape, device, memory, progress
+        As for `TensorPCA`.
+    """
+    data = _annotated(sets.listed(volumes), labels, splits, groups)
+    asked = None if queries is None else sets.listed(queries)
+    assert data.labels is not None
+    classes = sorted(set(data.labels), key=_natural)
+    places = {label: code for code, label in enumerate(classes)}
+    codes = np.array([places[label] for label in data.labels])
+    train, folds, test, protocol = _split(data, codes, classes)
+    size, training = set_size, data.take(train)
+
+    def problem(known: Matrix, held: Matrix) -> Problem:
+        part, rest = data.take(held), training if known is train else data.take(known)
+        return Problem(rest, codes[known], part, _sets(part, codes[held], size))
+
+    with running(device, memory, progress, sets.home(data)) as context:
+        common = SetSource(context, data, shape, shape is not None).shape
+        if asked is not None:
+            SetSource(context, asked, common, shape is not None)
+        counts = np.bincount(codes[train])
+        tried = classifiers.settings(
+            CLASSIFIERS[:3] if classifier == "auto" else [classifier],
+            ("hosvd", "dct") if method == "auto" else [method],
+            classifiers.ladder(common) if ranks is None else [checks.ranks(ranks, common)],
+            weighted=counts.max() >= 3 * counts.mean() / 2,
+        )
+        if not tried:
+            raise InputError("DCT vectors give every class the same subspace; use hosvd or hooi")
+        if not folds and len({each[:3] for each in tried}) > 1:
+            raise InputError(
+                "too few training volumes to validate on: no class has two; add some, or fix "
+                "the classifier, the method and the ranks"
+            )
+        scorer = Scorer(context, common, shape is not None, len(classes))
+        answers = [scorer.scores(problem(*fold), tried) for fold in folds]
+        truth = codes[np.concatenate([held for _, held in folds] or [test[:0]])]
+        validation = {each: _rates(truth, [scores[each] for scores in answers]) for each in tried}
+
+        def merit(each: Setting) -> tuple[float, ...]:
+            return validation[each][:: 1 if select == "accuracy" else -1]
+
+        variants: dict[Any, list[Setting]] = {}
+        for each in tried:
+            variants.setdefault(each[:3], []).append(each)
+        finalists = [max(options, key=merit) for options in variants.values()]
+        best = max(finalists, key=merit)
+
+        # Everything is settled, and only now are the test volumes read.
+        final = problem(train, test)
+        scores = scorer.scores(final, finalists)
+        trials = {
+            each: Trial(
+                *each[:3], _options(each), validation[each], _rates(codes[test], [scores[each]])
+            )
+            for each in finalists
+        }
+        guesses = np.empty(0, np.int64)
+        if asked is not None:
+            new = final._replace(asked=asked, sets=[np.arange(len(asked))])
+            guesses = scorer.scores(new, [best])[best].argmax(axis=1)
+        sizes = {"training": len(train), "validation": len(truth), "test": len(test)}
+        options = {"classifier": classifier, "method": method, "select": select}
+        return Recognition(
+            trials[best],
+            list(trials.values()),
+            float(np.bincount(codes[test]).max() / len(test)),
+            _auc(codes[test], scores[best]),
+            tuple(classes),
+            tuple(final.asked.names),
+            codes[test],
+            scores[best].argmax(axis=1),
+            () if asked is None else tuple(asked.names),
+            guesses,
+            sizes | ({"test sets": len(final.sets)} if classifier == "mutual" else {}),
+            protocol,
+            parameters=options | {"shape": list(common)},
+            source=data.source,
+            device=context.device.name,
+        )
+
+
+def _annotated(data: VolumeSet, labels: Any, splits: Any, groups: Any) -> VolumeSet:
+    given: dict[str, Any] = {}
+    for name, values in (("labels", labels), ("splits", splits), ("groups", groups)):
+        if values is not None:
+            array = backend.to_host(values).ravel()
+            if len(array) != len(data) or (array != array).any():
+                raise InputError(f"{name} does not hold a value for each of {len(data)} volumes")
+            given[name] = [str(value) for value in array.tolist()]
+    if odd := [split for split in given.get("splits", ()) if split not in SPLITS]:
+        raise InputError(f"splits holds {odd[0]!r}; use train, val and test")
+    if "splits" in given:
+        given["splits"] = [SPLITS[split] for split in given["splits"]]
+    data = replace(data, **given)
+    if data.labels is None:
+        raise InputError(
+            f"{data.source} has no labels; give a folder for each class, a table with the columns "
+            "path and label, or the name of an array of labels (--labels)"
+        )
+    if len(set(data.labels)) < 2:
+        raise InputError("all volumes have the same label; give at least two classes")
+    return data
+
+
+def _natural(label: str) -> tuple[int, str]:
+    return (len(label) if label.isdecimal() else 2**31), label
+
+
+def _turns(members: Matrix, codes: Matrix, groups: Sequence[str] | None) -> Matrix:
+    """For each member, how many groups of its class come before its own."""
+    seen: Counter[int] = Counter()
+    turns: dict[Any, int] = {}
+    keys = [index if groups is None else groups[index] for index in members]
+    for key, index in zip(keys, members, strict=True):
+        if key not in turns:
+            turns[key] = seen[codes[index]]
+            seen[codes[index]] += 1
+    return np.array([turns[key] for key in keys], np.int64)
+
+
+def _split(
+    data: VolumeSet, codes: Matrix, classes: Sequence[str]
+) -> tuple[Matrix, list[tuple[Matrix, Matrix]], Matrix, str]:
+    """The training volumes, pairs to fit and to validate on, the test volumes, and how."""
+    splits, unit = np.array(data.splits or ["train"] * len(data), "U5"), "volumes"
+    if data.groups is not None:
+        unit, homes = "groups", Counter(g for g, _ in set(zip(data.groups, splits, strict=True)))
+        if parted := sorted(group for group, count in homes.items() if count > 1):
+            raise InputError(f"the group {parted[0]!r} is in several splits; keep it in one")
+    protocol = "the set's own test volumes"
+    if "test" not in splits and "val" in splits:
+        splits[splits == "val"], protocol = "test", "the set's validation volumes test"
+    elif "test" not in splits:
+        splits[_turns(np.arange(len(data)), codes, data.groups) % 2 == 1] = "test"
+        protocol = f"alternate {unit} of each class train and test"
+    train, val, test = (np.flatnonzero(splits == name) for name in ("train", "val", "test"))
+    if not len(test):
+        raise InputError(f"nothing is left to test on; give at least two {unit} of each class")
+    if missing := sorted(set(range(len(classes))) - set(codes[train].tolist())):
+        raise InputError(f"the class {classes[missing[0]]!r} has no training volume; add one")
+    if len(val):
+        return train, [(train, val)], test, f"{protocol}; settings from its validation volumes"
+    turns = _turns(train, codes, data.groups) % _FOLDS
+    folds = [(train[turns != turn], train[turns == turn]) for turn in np.unique(turns)]
+    if len(folds) < 2:
+        return train, [], test, protocol
+    return train, folds, test, f"{protocol}; settings from {len(folds)} folds of the training set"
+
+
+def _sets(part: VolumeSet, codes: Matrix, size: int) -> list[Matrix]:
+    """Which volumes the mutual classifier takes together."""
+    if part.groups is not None:
+        # A set gets one answer, so a subject with volumes of two classes gives two sets.
+        keys = np.unique(part.groups, return_inverse=True)[1] * (codes.max() + 1) + codes
+        return [np.flatnonzero(keys == key) for key in np.unique(keys)]
+    members = (np.flatnonzero(codes == code) for code in np.unique(codes))
+    return [each[at : at + size] for each in members for at in range(0, len(each), size)]
+
+
+def _rates(truth: Matrix, scores: Sequence[Matrix]) -> tuple[float, float]:
+    if not len(truth):
+        return math.nan, math.nan
+    right = np.concatenate(scores).argmax(axis=1) == truth
+    present = np.bincount(truth) > 0
+    recalls = np.bincount(truth, right)[present] / np.bincount(truth)[present]
+    return float(right.mean()), float(recalls.mean())
+
+
+def _auc(truth: Matrix, scores: Matrix) -> float | None:
+    if scores.shape[1] != 2 or len(np.unique(truth)) != 2:
+        return None
+    from sklearn.metrics import roc_auc_score
+
+    return float(roc_auc_score(truth, scores[:, 1] - scores[:, 0]))
+
+
+def _options(setting: Setting) -> str:
+    if setting.classifier != "svm":
+        return ""
+    return f"C = {setting.penalty:g}" + ", classes weighted" * setting.balanced

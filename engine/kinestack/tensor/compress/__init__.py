@@ -1,0 +1,1 @@
+"""A volume compressed to a core and its factors, and expanded again."""

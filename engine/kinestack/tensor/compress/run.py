@@ -1,0 +1,85 @@
+"""A volume compressed and expanded, from file to file."""
+
+import math
+from pathlib import Path
+
+import numpy as np
+
+from kinestack import io
+from kinestack.errors import InputError
+from kinestack.execution import Source
+from kinestack.io import finding
+from kinestack.io.opening import format_name, locate
+from kinestack.io.volumes.geometry import geometry_of
+from kinestack.job import Job
+from kinestack.manifest import RESULT
+from kinestack.results import load
+from kinestack.tensor import tucker
+from kinestack.tensor.checks import Ranks
+from kinestack.tensor.compress import page
+from kinestack.tensor.tucker import Tucker
+from kinestack.tensor.verbs import DEFAULT_ERROR
+from kinestack.tensor.volume import Volume, checked_source, working_type
+from kinestack.verbs import Summary
+from kinestack.verbs.values import File
+
+_LEAST_SHOWN, _SHOWN_SHARE = 2**15, 0.1
+"""The errors of the cuts may take so many bytes of the file, or this share if that is more."""
+
+
+def compress(
+    job: Job, volume: str, ranks: Ranks | None, error: float | None, method: str
+) -> Tucker:
+    """The result's error is that of what `expand` gives."""
+    error = DEFAULT_ERROR if ranks is None and error is None else error
+    stack, context = job.open(volume), job.context()
+    source = checked_source(context, stack)
+    result = tucker.of_source(source, ranks, error, method, stack.dtype, True, geometry_of(stack))
+
+    real = working_type(result.core.dtype)
+    core, given = Volume(Source(context, result.core), real), Volume(source, real)
+    _, squares, peaks = given.errors(core, result.factors, stack.dtype)
+    before = given.cuts([size // 2 for size in stack.shape])
+    after = page.cuts(result, **job.running)
+    # The report adds each cut's errors to the cut that the result gives. They take a byte each.
+    room = max(_LEAST_SHOWN, _SHOWN_SHARE * result.core.nbytes)
+    step = math.ceil(math.sqrt(sum(cut.size for cut in before) / room))
+    errors = [
+        (new - old.astype(float))[::step, ::step] for old, new in zip(before, after, strict=True)
+    ]
+    units = tuple(float(np.abs(each).max()) / 127 or 1.0 for each in errors)
+    coded = [np.rint(each / unit).astype(np.int8) for each, unit in zip(errors, units, strict=True)]
+    result = result.exhibiting(cut_errors=coded, cut_units=units, cut_step=step)
+    if not stack.selection.keys() & {"frames", "roi"}:
+        files = finding.all_files(locate(volume))
+        result = result.exhibiting(input_bytes=sum(file.stat().st_size for file in files))
+    return result.exhibiting(slice_errors=np.stack([squares, peaks]))
+
+
+def expand(job: Job, compressed: str, out: Path, floats: bool) -> Summary:
+    """Write the volume of a compressed file, or the selected part of it, in its own type."""
+    source, part = locate(File(inside=RESULT).check(compressed)), job.reading
+    if source.resolve() == locate(out).resolve():
+        raise InputError(f"{out} would replace the input; choose another name (-o)")
+    result = load(source)
+    if not isinstance(result, Tucker):
+        raise InputError(f"{source} is not a compressed volume; give what tensor compress wrote")
+    spans = part.frame_range(result.shape[0]), *part.window(*result.shape[1:])
+    region = tuple(slice(span.start, span.stop, span.step) for span in spans)
+    dtype = result.core.dtype if floats else np.dtype(result.dtype)
+    written: io.Stack = result.reconstruct(
+        region, dtype=dtype, out=out, overwrite=job.settings["overwrite"], **job.running
+    )
+    with written:
+        wanted, kept = result.geometry.of_part(spans), geometry_of(written)
+    lost = [n for n in ("spacing", "affine") if getattr(kept, n) is None is not getattr(wanted, n)]
+    notes: tuple[str, ...] = ()
+    if lost and format_name(locate(out)) != "nifti":
+        notes = (f"This file does not keep the {' or the '.join(lost)}; .nii and .h5 do.",)
+    elif wanted.unit not in (None, "pixel") and kept.unit is None:
+        notes = (f"This file does not keep the unit, {wanted.unit}; .h5 does.",)
+    if written.dtype.name != dtype.name:
+        notes += (f"This format has no {dtype.name}, so the values are {written.dtype.name}.",)
+    facts = {"volume": page.describe(written.shape, written.dtype.name, kept), "written": str(out)}
+    values = {"source": str(source), "shape": list(written.shape), "dtype": written.dtype.name}
+    return Summary(facts, values | {"written": str(out)}, notes)

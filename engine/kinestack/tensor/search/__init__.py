@@ -1,0 +1,1 @@
+"""Searching a set of volumes."""

@@ -1,0 +1,123 @@
+"""The verbs ``tensor compress``, ``expand``, ``classify`` and ``search``."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from kinestack.errors import InputError
+from kinestack.verbs import REQUIRED, Option, Verb, shared
+from kinestack.verbs.values import Choice, Either, File, Flag, Number, Several, Whole
+
+METHODS = ("hosvd", "hooi", "dct")
+CLASSIFIERS = ("subspace", "svm", "nearest", "mutual")
+DEFAULT_ERROR = 0.01
+INDEX = "index.h5"
+_SET = "folder of volumes, a table of paths, or a file with a four-way array."
+
+
+class _Rank(Whole):
+    """A rank, or None for all of an axis."""
+
+    def check(self, value: Any) -> Any:
+        return None if value is None else super().check(value)
+
+
+METHOD = Option("method", "hosvd", Choice(METHODS), "Truncated SVDs, their iteration, or cosines.")
+RANKS = Option(
+    "ranks",
+    None,
+    Either(
+        (Whole(1), Several(_Rank(1), 3)),
+        form="R1,R2,R3",
+        advice="one whole number from 1, or three, as in 32,64,64",
+    ),
+    "The size of a core along slices, rows and columns; or one.",
+)
+ERROR = Option(
+    "error",
+    None,
+    Number(
+        1e-6,
+        1,
+        advice="a share from 1e-6 to 1, or the volume's shape as ranks to keep everything",
+    ),
+    f"The relative error to stay within; {DEFAULT_ERROR} without --ranks.",
+)
+OF_CLASSIFYING = CLASSIFIER, ANY_METHOD, SELECT, SET_SIZE = (
+    Option(
+        "classifier",
+        "auto",
+        Choice(("auto", *CLASSIFIERS)),
+        "auto compares the first three; mutual classifies sets.",
+    ),
+    Option("method", "auto", Choice(("auto", *METHODS)), "auto compares hosvd and dct."),
+    Option(
+        "select", "accuracy", Choice(("accuracy", "balanced")), "The validation rate to choose by."
+    ),
+    Option("set_size", 3, Whole(1), "Volumes in each of mutual's sets, without groups."),
+)
+NEIGHBOURS = Option("k", 5, Whole(1), "How many neighbours to find.", flag="-k")
+OF_SETS = (
+    RANKS,
+    Option("shape", None, shared.SHAPE.kind, "Stretch every volume to this size."),
+    shared.DATASET,
+    shared.text("labels", "NAME", "The array of labels, in a file with several."),
+)
+
+
+def _check(values: Mapping[str, Any]) -> None:
+    if values["ranks"] is not None and values["error"] is not None:
+        raise InputError("--ranks and --error exclude each other; give one of them")
+
+
+COMPRESS = Verb(
+    "tensor compress",
+    "Compress a volume to a core and three factors, in result.h5.",
+    run="kinestack.tensor.compress.run:compress",
+    inputs=[shared.argument("volume", "A volume or stack file, or a folder of slices.")],
+    options=(RANKS, ERROR, METHOD),
+    pages={"tensor.Tucker": "kinestack.tensor.compress.page"},
+    check=_check,
+    batch="compress",
+)
+EXPAND = Verb(
+    "tensor expand",
+    "Write the volume that a compressed file stands for, or some of its slices.",
+    run="kinestack.tensor.compress.run:expand",
+    inputs=[shared.argument("compressed", "What compress wrote: its folder, or result.h5.")],
+    options=(
+        shared.output_file("A name in .nii, .nii.gz, .h5, .tif, .npy, .zarr."),
+        Option("floats", False, Flag(), "Do not round to the volume's type.", flag="--float"),
+    ),
+    takes=(shared.FRAMES, shared.ROI, *shared.RUNNING),
+)
+CLASSIFY = Verb(
+    "tensor classify",
+    "Choose a classifier of labelled volumes on validation data, and score it on test data.",
+    run="kinestack.tensor.classify.run:classify",
+    inputs=[shared.argument("volumes", f"A {_SET}")],
+    options=(
+        Option("predict", None, File(form="PATH"), "A volume or a set to classify too."),
+        *OF_CLASSIFYING,
+        *OF_SETS,
+    ),
+    takes=(),
+    pages={"tensor.Recognition": "kinestack.tensor.classify.page"},
+)
+SEARCH = Verb(
+    "tensor search",
+    "Find the nearest volumes in a set, and save its index.h5 for later searches.",
+    run="kinestack.tensor.search.run:search",
+    inputs=[shared.argument("query", "A volume, or a set of them.")],
+    options=(
+        Option(
+            "within",
+            REQUIRED,
+            File(inside=INDEX, form="SET|INDEX"),
+            f"An earlier index.h5. Or a {_SET}",
+            flag="--in",
+        ),
+        *(NEIGHBOURS, METHOD, *OF_SETS),
+    ),
+    takes=(),
+    pages={"tensor.Neighbours": "kinestack.tensor.search.page"},
+)

@@ -1,0 +1,1 @@
+"""Stiffness and area weight of fabrics, learned from their motion."""

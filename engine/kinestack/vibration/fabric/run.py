@@ -1,0 +1,81 @@
+"""Training a model of fabrics from a table of clips, and applying it to new clips."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kinestack.errors import InputError
+from kinestack.execution.context import reporting
+from kinestack.files import expanded
+from kinestack.io.opening import format_name, locate
+from kinestack.io.tables import number, read_table
+from kinestack.job import Job
+from kinestack.results import Result, load
+from kinestack.vibration import recordings
+from kinestack.vibration.fabric.model import (
+    FabricModel,
+    FabricPrediction,
+    check_measurements,
+    fit_fabric,
+    spectrum_features,
+)
+
+
+def fabric(job: Job, clips: list[str], model: Path | None, **options: Any) -> Result:
+    if model is not None:
+        return _predict(job, clips, model)
+    if len(clips) > 1:
+        raise InputError("give one table to train on, or clips and a --model to apply to them")
+    return _train(job, clips[0], **options)
+
+
+def _train(job: Job, table: str, name: str, **options: Any) -> FabricModel:
+    """The table has the columns clip, specimen and `name`, and may give each clip's fps."""
+    name = "_".join(name.lower().split())
+    if format_name(locate(table)) is not None:
+        raise InputError(f"{table} is no table; give a CSV file of clips, or predict with --model")
+    rows = read_table(table, ("clip", "specimen", name))
+    clips = [row["clip"] for row in rows]
+    if twice := [clip for clip in clips if clips.count(clip) > 1]:
+        raise InputError(f"{table} lists {twice[0]} twice, which would flatter the model; drop one")
+    values = [number(row[name], f"the {name} of {row['clip']}") for row in rows]
+    rates = [
+        number(row["fps"], f"the fps of {row['clip']}") if row.get("fps") else job.reading.fps
+        for row in rows
+    ]
+    paths = [expanded(table).parent / clip.replace("\\", "/") for clip in clips]
+    specimens = [row["specimen"].casefold() for row in rows]
+    check_measurements(np.array(values), specimens, name)
+    job.reads(*paths)
+    model = fit_fabric(_features(job, paths, rates), values, specimens, name=name, **options)
+    return replace(model, source=table).exhibiting(clips=tuple(clips))
+
+
+def _predict(job: Job, clips: Sequence[str], saved: Path) -> FabricPrediction:
+    if not isinstance(model := load(saved), FabricModel):
+        raise InputError(f"{saved} is not a model of fabrics; give the result.h5 of a training")
+    features = _features(job, clips, [job.reading.fps] * len(clips))
+    result = FabricPrediction(
+        tuple(clips), features, model.predict(features), source=", ".join(clips)
+    )
+    return result.recording(name=model.parameters["name"]).exhibiting(model=model)
+
+
+def _features(
+    job: Job, paths: Sequence[str | Path], rates: Sequence[float | None]
+) -> NDArray[np.float64]:
+    features: list[NDArray[np.float64]] = []
+    with reporting(job.running["progress"]) as report:
+        for path, rate in zip(paths, rates, strict=True):
+            report("clips", len(features), len(paths))
+            try:
+                with recordings.opened(path, **asdict(job.reading) | {"fps": rate}) as recording:
+                    quiet: dict[str, Any] = job.running | {"progress": None}
+                    features.append(spectrum_features(recording, job.fps, **quiet))
+            except InputError as error:
+                raise InputError(error if str(path) in str(error) else f"{path}: {error}") from None
+    return np.array(features)

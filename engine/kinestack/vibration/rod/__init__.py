@@ -1,0 +1,1 @@
+"""Young's modulus of a clamped rod."""

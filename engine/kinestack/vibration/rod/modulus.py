@@ -1,0 +1,191 @@
+"""Young's modulus of a rod that is clamped at one end, from the frequencies at which it rings."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kinestack.errors import InputError
+from kinestack.execution import Memory, Progress
+from kinestack.io.time_axis import Fps
+from kinestack.results import Result
+from kinestack.verbs import checking
+from kinestack.vibration import artefacts, peaks, recordings
+from kinestack.vibration.cells import Region
+from kinestack.vibration.peaks import Peak
+from kinestack.vibration.rod.verbs import SIZES, checked_section
+
+RATIOS = (1, 6.267, 17.547, 34.386)
+"""The frequencies of an Euler-Bernoulli cantilever's modes, over that of the first."""
+_ROUND, _RECTANGULAR = 0.1399, 0.16154
+_TOLERANCE = 0.03
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Rod(Result, kind="vibration.Rod"):
+    """The stiffness of a clamped rod.
+
+    Attributes
+    ----------
+    modulus, modulus_error : float
+        Young's modulus and its standard error, in Pa.
+    frequency, frequency_error : float
+        The first mode's, in Hz.
+    matched : (4,) float64
+        The frequency that was found for each mode, or NaN.
+    frequencies, power, background, fps, fps_source
+        The spectrum, as in `Vibration`.
+    notes : tuple of str
+    """
+
+    modulus: float
+    modulus_error: float
+    frequency: float
+    frequency_error: float
+    matched: NDArray[np.float64]
+    frequencies: NDArray[np.float64]
+    power: NDArray[np.float64]
+    background: NDArray[np.float64]
+    fps: float
+    fps_source: str
+    notes: tuple[str, ...]
+
+    def __repr__(self) -> str:
+        modulus = f"{self.modulus / 1e9:.4g} ± {self.modulus_error / 1e9:.2g} GPa"
+        return f"Rod(E = {modulus}, f₁ = {self.frequency:.4g} Hz)"
+
+
+@checking(*SIZES)
+def rod_modulus(
+    recording: recordings.Recording,
+    fps: Fps = None,
+    *,
+    length: float,
+    density: float,
+    diameter: float | None = None,
+    thickness: float | None = None,
+    length_error: float = 0,
+    density_error: float = 0,
+    section_error: float = 0,
+    near: float | None = None,
+    region: Region = None,
+    device: str = "auto",
+    memory: Memory = None,
+    progress: Progress = None,
+) -> Rod:
+    """Find E from f₁ = 0.1399·(d/L²)·√(E/ρ), where 0.16154·h replaces 0.1399·d for a bar.
+
+    f₁ is the frequency whose multiples 1 : 6.267 : 17.547 : 34.386 meet the strongest peaks.
+
+    Parameters
+    ----------
+    recording
+        A stack, a `Vibration`, or a motion signal of shape (T,) or (T, channels); or a file of one.
+    fps
+        As in `analyze`.
+    length, density
+        The free length in m, and the density in kg/m³.
+    diameter, thickness
+        In m: that of a round rod, or that of a rectangular bar in the direction of its motion.
+    length_error, density_error, section_error
+        The standard errors of those, in the same units.
+    near
+        A guess at f₁ in Hz, to within 15%, for a record in which only one mode shows.
+    region, device, memory, progress
+        As in `analyze`.
+
+    Examples
+    --------
+    >>> t = np.arange(5000) / 1000
+    >>> signal = np.sin(2 * np.pi * 7 * t) + 3 * np.sin(2 * np.pi * 7 * 6.267 * t)
+    >>> rod = rod_modulus(signal, 1000, length=0.5588, diameter=0.003175, density=2700)
+    >>> round(rod.frequency, 2), round(rod.modulus / 1e9)
+    (7.0, 65)
+    """
+    section = checked_section(locals())
+    shape, factor = ("thickness", _RECTANGULAR) if diameter is None else ("diameter", _ROUND)
+    errors = {"length_error": length_error, "section_error": section_error}
+    errors |= {"density_error": density_error}
+
+    measured = recordings.measure(recording, fps, region, device, memory, progress)
+    spectrum = measured.spectrum
+    matched, notes = _match(measured, near)
+    estimates = (matched / RATIOS)[np.isfinite(matched)]
+    frequency = float(estimates[0])
+    # A clamp that gives, or air, moves the modes unequally, and that is what limits the result.
+    scatter = float(np.std(estimates, ddof=1)) if len(estimates) > 1 else 0.0
+    first = float(matched[np.isfinite(matched)][0])
+    line = spectrum.power[
+        np.abs(spectrum.frequencies / first - 1) <= _TOLERANCE + spectrum.resolution / first
+    ]
+    # Under random forcing, the highest point can lie anywhere within the line.
+    width = max(0, line.sum() / line.max() * spectrum.frequencies[1] - 1.5 * spectrum.resolution)
+    frequency_error = math.hypot(0.1 * spectrum.resolution, scatter, width * frequency / first)
+
+    modulus = density * (frequency * length**2 / (factor * section)) ** 2
+    shares = np.array([frequency_error, *errors.values()]) / (frequency, length, section, density)
+    error = modulus * float(np.linalg.norm(shares * (2, 4, 2, 1)))
+    if not any(errors.values()):
+        notes += (
+            "The error is the frequency's alone. Each 1% of length adds 4%, and of section 2%.",
+        )
+    provenance: dict[str, Any] = dict(measured.provenance)
+    sizes = {"length": length, shape: section, "density": density, **errors, "near": near}
+    provenance["parameters"] = provenance["parameters"] | sizes
+    arrays = matched, spectrum.frequencies, spectrum.power, spectrum.background
+    rate = measured.fps, measured.fps_source
+    return Rod(modulus, error, frequency, frequency_error, *arrays, *rate, notes, **provenance)
+
+
+def _match(
+    measured: recordings.Measured, near: float | None
+) -> tuple[NDArray[np.float64], tuple[str, ...]]:
+    """The frequency of each mode, and notes."""
+    resolution = measured.spectrum.resolution
+    flags = artefacts.flags(measured.peaks, measured.fps, resolution)
+    judged = [(p, flag) for p, flag in zip(measured.peaks, flags, strict=True) if not p.beside]
+    clean = [peak for peak, flag in judged if peak.wanted and "mains" not in flag]
+    slow = peaks.slow_motion(measured.spectrum, measured.peaks)
+    firsts = [peak.frequency / ratio for peak in clean for ratio in RATIOS[:2]]
+    if near is not None:
+        firsts = [first for first in firsts if abs(first / near - 1) <= 0.15]
+    families = [[_highest_near(clean, first * ratio) for ratio in RATIOS] for first in firsts]
+
+    def evidence(family: list[Peak | None]) -> float:
+        # High modes have wide margins, in which any weak line would match by chance.
+        return sum(math.log(peak.ratio) / max(1, i) for i, peak in enumerate(family) if peak)
+
+    def frequencies(family: list[Peak | None]) -> NDArray[np.float64]:
+        return np.array([peak.frequency if peak else np.nan for peak in family])
+
+    confirmed = [family for family in families if sum(map(bool, family[:3])) >= 2]
+    if confirmed or (near is not None and families):
+        best = max(confirmed or families, key=evidence)
+        missing = ("The first mode does not show, so its frequency comes from the second.",)
+        return frequencies(best), () if best[0] else missing
+
+    if (
+        clean
+        and near is None
+        and not slow
+        and clean[0] is min(clean, key=lambda peak: peak.frequency)
+    ):
+        note = (
+            f"No second mode shows at {RATIOS[1]} times {clean[0].frequency:.4g} Hz, apart from "
+            "mains lines, to confirm that this is the first. If it is the second, "
+            "E is 39 times too high."
+        )
+        return frequencies([clean[0], None, None, None]), (note,)
+    listed = ", ".join(f"{peak.frequency:.4g}" for peak in clean[:6]) or "none"
+    raise InputError(
+        "no peaks lie in a clamped rod's ratios 1 : 6.267 : 17.547 (peaks in Hz, without mains "
+        f"lines: {listed}); check the frame rate and the region, or guess f₁ with near= (--near)"
+        + "".join(f". {note}" for note in slow)
+    )
+
+
+def _highest_near(found: list[Peak], frequency: float) -> Peak | None:
+    close = (peak for peak in found if abs(peak.frequency / frequency - 1) <= _TOLERANCE)
+    return max(close, key=lambda peak: peak.power, default=None)

@@ -1,0 +1,13 @@
+"""A rod's modulus, from a video or from the file of a motion signal."""
+
+from dataclasses import asdict
+from typing import Any
+
+from kinestack.job import Job
+from kinestack.vibration import recordings
+from kinestack.vibration.rod.modulus import Rod, rod_modulus
+
+
+def rod(job: Job, recording: str, **options: Any) -> Rod:
+    found = job.enter(recordings.opened(recording, **asdict(job.reading)))
+    return rod_modulus(found, job.fps, **options, **job.running)

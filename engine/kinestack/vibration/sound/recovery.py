@@ -1,0 +1,177 @@
+"""The visual microphone: sound from the motion that it causes (Davis et al., 2014)."""
+
+import os
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol, runtime_checkable
+
+import numpy as np
+
+from kinestack import backend
+from kinestack.backend import Array
+from kinestack.errors import InputError
+from kinestack.execution import (
+    FrameStep,
+    Memory,
+    Progress,
+    Source,
+    StackLike,
+    Workspace,
+    map_frames,
+    running,
+)
+from kinestack.execution.resampling import evenly
+from kinestack.files import atomic
+from kinestack.io.time_axis import Fps
+from kinestack.results import Result
+from kinestack.verbs import checking
+from kinestack.verbs.shared import ORIENTATIONS
+from kinestack.vibration.cells import CellGrid, Region
+from kinestack.vibration.peaks import FEWEST_FRAMES
+from kinestack.vibration.phases import Phases, local_phases
+from kinestack.vibration.sound import audio, bands, shutter
+from kinestack.vibration.sound.verbs import DENOISE, HIGHPASS, LINE_DELAY, METHOD
+
+WAV_RATE = 44100
+_SHARED_NOISE, _CHANCE = 0.15, 5
+"""Noise alone correlates bands by less than the first, plus so many standard errors."""
+
+
+class Heard(NamedTuple):
+    """Local motion in the form of local phases, and what the user should know about it."""
+
+    phases: Phases
+    notes: tuple[str, ...]
+
+
+@runtime_checkable
+class Listener(Protocol):
+    """Measures local motion in the place of the pyramid, as `kinestack.learn.Microphone` does."""
+
+    def listen(self, source: Source, grid: CellGrid, device: str) -> Heard: ...
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Sound(Result, kind="vibration.Sound"):
+    """Sound that was recovered from a video.
+
+    Attributes
+    ----------
+    signal : (n,) float64
+        Scaled so that its largest magnitude is one.
+    raw : (n,) float64
+        The same before spectral subtraction, on the same scale.
+    rate : float
+        Samples a second: the frame rate, or more with a rolling shutter.
+    fps, fps_source
+        The frame rate, and where it came from.
+    notes : tuple of str
+    """
+
+    signal: Array
+    raw: Array
+    rate: float
+    fps: float
+    fps_source: str
+    notes: tuple[str, ...]
+
+    def __repr__(self) -> str:
+        return f"Sound({len(self.signal) / self.rate:.3g} s at {self.rate:g} samples a second)"
+
+    def save_wav(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+        """Write the sound in 16 bits at 44.1 kHz, which every player accepts."""
+        from scipy.io import wavfile
+
+        samples = audio.resampled(backend.to_host(self.signal), self.rate, WAV_RATE)
+        samples *= 0.9 * 32767 / (np.abs(samples).max() or 1)
+        with atomic(path, overwrite) as temporary:
+            wavfile.write(temporary, WAV_RATE, samples.round().astype(np.int16))
+
+
+@checking(LINE_DELAY, HIGHPASS, DENOISE)
+def recover_sound(
+    stack: StackLike,
+    fps: Fps = None,
+    *,
+    method: str | Listener = METHOD.default,
+    line_delay: float | None = None,
+    highpass: float | None = None,
+    denoise: bool = DENOISE.default,
+    region: Region = None,
+    levels: int | None = None,
+    orientations: int = ORIENTATIONS.default,
+    device: str = "auto",
+    memory: Memory = None,
+    progress: Progress = None,
+) -> Sound:
+    """Recover the sound that shakes a filmed object.
+
+    Parameters
+    ----------
+    stack, fps
+        As in `analyze`.
+    method
+        ``"intensity"`` is the plain baseline: each frame's mean difference from the first.
+        A `kinestack.learn.Microphone` measures the motion with its network.
+    line_delay
+        The seconds from one row to the next of a rolling shutter, which makes rows the samples.
+    highpass
+        In Hz; by default 50, or a twentieth of the Nyquist limit if that is less. Zero is none.
+    denoise
+        Whether to clean the sound by spectral subtraction.
+    region, levels, orientations, device, memory, progress
+        As in `analyze`.
+    """
+    method = method if isinstance(method, Listener) else METHOD.checked(method)
+    if line_delay is not None and method != "phase":
+        raise InputError(f"method is {method!r}; use 'phase', or give no line_delay")
+    rolling = line_delay is not None
+    least = 4 if rolling else FEWEST_FRAMES
+    with running(device, memory, progress, stack) as context:
+        source = Source(context, stack, least_frames=least, fps=fps, raw=True)
+        fps, origin = source.time_axis.required_rate(fps, source.name)
+        levels = shutter.LEVELS if rolling and levels is None else levels
+        grid = CellGrid.checked(source.shape[1:], region, levels, orientations, strips=rolling)
+        rate = fps if line_delay is None else shutter.sample_rate(source, fps, line_delay)
+        cutoff = min(50, rate / 40) if highpass is None else highpass
+        if cutoff >= rate / 2:
+            raise InputError(f"highpass lies above the Nyquist limit of {rate / 2:g} Hz; lower it")
+
+        notes, agreement = source.notes, 1.0
+        if line_delay is not None:
+            phases = local_phases(source, grid).evenly(source)
+            raw, agreement = shutter.row_signal(phases, fps, rate, line_delay)
+        elif isinstance(method, Listener):
+            heard = method.listen(source, grid, device)
+            raw, agreement = bands.combined(heard.phases.evenly(source), rate, cutoff)
+            grid, notes = heard.phases.grid, notes + heard.notes
+        elif method == "intensity":
+            means = [backend.to_host(part) for _, part in map_frames(source, _Brightness(grid))]
+            series = Source(context, np.concatenate(means).reshape(-1, 1, 1))
+            series.stand_in_for(source, source.time_axis)
+            raw = backend.to_host(evenly(series).data).ravel()
+        else:
+            raw, agreement = bands.combined(local_phases(source, grid).evenly(source), rate, cutoff)
+        if agreement < _SHARED_NOISE + _CHANCE / np.sqrt(len(raw)):
+            notes += ("Independent parts of the picture do not agree, so this is mostly noise.",)
+        if not np.ptp(raw) > 0:
+            raise InputError("nothing moves: all frames are the same; check the file and --frames")
+
+        raw = audio.high_passed(raw, cutoff / rate)
+        clean = audio.denoised(raw, rate) if denoise else raw
+        signal, raw = (context.deliver(series / np.abs(clean).max()) for series in (clean, raw))
+        name = method if isinstance(method, str) else "network"
+        recorded = {"fps": source.time_axis.capture_fps, "method": name}
+        recorded |= {"line_delay": line_delay and float(line_delay)}
+        recorded |= {"highpass": float(cutoff), "denoise": bool(denoise)} | grid.recorded
+        return Sound(signal, raw, rate, fps, origin, notes, **source.provenance(**recorded))
+
+
+class _Brightness(FrameStep):
+    stage = "brightness"
+    result_bytes = 8
+
+    def __init__(self, grid: CellGrid) -> None:
+        self.grid, self.frame_bytes = grid, grid.size[0] * grid.size[1]
+
+    def __call__(self, frames: Array, work: Workspace) -> Array:
+        return self.grid.cut(frames, work).mean(axis=(1, 2), dtype=np.float64)

@@ -1,0 +1,65 @@
+"""The verb ``sound``."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from kinestack.errors import InputError
+from kinestack.verbs import Option, Verb, shared
+from kinestack.verbs.values import Choice, File, Flag, Number, Positive
+from kinestack.vibration.verbs import REGION
+
+WEIGHTS = "weights.safetensors"
+"""A network's file in the folder of its training."""
+
+METHOD = Option(
+    "method",
+    "phase",
+    Choice(("phase", "intensity")),
+    "Local phase, or mean intensity as a plain baseline.",
+)
+LINE_DELAY = Option(
+    "line_delay",
+    None,
+    Positive(unit="s", form="TIME", advice="a positive time, as 16us or 16e-6"),
+    "A rolling shutter's time from row to row, as 16us or 16e-6.",
+)
+HIGHPASS = Option(
+    "highpass",
+    None,
+    Number(0, unit="Hz", form="HZ"),
+    "The lowest frequency kept; at most 50 by default.",
+)
+DENOISE = Option("denoise", True, Flag(), "Clean the sound by spectral subtraction.")
+
+
+def _check(values: Mapping[str, Any]) -> None:
+    if values["microphone"] and (values["method"] != METHOD.default or values["line_delay"]):
+        raise InputError("--microphone does not go with --method or --line-delay; give one")
+
+
+SOUND = Verb(
+    "sound",
+    "Recover the sound that shakes a filmed object.",
+    run="kinestack.vibration.sound.run:sound",
+    options=(
+        *(METHOD, LINE_DELAY, HIGHPASS, DENOISE),
+        Option(
+            "microphone",
+            None,
+            File(inside=WEIGHTS),
+            "Measure the motion with a network from kinestack train microphone.",
+        ),
+        Option(
+            "extension",
+            None,
+            File(inside=WEIGHTS),
+            "Also guess the higher band, with a network from kinestack train extension.",
+        ),
+        *(shared.LEVELS, shared.ORIENTATIONS, REGION),
+    ),
+    pages=dict.fromkeys(
+        ("vibration.Sound", "learn.ExtendedSound"), "kinestack.vibration.sound.page"
+    ),
+    check=_check,
+    batch="sound",
+)

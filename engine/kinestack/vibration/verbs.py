@@ -1,0 +1,22 @@
+"""The verb ``vibration``, and the options that its neighbours share."""
+
+from kinestack.verbs import Option, Verb, shared
+from kinestack.verbs.values import Number, Rectangle, Several, Whole
+
+BAND = Option(
+    "band",
+    None,
+    Several(Number(0, unit="Hz"), 2, form="LOW,HIGH", advice="two frequencies in Hz, as in 20,80"),
+    "Where to look for modes, in Hz; everywhere by default.",
+)
+MODES = Option("modes", 8, Whole(0), "The most modes to report.")
+REGION = Option("region", None, Rectangle(), "")
+
+VIBRATION = Verb(
+    "vibration",
+    "Find the frequencies, damping and shapes of a filmed object's modes.",
+    run="kinestack.vibration.run:vibration",
+    options=(BAND, MODES, shared.LEVELS, shared.ORIENTATIONS, REGION),
+    pages={"vibration.Vibration": "kinestack.vibration.page"},
+    batch="vibration",
+)
