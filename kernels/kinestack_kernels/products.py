@@ -17,12 +17,8 @@ def load_chunks(
     chunks: Array,
     wide: Static,
     real: Static,
-    split: Static,
 ) -> None:
-    """Write tile[:, g] − levels and a row of ones, zero from pixel `count` on, to a chunk's share.
-
-    With `split`, 16-bit values give two blocks of rows: their high bytes, then their low ones.
-    """
+    """Write tile[:, g] − levels and a row of ones, zero from pixel `count` on, into a chunk."""
     frames, width = np.int32(tile.shape[0]), np.int32(tile.shape[2])
     run = np.int32(chunks.shape[2]) // width
     chunk = np.int32(group) // run
@@ -35,17 +31,10 @@ def load_chunks(
                 held[step] = wide(tile[clamped(start + step, frames), source, x])
             for step in unroll(range(BLOCK)):
                 k = clamped(start + step, frames)
-                value, level = held[step], wide(levels[k])
-                if split:
-                    low = wide(np.int32(value) & 255) - level
-                    chunks[chunk, frames + k, left + x] = real(low) if x < live else real(0)
-                    value = wide(np.int32(value) >> 8)
-                chunks[chunk, k, left + x] = real(value - level) if x < live else real(0)
-    ones = frames
-    if split:
-        ones += frames
+                value = held[step] - wide(levels[k])
+                chunks[chunk, k, left + x] = real(value) if x < live else real(0)
     for x in range(lane.x, width, lanes.x):
-        chunks[chunk, ones, left + x] = real(1) if x < live else real(0)
+        chunks[chunk, frames, left + x] = real(1) if x < live else real(0)
 
 
 @kernel
@@ -57,23 +46,19 @@ def add_lower_triangle(row: int, part: Array, total: Array) -> None:
 
 @kernel
 def covariance_rows(
-    group: int, gram: Array, sums: Array, shifts: Array, count: int, out: Array, split: Static
+    group: int, gram: Array, sums: Array, shifts: Array, count: int, out: Array
 ) -> None:
     """Write a block of rows of a covariance, from the lower triangle of Y·Yᵀ and Y's `sums`.
 
-    Y's rows are first moved by `shifts`. With `split`, `gram` is that of high and low bytes.
+    Y's rows are first moved by `shifts`.
     """
     size, pixels = np.int32(out.shape[0]), np.float64(count)
     for x in range(lane.x, size, lanes.x):
         for step in range(BLOCK):
             row = clamped(group * BLOCK + step, size)
             i, j = greater(row, np.int32(x)), lesser(row, np.int32(x))
-            value = gram[i, j]
-            if split:
-                across = gram[size + i, j] + gram[size + j, i]
-                value = 256 * (256 * value + across) + gram[size + i, size + j]
             first, second = sums[i] - pixels * shifts[i], sums[j] - pixels * shifts[j]
-            value = value - shifts[i] * sums[j] - first * shifts[j]
+            value = gram[i, j] - shifts[i] * sums[j] - first * shifts[j]
             out[row, x] = (value - first * second / pixels) / (pixels - 1)
 
 

@@ -51,6 +51,15 @@ def reconstruction_of_many_pixels():
 
 
 @case
+def product_of_slices():
+    from kinestack.backend import sliced
+
+    device, values = backend.choose("cuda"), speckle(np.float64, (27, 1, 301))[:, 0]
+    left, right = device.put(values[:25, :27]), device.put(values)
+    assert sliced.multiply(device, left, right, device.empty((25, 301), np.float64), 2**20)
+
+
+@case
 def analysis_of_words():
     ks.speckle.analyze(speckle(np.uint16), classes=(3, 9), wgd_weights=range(7), device="cuda")
 

@@ -33,6 +33,7 @@ class Cpu(Device):
     xp = np
     shares_host_memory = True
     multiplies_bytes = False
+    has_slow_float64 = False
     tile_bytes = 2**20
 
     @property

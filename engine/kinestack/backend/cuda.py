@@ -25,6 +25,8 @@ from kinestack_kernels.compiler import cuda as compiler
 
 _CHUNK_LANES = 2**14
 """Longer chunks would give too few blocks for a large card, and shorter ones more to add up."""
+_FAST_FLOAT64 = 4
+"""Cards for data centres take twice as long as for float32, and others 32 or 64 times."""
 _MOST_KEPT = 2**25
 _HOST_EIGH = 112
 """Up to this size the host is quicker: cuSOLVER launches two kernels for each row."""
@@ -58,6 +60,12 @@ class Cuda(Device):
     @property
     def hardware(self) -> str:
         return str(cupy.cuda.runtime.getDeviceProperties(self.index)["name"].decode())
+
+    @functools.cached_property
+    def has_slow_float64(self) -> bool:  # type: ignore[override]
+        runtime = cupy.cuda.runtime
+        ratio = runtime.cudaDevAttrSingleToDoublePrecisionPerfRatio
+        return bool(runtime.deviceGetAttribute(ratio, self.index) > _FAST_FLOAT64)
 
     @property
     def threads(self) -> int:
@@ -169,6 +177,9 @@ class Cuda(Device):
             )
         parts = cuda_libraries.grams(chunks)[:, : len(total), : len(total)]
         total += parts.sum(axis=0, dtype=total.dtype)
+
+    def multiply_bytes(self, left: Array, right: Array, out: Array) -> None:
+        cuda_libraries.products(left, right, out)
 
     def eigh(self, matrix: Array) -> tuple[Array, Array]:
         if len(matrix) <= _HOST_EIGH:

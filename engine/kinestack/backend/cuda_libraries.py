@@ -18,29 +18,41 @@ _local = threading.local()
 
 
 def grams(chunks: Array) -> Array:
-    """c·cᵀ for each matrix c of contiguous `chunks`; in int32, and so exactly, for int8.
+    """c·cᵀ for each matrix c of contiguous `chunks`; in int32, and so exactly, for int8."""
+    count, size, _ = chunks.shape
+    out = cupy.empty((count, size, size), np.int32 if chunks.dtype == np.int8 else chunks.dtype)
+    products(chunks, chunks, out)
+    return out
+
+
+def products(left: Array, right: Array, out: Array) -> None:
+    """Set out[c] = left[c]·right[c]ᵀ, for contiguous `out` and contiguous rows of the others.
 
     ``cupy.matmul`` would copy the transposes first, and wraps int8 around.
     """
     from cupy_backends.cuda.libs import cublas
 
     runtime = cupy.cuda.runtime
-    given, made, compute, dtype = {
-        "int8": (runtime.CUDA_R_8I, _CUDA_R_32I, cublas.CUBLAS_COMPUTE_32I, np.int32),
-        "float32": (runtime.CUDA_R_32F, runtime.CUDA_R_32F, cublas.CUBLAS_COMPUTE_32F, np.float32),
-        "float64": (runtime.CUDA_R_64F, runtime.CUDA_R_64F, cublas.CUBLAS_COMPUTE_64F, np.float64),
-    }[chunks.dtype.name]
-    count, size, length = chunks.shape
-    out, one, zero = cupy.empty((count, size, size), dtype), np.ones(1, dtype), np.zeros(1, dtype)
-    operand = chunks.data.ptr, given, length, size * length
+    given, made, compute = {
+        "int8": (runtime.CUDA_R_8I, _CUDA_R_32I, cublas.CUBLAS_COMPUTE_32I),
+        "float32": (runtime.CUDA_R_32F, runtime.CUDA_R_32F, cublas.CUBLAS_COMPUTE_32F),
+        "float64": (runtime.CUDA_R_64F, runtime.CUDA_R_64F, cublas.CUBLAS_COMPUTE_64F),
+    }[left.dtype.name]
+
+    def operand(matrices: Array) -> tuple[int, int, int, int]:
+        pitch = max(matrices.shape[2], matrices.strides[1] // matrices.itemsize)
+        return matrices.data.ptr, given, pitch, matrices.shape[1] * pitch
+
+    count, rows, columns = out.shape
+    one, zero = np.ones(1, out.dtype), np.zeros(1, out.dtype)
+    # cuBLAS takes each row here as a column, so it computes outᵀ = right·leftᵀ.
     cublas.gemmStridedBatchedEx(
         cupy.cuda.device.get_cublas_handle(),
-        *(cublas.CUBLAS_OP_T, cublas.CUBLAS_OP_N, size, size, length),
-        *(one.ctypes.data, *operand, *operand),
-        *(zero.ctypes.data, out.data.ptr, made, size, size * size),
+        *(cublas.CUBLAS_OP_T, cublas.CUBLAS_OP_N, columns, rows, left.shape[2]),
+        *(one.ctypes.data, *operand(right), *operand(left)),
+        *(zero.ctypes.data, out.data.ptr, made, columns, rows * columns),
         *(count, compute, cublas.CUBLAS_GEMM_DEFAULT),
     )
-    return out
 
 
 def transform(planes: Array, *, forward: bool) -> None:

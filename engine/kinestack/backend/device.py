@@ -38,6 +38,8 @@ class Device(ABC):
     shares_host_memory: bool
     multiplies_bytes: bool
     """Whether four products of bytes are cheaper than one in float64."""
+    has_slow_float64: bool
+    """Whether float64 runs at a small share of the rate of float32, as on workstation cards."""
     tile_bytes: int
     """The working set at which a tile runs best."""
 
@@ -136,6 +138,13 @@ class Device(ABC):
 
         Each product is taken in the chunks' type, or exactly for integers; the sum is in float64.
         """
+
+    def multiply_bytes(self, left: Array, right: Array, out: Array) -> None:
+        """Set out[c] = left[c]·right[c]ᵀ exactly, from int8 to contiguous int32.
+
+        The rows are contiguous, and a multiple of 16 long; each matrix has a multiple of 8.
+        """
+        self.xp.matmul(left.astype(np.int32), right.astype(np.int32).swapaxes(1, 2), out=out)
 
     def add_product(self, left: Array, right: Array, total: Array) -> None:
         """Add left·right to `total`, for a small `left`. The other two have contiguous rows."""

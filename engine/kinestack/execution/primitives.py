@@ -170,6 +170,8 @@ class _Plan:
         room = context.budget - self.band_rows * row_bytes - _SMALL_ARRAYS
         if source.band_copies > 1:  # What is read meanwhile may be converted on its way.
             room -= min(context.budget // 8, self.band_rows * row_bytes // 2)
+        spare = room // 8 if context.device.has_slow_float64 else 0
+        room -= spare
 
         self.lanes = step.lanes or _best_lanes(source)
         while self.lanes > _FEWEST_LANES and (
@@ -185,6 +187,8 @@ class _Plan:
             groups = max(groups, _TILE_SAMPLES // (self.lanes * source.frame_count)) | 1
         self.groups = max(1, min(groups, most))
         self._idle = [Tile(context.device, self.lanes, step) for _ in range(self.threads)]
+        for tile in self._idle:
+            tile.spare_bytes = spare // self.threads
 
     def bands(self, whole: bool = False) -> Generator[tuple[range, _Band | None]]:
         """Yield spans that cover the rows, each with its pixels. Rows without any are not read."""

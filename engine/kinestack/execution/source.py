@@ -200,7 +200,7 @@ class Source:
             return self
         cpu = backend.choose("cpu")
         context = replace(self.context, device=cpu, budget=self.context.host_budget)
-        source = Source(context, store)
+        source = Source(context, store, raw=True)
         source._staged = source._is_ready(store), store
         return source
 

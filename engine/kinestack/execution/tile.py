@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from kinestack.backend import Array, Device
+from kinestack.backend import Array, Device, sliced
 from kinestack_kernels.compiler import Kernel
 
 PixelIndices = NDArray[np.int32] | None
@@ -114,6 +114,8 @@ class Tile(Workspace):
     """(groups, lanes): each pixel's place in the flattened frame."""
     count: int
     """How many pixels are real; the lanes after them repeat the last."""
+    spare_bytes: int = 0
+    """What `multiply` may take beyond the step's own memory."""
 
     def __init__(self, device: Device, lanes: int, step: object = None) -> None:
         super().__init__(device, step)
@@ -130,8 +132,13 @@ class Tile(Workspace):
 
     def multiply(self, matrix: Array, rows: Array, out: Array) -> Array:
         """Set out = matrix · rows at each pixel."""
-        flat = out.reshape(len(out), -1)
-        self.xp.matmul(self.constant(matrix), rows.reshape(len(rows), -1), out=flat)
+        left = self.constant(matrix)
+        right, product = rows.reshape(len(rows), -1), out.reshape(len(out), -1)
+        is_slow = self.device.has_slow_float64 and all(
+            array.dtype == np.float64 for array in (left, right, product)
+        )
+        if not (is_slow and sliced.multiply(self.device, left, right, product, self.spare_bytes)):
+            self.xp.matmul(left, right, out=product)
         return out
 
     @property

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kinestack import backend
-from kinestack.backend import Array
+from kinestack.backend import Array, sliced
 from kinestack.errors import InputError
 from kinestack.execution import ReduceStep, Source, Tile, reduce_tiles
 from kinestack.pca.pixels import ValidPixels
@@ -71,15 +71,16 @@ class Gram(ReduceStep):
     """Y·Yᵀ, where Y is the frames less `levels`, with a row of ones that yields their sums.
 
     Bytes less 128 are multiplied exactly, as integers or even in float32: 1,024 products of at
-    most 2¹⁴ sum to no more than 2²⁴. With `split`, 16-bit frames are multiplied as two bytes.
+    most 2¹⁴ sum to no more than 2²⁴. A GPU multiplies 16-bit counts as two bytes, and floats as
+    several if its float64 is slow.
     """
 
     stage = "covariance"
     lanes = 1024
 
-    def __init__(self, levels: NDArray[Any], split: bool) -> None:
-        self.levels, self.split = levels, split
-        self.size = len(levels) * (2 if split else 1) + 1
+    def __init__(self, levels: Array) -> None:
+        self.levels = levels
+        self.size = len(levels) + 1
         self.pixel_bytes = max(4, levels.itemsize) * (2 * self.size + self.size**2 // self.lanes)
         self.fixed_bytes = 3 * 8 * self.size**2
 
@@ -87,13 +88,17 @@ class Gram(ReduceStep):
         return xp.zeros((self.size, self.size))
 
     def add(self, tile: Tile, total: Array) -> None:
+        levels, kind = tile.constant(self.levels), self.levels.dtype.kind
+        if kind == "i" or (kind == "f" and tile.device.has_slow_float64):
+            sliced.add_gram(tile.device, tile.values, levels, tile.count, total)
+            return
         dtype, most, rows = tile.device.chunk_layout(tile.values, self.levels, self.size)
         count = -(-tile.groups // most)
         run = -(-tile.groups // count)
         chunks = tile.scratch(f"chunks of {dtype}", (count, rows, run * tile.lanes), dtype)
         wide = np.int32 if np.dtype(dtype).kind == "i" else dtype
-        arguments = tile.values, tile.constant(self.levels), tile.count, chunks, wide, dtype
-        tile.device.launch(products.load_chunks, count * run, tile.lanes, *arguments, self.split)
+        arguments = tile.values, levels, tile.count, chunks, wide, dtype
+        tile.device.launch(products.load_chunks, count * run, tile.lanes, *arguments)
         tile.device.add_gram(chunks, total)
 
 
@@ -119,21 +124,21 @@ def moments(source: Source, pixels: ValidPixels) -> tuple[Array, Array]:
     xp = context.xp
     if count < 2:
         raise InputError("a covariance needs at least two pixels; widen the mask or the region")
-    split = source.dtype == np.uint16 and source.multiplies_bytes
-    split = split and _MATRICES * 8 * (2 * frames) ** 2 < context.budget
-    as_bytes = source.dtype == np.uint8 or split
-    levels = xp.full(frames, _MID_BYTE, np.uint8) if as_bytes else _levels(source, pixels)
-    gram = reduce_tiles(source, Gram(levels, split), pixels.places)
+    if source.dtype == np.uint8:
+        levels = xp.full(frames, _MID_BYTE, np.uint8)
+    elif source.dtype == np.uint16 and source.multiplies_bytes:
+        levels = xp.full(frames, sliced.MID_WORD, np.int32)
+    else:
+        levels = context.device.put(_levels(source, pixels))
+    gram = reduce_tiles(source, Gram(levels), pixels.places)
     sums = gram[-1, :-1]
-    if split:
-        sums, levels = 256 * sums[:frames] + sums[frames:], 257.0 * levels
     offsets = sums / count
     # Moving to the nearest whole mean is exact, so little is left to cancel in the last step.
     shifts = xp.rint(offsets) if source.dtype.kind == "u" else xp.zeros(frames)
     matrix = context.device.empty((frames, frames), np.float64)
-    arguments = gram, sums, shifts, count, matrix, split
+    arguments = gram, sums, shifts, count, matrix
     context.launch(products.covariance_rows, -(-frames // products.BLOCK), frames, *arguments)
-    return context.device.put(levels) + offsets, matrix
+    return levels + offsets, matrix
 
 
 def _levels(source: Source, pixels: ValidPixels) -> NDArray[np.float64]:
