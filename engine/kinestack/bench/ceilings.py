@@ -22,17 +22,28 @@ _ROUNDS = 4
 def measure(device: Device, budget: int) -> dict[str, float]:
     """The best rates, in bytes or floating-point operations a second, within `budget` bytes.
 
-    A copy counts what it reads and what it writes. Transfers are between ordinary host arrays and
-    the card.
+    A copy counts what it reads and what it writes. The bus is timed on pinned memory, and staged
+    transfers on ordinary host arrays, which the host must copy on their way.
     """
-    found = {"copy": _copy(device, min(_COPY_BYTES, budget // 2))}
-    found |= {real: _product(device, real, budget) for real in ("float32", "float64")}
-    if not device.shares_host_memory:
-        source = np.ones(min(_TRANSFER_BYTES, budget // 2), np.uint8)
-        found["upload"] = source.nbytes / _best(device, [partial(device.put, source)])
-        download = partial(backend.to_host, device.put(source))
-        found["download"] = source.nbytes / _best(device, [download])
+    with device.active(), device.lending(budget):
+        found = {"copy": _copy(device, min(_COPY_BYTES, budget // 2))}
+        found |= {real: _product(device, real, budget) for real in ("float32", "float64")}
+        if not device.shares_host_memory:
+            found |= _transfers(device, min(_TRANSFER_BYTES, budget // 2))
     return found
+
+
+def _transfers(device: Device, size: int) -> dict[str, float]:
+    ordinary, pinned = np.ones(size, np.uint8), device.pinned_empty((size,), np.uint8)
+    pinned[...] = ordinary
+    there = device.put(ordinary)
+    calls: dict[str, Callable[[], object]] = {
+        "bus up": partial(device.put, pinned),
+        "bus down": partial(backend.assign, pinned, slice(None), there),
+        "staged up": partial(device.put, ordinary),
+        "staged down": partial(backend.to_host, there),
+    }
+    return {name: size / _best(device, [call]) for name, call in calls.items()}
 
 
 def _copy(device: Device, size: int) -> float:

@@ -3,7 +3,7 @@
 import statistics
 import time
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from datetime import UTC, datetime
 from typing import Any
 
@@ -15,6 +15,8 @@ from kinestack.errors import InputError
 from kinestack.execution import Memory, Progress
 from kinestack.execution.context import parse_bytes, reporting
 
+_PINNED_CASES = "analyze", "reconstruction"
+"""Others make their own input, or have results too large to pin."""
 _MOST_RUNS = 5
 _ENOUGH_SECONDS = 1.0
 
@@ -125,8 +127,25 @@ def _on_device(
         if len(found) == 2:
             added = found["host"]["seconds"] - found["device"]["seconds"]
             found["host"]["transfer_seconds"] = max(0.0, added)
+            if name in _PINNED_CASES:
+                with suppress(InputError, MemoryError, RuntimeError):  # Pinned memory is scarce.
+                    seconds = _pinned_seconds(name, stack, device, memory, repeats)
+                    found["host"]["pinned_seconds"] = seconds
         cases += reversed(found.values())
     return machine.describe(device) | {"ceilings": best, "cases": cases, "skipped": skipped}
+
+
+def _pinned_seconds(
+    name: str, stack: Array, device: Device, memory: Memory, repeats: int | None
+) -> float:
+    """The warm time from pinned host memory to pinned host memory."""
+    with device.active():
+        pinned = device.pinned_empty(stack.shape, stack.dtype)
+    pinned[...] = backend.to_host(stack)
+    call = CASES[name](pinned, device=device.name, memory=memory)
+    with backend.pinned_results():
+        call()
+        return statistics.median(warm_times(call, device, repeats))
 
 
 def _case(
