@@ -26,6 +26,7 @@ class Counts(NamedTuple):
     uploaded_bytes: int
     downloads: int
     downloaded_bytes: int
+    float64_operations: int
     given_bytes: int
     """The input, which must go up once if it is on the host."""
     result_bytes: int
@@ -71,7 +72,7 @@ def _table(card, names, stack):
     print(
         "| Case | Launches | Array calls | Waits | Uploads | kB up | Downloads | kB down ", end=""
     )
-    print("| From the host: kB up (least) | kB down (least) |\n|" + "---|" * 10)
+    print("| Million float64 | From the host: kB up (least) | kB down (least) |\n|" + "---|" * 11)
     for name in names:
         there, here = counted(card, name, card.xp.asarray(stack)), counted(card, name, stack)
         cells = (
@@ -79,6 +80,7 @@ def _table(card, names, stack):
             _kb(there.uploaded_bytes),
             there.downloads,
             _kb(there.downloaded_bytes),
+            f"{there.float64_operations / 1e6:,.1f}",
             f"{_kb(here.uploaded_bytes)} ({_kb(here.given_bytes)})",
             f"{_kb(here.downloaded_bytes)} ({_kb(here.result_bytes)})",
         )
@@ -103,11 +105,12 @@ def main(arguments=None):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", metavar="CASE", help=f"of {', '.join(CASES)}")
     parser.add_argument("--shape", type=int, nargs=3, default=SHAPE, metavar=("T", "H", "W"))
+    parser.add_argument("--dtype", default="uint8", help="the stack's type")
     parser.add_argument("--lines", action="store_true", help="list the events by line of source")
     options = parser.parse_args(arguments)
     if unknown := set(options.cases) - set(CASES):
         parser.error(f"no case is called {min(unknown)}; use {', '.join(CASES)}")
-    stack = ks.simulate.drying_coin(tuple(options.shape), device="cpu").stack
+    stack = ks.simulate.drying_coin(tuple(options.shape), device="cpu").stack.astype(options.dtype)
     with standin.installed() as card:
         (_lines if options.lines else _table)(card, options.cases or CASES, stack)
 

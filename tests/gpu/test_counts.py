@@ -85,7 +85,9 @@ def test_the_table_sets_transfers_beside_the_least(capsys):
 
     counts.main(["temporal_contrast", "--shape", "30", "20", "50"])
     # 30 frames of 1000 bytes go up, and 6 windows of 1000 floats come down.
-    assert capsys.readouterr().out.endswith("| 1 | 1 | 0 | 0 | 0 | 0 | 0 | 30 (30) | 24 (24) |\n")
+    assert capsys.readouterr().out.endswith(
+        "| 1 | 1 | 0 | 0 | 0 | 0 | 0 | 0.0 | 30 (30) | 24 (24) |\n"
+    )
     counts.main(["temporal_contrast", "--shape", "30", "20", "50", "--lines"])
     lines = capsys.readouterr().out.splitlines()
     assert any("running_sums.py:" in line and "<run_in_time>" in line for line in lines)

@@ -20,6 +20,7 @@ class Card:
     memory_limit : the bytes that can be held; asking for more raises CuPy's `OutOfMemoryError`
     gpus : how many devices the driver reports; they share the memory and the counters
     architectures : those that each kernel is compiled for
+    float64_ratio : how many times as long float64 takes as float32; 64, as on a workstation
     listener : a function that is told of each launch, call, transfer and wait
 
     Counters, since `reset`
@@ -28,6 +29,7 @@ class Card:
     launches : the names of the kernels launched, in order
     calls : the names of the library operations that computed or copied something, in order
     waits : how often the host waited for the card, downloads included
+    float64_operations : as `_float64_operations` counts them
     held_bytes, peak_bytes : memory in use now and at most, in the pool's units of 512 bytes
     taken_bytes : memory that is closed to other libraries now, since it is in use or in a pool
     streams : the streams that work was queued on
@@ -40,6 +42,7 @@ class Card:
     def __init__(self):
         self.memory_limit, self.gpus = 2**32, 1
         self.architectures = nvrtc.SERVERS
+        self.float64_ratio = 64
         self.listener = lambda event: None
         self.held_bytes = self.taken_bytes = self.open_stages = 0
         self.pool, self.plans = memory.MemoryPool(self), memory.PlanCache()
@@ -54,7 +57,7 @@ class Card:
         """Zero the counters, and start the peak from what is held now."""
         self.uploads = self.uploaded_bytes = self.downloads = self.downloaded_bytes = self.waits = 0
         self.launches, self.calls, self.stages, self.streams = [], [], [], set()
-        self.peak_bytes = self.held_bytes
+        self.peak_bytes, self.float64_operations = self.held_bytes, 0
 
     def claim(self, size, values=None):
         """A block of `size` bytes on the current device, held for as long as the object lives."""
@@ -99,6 +102,7 @@ class Card:
         stream = stream or self.stream()
         self.streams.add(stream)
         self.timeline.use(stream, name, reads, writes)
+        self.float64_operations += _float64_operations(name, list(reads), list(writes))
 
     def wait(self, clock):
         self.listener("WAIT")
@@ -144,6 +148,20 @@ class Card:
         with self._lock:
             self.held_bytes += size
             self.peak_bytes = max(self.peak_bytes, self.held_bytes)
+
+
+def _float64_operations(name, reads, writes):
+    """Two for each multiply-add of a product, and 14/3·N³ for an eigendecomposition.
+
+    Any other call or kernel counts one for each element of its largest float64 array, so a kernel's
+    own loops are not seen.
+    """
+    sizes = [array.size for array in (*reads, *writes) if array.dtype == np.float64]
+    if not sizes or name in ("an upload", "a download"):
+        return 0
+    if name in ("matmul", "dot", "gemm"):
+        return 2 * writes[0].size * reads[0].shape[-1]
+    return 14 * len(reads[0]) ** 3 // 3 if name == "eigh" else max(sizes)
 
 
 class Block:

@@ -15,6 +15,8 @@ from tests.gpu.standin.card import Device
 from tests.gpu.standin.namespace import Functions, Namespace
 from tests.gpu.standin.streams import Event, Stream
 
+_RATIO = "cudaDevAttrSingleToDoublePrecisionPerfRatio"
+
 
 def cupy_for(card):
     own = Functions(card)
@@ -69,6 +71,8 @@ def _cuda(card):
         **{name: getattr(real, name) for name in ("CUDA_R_8I", "CUDA_R_32F", "CUDA_R_64F")},
         CUDARuntimeError=memory.CUDARuntimeError,
         pointerGetAttributes=attributes,
+        **{_RATIO: getattr(real, _RATIO)},
+        deviceGetAttribute=lambda attrib, device: {87: card.float64_ratio}[attrib],
         memoryTypeHost=real.memoryTypeHost,
     )
     nvtx = Namespace(
