@@ -164,7 +164,8 @@ def projection(stack):
 @pytest.mark.parametrize("job", [covariance, projection])
 @pytest.mark.parametrize("kind", KINDS.values(), ids=KINDS)
 def test_no_float64_of_the_order_of_a_product_remains(stand_in, job, kind):
-    assert abs(float64_order(stand_in, job, kind)) < 0.01
+    # A product gives 2. A slice more in one stack adds up to 6·N², which can look like 0.055.
+    assert abs(float64_order(stand_in, job, kind)) < 0.06
 
 
 @pytest.mark.parametrize("job", [covariance, projection])
