@@ -17,6 +17,11 @@ _LOW_WEIGHT = 256.0 ** (LEADING - FULL_DEPTH)
 
 
 @helper
+def _rounded(value: Scalar) -> Scalar:
+    return np.int64(np.rint(value)) if value == value else np.int64(0)
+
+
+@helper
 def _last_digit(number: Scalar) -> Scalar:
     return ((number + np.int64(128)) & np.int64(255)) - np.int64(128)
 
@@ -48,13 +53,12 @@ def slice_frames(
         for k in range(frames + 1):
             number = np.int64(0)
             if k == frames:
-                number = np.int64(scales[k])
+                number = _rounded(scales[k])
             else:
                 if whole:
                     number = np.int64(tile[k, source, x]) - np.int64(levels[k])
                 else:
-                    value = np.float64(tile[k, source, x]) - levels[k]
-                    number = np.int64(np.rint(value * scales[k]))
+                    number = _rounded((np.float64(tile[k, source, x]) - levels[k]) * scales[k])
             number = number if x < live else np.int64(0)
             bits |= number
             for place in unroll(range(depth)):
@@ -104,7 +108,7 @@ def slice_columns(
     length = np.int32(matrix.shape[0])
     for x in range(lane.x, slices.shape[2], lanes.x):
         value = matrix[clamped(x, length), first + column] * scales[column]
-        number = np.int64(np.rint(value)) if x < length and value == value else np.int64(0)
+        number = _rounded(value) if x < length else np.int64(0)
         for place in unroll(range(FULL_DEPTH)):
             digit = _last_digit(number)
             if backwards:

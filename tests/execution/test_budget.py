@@ -69,7 +69,7 @@ def test_the_peak_stays_within_the_budget_and_the_result(tmp_path, budget, dtype
 
 
 def test_a_reduce_step_can_travel_to_another_process():
-    step = pickle.loads(pickle.dumps(Gram(np.zeros(40), split=False)))
+    step = pickle.loads(pickle.dumps(Gram(np.zeros(40))))
     with execution.running("cpu", None, None) as context:
         total = execution.reduce_tiles(execution.Source(context, STACK), step)
     x = STACK.reshape(40, -1).astype(float)

@@ -268,8 +268,8 @@ class TestTheLibraries:
 
         self.assert_exact((7, 9, 64))
         right = "cublas.CUBLAS_OP_T, cublas.CUBLAS_OP_N"
-        swapped = planted(cuda_libraries.grams, right, "cublas.CUBLAS_OP_N, cublas.CUBLAS_OP_T")
-        monkeypatch.setattr(cuda_libraries, "grams", swapped)
+        swapped = planted(cuda_libraries.products, right, "cublas.CUBLAS_OP_N, cublas.CUBLAS_OP_T")
+        monkeypatch.setattr(cuda_libraries, "products", swapped)
         with pytest.raises(AssertionError, match="leave their array"):
             self.assert_exact((7, 9, 64))
 

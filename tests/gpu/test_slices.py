@@ -89,6 +89,15 @@ def test_whole_counts_take_only_the_slices_that_they_fill(stand_in, bits, dtype,
     assert_close(found, exact.astype(float), 4e-16)
 
 
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+def test_a_frame_that_is_not_finite_shows_in_its_products(gpu, bad):
+    device, tile = backend.choose(gpu), speckle(np.float32, (4, 2, 32))
+    tile[1, 1, 7] = bad
+    total = device.xp.zeros((5, 5))
+    sliced.add_gram(device, device.put(tile), device.xp.zeros(4), 64, total)
+    assert np.isnan(total.get().diagonal()).tolist() == [False, True, False, False, False]
+
+
 def product(device, left, right, room=2**24):
     device = backend.choose(device)
     out = device.empty((len(left), right.shape[1]), np.float64)

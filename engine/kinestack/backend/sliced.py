@@ -17,7 +17,7 @@ MID_WORD = 128 * 257
 
 _FILL = 0.99
 """Digits up to 127 reach a little less than half of the next place."""
-_DEPTHS = {"uint16": 5, "float32": 5, "float64": 6}
+_DEPTH, _DEPTH_OF_FLOAT64 = 5, 6
 """A Gram matrix of rounded samples is exact, so an eigenvalue moves by only the rounding itself."""
 _LEAST_UNIT = 2.0**-900
 _CHUNK_LANES = 2**14
@@ -32,13 +32,13 @@ _LONGEST = 2**31 // (FULL_DEPTH * 128**2) - 16
 def add_gram(device: Device, tile: Array, levels: Array, count: int, total: Array) -> None:
     """Add Y·Yᵀ to the lower triangle of `total`.
 
-    Y is the first `count` pixels of a finite `tile` less `levels`, with a last row of ones. Levels
+    Y is the first `count` pixels of `tile` less `levels`, with a last row of ones. Levels
     that are integers must be `MID_WORD`. Only the slices that hold anything are multiplied, so
     whole counts take two or three whatever type they come in.
     """
     xp, (frames, groups, lanes) = device.xp, tile.shape
     is_whole = levels.dtype.kind == "i"
-    depth = 2 if is_whole else _DEPTHS[tile.dtype.name]
+    depth = 2 if is_whole else _DEPTH_OF_FLOAT64 if tile.dtype == np.float64 else _DEPTH
     scales = xp.ones(frames + 1) if is_whole else _scales(device, tile, levels, depth)
 
     chunks = -(-groups // max(1, _CHUNK_LANES // lanes))
@@ -70,12 +70,15 @@ def add_gram(device: Device, tile: Array, levels: Array, count: int, total: Arra
 
 
 def _scales(device: Device, tile: Array, levels: Array, depth: int) -> Array:
-    """For each row of Y, the power of two by which it just fills `depth` slices."""
+    """For each row of Y, the power of two by which it just fills `depth` slices.
+
+    It is NaN for a row that is not finite, whose products then are too.
+    """
     xp, frames = device.xp, tile.reshape(len(tile), -1)
     peaks = xp.ones(len(tile) + 1)
     peaks[:-1] = xp.maximum(frames.max(axis=1) - levels, levels - frames.min(axis=1))
     exponents = xp.frexp(xp.maximum(peaks / _FILL, _LEAST_UNIT))[1]
-    return xp.ldexp(xp.ones(len(peaks)), 8 * depth - 1 - exponents)
+    return xp.ldexp(1 + 0 * peaks, 8 * depth - 1 - exponents)
 
 
 def multiply(device: Device, left: Array, right: Array, out: Array, room: int) -> bool:

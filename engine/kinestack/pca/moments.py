@@ -88,8 +88,9 @@ class Gram(ReduceStep):
         return xp.zeros((self.size, self.size))
 
     def add(self, tile: Tile, total: Array) -> None:
-        levels, kind = tile.constant(self.levels), self.levels.dtype.kind
-        if kind == "i" or (kind == "f" and tile.device.has_slow_float64):
+        levels = tile.constant(self.levels)
+        is_slow = levels.dtype == np.float64 and tile.device.has_slow_float64
+        if is_slow or levels.dtype == np.int32:
             sliced.add_gram(tile.device, tile.values, levels, tile.count, total)
             return
         dtype, most, rows = tile.device.chunk_layout(tile.values, self.levels, self.size)

@@ -191,7 +191,7 @@ class Volume:
         if self.is_small:
             total = modes.gram(xp, modes.unfold(xp, self.block, mode), real)
         elif mode == 0:
-            lower = xp.tril(reduce_tiles(self._source, Gram(np.zeros(size, real), split=False)))
+            lower = xp.tril(reduce_tiles(self._source, Gram(np.zeros(size, real))))
             total = (lower + xp.tril(lower, -1).T)[:-1, :-1]
             host.release(self.stored)
         else:
