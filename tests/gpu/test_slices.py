@@ -8,7 +8,7 @@ import pytest
 
 import kinestack as ks
 from kinestack import backend
-from kinestack.backend import sliced
+from kinestack.backend import nvidia, sliced
 from tests import reference
 from tests.gpu.cases import holes, speckle
 from tests.reference import assert_close
@@ -181,6 +181,16 @@ def test_no_float64_of_the_order_of_a_product_remains(stand_in, job, kind):
 def test_a_card_with_fast_float64_uses_it(stand_in, job):
     stand_in.float64_ratio = 2
     assert float64_order(stand_in, job, KINDS["float32"]) == pytest.approx(2, abs=0.05)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16, np.float32])
+def test_a_card_without_integer_units_does_without(stand_in, monkeypatch, dtype):
+    monkeypatch.setattr(nvidia, "describe", lambda n: nvidia.Gpu(n, "a GTX 980", "", (5, 2)))
+    stack = speckle(dtype, (7, 50, 60))
+    assert_close(ks.pca.covariance(stack, device="cuda"), reference.covariance(stack), 1e-13)
+    assert "slice_frames" not in stand_in.launches
+    layout = backend.choose("cuda").chunk_layout(stack, np.zeros(7, np.uint8), 8)
+    assert layout.dtype is np.float32
 
 
 def test_slices_stay_within_the_budget(stand_in):

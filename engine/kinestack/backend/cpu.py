@@ -32,8 +32,6 @@ class Cpu(Device):
     name = "cpu"
     xp = np
     shares_host_memory = True
-    multiplies_bytes = False
-    has_slow_float64 = False
     tile_bytes = 2**20
 
     @property

@@ -25,6 +25,7 @@ from kinestack_kernels.compiler import cuda as compiler
 
 _CHUNK_LANES = 2**14
 """Longer chunks would give too few blocks for a large card, and shorter ones more to add up."""
+_LEAST_FOR_BYTES = (6, 1)
 _FAST_FLOAT64 = 4
 """Cards for data centres take twice as long as for float32, and others 32 or 64 times."""
 _MOST_KEPT = 2**25
@@ -48,7 +49,6 @@ class _AlignedFft:
 
 class Cuda(Device):
     shares_host_memory = False
-    multiplies_bytes = True
     # Enough pixels to fill the largest cards; larger tiles would only hold more memory.
     tile_bytes = 2**31
 
@@ -61,11 +61,13 @@ class Cuda(Device):
     def hardware(self) -> str:
         return str(cupy.cuda.runtime.getDeviceProperties(self.index)["name"].decode())
 
-    @functools.cached_property
-    def has_slow_float64(self) -> bool:  # type: ignore[override]
-        runtime = cupy.cuda.runtime
-        ratio = runtime.cudaDevAttrSingleToDoublePrecisionPerfRatio
-        return bool(runtime.deviceGetAttribute(ratio, self.index) > _FAST_FLOAT64)
+    @property
+    def multiplies_bytes(self) -> bool:
+        return _arithmetic(self.index)[0]
+
+    @property
+    def has_slow_float64(self) -> bool:
+        return _arithmetic(self.index)[1]
 
     @property
     def threads(self) -> int:
@@ -161,10 +163,11 @@ class Cuda(Device):
 
     def chunk_layout(self, values: Array, levels: NDArray[Any], size: int) -> ChunkLayout:
         together = max(1, _CHUNK_LANES // values.shape[2])
-        if levels.dtype == np.uint8:
+        if levels.dtype == np.uint8 and self.multiplies_bytes:
             # The integer units take rows in eights.
             return ChunkLayout(np.int8, together, -(-size // 8) * 8)
-        return ChunkLayout(levels.dtype.type, together if levels.itemsize == 8 else 1, size)
+        real = np.promote_types(levels.dtype, np.float32).type
+        return ChunkLayout(real, together if levels.itemsize == 8 else 1, size)
 
     def add_gram(self, chunks: Array, total: Array) -> None:
         # CuPy keeps this setting for the whole process, so it cannot be overridden for one call.
@@ -221,6 +224,14 @@ class Cuda(Device):
             identity = self.put(np.eye(2))
             cupy.linalg.eigh(cupy.matmul(identity, identity))
             self.inverse(self.put(np.eye(2, dtype=np.complex64)))
+
+
+@functools.cache
+def _arithmetic(index: int) -> tuple[bool, bool]:
+    """Whether a card multiplies bytes, and whether its float64 is slow, which is slow to ask."""
+    runtime = cupy.cuda.runtime
+    ratio = runtime.deviceGetAttribute(runtime.cudaDevAttrSingleToDoublePrecisionPerfRatio, index)
+    return nvidia.describe(index).capability >= _LEAST_FOR_BYTES, ratio > _FAST_FLOAT64
 
 
 @functools.lru_cache(maxsize=16)

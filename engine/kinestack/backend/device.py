@@ -36,10 +36,6 @@ class Device(ABC):
     xp: Any
     """The array namespace: NumPy or CuPy."""
     shares_host_memory: bool
-    multiplies_bytes: bool
-    """Whether four products of bytes are cheaper than one in float64."""
-    has_slow_float64: bool
-    """Whether float64 runs at a small share of the rate of float32, as on workstation cards."""
     tile_bytes: int
     """The working set at which a tile runs best."""
 
@@ -52,6 +48,21 @@ class Device(ABC):
     @abstractmethod
     def threads(self) -> int:
         """How many host threads should feed the device."""
+
+    @property
+    def multiplies_bytes(self) -> bool:
+        """Whether it has units for products of bytes, of which several cost less than float64."""
+        return False
+
+    @property
+    def has_slow_float64(self) -> bool:
+        """Whether float64 runs at a small share of the rate of float32, as on workstation cards."""
+        return False
+
+    @property
+    def slices_float64(self) -> bool:
+        """Whether large products in float64 are better taken as `sliced` ones."""
+        return self.multiplies_bytes and self.has_slow_float64
 
     @abstractmethod
     def active(self) -> AbstractContextManager[object]:

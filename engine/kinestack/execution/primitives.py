@@ -170,7 +170,7 @@ class _Plan:
         room = context.budget - self.band_rows * row_bytes - _SMALL_ARRAYS
         if source.band_copies > 1:  # What is read meanwhile may be converted on its way.
             room -= min(context.budget // 8, self.band_rows * row_bytes // 2)
-        spare = room // 8 if context.device.has_slow_float64 else 0
+        spare = room // 8 if context.device.slices_float64 else 0
         room -= spare
 
         self.lanes = step.lanes or _best_lanes(source)

@@ -134,7 +134,7 @@ class Tile(Workspace):
         """Set out = matrix · rows at each pixel."""
         left = self.constant(matrix)
         right, product = rows.reshape(len(rows), -1), out.reshape(len(out), -1)
-        is_slow = self.device.has_slow_float64 and all(
+        is_slow = self.device.slices_float64 and all(
             array.dtype == np.float64 for array in (left, right, product)
         )
         if not (is_slow and sliced.multiply(self.device, left, right, product, self.spare_bytes)):

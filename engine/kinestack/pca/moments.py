@@ -89,7 +89,7 @@ class Gram(ReduceStep):
 
     def add(self, tile: Tile, total: Array) -> None:
         levels = tile.constant(self.levels)
-        is_slow = levels.dtype == np.float64 and tile.device.has_slow_float64
+        is_slow = levels.dtype == np.float64 and tile.device.slices_float64
         if is_slow or levels.dtype == np.int32:
             sliced.add_gram(tile.device, tile.values, levels, tile.count, total)
             return

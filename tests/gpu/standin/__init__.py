@@ -47,11 +47,13 @@ def installed():
             found = choice.diagnose(None)
             assert found.usable, found.reason
             card.reset()
+            cuda._arithmetic.cache_clear()
             yield card
             card.timeline.wait_for(card.timeline.of_device())
         finally:
             _cards.pop()
             cuda._side_stream.cache_clear()
+            cuda._arithmetic.cache_clear()
             forget_diagnosis()
 
 
