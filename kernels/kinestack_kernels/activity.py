@@ -25,7 +25,8 @@ from kinestack_kernels.scalars import clamped, greater, lesser
 BLOCK = 8
 LAGS = 5
 SUMS = 10
-TOTAL, SQUARES, LIT_SQUARES, LOW, HIGH, CHANGE, RELATIVE, PICKED, LAGGED, PAIRED = range(SUMS)
+TOTAL, SQUARES, LIT_SQUARES, CHANGE, RELATIVE, LAGGED, PAIRED, LOW, HIGH, PICKED = range(SUMS)
+"""Those before `PAIRED` can be added up from spans of frames."""
 MEAN, STD, SNR, CONTRAST, RANGE, AVD, FUJII, GD, WGD, FRAME = range(len(MAPS))
 INERTIA, RVD, PTD, MHI, SKEWNESS, KURTOSIS = range(len(EXTRA_MAPS))
 EXTRA_SUMS = 7

@@ -5,7 +5,7 @@ Each function works in the type of its arguments. Moments are means of powers ab
 
 import numpy as np
 
-from kinestack_kernels.compiler import Scalar, helper
+from kinestack_kernels.compiler import Scalar, helper, quick_quotient
 from kinestack_kernels.scalars import greater, ratio
 
 
@@ -19,7 +19,7 @@ def absolute_change(earlier: Scalar, later: Scalar) -> Scalar:
 def fujii_term(change: Scalar, earlier: Scalar, later: Scalar) -> Scalar:
     """Return the change over the sum of two intensities, or zero where there is no light."""
     both = earlier + later
-    return change / (both if both > 0 else type(both)(np.inf))
+    return quick_quotient(change, both if both > 0 else type(both)(np.inf))
 
 
 @helper

@@ -6,6 +6,7 @@ sorted at once by a bitonic network, which is run sixteen rows at a time in regi
 
 import functools
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,7 +23,7 @@ PAIRWISE_FRAMES = 2048
 """Up to here a GPU moves fewer bytes by visiting every pair than by sorting."""
 
 
-def _odd_even_sort(size: int) -> Iterator[tuple[int, int]]:
+def odd_even_sort(size: int) -> Iterator[tuple[int, int]]:
     """The comparators of Batcher's odd-even merge sort."""
     for run in (1 << power for power in range(size.bit_length() - 1)):
         for gap in (run >> power for power in range(run.bit_length())):
@@ -32,9 +33,13 @@ def _odd_even_sort(size: int) -> Iterator[tuple[int, int]]:
                     yield low, low + gap
 
 
-SORT = tuple(_odd_even_sort(ROWS))
-_MERGE = tuple((i, i + gap) for gap in (8, 4, 2, 1) for i in range(ROWS) if not i & gap)
-COMPARATORS = SORT, _MERGE[-ROWS:], _MERGE
+def bitonic_merge(size: int) -> tuple[tuple[int, int], ...]:
+    """The comparators that sort a bitonic sequence."""
+    gaps = (size >> power for power in range(1, size.bit_length()))
+    return tuple((i, i + gap) for gap in gaps for i in range(size) if not i & gap)
+
+
+COMPARATORS = tuple(odd_even_sort(ROWS)), bitonic_merge(ROWS)[-ROWS:], bitonic_merge(ROWS)
 """By the kind of a step: a sort, and the last two or four levels of a bitonic merge.
 
 A level that is done already changes nothing, and each further kind takes 0.4 s to compile.
@@ -114,7 +119,12 @@ def pair_differences(
             total[group, x] += part
 
 
-@pair_differences.gpu_twin(when=lambda tile, *_: tile.shape[0] <= PAIRWISE_FRAMES)
+def _is_quicker_by_pairs(tile: Array, *others: Any) -> bool:
+    """Many cards run float64 at 1/64 of the rate, and so always sort it."""
+    return tile.shape[0] <= PAIRWISE_FRAMES and others[-1] is np.float32
+
+
+@pair_differences.gpu_twin(when=_is_quicker_by_pairs)
 def pair_differences_direct(
     group: int, tile: Array, steps: Array, greatest: Scalar, total: Array, real: Static
 ) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 
 import kinestack as ks
 from kinestack import backend
+from kinestack.bench.self_test import run as run_self_test
 from tests import scenes
 
 CASES = []
@@ -36,6 +37,11 @@ def holes(shape):
 @case
 def self_test():
     backend.choose("cuda").self_test()
+
+
+@case
+def twins():
+    assert not any(run_self_test("cuda").values())
 
 
 @case

@@ -34,8 +34,8 @@ def builds_of(jobs):
 
 def occupancy(registers):
     """The share of a multiprocessor's threads that its registers suffice for, in full blocks."""
-    blocks = _REGISTERS // (-(-registers // _UNIT) * _UNIT * cuda.MOST_THREADS)
-    return min(1, blocks * cuda.MOST_THREADS / _THREADS)
+    blocks = _REGISTERS // (-(-registers // _UNIT) * _UNIT * cuda.THREADS)
+    return min(1, blocks * cuda.THREADS / _THREADS)
 
 
 def main(arguments=None):

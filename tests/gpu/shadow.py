@@ -6,7 +6,7 @@ from unittest import mock
 import numpy as np
 
 from kinestack import backend
-from kinestack_kernels.compiler import cpu, cuda
+from kinestack_kernels.compiler import Chain, cpu, cuda
 
 _TOLERANCE = {"float32": 1e-5, "float64": 1e-12}
 """The devices fuse different multiplications and additions, and do nothing else differently."""
@@ -25,6 +25,11 @@ def shadowed():
 
     def checked(kernel, groups, width, arguments):
         chosen = kernel.for_gpu(arguments)
+        if chosen is kernel and (kernel.cooperates or isinstance(kernel, Chain)):
+            # A chain's steps are checked one by one, and a GPU's own kernel by the twin around it.
+            ran.add(kernel)
+            launch(kernel, groups, width, arguments)
+            return
         if chosen is not kernel:
             # The shared kernel also runs on a GPU, for the sizes that its twin turns down.
             with mock.patch.object(kernel, "for_gpu", lambda _: kernel):
@@ -45,7 +50,12 @@ def _is_array(value):
 
 
 def _each_array(arguments, function):
-    return tuple(function(a) if _is_array(a) else a for a in arguments)
+    def mapped(item):
+        if isinstance(item, tuple):
+            return type(item)(*map(mapped, item))
+        return function(item) if _is_array(item) else item
+
+    return tuple(map(mapped, arguments))
 
 
 def _compare(chosen, start, actual, expected, shared):

@@ -10,8 +10,10 @@ import kinestack as ks
 from kinestack import backend
 from kinestack.execution import Source, running
 from kinestack.pca.moments import FrameSums, frame_means
-from kinestack_kernels import histories, tiles
+from kinestack_kernels import activity_sums, histories, tiles
 from kinestack_kernels.compiler import atomic_add, kernel, lane, lanes, registers, unroll
+from kinestack_kernels.compiler.blocks import WARP, WARPS, barrier, shared, shuffle, thread_index
+from kinestack_kernels.indices import divided
 from tests.gpu import cases, tools
 
 WIDTH = 64
@@ -101,6 +103,20 @@ def doubled(row, values, out):
 def wrong_twin(row, values, out):
     for x in range(lane.x, out.shape[1], lanes.x):
         out[row, x] = np.float32(2.001) * values[row, x]
+
+
+@kernel
+def reverse_twice(group, values, out):
+    held = shared(np.float32, WARPS, WARP)
+    warp, seat = divided(thread_index(), WARP)
+    held[warp, seat] = values[group, warp, seat]
+    barrier()  # Written.
+    value = held[WARPS - 1 - warp, seat]
+    value = shuffle(value, WARP - 1 - seat)
+    barrier()  # Read.
+    held[warp, seat] = values[group, WARPS - 1 - warp, seat]
+    barrier()  # Rewritten.
+    out[group, warp, seat] = value + held[WARPS - 1 - warp, seat]
 
 
 def planted(function, right, wrong):
@@ -203,6 +219,43 @@ class TestRunningOnTheHost:
 
         with shadow.shadowed(), pytest.raises(shadow.Mismatch, match=blamed):
             run(faulty, dtype)
+
+
+class TestThreadsThatWorkTogether:
+    def launched(self, xp, reverse):
+        out = xp.empty((2, WARPS, WARP), np.float32)
+        values = xp.arange(out.size, dtype=np.float32).reshape(out.shape)
+        backend.choose("cuda").launch(reverse, 2, WARPS, values, out)
+        return values.get(), out.get()
+
+    def test_barriers_shuffles_and_shared_memory_are_played(self, gpu, xp):
+        values, out = self.launched(xp, reverse_twice)
+        np.testing.assert_array_equal(out, values[:, ::-1, ::-1] + values)
+
+    @pytest.mark.parametrize(
+        ("right", "wrong", "message"),
+        [
+            ("barrier()  # Written.", "pass", "read before it is written"),
+            ("barrier()  # Read.", "pass", "a barrier is missing"),
+            ("barrier()  # Rewritten.", "pass", "a barrier is missing"),
+            ("barrier()  # Read.", "if warp > 0: barrier()", "not all threads reach a barrier"),
+            (
+                "value = shuffle(",
+                "if seat > 0: value = shuffle(",
+                "not all threads reach a shuffle",
+            ),
+            ("shared(np.float32, WARPS, WARP)", "shared(np.float32, WARPS, 31)", "outside axis 1"),
+        ],
+    )
+    def test_a_fault(self, stand_in, xp, right, wrong, message):
+        with pytest.raises(AssertionError, match=message):
+            self.launched(xp, planted(reverse_twice, right, wrong))
+
+    def test_the_barrier_of_the_sort(self, stand_in, monkeypatch):
+        unguarded = planted(activity_sums.sum_and_sort, "barrier()", "pass")
+        monkeypatch.setattr(activity_sums, "sum_and_sort", unguarded)
+        with pytest.raises(AssertionError, match="barrier"):
+            ks.speckle.describe(cases.speckle(np.uint8, (200, 3, 3)), device="cuda")
 
 
 class TestArraysAbove2GiB:

@@ -2,28 +2,34 @@
 
 from kinestack_kernels.compiler.language import (
     Array,
+    Chain,
     Kernel,
     Scalar,
     Static,
     atomic_add,
+    chain,
     helper,
     kernel,
     lane,
     lanes,
+    quick_quotient,
     registers,
     unroll,
 )
 
 __all__ = [
     "Array",
+    "Chain",
     "Kernel",
     "Scalar",
     "Static",
     "atomic_add",
+    "chain",
     "helper",
     "kernel",
     "lane",
     "lanes",
+    "quick_quotient",
     "registers",
     "unroll",
 ]

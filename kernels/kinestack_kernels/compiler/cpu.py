@@ -11,7 +11,7 @@ import numba
 from numba.core.compiler_lock import global_compiler_lock
 
 from kinestack_kernels.compiler import caching, vectorize
-from kinestack_kernels.compiler.language import Helper, Kernel, lane, lanes
+from kinestack_kernels.compiler.language import Chain, Helper, Kernel, lane, lanes
 from kinestack_kernels.compiler.rewrite import calls, is_lane_loop, plain
 
 _OPTIONS: dict[str, Any] = {
@@ -32,6 +32,10 @@ _helpers: dict[Helper, tuple[Any, str]] = {}
 
 def launch(kernel: Kernel, first: int, last: int, arguments: tuple[Any, ...]) -> None:
     """Run the groups from `first` up to `last` on this thread, without the GIL."""
+    if isinstance(kernel, Chain):
+        for step, *given in kernel.function(*arguments):
+            launch(step, first, last, tuple(given))
+        return
     values, statics = kernel.split(arguments)
     compiled(kernel, statics)(first, last, *values)
 

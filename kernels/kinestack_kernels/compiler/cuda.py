@@ -19,14 +19,12 @@ from cupyx import jit
 from cupyx.jit import _compile, _cuda_types
 from cupyx.jit._interface import _JitRawKernel
 
-from kinestack_kernels.compiler.intrinsics import INTRINSICS
-from kinestack_kernels.compiler.language import Helper, Kernel, atomic_add, lane, lanes
+from kinestack_kernels.compiler import intrinsics
+from kinestack_kernels.compiler.blocks import THREADS, WARP, WARPS
+from kinestack_kernels.compiler.language import Chain, Helper, Kernel, atomic_add, lane, lanes
 from kinestack_kernels.compiler.loops import lanes_outermost, sums_in_registers
 from kinestack_kernels.compiler.rewrite import calls, definition, plain
 
-WARP = 32
-MOST_THREADS = 256
-"""The widest block; at this width every kernel fits, whatever its number of registers."""
 _FULL_GRID = 4096
 """So many blocks keep the largest cards busy."""
 OPTIONS = ("--std=c++17",)
@@ -49,6 +47,10 @@ def launch(kernel: Kernel, groups: int, width: int, arguments: tuple[Any, ...]) 
     if not (groups and width):  # The CPU would do nothing, but CUDA refuses an empty grid.
         return
     kernel = kernel.for_gpu(arguments)
+    if isinstance(kernel, Chain):
+        for step, *given in kernel.function(*arguments):
+            launch(step, groups, width, tuple(given))
+        return
     values, statics = kernel.split(arguments)
     types: list[Any] = []
     passed, spans = [], {}
@@ -66,12 +68,13 @@ def launch(kernel: Kernel, groups: int, width: int, arguments: tuple[Any, ...]) 
         with _compiling:
             text = translate(*key)
         _loaded[key] = load(text, kernel.function.__name__)
-    _loaded[key](*_grid(groups, width), tuple(passed))
+    grid = ((groups, -(-width // WARPS)), (THREADS,)) if kernel.cooperates else _grid(groups, width)
+    _loaded[key](*grid, tuple(passed))
 
 
 def _grid(groups: int, width: int) -> tuple[tuple[int, int], tuple[int]]:
     """Blocks and threads. Lanes are independent, so few groups can each take several blocks."""
-    most = MOST_THREADS if groups * width > _FULL_GRID * WARP else 2 * WARP
+    most = THREADS if groups * width > _FULL_GRID * WARP else 2 * WARP
     turns = max(1, -(-width // most))
     blocks = min(turns, -(-_FULL_GRID // max(1, groups)))
     return (groups, blocks), (-(-width // (turns * WARP)) * WARP,)
@@ -103,7 +106,8 @@ def translate(kernel: Kernel, statics: tuple[Any, ...], types: tuple[Any, ...], 
         for place, kind in enumerate(types)
         if apart and isinstance(kind, tuple) and kind[0] in (np.float32, np.float64)
     }
-    function = _rebuild(kernel.function, fixed, floats)
+    group = "_group()" if kernel.cooperates else "_int32(_block.x)"
+    function = _rebuild(kernel.function, fixed, floats, group)
     result = _compile.transpile(
         function, ["__device__", "__forceinline__"], "cuda", declared, _cuda_types.void
     )
@@ -138,7 +142,9 @@ def _written(kernel: Kernel) -> tuple[int, ...]:
             names.add(ast.unparse(node.value))
         elif isinstance(node, ast.Call) and calls(node, "atomic_add"):
             names.add(ast.unparse(node.args[0]))
-        elif isinstance(node, ast.Assign) and not calls(node.value, "registers"):
+        elif isinstance(node, ast.Assign) and not (
+            calls(node.value, "registers") or calls(node.value, "shared")
+        ):
             others.update(map(ast.unparse, node.targets))
     # A store through a local name could go to any of them.
     parameters = enumerate(tree.args.args[1:])
@@ -149,34 +155,37 @@ def _written(kernel: Kernel) -> tuple[int, ...]:
 def _helper(helper: Helper) -> Any:
     # This is all that `jit.rawkernel` does besides a FutureWarning, which could be silenced only
     # by changing the warning filters of the whole process.
-    return _JitRawKernel(_rebuild(helper.function, {}, None), "cuda", True)
+    return _JitRawKernel(_rebuild(helper.function, {}, {}, None), "cuda", True)
 
 
 def _rebuild(
-    original: Callable[..., Any], statics: dict[str, Any], floats: dict[int, str] | None
+    original: Callable[..., Any], statics: dict[str, Any], floats: dict[int, str], group: str | None
 ) -> Any:
-    """Copy a helper, or a kernel whose arguments `floats` are float arrays that lie apart."""
+    """Copy a helper, or a kernel whose arguments `floats` are float arrays that lie apart.
+
+    `group` is the expression for a kernel's group, and None for a helper.
+    """
     source = plain(original, statics)
     tree = source.tree
-    if floats is not None:
+    if group is not None:
         lanes_outermost(tree)
         sums_in_registers(tree, {tree.args.args[1 + i].arg: name for i, name in floats.items()})
-        group = tree.args.args.pop(0).arg
-        tree.body[:0] = ast.parse(f"{group} = _int32(_block.x)").body
+        tree.body[:0] = ast.parse(f"{tree.args.args.pop(0).arg} = {group}").body
 
     namespace = {
         "_int32": np.int32,
         "_block": jit.blockIdx,
         "_float32": np.float32,
         "_float64": np.float64,
-        **INTRINSICS,
+        "_group": intrinsics.GROUP,
+        "type": intrinsics.TYPE,
     }
     swaps = {id(np): cupy, id(lane): jit.threadIdx, id(lanes): jit.blockDim}
     swaps[id(atomic_add)] = jit.atomic_add
+    swaps |= {id(word): intrinsic for word, intrinsic in intrinsics.WORDS.items()}
     for name, value in source.names.items():
-        namespace[name] = (
-            _helper(value) if isinstance(value, Helper) else swaps.get(id(value), value)
-        )
+        value = swaps.get(id(value), value)
+        namespace[name] = _helper(value) if isinstance(value, Helper) else value
 
     # CuPy reads a function's text back through `inspect`, so the new text needs a file name.
     text = ast.unparse(tree) + "\n"

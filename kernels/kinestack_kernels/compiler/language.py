@@ -1,5 +1,6 @@
 """The words that a kernel is written with; ``docs/kernels.md`` explains the form."""
 
+import functools
 import inspect
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -56,15 +57,22 @@ class Helper:
         return self.function(*arguments)
 
 
+@Helper
+def quick_quotient(a: Scalar, b: Scalar) -> Scalar:
+    """Return a / b. A GPU takes float32 to two units in the last place, in a fifth of the steps."""
+    return a / b
+
+
 class Kernel:
     """A function of one group, whose inner loop runs over independent lanes."""
 
-    def __init__(self, function: Callable[..., None]) -> None:
+    def __init__(self, function: Callable[..., Any]) -> None:
         self.function = function
         parameters = inspect.signature(function).parameters.values()
         self.static_names = tuple(p.name for p in parameters if p.annotation == Static)
         self._arity = len(parameters) - 1 - len(self.static_names)
         self.scatters = atomic_add.__name__ in function.__code__.co_names
+        self.cooperates = "thread_index" in function.__code__.co_names
         self._twin: tuple[Kernel, Callable[..., bool]] | None = None
 
     def __repr__(self) -> str:
@@ -84,19 +92,32 @@ class Kernel:
         ]
         return values, arguments[self._arity :]
 
-    def gpu_twin(self, when: Callable[..., bool]) -> Callable[[Callable[..., None]], "Kernel"]:
+    def gpu_twin(self, when: Callable[..., bool]) -> Callable[[Callable[..., Any]], "Kernel"]:
         """Declare a kernel with the same signature that a GPU runs where ``when(*arguments)``."""
 
-        def declare(function: Callable[..., None]) -> Kernel:
-            self._twin = (Kernel(function), when)
+        def declare(function: Callable[..., Any]) -> Kernel:
+            self._twin = (type(self)(function), when)
             return self._twin[0]
 
         return declare
+
+    @functools.cached_property
+    def without_twin(self) -> "Kernel":
+        """The same kernel, which a GPU runs as it is written."""
+        return type(self)(self.function)
 
     def for_gpu(self, arguments: tuple[Any, ...]) -> "Kernel":
         """The kernel that a GPU should run on these arguments."""
         return self._twin[0] if self._twin and self._twin[1](*arguments) else self
 
 
+class Chain(Kernel):
+    """Kernels that run one after another on the same groups, so that one twin can replace them.
+
+    Its function is plain Python. It takes no group, and yields each kernel with its arguments.
+    """
+
+
 kernel = Kernel
+chain = Chain
 helper = Helper

@@ -7,6 +7,13 @@
 __device__ inline unsigned _lane() { return blockIdx.y * blockDim.x + threadIdx.x; }
 __device__ inline unsigned _lanes() { return gridDim.y * blockDim.x; }
 
+// A warp for each lane leaves a block few lanes. Blocks start in the order of their numbers, so
+// neighbours get consecutive ones, and find the rest of each other's cache lines.
+__device__ inline unsigned _block_number() { return blockIdx.y * gridDim.x + blockIdx.x; }
+__device__ inline int _group_of_block() { return _block_number() / gridDim.y; }
+__device__ inline int _block_in_group() { return _block_number() % gridDim.y; }
+__device__ inline int _thread() { return threadIdx.x; }
+
 namespace STD {
 template <class... T> struct tuple {};
 template <class T, class... Rest> struct tuple<T, Rest...> { T first; tuple<Rest...> rest; };

@@ -23,6 +23,7 @@ template <class T> T shuffled(int place, unsigned mask, T value, int source) {
   return reinterpreted<T>(player::shuffle(place, mask, bits, source));
 }
 
+inline float __fdividef(float a, float b) { return a / b; }
 template <class T> T min(T a, T b) { return b < a || a != a ? b : a; }
 template <class T> T max(T a, T b) { return b > a || a != a ? b : a; }
 

@@ -1,7 +1,6 @@
 """Activity maps of a stack and of its filtered sequences, all in one pass over the pixels."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -14,6 +13,7 @@ from kinestack.pca.projection import Centring, Real, temporal_centre
 from kinestack.speckle.descriptors.request import Request
 from kinestack.speckle.options import DESCRIPTORS, EXTRA_DESCRIPTORS
 from kinestack_kernels import activity, sorting
+from kinestack_kernels.activity_sums import Sort, sum_over_time
 
 _FLOAT32_FRAMES = 4096
 """Sums over more frames than this are kept in float64."""
@@ -148,20 +148,10 @@ class _Activity(MapStep):
                 return
         sums = tile.rows("sums", activity.SUMS, self.wide)
         flicker = tile.constant(filters.flicker if filters else self.unchanged.shifts)
-        tile.launch(
-            activity.accumulate, rows, tile.values, flicker, request.lasca_frame, sums, real
-        )
-        if "wgd" in request.descriptors:
-            weights = tile.constant(self.weights)
-            tile.launch(activity.add_lagged_differences, rows, weights, sums[activity.LAGGED], real)
-        if self.network is not None:
-            greatest: Any = real(np.inf)
-            if not filters and tile.values.dtype.kind == "u":
-                # Integers are narrower than their floats, so more of them are sorted at a time.
-                rows = tile.rows("keys", len(rows), tile.values.dtype)
-                rows[:-1], greatest = tile.values, rows.dtype.type(np.iinfo(rows.dtype).max)
-            arguments = rows, tile.table(self.network), greatest, sums[activity.PAIRED], real
-            tile.launch(sorting.pair_differences, *arguments)
+        weights = tile.constant(self.weights) if "wgd" in request.descriptors else None
+        sort = self._sort(tile, rows if filters or tile.values.dtype.kind != "u" else tile.values)
+        frame = request.lasca_frame
+        tile.launch(sum_over_time, rows, tile.values, flicker, frame, weights, sort, sums, real)
         tile.launch(
             activity.finish,
             sums,
@@ -174,6 +164,16 @@ class _Activity(MapStep):
             maps,
             self.wide,
         )
+
+    def _sort(self, tile: Tile, rows: Array) -> Sort | None:
+        if self.network is None:
+            return None
+        if rows.dtype.kind == "f":
+            return Sort(rows, tile.table(self.network), self.real(np.inf))
+        # Integers are narrower than their floats, so more of them are sorted at a time.
+        keys = tile.rows("keys", len(rows) + 1, rows.dtype)
+        keys[:-1] = rows
+        return Sort(keys, tile.table(self.network), keys.dtype.type(np.iinfo(keys.dtype).max))
 
     def _describe_extra(self, tile: Tile, sequence: str, rows: Array, maps: Array) -> None:
         real, whole = self.extra_real, int(self.power) if self.power.is_integer() else 0
