@@ -18,7 +18,7 @@ import kinestack as ks
 from kinestack.app.batch import index, ledger, pool
 from kinestack.app.batch.ledger import Recipe
 from kinestack.app.batch.task import Entry
-from kinestack.backend import host
+from kinestack.backend import choice, host
 from kinestack.cli import main
 from kinestack.execution import cluster
 from tests import stacks
@@ -296,3 +296,76 @@ def test_the_verbs_over_time(client, recordings, verb, options, column):
     words = ["batch", verb, "in", "-o", "out", "--scheduler", client.scheduler.address]
     assert main([*words, *options.split()]) == 0
     assert [float(row[column]) > 0 for row in summary()] == [True, True]
+
+
+def test_python_and_the_shell_resume_each_other(client, recordings, capsys):
+    recordings("a.npy")
+    Image.fromarray(np.uint8(255 * stacks.disc((24, 32)))).save("m.png")
+    words = "batch lsci a.npy -o out --dark m.png --mask m.png --roi 2:20,:30 --exposure 500us"
+    words += " --fps 30 --depth 0.1s --region top=2:9,0:9 --beta 1 --stack --channel 0"
+    assert main([*words.split(), "--scheduler", client.scheduler.address]) == 0
+    options = {"dark": "m.png", "mask": Path("m.png"), "roi": np.s_[2:20, :30], "fps": 30}
+    options |= {"exposure": 5e-4, "depth": "100ms", "regions": {"top": np.s_[2:9, 0:9]}}
+    for spelling in ({"keep_stack": True, "channel": 0}, {"stack": True, "channel": "0"}):
+        found = ks.batch("lsci", "a.npy", "out", client=client, **options, **spelling)
+        assert found.tally == "1 skipped"
+    assert ks.batch("lsci", "a.npy", "out", client=client, dark=2).tally == "1 done"
+
+
+def test_a_report_that_was_left_is_drawn_without_a_new_analysis(run, recordings):
+    recordings("in/a.npy")
+    assert run(report=False) == ["done"]
+    (result,) = Path("out").glob("*/result.h5")
+    written = result.stat().st_mtime_ns
+    assert not result.with_name("report.html").exists()
+    assert "report.html" not in Path("out/index.html").read_text()
+    assert (run(), run(), run(report=False)) == (["done"], ["skipped"], ["skipped"])
+    assert result.with_name("total.csv").exists() and result.stat().st_mtime_ns == written
+    assert f"{result.parent.name}/report.html" in Path("out/index.html").read_text()
+
+
+def test_folders_tell_their_recordings_apart_and_keep_their_names(run, recordings):
+    recordings("in/15min/left/data1.npy", "in/20min/left/data1.npy")
+    assert run() == ["done"] * 2
+    names = [row["folder"] for row in summary()]
+    assert [name.rpartition("-")[0] for name in names] == ["15min_left_data1", "20min_left_data1"]
+    assert run("in/20min") == ["skipped"] and summary()[0]["folder"] == names[1]
+
+
+def test_warnings_are_counted_by_kind(client, recordings, capsys):
+    recordings("in/a.npy", "in/b.npy", "in/c.npy", shape=(20, 40, 40))
+    for name, top in (("a", 130), ("b", 140)):
+        np.save(
+            f"in/{name}.npy", (np.load(f"in/{name}.npy") * (255 / top)).clip(0, 255).astype("u1")
+        )
+    words = ["batch", "lsci", "in", "-o", "out", "--no-report"]
+    assert main([*words, "--scheduler", client.scheduler.address]) == 0
+    lines = [line for line in capsys.readouterr().out.splitlines() if "are saturated" in line]
+    assert lines and all(line.startswith("note: 2 of 3 recordings") for line in lines)
+
+
+def test_an_adaptive_cluster_is_woken(recordings, sample_verb):
+    from distributed import Client, LocalCluster
+
+    local = {"host": "127.0.0.1", "dashboard_address": None, "protocol": "tcp://"}
+    local["scheduler_kwargs"] = {"dashboard_address": "127.0.0.1:0"}
+    with LocalCluster(n_workers=0, processes=False, threads_per_worker=1, **local) as adaptive:
+        adaptive.adapt(minimum=0, maximum=1, interval="50ms", wait_count=100)
+        with Client(adaptive, set_as_default=False) as client:
+            assert ks.batch("total", recordings("a.npy"), "out", client=client).tally == "1 done"
+
+
+def test_workers_that_are_killed_as_they_start_are_given_up(tmp_path, monkeypatch):
+    (tmp_path / "sitecustomize.py").write_text(
+        f"import os; open({str(tmp_path / 'starts')!r}, 'a').write('x'); os.kill(os.getpid(), 9)"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    with pytest.raises(OSError, match=r"cannot be started.*-9"), pool.started([{}]):
+        pass
+    assert (tmp_path / "starts").read_text() == "xxx"
+
+
+def test_a_batch_opens_no_context_in_its_parent(stand_in, monkeypatch):
+    monkeypatch.setattr(choice, "_cuda", lambda index: pytest.fail("a context was opened"))
+    choice.diagnose.cache_clear()
+    assert pool.layout("auto", None, None, 3).device == "cuda"

@@ -249,7 +249,7 @@ HOLED = np.where(np.arange(3)[:, None, None] == 2, np.nan, STACK)
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: estimate(STACK, "farneback"), "no flow method.*brox"),
+        (lambda: estimate(STACK, "farneback"), "'farneback'.*brox"),
         (lambda: estimate(STACK, smoothness=0), "smoothness"),
         (lambda: estimate(STACK[:1]), "too few frames"),
         (lambda: estimate(STACK[:, :7]), "too small"),

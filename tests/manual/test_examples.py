@@ -13,7 +13,7 @@ import typer
 import kinestack
 from kinestack.app.batch import pool
 from kinestack.cli import application, main
-from tests.manual import examples
+from tests.manual import examples, reference
 from tests.manual.examples import PAGES
 
 FRAGMENTS = "kernels.md", "gpu-checks.md"
@@ -81,3 +81,7 @@ def test_links_lead_somewhere():
             headings = re.findall(r"^#+ (.*)", target.read_text("utf-8") if anchor else "", re.M)
             slugs = [re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings]
             assert not anchor or anchor in slugs, f"{page.name} links to {file}#{anchor}"
+
+
+def test_the_table_of_options_is_up_to_date():
+    assert reference.PAGE.read_text("utf-8") == reference.text(), reference.__doc__

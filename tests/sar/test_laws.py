@@ -118,5 +118,5 @@ def test_a_constant_fill_does_not_pass_for_many_looks():
 def test_unknown_names_are_refused():
     with pytest.raises(ks.InputError, match="blacknell-tough or log"):
         ks.sar.segment_texture(np.ones((30, 30)), "intensity", measure="k")
-    with pytest.raises(ks.InputError, match="order, contrast"):
+    with pytest.raises(ks.InputError, match="order or contrast"):
         ks.sar.colour_regions(np.ones((3, 3)), np.ones((3, 3)), "intensity", by="median")

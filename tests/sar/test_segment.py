@@ -266,7 +266,7 @@ ONES = np.ones((30, 30))
         (ONES[:4, :4], {}, "give looks="),
         (ONES, {"looks": 0}, "looks is 0"),
         (ONES, {"correlation": 0.3}, "sum over all lags"),
-        (ONES, {"preset": "best"}, "fast, default, sensitive"),
+        (ONES, {"preset": "best"}, "fast, default or sensitive"),
         (ONES, {"pfa": 1}, "between 0 and 1"),
         (ONES, {"cooling": 1 - 1e-9}, "sweeps a round"),
         (ONES, {"shape": np.nan}, "shape is nan; give a positive number"),

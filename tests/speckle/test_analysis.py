@@ -135,8 +135,8 @@ def test_identical_frames_are_refused():
     [
         ({"classes": (9, 3)}, "in order"),
         ({"classes": (3, 46)}, "between 0 and 45"),
-        ({"classes": (0.5, 2.5)}, "0.5 Hz"),
-        ({"classes": "all"}, "two ranks"),
+        ({"classes": (0.5, 2.5)}, "0.5Hz"),
+        ({"classes": "all"}, "two whole ranks"),
         ({"classes": ("1 Hz", "2 Hz")}, "need the frame rate"),
         ({"classes": ("1 Hz", "6 Hz"), "fps": 10}, "above 5 Hz"),
         ({"fps": 0}, "positive"),

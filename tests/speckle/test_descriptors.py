@@ -103,11 +103,11 @@ def test_signed_data_is_refused_only_under_fujii():
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({"names": ["gd", "fuji"]}, "no descriptor is called 'fuji'"),
+        ({"names": ["gd", "fuji"]}, "'fuji'.*give mean, std"),
         ({"wgd_weights": []}, "wgd_weights"),
         ({"wgd_weights": "a"}, "wgd_weights"),
         ({"wgd_weights": [1e39]}, "wgd_weights"),
-        ({"names": None}, "no descriptor is called None"),
+        ({"names": None}, "descriptors is None"),
         ({"lasca_frame": 45}, "0 to 44"),
         ({"lasca_window": 4}, "odd"),
         ({"mask": "automatic"}, "give 'auto'"),

@@ -274,7 +274,7 @@ def test_still_and_unresolved_pixels_have_no_time():
         ({"window": 1}, "raise window or depth"),
         ({"depth": 13}, "has only 12"),
         ({"step": 0}, "step is 0"),
-        ({"edges": "wrap"}, "shrink, reflect, nan"),
+        ({"edges": "wrap"}, "shrink, reflect or nan"),
         ({"exposure": 5, "fps": 30}, "longer than a frame"),
         ({"exposure": -1}, "exposure"),
         ({"beta": 0}, "beta"),

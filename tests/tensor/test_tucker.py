@@ -181,9 +181,9 @@ def test_zeros(request_):
         ({"ranks": (2, 0, 2)}, "whole numbers from 1"),
         ({"ranks": (2, 2)}, "three whole numbers"),
         ({"ranks": 2.5}, "whole numbers"),
-        ({"error": float("nan")}, "between 0 and 1"),
-        ({"error": 1e-9}, "the least is 1e-06"),
-        ({"ranks": 2, "method": "cp"}, "use hosvd, hooi, dct"),
+        ({"error": float("nan")}, "from 1e-6 to 1"),
+        ({"error": 1e-9}, "from 1e-6 to 1"),
+        ({"ranks": 2, "method": "cp"}, "hosvd, hooi or dct"),
         ({"ranks": 2, "spacing": (1, 0, 1)}, "three positive"),
     ],
 )

@@ -118,7 +118,7 @@ def test_a_class_that_cannot_be_recognised_is_pointed_out(clips):
         ({"labels": ["a"] * 12}, "two classes"),
         ({"groups": ["day"] * 12}, "one group"),
         ({"features": ["curl", "colour"]}, "choose among"),
-        ({"method": "sift"}, "no flow method"),
+        ({"method": "sift"}, "'sift'.*brox"),
         ({"leave_out": "clip"}, "group or block"),
         ({"memory": "1kB"}, "no clip can be used.*budget"),
     ],

@@ -93,7 +93,7 @@ def test_gaps_in_a_chord_are_filled(gap):
     [
         ({"line_delay": 16}, "give seconds"),
         ({"highpass": 1000}, "Nyquist"),
-        ({"method": "magic"}, "'phase'"),
+        ({"method": "magic"}, "phase or intensity"),
         ({"method": "intensity", "line_delay": 1e-6}, "no line_delay"),
     ],
 )

@@ -44,7 +44,7 @@ REGIONS = (
 NAMES = Option(
     "descriptors",
     DESCRIPTORS,
-    Several(Choice((*DESCRIPTORS, *EXTRA_DESCRIPTORS, "all"))),
+    Several(Choice((*DESCRIPTORS, *EXTRA_DESCRIPTORS, "all")), may_be_empty=True),
     "The maps to compute; or all.",
     heading="Maps",
 )

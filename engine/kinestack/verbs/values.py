@@ -160,12 +160,13 @@ class Several(Value):
 
     item: Value
     count: int | None = None
+    may_be_empty: bool = field(default=False, kw_only=True)
 
     def metavar(self) -> str:
         return "NAME,…" if isinstance(self.item, Choice) else f"{self.item.metavar()},…"
 
     def wanted(self) -> str:
-        return f"a list in which each is {self.item.wanted()}"
+        return f"{self.item.wanted()}, or a list of such"
 
     def parse(self, text: str) -> list[Any]:
         parts = re.split("[,x×]" if isinstance(self.item, Whole) else ",", text)
@@ -174,7 +175,7 @@ class Several(Value):
     def check(self, value: Any) -> tuple[Any, ...]:
         is_list = isinstance(value, Iterable) and not isinstance(value, str)
         items = tuple(map(self.item.check, value if is_list else [value]))
-        if self.count not in (None, len(items)):
+        if self.count not in (None, len(items)) or not (items or self.may_be_empty):
             raise ValueError
         return items
 

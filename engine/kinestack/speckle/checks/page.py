@@ -1,6 +1,7 @@
 """The recording checks, as they head a report."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -53,6 +54,8 @@ def section(checks: Checks | None, model: PrincipalComponents, scales: TimeScale
     if checks is None:
         return []
     count = len(model.eigenvalues)
+    # In the order of a saved result, so that the sums are rounded as they are for that.
+    model = replace(model, eigenvectors=np.ascontiguousarray(model.eigenvectors))
     repeated = np.isin(np.arange(count), checks.duplicates)
     columns: dict[str, Sequence[Any]] = {
         "frame": range(count),

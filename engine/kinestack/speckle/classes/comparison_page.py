@@ -18,12 +18,12 @@ def measure(result: Comparison) -> Summary:
     sides = {"before": result.before, "after": result.after}
     facts = page.facts(result.before)
     facts.pop("spectrum of P1", None)
-    shown = map_figures.leading(result)
-    facts[f"change in {shown}"] = ", ".join(
-        f"{change / before:+.1%} in {sequence}"
-        for sequence, _, before, _, change, *_ in map_figures.changes(result, shown).rows
-        if before
-    )
+    if shown := map_figures.leading(result):
+        facts[f"change in {shown}"] = ", ".join(
+            f"{change / before:+.1%} in {sequence}"
+            for sequence, _, before, _, change, *_ in map_figures.changes(result, shown).rows
+            if before
+        )
     earlier, later = (checks.facts(s.checks, len(s.pca.eigenvalues)) for s in sides.values())
     for name, text in earlier.items():
         facts[name] = text if text == later[name] else f"{text} before; {later[name]} after"
@@ -39,10 +39,16 @@ def measure(result: Comparison) -> Summary:
 def draw(result: Comparison) -> list[Section]:
     sides = {"before": result.before, "after": result.after}
     frames = {f"first frame {name}": side.exhibits.get("frame") for name, side in sides.items()}
+    maps = []
+    if map_figures.leading(result):
+        changes = [*map_figures.grid(result), map_figures.changes(result)]
+        maps = [
+            Section("Before and after", map_figures.side_by_side(result)),
+            Section("Change in activity", changes),
+        ]
     return [
         *component_figures.pixels_used("Recordings", frames, result.mask),
         Section("Classes", page.classes(sides)),
-        Section("Before and after", map_figures.side_by_side(result)),
-        Section("Change in activity", [*map_figures.grid(result), map_figures.changes(result)]),
+        *maps,
         Section("Method", [*page.method(result.before), _SHARED]),
     ]

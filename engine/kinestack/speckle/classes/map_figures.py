@@ -84,8 +84,8 @@ def _panel(
 
 
 def leading(result: Comparison) -> str:
-    """The descriptor that stands for the others."""
-    return next(name for name in MEANINGS if name in result.maps["original"])
+    """The descriptor that stands for the others; empty if there are no maps."""
+    return next((name for name in MEANINGS if name in result.maps["original"]), "")
 
 
 def side_by_side(result: Comparison) -> list[Figure]:
