@@ -5,12 +5,14 @@ import h5py
 import hdf5plugin
 import nibabel
 import numpy as np
+import pydicom
 import scipy.io
 import tifffile
 import zarr
 from PIL import Image
 
-from tests.io import cine_files
+from kinestack.io.formats import cine
+from tests.io import cine_files, dicom_files, microscope_files, test_ser
 from tests.io.test_matlab import write_v73
 
 SHAPE = (128, 512, 512)
@@ -70,7 +72,9 @@ def mat(packed):
 def folder(suffix, **options):
     def write(path, frames):
         path.mkdir()
-        for k, frame in enumerate(frames if suffix in ("png", "tif") else np.uint8(frames >> 4)):
+        for k, frame in enumerate(
+            frames if suffix in ("png", "tif", "pgm") else np.uint8(frames >> 4)
+        ):
             Image.fromarray(frame).save(path / f"{k:03}.{suffix}", **options)
 
     def read(path):
@@ -118,6 +122,32 @@ def read_cine(path):
         return np.stack(list(frames))
 
 
+def write_files(write, suffix, each):
+    """A folder of numbered files, with `each` frames in a file."""
+
+    def write_all(path, frames):
+        path.mkdir()
+        for k in range(0, len(frames), each):
+            write(path / f"{k // each:03}.{suffix}", frames[k : k + each])
+
+    return write_all
+
+
+def read_dicom(path):
+    files = sorted(map(pydicom.dcmread, path.iterdir()), key=lambda f: f.ImagePositionPatient[2])
+    return np.stack([file.pixel_array for file in files])
+
+
+def read_ser(path):
+    with av.open(str(path)) as container:
+        return np.stack([frame.to_ndarray() for frame in container.decode(video=0)])
+
+
+def write_micromanager(path, frames):
+    places = [(k, 0, 0, 0) for k in range(len(frames))]
+    microscope_files.micromanager(path, frames, places, Frames=len(frames))
+
+
 def read_npz(path):
     with np.load(path) as archive:
         return archive["a"]
@@ -151,25 +181,47 @@ CASES = {
     "a.raw": (lambda path, a: a.tofile(path), lambda path: np.fromfile(path, "u2").reshape(SHAPE)),
     "a.mraw": (write_mraw, lambda path: np.fromfile(path, "u2").reshape(SHAPE)),
     "a.cine": (lambda path, a: cine_files.write(path, a, times=np.arange(len(a))), read_cine),
+    "packed10.cine": (
+        lambda path, a: cine_files.write(path, a >> 2, packing=256, times=np.arange(len(a))),
+        lambda path: cine._linear_table()[read_cine(path)],
+    ),
+    "a.ser": (lambda path, a: test_ser.write(path, np.uint8(a >> 4)), read_ser),
+    "scanimage.tif": (microscope_files.scanimage, tifffile.imread),
+    "MMStack.ome.tif": (write_micromanager, tifffile.imread),
+    "h264.mts": video("libx264", preset="veryfast"),
     "h264.mp4": video("libx264", preset="veryfast"),
     "mpeg4.avi": video("mpeg4"),
     "png": folder("png", compress_level=1),
     "jpeg": folder("jpg"),
     "bmp": folder("bmp"),
     "tiffs": folder("tif"),
+    "pgm": folder("pgm"),
+    "parts": (
+        write_files(tifffile.imwrite, "tif", 32),
+        lambda path: tifffile.imread(sorted(path.iterdir())).reshape(SHAPE),
+    ),
+    "raws": (
+        write_files(lambda path, a: a.tofile(path), "raw", 1),
+        lambda path: np.stack([np.fromfile(f, "u2") for f in sorted(path.iterdir())]).reshape(
+            SHAPE
+        ),
+    ),
+    "dicom": (dicom_files.slices, read_dicom),
 }
+OPTIONS = {"a.raw": {"shape": SHAPE, "dtype": "u2"}, "raws": {"shape": SHAPE[1:], "dtype": "u2"}}
 LIBRARIES = {
     suffix: library
     for library, suffixes in {
         "h5py": "h5 nxs",
-        "NumPy": "npy npz raw mraw",
+        "NumPy": "npy npz raw mraw raws",
         "zarr": "zarr",
-        "tifffile": "tif tiffs",
+        "tifffile": "tif tiffs parts",
         "SciPy": "mat",
         "nibabel": "nii gz",
         "pims": "cine",
-        "PyAV": "mp4 avi",
-        "Pillow": "png jpeg bmp",
+        "PyAV": "mp4 avi mts ser",
+        "Pillow": "png jpeg bmp pgm",
+        "pydicom": "dicom",
     }.items()
     for suffix in suffixes.split()
 }

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import kinestack as ks
-from benchmarks.io.formats import CASES, LIBRARIES, SHAPE
+from benchmarks.io.formats import CASES, LIBRARIES, OPTIONS, SHAPE
 
 
 @pytest.fixture(scope="module")
@@ -21,10 +21,9 @@ def frames():
 def test_reader(measure, frames, tmp_path, name):
     path, (write, library) = tmp_path / name, CASES[name]
     write(path, frames)
-    options = {"shape": SHAPE, "dtype": "u2"} if name == "a.raw" else {}
 
     def ours(path):
-        with ks.open(path, **options) as stack:
+        with ks.open(path / "*.tif" if name == "parts" else path, **OPTIONS.get(name, {})) as stack:
             return stack[:]
 
     np.testing.assert_array_equal(ours(path), library(path))
