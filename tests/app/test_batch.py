@@ -334,7 +334,7 @@ def test_folders_tell_their_recordings_apart_and_keep_their_names(run, recording
 
 def test_warnings_are_counted_by_kind(client, recordings, capsys):
     recordings("in/a.npy", "in/b.npy", "in/c.npy", shape=(20, 40, 40))
-    for name, top in (("a", 130), ("b", 140)):
+    for name, top in (("a", 130), ("b", 140), ("c", 300)):
         np.save(
             f"in/{name}.npy", (np.load(f"in/{name}.npy") * (255 / top)).clip(0, 255).astype("u1")
         )

@@ -64,7 +64,7 @@ def run(
     return replace(summary, notes=[*summary.notes, *output.notes])
 
 
-def report(result: Result, **options: Any) -> Summary:
+def report(result: Result, verb: Verb | None = None, **options: Any) -> Summary:
     """Write the report of any result. The options are those of the verb ``report``."""
     settings = verbs.REPORT.settings(options)
     output, saved = Output(settings["out"], settings["overwrite"]), settings["out"] / RESULT
@@ -73,7 +73,7 @@ def report(result: Result, **options: Any) -> Summary:
             f"{settings['out']} holds the result of another run; give this report its own folder"
         )
     result = _scaled(result.to_host(), settings["pixel_size"])
-    verb = next((verb for verb in registry.VERBS if result.kind in verb.pages), verbs.REPORT)
+    verb = verb or next((v for v in registry.VERBS if result.kind in v.pages), verbs.REPORT)
     require_known_maps(verb, settings)
     pages = import_module(verb.pages[result.kind]) if verb.pages else arrays
     with output.staged(REPORT):

@@ -110,7 +110,9 @@ class Task:
 
     def _redraw(self, place: Ledger, record: Record) -> Record:
         style = {each.name: self.settings[each.name] for each in shared.STYLE}
-        runner.report_saved(place.folder / RESULT, out=place.folder, overwrite=True, **style)
+        runner.report_saved(
+            place.folder / RESULT, verb=self.verb, out=place.folder, overwrite=True, **style
+        )
         read = {file: stamp for file, stamp in record.files.items() if file.parent != place.folder}
         return record._replace(recipe=self.recipe, files=read | _outputs(place), run=place.run)
 
