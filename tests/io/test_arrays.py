@@ -231,7 +231,7 @@ def test_one_picture_in_a_container(tmp_path, noise, suffix):
     picture = noise()[0] // 4
     path = saved(dark=picture, exposure=0.005)
     assert_array_equal(io.read_image(path), picture, strict=True)
-    assert_array_equal(ks.speckle.contrast(path)[0], ks.speckle.contrast(picture))
+    assert_array_equal(ks.speckle.contrast(path), ks.speckle.contrast(picture))
     corrected = ks.speckle.correct(noise(), dark=path)
     assert_array_equal(corrected, (noise() - picture.astype(float)).clip(0))
     several = saved(a=picture, b=picture.T, gain=2)

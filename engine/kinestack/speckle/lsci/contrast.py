@@ -23,6 +23,7 @@ from kinestack.execution import (
     running,
 )
 from kinestack.execution.arrays import held
+from kinestack.io.formats.images import is_picture
 from kinestack.pca.pixels import Mask, ValidPixels, given, select
 from kinestack.speckle import regions as averaging
 from kinestack.speckle.descriptors.windows import InWindows, Measures, Windows
@@ -86,7 +87,8 @@ def contrast(
     >>> ks.speckle.contrast(np.uint8([[[1, 3, 3, 3]]]), window=3).round(3)
     array([[[0.5  , 0.404, 0.   , 0.   ]]], dtype=float32)
     """
-    single = getattr(stack, "ndim", 3) == 2 and out is None
+    is_file = isinstance(stack, str | os.PathLike)
+    single = out is None and (is_picture(stack) if is_file else getattr(stack, "ndim", 3) == 2)
     with running(device, memory, progress, stack) as context:
         source = Source(context, stack, picture=True)
         setting = Setting.checked(source, window, depth, step, edges, mask)
