@@ -17,7 +17,7 @@ from kinestack.io.reader import Array, PinnedFile
 from kinestack.io.scratch import ScratchFile
 
 _SLAB_BYTES = 1 << 21
-"""How much is read at a time, of values that must be picked out, turned or converted."""
+"""The most that is read at a time, of values that must be picked out, turned or converted."""
 _SHORTEST_SKIP = 1 << 13
 """Fewer bytes than these are read and thrown away sooner than another system call is made."""
 _position = threading.Lock()
@@ -114,16 +114,18 @@ class RawArray:
             self._gather(file, start, [self.dtype.itemsize], out[None])
             return
         inner = self._span(out.shape[1:], strides[1:])
+        # A short read, which may be so for want of memory, must not need a long buffer.
+        room = min(_SLAB_BYTES, max(16 * _SHORTEST_SKIP, out.nbytes // 8))
         is_sparse = strides[0] - inner >= _SHORTEST_SKIP
         if out.ndim > 1 and is_sparse and self._is_run(strides[1:], out[0]):
             for index, run in enumerate(out):
                 read_at(file, start + index * strides[0], run)
-        elif out.ndim > 1 and inner > _SLAB_BYTES:
+        elif out.ndim > 1 and inner > room:
             for index, part in enumerate(out):
                 self._gather(file, start + index * strides[0], strides[1:], part)
         else:
             pitch = inner if is_sparse else strides[0]
-            count = min(len(out), max(1, _SLAB_BYTES // pitch))
+            count = min(len(out), max(1, room // pitch))
             slab = np.empty(count * pitch, np.uint8)
             for first in range(0, len(out), count):
                 part, place = out[first : first + count], start + first * strides[0]

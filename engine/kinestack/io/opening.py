@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, cast
@@ -135,11 +136,13 @@ def _open_several(files: list[Path], source: Path | None, options: Options) -> R
         )
 
     def frames() -> numbering.Order:
-        return (
-            numbering.in_order(files, where, by_glob)
-            if source
-            else numbering.Order(files, None, [])
-        )
+        if source:
+            return numbering.in_order(files, where, by_glob)
+        # A list keeps its order. Where that is the numbers' own, their gaps are dropped frames.
+        with suppress(InputError):
+            if (numbered := numbering.in_order(files, where, by_glob)).files == files:
+                return numbered
+        return numbering.Order(files, None, [])
 
     with reading(where, "a folder", OSError):
         if are_pictures(files):
