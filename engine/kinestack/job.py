@@ -9,10 +9,9 @@ from typing import Any, TypeVar
 
 from kinestack import execution, io
 from kinestack.execution import Context, Progress
-from kinestack.io.formats.folder import open_picture
-from kinestack.io.formats.images import SUFFIXES, is_picture
 from kinestack.io.opening import locate, open_with
 from kinestack.io.options import Options
+from kinestack.io.wrapping import open_pictures
 from kinestack.output import Output
 from kinestack.verbs import shared
 
@@ -92,8 +91,7 @@ class Job:
         # The static region may lie outside the roi, and the shake brings in pixels from there.
         roi = None if given["static"] is None else self.reading.roi
         options = self.reading if roi is None else replace(self.reading, roi=None)
-        is_single = single and Path(path).suffix.lower() in SUFFIXES and is_picture(path)
-        stack = self.enter(open_picture(path, options) if is_single else open_with(path, options))
+        stack = self.enter((open_pictures if single else open_with)(path, options))
         if any(value is not None for value in given.values()):
             from kinestack.quality.corrections import correct
 

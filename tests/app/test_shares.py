@@ -14,7 +14,6 @@ import kinestack as ks
 from kinestack.app.batch.worker import LOOPBACK
 from kinestack.cli import main
 from kinestack.execution import cluster, shares
-from kinestack.io.watching import Watch
 from tests import reference, scenes, stacks
 from tests.app.test_interruptions import until
 from tests.reference import assert_close, assert_same_maps
@@ -94,7 +93,6 @@ def test_what_workers_cannot_open_is_refused(client, path):
     with h5py.File(path) as file, pytest.raises(ks.InputError, match="by its path"):
         ks.pca.fit(file["s"], client=client)
     stack = ks.open(path)
-    stack.watch = Watch()  # As if the file were missing only where the workers are.
     Path(path).unlink()
     with pytest.raises(ks.InputError, match="changed after it was opened"):
         ks.pca.fit(stack, client=client)

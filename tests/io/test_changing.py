@@ -97,3 +97,9 @@ def test_a_mapped_array_is_watched_too(tmp_path, noise):
         np.testing.assert_array_equal(ks.speckle.describe(mapped[part], "avd")["avd"], expected)
     with pytest.raises(InputError, match="changed"):
         ks.speckle.analyze(mapped, progress=lambda *stage: path.write_bytes(b"cut"))
+
+
+def test_a_file_that_is_cut_between_two_passes_is_no_bus_error(tmp_path, noise):
+    np.save(path := tmp_path / "a.npy", noise((40, 64, 64)))
+    with pytest.raises(InputError, match="changed"):
+        ks.speckle.analyze(path, device="cpu", progress=lambda *stage: path.write_bytes(b"cut"))

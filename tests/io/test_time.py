@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from PIL import Image
 
 import kinestack as ks
 from kinestack import InputError, io
@@ -152,3 +153,11 @@ def test_a_written_stack_keeps_its_times_and_black_level(tmp_path, suffix, fps, 
     with io.open(path) as stack:
         assert_array_equal(stack.time_axis.positions, axis.positions)
         assert (stack.fps, stack.black_level) == (fps, 64)
+
+
+def test_a_list_of_files_keeps_the_gaps_in_their_numbers(tmp_path, noise):
+    files = [tmp_path / f"{number}.png" for number in (8, 9, 10, 12, 13, 14)]
+    for file, frame in zip(files, noise(), strict=True):
+        Image.fromarray(frame).save(file)
+    assert_allclose(io.open(files, fps=1).times, [0, 1, 2, 4, 5, 6])
+    assert_array_equal(io.open(files[::-1]), noise()[::-1])

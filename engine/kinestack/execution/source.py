@@ -255,13 +255,13 @@ class Source:
         fits = size <= context.budget // 2
         stack = self.stack
         with device.marked("reading"):
-            if fits and device.shares_host_memory and (mapped := self._mapped()) is not None:
-                context.budget -= size
-                return True, mapped
+            # A file is copied even if it could be mapped, since a map of a cut file is fatal.
             whole = context.try_empty(self.shape, self.dtype) if fits else None
             if whole is None:
                 if stack is not None and not stack.reads_bands:
                     data = staging.restage(context, stack, self.dtype, self._report)
+                elif stack is not None and device.shares_host_memory:
+                    context.budget -= context.budget // 16  # The reader's own buffer.
                 return False, data
             context.budget -= size
             if stack is not None and device.shares_host_memory:
@@ -270,11 +270,6 @@ class Source:
             if stack is not None and staging.run_bytes(stack) > context.host_room // 8:
                 data = staging.restage(context, stack, self.dtype, self._report)
             return True, self._fill(whole, data, 0, slice(None), self._report)
-
-    def _mapped(self) -> Array | None:
-        """The file's own pages, if kernels can read them as they are."""
-        mapped = None if self.stack is None else self.stack.mapped()
-        return np.asarray(mapped) if mapped is not None and self._is_ready(mapped) else None
 
     def _is_ready(self, data: Any) -> bool:
         """Whether kernels can read `data` where it is."""

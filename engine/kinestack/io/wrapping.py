@@ -18,7 +18,7 @@ from kinestack.io.arrays import ArrayReader, choose_array
 from kinestack.io.blocks import behind
 from kinestack.io.calibration import float_type
 from kinestack.io.conventions import Coordinate, Labels
-from kinestack.io.formats import images
+from kinestack.io.formats import folder, images
 from kinestack.io.opening import locate, open_with
 from kinestack.io.options import Options, as_slice
 from kinestack.io.reader import Array, Reader
@@ -105,9 +105,13 @@ def open_pictures(path: str | os.PathLike[str], options: Options) -> Stack:
     """Open a recording or, as a stack of one frame, a single picture."""
     if not images.is_picture(path, options.dataset):
         return open_with(path, options)
-    picture = images.read_image(path, channel=options.channel, dataset=options.dataset)
-    reader = ArrayReader(picture[None], "THW", None, os.fspath(path))
-    return Stack(reader, os.fspath(path), options, locate(path))
+    file = locate(path)
+    if file.suffix.lower() in images.SUFFIXES:
+        reader = folder.picture_reader(file, options)
+    else:
+        picture = images.read_image(file, dataset=options.dataset)
+        reader = ArrayReader(picture[None], "THW", options.channel, file)
+    return Stack(reader, os.fspath(path), options, file, partial(open_pictures, file))
 
 
 def _reader(data: Any, library: str, options: Options, source: str) -> Reader:

@@ -6,14 +6,12 @@ from pathlib import Path
 import numpy as np
 
 from kinestack.errors import InputError
-from kinestack.files import expanded
 from kinestack.io.channels import LUMA_NOTE, choose, to_grey
 from kinestack.io.formats import photron
 from kinestack.io.formats.images import SUFFIXES, Picture, read_picture
 from kinestack.io.formats.numbering import Order
 from kinestack.io.options import Options
 from kinestack.io.reader import Array, Reader, decode_each, reading, single_image
-from kinestack.io.stack import Stack
 
 # Below this many pixels a frame's time goes to Python, and threads only get in each other's way.
 _THREADED_PIXELS = 1 << 16
@@ -89,12 +87,6 @@ def open_frames(
 def picture_reader(file: Path, options: Options) -> Reader:
     """Return a reader of one frame."""
     return _FolderReader([file], options, read_picture)
-
-
-def open_picture(path: str | Path, options: Options) -> Stack:
-    """Open one image as a stack of one frame."""
-    file = expanded(path).absolute()
-    return Stack(picture_reader(file, options), str(path), options, file)
 
 
 def entries(path: Path) -> list[Path]:
