@@ -15,13 +15,15 @@ def path(tmp_path):
 
 
 @pytest.mark.parametrize("flip", [0, 1])
-@pytest.mark.parametrize(("colour", "form"), [((), "gray"), ((3,), "rgb24")])
-def test_frames_are_those_that_ffmpeg_shows(path, noise, flip, colour, form):
+@pytest.mark.parametrize("colour", [(), (3,)])
+def test_frames_are_those_that_ffmpeg_shows(path, noise, flip, colour):
     write(path, noise(SHAPE + colour), flips=(0, flip))
     with av.open(str(path)) as container:
-        expected = np.array([frame.to_ndarray(format=form) for frame in container.decode(video=0)])
+        expected = np.array(
+            [frame.to_ndarray(format="rgb24") for frame in container.decode(video=0)]
+        )
     stack = io.open(path, channel="red" if colour else None)
-    assert_array_equal(stack[:], expected[..., 0] if colour else expected, strict=True)
+    assert_array_equal(stack[:], expected[..., 0], strict=True)
 
 
 @pytest.mark.parametrize("rotate", [0, 90, -90])

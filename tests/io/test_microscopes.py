@@ -40,7 +40,7 @@ def test_old_scanimage_has_all_frames_and_its_channels(tmp_path, pages, version)
 def test_scanimage_pages_are_those_of_tifffile(tmp_path, pages, check_shared_reads):
     path = scanimage(tmp_path / "a.tif", pages, channels=3)
     stack = io.open(path, channel=2)
-    check_shared_reads(stack, tifffile.imread(path)[:, 2])
+    check_shared_reads(stack, tifffile.imread(path).reshape(8, 3, 10, 14)[:, 2])
     assert_array_equal(stack[1::3, 2:7, ::2], pages[2::3][1::3, 2:7, ::2])
 
 

@@ -51,7 +51,8 @@ def test_channels_of_bt709_video_are_close_to_ffmpegs(data, channel):
     av = pytest.importorskip("av")
     path, fruit = data / "speckle" / "blueberry" / "A5LEP.mp4", np.s_[111:366, 401:656]
     with av.open(str(path)) as container:
-        expected = next(container.decode(video=0)).to_ndarray(format="rgb24")[*fruit, channel]
+        frame = next(container.decode(video=0))
+        expected = frame.to_ndarray(format="rgb24", src_colorspace="ITU709")[*fruit, channel]
     with io.open(path, frames=slice(1), roi=fruit, channel=channel) as stack:
         np.testing.assert_allclose(stack[0], expected, atol=3, rtol=0)
 

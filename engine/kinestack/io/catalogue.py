@@ -116,9 +116,11 @@ def members(path: Path, options: Options = Options()) -> list[Path]:  # noqa: B0
         named = [file for file, kind in kinds if kind is RAW]
         return _commonest(named or unknown)
     pictures = folder.pictures(entries)
+    if 2 * len(pictures) >= len(entries):
+        return pictures
     others = sorted(file for file in set(entries) - set(pictures) if not file.is_dir())
     # A preview may lie beside a DICOM series, and notes of any kind beside frames.
-    slices = [file for file in others if is_dicom(file)] if len(others) > len(pictures) else []
+    slices = [file for file in others if is_dicom(file)]
     if len(slices) > len(pictures):
         return slices
     if pictures or path.is_dir():

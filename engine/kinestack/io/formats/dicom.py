@@ -1,10 +1,8 @@
 """DICOM series and multi-frame files, with their geometry or their times, through pydicom."""
 
 import re
-import warnings
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -44,6 +42,11 @@ class _Image:
 
     def __init__(self, header: Any, file: PinnedFile, index: int) -> None:
         self.header, self.file, self.index = header, file, index
+        own = header.get("PerFrameFunctionalGroupsSequence", [])[index : index + 1]
+        self._groups = [*own, *header.get("SharedFunctionalGroupsSequence", [])]
+        self.position = self._numbers("ImagePositionPatient", "PlanePositionSequence")
+        self.directions = self._numbers("ImageOrientationPatient", "PlaneOrientationSequence")
+        """Of a row, and then of a column."""
         is_palette = header.get("PhotometricInterpretation") == "PALETTE COLOR"
         samples = 3 if is_palette else header.get("SamplesPerPixel", 1)
         self.shape = (header.Rows, header.Columns, *[samples] * (samples > 1))
@@ -59,18 +62,15 @@ class _Image:
 
     def get(self, name: str, group: str) -> Any:
         """Return an attribute of the frame, which enhanced files keep in a functional group."""
-        if (
-            "SharedFunctionalGroupsSequence" in self.header
-            or "PerFrameFunctionalGroupsSequence" in self.header
-        ):
-            own = self.header.get("PerFrameFunctionalGroupsSequence", [])[
-                self.index : self.index + 1
-            ]
-            for groups in (*own, *self.header.get("SharedFunctionalGroupsSequence", [])):
-                for item in groups.get(group) or []:
-                    if name in item:
-                        return item.get(name)
+        for groups in self._groups:
+            for item in groups.get(group) or []:
+                if name in item:
+                    return item.get(name)
         return self.header.get(name)
+
+    def _numbers(self, name: str, group: str) -> tuple[float, ...] | None:
+        values = self.get(name, group)
+        return tuple(map(float, values)) if values else None
 
     def read(self, out: Array | None = None, file: Any = None) -> Array:
         """Return the pixels in the units of the modality, in `out` if that is given."""
@@ -161,7 +161,7 @@ def affine_of(files: list[Path], source: Path, options: Options) -> Array | None
     first, leading = series.images[0][0], (len(series.images), len(series.images[0]))
     order = _order(leading + first.shape, options.axes, source)
     with _reading(first.file.path):
-        sizes, directions = first.get("PixelSpacing", "PixelMeasuresSequence"), _directions(first)
+        sizes, directions = first.get("PixelSpacing", "PixelMeasuresSequence"), first.directions
     if series.positions is None or directions is None or not sizes or order[1:4] != "THW":
         return None
     step, start = _even_step(series.positions, options.frames, source)
@@ -178,11 +178,8 @@ def frame_count(path: Path) -> int:
     return len(_images(path))
 
 
-@contextmanager
-def _reading(path: Path) -> Iterator[None]:
-    # pydicom raises anything for a damaged file, and warns of each value that bends the standard.
-    with reading(path, "DICOM", Exception), warnings.catch_warnings(action="ignore"):
-        yield
+def _reading(path: Path) -> AbstractContextManager[None]:
+    return reading(path, "DICOM", Exception)  # pydicom raises anything for a damaged file.
 
 
 def _images(path: Path) -> list[_Image]:
@@ -208,7 +205,7 @@ def _series(files: list[Path], source: Path, wanted: str | None) -> Series:
     with _reading(source):
         for image in found:
             # A series may hold a scout view, or several echoes, beside its slices.
-            directions = _directions(image)
+            directions = image.directions
             facing = next(
                 (key[1] for key in stacks if _is_parallel(key[1], directions)), directions
             )
@@ -243,12 +240,12 @@ def _sorted(images: list[_Image], source: Path) -> Series:
             i.header.get("SOPInstanceUID") or id(i),
             i.header.get("InstanceNumber"),
             i.index,
-            str(_position(i)),
+            i.position,
         ): i
         for i in images
     }
     images = list(unique.values())  # A file that was copied twice counts once.
-    places, directions = [_position(image) for image in images], _directions(images[0])
+    places, directions = [image.position for image in images], images[0].directions
     slices, positions = [images], None
     if directions is not None and None not in places:
         normal = np.cross(directions[:3], directions[3:])
@@ -290,17 +287,6 @@ def _in_seconds(name: str, text: str) -> float:
         return float(text) / 1000
     of_day = re.split("[-+]", text[8:])[0] if "Date" in name else text.replace(":", "")
     return 3600 * int(of_day[:2]) + 60 * int(of_day[2:4] or 0) + float(of_day[4:] or 0)
-
-
-def _position(image: _Image) -> list[float] | None:
-    place = image.get("ImagePositionPatient", "PlanePositionSequence")
-    return list(map(float, place)) if place else None
-
-
-def _directions(image: _Image) -> tuple[float, ...] | None:
-    """Return the direction of a row, and then that of a column."""
-    cosines = image.get("ImageOrientationPatient", "PlaneOrientationSequence")
-    return tuple(map(float, cosines)) if cosines else None
 
 
 def _is_parallel(one: tuple[float, ...] | None, other: tuple[float, ...] | None) -> bool:

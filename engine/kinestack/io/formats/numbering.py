@@ -217,10 +217,11 @@ def _gaps(numbers: list[int], files: list[Path]) -> list[str]:
 
 def _distinctive(files: list[Path]) -> dict[Path, str]:
     """Return each file's path without the common folder and the ending, spelt in one way."""
-    root = len(os.path.commonpath({file.parent for file in files})) + 1
+    paths = {str(file): file for file in files}
+    root = len(os.path.commonpath({path.rpartition(os.sep)[0] + os.sep for path in paths}))
     stems = {
-        file: str(file)[root : -len(file.suffix) or None].removesuffix(".ome")
-        for file in sorted(files)
+        file: path[root : -len(file.suffix) or None].lstrip(os.sep).removesuffix(".ome")
+        for path, file in sorted(paths.items())
     }
     # macOS and other systems spell accented letters with different code points.
     return {file: unicodedata.normalize("NFC", stem).casefold() for file, stem in stems.items()}

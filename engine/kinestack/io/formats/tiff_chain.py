@@ -3,6 +3,7 @@
 tifffile goes by the counts in these programs' headers, which a stop or a crash makes wrong.
 """
 
+import functools
 import struct
 from collections.abc import Iterator
 from pathlib import Path
@@ -69,6 +70,11 @@ def arranged(
     )[:, 0]
 
 
+@functools.lru_cache(256)
+def _layout(order: str, kind: int, count: int) -> struct.Struct:
+    return struct.Struct(f"{order}{count}{_CODES.get(kind, 's')}")
+
+
 def links(tiff: Any, text_tag: int) -> Iterator[Link]:
     """Yield the whole pages of a file, which must all be like the first."""
     first, form = tiff.pages.first, tiff.tiff
@@ -90,10 +96,10 @@ def links(tiff: Any, text_tag: int) -> Iterator[Link]:
             return handle.read(min(size, file.size))
 
         def values(kind: int, count: int, field: bytes) -> Any:
-            layout = f"{order}{count}{_CODES.get(kind, 's')}"
-            size = struct.calcsize(layout)
-            data = field if size <= len(field) else read(offset_of.unpack(field)[0], size)
-            return struct.unpack_from(layout, data)
+            layout = _layout(order, kind, count)
+            if layout.size > len(field):
+                field = read(offset_of.unpack(field)[0], layout.size)
+            return layout.unpack_from(field)
 
         position, seen = first.offset, set()
         recent: list[tuple[int, Any, Any]] = []
@@ -114,7 +120,7 @@ def links(tiff: Any, text_tag: int) -> Iterator[Link]:
                 (count,) = count_of.unpack(read(position, count_of.size))
                 table = read(position + count_of.size, count * entry_of.size + offset_of.size)
                 entries = entry_of.iter_unpack(table[: count * entry_of.size])
-                tags = {tag: values(*rest) for tag, *rest in entries if tag in wanted}
+                tags = {entry[0]: values(*entry[1:]) for entry in entries if entry[0] in wanted}
                 size, offsets, counts = tags[_HEIGHT] + tags[_WIDTH], tags[_OFFSETS], tags[_COUNTS]
                 (following,) = offset_of.unpack_from(table, count * entry_of.size)
             except (struct.error, KeyError, OverflowError):

@@ -1,9 +1,9 @@
 """Decoding TIFF pages, alone or as the planes of a lazy array."""
 
-import copy
 import itertools
 import logging
 import math
+import operator
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,6 +15,7 @@ import tifffile
 from tifffile import COMPRESSION, PHOTOMETRIC
 
 from kinestack.errors import InputError
+from kinestack.io.blocks import read_at
 from kinestack.io.calibration import float_type
 from kinestack.io.orientation import EXIF_TAG, Orientation
 from kinestack.io.reader import Array, PinnedFile, decode_each, reading
@@ -97,11 +98,13 @@ class Page:
         )
         is_changed = self._inverted or self._blanked or any(self._orientation)
         self.as_stored = self._palette is None and not is_changed
+        is_native = self.dtype.newbyteorder(key.parent.byteorder).isnative
+        self._is_bare = self.as_stored and self._decode is None and is_native
 
     def moved(self, offsets: Any, counts: Any) -> Self:
         """Return a page like this one, whose strips lie elsewhere in the file."""
-        other = copy.copy(self)
-        other._offsets, other._counts = offsets, counts
+        other = object.__new__(type(self))  # Several times as fast as copy.copy.
+        other.__dict__ = vars(self) | {"_offsets": offsets, "_counts": counts}
         return other
 
     def notes(self) -> list[str]:
@@ -117,7 +120,7 @@ class Page:
     def is_whole(self) -> bool:
         """Say whether all of the page's data lies within the file."""
         offsets, counts = self._offsets, self._counts
-        ends = map(sum, zip(offsets, counts, strict=False))
+        ends = map(operator.add, offsets, counts)
         return len(offsets) == len(counts) and 0 < max(ends, default=0) <= self.file.size
 
     def read(self, out: Array | None = None, file: Any = None) -> Array:
@@ -127,6 +130,9 @@ class Page:
                 return self.read(out, opened)
         if out is None:
             out = np.empty(self.shape, self.dtype)
+        if self._is_bare:
+            read_at(file, self._offsets[0], out)
+            return out
         if any(self._orientation):
             out[...] = self._upright(self._read_lying(file, np.empty(self._lying, self.dtype)))
             return out

@@ -52,13 +52,13 @@ _Picture = tuple[av.VideoFrame, int | None]
 class _Decoder:
     """One pass through a video, from its first frame."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, threaded: bool) -> None:
         self._process = os.getpid()
         self.container = _open(path, CONTAINERS | BARE_STREAMS)
         stream = self.container.streams.best("video")
         if not isinstance(stream, av.VideoStream) or stream.codec_context is None:
             raise InputError(f"{path} has no video that can be decoded; give a file with pictures")
-        stream.codec_context.thread_type = "AUTO"
+        stream.codec_context.thread_type = "AUTO" if threaded else "SLICE"
         if host.is_shared():
             stream.codec_context.thread_count = host.cores()
         self.stream = stream
@@ -126,8 +126,8 @@ class _VideoReader(Reader):
     _in_order = False
     """Whether one thread reads it, which needs no recent frames."""
 
-    def __init__(self, path: Path, options: Options) -> None:
-        self._file = PinnedFile(path)
+    def __init__(self, path: Path, options: Options, threaded: bool) -> None:
+        self._file, self._threaded = PinnedFile(path), threaded
         self._cursors: dict[int, _Cursor] = {}
         self._spool = scratch.ScratchFile() if options.keeps_frames else None
         # Ends that count from the back are unknown until the whole video is decoded.
@@ -137,7 +137,7 @@ class _VideoReader(Reader):
         self._wanted = range(start, stop, part.step or 1) if start >= 0 else range(stop)
         self._options, self._stride = options, 1
         self._in_colour: dict[int, _Picture] = {}
-        with closing(_Decoder(path)) as decoder:
+        with closing(_Decoder(path, threaded)) as decoder:
             self._survey(decoder, options)
 
     def _survey(self, decoder: _Decoder, options: Options) -> None:
@@ -169,7 +169,9 @@ class _VideoReader(Reader):
                 count += 1
                 if count == self._wanted.stop:
                     break
-        except (av.FFmpegError, EOFError):
+        except (av.FFmpegError, EOFError) as error:
+            if self._threaded and isinstance(error, av.FFmpegError):
+                raise
             damaged = True
         finished, demuxer = count != self._wanted.stop, decoder.container.format.name
         # An AVI counts its dropped frames too, and each has a tick of its own.
@@ -310,7 +312,7 @@ class _VideoReader(Reader):
         decoder, cursor.decoder = cursor.decoder, None
         if decoder is None or decoder.position > target:
             with self._file.open():
-                decoder = _Decoder(self._file.path)
+                decoder = _Decoder(self._file.path, self._threaded)
         pixels = math.prod(part.stop - part.start for part in self._converter.window)
         keep = 1 if self._in_order else max(1, RECENT_BYTES // (pixels * self.dtype.itemsize))
         for index in range(decoder.position, target + 1):
@@ -334,7 +336,10 @@ class _VideoReader(Reader):
 def open_reader(path: Path, options: Options) -> Reader:
     """Open a video, decoding it once to count its frames."""
     with reading(path, "video", av.FFmpegError, EOFError, OSError):
-        return _VideoReader(path, options)
+        # An error takes with it the good frames that other threads were decoding.
+        with suppress(av.FFmpegError):
+            return _VideoReader(path, options, threaded=True)
+        return _VideoReader(path, options, threaded=False)
 
 
 def is_video(path: Path) -> bool:
