@@ -52,7 +52,9 @@ def test_channels_of_bt709_video_are_close_to_ffmpegs(data, channel):
     path, fruit = data / "speckle" / "blueberry" / "A5LEP.mp4", np.s_[111:366, 401:656]
     with av.open(str(path)) as container:
         frame = next(container.decode(video=0))
-        expected = frame.to_ndarray(format="rgb24", src_colorspace="ITU709")[*fruit, channel]
+        # Without these, older PyAV ignores the matrix that the video names.
+        ranges = {"src_color_range": "MPEG", "dst_color_range": "JPEG"}
+        expected = frame.to_ndarray(format="rgb24", **ranges)[*fruit, channel]
     with io.open(path, frames=slice(1), roi=fruit, channel=channel) as stack:
         np.testing.assert_allclose(stack[0], expected, atol=3, rtol=0)
 
