@@ -3,6 +3,8 @@ import pytest
 
 import kinestack as ks
 from kinestack import backend
+from kinestack.bench import self_test
+from kinestack.cli import main
 from tests import reference
 
 
@@ -41,7 +43,15 @@ def test_pca_refuses_what_it_cannot_keep(kinestack, stack, keep, cause):
 def test_the_doctor_names_the_device(kinestack, device):
     found = kinestack.json("doctor", "--device", device)
     assert found["device"].startswith(device)
+    assert found["faults"] and not any(found["faults"].values())
     assert found["versions"]["numpy"] == np.__version__
+
+
+def test_the_doctor_fails_where_a_kernel_disagrees(monkeypatch, capsys):
+    monkeypatch.setattr(self_test, "run", lambda device: {"GD": "it is off by 3%", "sums": None})
+    assert main(["doctor", "--device", "cpu"]) == 1
+    printed = capsys.readouterr()
+    assert printed.err == "kinestack: GD: it is off by 3%\n" and "agrees" in printed.out
 
 
 def test_the_doctor_gives_the_reason_for_its_choice(kinestack):

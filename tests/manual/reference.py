@@ -16,7 +16,7 @@ GROUPS = {
 HEAD = """# Options
 
 Each command's own options come first, and then [those that they share](#shared-options).
-[Commands](commands.md#values) has the syntax of values. In `ks.batch`, an option's name has `_` for `-`.
+[Commands](commands.md#values) has the syntax of values. In `ks.batch`, names have `_` for `-`.
 `python -m tests.manual.reference` writes this page from the verbs' declarations.
 """
 

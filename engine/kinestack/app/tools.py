@@ -56,7 +56,9 @@ def _summary(stack: io.Stack) -> Summary:
     }
     if stack.fps is not None:
         facts["frame rate"] = f"{stack.fps:.6g} fps ({stack.fps_source})"
-        facts["duration"] = f"{frames / stack.fps:.4g} s"
+        facts["duration"] = f"{stack.time_axis.span / stack.fps:.4g} s"
+    if stack.black_level:
+        facts["black level"] = f"{stack.black_level:g}"
     values: dict[str, Any] = {
         "source": stack.source,
         "shape": list(stack.shape),
@@ -64,5 +66,6 @@ def _summary(stack: io.Stack) -> Summary:
         "bytes": stack.nbytes,
         "fps": stack.fps,
         "fps_source": stack.fps_source,
+        "black_level": stack.black_level,
     }
     return Summary(facts, values, stack.notes)

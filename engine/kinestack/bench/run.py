@@ -5,7 +5,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from kinestack import backend
-from kinestack.bench import chart, comparison, machine, runner, tables
+from kinestack.bench import chart, comparison, machine, runner, self_test, tables
 from kinestack.execution.sizes import format_bytes
 from kinestack.files import atomic, expanded, refuse_existing
 from kinestack.job import Job
@@ -18,17 +18,19 @@ def doctor(job: Job) -> Summary:
     # The reason is printed below, so "auto" need not warn of it as well.
     chosen = backend.choose("cpu" if device == "auto" and not backend.diagnose().usable else device)
     chosen.self_test()
-    found = machine.describe(chosen)
+    faults, found = self_test.run(chosen.name), machine.describe(chosen)
     facts = {
         "device": f"{chosen.name}: {chosen.hardware}",
         "why": reason,
         "test kernel": "compiled, and gave the right answer",
+        **{name: fault or "agrees with the plain form" for name, fault in faults.items()},
         "host threads": str(found["cores"]),
         "memory budget": format_bytes(chosen.spare_bytes()),
         "versions": ", ".join(f"{name} {number}" for name, number in found["versions"].items()),
     }
     values = found | {"reason": reason, "memory_budget": chosen.spare_bytes(), "kernel_ran": True}
-    return Summary(facts, values)
+    failures = [f"{name}: {fault}" for name, fault in faults.items() if fault]
+    return Summary(facts, values | {"faults": faults}, failures=failures)
 
 
 def bench(

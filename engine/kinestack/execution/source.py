@@ -20,7 +20,7 @@ from kinestack.execution.derived import Derived, origin
 from kinestack.execution.inputs import stored_type as stored_type
 from kinestack.execution.sample import Sample
 from kinestack.execution.scratch import ScratchStack
-from kinestack.execution.threads import ahead
+from kinestack.execution.threads import prefetched
 from kinestack.execution.tile import Workspace
 from kinestack.io.time_axis import Fps, TimeAxis
 
@@ -165,7 +165,7 @@ class Source:
         # The CPU reads ahead on a thread. A GPU's queue of work does that by itself.
         is_threaded = device.shares_host_memory and len(buffers) > 1
         turns = range(len(spans))
-        with closing(ahead(read, turns) if is_threaded else (read(k) for k in turns)) as bands:
+        with closing(prefetched(read, turns) if is_threaded else (read(k) for k in turns)) as bands:
             for turn, (matrix, first) in enumerate(bands):
                 if self._sample is not None:
                     self._sample.collect(matrix, first)

@@ -29,7 +29,7 @@ def in_order(
             yield pending.popleft().result()
 
 
-def ahead(work: Callable[[_Item], _Result], items: Iterable[_Item]) -> Generator[_Result]:
+def prefetched(work: Callable[[_Item], _Result], items: Iterable[_Item]) -> Generator[_Result]:
     """Like ``map``, with the next result made on a thread while the caller uses this one."""
     with workers.borrowed(1) as submit:
         ready: Future[_Result] | None = None

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from kinestack.files import expanded
 from kinestack.learn import storage
-from kinestack.learn.records import Training, weights_file
+from kinestack.learn.records import Training
 from kinestack.vibration.sound.verbs import WEIGHTS
 
 
@@ -57,7 +57,7 @@ class TrainedNetwork(ABC):
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
         """Read what `save` wrote, or the weights in a training command's folder."""
-        file = weights_file(path)
+        file = expanded(path) / WEIGHTS if expanded(path).is_dir() else expanded(path)
         remedy = f"give the {WEIGHTS} that kinestack train {cls.name} wrote"
         with storage.read(file, f"{cls.name} weights", remedy) as (tensors, about):
             record = {key: value for key, value in about.items() if key not in ("kind", "format")}

@@ -1,21 +1,12 @@
 """The results of the learned methods, which open without PyTorch."""
 
-import os
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from kinestack.files import expanded
 from kinestack.results import Result
 from kinestack.vibration import Sound
-from kinestack.vibration.sound.verbs import WEIGHTS
-
-
-def weights_file(path: str | os.PathLike[str]) -> Path:
-    """The file itself, or the one in a training command's folder."""
-    return expanded(path) / WEIGHTS if expanded(path).is_dir() else expanded(path)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

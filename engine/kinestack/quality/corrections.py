@@ -58,17 +58,12 @@ class Corrected(Derived):
     _owned: ExitStack
 
     def close(self) -> None:
-        """Close the file too, if `correct` was given its path or told to."""
+        """Close the file too, if `correct` was given its path."""
         super().close()
         self._owned.close()
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_owned": ExitStack()}
-
-    def owning(self, stack: io.Stack) -> Self:
-        """Close `stack` along with this one."""
-        self._owned.enter_context(stack)
-        return self
 
 
 def correct(

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any, TypeAlias
 
 from kinestack.errors import InputError
@@ -15,26 +15,6 @@ Ranks: TypeAlias = int | Sequence[int | None]
 def is_count(value: Any) -> bool:
     """Whether `value` is a whole number from 1."""
     return isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= 1
-
-
-def count(name: str, value: Any) -> int:
-    """A whole number from 1."""
-    if not is_count(value):
-        raise InputError(f"{name} is {value!r}; give a whole number from 1")
-    return int(value)
-
-
-def choice(name: str, value: Any, allowed: Sequence[str]) -> None:
-    """Refuse a `value` that is none of those allowed."""
-    if not isinstance(value, str) or value not in allowed:
-        raise InputError(f"{name} is {value!r}; use {', '.join(allowed)}")
-
-
-def share(name: str, value: Any, example: float) -> float:
-    """A number above 0 and up to 1."""
-    if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) <= 1:
-        raise InputError(f"{name} is {value!r}; give a share between 0 and 1, such as {example}")
-    return float(value)
 
 
 def shape(value: Any) -> Shape:

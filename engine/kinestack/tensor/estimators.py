@@ -19,7 +19,8 @@ from kinestack.tensor import basis, checks, modes, sets, subspaces
 from kinestack.tensor.checks import Ranks
 from kinestack.tensor.modes import Matrix, Shape
 from kinestack.tensor.sets import SetSource, Volumes
-from kinestack.tensor.verbs import METHOD
+from kinestack.tensor.verbs import ENERGY, METHOD
+from kinestack.verbs.values import Choice
 
 
 class _OnVolumes(BaseEstimator):  # type: ignore[misc]
@@ -92,7 +93,7 @@ class TensorPCA(TransformerMixin, _OnVolumes):  # type: ignore[misc]
     def fit(self, X: Volumes, y: Any = None) -> Self:
         """Find the factors of a set."""
         METHOD.checked(self.method)
-        checks.share("energy", self.energy, 0.97)
+        ENERGY.checked("energy", self.energy)
         with self._source(X) as source:
             return self._keep(*basis.fit(source, self.ranks, self.energy, self.method, self.center))
 
@@ -185,7 +186,7 @@ class SubspaceClassifier(ClassifierMixin, _OnVolumes):  # type: ignore[misc]
 
     def fit(self, X: Volumes, y: ArrayLike) -> Self:
         """Find each class's subspace."""
-        checks.choice("method", self.method, ("hosvd", "hooi"))
+        Choice(("hosvd", "hooi")).checked("method", self.method)
         volumes = sets.listed(X)
         classes, codes = encode(y, len(volumes))
         with self._source(volumes) as whole:

@@ -12,12 +12,13 @@ from numpy.typing import NDArray
 
 from kinestack import backend
 from kinestack.backend import Array, host
-from kinestack.errors import InputError
+from kinestack.errors import InputError, whole
 from kinestack.execution import Memory, Progress, Source, StackLike, running, scan
 from kinestack.execution.tile import Workspace
 from kinestack.tensor import checks, modes
 from kinestack.tensor.modes import Matrix, Shape
 from kinestack.tensor.volume import Volume, checked_source, working_type
+from kinestack.verbs.values import Choice
 from kinestack_kernels import volumes
 
 KERNELS = {"121": (1, 2, 1), "1331": (1, 3, 3, 1)}
@@ -33,12 +34,12 @@ def reduction_matrix(size: int, kernel: str = "121") -> Matrix:
     Row i of ``"121"`` is (¼, ½, ¼) about sample 2i + 1, and of ``"1331"`` is (1, 3, 3, 1)/8 about
     2i + ½. Edges are Neumann's: the sample beyond one repeats the last.
     """
-    return _dense(_reduction(checks.count("size", size), kernel), size)
+    return _dense(_reduction(whole("size", size, 1), kernel), size)
 
 
 def expansion_matrix(size: int, kernel: str = "121") -> Matrix:
     """E, of shape (size, size // 2): 2Rᵀ, with the rows at the edges scaled to sum to 1 too."""
-    return _dense(_expansion(checks.count("size", size), kernel), _half(size))
+    return _dense(_expansion(whole("size", size, 1), kernel), _half(size))
 
 
 def pyramid_reduce(
@@ -77,7 +78,7 @@ def pyramid_expand(
     `shape` is that of the result, for a volume that had odd sizes before it was reduced.
     """
     with running(device, memory, progress, volume) as context:
-        source, scale = checked_source(context, volume), 2 ** checks.count("levels", levels)
+        source, scale = checked_source(context, volume), 2 ** whole("levels", levels, 1)
         fine = checks.shape([scale * size for size in source.shape] if shape is None else shape)
         if _ladder(fine, levels)[-1] != source.shape:
             raise InputError(
@@ -102,7 +103,7 @@ def outline(
     ``"pyramid"`` reduces and expands it. ``"dct"`` keeps as many of the lowest DCT-II vectors as
     the reduced volume has samples.
     """
-    checks.choice("method", method, ("pyramid", "dct"))
+    Choice(("pyramid", "dct")).checked("method", method)
     with running(device, memory, progress, volume) as context:
         source = checked_source(context, volume)
         if method == "pyramid":
@@ -122,7 +123,7 @@ def _half(size: int) -> int:
 def _ladder(shape: Shape, levels: int) -> list[Shape]:
     """The shape, and what it becomes at each level."""
     shapes = [shape]
-    for _ in range(checks.count("levels", levels)):
+    for _ in range(whole("levels", levels, 1)):
         if max(shapes[-1]) == 1:
             raise InputError(
                 f"a volume of {modes.words(shape)} has only {len(shapes) - 1} levels; ask for fewer"
@@ -132,7 +133,7 @@ def _ladder(shape: Shape, levels: int) -> list[Shape]:
 
 
 def _reduction(size: int, kernel: str) -> Taps:
-    checks.choice("kernel", kernel, tuple(KERNELS))
+    Choice(tuple(KERNELS)).checked("kernel", kernel)
     weights = np.array(KERNELS[kernel]) / sum(KERNELS[kernel])
     places = 2 * np.arange(_half(size))[:, None] + np.arange(len(weights)) + _FIRST_TAP[kernel]
     return places.clip(0, size - 1).astype(np.int32), np.broadcast_to(weights, places.shape)

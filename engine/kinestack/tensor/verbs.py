@@ -5,11 +5,12 @@ from typing import Any
 
 from kinestack.errors import InputError
 from kinestack.verbs import REQUIRED, Option, Verb, shared
-from kinestack.verbs.values import Choice, Either, File, Flag, Number, Several, Whole
+from kinestack.verbs.values import Choice, Either, File, Flag, Number, Positive, Several, Whole
 
 METHODS = ("hosvd", "hooi", "dct")
 CLASSIFIERS = ("subspace", "svm", "nearest", "mutual")
 DEFAULT_ERROR = 0.01
+ENERGY = Positive(most=1, advice="a share between 0 and 1, such as 0.9")
 INDEX = "index.h5"
 _SET = "folder of volumes, a table of paths, or a file with a four-way array."
 

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Generic, ParamSpec, TypeVar
 
-from kinestack.errors import InputError
 from kinestack.verbs.values import Flag, Value
 
 T = TypeVar("T")
@@ -62,24 +61,17 @@ class Option(Generic[T]):
 
     def checked(self, value: Any) -> Any:
         """Return a function's argument in its one spelling, or raise an `InputError`."""
-        return self._taken(value, self.name, lambda value: value)
+        return None if value is self.default is None else self.kind.checked(self.name, value)
 
-    def read(self, value: Any, label: str = "") -> Any:
+    def read(self, value: Any, label: str) -> Any:
         """Like `checked`, but text is read as a command's. Errors call the option `label`."""
         texts = value if self.many and isinstance(value, list) else [value]
         is_text = all(isinstance(text, str) for text in texts)
-        return self._taken(value, label or self.name, self.kind.parse if is_text else lambda v: v)
-
-    def _taken(self, value: Any, label: str, parse: Callable[[Any], Any]) -> Any:
-        if value is None and self.default is None:
-            return None
-        try:
-            return self.kind.check(parse(value))
-        except InputError:
-            raise
-        except (ValueError, TypeError, KeyError, OverflowError):
-            wanted = self.kind.advice or self.kind.wanted()
-            raise InputError(f"{label} is {value!r}; give {wanted}") from None
+        return (
+            None
+            if value is self.default is None
+            else self.kind.checked(label, value, is_text=is_text)
+        )
 
 
 def chosen(options: Iterable[Option[Any]], given: Mapping[str, Any]) -> dict[str, Any]:

@@ -94,7 +94,12 @@ OF_OPEN = {"shape": "raw_shape", "dtype": "raw_type", "offset": "raw_offset"}
 
 CORRECTIONS = under(
     "Corrections",
-    Option("black_level", None, Number(form="LEVEL"), "The camera's black level, to subtract."),
+    Option(
+        "black_level",
+        None,
+        Number(form="LEVEL"),
+        "The camera's black level, to subtract; by default that in the file's header.",
+    ),
     Option("dark", None, File(), "A picture or recording taken without light."),
     Option("flat", None, File(), "A picture or recording of even light."),
     Option(

@@ -38,6 +38,15 @@ class Value:
         """Return a program's value in its one spelling, by which a batch compares two runs."""
         return value
 
+    def checked(self, name: str, value: Any, *, is_text: bool = False) -> Any:
+        """`check` an argument, or a command's text, and raise an `InputError` that names it."""
+        try:
+            return self.check(self.parse(value) if is_text else value)
+        except InputError:
+            raise
+        except (ValueError, TypeError, KeyError, OverflowError):
+            raise InputError(f"{name} is {value!r}; give {self.advice or self.wanted()}") from None
+
 
 class Flag(Value):
     def wanted(self) -> str:

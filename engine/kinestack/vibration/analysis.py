@@ -13,7 +13,7 @@ from kinestack.vibration import peaks
 from kinestack.vibration.cells import CellGrid, Region
 from kinestack.vibration.modes import Mode, extract
 from kinestack.vibration.phases import local_phases
-from kinestack.vibration.verbs import BAND, MODES
+from kinestack.vibration.verbs import MODES
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -57,7 +57,7 @@ class Vibration(Result, kind="vibration.Vibration"):
         return self.fps / len(self.displacement)
 
 
-@checking(BAND, MODES)
+@checking(MODES)
 def analyze(
     stack: StackLike,
     fps: Fps = None,

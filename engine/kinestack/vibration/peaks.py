@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from kinestack.errors import InputError
 from kinestack.vibration.signals import Signals, hann, onset
+from kinestack.vibration.verbs import BAND
 
 FEWEST_FRAMES = 32
 MOST = 48
@@ -64,11 +65,8 @@ def checked_band(band: tuple[float, float] | None, fps: float) -> tuple[float, f
     """A band of frequencies in Hz that the frame rate can hold."""
     if band is None:
         return None
-    try:
-        low, high = (float(edge) for edge in band)
-    except (TypeError, ValueError):
-        raise InputError(f"band is {band!r}; give two frequencies in Hz, as in (20, 80)") from None
-    if not 0 <= low < high:
+    low, high = BAND.checked(band)
+    if low >= high:
         raise InputError(f"band is {low:g} to {high:g} Hz; give a low edge and then a higher one")
     if high > fps / 2:
         raise InputError(

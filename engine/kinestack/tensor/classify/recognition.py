@@ -30,7 +30,6 @@ from kinestack.tensor.verbs import (
 )
 from kinestack.verbs import checking
 
-METRICS = ("accuracy", "balanced")
 _FOLDS = 3
 
 

@@ -10,12 +10,12 @@ from kinestack.backend import Array
 from kinestack.errors import InputError
 from kinestack.execution import Context, Memory, Progress, Source, Workspace, map_frames, running
 from kinestack.results import Result
-from kinestack.tensor import basis, checks, modes, sets
+from kinestack.tensor import basis, modes, sets
 from kinestack.tensor.basis import Basis
 from kinestack.tensor.checks import Ranks
 from kinestack.tensor.modes import Matrix
 from kinestack.tensor.sets import SetSource, Volumes
-from kinestack.tensor.verbs import METHOD, NEIGHBOURS
+from kinestack.tensor.verbs import ENERGY, METHOD, NEIGHBOURS
 from kinestack.tensor.volume import Batches
 
 _QUERIES = 1024
@@ -117,7 +117,7 @@ def build_index(
     (['volume 7'],)
     """
     METHOD.checked(method)
-    share, found = checks.share("energy", energy, 0.9), sets.listed(volumes)
+    share, found = ENERGY.checked("energy", energy), sets.listed(volumes)
     if names is not None and len(names) != len(found):
         raise InputError(f"there are {len(found)} volumes and {len(names)} names; give one each")
     with running(device, memory, progress, sets.home(found)) as context:
