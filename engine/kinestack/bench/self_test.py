@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kinestack import backend, pca
-from kinestack.backend import Device
+from kinestack.backend import Device, sliced
 from kinestack_kernels import activity, sorting
 from kinestack_kernels.activity_sums import Sort, sum_over_time
 from kinestack_kernels.compiler import Kernel
@@ -32,6 +32,9 @@ def run(device_name: str) -> dict[str, str | None]:
         "integer product of uint16": partial(_covariances, np.uint16),
     }
     if not device.shares_host_memory:
+        comparisons["covariance of floats"] = _covariances_of_floats
+        if device.slices_float64:
+            comparisons["product of slices"] = _products_of_slices
         comparisons["GD by pairs"] = partial(_both_forms, sorting.pair_differences, _pair_sums)
         for real, frames in (
             (np.float32, 201),
@@ -66,6 +69,20 @@ def _covariances(dtype: Any, device: Device) -> _Pair:
     stack = np.random.default_rng(0).integers(0, brightest, (13, 160, 256), dtype, endpoint=True)
     stack[:, :70], stack[:, 70:80] = 0, brightest
     return pca.covariance(stack, device=device.name), np.cov(stack.reshape(len(stack), -1))
+
+
+def _covariances_of_floats(device: Device) -> _Pair:
+    stack = np.random.default_rng(0).normal(100, 20, (13, 160, 256))
+    return pca.covariance(stack, device=device.name), np.cov(stack.reshape(len(stack), -1))
+
+
+def _products_of_slices(device: Device) -> _Pair:
+    rng = np.random.default_rng(0)
+    left, right = rng.normal(size=(29, 37)), rng.normal(size=(37, 301))
+    with device.active():
+        found = device.xp.zeros((29, 301))
+        sliced.multiply(device, device.put(left), device.put(right), found, 2**24)
+        return backend.to_host(found), left @ right
 
 
 def _both_forms(kernel: Kernel, launch: Callable[[Device, Kernel], Any], device: Device) -> _Pair:
