@@ -1,11 +1,12 @@
 import sys
 
+import imagecodecs
 import nibabel
 import numpy as np
 import pydicom
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from pydicom.uid import RLELossless
+from pydicom.uid import JPEGLosslessSV1, JPEGLSLossless, RLELossless
 
 import kinestack as ks
 from kinestack import InputError, io
@@ -44,6 +45,18 @@ def test_bits_above_the_stored_ones_are_dropped_as_pydicom_does(tmp_path, noise)
     for dtype in "i2", "u2":
         path = write(tmp_path / "a.dcm", noise(dtype=dtype), BitsStored=12, HighBit=11)
         assert_array_equal(io.open(path)[:], pydicom.dcmread(path).pixel_array, strict=True)
+
+
+@pytest.mark.parametrize("syntax", [JPEGLosslessSV1, JPEGLSLossless])
+def test_lossless_jpeg_needs_no_plugin(tmp_path, volume, syntax):
+    encode = imagecodecs.jpegls_encode if syntax == JPEGLSLossless else imagecodecs.ljpeg_encode
+    data = pydicom.dcmread(path := write(tmp_path / "a.dcm", volume, bits=12))
+    data.PixelData = pydicom.encaps.encapsulate(
+        [bytes(encode(f.view("u2") & 4095)) for f in volume]
+    )
+    data.file_meta.TransferSyntaxUID, data["PixelData"].VR = syntax, "OB"
+    data.save_as(path)
+    assert_array_equal(io.open(path)[:], volume, strict=True)
 
 
 def test_each_voxel_lies_where_its_slice_says(tmp_path, volume):

@@ -99,3 +99,15 @@ def test_other_formats_are_sent_to_the_manual(tmp_path, name, library):
     (tmp_path / name).write_bytes(bytes(range(256)))
     with pytest.raises(InputError, match=f"with {library} .*Other formats"):
         io.open(tmp_path / name)
+
+
+def test_a_recording_whose_last_file_is_cut(tmp_path, noise):
+    values = noise((16, 40, 50))
+    files = [tmp_path / "a.tif", tmp_path / "b.tif"]
+    for file, part in zip(files, np.split(values, 2), strict=True):
+        tifffile.imwrite(file, part)
+    files[1].write_bytes(files[1].read_bytes()[:7000])
+    with pytest.raises(InputError, match=r"3 of 8 frames are whole.*8 frames of other files"):
+        io.open(files)
+    for stop in 5, 11:
+        assert_array_equal(io.open(files, frames=slice(2, stop))[:], values[2:stop])

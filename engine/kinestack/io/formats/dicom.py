@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import imagecodecs
 import numpy as np
 
 from kinestack.errors import InputError
@@ -24,6 +25,13 @@ except ImportError as error:
 _PIXELS = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
 _PLAIN = (pydicom.uid.ImplicitVRLittleEndian, pydicom.uid.ExplicitVRLittleEndian)
 _LOSSY = (pydicom.uid.JPEGBaseline8Bit, pydicom.uid.JPEGExtended12Bit)
+# pydicom would want further plugins for these, one of them under the GPL.
+_DECODERS = {
+    pydicom.uid.JPEGLossless: "jpeg_decode",
+    pydicom.uid.JPEGLosslessSV1: "jpeg_decode",
+    pydicom.uid.JPEGLSLossless: "jpegls_decode",
+    pydicom.uid.JPEGLSNearLossless: "jpegls_decode",
+}
 _CLOCKS = {
     "NominalCardiacTriggerDelayTime": "CardiacSynchronizationSequence",
     "FrameAcquisitionDateTime": "FrameContentSequence",
@@ -78,30 +86,38 @@ class _Image:
             with self.file.open() as opened:
                 return self.read(out, opened)
         out = np.empty(self.shape, self.dtype) if out is None else out
-        if self.compressed:
-            with _reading(self.file.path):
-                stored = pydicom.pixels.pixel_array(file, index=self.index)
-                if self._lookup:
-                    look_up = (
-                        pydicom.pixels.apply_color_lut
-                        if len(self.shape) > 2
-                        else pydicom.pixels.apply_modality_lut
-                    )
-                    stored = look_up(stored, self.header)
-        else:
-            stored = out if out.dtype == self.stored else np.empty(self.shape, self.stored)
-            start = self.header.get_item("PixelData", keep_deferred=True).value_tell
-            read_at(file, start + self.index * stored.nbytes, stored)
-            # The bits above the stored ones may hold anything.
-            if unused := self.header.BitsAllocated - self.header.BitsStored:
-                stored <<= unused
-                stored >>= unused
+        with _reading(self.file.path):
+            stored = self._stored_pixels(file, out)
+            if self._lookup and len(self.shape) > 2:
+                stored = pydicom.pixels.apply_color_lut(stored, self.header)
+            elif self._lookup:
+                stored = pydicom.pixels.apply_modality_lut(stored, self.header)
         if stored is not out:
             out[...] = stored
         if self.line != (1, 0) and not self._lookup:
             out *= self.line[0]
             out += self.line[1]
         return out
+
+    def _stored_pixels(self, file: Any, room: Array) -> Array:
+        header = self.header
+        decoder = _DECODERS.get(header.file_meta.TransferSyntaxUID)
+        if self.compressed and not (decoder and header.SamplesPerPixel == 1):
+            return np.asarray(pydicom.pixels.pixel_array(file, index=self.index))
+        start = header.get_item("PixelData", keep_deferred=True).value_tell
+        if decoder:
+            file.seek(start)
+            count = int(header.get("NumberOfFrames") or 1)
+            data = pydicom.encaps.get_frame(file, self.index, number_of_frames=count)
+            stored: Array = getattr(imagecodecs, decoder)(data).astype(self.stored)
+        else:
+            stored = room if room.dtype == self.stored else np.empty(self.shape, self.stored)
+            read_at(file, start + self.index * stored.nbytes, stored)
+        # The bits above the stored ones may hold anything.
+        if unused := header.BitsAllocated - header.BitsStored:
+            stored <<= unused
+            stored >>= unused
+        return stored
 
 
 class Series(NamedTuple):

@@ -3,6 +3,7 @@
 import copy
 import itertools
 import math
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
@@ -11,6 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from kinestack.errors import InputError
+from kinestack.io.formats.salvage import is_within
 from kinestack.io.options import Options, as_slice
 from kinestack.io.reader import Array, Reader
 
@@ -63,13 +65,28 @@ def join(
 ) -> Reader:
     """Open `files` as one recording, in this order."""
     parts: dict[Path, Reader] = {}
+    covered: set[Path | str] = set()
+    count, frames = 0, options.frames
     with ExitStack() as opened:
         for file in files:
             # A file that an earlier one's header points to has been read with it.
-            if any(file in part.files for part in parts.values()):
+            if file in covered:
                 continue
-            parts[file] = part = open_part(file, replace(options, frames=None))
+            try:
+                part = open_part(file, replace(options, frames=None))
+            except InputError as error:
+                # A recording that crashed ends in a cut file, of which whole frames can be had.
+                if frames is None or not is_within(frames, sys.maxsize):
+                    before = f"; {count} frames of other files come before its own, and count too"
+                    raise InputError(
+                        f"{error}{before * ('frames=' in str(error) and count > 0)}"
+                    ) from error
+                if frames.stop <= count:
+                    break
+                part = open_part(file, replace(options, frames=slice(0, frames.stop - count)))
             opened.callback(part.close)
+            parts[file], count = part, count + part.shape[0]
+            covered.update(part.files)
             _require_alike(part, file, parts[files[0]], files[0])
         opened.pop_all()
     return _Joined(list(parts.values()), list(parts)) if len(parts) > 1 else parts[files[0]]
