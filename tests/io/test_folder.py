@@ -171,7 +171,8 @@ def test_a_clock_in_the_names_has_no_gaps(tmp_path, stamps):
 
 
 @pytest.mark.parametrize(
-    "pattern", ["f_{0}_ch{1}.png", "cam{1}_{0:03}.png", "{0}_{1}.png", "z{1}t{0}.png"]
+    "pattern",
+    ["f_{0}_ch{1}.png", "cam{1}_{0:03}.png", "{0}_{1}.png", "f{0}_5{1}0nm.png", "z{1}t{0}.png"],
 )
 def test_channels_under_one_counter(tmp_path, pattern):
     numbered(tmp_path, [pattern.format(k, k % 2) for k in range(12)])

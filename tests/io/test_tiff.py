@@ -242,12 +242,15 @@ def test_imagej_calibration(tmp_path, path, noise, truncate):
     assert_array_equal(io.open(tmp_path / "f*.tif")[:], values, strict=True)
 
 
-@pytest.mark.parametrize("layout", ["imagej", "described", "page by page", "compressed"])
+@pytest.mark.parametrize("layout", ["imagej", "described", "bare", "page by page", "compressed"])
 def test_the_whole_frames_of_a_cut_file(path, noise, layout):
     values = noise((9, 2, 40, 50), "u2")
     options = {"channel": 1}
     if layout in ("imagej", "described"):
         tifffile.imwrite(path, values, imagej=layout == "imagej", metadata={"axes": "TCYX"})
+    elif layout == "bare":
+        options = {}
+        tifffile.imwrite(path, values[:, 1], metadata=None)
     else:
         options = {}
         with tifffile.TiffWriter(path) as file:

@@ -21,7 +21,7 @@ _NUMBER = re.compile(r"\d+")
 _SIGNED = re.compile(r"([-+]*)(\d+)")
 _DECIMAL = re.compile(r"\d+(?:[.,]\d+)?")
 _CHANNEL = re.compile(r"(?<![a-z])(c|ch|chan|channel|cam|camera|w)[_ ]?$")
-_LABEL = re.compile(r"(?<![a-z])(?![hmst]$)[a-z]+$")
+_LABEL = re.compile(r"(?<![a-z])(?!(?:[hmst]|min|sec|ms|us)$)[a-z]+$")
 """A word before a number, other than the letters within a time of day."""
 _CLOCKS = {6: "%H%M%S", 8: "%Y%m%d", 9: "%H%M%S%f", 12: "%Y%m%d%H%M"} | {
     14: "%Y%m%d%H%M%S",
@@ -181,14 +181,19 @@ def _require_one_channel(
     fields: list[_Field], ranks: list[int], files: list[Path], source: Path
 ) -> None:
     """Refuse a number that names a channel, or comes round again and is no part of a clock."""
-    for field in fields:
+    repeating = [field for field in fields if len(set(field.values)) < len(files)]
+    steps = [np.diff([field.values[k] for k in ranks]) for field in repeating]
+    for place, field in enumerate(repeating):
         values = [field.values[k] for k in ranks]
         kinds = len(set(values))
-        returns = sum(a != b for a, b in itertools.pairwise(values)) >= kinds
-        is_labelled = _LABEL.search(field.label) and 2 * kinds <= len(values)
-        is_digit = field.digits == 1 and kinds <= 4 and not field.label.endswith((".", ","))
-        is_channel = _CHANNEL.search(field.label) and kinds < len(values)
-        if is_channel or (returns and (is_labelled or is_digit)):
+        changes = [(a, b) for a, b in itertools.pairwise(values) if a != b]
+        # Channels take turns often, and in one order; a measured value wanders.
+        returns = len(changes) >= max(kinds, len(values) / 4) and len(set(changes)) <= 1.5 * kinds
+        returns = returns and 2 * kinds <= len(values)
+        # Where a part of a clock starts anew, the part before it moves on.
+        carries = place > 0 and steps[place - 1][steps[place] < 0].all()
+        is_cyclic = returns and (_LABEL.search(field.label) or not carries)
+        if is_cyclic or _CHANNEL.search(field.label):
             other = next(file for file, v in zip(files, values, strict=True) if v != values[0])
             raise InputError(
                 f"{source} holds several channels or cameras under one counter, such as "

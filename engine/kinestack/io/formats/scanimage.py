@@ -80,7 +80,7 @@ def layout(tiff: Any, others: list[Path], plane: str | None) -> Layout:
         numbers, stride = numbers.swapaxes(0, 2), 1  # Time passes within each plane.
     result, firsts = arranged(found, numbers, "TZQC", plane)
     if rest > 0:
-        note = f"The last {rest} pages are no whole frame, and were left out."
+        note = f"The last frame has only {rest} of its {stride * channels} pages, and was left out."
         result = result._replace(notes=(note,))
     result = result._replace(black_levels=_offsets(header, saved))
     if len(numbers) == 1:

@@ -2,12 +2,8 @@
 
 import functools
 import itertools
-import json
 import math
-import re
-import struct
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -21,8 +17,8 @@ from kinestack.io.blocks import RawArray
 from kinestack.io.calibration import scaled
 from kinestack.io.conventions import recall
 from kinestack.io.formats import micromanager, scanimage
-from kinestack.io.formats.salvage import require_within
 from kinestack.io.formats.tiff_chain import Layout
+from kinestack.io.formats.tiff_counts import cut_layout, declared_pages, shaped, shaped_pages
 from kinestack.io.formats.tiff_pages import (
     SIGNED,
     Page,
@@ -64,7 +60,7 @@ def open_reader(path: Path, options: Options, continuation: Sequence[Path] = ())
         elif scanimage.is_scanimage(tiff.pages.first):
             layout = scanimage.layout(tiff, list(continuation), options.dataset)
         else:
-            layout = _cut_layout(tiff, path, options) or _layout(tiff, path, options.dataset)
+            layout = cut_layout(tiff, path, options) or _layout(tiff, path, options.dataset)
             files = members(path) if tiff.is_ome else []
         reader = _reader(tiff, layout, path, options)
         reader.files = files
@@ -93,7 +89,7 @@ def _reader(tiff: Any, layout: Layout, path: Path, options: Options) -> Reader:
     channel = options.channel if "C" in axes and order[axes.index("C")] == "C" else 0
     if isinstance(channel, int) and channel < len(layout.black_levels):
         reader.black_level = layout.black_levels[channel]
-    recall(reader, tiff.imagej_metadata or _shaped(tiff.pages.first), "TIFF")
+    recall(reader, tiff.imagej_metadata or shaped(tiff.pages.first), "TIFF")
     return reader
 
 
@@ -120,7 +116,7 @@ def is_picture(path: Path) -> bool:
     with open_tiff(path) as tiff:
         # ImageJ's count may be left over from the stack of which this was a frame.
         has_room = tiff.filehandle.size >= 2 * tiff.pages.first.nbytes
-        is_single = _declared_pages(tiff) == 1 or (tiff.is_imagej and not has_room)
+        is_single = declared_pages(tiff) == 1 or (tiff.is_imagej and not has_room)
         return is_single and len(list(itertools.islice(full_pages(tiff), 2))) == 1
 
 
@@ -159,95 +155,11 @@ def _layout(tiff: Any, path: Path, wanted: str | None) -> Layout:
     return Layout(*_from_series(series, pin, path), tuple(notes), *timing)
 
 
-def _cut_layout(tiff: Any, path: Path, options: Options) -> Layout | None:
-    """Return None for a whole file. Of one that ends early, only whole frames may be asked for."""
-    first, handle, file = tiff.pages.first, tiff.filehandle, PinnedFile(path)
-    declared, found = _declared_pages(tiff), len(tiff.pages)
-    handle.seek(tiff.pages.next_page_offset)
-    chain_ends = handle.read(tiff.tiff.offsetsize) == bytes(tiff.tiff.offsetsize)
-    model, pages = Page(first, file), []
-    # Such files keep all their pixels in one block, with any other pages' tags after it.
-    is_block = first.is_final and declared > found
-    if is_block:
-        if (whole := (handle.size - first.dataoffsets[0]) // first.nbytes) >= declared:
-            return None
-        pages = [
-            model.moved([first.dataoffsets[0] + k * first.nbytes], [first.nbytes])
-            for k in range(whole)
-        ]
-    else:
-        # The tags of the last page may be cut.
-        with suppress(tifffile.TiffFileError, IndexError, struct.error):
-            if (
-                chain_ends
-                and declared <= found
-                and Page(tiff.pages.get(found - 1, cache=False), file).is_whole()
-            ):
-                return None
-            for page in itertools.takewhile(
-                Page.is_whole, (Page(p, file) for p in full_pages(tiff))
-            ):
-                pages.append(page)
-    inner = _pages_of_a_frame(tiff)
-    size = math.prod(inner.values())
-    whole = len(pages) // size
-    if any(page.shape != model.shape for page in pages):
-        raise truncated(path, whole)
-    require_within(options.frames, path, whole, declared // size if declared > 1 else None)
-    array = PageArray(pages[: whole * size], (whole, *inner.values()))
-    is_time = not tiff.is_imagej or tiff.imagej_metadata.get("frames", 1) > 1
-    return Layout(array, "".join(["T" if is_time else "I", *inner, model.axes]), model)
-
-
-def _pages_of_a_frame(tiff: Any) -> dict[str, int]:
-    """Return the axes and sizes of the pages within one step of the outermost axis."""
-    first = tiff.pages.first
-    if tiff.is_ome:
-        sizes = {
-            axis: int(size) for axis, size in re.findall(r'Size([TZC])="(\d+)"', first.description)
-        }
-        sizes["C"] = sizes.get("C", 1) // first.samplesperpixel
-        stated = re.search(r'DimensionOrder="XY(\w+)"', first.description)
-        sizes = {axis: sizes.get(axis, 1) for axis in (stated[1][::-1] if stated else "TZC")}
-        if sizes["T"] > 1 and next(axis for axis in sizes if sizes[axis] > 1) != "T":
-            raise truncated(tiff.filehandle.path, 0)  # Each frame needs pages from the file's end.
-    elif tiff.is_imagej:
-        names = {"T": "frames", "Z": "slices", "C": "channels"}
-        sizes = {axis: tiff.imagej_metadata.get(name, 1) for axis, name in names.items()}
-        sizes["C"] //= first.samplesperpixel
-    else:
-        shape = _shaped(first).get("shape", first.shape)[: -first.ndim]
-        sizes = dict(zip(_shaped(first).get("axes", "IQRS"), shape, strict=False))
-    return dict([(axis, size) for axis, size in sizes.items() if size > 1][1:])
-
-
-def _declared_pages(tiff: Any) -> int:
-    first = tiff.pages.first
-    # OME's count may span several files, and its series is checked plane by plane instead.
-    if tiff.is_ome or not tiff.is_imagej:
-        return _shaped_pages(first)
-    metadata = tiff.imagej_metadata
-    if metadata.get("channels") == first.samplesperpixel > 1:
-        # Bio-Formats counts the samples of one page as separate images.
-        return int(metadata.get("frames", 1) * metadata.get("slices", 1))
-    return int(metadata.get("images", 1))
-
-
-def _shaped(page: Any) -> dict[str, Any]:
-    """Return the description that tifffile writes, or nothing."""
-    text = page.shaped_description or ""
-    return json.loads(text) if text.startswith("{") else {}
-
-
-def _shaped_pages(page: Any) -> int:
-    return int(math.prod(_shaped(page).get("shape", page.shape)) // page.size)
-
-
 def _choose_series(tiff: Any, wanted: str | None, path: Path) -> tuple[Any, list[str]]:
     """Return the series to read, or None if the frames are simply the file's pages."""
     first = tiff.pages.first
-    described = _shaped(first)
-    page_by_page = described and _shaped_pages(first) == 1 and not described.get("name")
+    described = shaped(first)
+    page_by_page = described and shaped_pages(first) == 1 and not described.get("name")
     if wanted is None and page_by_page and tiff.pages.is_multipage:
         return None, []  # tifffile would make a series of each, in quadratic time.
     try:
@@ -371,7 +283,7 @@ def _order(
 
 
 def _imagej_rate(tiff: Any, frame_axis: str) -> tuple[Rate | None, list[str]]:
-    metadata = tiff.imagej_metadata or _shaped(tiff.pages.first)
+    metadata = tiff.imagej_metadata or shaped(tiff.pages.first)
     interval = positive(metadata.get("finterval"))
     if interval is None or (frame_axis != "T" and metadata.get("frames", 1) > 1):
         return None, []
