@@ -223,3 +223,9 @@ def test_ppm(tmp_path, noise):
     for index, frame in enumerate(rgb := noise((2, 10, 14, 3))):
         Image.fromarray(frame).save(tmp_path / f"{index}.ppm")
     assert_array_equal(io.open(tmp_path, channel="blue")[:], rgb[..., 2])
+
+
+def test_a_measured_value_is_no_channel(tmp_path):
+    degrees = np.random.default_rng(0).integers(20, 24, 30)
+    numbered(tmp_path, [f"f{k}_temp{value}.png" for k, value in enumerate(degrees)])
+    assert io.open(tmp_path)[:, 0, 0].tolist() == list(range(30))
