@@ -85,6 +85,21 @@ def test_a_full_card_falls_back_on_the_callers_idle_memory(stand_in, xp):
     assert stand_in.taken_bytes == held.nbytes
 
 
+def test_the_callers_idle_memory_is_used_before_the_driver_has_none_left(stand_in, xp):
+    stand_in.memory_limit = 16 * MB
+    xp.empty(8 * MB, np.uint8)
+    with backend.choose("cuda").lending(12 * MB):
+        held = xp.empty(8 * MB, np.uint8)
+        assert stand_in.taken_bytes == held.nbytes
+
+
+def test_idle_blocks_give_way_to_a_small_array(stand_in, xp):
+    with backend.choose("cuda").lending(8 * MB):
+        xp.empty(8 * MB, np.uint8)
+        stand_in.memory_limit = stand_in.taken_bytes  # Another program has taken the rest.
+        assert xp.empty(MB // 2, np.uint8).nbytes == stand_in.taken_bytes
+
+
 def test_only_the_calls_own_large_fft_plans_are_dropped(stand_in):
     stand_in.plans["the caller's"] = 2**30
     for name, size in (("small", MB), ("large", 2**30)):
@@ -101,6 +116,8 @@ def test_a_limit_on_the_pool_is_kept(stand_in, stack):
 
 class ForeignPool:
     """Like RMM's: it takes most of the card at once, and does not tell what it has left."""
+
+    __module__ = "rmm.allocators.cupy"
 
     def __init__(self, card, size):
         self.card, self.size, self.block = card, size, card.xp.cuda.Memory(size)
@@ -119,6 +136,14 @@ def test_another_librarys_pool_is_used_and_counted(stand_in, xp, stack):
         assert stand_in.uploaded_bytes < 1.1 * stack.nbytes
         assert stand_in.peak_bytes > held.nbytes + stack.nbytes
         assert stand_in.taken_bytes == 40 * MB
+
+
+def test_an_unknown_allocator_is_not_tried_out(stand_in, xp):
+    stand_in.memory_limit, asked = 40 * MB, []
+    held = xp.cuda.Memory(30 * MB)
+    with xp.cuda.using_allocator(asked.append):
+        assert backend.choose("cuda").spare_bytes() == 0.8 * (40 * MB - held.size)
+    assert not asked
 
 
 def test_workers_on_one_card_share_its_memory(stand_in, stack):

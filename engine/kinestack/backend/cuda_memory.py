@@ -19,6 +19,8 @@ _SLACK = 1.25
 """An idle block serves an array if it is at most this many times as large."""
 _KEPT_SHARE = 32
 """One part in so many of a card stays between calls, since taking a block anew is slow."""
+USABLE = 0.9
+"""The share of free memory that arrays may take. cuBLAS, cuSOLVER and kernels need the rest."""
 _PROBE_STEP = 0.8
 _OUT_OF_MEMORY = 2
 """``cudaErrorMemoryAllocation``, which CuPy does not name."""
@@ -42,23 +44,34 @@ class _Lease:
 class _Lender:
     """CuPy's allocator for one call on one GPU."""
 
-    def __init__(self, gpu: int, budget: int, kept: int, fallback: Callable[[int], Any]) -> None:
-        self.gpu, self.budget, self.kept, self.fallback = gpu, budget, kept, fallback
+    def __init__(self, gpu: int, budget: int, sharers: int) -> None:
+        free, total = cupy.cuda.runtime.memGetInfo()
+        self.gpu, self.pool = gpu, cupy.get_default_memory_pool()
+        self.room = int(USABLE * (free + _idle_bytes(gpu)))
+        """What the driver can spare. The budget also counts what lies idle in CuPy's pool."""
+        self.budget = min(budget, self.room)
+        self.kept = total // (_KEPT_SHARE * sharers)
         self.lent = 0
         self.is_open = True
 
     def __call__(self, size: int) -> Any:
         if size < _LEAST_BLOCK or cupy.cuda.runtime.getDevice() != self.gpu:
-            return self.fallback(size)
+            return self._from_pool(size)
         queue = cupy.cuda.get_current_stream(), threading.get_ident()
         block = self._reused(size, queue) or self._new(size, queue)
         if block is None:
-            return self.fallback(size)  # The caller's pool may have room, or else it raises.
+            return self._from_pool(size)
         self.lent += block.memory.size
         lease = _Lease()
         weakref.finalize(lease, self._take_back, block).atexit = False
         memory = cupy.cuda.UnownedMemory(block.memory.ptr, size, lease, self.gpu)
         return cupy.cuda.MemoryPointer(memory, 0)
+
+    def _from_pool(self, size: int) -> Any:
+        with suppress(MemoryError):
+            return self.pool.malloc(size)
+        trim(self.gpu, 0)
+        return self.pool.malloc(size)
 
     def _reused(self, size: int, queue: tuple[Any, int]) -> _Block | None:
         blocks = [block for block in _idle_on(self.gpu) if block.queue == queue]
@@ -68,6 +81,9 @@ class _Lender:
         return None
 
     def _new(self, size: int, queue: tuple[Any, int]) -> _Block | None:
+        # Linux would hand out what the libraries need, and Windows would page to the host.
+        if self.lent + size > self.room and size <= self.pool.free_bytes():
+            return None
         for room in (self.budget - self.lent - size, 0):
             trim(self.gpu, room)
             try:
@@ -95,14 +111,13 @@ def lending(gpu: int, budget: int, sharers: int) -> Iterator[None]:
     if pool.get_limit() or getattr(allocator, "__self__", None) is not pool:
         yield
         return
-    kept = cupy.cuda.runtime.memGetInfo()[1] // (_KEPT_SHARE * sharers)
-    lender = _Lender(gpu, budget, kept, allocator)
+    lender = _Lender(gpu, budget, sharers)
     try:
-        with cupy.cuda.using_allocator(lender), _fft_plans_dropped(kept):
+        with cupy.cuda.using_allocator(lender), _fft_plans_dropped(lender.kept):
             yield
     finally:
         lender.is_open = False
-        trim(gpu, kept)
+        trim(gpu, lender.kept)
 
 
 @contextmanager
@@ -134,18 +149,21 @@ def free_bytes(gpu: int) -> int:
     """What new arrays can take of the current GPU, with what lies idle in the allocator's pool."""
     free, total = cupy.cuda.runtime.memGetInfo()
     allocator = cupy.cuda.get_allocator()
-    allocator = allocator.fallback if isinstance(allocator, _Lender) else allocator
-    pool = getattr(allocator, "__self__", None)
+    pool = (
+        allocator.pool if isinstance(allocator, _Lender) else getattr(allocator, "__self__", None)
+    )
     if not isinstance(pool, cupy.cuda.MemoryPool):
-        return _largest_block(allocator, free, total - free)
-    free += pool.free_bytes() + sum(block.memory.size for block in _idle_on(gpu))
+        is_rmm = str(getattr(allocator, "__module__", None)).startswith("rmm.")
+        return _largest_block(allocator, free, total - free) if is_rmm else int(free)
+    free += pool.free_bytes() + _idle_bytes(gpu)
     return int(min(free, pool.get_limit() - pool.used_bytes()) if pool.get_limit() else free)
 
 
 def _largest_block(allocator: Callable[[int], Any], free: int, taken: int) -> int:
-    """Find out how much another library's pool has to give, which RMM's does not tell.
+    """Find out how much RMM's pool has to give, which it does not tell.
 
-    Only sizes beyond what the driver has `free` are tried, so the pool cannot grow by it.
+    Only sizes beyond what the driver has `free` are tried, so the pool cannot grow by it. Other
+    allocators must not be tried so: PyTorch's would empty its cache and take the whole card.
     """
     size = taken
     while size > max(free, _LEAST_BLOCK):
@@ -154,6 +172,10 @@ def _largest_block(allocator: Callable[[int], Any], free: int, taken: int) -> in
             return size
         size = int(size * _PROBE_STEP)
     return free
+
+
+def _idle_bytes(gpu: int) -> int:
+    return sum(block.memory.size for block in _idle_on(gpu))
 
 
 def _idle_on(gpu: int | None) -> list[_Block]:
