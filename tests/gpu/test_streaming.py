@@ -79,6 +79,18 @@ def test_a_band_need_not_wait_for_the_work_on_the_last(stand_in, xp, wrap, own_s
         np.testing.assert_array_equal(xp.stack(sums).get(), expected)
 
 
+def test_a_stream_that_the_caller_put_in_use_stays_in_use(gpu, xp):
+    stack, before = speckle(np.uint8, SHAPE), xp.cuda.get_current_stream()
+    expected = ks.pca.covariance(stack, device=gpu, memory="600kB")
+    stream = xp.cuda.Stream(non_blocking=True).use()
+    try:
+        found = ks.pca.covariance(stack, device=gpu, memory="600kB")
+        assert xp.cuda.get_current_stream() is stream
+    finally:
+        before.use()
+    np.testing.assert_array_equal(found, expected)
+
+
 def test_a_band_that_comes_too_soon_is_noticed(stand_in, monkeypatch):
     from kinestack.backend.cuda import Cuda
 
@@ -120,3 +132,12 @@ def test_results_can_be_pinned(gpu, staged):
     assert_close(out, expected, 1e-5)
     np.testing.assert_array_equal(found, out)
     assert model.reconstruct(stack, range(3), device=gpu).flags.owndata
+
+
+def test_a_pinned_result_counts_against_the_budget_while_it_lives(gpu):
+    stack = speckle(np.uint8, SHAPE)
+    with running(gpu, "2MB", None) as context, backend.pinned_results():
+        view = context.result(stack.shape, np.uint8)[1:]
+        assert context.host_room == 2 * 10**6 - stack.nbytes
+        del view
+        assert context.host_room == 2 * 10**6

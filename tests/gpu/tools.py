@@ -4,6 +4,7 @@ import functools
 import hashlib
 import os
 import shutil
+import threading
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -42,8 +43,8 @@ def cached(suffix, inputs, build):
     path = folder / (hashlib.sha256(repr(inputs).encode()).hexdigest()[:32] + suffix)
     if not path.exists():
         folder.mkdir(parents=True, exist_ok=True)
-        # Test runs may share the folder, and must never see half of a file.
-        partial = path.with_suffix(f".{os.getpid()}.partial")
+        # Test runs and threads may share the folder, and must never see half of a file.
+        partial = path.with_suffix(f".{os.getpid()}.{threading.get_ident()}.partial")
         build(partial)
         partial.replace(path)
     return path

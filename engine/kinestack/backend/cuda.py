@@ -94,8 +94,7 @@ class Cuda(Device):
         return int(self._free_bytes() * 0.8) // nvidia.sharers()
 
     def most_bytes(self) -> int:
-        # cuBLAS, cuSOLVER and the kernels' code take memory of their own.
-        return int(self._free_bytes() * 0.9)
+        return int(self._free_bytes() * cuda_memory.USABLE)
 
     def _free_bytes(self) -> int:
         with cupy.cuda.Device(self.index):
@@ -140,7 +139,8 @@ class Cuda(Device):
         return transfers.copy_if_pinned(source, target, up=True)
 
     def pinned_empty(self, shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
-        return np.asarray(cupyx.empty_pinned(shape, dtype))
+        # A budget holds a weak reference to an array's base, which CuPy's own buffer refuses.
+        return np.asarray(cupyx.empty_pinned(shape, dtype)).view()
 
     def checkpoint(self) -> object:
         return cupy.cuda.get_current_stream().record(cupy.cuda.Event(disable_timing=True))
@@ -150,10 +150,12 @@ class Cuda(Device):
         stream = cupy.cuda.get_current_stream()
         copies = _side_stream(self.index, stream, threading.get_ident())
         copies.wait_event(checkpoint)
+        # A `with` block would end on the default stream if the caller chose its own with `use`.
+        copies.use()
         try:
-            with copies:
-                yield
+            yield
         finally:
+            stream.use()
             stream.wait_event(copies.record(cupy.cuda.Event(disable_timing=True)))
 
     def launch(

@@ -83,10 +83,7 @@ class Card:
 
     def stream(self):
         """The current stream of this thread on the current device."""
-        device = self.current.device
-        if stack := self.current.streams.get(device):
-            return stack[-1]
-        return self.default_stream()
+        return self.current.streams.get(self.current.device) or self.default_stream()
 
     def default_stream(self):
         key = self.current.device, 0
@@ -174,7 +171,7 @@ class Block:
 
 class _Current(threading.local):
     def __init__(self):
-        self.device, self.streams = 0, {}
+        self.device, self.streams, self.entered = 0, {}, {}
 
 
 class Device:

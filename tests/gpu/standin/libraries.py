@@ -61,6 +61,8 @@ class Cublas:
         types = [_DATA_TYPES[operand[1]] for operand in (a, b, c)]
         if (compute, *types) not in self._SUPPORTED:
             raise LibraryError(f"CUBLAS_STATUS_NOT_SUPPORTED: {types} with compute type {compute}")
+        if types[0] == np.int8 and (m % 4 or k % 4 or c[2] % 4):
+            raise LibraryError("CUBLAS_STATUS_NOT_SUPPORTED: sm_120 takes m, k and ldc in fours")
         left = self._matrices(transa, count, m, k, *a)
         right = self._matrices(transb, count, k, n, *b)
         out = self._matrices(self.CUBLAS_OP_N, count, m, n, *c)

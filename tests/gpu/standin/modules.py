@@ -36,12 +36,12 @@ def cupy_for(card):
 
 
 def cupyx_for(card):
-    return Namespace(
-        card,
-        cupyx,
-        errstate=cupyx.errstate,
-        empty_pinned=lambda shape, dtype=float: card.pin(np.empty(shape, dtype)),
-    )
+    def empty_pinned(shape, dtype=float):
+        """Like CuPy's, the array's base is no array, and has no weak references."""
+        buffer = bytearray(np.empty(shape, dtype).nbytes)
+        return card.pin(np.ndarray(shape, dtype, buffer))
+
+    return Namespace(card, cupyx, errstate=cupyx.errstate, empty_pinned=empty_pinned)
 
 
 def _cuda(card):

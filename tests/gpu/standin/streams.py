@@ -212,14 +212,21 @@ class Stream:
     def __repr__(self):
         return f"stream {self.ptr:#x} of device {self.device_id}"
 
-    def __enter__(self):
+    def use(self):
         if self.device_id != self._card.current.device:
             raise RuntimeError(f"{self} cannot be used on device {self._card.current.device}")
-        self._card.current.streams.setdefault(self.device_id, []).append(self)
+        self._card.current.streams[self.device_id] = self
+        return self
+
+    def __enter__(self):
+        self._card.current.entered.setdefault(self.device_id, [None]).append(self.use())
         return self
 
     def __exit__(self, *error):
-        self._card.current.streams[self.device_id].pop()
+        """As in CuPy, go back to the enclosing block's stream, whichever `use` has chosen since."""
+        entered = self._card.current.entered[self.device_id]
+        entered.pop()
+        self._card.current.streams[self.device_id] = entered[-1]
 
     @property
     def in_flight(self):
