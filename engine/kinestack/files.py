@@ -158,13 +158,16 @@ def explained(temporary: Path, final: Path) -> Iterator[None]:
         yield
     except (OSError, RuntimeError) as error:
         # HDF5 buries the cause of a failed write in a long message, and keeps the file open.
-        code = re.search(r"(?:write failed|unable to extend).*errno = (\d+)", str(error), re.DOTALL)
-        if code is None:
+        buried = re.search(
+            r"(?:write failed|unable to extend).*errno = (\d+)", str(error), re.DOTALL
+        )
+        code = int(buried[1]) if buried else getattr(error, "errno", None)
+        if not buried and code not in (errno.EFBIG, errno.ENOSPC, errno.EDQUOT):
             raise
         for file in temporary.rglob("*") if temporary.is_dir() else [temporary]:
             with suppress(OSError):
                 os.truncate(file, 0)
-        raise OSError(int(code[1]), os.strerror(int(code[1])), final.name) from error
+        raise OSError(code, os.strerror(code or 0), final.name or str(final)) from error
 
 
 def flush(path: Path) -> None:

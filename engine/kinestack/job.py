@@ -35,6 +35,8 @@ class Job:
         For a verb with pages.
     notes : list of str
         What a reader should know beyond the result's own notes. They are saved with it.
+    unsaved : dict
+        Exhibits for this run's report that the result's file has no room for.
     """
 
     output: Output
@@ -53,6 +55,7 @@ class Job:
         }
         self.client = settings.get("scheduler")
         self.notes: list[str] = []
+        self.unsaved: dict[str, Any] = {}
         self.reading_notes: list[str] = []
         self.cleanup = ExitStack()
 

@@ -4,6 +4,7 @@ import functools
 import hashlib
 import json
 import re
+from base64 import b64decode
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -16,15 +17,26 @@ RESULT, REPORT, MANIFEST = "result.h5", "report.html", ".kinestack.json"
 Role: TypeAlias = Literal["result", "report", "index", "data"]
 
 _LARGEST_DIGESTED = 2**26
-_SHOWN_FILE = re.compile(rb'<span class="file">([\w-]+\.\w+)</span>')
-_UNSHOWN_DATA = re.compile(
-    r"(filtered|magnified|flow|flow_\d{5,})\.\w+|regions\.(csv|geojson)|index\.h5"
-    r"|(labels|cartoon|ratio|texture|coloured|contrast)\.tif|weights\.safetensors"
-)
+_SAME_RUN_SECONDS = 600
+"""Data that is this much newer than its report was saved later, not just closed or copied later."""
+_PAGES: dict[str, Role] = {REPORT: "report", "index.html": "index"}
+_SHOWN = re.compile(r'base64,([^"]+)">|<span class="file">([\w.-]+)</span>')
+_DATA = {
+    "PCA filtering": r"filtered\.\w+",
+    "Laser speckle contrast": r"contrast\.tif",
+    "Motion magnification": r"magnified\.\w+",
+    "Optical flow": r"flow(_\d{5,})?\.(h5|flo|png)",
+    "Tensor search": r"index\.h5",
+    "adar ": r"(labels|cartoon|ratio|texture|coloured)\.tif|regions\.(csv|geojson)",
+}
+"""The files that go with a report without being shown in it, by a part of its title."""
 
 
 class Written(NamedTuple):
-    """One file as it was written. It is known by its digest or, if it is large, by its date."""
+    """One file as it was written. It is known by its digest or, if it is large, by its date.
+
+    With neither, a run wrote a file of this name, but nothing says whether it has been edited.
+    """
 
     role: Role
     size: int
@@ -37,6 +49,10 @@ class Written(NamedTuple):
         if status.st_size > _LARGEST_DIGESTED:
             return cls(role, status.st_size, None, status.st_mtime_ns)
         return cls(role, status.st_size, digest(path), None)
+
+    @property
+    def is_verifiable(self) -> bool:
+        return self.digest is not None or self.modified is not None
 
     def is_unchanged(self, path: Path) -> bool:
         with suppress(OSError):
@@ -59,7 +75,7 @@ def read(folder: Path) -> dict[str, Written]:
         # A name that leads out of the folder would let a record remove any file.
         return {name: Written(*row) for name, row in listed.items() if Path(name).name == name}
     except (OSError, ValueError, TypeError, AttributeError):
-        return _from_report(folder)
+        return {name: file for page in _PAGES for name, file in _from_page(folder / page).items()}
 
 
 def write(folder: Path, files: Mapping[str, Written]) -> None:
@@ -99,24 +115,33 @@ def _is_output(path: Path, records: Mapping[str, Written], keep_data: bool = Fal
     return written.is_unchanged(path)
 
 
-def _from_report(folder: Path) -> dict[str, Written]:
-    """Return the files of a folder that has no manifest, as far as its report vouches for them.
+def _from_page(page: Path) -> dict[str, Written]:
+    """Return the files that a page names, for a folder that has no manifest.
 
-    A report names its figures and tables, and is written after all else.
+    The page holds a copy of each figure, by which that is known to be unchanged.
     """
-    files = {}
+    files, role = {}, _PAGES[page.name]
     with suppress(OSError):
-        if not (folder / RESULT).is_file():
+        text = page.read_text("utf-8", errors="replace")
+        if "<dt>program</dt><dd>kinestack " not in text:
             return {}
-        page, last = (folder / REPORT).read_bytes(), (folder / REPORT).stat().st_mtime_ns
-        if b"<dt>program</dt><dd>kinestack " not in page:
-            return {}
-        roles: dict[str, Role] = {name.decode(): "report" for name in _SHOWN_FILE.findall(page)}
-        roles |= {REPORT: "report", RESULT: "result"}
-        for path in folder.iterdir():
-            status = path.stat()
-            role = roles.get(path.name, "data" if _UNSHOWN_DATA.fullmatch(path.name) else None)
-            if role is not None and status.st_mtime_ns <= last:
-                role = "data" if path.suffix == ".wav" else role
-                files[path.name] = Written(role, status.st_size, None, status.st_mtime_ns)
+        copies: dict[str, str | None] = {}
+        copy = None
+        for embedded, name in _SHOWN.findall(text):
+            copies[name], copy = copy, embedded and hashlib.sha256(b64decode(embedded)).hexdigest()
+        title = text.partition("<h1>")[2].partition("</h1>")[0] + " "
+        unshown = "|".join(names for words, names in _DATA.items() if words in title)
+        latest = page.stat().st_mtime + _SAME_RUN_SECONDS
+        for path in page.parent.iterdir():
+            if path == page or (path.name == RESULT and role == "report"):
+                status = path.stat()
+                own: Role = role if path == page else "result"
+                files[path.name] = Written(own, status.st_size, None, status.st_mtime_ns)
+            elif path.name in copies or (
+                re.fullmatch(unshown, path.name) and path.stat().st_mtime < latest
+            ):
+                own = role if path.name in copies and path.suffix != ".wav" else "data"
+                files[path.name] = Written(
+                    own, path.stat().st_size, copies.get(path.name) or None, None
+                )
     return files

@@ -13,6 +13,7 @@ from kinestack.errors import InputError
 from kinestack.io.reader import listing
 from kinestack.manifest import REPORT, RESULT, Role, Written
 from kinestack.report import Page
+from kinestack.report.style import TIFF_SUFFIX
 
 _LOCK = ".kinestack.lock"
 _OF_REPORTS = (".png", ".csv")
@@ -79,18 +80,18 @@ class Output:
         """Stage a page with its figures and tables."""
         earlier = manifest.read(self.folder)
 
+        role: Role = "report" if name == REPORT else "index"
+
         def is_taken(file: str) -> bool:
             if file in self._claims or not os.path.lexists(self.folder / file):
                 return False
-            return not (
-                self._is_ours(file, earlier) and self._is_outdated(file, earlier[file].role)
-            )
+            is_earlier = file in earlier and earlier[file].role == role and self.overwrite
+            return not (is_earlier and self._may_go(file, earlier[file]))
 
         before, count = set(self.staging.iterdir()), len(page.notes)
         page = page.avoiding(is_taken)
         self.notes += page.notes[count:]
         page.write(self.staging, name)
-        role: Role = "report" if name == REPORT else "index"
         self._roles |= {path.name: role for path in self.staging.iterdir() if path not in before}
 
     def _make(self) -> None:
@@ -116,18 +117,24 @@ class Output:
                     )
                 files.refuse_existing(target, self.overwrite)
 
-    def _is_ours(self, name: str, earlier: dict[str, Written]) -> bool:
+    def _may_go(self, name: str, file: Written) -> bool:
+        """Return whether a file of the manifest is neither an input nor known to be edited."""
         path = self.folder / name
-        return (
-            name in earlier
-            and path.resolve() not in self._inputs
-            and earlier[name].is_unchanged(path)
+        return path.resolve() not in self._inputs and (
+            not file.is_verifiable or file.is_unchanged(path)
         )
 
     def _is_outdated(self, name: str, role: Role) -> bool:
         """Return whether an earlier file would pass for the work of this run."""
         if any(fnmatchcase(name, claim) for claim in self._claims):
             return True
+        if role == "report" and RESULT not in self._claims and (self.folder / RESULT).exists():
+            # A figure of the same result that this report lacks may be the only copy.
+            return (
+                REPORT in self._claims
+                and self.overwrite
+                and _figure(name) in map(_figure, self._roles)
+            )
         if role == "report":
             return REPORT in self._claims and self.overwrite
         is_gone_with_result = name.endswith(_OF_REPORTS) or not self._keeps_data
@@ -145,16 +152,18 @@ class Output:
         with files.locked(self.folder / _LOCK):
             # Another run may have finished here in the meantime.
             self._refuse_replacing(self._claims)
-            earlier, kept = manifest.read(self.folder), {}
-            for name in sorted(earlier, key=lambda name: name != RESULT):
-                if not (name in new or self._is_outdated(name, earlier[name].role)):
-                    kept[name] = earlier[name]
-                elif self._is_ours(name, earlier):
-                    (self.folder / name).unlink()
+            earlier, kept, doubtful = manifest.read(self.folder), {}, set(new)
+            for name, file in sorted(earlier.items(), key=lambda item: item[0] != RESULT):
+                if not (name in new or self._is_outdated(name, file.role)):
+                    kept[name] = file
+                elif self._may_go(name, file):
+                    if file.is_verifiable:
+                        (self.folder / name).unlink()
+                    doubtful.add(name)
             kept = {name: file for name, file in kept.items() if (self.folder / name).exists()}
-            for name in new:
-                if os.path.lexists(self.folder / name):
-                    self._set_aside(name)
+            self._set_aside(
+                [name for name in sorted(doubtful) if os.path.lexists(self.folder / name)]
+            )
             manifest.write(self.folder, kept | new)
             for path in paths:
                 path.replace(self.folder / path.name)
@@ -165,8 +174,16 @@ class Output:
                 "did not replace."
             )
 
-    def _set_aside(self, name: str) -> None:
-        others = (self.folder / f"{name}.{number}.bak" for number in itertools.count(1))
-        other = next(path for path in others if not os.path.lexists(path))
-        (self.folder / name).rename(other)
-        self.notes.append(f"{name} was your own, or was edited; it is now {other.name}.")
+    def _set_aside(self, names: list[str]) -> None:
+        moved = []
+        for name in names:
+            others = (self.folder / f"{name}.{number}.bak" for number in itertools.count(1))
+            free = next(path for path in others if not os.path.lexists(path))
+            moved.append((self.folder / name).rename(free).name)
+        if moved:
+            self.notes.append(f"What may hold your own work was kept, as {listing(moved)}.")
+
+
+def _figure(name: str) -> str:
+    """Return the name that a figure's files share."""
+    return name.removesuffix(TIFF_SUFFIX).partition(".")[0]

@@ -309,7 +309,13 @@ def test_python_and_the_shell_resume_each_other(client, recordings, capsys):
     for spelling in ({"keep_stack": True, "channel": 0}, {"stack": True, "channel": "0"}):
         found = ks.batch("lsci", "a.npy", "out", client=client, **options, **spelling)
         assert found.tally == "1 skipped"
-    assert ks.batch("lsci", "a.npy", "out", client=client, dark=2).tally == "1 done"
+    assert (
+        ks.batch("lsci", "a.npy", "out", client=client, dark=2, frames=range(9)).tally == "1 done"
+    )
+    again = ks.batch("lsci", "a.npy", "out", client=client, black_level="2", frames="0:9")
+    assert again.tally == "1 skipped"
+    with pytest.raises(ks.InputError, match="regions"):
+        ks.batch("lsci", "a.npy", "out", client=client, regions=[np.s_[:2, :2]])
 
 
 def test_a_report_that_was_left_is_drawn_without_a_new_analysis(run, recordings):
@@ -321,6 +327,8 @@ def test_a_report_that_was_left_is_drawn_without_a_new_analysis(run, recordings)
     assert "report.html" not in Path("out/index.html").read_text()
     assert (run(), run(), run(report=False)) == (["done"], ["skipped"], ["skipped"])
     assert result.with_name("total.csv").exists() and result.stat().st_mtime_ns == written
+    result.with_name("total.csv").unlink()
+    assert run() == ["done"] and result.stat().st_mtime_ns == written
     assert f"{result.parent.name}/report.html" in Path("out/index.html").read_text()
 
 
@@ -334,10 +342,11 @@ def test_folders_tell_their_recordings_apart_and_keep_their_names(run, recording
 
 def test_warnings_are_counted_by_kind(client, recordings, capsys):
     recordings("in/a.npy", "in/b.npy", "in/c.npy", shape=(20, 40, 40))
-    for name, top in (("a", 130), ("b", 140), ("c", 300)):
+    for name, top in (("a", 130), ("b", 140)):
         np.save(
             f"in/{name}.npy", (np.load(f"in/{name}.npy") * (255 / top)).clip(0, 255).astype("u1")
         )
+    np.save("in/c.npy", np.random.default_rng(0).poisson(60, (20, 40, 40)).astype("u1"))
     words = ["batch", "lsci", "in", "-o", "out", "--no-report"]
     assert main([*words, "--scheduler", client.scheduler.address]) == 0
     lines = [line for line in capsys.readouterr().out.splitlines() if "are saturated" in line]

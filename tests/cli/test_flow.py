@@ -57,7 +57,7 @@ def test_fields_in_the_other_format_are_kept_and_named(kinestack, spiral):
     words = "flow", "spiral.npy", "-o", "o", "--frames", ":2", "--device", "cpu", "--overwrite"
     assert "earlier run" not in kinestack(*words)
     assert "earlier run left flow.h5" in kinestack(*words, "--format", "flo")
-    assert "earlier run left the .flo files" in kinestack(*words)
+    assert "earlier run left flow_00000.flo" in kinestack(*words)
     assert sorted(p.name for p in Path("o").glob("flow*")) == ["flow.h5", "flow_00000.flo"]
 
 

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -13,6 +14,7 @@ import numpy as np
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from PIL import Image
 
 import kinestack as ks
 from kinestack import manifest
@@ -74,7 +76,7 @@ def test_what_is_in_the_way_is_named(tmp_path):
         (tmp_path / name).write_text("edited")
     assert run(tmp_path, "second", ["a"], ["y.npy"]) == [
         "a.csv is your own, or was edited; the new one is a.2.csv.",
-        "y.npy was your own, or was edited; it is now y.npy.1.bak.",
+        "What may hold your own work was kept, as y.npy.1.bak.",
         "An earlier run left x.npy in this folder, which this run did not replace.",
     ]
 
@@ -123,23 +125,42 @@ def test_outputs_are_passed_over_and_recordings_beside_them_are_not(kinestack, h
     kinestack("pca", "runs/one/0.npy", "-o", "runs/results/first")
     for file in [] if has_manifest else Path("runs").rglob(manifest.MANIFEST):
         file.unlink()
-    shutil.copytree("runs", "copy", copy_function=shutil.copy if has_manifest else shutil.copy2)
+    shutil.copytree("runs", "copy", copy_function=shutil.copy)
     for top in (Path("runs").resolve(), Path("copy").resolve()):
         expected = [top / name.removeprefix("runs/") for name in names]
         assert finding.recordings([top]) == open_set(top).items == labelled(top).clips == expected
     assert Path("runs/two/filtered.npy").resolve() in finding.recordings(["runs/two/*.npy"])
 
     np.save("runs/two/filtered.npy", stacks.lively((8, 12, 17)))
+    os.utime("runs/two/filtered.npy", (0, time.time() + 3600))
     assert len(finding.recordings(["runs"])) == 5
     Path("runs/two/weights.png").write_text("edited")
+    Path("runs/two/components.csv").write_text("edited too")
+    Path("runs/two/regions.csv").write_text("mine")
     kinestack("lsci", "runs/two/0.npy", "-o", "runs/two", "--overwrite")
     assert not Path("runs/two/eigenvectors.png").exists()
     assert Path("runs/two/weights.png").read_text() == "edited"
+    assert Path("runs/two/regions.csv").read_text() == "mine"
+    assert [file.read_text() for file in Path("runs/two").glob("components.*")] == ["edited too"]
+
+
+def test_figures_among_frames_are_no_frames(kinestack, stack):
+    Path("frames").mkdir()
+    for index, frame in enumerate(stack):
+        Image.fromarray(frame).save(f"frames/{index}.png")
+    kinestack("history", "s.h5", "-o", "frames")
+    for name in ("frames", "frames/*.png"):
+        np.testing.assert_array_equal(ks.open(name), stack)
 
 
 @pytest.mark.parametrize(
     "words",
-    ["flow s.npy", "pca s.npy", "magnify s.npy --fps 30 --band 2,5 --format mkv --method riesz"],
+    [
+        "flow s.npy",
+        "pca s.npy",
+        "sar segment s.npy --scale intensity --frames 0:8 --preset fast",
+        "magnify s.npy --fps 30 --band 2,5 --format mkv --method riesz",
+    ],
 )
 def test_a_limit_on_the_size_of_files_gets_one_line(tmp_path, words):
     np.save(tmp_path / "s.npy", stacks.lively((40, 48, 64)))
@@ -152,4 +173,4 @@ def test_a_limit_on_the_size_of_files_gets_one_line(tmp_path, words):
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (30_000, 30_000)),
     )
     assert (done.returncode, done.stderr.count("\n")) == (1, 1), done.stderr
-    assert "File too large" in done.stderr and os.listdir(tmp_path) == ["s.npy"]  # noqa: PTH208
+    assert done.stderr == "kinestack: out: File too large\n" and os.listdir(tmp_path) == ["s.npy"]  # noqa: PTH208

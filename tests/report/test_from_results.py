@@ -1,17 +1,20 @@
 """A report needs nothing but its result."""
 
 import contextlib
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
 import pytest
+import tifffile
 from PIL import Image
 
 import kinestack as ks
 from kinestack.cli import main
 from tests import stacks
 from tests.results import every_kind
+from tests.vibration.filming import film, tone
 
 LIGHT = [name for name in every_kind.COMMANDS if name not in every_kind.NEED_TORCH]
 
@@ -30,7 +33,15 @@ def test_each_verb_draws_later_what_it_would_have_drawn(tmp_path, capsys):
             assert main(["report", name, "-o", f"later/{name}"]) == 0
             drawn = report_files(name)
             drawn.pop("regions.csv", None)  # That of a radar scene is data.
-            assert report_files(f"later/{name}") == drawn, name
+            later = report_files(f"later/{name}")
+            assert later.keys() == drawn.keys()
+            # A compressed file has no room for the cuts of its original.
+            own = (
+                {"report.html", *(f"slices_{k}.png" for k in range(3))}
+                if name == "compress"
+                else set()
+            )
+            assert {file for file in drawn if drawn[file] != later[file]} == own, name
 
 
 @pytest.fixture
@@ -61,6 +72,29 @@ def test_a_report_is_redrawn_only_on_request_and_then_wholly(result):
         result.report("other", colour_limits="flow=0:1")
     with pytest.raises(ks.InputError, match="another run"):
         ks.pca.fit("s.npy").report("out", overwrite=True)
+
+
+def test_a_report_never_stands_beside_the_result_of_other_arrays(tmp_path):
+    first, second = (ks.speckle.perfusion(stacks.lively(seed=seed)) for seed in range(2))
+    first.save(tmp_path / "result.h5")
+    with pytest.raises(ks.InputError, match="another run"):
+        second.report(tmp_path)
+    assert first.report(tmp_path).exists()
+
+
+def test_a_figure_that_cannot_be_drawn_again_stays(result):
+    result.save("out/result.h5")
+    result.report("out")
+    replace(result, exhibits={}, pca=replace(result.pca, mask=None)).report("out", overwrite=True)
+    assert Path("out/mask.png").exists() and "mask.png" not in Path("out/report.html").read_text()
+
+
+def test_a_float_tiff_has_the_pixels_that_its_scale_is_of(tmp_path):
+    record = ks.magnify.write(
+        film(0.1 * tone(31, 40), size=(33, 40)), tmp_path / "m.npy", "riesz", band=(25, 35), fps=250
+    )
+    record.report(tmp_path / "out", tiff=True, pixel_size=100)
+    assert tifffile.imread(tmp_path / "out/change-float.tif").shape[-2:] == (33, 40)
 
 
 def test_results_without_maps_get_a_report(tmp_path):

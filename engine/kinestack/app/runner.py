@@ -16,7 +16,7 @@ from kinestack.job import Job
 from kinestack.manifest import REPORT, RESULT
 from kinestack.output import Output
 from kinestack.report import Page, arrays
-from kinestack.report.style import Style
+from kinestack.report.style import TIFF_SUFFIX, Style
 from kinestack.results import Result, load
 from kinestack.results.file import is_of_run
 from kinestack.verbs import Summary, Verb, shared
@@ -58,7 +58,7 @@ def run(
         if notes := ([] if hasattr(result, "notes") else job.reading_notes) + job.notes:
             result = result.exhibiting(notes=tuple(notes))
         result.save(output.staging / RESULT)
-        result = _of_file(result, output.staging / RESULT)
+        result = _of_file(result, output.staging / RESULT).exhibiting(**job.unsaved)
         pages = import_module(verb.pages[result.kind])
         summary = _shown(result, pages, settings, output if settings["report"] else None)
     return replace(summary, notes=[*summary.notes, *output.notes])
@@ -68,11 +68,12 @@ def report(result: Result, verb: Verb | None = None, **options: Any) -> Summary:
     """Write the report of any result. The options are those of the verb ``report``."""
     settings = verbs.REPORT.settings(options)
     output, saved = Output(settings["out"], settings["overwrite"]), settings["out"] / RESULT
+    result = result.to_host()
     if saved.is_file() and not is_of_run(saved, result):
         raise InputError(
             f"{settings['out']} holds the result of another run; give this report its own folder"
         )
-    result = _scaled(result.to_host(), settings["pixel_size"])
+    result = _scaled(result, settings["pixel_size"])
     verb = verb or next((v for v in registry.VERBS if result.kind in v.pages), verbs.REPORT)
     require_known_maps(verb, settings)
     pages = import_module(verb.pages[result.kind]) if verb.pages else arrays
@@ -148,6 +149,9 @@ def _shown(
         notes = [*summary.notes, *result.exhibits.get("notes", ())]
         notes = list(dict.fromkeys(notes))
         if output is not None:
-            output.show(Page(summary.title, result, summary.facts, pages.draw(result), notes))
+            page = Page(summary.title, result, summary.facts, pages.draw(result), notes)
+            output.show(page)
+            if tiff and not any(output.staging.glob(f"*{TIFF_SUFFIX}")):
+                output.notes.append("No figure of this report has maps to save as float TIFF.")
     origin = {"source": result.source, "device": result.device}
     return replace(summary, values=origin | summary.values, notes=notes)

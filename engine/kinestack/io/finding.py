@@ -12,7 +12,6 @@ from kinestack.errors import InputError
 from kinestack.io.catalogue import DICOM, format_name, is_dicom, members, parts_of
 from kinestack.io.formats import folder, photron
 from kinestack.io.opening import locate
-from kinestack.manifest import without_outputs
 
 _FRAMES_TO_A_NOTE = 10
 
@@ -61,7 +60,7 @@ def _within(path: Path, seen: set[Path]) -> Iterator[Path]:
         return
     seen.add(path.resolve())
     try:
-        entries = sorted(without_outputs(folder.entries(path), keep_data=not path.is_dir()))
+        entries = sorted(folder.entries(path))
     except InputError:
         yield path
         return

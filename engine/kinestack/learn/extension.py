@@ -24,9 +24,8 @@ from kinestack.learn.random_tensors import RandomTensors
 from kinestack.learn.records import ExtendedSound, Training
 from kinestack.learn.speech import Speech
 from kinestack.learn.training import Checkpoint, Trainer, untrained
-from kinestack.learn.verbs import EXTENSION_STEPS, EXTENSION_WIDTH, FPS, LEAST_FPS
+from kinestack.learn.verbs import EXTENSION_STEPS, EXTENSION_WIDTH, FPS, LEAST_FPS, SEED
 from kinestack.verbs import checking
-from kinestack.verbs.shared import SEED
 from kinestack.vibration import Sound
 from kinestack.vibration.sound import audio
 

@@ -19,9 +19,8 @@ from kinestack.learn.patches import Network, patches_of
 from kinestack.learn.random_tensors import RandomTensors
 from kinestack.learn.records import Training
 from kinestack.learn.training import Checkpoint, Trainer, untrained
-from kinestack.learn.verbs import MICROPHONE_STEPS, MICROPHONE_WIDTH
+from kinestack.learn.verbs import MICROPHONE_STEPS, MICROPHONE_WIDTH, SEED
 from kinestack.verbs import checking
-from kinestack.verbs.shared import SEED
 from kinestack.vibration.cells import CELL, CellGrid
 from kinestack.vibration.sound.recovery import Heard
 

@@ -1,11 +1,14 @@
 """The verbs ``train microphone`` and ``train extension``."""
 
+from dataclasses import replace
+
 from kinestack.verbs import Option, Verb, shared
 from kinestack.verbs.values import Flag, Number, Whole
 
 CHECKPOINT = "checkpoint.safetensors"
 LEAST_FPS = 300
 
+SEED = replace(shared.SEED, kind=Whole(0, 2**63 - 1, advice="a whole number from 0, below 2⁶³"))
 _STEPS, _PAGES = Whole(1, 10**7), {"learn.Training": "kinestack.learn.page"}
 _RESUME = Option(
     "resume", False, Flag(), "Go on from the checkpoint in the folder, if there is one."
@@ -33,7 +36,7 @@ MICROPHONE = Verb(
     "Train the network microphone on simulated textures.",
     run="kinestack.learn.run:microphone",
     inputs=(),
-    options=(MICROPHONE_STEPS, MICROPHONE_WIDTH, shared.SEED, _RESUME),
+    options=(MICROPHONE_STEPS, MICROPHONE_WIDTH, SEED, _RESUME),
     takes=(),
     pages=_PAGES,
     checkpoint=CHECKPOINT,
@@ -52,7 +55,7 @@ EXTENSION = Verb(
             Whole(form="8000|16000"),
             "Samples a second; by default as the speech allows.",
         ),
-        *(EXTENSION_STEPS, EXTENSION_WIDTH, shared.SEED, _RESUME),
+        *(EXTENSION_STEPS, EXTENSION_WIDTH, SEED, _RESUME),
     ),
     takes=(),
     pages=_PAGES,

@@ -81,9 +81,11 @@ def _change(record: Magnification, part: range) -> Figure:
     (kind, index), half = record.line, max(picture.shape) // 512
     lines = picture if kind == "row" else picture.swapaxes(0, 1)
     lines[max(0, index - half) : index + half + 1, part.start : part.stop] = _MARK
+    # The change is known in cells of 2×2 pixels.
+    change = record.change.repeat(2, 0).repeat(2, 1)[: picture.shape[0], : picture.shape[1]]
     panels = [
         Panel("first frame", picture, bar=False),
-        Panel("change (grey levels)", record.change, (0, record.largest_change or 1), key="change"),
+        Panel("change (grey levels)", change, (0, record.largest_change or 1), key="change"),
     ]
     caption = "The slice's place, and the root mean square of what was added to each pixel."
     return Figure("change", strip(panels, "magma", side=768), caption)

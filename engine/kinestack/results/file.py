@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -26,13 +27,24 @@ def save(result: Record, path: str | os.PathLike[str], overwrite: bool) -> None:
 
 
 def is_of_run(path: Path, result: Any) -> bool:
-    """Return whether the file has the kind, the source and the parameters of `result`."""
+    """Return whether the file has the source, the parameters and the first array of `result`."""
     import h5py
 
     with suppress(OSError, KeyError), h5py.File(path, "r") as file:
         saved = file.attrs["kind"], _read(file["source"]), _read(file["parameters"])
-        return saved == (result.kind, result.source, json.loads(json.dumps(result.parameters)))
+        place, array = next(_arrays(result), ("", None))
+        same = saved == (result.kind, result.source, json.loads(json.dumps(result.parameters)))
+        return same and (array is None or np.array_equal(file[place], array, equal_nan=True))
     return False
+
+
+def _arrays(value: Any, place: str = "") -> Iterator[tuple[str, NDArray[Any]]]:
+    parts = value.contents() if isinstance(value, Record) else value
+    if isinstance(parts, np.ndarray):
+        yield place, parts
+    elif isinstance(parts, dict):
+        for name, part in parts.items():
+            yield from _arrays(part, f"{place}/{name}")
 
 
 def load(path: str | os.PathLike[str]) -> Any:

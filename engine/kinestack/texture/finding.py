@@ -6,10 +6,10 @@ from pathlib import Path
 from kinestack.errors import InputError
 from kinestack.files import expanded
 from kinestack.io.finding import recordings
+from kinestack.io.formats.folder import entries
 from kinestack.io.formats.images import SUFFIXES
 from kinestack.io.reader import listing
 from kinestack.io.tables import read_table
-from kinestack.manifest import without_outputs
 from kinestack.texture.training import Examples
 
 _TABLES = (".csv", ".tsv", ".txt")
@@ -30,7 +30,7 @@ def labelled(path: Path) -> Examples:
                 "class, or classify it with --model"
             )
         return _from_rows(path, read_table(path, required=("file", "label")))
-    classes = [folder for folder in _entries(path) if folder.is_dir()]
+    classes = [folder for folder in sorted(entries(path)) if folder.is_dir()]
     held = {folder: _clips_in(folder) for folder in classes}
     if not any(held.values()):
         raise InputError(
@@ -58,15 +58,9 @@ def unlabelled(paths: Sequence[Path]) -> list[Path]:
     return clips
 
 
-def _entries(folder: Path) -> list[Path]:
-    """What a folder holds, less hidden files and what runs wrote there."""
-    visible = (entry for entry in sorted(folder.iterdir()) if not entry.name.startswith("."))
-    return without_outputs(visible)
-
-
 def _is_clip(folder: Path) -> bool:
     """Whether a folder is a Zarr store, or is mostly single pictures."""
-    kinds = [SUFFIXES.get(entry.suffix.lower()) for entry in _entries(folder)]
+    kinds = [SUFFIXES.get(entry.suffix.lower()) for entry in sorted(entries(folder))]
     if 2 * sum(map(bool, kinds)) <= len(kinds):
         return folder.suffix == ".zarr"
     # TIFF files may be whole stacks.
@@ -74,11 +68,11 @@ def _is_clip(folder: Path) -> bool:
 
 
 def _clips_in(folder: Path) -> list[Path]:
-    entries = _entries(folder)
+    held = sorted(entries(folder))
     # A Photron recording is two files, and would otherwise be its own nearest neighbour.
-    headers = {entry.stem for entry in entries if entry.suffix.lower() in (".cih", ".cihx")}
+    headers = {entry.stem for entry in held if entry.suffix.lower() in (".cih", ".cihx")}
     clips = []
-    for entry in entries:
+    for entry in held:
         if entry.is_dir() and not _is_clip(entry):
             clips += _clips_in(entry)
         elif not (entry.suffix.lower() == ".mraw" and entry.stem in headers):

@@ -45,7 +45,7 @@ OUT = Option("out", REQUIRED, File(form="OUT/"), "The folder to write into.", fl
 SEED = Option(
     "seed",
     0,
-    Whole(0, 2**63 - 1, advice="a whole number from 0"),
+    Whole(0),
     "The same seed gives the same result.",
 )
 SHAPE = Option(

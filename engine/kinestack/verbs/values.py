@@ -17,7 +17,7 @@ from kinestack.verbs import units
 
 @dataclass(frozen=True, kw_only=True)
 class Value:
-    """Any text. A subclass's methods raise a `ValueError` or a `TypeError` for a bad value."""
+    """Any value. A subclass's methods raise a `ValueError` or a `TypeError` for a bad value."""
 
     form: str = ""
     """What stands for the value in the help, in place of the kind's own word."""
@@ -48,12 +48,19 @@ class Value:
             raise InputError(f"{name} is {value!r}; give {self.advice or self.wanted()}") from None
 
 
+class Text(Value):
+    def check(self, value: Any) -> str:
+        if not isinstance(value, str):
+            raise TypeError
+        return value
+
+
 class Flag(Value):
     def wanted(self) -> str:
         return "True or False"
 
     def check(self, value: Any) -> bool:
-        if value not in (True, False):
+        if value not in (True, False, None):
             raise ValueError
         return bool(value)
 
@@ -89,7 +96,7 @@ class Number(Value):
         return units.convert(text, self.unit)
 
     def check(self, value: Any) -> float:
-        if not isinstance(value, Real) or isinstance(value, bool):
+        if not isinstance(value := _scalar(value), Real):
             raise TypeError
         if self.finite and not (math.isfinite(value) and self.least <= float(value) <= self.most):
             raise ValueError
@@ -130,7 +137,7 @@ class Whole(Number):
         return int(text)
 
     def check(self, value: Any) -> int:
-        if not isinstance(value, Integral) or isinstance(value, bool):
+        if not isinstance(value := _scalar(value), Integral):
             raise TypeError
         if not self.least <= int(value) <= self.most or (self.odd and value % 2 == 0):
             raise ValueError
@@ -263,6 +270,12 @@ class Span(Value):
             raise ValueError
         return slice(*(int(end) if end else None for end in text.split(":")))
 
+    def check(self, value: Any) -> slice:
+        if not isinstance(value, slice | range):
+            raise TypeError
+        ends = value.start, value.stop, None if value.step == 1 else value.step
+        return slice(*(None if end is None else Whole().check(end) for end in ends))
+
 
 class Rectangle(Value):
     def metavar(self) -> str:
@@ -273,6 +286,10 @@ class Rectangle(Value):
 
     def parse(self, text: str) -> tuple[slice, slice]:
         rows, columns = map(Span().parse, text.split(","))
+        return rows, columns
+
+    def check(self, value: Any) -> Any:
+        rows, columns = map(Span().check, value)
         return rows, columns
 
 
@@ -290,6 +307,11 @@ class Rectangles(Rectangle):
                 raise InputError(f"two regions are called {name!r}; give each its own name")
             rectangles[name] = super().parse(spans)
         return rectangles
+
+    def check(self, value: Any) -> Any:
+        if isinstance(value, Path):
+            return value
+        return {str(name): Rectangle().check(part) for name, part in dict(value).items()}
 
 
 class ColourLimits(Value):
@@ -312,6 +334,11 @@ class ColourLimits(Value):
             if (pair := limits[name]) and pair[0] >= pair[1]:
                 raise ValueError
         return limits
+
+
+def _scalar(value: Any) -> Any:
+    """Return NumPy's scalars, and arrays of no axes, as Python's numbers."""
+    return value.item() if getattr(value, "ndim", None) == 0 else value
 
 
 def stretch() -> Value:

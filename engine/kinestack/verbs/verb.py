@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
+from numbers import Real
 from typing import Any
 
 from kinestack.errors import InputError
@@ -102,6 +103,8 @@ class Verb:
             raise InputError(f"{self.name} needs the option {missing[0]}; give it")
         if values.get("dark") is not None and values.get("black_level") is not None:
             raise InputError("a dark frame holds the black level; give --dark or --black-level")
+        if isinstance(values.get("dark"), Real):  # As `kinestack.speckle.correct` takes it.
+            values |= {"black_level": float(values["dark"]), "dark": None}
         if self.check is not None:
             self.check(values)
         return values

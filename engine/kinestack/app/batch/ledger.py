@@ -19,6 +19,7 @@ from kinestack.errors import InputError
 from kinestack.files import atomic, locked, sweep
 from kinestack.io import finding
 from kinestack.job import reading
+from kinestack.manifest import REPORT
 from kinestack.verbs import Summary, Verb, shared
 
 STATE = ".batch"
@@ -78,9 +79,6 @@ class Recipe(NamedTuple):
             canonical(given),
             canonical(style) if settings["report"] else None,
         )
-
-    def is_drawn_by(self, earlier: Self) -> bool:
-        return self.style in (None, earlier.style)
 
 
 class Record(NamedTuple):
@@ -201,6 +199,15 @@ class Ledger:
         if touched:
             self.keep(found)
         return found
+
+    def is_drawn(self, recipe: Recipe, record: Record) -> bool:
+        """Return whether a finished run has the whole report that `recipe` asks for, if any."""
+        if recipe.style is None:
+            return True
+        names = {REPORT, *manifest.read(self.folder)}
+        return recipe.style == record.recipe.style and all(
+            (self.folder / n).exists() for n in names
+        )
 
     def keep(self, finished: Record) -> None:
         """Note a finished run."""

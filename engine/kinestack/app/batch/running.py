@@ -129,7 +129,7 @@ def batch(
     entries = {place: Entry(place.path, "not run") for place in places}
     for place in () if overwrite else places:
         found = place.finished(recorded, thorough=False)
-        if found and recorded.is_drawn_by(found.recipe):
+        if found and place.is_drawn(recorded, found):
             entries[place] = Entry.of(place, found)
     left = [place for place in places if entries[place].status == "not run"]
     begun = False

@@ -87,7 +87,7 @@ class Task:
                 # A worker can die after its work, and before its answer.
                 if record is None or (self.settings["overwrite"] and record.run != place.run):
                     place.keep(record := self._run(place))
-                elif not self.recipe.is_drawn_by(record.recipe):
+                elif not place.is_drawn(self.recipe, record):
                     place.keep(record := self._redraw(place, record))
                 return Entry.of(place, record)
         except Exception as error:  # Whatever is wrong with one file, the others go on.
@@ -118,6 +118,10 @@ class Task:
 
 
 def _outputs(place: Ledger) -> dict[Path, Stamp]:
-    files = {place.folder / name: each.digest for name, each in manifest.read(place.folder).items()}
+    files = {
+        place.folder / name: each.digest
+        for name, each in manifest.read(place.folder).items()
+        if each.role != "report"
+    }
     stamps = {file: Stamp.of(file)._replace(digest=digest) for file, digest in files.items()}
     return {file: stamp if stamp.digest else stamp.digested(file) for file, stamp in stamps.items()}

@@ -12,6 +12,7 @@ from kinestack.io.formats.images import SUFFIXES, Picture, read_picture
 from kinestack.io.formats.numbering import Order
 from kinestack.io.options import Options
 from kinestack.io.reader import Array, Reader, decode_each, reading, single_image
+from kinestack.manifest import without_outputs
 
 # Below this many pixels a frame's time goes to Python, and threads only get in each other's way.
 _THREADED_PIXELS = 1 << 16
@@ -90,7 +91,10 @@ def picture_reader(file: Path, options: Options) -> Reader:
 
 
 def entries(path: Path) -> list[Path]:
-    """Return what a folder holds or a glob matches, less what is hidden."""
+    """Return what a folder holds or a glob matches, less what is hidden and what runs wrote.
+
+    A glob keeps the data that runs wrote, and even their figures if it matches nothing else.
+    """
     with reading(path, "a folder", OSError, ValueError):
         if path.is_dir():
             found = path.iterdir()
@@ -98,7 +102,10 @@ def entries(path: Path) -> list[Path]:
             # Folders that exist are taken literally, even with brackets in their names.
             root = next(parent for parent in path.parents if parent.is_dir())
             found = root.glob(str(path.relative_to(root)))
-        return [file for file in found if not file.name.startswith(".")]
+        visible = [file for file in found if not file.name.startswith(".")]
+        if path.is_dir():
+            return without_outputs(visible)
+        return without_outputs(visible, keep_data=True) or visible
 
 
 def pictures(files: list[Path]) -> list[Path]:

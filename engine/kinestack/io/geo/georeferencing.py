@@ -4,7 +4,9 @@ import itertools
 import json
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from io import FileIO
 from pathlib import Path
 from typing import Any
 
@@ -197,11 +199,36 @@ def _wound(shape: dict[str, Any]) -> dict[str, Any]:
     return {"type": shape["type"], "coordinates": wound(parts) if is_one else [*map(wound, parts)]}
 
 
-def _created(path: Path, shape: tuple[int, ...], dtype: np.dtype[Any], **options: Any) -> Any:
+@contextmanager
+def _created(
+    path: Path, shape: tuple[int, ...], dtype: np.dtype[Any], **options: Any
+) -> Iterator[Any]:
+    """Yield a new GeoTIFF. A write that fails raises its `OSError`.
+
+    Left to itself, GDAL prints the cause, and raises nothing if the write comes as the file closes.
+    """
+    failures: list[OSError] = []
+
+    class File(FileIO):
+        def write(self, data: Any) -> int:
+            rest = memoryview(data).cast("B")
+            try:
+                while rest:
+                    rest = rest[super().write(rest) :]
+            except OSError as error:
+                failures.append(error)
+            return len(data)
+
     size = dict(zip(("count", "height", "width"), shape, strict=True))
     layout = {"tiled": True, "blockxsize": _BLOCK, "blockysize": _BLOCK, "interleave": "band"}
     options |= {"driver": "GTiff", "dtype": dtype.name, "bigtiff": "if_safer"}
-    return open_dataset(path, "w", **size, **layout, **options)
+    options["opener"] = lambda name, mode="rb": File(name, mode)
+    try:
+        with open_dataset(path, "w", **size, **layout, **options) as dataset:
+            yield dataset
+    finally:
+        if failures:
+            raise failures[0]
 
 
 def _rows(rows: slice, shape: tuple[int, int]) -> tuple[tuple[int, int], tuple[int, int]]:

@@ -3,7 +3,7 @@
 from kinestack.speckle.classes.verbs import CLASSES, Z
 from kinestack.speckle.options import MASK, TAKEN
 from kinestack.verbs import Option, Verb, shared
-from kinestack.verbs.values import Choice, Flag, Value
+from kinestack.verbs.values import Choice, Flag, Text
 
 PCA = Verb(
     "pca",
@@ -11,7 +11,10 @@ PCA = Verb(
     run="kinestack.speckle.pca.run:pca",
     options=(
         Option(
-            "keep", "2-", Value(form="PCS"), "Components from 1, as 1-30,35 or 69-; or P1, P2, P3."
+            "keep",
+            "2-",
+            Text(form="PCS", advice="text, such as 1-30,35"),
+            "Components from 1, as 1-30,35 or 69-; or P1, P2, P3.",
         ),
         Option("restore_means", False, Flag(), "Add each frame's mean back."),
         Option(

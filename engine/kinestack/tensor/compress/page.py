@@ -59,12 +59,6 @@ def describe(shape: tuple[int, ...], dtype: str, where: Geometry) -> str:
     return f"{text}, spacing {steps} {where.unit or ''}".strip()
 
 
-def cuts(result: Tucker, **running: Any) -> list[NDArray[Any]]:
-    """Return the middle cut across each axis, as `Tucker.reconstruct` gives it."""
-    places = [(*[slice(None)] * axis, size // 2) for axis, size in enumerate(result.shape)]
-    return [result.reconstruct(place, dtype=result.dtype, **running) for place in places]
-
-
 def draw(result: Tucker) -> list[Section]:
     # The core's own sum is too coarse to give what is left when that is small.
     kept = [
@@ -75,29 +69,28 @@ def draw(result: Tucker) -> list[Section]:
         "The share of the energy that is kept with only the first vectors of one axis, and the "
         "relative error that this leaves."
     )
-    figures = [_cut(result, axis, cut) for axis, cut in enumerate(cuts(result, device="cpu"))]
-    title = "Before and after" if "cut_errors" in result.exhibits else "The compressed volume"
+    figures = [_cut(result, axis) for axis in range(3)]
+    title = "Before and after" if "cuts" in result.exhibits else "The compressed volume"
     sections = [Section(title, figures), Section("Energy", energy(kept, caption))]
     if "slice_errors" in result.exhibits:
         sections.append(_errors(result, *result.exhibits["slice_errors"]))
     return sections
 
 
-def _cut(result: Tucker, axis: int, cut: NDArray[Any]) -> Figure:
-    step = result.exhibits.get("cut_step", 1)
-    after = _to_scale(cut[::step, ::step].astype(float), result.spacing, axis)
+def _cut(result: Tucker, axis: int) -> Figure:
+    middle = result.shape[axis] // 2
+    cut = result.reconstruct((*[slice(None)] * axis, middle), dtype=result.dtype, device="cpu")
+    after = _to_scale(cut.astype(float), result.spacing, axis)
     panels = [Panel("after", after)]
-    if "cut_errors" in result.exhibits:
-        coded, unit = (result.exhibits[name][axis] for name in ("cut_errors", "cut_units"))
-        error = _to_scale(coded * unit, result.spacing, axis)
-        limits, far = robust_limits(after - error), float(np.abs(error).max()) or 1.0
+    if "cuts" in result.exhibits:
+        before = _to_scale(result.exhibits["cuts"][axis].astype(float), result.spacing, axis)
+        limits, far = robust_limits(before), float(np.abs(after - before).max()) or 1.0
         panels = [
-            Panel("before", after - error, limits),
+            Panel("before", before, limits),
             Panel("after", after, limits),
-            Panel("after − before", error, (-far, far)),
+            Panel("after − before", after - before, (-far, far)),
         ]
-    caption = f"The cut through {AXES[axis]} {result.shape[axis] // 2}"
-    caption += f", at one voxel in {step} each way." if step > 1 else "."
+    caption = f"The cut through {AXES[axis]} {middle}."
     return Figure(f"slices_{axis}", strip(panels, "gray", side=660, step=None), caption)
 
 

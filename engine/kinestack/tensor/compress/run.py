@@ -1,6 +1,5 @@
 """A volume compressed and expanded, from file to file."""
 
-import math
 from pathlib import Path
 
 import numpy as np
@@ -23,9 +22,6 @@ from kinestack.tensor.volume import Volume, checked_source, working_type
 from kinestack.verbs import Summary
 from kinestack.verbs.values import File
 
-_LEAST_SHOWN, _SHOWN_SHARE = 2**15, 0.1
-"""The errors of the cuts may take so many bytes of the file, or this share if that is more."""
-
 
 def compress(
     job: Job, volume: str, ranks: Ranks | None, error: float | None, method: str
@@ -39,17 +35,8 @@ def compress(
     real = working_type(result.core.dtype)
     core, given = Volume(Source(context, result.core), real), Volume(source, real)
     _, squares, peaks = given.errors(core, result.factors, stack.dtype)
-    before = given.cuts([size // 2 for size in stack.shape])
-    after = page.cuts(result, **job.running)
-    # The report adds each cut's errors to the cut that the result gives. They take a byte each.
-    room = max(_LEAST_SHOWN, _SHOWN_SHARE * result.core.nbytes)
-    step = math.ceil(math.sqrt(sum(cut.size for cut in before) / room))
-    errors = [
-        (new - old.astype(float))[::step, ::step] for old, new in zip(before, after, strict=True)
-    ]
-    units = tuple(float(np.abs(each).max()) / 127 or 1.0 for each in errors)
-    coded = [np.rint(each / unit).astype(np.int8) for each, unit in zip(errors, units, strict=True)]
-    result = result.exhibiting(cut_errors=coded, cut_units=units, cut_step=step)
+    # The original's cuts can be larger than the whole compressed file.
+    job.unsaved["cuts"] = given.cuts([size // 2 for size in stack.shape])
     if not stack.selection.keys() & {"frames", "roi"}:
         files = finding.all_files(locate(volume))
         result = result.exhibiting(input_bytes=sum(file.stat().st_size for file in files))

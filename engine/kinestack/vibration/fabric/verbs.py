@@ -5,7 +5,7 @@ from typing import Any
 
 from kinestack.errors import InputError
 from kinestack.verbs import Option, Verb, changed, shared
-from kinestack.verbs.values import Choice, Value, Whole
+from kinestack.verbs.values import Choice, Text, Whole
 
 METHOD = Option(
     "method", "pls", Choice(("pls", "pcr")), "Partial least squares, or principal components."
@@ -17,7 +17,7 @@ _TRAINING = (
     Option(
         "name",
         "stiffness",
-        Value(form="NAME"),
+        Text(form="NAME"),
         "The table's column to learn, such as area_weight.",
         flag="--property",
     ),
