@@ -79,6 +79,15 @@ def test_a_large_stacks_sample_and_sorting_network_cost_analyze_no_upload(
     assert found.waits <= 3 and found.uploads <= 6
 
 
+def test_automatic_classes_cost_analyze_no_wait_where_no_frame_stands_out(stand_in, xp):
+    stack = xp.asarray(cases.speckle(np.uint8, (128, 128, 128)))
+    ks.speckle.analyze(stack)
+    stand_in.reset()
+    ks.speckle.analyze(stack)
+    assert "mark_spikes" not in stand_in.launches
+    assert stand_in.waits <= 3 and stand_in.uploads <= 6
+
+
 def test_the_table_sets_transfers_beside_the_least(capsys):
     tools.require()
     from tests.gpu import counts

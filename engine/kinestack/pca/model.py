@@ -31,6 +31,9 @@ from kinestack.results import Result
 
 Ranks: TypeAlias = int | slice | Iterable[int]
 
+_RESOLVED = 1e-14
+"""An eigenvalue below this share of the largest is rounding error."""
+
 
 class _Summary(NamedTuple):
     """All that the host needs to know of a model, which is fetched with one wait."""
@@ -39,6 +42,7 @@ class _Summary(NamedTuple):
     frame_means: NDArray[np.float64]
     step_variances: NDArray[np.float64]
     course_variances: NDArray[np.float64]
+    inverse_diagonal: NDArray[np.float64]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -84,6 +88,12 @@ class PrincipalComponents(Result, kind="pca.Model"):
         return self._summary.step_variances
 
     @property
+    def own_variances(self) -> NDArray[np.float64]:
+        """The variance of each frame that all the others leave unexplained, which is 1/(S⁻¹)ₖₖ."""
+        inverse = self._summary.inverse_diagonal
+        return np.asarray(1 / np.maximum(inverse, 1e-9 * inverse.max()))
+
+    @property
     def changing_variance(self) -> float:
         """The mean over pixels of the variance in time of the frames less their means."""
         return float(self._summary.eigenvalues @ self._summary.course_variances)
@@ -92,12 +102,15 @@ class PrincipalComponents(Result, kind="pca.Model"):
     def _summary(self) -> _Summary:
         home = backend.home_of(self.eigenvectors)
         with home.active():
+            values = home.put(self.eigenvalues)
             steps = self.eigenvectors[1:] - self.eigenvectors[:-1]
             steps *= steps
-            variances = steps @ home.put(self.eigenvalues)
+            variances = steps @ values
             del steps
+            resolved = home.xp.where(values > _RESOLVED * values[0], values, np.inf)
+            inverse = home.xp.square(self.eigenvectors) @ (1 / resolved)
             spreads = self.eigenvectors.var(axis=0)
-            arrays = self.eigenvalues, self.frame_means, variances, spreads
+            arrays = self.eigenvalues, self.frame_means, variances, spreads, inverse
             return _Summary(*backend.all_to_host(*arrays))
 
     def moved(self, **arrays: Any) -> Self:
@@ -308,13 +321,14 @@ def decompose(
         overlap = device.beside(covariance_made)
     with overlap, device.marked("eigendecomposition"):
         source.context.report("eigendecomposition", 0, 1)
-        values, vectors = device.eigh(matrix)
+        # These stay until the card is awaited: an allocator knows only the stream that made them.
+        rising, columns = device.eigh(matrix)
     # Each time course is kept contiguous, as all that follows takes them one by one.
-    xp, courses = device.xp, device.xp.ascontiguousarray(vectors.T[::-1])
-    del matrix, vectors
+    xp, courses = device.xp, device.xp.ascontiguousarray(columns.T[::-1])
+    del matrix
     courses *= xp.sign(courses[xp.arange(len(courses)), xp.abs(courses).argmax(axis=1)])[:, None]
     vectors = source.context.hold_on_gpu(courses).T
-    values = values[::-1].clip(0, None)
+    values = rising[::-1].clip(0, None)
     provenance = source.provenance(mask=mask)
     model = PrincipalComponents(values, vectors, means, pixels.count, pixels.mask, **provenance)
     values, means = model._summary.eigenvalues, model._summary.frame_means
@@ -328,7 +342,7 @@ def decompose(
 
 def resolved_rank(values: NDArray[np.float64]) -> int:
     """How many eigenvalues stand clear of rounding error; repeated frames add ones that do not."""
-    return int((values > 1e-14 * values[0]).sum())
+    return int((values > _RESOLVED * values[0]).sum())
 
 
 def _checked_ranks(ranks: Ranks, frames: int) -> NDArray[np.intp]:

@@ -14,7 +14,7 @@ from kinestack.backend import Array
 from kinestack.execution import MapStep, Source, Tile, map_tiles
 from kinestack.io.reader import listing
 from kinestack.pca import PrincipalComponents
-from kinestack.pca.model import decompose, resolved_rank
+from kinestack.pca.model import decompose
 from kinestack.pca.pixels import ValidPixels
 from kinestack.speckle.checks.frame_steps import chance, nearby
 from kinestack_kernels import exposure
@@ -70,11 +70,7 @@ def exclude_outlier_pixels(
 
 def _unexplained(model: PrincipalComponents) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
     """The frames with more of their own than those nearby, worst first, and what is usual."""
-    rank, steps = resolved_rank(model.eigenvalues), model.step_variances
-    squares = model.eigenvectors[:, :rank] ** 2
-    # 1/(S⁻¹)ₖₖ is the variance of frame k that all the other frames leave unexplained.
-    inverse = backend.to_host(squares @ backend.home_of(squares).put(1 / model.eigenvalues[:rank]))
-    own = 1 / np.maximum(inverse, 1e-9 * inverse.max())
+    own, steps = model.own_variances, model.step_variances
     # A sample that dries changes less and less, so a frame must stand out against both sides.
     middles = np.sort(own[np.arange(len(own) - 2)[:, None] + np.arange(3)])[:, 1]
     usual = np.maximum(np.append(np.zeros(3), middles[:-1]), np.append(middles[1:], np.zeros(3)))
