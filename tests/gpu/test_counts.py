@@ -123,3 +123,9 @@ def test_small_arrays_of_any_types_come_down_with_one_wait(stand_in, xp):
     for array, expected in zip(fetched, [*given, table.T[::2], table], strict=True):
         np.testing.assert_array_equal(array, expected, strict=True)
         assert array.flags.aligned
+
+
+def test_small_arrays_come_down_from_two_gpus(stand_in):
+    stand_in.gpus = 2
+    there = [backend.choose(f"cuda:{k % 2}").put(np.full(2, k)) for k in range(3)]
+    np.testing.assert_array_equal(backend.all_to_host(*there), [[0, 0], [1, 1], [2, 2]])

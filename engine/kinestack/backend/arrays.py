@@ -51,10 +51,13 @@ def to_host(array: Array) -> NDArray[Any]:
 
 
 def all_to_host(*arrays: Array) -> list[Any]:
-    """Bring small arrays from a GPU in one transfer, with one wait. All else stays as it is."""
-    fetched = list(arrays)
-    away = [k for k, array in enumerate(arrays) if gpu_index(array) is not None]
-    if len(away) > 1:
+    """Bring small arrays from each GPU in one transfer, with one wait. All else stays as it is."""
+    fetched, gpus = list(arrays), [gpu_index(array) for array in arrays]
+    for gpu in set(gpus) - {None}:
+        away = [k for k, index in enumerate(gpus) if index == gpu]
+        if len(away) == 1:
+            fetched[away[0]] = to_host(arrays[away[0]])
+            continue
         away.sort(key=lambda k: -arrays[k].itemsize)  # Each then starts where its type may.
         from kinestack.backend.cuda_transfers import joined
 
@@ -63,6 +66,4 @@ def all_to_host(*arrays: Array) -> list[Any]:
             size = arrays[k].nbytes
             fetched[k] = packed[:size].view(arrays[k].dtype).reshape(arrays[k].shape)
             packed = packed[size:]
-    elif away:
-        fetched[away[0]] = to_host(arrays[away[0]])
     return fetched
