@@ -149,6 +149,8 @@ def test_flow_is_per_frame_across_a_gap(device):
 def test_what_cannot_be_filled_in_is_refused(tone, speckle):
     with pytest.raises(InputError, match=r"gap of 100 dropped frames after frame 99.* 100:380"):
         ks.vibration.analyze(dropping(tone, np.r_[:100, 200:480]), device="cpu")
+    with pytest.raises(InputError, match=r"dropped 25% of its frames.*--times even"):
+        ks.vibration.analyze(dropping(tone, np.flatnonzero(np.arange(480) % 4 != 2)), device="cpu")
     with pytest.raises(InputError, match="dropped 20% of its frames"):
         ks.speckle.band_power(dropping(speckle, DROPS["regular"]), 3, device="cpu")
     with pytest.raises(InputError, match="dropped frames"):

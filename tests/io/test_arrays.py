@@ -102,6 +102,24 @@ def test_unsigned_bytes_in_netcdf(tmp_path, noise):
     assert_array_equal(io.open(tmp_path / "a.nc", dataset="b"), expected)
 
 
+@pytest.mark.parametrize(
+    ("limits", "low", "high"),
+    [
+        ({"valid_range": np.int16([10, 90])}, 10, 90),
+        ({"valid_range": np.float32([105, 145])}, 10, 90),
+        ({"valid_min": np.int16(30)}, 30, 99),
+        ({"valid_max": np.int16(-2), "_Unsigned": "true"}, 0, 99),
+    ],
+)
+def test_values_beyond_the_valid_range_are_missing(tmp_path, limits, low, high):
+    stored = np.arange(100, dtype="i2").reshape(4, 5, 5)
+    with h5py.File(tmp_path / "a.nc", "w") as file:
+        file["v"] = stored
+        file["v"].attrs.update(limits | {"scale_factor": 0.5, "add_offset": 100.0})
+    expected = np.where((stored < low) | (stored > high), np.nan, 100 + stored / 2)
+    assert_array_equal(io.open(tmp_path / "a.nc"), expected)
+
+
 def test_a_handle_has_the_rate_and_the_fill_value_of_its_path(tmp_path, noise):
     values = noise(dtype="i2") // 9000
     group = zarr.open_group(tmp_path / "a.zarr", mode="w", attributes={"fps": 50})

@@ -75,6 +75,23 @@ def test_dropped_frames_are_counted(clock, share, has_header):
     assert f"dropped {np.ptp(kept) + 1 - len(kept)} frames" in stack.notes[0]
 
 
+@pytest.mark.parametrize("jitter", [0.15, 0.25])
+@pytest.mark.parametrize("share", [0.01, 0.08, 0.2])
+@pytest.mark.parametrize("seed", range(4))
+def test_dropped_frames_are_counted_amid_heavy_jitter(jitter, share, seed):
+    rng = np.random.default_rng(seed)
+    kept = np.flatnonzero(rng.random(600) > share)
+    stack = stated(np.sort(kept + rng.normal(0, jitter, len(kept))) / 100)
+    assert stack.fps == pytest.approx(100, rel=1e-3)
+    errors = stack.time_axis.positions - kept
+    assert np.mean(errors == np.median(errors)) > 0.97
+
+
+def test_a_header_tells_an_odd_clock_from_drops_at_even_turns():
+    stack = stated(np.floor(np.arange(600) / 0.801) * 0.00801, 100)
+    assert stack.fps == 100 and stack.time_axis.is_even
+
+
 def test_a_drop_is_told_from_a_late_frame():
     kept = np.delete(np.arange(300), [100, 101])
     seconds = kept / 50
@@ -155,9 +172,21 @@ def test_a_written_stack_keeps_its_times_and_black_level(tmp_path, suffix, fps, 
         assert (stack.fps, stack.black_level) == (fps, 64)
 
 
+@pytest.mark.parametrize("suffix", ["h5", "npy", "tif", "zarr"])
+@pytest.mark.parametrize("kept", [np.arange(50), np.delete(np.arange(50), 20)])
+def test_a_copy_of_a_video_still_asks_for_the_capture_rate(tmp_path, suffix, kept):
+    axis = stated(kept / 30, rate=Rate(30, "video container")).time_axis
+    with io.write_stack(path := tmp_path / f"a.{suffix}", (len(kept), 2, 5), "u1", fps=axis):
+        pass
+    with pytest.raises(InputError, match="playback rate"):
+        ks.vibration.analyze(path)
+    assert_allclose(io.open(path).times, kept / 30)
+
+
 def test_a_list_of_files_keeps_the_gaps_in_their_numbers(tmp_path, noise):
     files = [tmp_path / f"{number}.png" for number in (8, 9, 10, 12, 13, 14)]
     for file, frame in zip(files, noise(), strict=True):
         Image.fromarray(frame).save(file)
     assert_allclose(io.open(files, fps=1).times, [0, 1, 2, 4, 5, 6])
+    assert_allclose(io.open(tmp_path, fps=1, frames=slice(1, 6, 2), times="even").times, [0, 2, 4])
     assert_array_equal(io.open(files[::-1]), noise()[::-1])

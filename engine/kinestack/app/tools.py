@@ -38,7 +38,9 @@ def convert(job: Job, recording: str, out: Path) -> Summary:
         raise InputError(f"{out} would replace the input or lie in it; choose another name (-o)")
     refuse_existing(final, overwrite)
     stack, context = job.open(recording), job.context()
-    kept: dict[str, Any] = {"fps": stack.time_axis, "black_level": stack.remaining_black_level}
+    # A video's rate that the user has accepted needs no accepting again.
+    axis = stack.time_axis.at_rate(stack.time_axis.capture_fps if job.fps else None)
+    kept: dict[str, Any] = {"fps": axis, "black_level": stack.remaining_black_level}
     with io.write_stack(final, stack.shape, stack.dtype, **kept, overwrite=overwrite) as file:
         staging.copy_blocks(
             context, stack, file, lambda done: context.report("copying", done, len(stack))

@@ -44,7 +44,7 @@ class _Block(NamedTuple):
     weights: NDArray[Any]
 
 
-def evenly(source: Source, most_missing: float = 0.25, pixels: PixelIndices = None) -> Source:
+def evenly(source: Source, most_missing: float = 0.2, pixels: PixelIndices = None) -> Source:
     """Return a source of evenly spaced frames at the same rate; `source` if it is one.
 
     A recording that lacks more than the share `most_missing` of its frames is refused. If `pixels`
@@ -67,7 +67,7 @@ def _require_bridgeable(axis: TimeAxis, most_missing: float, name: str) -> None:
     if gaps.max() > _LONGEST_GAP:
         cause = f"has a gap of {gaps.max():.0f} dropped frames after frame {gaps.argmax()}"
         breaks = np.flatnonzero(gaps > _LONGEST_GAP)
-    elif missing > most_missing:
+    elif round(missing, 2) > most_missing:
         cause = f"has dropped {missing:.0%} of its frames, and at most {most_missing:.0%} may be"
         breaks = np.flatnonzero(gaps > 0.5)
     else:
@@ -76,7 +76,8 @@ def _require_bridgeable(axis: TimeAxis, most_missing: float, name: str) -> None:
     first, last = max(runs, key=lambda run: run[1] - run[0])
     raise UnevenError(
         f"{name} {cause}, so its frequencies cannot be known; select an unbroken run "
-        f"(--frames), of which the longest is {first}:{last} of these frames"
+        f"(--frames), of which the longest is {first}:{last} of these frames; if no frame is "
+        'missing, open it with times="even" (--times even)'
     )
 
 

@@ -2,7 +2,7 @@
 
 import base64
 import struct
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,8 @@ import numpy as np
 from kinestack.io.reader import Array, Reader, batches
 
 _NO_DATA = ("_FillValue", "missing_value", "nodata")
+LIMITS = ("valid_range", "valid_min", "valid_max")
+_ANY = (-np.inf, np.inf)
 
 
 def float_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
@@ -18,14 +20,24 @@ def float_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
 
 
 class _Calibrated(Reader):
-    def __init__(self, stored: Reader, scale: float, offset: float, missing: list[float]) -> None:
+    def __init__(
+        self,
+        stored: Reader,
+        scale: float,
+        offset: float,
+        missing: Sequence[float] = (),
+        valid: tuple[float, float] = _ANY,
+    ) -> None:
         self._stored, self._scale, self._offset, self._missing = stored, scale, offset, missing
+        self._valid = valid
         self.inherit(stored)
         self.dtype = float_type(stored.dtype)
         self.black_level = stored.black_level and scale * stored.black_level + offset
         if (scale, offset) != (1, 0):
             self.notes += (f"As the file asks, values are {scale:g} × stored {offset:+g}.",)
         self.notes += tuple(f"Pixels of the no-data value {v:g} are read as NaN." for v in missing)
+        if valid != _ANY:
+            self.notes += (f"Stored values beyond {valid[0]:g} to {valid[1]:g} are read as NaN.",)
 
     def read(self, frames: slice, rows: slice, columns: slice, out: Array) -> None:
         for some, part in batches(frames, out, self.chunk_frames):
@@ -38,6 +50,8 @@ class _Calibrated(Reader):
                     part += self._offset
                 for value in self._missing:
                     part[stored == value] = np.nan
+                if self._valid != _ANY:
+                    part[(stored < self._valid[0]) | (stored > self._valid[1])] = np.nan
 
     def close(self) -> None:
         self._stored.close()
@@ -45,7 +59,7 @@ class _Calibrated(Reader):
 
 def scaled(reader: Reader, scale: float, offset: float) -> Reader:
     """Return a reader of scale × stored + offset."""
-    return reader if (scale, offset) == (1, 0) else _Calibrated(reader, scale, offset, [])
+    return reader if (scale, offset) == (1, 0) else _Calibrated(reader, scale, offset)
 
 
 class _Reinterpreted(Reader):
@@ -64,17 +78,32 @@ class _Reinterpreted(Reader):
 
 def by_attributes(reader: Reader, attributes: Mapping[str, Any], is_netcdf: bool) -> Reader:
     """Apply the attributes that netCDF, xarray and GDAL write on their arrays."""
-    missing = sorted({value for name in _NO_DATA for value in _numbers(attributes, name)})
+    missing = [value for name in _NO_DATA for value in _numbers(attributes, name)]
+    lows, highs = _numbers(attributes, "valid_min"), _numbers(attributes, "valid_max")
+    if len(ends := _numbers(attributes, "valid_range")) == 2:
+        lows, highs = ends[:1], ends[1:]
+    stated = [np.asarray(attributes[name]).dtype.kind for name in LIMITS if name in attributes]
     if "_Unsigned" in attributes and reader.dtype.kind in "iu":
         kind = "u" if text(attributes["_Unsigned"]).lower() == "true" else "i"
         reader = _Reinterpreted(reader, np.dtype(f"{kind}{reader.dtype.itemsize}"))
-        missing = sorted({float(np.int64(value).astype(reader.dtype)) for value in missing})
+        for values in (missing, lows, highs) if "f" not in stated else (missing,):
+            values[:] = [float(np.int64(value).astype(reader.dtype)) for value in values]
     scale = (*_numbers(attributes, "scale_factor"), 1.0)[0]
     offset = (*_numbers(attributes, "add_offset"), 0.0)[0]
+    valid = (*lows, -np.inf)[0], (*highs, np.inf)[0]
+    if "f" in stated and reader.dtype.kind in "iu":
+        # CF wants the limits in the stored type, but many files give them in true values.
+        low, high = sorted((end - offset) / (scale or 1) for end in valid)
+        valid = low - 0.5, high + 0.5
+    if reader.dtype.kind in "iu":
+        whole = np.iinfo(reader.dtype)
+        valid = _ANY if valid[0] <= whole.min and valid[1] >= whole.max else valid
+    valid = valid if valid[0] < valid[1] and reader.dtype.kind != "c" else _ANY
+    if missing or valid != _ANY:
+        return _Calibrated(reader, scale, offset, sorted(set(missing)), valid)
     # Elsewhere a lone "scale_factor" may as well be the size of a pixel.
-    if not (missing or is_netcdf or "add_offset" in attributes or "_Unsigned" in attributes):
-        return reader
-    return _Calibrated(reader, scale, offset, missing) if missing else scaled(reader, scale, offset)
+    is_packed = is_netcdf or "add_offset" in attributes or "_Unsigned" in attributes
+    return scaled(reader, scale, offset) if is_packed else reader
 
 
 def text(value: Any) -> str:

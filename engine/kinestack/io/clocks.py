@@ -136,28 +136,64 @@ def _is_camera(times: Series, beat: _Beat, clock_step: float, stated: float | No
     even = _Beat.through(times, np.arange(len(times), dtype=np.float64))
     # A slower camera skips the clock's ticks at even turns.
     is_regular = np.ptp(even.errors) * even.period <= 1.1 * beat.period
+    is_clock |= math.isclose(even.period, stated or 0, rel_tol=2e-3)
     return not (is_clock and is_regular and (gaps >= 3 or stated))
 
 
 def _despite_lateness(times: Series, clock_step: float, stated: float | None) -> _Beat | None:
     """Return the beat of stamps that jitter or come in bursts; None if they follow none."""
     steps, frames = np.diff(times), np.arange(len(times), dtype=np.float64)
-    openers = 1 + np.flatnonzero(steps > np.minimum(steps, np.quantile(steps, 0.995)).mean() / 2)
+    pace = float(np.minimum(steps, np.quantile(steps, 0.995)).mean())
+    openers = 1 + np.flatnonzero(steps > pace / 2)
     burst = len(steps) / len(openers)
     # The frames that open a burst are all equally late, so a cut burst does not tilt their line.
     prompt = openers if burst > 1.5 and len(openers) > 1 else slice(None)
     best = _Beat.through(times, frames, prompt)
     # Dropped frames here and there can explain some of any wander, but not most of it.
-    bound = min(0.7 * np.std(best.errors), 0.6 * burst - 0.35)
+    bound = 0.7 * np.std(best.errors)
     lag = min(12 * round(burst), len(steps))
     # Some spans of several frames hold no dropped one, and these are among the shorter.
     spanned = float(np.quantile(times[lag:] - times[:-lag], 0.1)) / lag
+    beats = []
     for period in filter(None, (stated, _usual(steps), spanned)):
         drops = _lasting_delays(times / period - frames, max(_WINDOW // 2, round(2 * burst)))
-        beat = _Beat.through(times, frames + drops.cumsum(), prompt)
+        beats.append(_Beat.through(times, frames + drops.cumsum(), prompt))
+    beats = [beat for beat in beats if np.std(beat.errors) < 0.6 * burst - 0.35]
+    if burst < 1.5 and (heard := _despite_jitter(times, pace)):
+        beats.insert(0, heard)
+    for beat in beats:
         if np.std(beat.errors) < bound and _is_camera(times, beat, clock_step, stated):
             best, bound = beat, 0.9 * np.std(beat.errors)
     return best if best.is_steady(burst) else None
+
+
+def _despite_jitter(times: Series, pace: float) -> _Beat | None:
+    """Return the beat that stands out in the stamps' spectrum, if it lasts throughout.
+
+    That shows the period even where no single interval tells a dropped frame from a late one.
+    """
+    from scipy.optimize import isotonic_regression
+
+    count = len(times)
+    if not 0 < times[-1] < 10 * pace * count:
+        return None
+    pulses = np.bincount(np.rint(8 * times / pace).astype(np.intp))
+    size = 1 << (4 * len(pulses)).bit_length()
+    rates = np.fft.rfftfreq(size, pace / 8)
+    is_near = (rates * pace > 0.95) & (rates * pace < 1.75)
+    # A coarse clock mirrors the beat at a higher rate, so the slower of two like peaks is taken.
+    heights = np.abs(np.fft.rfft(pulses, size))[is_near] / rates[is_near] ** 2
+    turns = times * rates[is_near][heights.argmax()]
+    turns -= np.angle(np.exp(2j * np.pi * turns).sum()) / (2 * np.pi)
+    agreement = np.cos(2 * np.pi * turns)
+    chance = math.sqrt((math.log(count) + 5) / count)
+    weakest = min(run.mean() for run in np.array_split(agreement, 3))
+    # Stamps that mostly lie right on the beat do not jitter, so the others are true as well.
+    if agreement.mean() < chance or weakest < agreement.mean() / 2 or np.median(agreement) > 0.99:
+        return None
+    # The count of dropped frames never falls, and this is the nearest such count.
+    dropped = np.rint(isotonic_regression(turns - np.arange(count)).x)
+    return _Beat.through(times, np.arange(count) + dropped - dropped[0])
 
 
 def _lasting_delays(lateness: Series, window: int) -> Series:

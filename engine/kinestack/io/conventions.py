@@ -16,7 +16,7 @@ from kinestack.io.calibration import by_attributes, text
 from kinestack.io.options import Options
 from kinestack.io.reader import Reader, single_image
 from kinestack.io.time_axis import TimeAxis
-from kinestack.io.timing import SECONDS, Stamps, from_attributes, positive
+from kinestack.io.timing import SECONDS, Rate, Stamps, from_attributes, positive
 
 TIME_NAMES = ("time", "t", "times", "timestamp", "timestamps", "valid_time", "date", "datetime")
 _LETTERS = {
@@ -135,6 +135,8 @@ def recorded(axis: TimeAxis, black_level: float) -> dict[str, Any]:
     """Return the attributes in which a written stack keeps its rate, times and black level."""
     stated = {"fps": axis.fps, "black_level": black_level}
     attributes: dict[str, Any] = {name: float(value) for name, value in stated.items() if value}
+    if axis.may_be_playback:
+        attributes["fps_source"] = "video"
     if not axis.is_even:
         attributes["frame_times" if axis.fps else "frame_numbers"] = axis.times.tolist()
     return attributes
@@ -144,6 +146,8 @@ def recall(reader: Reader, attributes: Mapping[str, Any], kind: str) -> None:
     """Take the frames' times and the black level from the attributes that `recorded` gives."""
     if "black_level" in attributes:
         reader.black_level = positive(attributes["black_level"]) or 0.0
+    if reader.rate and "fps_source" in attributes and text(attributes["fps_source"]) == "video":
+        reader.rate = Rate(reader.rate.fps, "video that it was copied from")
     for name in {"frame_times", "frame_numbers"}.intersection(attributes):
         stated = attributes[name]
         # ImageJ's header holds only text.

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, Literal, cast
 
 from numpy.typing import DTypeLike
 
@@ -43,6 +43,7 @@ def open(
     shape: Sequence[int] | None = None,
     dtype: DTypeLike | None = None,
     offset: int | None = None,
+    times: Literal["even"] | None = None,
 ) -> Stack:
     """Open a recording as a lazy stack of shape (T, H, W).
 
@@ -69,6 +70,8 @@ def open(
     shape, dtype, offset : optional
         For raw binary: the stored shape, or (H, W) for as many frames as there are; the type,
         such as "uint16" or ">u2"; and the bytes before the first pixel.
+    times : "even", optional
+        Take the frames as evenly spaced, whatever the timestamps or the files' numbers say.
 
     Returns
     -------
@@ -79,7 +82,7 @@ def open(
     InputError
         If the source is missing, damaged or ambiguous, or a selection is empty or out of range.
     """
-    options = Options.checked(fps, frames, roi, channel, dataset, axes, shape, dtype, offset)
+    options = Options.checked(fps, frames, roi, channel, dataset, axes, shape, dtype, offset, times)
     return open_with(path, options)
 
 

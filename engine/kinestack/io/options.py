@@ -26,6 +26,7 @@ class Options:
     shape: tuple[int, ...] | None = None
     dtype: str | None = None
     offset: int | None = None
+    times: str | None = None
 
     keeps_frames: ClassVar[bool] = True
     """Whether frames that opening has to decode are kept for the reads to come."""
@@ -42,8 +43,11 @@ class Options:
         shape: Any = None,
         dtype: Any = None,
         offset: Any = None,
+        times: Any = None,
     ) -> Self:
         """Check what can be checked without the file, and normalise it."""
+        if not (times is None or (isinstance(times, str) and times == "even")):
+            raise InputError('times must be "even"; give the seconds of each frame to io.wrap')
         return cls(
             given_fps(fps),
             None if frames is None else _slice(frames, "frames"),
@@ -54,6 +58,7 @@ class Options:
             None if shape is None else _shape(shape),
             None if dtype is None else _dtype(dtype),
             None if offset is None else _offset(offset),
+            times,
         )
 
     def frame_range(self, count: int) -> range:

@@ -103,6 +103,7 @@ class Stack:
 
         self.black_level = reader.black_level
         recorded, notes = time_axis.fit(reader)
+        recorded = recorded.evened() if options.times == "even" else recorded
         self.time_axis = recorded.at_rate(options.fps)[as_slice(frames)]
         self.reading_notes = (*reader.notes, *notes)
 

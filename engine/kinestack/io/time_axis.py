@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from kinestack.errors import InputError
 from kinestack.io import clocks
 from kinestack.io.reader import Reader
-from kinestack.io.timing import given_fps
+from kinestack.io.timing import given_fps, is_playback
 
 Fps: TypeAlias = float | Literal["file"] | None
 """The recording's capture rate, whichever frames are selected; ``"file"`` accepts a video's own."""
@@ -80,7 +80,7 @@ class TimeAxis:
     @property
     def may_be_playback(self) -> bool:
         """Whether the rate is a video's own, which in slow motion is not the camera's."""
-        return self.source is not None and self.source.startswith("video")
+        return self.source is not None and is_playback(self.source)
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -137,6 +137,10 @@ class TimeAxis:
         earlier = np.flatnonzero(np.abs(self.positions[later] - wanted) <= 0.25)
         return earlier, later[earlier]
 
+    def evened(self) -> Self:
+        """Return the axis of the same frames, as if each followed the one before by 1/`fps`."""
+        return replace(self, ticks=np.arange(len(self), dtype=np.float64) * self.step)
+
     def filled(self) -> Self:
         """Return the axis of `span` evenly spaced frames at the same rate."""
         return replace(self, ticks=np.arange(self.span, dtype=np.float64) * self.step)
@@ -172,6 +176,8 @@ def fit(reader: Reader) -> tuple[TimeAxis, list[str]]:
         axis = replace(axis, ticks=clocks.fit(numbers, 0.0, stated)[0])
     elif stamps is not None and len(stamps.seconds) > 1 and np.ptp(stamps.seconds) != 0:
         notes.append(f"The {stamps.source} are incomplete or run backwards, and were ignored.")
+    if axis.source and reader.rate and is_playback(reader.rate.source):
+        axis = axis if axis.may_be_playback else replace(axis, source=reader.rate.source)
     if reader.capture_rate is not None:
         axis = TimeAxis(axis.ticks, *reader.capture_rate)
     return axis, notes

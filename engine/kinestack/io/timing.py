@@ -50,6 +50,11 @@ class Stamps(NamedTuple):
     """The seconds between two ticks of the clock, or zero if that is not known."""
 
 
+def is_playback(source: str) -> bool:
+    """Return whether a rate from this source may be one of playback."""
+    return source.startswith("video")
+
+
 def positive(value: Any) -> float | None:
     """Return `value` (a number, its text, or an array of one) if it is finite and above zero."""
     try:

@@ -16,7 +16,7 @@ from kinestack.errors import InputError
 from kinestack.io import clocks, time_axis
 from kinestack.io.arrays import ArrayReader, choose_array
 from kinestack.io.blocks import behind
-from kinestack.io.calibration import float_type
+from kinestack.io.calibration import LIMITS, float_type
 from kinestack.io.conventions import Coordinate, Labels
 from kinestack.io.formats import folder, images
 from kinestack.io.opening import locate, open_with
@@ -178,7 +178,10 @@ def _xarray_labels(data: Any) -> Labels:
         # Frames may be indexed by their number, with their times beside that.
         return next(iter([each for each in own + found if each.is_time] + own), None)
 
-    return Labels("xarray", data.attrs, [str(name) for name in data.dims], coordinate)
+    # Once xarray has unpacked the values, limits in the stored type no longer describe them.
+    is_unpacked = {"scale_factor", "add_offset", "_Unsigned"} & set(getattr(data, "encoding", ()))
+    attributes = {k: v for k, v in data.attrs.items() if not (is_unpacked and k in LIMITS)}
+    return Labels("xarray", attributes, [str(name) for name in data.dims], coordinate)
 
 
 def _netcdf_labels(variable: Any) -> Labels:
@@ -189,7 +192,7 @@ def _netcdf_labels(variable: Any) -> Labels:
         found = group.variables.get(variable.dimensions[axis])
         return None if found is None else Coordinate(found, {"units": getattr(found, "units", "")})
 
-    applied = {"_FillValue", "missing_value"} if variable.mask else set()
+    applied = {"_FillValue", "missing_value", *LIMITS} if variable.mask else set()
     applied |= {"scale_factor", "add_offset", "_Unsigned"} if variable.scale else set()
     attributes = {key: variable.getncattr(key) for key in set(variable.ncattrs()) - applied}
     return Labels("netCDF", attributes, variable.dimensions, coordinate, [vars(group)])
@@ -224,7 +227,7 @@ def _retimed(axis: TimeAxis, times: Any) -> TimeAxis:
     if times is None:
         return axis
     if isinstance(times, str) and times == "even":
-        return replace(axis, ticks=np.arange(len(axis), dtype=np.float64) * axis.step)
+        return axis.evened()
     seconds = np.asarray(times)
     if (
         seconds.dtype.kind not in "uif"

@@ -88,6 +88,7 @@ READING = FPS, FRAMES, ROI, CHANNEL, DATASET, *_ = under(
     ),
     text("raw_type", "TYPE", "Its type, as uint16, or >u2 for big-endian."),
     Option("raw_offset", None, Whole(0, form="BYTES"), "The length of its header."),
+    Option("times", None, Choice(("even",)), "Ignore the file's timestamps and gaps."),
 )
 OF_OPEN = {"shape": "raw_shape", "dtype": "raw_type", "offset": "raw_offset"}
 """The options that `kinestack.open` calls by other names."""
