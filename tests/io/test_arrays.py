@@ -55,6 +55,13 @@ def test_axes_by_name_in_every_container(xarray, tmp_path, noise, order):
 
 
 @pytest.mark.parametrize(
+    "names", [("acq_time", "y_pixel", "x_pixel"), ("frameIndex", "frameHeight", "frameWidth")]
+)
+def test_one_word_of_a_name_tells_its_axis(xarray, noise, names):
+    assert_array_equal(io.wrap(xarray.DataArray(noise(), dims=names).T), noise())
+
+
+@pytest.mark.parametrize(
     "times",
     [
         np.datetime64("2024-03-01", "ns") + KEPT * np.timedelta64(2, "s"),

@@ -162,12 +162,21 @@ def test_numbers_give_the_order_and_the_times(tmp_path, pattern, numbers):
 
 
 @pytest.mark.parametrize(
-    "stamps", [["115958", "115959", "120000", "120001"], ["20240117", "20240129", "20240210"]]
+    "stamps",
+    [
+        ["115958", "115959", "120000", "120001"],
+        ["20240117", "20240129", "20240210"],
+        ["0940", "0950", "1000", "1010"],
+        ["201911", "201912", "202001", "202002"],
+        ["2019364", "2019365", "2020001", "2020002"],
+        ["9998", "9999", "0001", "0002"],
+    ],
 )
 def test_a_clock_in_the_names_has_no_gaps(tmp_path, stamps):
     numbered(tmp_path, [f"f_{stamp}.png" for stamp in stamps])
     stack = io.open(tmp_path, fps=1)
     assert stack.notes == () and stack.times.tolist() == list(range(len(stamps)))
+    assert stack[:, 0, 0].tolist() == list(range(len(stamps)))
 
 
 @pytest.mark.parametrize(

@@ -37,6 +37,8 @@ CLOCKS = {
     "milliseconds": (400, rounded(1e-3)),
     "milliseconds near the rate": (800, rounded(1e-3)),
     "milliseconds below the rate": (3000, rounded(1e-3)),
+    "milliseconds nearer still": (950, rounded(1e-3)),
+    "windows nearer still": (60, rounded(1 / 64)),
     "windows": (30, rounded(1 / 64)),
     "windows near the rate": (50, rounded(1 / 64)),
     "jitter": (100, lambda times, rng: times + rng.normal(0, 5e-4, len(times))),
@@ -143,6 +145,12 @@ def test_a_capture_rate_scales_the_times_of_playback():
     assert stack.fps_source == "tag"
 
 
+@pytest.mark.parametrize(("given", "fps"), [(25, 50), (50, 50), (200, 200)])
+def test_interlaced_video_goes_by_the_rate_of_its_frames_or_fields(given, fps):
+    stack = stated(count=8, header=50, is_interlaced=True, options=Options(fps=given))
+    assert stack.fps == io.wrap(stack, fps=given).fps == fps
+
+
 def test_times_follow_selections_corrections_and_pickles(noise):
     kept = np.delete(np.arange(40), [5, 6, 21])
     stack = io.wrap(noise((37, 4, 5)), times=kept / 8, frames=slice(3, 30, 2))
@@ -189,4 +197,6 @@ def test_a_list_of_files_keeps_the_gaps_in_their_numbers(tmp_path, noise):
         Image.fromarray(frame).save(file)
     assert_allclose(io.open(files, fps=1).times, [0, 1, 2, 4, 5, 6])
     assert_allclose(io.open(tmp_path, fps=1, frames=slice(1, 6, 2), times="even").times, [0, 2, 4])
+    with pytest.raises(InputError, match=r"sorted as text, which puts 10\.png before 8\.png"):
+        io.open(sorted(files))
     assert_array_equal(io.open(files[::-1]), noise()[::-1])

@@ -102,7 +102,7 @@ def _counted(times: Series, clock_step: float, stated: float | None) -> _Beat | 
         if (np.abs(steps / period - counts) > allowed)[counts < 8].any():
             continue
         beat = _Beat.through(times, np.append(0.0, counts.cumsum()))
-        if beat.is_steady() and (period == stated or _is_camera(times, beat, clock_step, stated)):
+        if beat.is_steady() and _is_camera(times, beat, clock_step, stated):
             return beat
     return None
 
@@ -127,16 +127,17 @@ def _usual(steps: Series) -> float:
 def _is_camera(times: Series, beat: _Beat, clock_step: float, stated: float | None) -> bool:
     """Return whether a beat with gaps is a camera's, and not that of bursts or of a clock."""
     gaps = np.count_nonzero(np.diff(beat.ticks) > 1)
+    even = _Beat.through(times, np.arange(len(times), dtype=np.float64))
+    # A slower camera skips the clock's ticks at even turns.
+    is_regular = np.ptp(even.errors) * even.period <= 1.1 * beat.period
+    if is_regular and gaps >= 3 and math.isclose(even.period, stated or 0, rel_tol=1 / len(times)):
+        return False
     if not gaps or math.isclose(beat.period, stated or 0, rel_tol=0.01):
         return True
     if gaps > max(1, len(times) / 100) and len(times) < 0.6 * (beat.ticks[-1] + 1):
         return False
     clocks = clock_step, *_COMMON_CLOCKS
     is_clock = any(math.isclose(beat.period, step, rel_tol=2e-3) for step in clocks)
-    even = _Beat.through(times, np.arange(len(times), dtype=np.float64))
-    # A slower camera skips the clock's ticks at even turns.
-    is_regular = np.ptp(even.errors) * even.period <= 1.1 * beat.period
-    is_clock |= math.isclose(even.period, stated or 0, rel_tol=2e-3)
     return not (is_clock and is_regular and (gaps >= 3 or stated))
 
 

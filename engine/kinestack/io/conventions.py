@@ -4,6 +4,7 @@ HDF5, netCDF, Zarr and xarray all come through here, so that they agree.
 """
 
 import json
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -20,11 +21,11 @@ from kinestack.io.timing import SECONDS, Rate, Stamps, from_attributes, positive
 
 TIME_NAMES = ("time", "t", "times", "timestamp", "timestamps", "valid_time", "date", "datetime")
 _LETTERS = {
-    **dict.fromkeys([*TIME_NAMES, "frame", "frames", "frame_number", "nframes"], "T"),
+    **dict.fromkeys([*TIME_NAMES, "frame", "frames", "nframes"], "T"),
     **dict.fromkeys(["y", "lat", "latitude", "row", "rows", "height", "northing", "rlat"], "H"),
     **dict.fromkeys(["x", "lon", "longitude", "col", "cols", "column", "columns", "width"], "W"),
-    **dict.fromkeys(["ny", "south_north"], "H"),
-    **dict.fromkeys(["nx", "west_east", "easting", "rlon"], "W"),
+    **dict.fromkeys(["ny", "yc", "south_north"], "H"),
+    **dict.fromkeys(["nx", "xc", "west_east", "easting", "rlon"], "W"),
     **dict.fromkeys(["c", "channel", "channels"], "C"),
     **dict.fromkeys(["rgb", "rgba", "colour", "color"], "S"),
 }
@@ -97,16 +98,20 @@ class Labels:
         return reader
 
     def _letter(self, axis: int) -> str:
-        if letter := _LETTERS.get(str(self.names[axis]).lower()):
+        name = str(self.names[axis])
+        if letter := _LETTERS.get(name.lower()):
             return letter
-        if (coordinate := self.coordinate(axis)) is None:
-            return "?"
-        stated = text(coordinate.attributes.get("axis", ""))
-        return "T" if coordinate.is_time else {"T": "T", "Y": "H", "X": "W"}.get(stated, "?")
+        if (coordinate := self.coordinate(axis)) is not None:
+            stated = "T" if coordinate.is_time else text(coordinate.attributes.get("axis", ""))
+            if stated in ("T", "Y", "X"):
+                return _LETTERS[stated.lower()]
+        # One word may tell, as in "acq_time" or "frameHeight", where the place outranks the time.
+        words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)
+        letters = {_LETTERS.get(word.lower()) for word in words}
+        return next((letter for letter in "HWT" if letter in letters), "?")
 
     def _time(self, reader: Reader, coordinate: Coordinate, axis: int, source: str) -> None:
-        name = self.names[axis] if self.names else None
-        if not (coordinate.is_time or _LETTERS.get(str(name).lower()) == "T"):
+        if not (coordinate.is_time or (self.names and self._letter(axis) == "T")):
             return
         values, unit = np.asarray(coordinate.values[: reader.shape[0]]), coordinate.unit
         if values.dtype.kind == "O" and hasattr(values[0], "timetuple"):

@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal, cast
@@ -138,14 +137,10 @@ def _open_several(files: list[Path], source: Path | None, options: Options) -> R
             f"images{held}; give the folder that holds the frames{raw_remedy}, or one stack file"
         )
 
+    listed = None if source else numbering.as_listed(files, where)
+
     def frames() -> numbering.Order:
-        if source:
-            return numbering.in_order(files, where, by_glob)
-        # A list keeps its order. Where that is the numbers' own, their gaps are dropped frames.
-        with suppress(InputError):
-            if (numbered := numbering.in_order(files, where, by_glob)).files == files:
-                return numbered
-        return numbering.Order(files, None, [])
+        return listed or numbering.in_order(files, where, by_glob)
 
     with reading(where, "a folder", OSError):
         if are_pictures(files):

@@ -33,6 +33,8 @@ class Reader(ABC):
     stamps: Stamps | None = None
     frame_numbers: Sequence[int] | Array | None = None
     capture_rate: Rate | None = None
+    is_interlaced: bool = False
+    """Whether its frames, and their rate and stamps, are those of a video's fields."""
     black_level: float = 0.0
     """What `read` gives for no light. The reader leaves it in, and the analyses take it off."""
     files: Sequence[Path | str] = ()

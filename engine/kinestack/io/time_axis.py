@@ -1,5 +1,6 @@
 """When each frame of a stack was taken. Every analysis takes its rate and its times from here."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, Self, TypeAlias
@@ -34,12 +35,15 @@ class TimeAxis:
         Where that rate came from.
     step : int
         One in so many of the recording's frames is selected.
+    interlaced_fps : float
+        If the frames are fields, the rate of the video's whole frames; otherwise zero.
     """
 
     ticks: NDArray[np.float64]
     capture_fps: float | None = None
     source: str | None = None
     step: int = 1
+    interlaced_fps: float = 0.0
 
     @classmethod
     def even(cls, count: int, fps: float | None = None, source: str | None = None) -> Self:
@@ -107,7 +111,10 @@ class TimeAxis:
         """Return the axis for the capture rate that the user gave, if they gave one."""
         if fps is None or (isinstance(fps, str) and fps == "file"):
             return self
-        return replace(self, capture_fps=given_fps(fps), source="given")
+        rate = given_fps(fps) or 0.0
+        # Interlaced video goes by either rate, as 25 fps or as 50i.
+        fields = 2 if math.isclose(rate, self.interlaced_fps, rel_tol=0.01) else 1
+        return replace(self, capture_fps=rate * fields, source="given")
 
     def required_rate(self, fps: Fps, name: str) -> tuple[float, str]:
         """Return the selection's rate and its source, for results that mean nothing without one.
@@ -180,4 +187,6 @@ def fit(reader: Reader) -> tuple[TimeAxis, list[str]]:
         axis = axis if axis.may_be_playback else replace(axis, source=reader.rate.source)
     if reader.capture_rate is not None:
         axis = TimeAxis(axis.ticks, *reader.capture_rate)
+    if reader.is_interlaced and axis.capture_fps:
+        axis = replace(axis, interlaced_fps=axis.capture_fps / 2)
     return axis, notes

@@ -23,9 +23,16 @@ _DECIMAL = re.compile(r"\d+(?:[.,]\d+)?")
 _CHANNEL = re.compile(r"(?<![a-z])(c|ch|chan|channel|cam|camera|w)[_ ]?$")
 _LABEL = re.compile(r"(?<![a-z])(?!(?:[hmst]|min|sec|ms|us)$)[a-z]+$")
 """A word before a number, other than the letters within a time of day."""
-_CLOCKS = {6: "%H%M%S", 8: "%Y%m%d", 9: "%H%M%S%f", 12: "%Y%m%d%H%M"} | {
-    14: "%Y%m%d%H%M%S",
-    17: "%Y%m%d%H%M%S%f",
+_CLOCKS = {
+    4: ["%H%M"],
+    6: ["%H%M%S", "%Y%m", "%y%m%d"],
+    7: ["%Y%j"],
+    8: ["%Y%m%d"],
+    9: ["%H%M%S%f"],
+    10: ["%Y%m%d%H"],
+    12: ["%Y%m%d%H%M"],
+    14: ["%Y%m%d%H%M%S"],
+    17: ["%Y%m%d%H%M%S%f"],
 }
 """What a number of so many digits may be."""
 
@@ -79,6 +86,23 @@ def in_order(files: list[Path], source: Path, by_glob: bool) -> Order:
     return order._replace(notes=notes + order.notes)
 
 
+def as_listed(files: list[Path], source: Path) -> Order:
+    """Return `files` in their order. Where that is the numbers' own, gaps are dropped frames."""
+    try:
+        numbered = in_order(files, source, by_glob=True)
+    except InputError:
+        return Order(files, None, [])
+    if numbered.files == files:
+        return numbered
+    if numbered.numbers and len(files) > 2 and files == sorted(numbered.files):
+        first = next(k for k, file in enumerate(files) if file != numbered.files[k])
+        raise InputError(
+            f"the list is sorted as text, which puts {files[first].name} before "
+            f"{numbered.files[first].name}; sort it by number, or give the folder or a glob"
+        )
+    return Order(files, None, [])
+
+
 def parts_in_order(files: list[Path], source: Path) -> list[Path]:
     """Return the files of one recording in order, where the first may have no number."""
     names = _distinctive(files)
@@ -106,6 +130,7 @@ def parts_in_order(files: list[Path], source: Path) -> list[Path]:
 def _by_number(names: dict[Path, str], source: Path, by_glob: bool) -> Order:
     """Order files whose names differ only in their numbers."""
     files, fields = list(names), _varying_fields(list(names.values()))
+    fields = [_unwrapped(fields[0])] if len(fields) == 1 else fields
     keys = [tuple(field.values[k] for field in fields) for k in range(len(files))]
     ranks = sorted(range(len(files)), key=keys.__getitem__)
     for before, after in itertools.pairwise(ranks):
@@ -204,14 +229,25 @@ def _require_one_channel(
 def _counted(field: _Field) -> list[int]:
     """Return a field's numbers in order. A date or a time of day is counted in its own units."""
     numbers = sorted(field.values)
-    if field.digits in _CLOCKS and len(set(np.diff(numbers))) > 1:
+    readings = [numbers]
+    for clock in _CLOCKS.get(field.digits, ()) if len(set(np.diff(numbers))) > 1 else ():
         with suppress(ValueError):
-            texts = (f"{number:0{field.digits}}" for number in numbers)
-            times = [datetime.strptime(text, _CLOCKS[field.digits]) for text in texts]
+            times = [datetime.strptime(f"{n:0{field.digits}}", clock) for n in numbers]
             counts = [round(1000 * (time - times[0]).total_seconds()) for time in times]
             unit = math.gcd(*counts)
-            numbers = [count // unit for count in counts]
-    return numbers
+            readings.append([count // unit for count in counts])
+    # The right reading leaves the fewest gaps.
+    return min(readings, key=lambda each: (each[-1] - each[0]) / abs(np.diff(each)).min())
+
+
+def _unwrapped(field: _Field) -> _Field:
+    """Count on where a camera's counter has run out of digits and begun again."""
+    top, values = 10**field.digits, field.values
+    is_at_ends = all(min(value, top - value) < top / 4 for value in values)
+    if field.digits < 3 or not is_at_ends or max(values) != top - 1 or min(values) not in (0, 1):
+        return field
+    turn = top - min(values)
+    return field._replace(values=[value + turn * (value < top / 2) for value in values])
 
 
 def _gaps(numbers: list[int], files: list[Path]) -> list[str]:

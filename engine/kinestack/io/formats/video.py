@@ -212,6 +212,7 @@ class _VideoReader(Reader):
     def _state_times(self, decoder: _Decoder, ticks: list[Any]) -> None:
         """Set the nominal rate, the timestamps, and the camera's rate where the file has it."""
         stream, parts = decoder.stream, len(decoder.fields)
+        self.is_interlaced = parts > 1
         is_bare = decoder.container.format.name in BARE_STREAMS
         # For a bare stream FFmpeg makes up 25 fps, and the stamps to go with it.
         nominal = positive(stream.codec_context.framerate if is_bare else _nominal_rate(decoder))
