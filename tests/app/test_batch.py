@@ -280,7 +280,7 @@ def test_each_gpu_gets_one_worker(stand_in, monkeypatch, visible, asked, workers
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible or "")
     found = pool.layout(asked, None, workers, files)
     assert [each["CUDA_VISIBLE_DEVICES"] for each in found.environments] == expected
-    assert found.device == ("cpu" if asked == "cpu" else "cuda")
+    assert found.device == asked.partition(":")[0]
 
 
 @pytest.mark.parametrize(
@@ -377,4 +377,4 @@ def test_workers_that_are_killed_as_they_start_are_given_up(tmp_path, monkeypatc
 def test_a_batch_opens_no_context_in_its_parent(stand_in, monkeypatch):
     monkeypatch.setattr(choice, "_cuda", lambda index: pytest.fail("a context was opened"))
     choice.diagnose.cache_clear()
-    assert pool.layout("auto", None, None, 3).device == "cuda"
+    assert pool.layout("auto", None, None, 3).environments[0]["CUDA_VISIBLE_DEVICES"] == "0"

@@ -55,7 +55,7 @@ def test_a_video_too_long_to_keep_is_decoded_once_for_each_pass(tmp_path, monkey
     opened, decoder = [], video._Decoder
     monkeypatch.setattr(scratch, "free_bytes", lambda: 0)
     monkeypatch.setattr(video, "RECENT_BYTES", 1)
-    monkeypatch.setattr(video, "_Decoder", lambda path: opened.append(path) or decoder(path))
+    monkeypatch.setattr(video, "_Decoder", lambda *given: opened.append(given) or decoder(*given))
     np.testing.assert_array_equal(ks.magnify.riesz(tmp_path / "in.mkv", *SETTINGS), expected)
     assert len(opened) <= 4
 
@@ -193,3 +193,15 @@ def test_out_is_not_the_stack_by_another_handle_nor_read_only(tmp_path, grey):
         assert (ks.magnify.riesz(file["in"], *SETTINGS, out=file["out"])[:] != grey).any()
     with pytest.raises(ks.InputError, match="read-only"):
         ks.magnify.riesz(grey, *SETTINGS, out=np.load(path, "r"))
+
+
+def test_out_is_not_the_array_behind_a_wrapped_stack(grey):
+    xarray = pytest.importorskip("xarray")
+    frames = grey.astype(np.float32)
+    model = ks.pca.fit(frames)
+    for stack in (ks.io.wrap(frames), xarray.DataArray(frames, dims=("time", "y", "x"))):
+        with pytest.raises(ks.InputError, match="shares memory"):
+            ks.magnify.riesz(stack, *SETTINGS, out=frames)
+        with pytest.raises(ks.InputError, match="shares memory"):
+            model.reconstruct(stack, [1], out=frames)
+    np.testing.assert_array_equal(frames, grey)

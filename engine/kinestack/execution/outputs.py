@@ -36,6 +36,8 @@ def checked_out(
         given = given.raw
     if isinstance(stack, Derived):
         stack = stack.raw if isinstance(stack.raw, Stack) else None
+    if stack is not None and stack.wrapped is not None:
+        given = stack.wrapped
     if backend.overlap(out, backend.adopt(given)) or _is_stored_together(out, given, stack):
         raise InputError("out shares memory with the stack, which is never changed; use another")
     return out

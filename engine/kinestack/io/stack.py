@@ -72,6 +72,8 @@ class Stack:
     ndim = 3
     travels_by_value = False
     """Whether a pickle holds the frames, because their source cannot be pickled."""
+    wrapped: Array | None = None
+    """The caller's array that it reads, if that is in memory or mapped."""
 
     def __init__(
         self,
@@ -266,11 +268,12 @@ class Stack:
 
     def __getstate__(self) -> dict[str, Any]:
         """A file travels as its path, and what cannot be opened again travels as its frames."""
+        state = vars(self) | {"wrapped": None}
         if self._reopen is not None and not self.travels_by_value:
-            return vars(self) | {"_reader": None, "_is_pending": True, "_is_copy": False}
+            return state | {"_reader": None, "_is_pending": True, "_is_copy": False}
         reader = ArrayReader(np.asarray(self), "THW", None, self.source)
         ranges = tuple(map(range, self.shape))
-        return vars(self) | {
+        return state | {
             "_reader": reader,
             "_ranges": ranges,
             "_reopen": None,

@@ -89,6 +89,9 @@ def wrap_with(data: Any, options: Options, times: Any = None) -> Stack:
     reopen = partial(wrap_with, data) if path is None else partial(_reopened, path, data.name)
     stack = Stack(reader, source, options, None, reopen)
     stack.travels_by_value = path is None and library not in _PICKLING_LIBRARIES
+    # Asking xarray for its data would load a lazy array.
+    held = getattr(getattr(data, "variable", None), "_data", data)
+    stack.wrapped = held if isinstance(held, np.ndarray) else None
     if times is not None:
         whole = _retimed(time_axis.fit(reader)[0], times).at_rate(options.fps)
         stack.time_axis = whole[as_slice(options.frame_range(len(whole)))]

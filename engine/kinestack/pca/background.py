@@ -1,5 +1,7 @@
 """Finds the part of a scene that the laser lights."""
 
+from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -27,12 +29,16 @@ def lit_area(low: NDArray[Any], high: NDArray[Any], mean: NDArray[Any]) -> NDArr
 
     cell = max(1, min(mean.shape) // _CELLS)
     saturated = _SATURATED * high.max(where=np.isfinite(mean), initial=0)
-    pooled = []
-    for band in host.bands(mean, cell):
-        finite = np.isfinite(level := mean[band])
-        spread = np.subtract(high[band], low[band], where=finite, out=np.zeros(level.shape))
-        images = finite, np.where(finite, level, 0), spread, finite & (level >= saturated)
-        pooled.append([_pooled(image, cell) for image in images])
+
+    def images(band: slice) -> Iterator[NDArray[Any]]:
+        """Yield them one by one, since the budget has no room for all of a band's at once."""
+        yield (finite := np.isfinite(level := mean[band]))
+        yield np.where(finite, level, 0)
+        yield np.subtract(high[band], low[band], where=finite, out=np.zeros(level.shape))
+        yield finite & (level >= saturated)
+
+    pool = partial(_pooled, cell=cell)
+    pooled = [list(map(pool, images(band))) for band in host.bands(mean, cell)]
     seen, light, change, glare = (
         ndimage.uniform_filter(np.vstack(parts), _WINDOW) for parts in zip(*pooled, strict=True)
     )

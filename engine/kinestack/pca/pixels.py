@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kinestack import backend
-from kinestack.backend import Array, Device
+from kinestack.backend import Array, Device, host
 from kinestack.backend.workers import together
 from kinestack.errors import InputError
 from kinestack.execution import MapStep, Source, Tile, map_tiles
@@ -41,7 +41,13 @@ class ValidPixels:
     def places(self) -> NDArray[np.int32] | None:
         if self.mask is None:
             return None
-        return np.arange(self.mask.size, dtype=np.int32)[self.mask.ravel()]
+        places, done = np.empty(np.count_nonzero(self.mask), np.int32), 0
+        for rows in host.bands(self.mask):
+            kept, first = self.mask[rows].ravel(), rows.start * self.shape[1]
+            count = np.count_nonzero(kept)
+            places[done : done + count] = np.arange(first, first + kept.size, dtype=np.int32)[kept]
+            done += count
+        return places
 
     @property
     def count(self) -> int:

@@ -1,5 +1,6 @@
 """Finding clips and their labels: in a folder for each class, or in a table."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -7,7 +8,6 @@ from kinestack.errors import InputError
 from kinestack.files import expanded
 from kinestack.io.finding import recordings
 from kinestack.io.formats.folder import entries
-from kinestack.io.formats.images import SUFFIXES
 from kinestack.io.reader import listing
 from kinestack.io.tables import read_table
 from kinestack.texture.training import Examples
@@ -32,14 +32,14 @@ def labelled(path: Path) -> Examples:
         return _from_rows(path, read_table(path, required=("file", "label")))
     classes = [folder for folder in sorted(entries(path)) if folder.is_dir()]
     held = {folder: _clips_in(folder) for folder in classes}
-    if not any(held.values()):
+    if all(clips == [folder] for folder, clips in held.items()):
         raise InputError(
             f"{path} has no folders with clips; give it one for each class, or list the clips "
             "in a table with the columns file and label"
         )
     # An empty class stands for itself, so that it is named among the unreadable clips.
-    clips = [(clip, folder.name) for folder in classes for clip in held[folder] or [folder]]
-    names = [clip.relative_to(path).as_posix() for clip, _ in clips]
+    clips = [(clip, folder.name) for folder in classes for clip in held[folder]]
+    names = [os.path.relpath(clip, path).replace(os.sep, "/") for clip, _ in clips]
     return Examples([c for c, _ in clips], names, [label for _, label in clips], [""] * len(clips))
 
 
@@ -49,35 +49,19 @@ def unlabelled(paths: Sequence[Path]) -> list[Path]:
     for path in map(expanded, paths):
         if path.suffix.lower() in _TABLES:
             clips += [_locate(path, row) for row in read_table(path, required=("file",))]
-        elif path.is_dir() and not _is_clip(path):
+        elif path.is_dir():
             clips += _clips_in(path)
         else:
             clips.append(path)
-    if not clips:
-        raise InputError(f"{paths[0]} holds no clips; give recordings, or a folder of them")
     return clips
-
-
-def _is_clip(folder: Path) -> bool:
-    """Whether a folder is a Zarr store, or is mostly single pictures."""
-    kinds = [SUFFIXES.get(entry.suffix.lower()) for entry in sorted(entries(folder))]
-    if 2 * sum(map(bool, kinds)) <= len(kinds):
-        return folder.suffix == ".zarr"
-    # TIFF files may be whole stacks.
-    return folder.resolve() in recordings([folder])
 
 
 def _clips_in(folder: Path) -> list[Path]:
-    held = sorted(entries(folder))
-    # A Photron recording is two files, and would otherwise be its own nearest neighbour.
-    headers = {entry.stem for entry in held if entry.suffix.lower() in (".cih", ".cihx")}
-    clips = []
-    for entry in held:
-        if entry.is_dir() and not _is_clip(entry):
-            clips += _clips_in(entry)
-        elif not (entry.suffix.lower() == ".mraw" and entry.stem in headers):
-            clips.append(entry)
-    return clips
+    """Return the recordings in a folder under their names there, or else the folder itself."""
+    top = folder.resolve()
+    return [
+        folder / c.relative_to(top) if c.is_relative_to(top) else c for c in recordings([folder])
+    ]
 
 
 def _locate(table: Path, row: dict[str, str]) -> Path:

@@ -42,7 +42,8 @@ def layout(device: str, limit: int | None, wanted: int | None, files: int) -> La
         visible = os.environ.get("CUDA_VISIBLE_DEVICES")
         seen = visible.split(",")[:count] if visible else [str(k) for k in range(count)]
         index = device.partition(":")[2]
-        device, seen = "cuda", [seen[int(index)]] if index else seen[:wanted]
+        # With "auto", a worker whose CuPy turns out to be broken still has the CPU.
+        device, seen = device.partition(":")[0], [seen[int(index)]] if index else seen[:wanted]
     seen = seen[:files]
     threads = dict.fromkeys(_THREAD_LIMITS, str(max(1, host.cores() // len(seen))))
     return Layout(device, [threads | {"CUDA_VISIBLE_DEVICES": gpu.strip()} for gpu in seen])

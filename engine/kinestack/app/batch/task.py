@@ -56,6 +56,8 @@ class Entry:
         cause = " ".join(str(error).split())
         if isinstance(error, MemoryError):
             cause = "out of memory; give a smaller memory= (--memory), or fewer workers"
+        elif isinstance(error, OSError) and error.strerror and error.filename == place.name:
+            cause = error.strerror
         elif not isinstance(error, InputError | DeviceError | OSError):
             cause = f"{type(error).__name__}: {cause}"
         return cls(place.path, "failed", error=cause)
