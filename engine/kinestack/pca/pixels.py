@@ -44,7 +44,7 @@ class ValidPixels:
         places, done = np.empty(np.count_nonzero(self.mask), np.int32), 0
         for rows in host.bands(self.mask):
             kept, first = self.mask[rows].ravel(), rows.start * self.shape[1]
-            count = np.count_nonzero(kept)
+            count = int(np.count_nonzero(kept))
             places[done : done + count] = np.arange(first, first + kept.size, dtype=np.int32)[kept]
             done += count
         return places
