@@ -120,6 +120,24 @@ def test_a_camera_with_no_steady_rate_keeps_its_stamps():
     assert "uneven" in stack.notes[-1]
 
 
+@pytest.mark.parametrize("kept", [np.arange(300), np.delete(np.arange(300), [50, 200])])
+def test_a_stall_that_is_made_up_for_is_no_gap(kept):
+    seconds = kept / 100 + np.random.default_rng(0).normal(0, 3e-4, len(kept))
+    seconds[100:120] = seconds[119] + 1e-4 * np.arange(-19, 1)
+    assert_array_equal(stated(seconds).time_axis.positions, kept)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_no_beat_is_forced_on_frames_that_were_truly_uneven(seed):
+    seconds = np.cumsum(np.random.default_rng(seed).choice([1, 1.5], 200, p=[0.84, 0.16])) / 120
+    assert_allclose(stated(seconds, 120).times, seconds - seconds[0], atol=1e-7)
+
+
+def test_dates_in_pairs_are_true():
+    seconds = 86400.0 * (np.arange(40) // 2 * 12 + np.arange(40) % 2)
+    assert_allclose(stated(seconds).times, seconds)
+
+
 def test_stamps_that_run_backwards_are_set_aside():
     stack = stated([0, 0.1, 0.05, 0.3], 10)
     assert stack.fps == 10 and stack.time_axis.is_even and "ignored" in stack.notes[0]
@@ -170,14 +188,14 @@ def test_times_follow_selections_corrections_and_pickles(noise):
 def test_a_written_stack_keeps_its_times_and_black_level(tmp_path, suffix, fps, dtype):
     kept = np.delete(np.arange(9000), [5, 6, 2100])
     axis = stated(count=len(kept), header=fps, frame_numbers=kept).time_axis
-    if suffix == "tif":
-        axis = axis[:50]
+    axis = axis[:50] if suffix == "tif" else axis
+    axis = axis[::2] if dtype == "u1" else axis
     path = tmp_path / f"a.{suffix}"
     with io.write_stack(path, (len(axis), 2, 5), dtype, fps=axis, black_level=64):
         pass
     with io.open(path) as stack:
         assert_array_equal(stack.time_axis.positions, axis.positions)
-        assert (stack.fps, stack.black_level) == (fps, 64)
+        assert (stack.fps, stack.black_level) == (axis.fps, 64)
 
 
 @pytest.mark.parametrize("suffix", ["h5", "npy", "tif", "zarr"])

@@ -62,15 +62,20 @@ def scaled(reader: Reader, scale: float, offset: float) -> Reader:
     return reader if (scale, offset) == (1, 0) else _Calibrated(reader, scale, offset)
 
 
-class _Reinterpreted(Reader):
-    """Whole numbers whose bits are meant with the other signedness."""
+class Reinterpreted(Reader):
+    """Whole numbers whose bits are meant with the other signedness.
 
-    def __init__(self, stored: Reader, dtype: np.dtype[Any]) -> None:
+    They are `shifted` if they are stored half their range higher, as by ImageJ.
+    """
+
+    def __init__(self, stored: Reader, dtype: np.dtype[Any], shifted: bool = False) -> None:
         self.inherit(stored)
-        self._stored, self.dtype = stored, dtype
+        self._stored, self.dtype, self._shifted = stored, dtype, shifted
 
     def read(self, frames: slice, rows: slice, columns: slice, out: Array) -> None:
         self._stored.read(frames, rows, columns, out.view(self._stored.dtype))
+        if self._shifted:
+            out ^= np.iinfo(self.dtype).min
 
     def close(self) -> None:
         self._stored.close()
@@ -85,7 +90,7 @@ def by_attributes(reader: Reader, attributes: Mapping[str, Any], is_netcdf: bool
     stated = [np.asarray(attributes[name]).dtype.kind for name in LIMITS if name in attributes]
     if "_Unsigned" in attributes and reader.dtype.kind in "iu":
         kind = "u" if text(attributes["_Unsigned"]).lower() == "true" else "i"
-        reader = _Reinterpreted(reader, np.dtype(f"{kind}{reader.dtype.itemsize}"))
+        reader = Reinterpreted(reader, np.dtype(f"{kind}{reader.dtype.itemsize}"))
         for values in (missing, lows, highs) if "f" not in stated else (missing,):
             values[:] = [float(np.int64(value).astype(reader.dtype)) for value in values]
     scale = (*_numbers(attributes, "scale_factor"), 1.0)[0]

@@ -41,9 +41,8 @@ DICOM = Format("dicom", (".dcm", ".dicom", ".ima"), ("dataset", "axes"))
 TIFF = Format("tiff", (".tif", ".tiff", ".btf", ".tf8"), ("dataset", "axes"))
 RAW = Format("raw", (".raw", ".bin", ".dat"), ("axes", "shape", "dtype", "offset"))
 _ZARR = Format("zarr", (".zarr",), ("dataset", "axes"))
-_HDF5_SUFFIXES = (".h5", ".hdf5", ".hdf", ".he5", ".nxs", ".nx", ".nx5", ".nc", ".nc4")
 _FORMATS = (
-    Format("hdf5", _HDF5_SUFFIXES, ("dataset", "axes")),
+    Format("hdf5", images.HDF5_SUFFIXES, ("dataset", "axes")),
     Format("matlab", (".mat",), ("dataset", "axes")),
     Format("photron", (".cih", ".cihx", ".mraw")),
     Format("cine", (".cine",)),

@@ -44,6 +44,12 @@ class _Beat(NamedTuple):
         wander = np.ptp([run.mean() for run in runs])
         return bool(wander <= _WANDER + 6 * scatter + _DRIFT * count)
 
+    def is_forced(self, burst: float) -> bool:
+        """Return whether the errors last, and not only in a rare stall, as for uneven frames."""
+        changes = np.diff(self.errors)
+        usual, usual_change = (np.median(np.abs(e - np.median(e))) for e in (self.errors, changes))
+        return bool(burst * changes.var() < self.errors.var() and usual > 0.1 + 0.7 * usual_change)
+
 
 def is_usable(stamps: Any, count: int) -> bool:
     """Return whether there is a stamp for each of `count` frames, and time runs forwards."""
@@ -63,7 +69,9 @@ def fit(
     times = _without_wild_ends(times) if may_be_late else times
     beat = _counted(times, clock_step, stated)
     if beat is None and may_be_late:
-        beat = _despite_lateness(times, clock_step, stated)
+        caught_up = _without_stalls(times)
+        beat = _counted(caught_up, clock_step, stated)
+        beat = beat or _despite_lateness(caught_up, clock_step, stated)
     if beat is None:
         period = float(times[-1] / (len(times) - 1))
         return times / period, period
@@ -83,6 +91,20 @@ def _without_wild_ends(times: Series) -> Series:
     if len(inner) < 4 or max(steps[0], steps[-1]) <= 10 * inner.sum() or not inner.any():
         return times
     return np.append(0.0, np.where(steps > 10 * inner.sum(), inner.mean(), steps).cumsum())
+
+
+def _without_stalls(times: Series) -> Series:
+    """Spread frames that a stalled driver handed over at once back over the gap before them."""
+    steps, frames = np.diff(times), np.arange(len(times))
+    period = float(np.median(steps))
+    if np.mean(steps <= period / 2) > 0.3:
+        return times
+    lateness = times / period - 0.7 * frames
+    is_stalled = lateness - np.minimum.accumulate(lateness[::-1])[::-1] > 0.55
+    prompt = frames[~is_stalled]
+    following = prompt[np.searchsorted(prompt, frames)]
+    spread = np.maximum.accumulate(times[following] - _usual(steps) * (following - frames))
+    return np.asarray(spread - spread[0])
 
 
 def _counted(times: Series, clock_step: float, stated: float | None) -> _Beat | None:
@@ -162,10 +184,13 @@ def _despite_lateness(times: Series, clock_step: float, stated: float | None) ->
     beats = [beat for beat in beats if np.std(beat.errors) < 0.6 * burst - 0.35]
     if burst < 1.5 and (heard := _despite_jitter(times, pace)):
         beats.insert(0, heard)
-    for beat in beats:
+    for beat in (beat for beat in beats if not beat.is_forced(burst)):
         if np.std(beat.errors) < bound and _is_camera(times, beat, clock_step, stated):
             best, bound = beat, 0.9 * np.std(beat.errors)
-    return best if best.is_steady(burst) else None
+    # The errors of a clock that ticks about once a frame last too, but stay within one tick.
+    tick = _rounding(steps, clock_step, 1.2 * best.period)
+    is_rounded = np.ptp(best.errors) * best.period <= 1.1 * tick
+    return best if best.is_steady(burst) and (is_rounded or not best.is_forced(burst)) else None
 
 
 def _despite_jitter(times: Series, pace: float) -> _Beat | None:

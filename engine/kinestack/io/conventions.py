@@ -19,6 +19,7 @@ from kinestack.io.reader import Reader, single_image
 from kinestack.io.time_axis import TimeAxis
 from kinestack.io.timing import SECONDS, Rate, Stamps, from_attributes, positive
 
+_TIMES = "kinestack_times"
 TIME_NAMES = ("time", "t", "times", "timestamp", "timestamps", "valid_time", "date", "datetime")
 _LETTERS = {
     **dict.fromkeys([*TIME_NAMES, "frame", "frames", "nframes"], "T"),
@@ -94,7 +95,7 @@ class Labels:
         if (coordinate := self.coordinate(order.index("T"))) is not None:
             self._time(reader, coordinate, order.index("T"), source)
         reader = by_attributes(reader, self.attributes, is_netcdf=any(self.names))
-        recall(reader, self.attributes, self.kind)
+        recall(reader, self.attributes)
         return reader
 
     def _letter(self, axis: int) -> str:
@@ -143,28 +144,21 @@ def recorded(axis: TimeAxis, black_level: float) -> dict[str, Any]:
     if axis.may_be_playback:
         attributes["fps_source"] = "video"
     if not axis.is_even:
-        attributes["frame_times" if axis.fps else "frame_numbers"] = axis.times.tolist()
+        attributes[_TIMES] = axis.times.tolist()
     return attributes
 
 
-def recall(reader: Reader, attributes: Mapping[str, Any], kind: str) -> None:
+def recall(reader: Reader, attributes: Mapping[str, Any]) -> None:
     """Take the frames' times and the black level from the attributes that `recorded` gives."""
     if "black_level" in attributes:
         reader.black_level = positive(attributes["black_level"]) or 0.0
     if reader.rate and "fps_source" in attributes and text(attributes["fps_source"]) == "video":
         reader.rate = Rate(reader.rate.fps, "video that it was copied from")
-    for name in {"frame_times", "frame_numbers"}.intersection(attributes):
-        stated = attributes[name]
+    if _TIMES in attributes:
+        stated = attributes[_TIMES]
         # ImageJ's header holds only text.
-        values = np.asarray(
-            json.loads(stated) if isinstance(stated, str) and stated[:1] == "[" else stated
-        )
-        if values.dtype.kind not in "uif" or values.ndim != 1:
-            continue
-        if name == "frame_numbers":
-            reader.frame_numbers = values
-        else:
-            reader.stamps = Stamps(values, f"{kind} frame times")
+        times = np.asarray(json.loads(stated) if isinstance(stated, str) else stated, float)
+        reader.stamps = Stamps(times, "frame times", is_exact=True)
 
 
 def _completed(letters: list[str], shape: tuple[int, ...]) -> str | None:

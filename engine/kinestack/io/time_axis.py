@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from kinestack.errors import InputError
 from kinestack.io import clocks
 from kinestack.io.reader import Reader
-from kinestack.io.timing import given_fps, is_playback
+from kinestack.io.timing import given_fps
 
 Fps: TypeAlias = float | Literal["file"] | None
 """The recording's capture rate, whichever frames are selected; ``"file"`` accepts a video's own."""
@@ -84,7 +84,7 @@ class TimeAxis:
     @property
     def may_be_playback(self) -> bool:
         """Whether the rate is a video's own, which in slow motion is not the camera's."""
-        return self.source is not None and is_playback(self.source)
+        return self.source is not None and self.source.startswith("video")
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -169,9 +169,13 @@ def fit(reader: Reader) -> tuple[TimeAxis, list[str]]:
     """Return the axis of all of a reader's frames, and notes on what its file got wrong."""
     count, stamps, numbers = reader.shape[0], reader.stamps, reader.frame_numbers
     axis, notes = TimeAxis.even(count, *(reader.rate or ())), []
-    if stamps is not None and clocks.is_usable(stamps.seconds, count):
+    if stamps is not None and stamps.is_exact and clocks.is_usable(stamps.seconds, count):
+        axis = replace(axis, ticks=np.multiply(stamps.seconds, axis.capture_fps or 1).round(6))
+    elif stamps is not None and clocks.is_usable(stamps.seconds, count):
         stated = axis.capture_fps and 1 / axis.capture_fps
-        ticks, period = clocks.fit(stamps.seconds, stamps.clock_step, stated)
+        # No driver is seconds late, so the dates of a slow series are true.
+        may_be_late = bool(np.median(np.diff(stamps.seconds)) < 5)
+        ticks, period = clocks.fit(stamps.seconds, stamps.clock_step, stated, may_be_late)
         if stated and abs(period / stated - 1) > 0.01:
             rates = f"{axis.capture_fps:g} fps, but the timestamps give {1 / period:g}"
             notes.append(f"The header says {rates}.")
@@ -183,8 +187,6 @@ def fit(reader: Reader) -> tuple[TimeAxis, list[str]]:
         axis = replace(axis, ticks=clocks.fit(numbers, 0.0, stated)[0])
     elif stamps is not None and len(stamps.seconds) > 1 and np.ptp(stamps.seconds) != 0:
         notes.append(f"The {stamps.source} are incomplete or run backwards, and were ignored.")
-    if axis.source and reader.rate and is_playback(reader.rate.source):
-        axis = axis if axis.may_be_playback else replace(axis, source=reader.rate.source)
     if reader.capture_rate is not None:
         axis = TimeAxis(axis.ticks, *reader.capture_rate)
     if reader.is_interlaced and axis.capture_fps:

@@ -48,11 +48,8 @@ class Stamps(NamedTuple):
     source: str
     clock_step: float = 0.0
     """The seconds between two ticks of the clock, or zero if that is not known."""
-
-
-def is_playback(source: str) -> bool:
-    """Return whether a rate from this source may be one of playback."""
-    return source.startswith("video")
+    is_exact: bool = False
+    """Whether they are those of a `TimeAxis`, and so were fitted already."""
 
 
 def positive(value: Any) -> float | None:

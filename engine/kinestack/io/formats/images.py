@@ -29,7 +29,8 @@ SUFFIXES = {
     ".ppm": "netpbm",
     ".pnm": "netpbm",
 }
-_CONTAINERS = {".mat": "matlab"} | dict.fromkeys([".h5", ".hdf5", ".hdf", ".nxs", ".nc"], "hdf5")
+HDF5_SUFFIXES = (".h5", ".hdf5", ".hdf", ".he5", ".nxs", ".nx", ".nx5", ".nc", ".nc4")
+_CONTAINERS = {".mat": "matlab"} | dict.fromkeys(HDF5_SUFFIXES, "hdf5")
 _NETPBM = re.compile(rb"P([2356])" + rb"(?:\s|#[^\r\n]*+)++(\d+)" * 3 + rb"\s")
 _PNG_BIT_DEPTH = 24  # The byte of a PNG's header that gives the bits per sample.
 

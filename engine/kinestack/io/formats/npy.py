@@ -55,7 +55,7 @@ def open_reader(path: Path, options: Options) -> Reader:
     reader = array_reader(array, options, path)
     if rate.startswith(_TRAILER) and (fps := positive(rate.removeprefix(_TRAILER))):
         reader.rate = Rate(fps, "npy trailer")
-    recall(reader, stated, "npy")
+    recall(reader, stated)
     return reader
 
 

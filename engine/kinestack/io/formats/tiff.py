@@ -14,7 +14,7 @@ import tifffile
 from kinestack.errors import InputError
 from kinestack.io.arrays import ArrayReader, given_order
 from kinestack.io.blocks import RawArray
-from kinestack.io.calibration import scaled
+from kinestack.io.calibration import Reinterpreted, scaled
 from kinestack.io.conventions import recall
 from kinestack.io.formats import micromanager, scanimage
 from kinestack.io.formats.tiff_chain import Layout
@@ -29,7 +29,7 @@ from kinestack.io.formats.tiff_pages import (
     open_tiff,
 )
 from kinestack.io.options import Options
-from kinestack.io.reader import Array, PinnedFile, Reader, single_image, truncated, undecided
+from kinestack.io.reader import PinnedFile, Reader, single_image, truncated, undecided
 from kinestack.io.timing import SECONDS, Rate, Stamps, positive
 
 _MOST_CHANNELS = 8
@@ -37,18 +37,6 @@ _IMAGEJ_TYPES = ("uint8", "uint16", "int16", "float32")
 _PLAIN_TYPES = ("uint32", "int32", "float64")
 
 _JPEG = (tifffile.COMPRESSION.OJPEG, tifffile.COMPRESSION.JPEG)
-
-
-class _Signed(Reader):
-    """ImageJ's signed 16-bit values, which it stores 32768 higher."""
-
-    def __init__(self, stored: Reader) -> None:
-        self.inherit(stored)
-        self._stored, self.dtype = stored, np.dtype(np.int16)
-
-    def read(self, frames: slice, rows: slice, columns: slice, out: Array) -> None:
-        self._stored.read(frames, rows, columns, unsigned := out.view(np.uint16))
-        unsigned ^= np.uint16(0x8000)
 
 
 def open_reader(path: Path, options: Options, continuation: Sequence[Path] = ()) -> Reader:
@@ -66,7 +54,7 @@ def open_reader(path: Path, options: Options, continuation: Sequence[Path] = ())
         reader.files = files
         line = imagej_calibration(tiff)
     if line == SIGNED and reader.dtype == np.uint16:
-        return _Signed(reader)
+        return Reinterpreted(reader, np.dtype(np.int16), shifted=True)
     return scaled(reader, *line)
 
 
@@ -89,7 +77,7 @@ def _reader(tiff: Any, layout: Layout, path: Path, options: Options) -> Reader:
     channel = options.channel if "C" in axes and order[axes.index("C")] == "C" else 0
     if isinstance(channel, int) and channel < len(layout.black_levels):
         reader.black_level = layout.black_levels[channel]
-    recall(reader, tiff.imagej_metadata or shaped(tiff.pages.first), "TIFF")
+    recall(reader, tiff.imagej_metadata or shaped(tiff.pages.first))
     return reader
 
 
