@@ -32,6 +32,11 @@ def in_bursts(size):
     )
 
 
+def in_any_bursts(times, rng):
+    ends = np.append(np.flatnonzero(rng.random(len(times)) < 0.35), len(times) - 1)
+    return times[ends[np.searchsorted(ends, np.arange(len(times)))]]
+
+
 CLOCKS = {
     "exact": (238.9, lambda times, rng: times),
     "milliseconds": (400, rounded(1e-3)),
@@ -45,6 +50,7 @@ CLOCKS = {
     "late": (100, lambda t, rng: np.maximum.accumulate(t + rng.exponential(4e-3, len(t)))),
     "pairs": (100, in_bursts(2)),
     "bursts": (100, in_bursts(5)),
+    "bursts of any size": (100, in_any_bursts),
 }
 
 

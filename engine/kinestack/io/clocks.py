@@ -8,7 +8,6 @@ import math
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 Series: TypeAlias = NDArray[np.float64]
@@ -69,9 +68,7 @@ def fit(
     times = _without_wild_ends(times) if may_be_late else times
     beat = _counted(times, clock_step, stated)
     if beat is None and may_be_late:
-        caught_up = _without_stalls(times)
-        beat = _counted(caught_up, clock_step, stated)
-        beat = beat or _despite_lateness(caught_up, clock_step, stated)
+        beat = _despite_lateness(times, clock_step, stated)
     if beat is None:
         period = float(times[-1] / (len(times) - 1))
         return times / period, period
@@ -93,17 +90,14 @@ def _without_wild_ends(times: Series) -> Series:
     return np.append(0.0, np.where(steps > 10 * inner.sum(), inner.mean(), steps).cumsum())
 
 
-def _without_stalls(times: Series) -> Series:
+def _spread(times: Series, period: float) -> Series:
     """Spread frames that a stalled driver handed over at once back over the gap before them."""
-    steps, frames = np.diff(times), np.arange(len(times))
-    period = float(np.median(steps))
-    if np.mean(steps <= period / 2) > 0.3:
-        return times
+    frames = np.arange(len(times))
     lateness = times / period - 0.7 * frames
     is_stalled = lateness - np.minimum.accumulate(lateness[::-1])[::-1] > 0.55
     prompt = frames[~is_stalled]
     following = prompt[np.searchsorted(prompt, frames)]
-    spread = np.maximum.accumulate(times[following] - _usual(steps) * (following - frames))
+    spread = np.maximum.accumulate(times[following] - period * (following - frames))
     return np.asarray(spread - spread[0])
 
 
@@ -166,31 +160,24 @@ def _is_camera(times: Series, beat: _Beat, clock_step: float, stated: float | No
 def _despite_lateness(times: Series, clock_step: float, stated: float | None) -> _Beat | None:
     """Return the beat of stamps that jitter or come in bursts; None if they follow none."""
     steps, frames = np.diff(times), np.arange(len(times), dtype=np.float64)
-    pace = float(np.minimum(steps, np.quantile(steps, 0.995)).mean())
+    pace = float(np.minimum(steps, np.quantile(steps, 0.995)).mean()) or float(steps.mean())
     openers = 1 + np.flatnonzero(steps > pace / 2)
     burst = len(steps) / len(openers)
+    in_bursts = burst > 1.6 and len(openers) > 1
     # The frames that open a burst are all equally late, so a cut burst does not tilt their line.
-    prompt = openers if burst > 1.5 and len(openers) > 1 else slice(None)
-    best = _Beat.through(times, frames, prompt)
-    # Dropped frames here and there can explain some of any wander, but not most of it.
-    bound = 0.7 * np.std(best.errors)
-    lag = min(12 * round(burst), len(steps))
-    # Some spans of several frames hold no dropped one, and these are among the shorter.
-    spanned = float(np.quantile(times[lag:] - times[:-lag], 0.1)) / lag
-    beats = []
-    for period in filter(None, (stated, _usual(steps), spanned)):
-        drops = _lasting_delays(times / period - frames, max(_WINDOW // 2, round(2 * burst)))
-        beats.append(_Beat.through(times, frames + drops.cumsum(), prompt))
-    beats = [beat for beat in beats if np.std(beat.errors) < 0.6 * burst - 0.35]
-    if burst < 1.5 and (heard := _despite_jitter(times, pace)):
-        beats.insert(0, heard)
-    for beat in (beat for beat in beats if not beat.is_forced(burst)):
-        if np.std(beat.errors) < bound and _is_camera(times, beat, clock_step, stated):
-            best, bound = beat, 0.9 * np.std(beat.errors)
-    # The errors of a clock that ticks about once a frame last too, but stay within one tick.
-    tick = _rounding(steps, clock_step, 1.2 * best.period)
-    is_rounded = np.ptp(best.errors) * best.period <= 1.1 * tick
-    return best if best.is_steady(burst) and (is_rounded or not best.is_forced(burst)) else None
+    even = _Beat.through(times, frames, openers if in_bursts else slice(None))
+    tick = _rounding(steps, clock_step, 1.2 * even.period * burst) / even.period
+    if np.ptp(even.errors) <= max(1.1 * tick, (burst - 0.4) * in_bursts):
+        return even
+    spread = _spread(times, even.period if in_bursts else _usual(steps[openers - 1]))
+    even = even if in_bursts else _Beat.through(spread, frames)
+    beat = _counted(spread, clock_step, stated) or _despite_jitter(spread, pace)
+    if beat and _is_camera(spread, beat, clock_step, stated):
+        # A last burst that is cut short would look like a drop.
+        whole = openers[-1] if in_bursts else len(times)
+        dropped = (beat.ticks - frames).clip(max=beat.ticks[whole - 1] - whole + 1)
+        return _Beat.through(spread, frames + dropped, slice(whole))
+    return even if even.is_steady(burst) and not even.is_forced(burst) else None
 
 
 def _despite_jitter(times: Series, pace: float) -> _Beat | None:
@@ -219,20 +206,7 @@ def _despite_jitter(times: Series, pace: float) -> _Beat | None:
         return None
     # The count of dropped frames never falls, and this is the nearest such count.
     dropped = np.rint(isotonic_regression(turns - np.arange(count)).x)
-    return _Beat.through(times, np.arange(count) + dropped - dropped[0])
-
-
-def _lasting_delays(lateness: Series, window: int) -> Series:
-    """Return by how many periods each frame, and all after it, come later than those before."""
-    padded = np.append(lateness, np.full(window - 1, np.inf))
-    floor = sliding_window_view(padded, window).min(axis=1)
-    # The last frames have too few after them to show that a delay passes.
-    passing = np.quantile(lateness - floor, 0.99)
-    drops, earlier = np.zeros(len(lateness)), lateness.copy()
-    for frame in 1 + np.flatnonzero(np.diff(floor) > 0.1):
-        past = slice(max(0, frame - window), frame)
-        rise = floor[frame] - earlier[past].min() - passing * (frame + window > len(floor))
-        if rise > 1 - _JITTER:
-            drops[frame] = round(rise)
-            earlier[past] += drops[frame]
-    return drops
+    even = _Beat.through(times, np.arange(count, dtype=np.float64))
+    beat = _Beat.through(times, even.ticks + dropped - dropped[0])
+    # Dropped frames here and there can explain some of any wander, but not most of it.
+    return beat if beat.errors.std() < 0.85 * even.errors.std() and not beat.is_forced(1) else None
