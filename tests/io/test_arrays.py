@@ -139,6 +139,18 @@ def test_a_handle_has_the_rate_and_the_fill_value_of_its_path(tmp_path, noise):
             assert stack.fps == 50
 
 
+def test_one_picture_keeps_its_names_attributes_and_mask(xarray, tmp_path, noise):
+    dask = pytest.importorskip("dask.array")
+    stored = noise((1, 20, 24), dtype="u1")[0]
+    light = np.ma.masked_where(stored == stored[9, 9], 2.0 * stored + 50)
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file["v"] = stored
+        file["v"].attrs.update({"_FillValue": stored[9, 9], "scale_factor": 2, "add_offset": 50})
+        named = xarray.DataArray(light, dims=("y", "x")).T
+        for picture in (file["v"], named, dask.from_array(light)):
+            assert_allclose(ks.speckle.contrast(picture), ks.speckle.contrast(light), 1e-4)
+
+
 def test_masks_last_in_any_container(noise):
     dask = pytest.importorskip("dask.array")
     masked = np.ma.masked_array(noise(), np.zeros((6, 10, 14), bool))

@@ -160,6 +160,18 @@ def test_hdr_is_linear_light(tmp_path, transfer, curve, peak):
     assert_allclose(io.open(path, channel="red")[:], peak * light[..., 0], rtol=0.025)
 
 
+def test_hdr_that_only_the_container_marks(tmp_path):
+    with av.open(str(path := tmp_path / "a.mov"), "w") as container:
+        stream = container.add_stream("prores_ks", 25, width=64, height=48, pix_fmt="yuv422p10le")
+        context = stream.codec_context
+        context.color_trc, context.color_primaries, context.colorspace = 18, 9, 9
+        for _ in range(2):
+            half = av.VideoFrame.from_ndarray(np.full((48, 64), 32768, "u2"), "gray16le")
+            container.mux(stream.encode(half.reformat(format="yuv422p10le")))
+        container.mux(stream.encode())
+    assert_allclose(io.open(path)[:], 65535 / 12, rtol=0.02)
+
+
 def camera_avi(path, frames, overstated=0):
     """Grey frames without a palette, and an empty chunk for each that is None."""
 

@@ -15,7 +15,7 @@ from kinestack.execution.derived import Derived, Transform
 from kinestack.execution.scratch import ScratchStack
 from kinestack.execution.tile import Workspace
 from kinestack.io.options import Options
-from kinestack.io.wrapping import is_path, open_pictures
+from kinestack.io.wrapping import as_frames, is_path, open_pictures
 
 _MOST_PIXELS = 2**31 - 2**12
 
@@ -31,7 +31,7 @@ def accepted(context: Context, data: Any, picture: bool = False) -> Any:
         return context.cleanup.enter_context(io.open(data))
     data = backend.adopt(data)
     if picture and getattr(data, "ndim", 3) == 2:
-        data = data[None] if _is_in_memory(data) else np.asanyarray(data[:])[None]
+        data = data[None] if _is_in_memory(data) else as_frames(data)
     if isinstance(data, list | tuple) and all(_is_grey_frame(item) for item in data):
         return _stacked(data)
     # A file behind a map is read like any other, so that a change to it is noticed.

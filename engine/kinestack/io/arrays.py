@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +37,8 @@ class ArrayReader(Reader):
     the whole array. An array with the attribute `fortran` is one uncompressed block, and its
     `read_direct` takes any strides.
     """
+
+    lock: AbstractContextManager[Any] = nullcontext()
 
     def __init__(
         self,
@@ -98,12 +101,13 @@ class ArrayReader(Reader):
         return tuple(parts[axis] for axis in self._order)
 
     def _take(self, frames: slice, rows: slice, columns: slice) -> Array:
-        part = self._array[self._key(frames, rows, columns)]
+        with self.lock:
+            part = self._array[self._key(frames, rows, columns)]
         part = part.compute() if hasattr(part, "compute") else part
         if np.ma.is_masked(part):
             if self.dtype.kind not in "fc":
                 raise InputError("some frames have masked values; convert the array to floats")
-            part = part.filled(np.nan)
+            part = part.astype(self.dtype).filled(np.nan)
         return backend.to_host(getattr(part, "values", part)).transpose(self._turn)
 
     def _read_luma(self, frames: slice, rows: slice, columns: slice, out: Array) -> None:

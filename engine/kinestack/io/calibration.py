@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from kinestack.io.arrays import ArrayReader
 from kinestack.io.reader import Array, Reader, batches
 
 _NO_DATA = ("_FillValue", "missing_value", "nodata")
@@ -109,6 +110,15 @@ def by_attributes(reader: Reader, attributes: Mapping[str, Any], is_netcdf: bool
     # Elsewhere a lone "scale_factor" may as well be the size of a pixel.
     is_packed = is_netcdf or "add_offset" in attributes or "_Unsigned" in attributes
     return scaled(reader, scale, offset) if is_packed else reader
+
+
+def true_values(picture: Array, attributes: Mapping[str, Any], is_netcdf: bool) -> Array:
+    """Return one picture with its attributes applied."""
+    reader = by_attributes(ArrayReader(picture[None], "THW", None, "it"), attributes, is_netcdf)
+    out = np.empty(reader.shape, reader.dtype)
+    frame, rows, columns = (slice(0, size, 1) for size in reader.shape)
+    reader.read(frame, rows, columns, out)
+    return out.reshape(picture.shape)
 
 
 def text(value: Any) -> str:

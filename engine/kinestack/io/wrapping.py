@@ -16,18 +16,20 @@ from kinestack.errors import InputError
 from kinestack.io import clocks, time_axis
 from kinestack.io.arrays import ArrayReader, choose_array
 from kinestack.io.blocks import behind
-from kinestack.io.calibration import LIMITS, float_type
+from kinestack.io.calibration import LIMITS, float_type, true_values
 from kinestack.io.conventions import Coordinate, Labels
 from kinestack.io.formats import folder, images
 from kinestack.io.opening import locate, open_with
 from kinestack.io.options import Options, as_slice
-from kinestack.io.reader import Array, Reader
+from kinestack.io.reader import Reader
 from kinestack.io.sequences import FrameSequence, spooled
 from kinestack.io.stack import Stack
 from kinestack.io.time_axis import TimeAxis
 from kinestack.io.timing import Rate, positive
 
 _PICKLING_LIBRARIES = ("numpy", "dask", "xarray", "zarr")
+_NETCDF_LOCK = threading.Lock()
+"""That library is not safe from several threads, even on different files."""
 
 
 def wrap(
@@ -117,6 +119,15 @@ def open_pictures(path: str | os.PathLike[str], options: Options) -> Stack:
     return Stack(reader, os.fspath(path), options, file, partial(open_pictures, file))
 
 
+def as_frames(picture: Any) -> Any:
+    """Return a 2-D array of any library as a stack of one frame, with all that it says."""
+    if hasattr(picture, "expand_dims"):
+        return picture.expand_dims("frame")
+    values = picture.compute() if hasattr(picture, "compute") else np.asanyarray(picture[:])
+    attributes = getattr(picture, "attrs", None)
+    return (true_values(values, attributes, False) if attributes else values)[None]
+
+
 def _reader(data: Any, library: str, options: Options, source: str) -> Reader:
     if library == "zarr":
         from kinestack.io.formats import zarr
@@ -142,7 +153,11 @@ def _reader(data: Any, library: str, options: Options, source: str) -> Reader:
     mapping, files = array.view if isinstance(array, np.memmap) else None, []
     if (block := behind(array)) is not None:
         files, array = [array.filename], block
-    reader = ArrayReader(_with_masks_as_nan(array), order, options.channel, source, mapping)
+    reader = ArrayReader(array, order, options.channel, source, mapping)
+    if (masked := _masked_type(array)) is not None:
+        reader.dtype = float_type(masked)
+    if library == "netCDF4":
+        reader.lock = _NETCDF_LOCK
     reader.files = files
     reader.rate = rate
     reader.notes += tuple(notes)
@@ -201,28 +216,13 @@ def _netcdf_labels(variable: Any) -> Labels:
     return Labels("netCDF", attributes, variable.dimensions, coordinate, [vars(group)])
 
 
-class _Unmasked:
-    """An array whose slices may be masked, with NaN in those places."""
-
-    def __init__(self, array: Any, dtype: np.dtype[Any]) -> None:
-        self._array, self.shape, self.dtype = array, array.shape, dtype
-        self.chunks, self._lock = getattr(array, "chunks", None), threading.Lock()
-
-    def __getitem__(self, key: Any) -> Array:
-        # The netCDF library is not safe from several threads.
-        with self._lock:
-            part = self._array[key]
-        part = part.compute() if hasattr(part, "compute") else part
-        return np.asarray(np.ma.filled(part.astype(self.dtype), np.nan))
-
-
-def _with_masks_as_nan(array: Any) -> Any:
+def _masked_type(array: Any) -> np.dtype[Any] | None:
+    """Return the type of the values if some may be masked."""
     # Dask keeps an empty array of the class of its chunks, and netCDF4 unpacks as it reads.
     sample = array[(slice(0, 1),) * array.ndim] if hasattr(array, "ncattrs") else array
     sample = getattr(array, "_meta", sample)
-    if np.ma.isMaskedArray(sample) or getattr(array, "is_masked", False):
-        return _Unmasked(array, float_type(np.dtype(sample.dtype)))
-    return array
+    is_masked = np.ma.isMaskedArray(sample) or getattr(array, "is_masked", False)
+    return np.dtype(sample.dtype) if is_masked else None
 
 
 def _retimed(axis: TimeAxis, times: Any) -> TimeAxis:

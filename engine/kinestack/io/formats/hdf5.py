@@ -14,7 +14,7 @@ import numpy as np
 from kinestack.errors import InputError
 from kinestack.io.arrays import ArrayReader, choose_picture, location
 from kinestack.io.blocks import RawArray
-from kinestack.io.calibration import by_attributes, text
+from kinestack.io.calibration import text, true_values
 from kinestack.io.conventions import TIME_NAMES, Coordinate, Labels
 from kinestack.io.formats.hdf5_storage import (
     locate_source,
@@ -130,14 +130,8 @@ def read_picture(path: Path, wanted: str | None) -> Array | None:
         import hdf5plugin  # noqa: F401 (registers its filters with HDF5)
 
         require_sources(dataset := file[name])
-        stored = ArrayReader(dataset[()][None], "THW", None, path)
         labels = _labels(file, name, dataset)
-        reader = by_attributes(stored, labels.attributes, any(labels.names))
-        out = np.empty(reader.shape, reader.dtype)
-        frame, rows, columns = (slice(0, size, 1) for size in reader.shape)
-        reader.read(frame, rows, columns, out)
-        picture: Array = out[0]
-        return picture
+        return true_values(dataset[()], labels.attributes, any(labels.names))
 
 
 def _reader(

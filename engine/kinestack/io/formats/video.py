@@ -41,6 +41,7 @@ _COLOUR_PIXELS = 1 << 24
 
 # Slow motion and time lapse are further than this factor from the rate of their timestamps.
 _REAL_TIME = 1.5
+_UNSPECIFIED = 2
 
 # Decoders that came through a fork. Freeing one would wait for threads that did not.
 _inherited: list[object] = []
@@ -65,7 +66,11 @@ class _Decoder:
         self.reformatter = VideoReformatter()
         self.position = 0
         frames = _frames(self.container, stream)
+        stated = stream.codec_context.color_trc
         opening = list(itertools.islice(frames, 1))
+        # A frame that names no transfer curve, as in ProRes, makes FFmpeg forget the container's.
+        decoded = stream.codec_context.color_trc
+        self.transfer = stated if decoded == _UNSPECIFIED else decoded
         self.fields: tuple[int | None, ...] = (None,)
         if opening and opening[0].interlaced_frame:
             # A pass of its own meets any damage where this one would, and says so then.
@@ -153,7 +158,7 @@ class _VideoReader(Reader):
             for picture in decoder.pictures:
                 frame, field = picture
                 if count == 0:
-                    self._transfer = stream.codec_context.color_trc
+                    self._transfer = decoder.transfer
                     self._converter = Converter(frame, self._transfer, options, path)
                 self._converter.require_alike(frame, count)
                 if field == decoder.fields[0]:
