@@ -5,7 +5,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from kinestack import backend
-from kinestack.bench import chart, comparison, machine, runner, self_test, tables
+from kinestack.bench import comparison, machine, runner, self_test, tables
 from kinestack.execution.sizes import format_bytes
 from kinestack.files import atomic, expanded, refuse_existing
 from kinestack.job import Job
@@ -65,6 +65,8 @@ def bench(
 
 
 def compare(job: Job, before: str, after: str, out: Path, threshold: float) -> Summary:
+    from kinestack.bench import chart  # Matplotlib, which the others need not wait for.
+
     path = _target(job, out, "bench.png")
     files = [
         file / "bench.json" if file.is_dir() else file for file in map(expanded, (before, after))
