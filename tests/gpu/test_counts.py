@@ -34,8 +34,9 @@ def test_counts_do_not_grow_with_the_stack(stand_in, xp, name):
     [
         ("reconstruction", (40, 32, 32), {"waits": 0, "uploads": 0, "launches": 1}),
         ("tucker", (128, 64, 64), {"waits": 6}),
-        # One for each of a sweep's eight eigenproblems, and one for the error.
-        ("tucker", (200, 256, 256), {"waits": 9}),
+        # One for each of a sweep's eight eigenproblems. The error comes with the last.
+        ("tucker", (200, 256, 256), {"waits": 8}),
+        ("tucker", (100, 256, 256), {"waits": 8}),
         ("analyze", (128, 64, 64), {"waits": 3, "uploads": 6}),
         ("temporal_contrast", (128, 64, 64), {"launches": 1, "waits": 0, "uploads": 0}),
         ("perfusion", (128, 64, 64), {"waits": 3, "uploads": 4}),
@@ -129,3 +130,13 @@ def test_small_arrays_come_down_from_two_gpus(stand_in):
     stand_in.gpus = 2
     there = [backend.choose(f"cuda:{k % 2}").put(np.full(2, k)) for k in range(3)]
     np.testing.assert_array_equal(backend.all_to_host(*there), [[0, 0], [1, 1], [2, 2]])
+
+
+@pytest.mark.parametrize("frames", [60, 140])
+def test_the_error_that_comes_with_tuckers_last_factor_is_the_true_one(gpu, frames):
+    volume = cases.speckle(np.uint8, (frames, 90, 100))
+    found, plain = (ks.tensor.decompose(volume, (8, 20, 20), device=d) for d in (gpu, "cpu"))
+    rest = volume - found.reconstruct(device="cpu").astype(np.float64)
+    true = np.linalg.norm(rest) / np.linalg.norm(volume.astype(np.float64))
+    assert found.relative_error == pytest.approx(true, rel=1e-6)
+    assert true <= 1.00001 * plain.relative_error

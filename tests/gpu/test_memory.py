@@ -1,5 +1,10 @@
 """Sharing a card's memory with the caller, with other libraries and with other workers."""
 
+import weakref
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from unittest import mock
+
 import numpy as np
 import pytest
 
@@ -106,6 +111,43 @@ def test_only_the_calls_own_large_fft_plans_are_dropped(stand_in):
         with backend.choose("cuda").lending(MB):
             stand_in.plans[name] = size
     assert list(stand_in.plans.keys()) == ["the caller's", "small"]
+    backend.release_memory()
+    assert list(stand_in.plans.keys()) == ["the caller's"]
+
+
+def test_releasing_frees_the_fft_plans_of_all_threads(stand_in, xp):
+    from kinestack.backend import cuda_libraries
+
+    def plan():
+        return weakref.ref(cuda_libraries._plan(xp.zeros((2, 8, 8), np.complex64)))
+
+    with ThreadPoolExecutor(1) as pool:
+        plans = plan(), pool.submit(plan).result()
+        assert all(each() for each in plans)
+        backend.release_memory()
+        assert not any(each() for each in plans)
+
+
+@pytest.mark.parametrize(
+    ("job", "memory"),
+    [(ks.flow.estimate, "2MB"), (partial(ks.magnify.phase, band=(2, 5), fps=30), "3MB")],
+    ids=["flow", "phase"],
+)
+def test_batches_near_the_budget_reuse_their_blocks(stand_in, xp, monkeypatch, job, memory):
+    # These small frames then take their arrays as large ones do.
+    monkeypatch.setattr("kinestack.backend.cuda_memory._LEAST_BLOCK", 2**12)
+    monkeypatch.setattr(xp.cuda, "Memory", driver := mock.Mock(wraps=xp.cuda.Memory))
+
+    def counted(frames):
+        backend.release_memory()
+        driver.reset_mock()
+        stand_in.reset()
+        job(speckle(np.uint8, (frames, 64, 64)), device="cuda", memory=memory)
+        return driver.call_count, len(stand_in.launches)
+
+    (few, short), (many, long) = counted(20), counted(60)
+    assert long > 2.5 * short
+    assert 0 < many <= 1.25 * few
 
 
 def test_a_limit_on_the_pool_is_kept(stand_in, stack):

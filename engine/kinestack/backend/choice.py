@@ -116,9 +116,9 @@ def _remedy(index: int | None) -> str:
 
 
 def release_memory() -> None:
-    """Give back the memory that earlier calls have left idle on any GPU for the next one."""
+    """Give back the idle memory and the FFT plans that earlier calls have left on any GPU."""
     if (memory := sys.modules.get("kinestack.backend.cuda_memory")) is not None:
-        memory.trim(None, 0)
+        memory.release()
 
 
 def home_of(data: Any) -> Device:

@@ -17,7 +17,7 @@ import cupyx
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from kinestack.backend import blas, cuda_libraries, cuda_memory, nvidia
+from kinestack.backend import blas, cuda_libraries, cuda_memory, nvidia, trials
 from kinestack.backend import cuda_transfers as transfers
 from kinestack.backend.device import Array, ChunkLayout, Device, Reader
 from kinestack_kernels.compiler import Kernel
@@ -161,7 +161,7 @@ class Cuda(Device):
     def launch(
         self, kernel: Kernel, groups: int, lanes: int, *arguments: Any, threads: int = 1
     ) -> None:
-        compiler.launch(kernel, groups, lanes, arguments)
+        compiler.launch(trials.proven_form(self, kernel, arguments), groups, lanes, arguments)
 
     def chunk_layout(self, values: Array, levels: NDArray[Any], size: int) -> ChunkLayout:
         together = max(1, _CHUNK_LANES // values.shape[2])

@@ -1,6 +1,7 @@
 """The calls of cuBLAS and cuFFT that CuPy's array functions make slowly, or not at all."""
 
 import threading
+import weakref
 from collections import OrderedDict
 from typing import Any
 
@@ -15,6 +16,8 @@ _MOST_PLANS = 96
 _PLAN_BYTES = 2**29
 """The most work space that kept plans may hold on to."""
 _local = threading.local()
+_plans_by_thread: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+_lock = threading.Lock()
 
 
 def grams(chunks: Array) -> Array:
@@ -69,12 +72,21 @@ def _plan(planes: Array) -> Any:
     plans = _local.__dict__.setdefault("plans", OrderedDict())
     # Two streams must not share a plan's work space.
     key = planes.device.id, cupy.cuda.get_current_stream(), planes.shape
-    if key not in plans:
-        plans[key] = get_fft_plan(planes, axes=(1, 2))
-        while len(plans) > 1 and (len(plans) > _MOST_PLANS or _held(plans) > _PLAN_BYTES):
-            plans.popitem(last=False)
-    plans.move_to_end(key)
-    return plans[key]
+    with _lock:
+        if key not in plans:
+            _plans_by_thread[threading.get_ident()] = plans
+            plans[key] = get_fft_plan(planes, axes=(1, 2))
+            while len(plans) > 1 and (len(plans) > _MOST_PLANS or _held(plans) > _PLAN_BYTES):
+                plans.popitem(last=False)
+        plans.move_to_end(key)
+        return plans[key]
+
+
+def drop_plans() -> None:
+    """Free the plans of all threads. One that is in use goes when its transform has been queued."""
+    with _lock:
+        for plans in _plans_by_thread.values():
+            plans.clear()
 
 
 def _held(plans: dict[Any, Any]) -> int:

@@ -13,6 +13,8 @@ from typing import Any, NamedTuple
 
 import cupy
 
+from kinestack.backend import cuda_libraries
+
 _LEAST_BLOCK = 2**20
 """Smaller arrays are left to CuPy's pool, which serves them faster."""
 _SLACK = 1.25
@@ -35,6 +37,8 @@ class _Block(NamedTuple):
 
 _idle: dict[int, _Block] = {}
 """The oldest come first. Finalisers change it at any time, so a block is claimed by popping it."""
+_local = threading.local()
+"""CuPy has a cache of FFT plans for each thread and GPU; this knows what calls have left there."""
 
 
 class _Lease:
@@ -113,7 +117,7 @@ def lending(gpu: int, budget: int, sharers: int) -> Iterator[None]:
         return
     lender = _Lender(gpu, budget, sharers)
     try:
-        with cupy.cuda.using_allocator(lender), _fft_plans_dropped(lender.kept):
+        with cupy.cuda.using_allocator(lender), _fft_plans_dropped(gpu, lender.kept):
             yield
     finally:
         lender.is_open = False
@@ -121,16 +125,30 @@ def lending(gpu: int, budget: int, sharers: int) -> Iterator[None]:
 
 
 @contextmanager
-def _fft_plans_dropped(kept: int) -> Iterator[None]:
+def _fft_plans_dropped(gpu: int, kept: int) -> Iterator[None]:
     """Take the plans made meanwhile out of CuPy's cache, if their work space exceeds `kept`."""
     cache = cupy.fft.config.get_plan_cache()
     earlier, size = {key for key, _ in cache}, cache.get_curr_memsize()
     try:
         yield
     finally:
+        present = {key for key, _ in cache}
         if cache.get_curr_memsize() - size > kept:
-            for key in {key for key, _ in cache} - earlier:
+            for key in present - earlier:
                 del cache[key]
+        else:
+            _, own = vars(_local).get(f"{gpu}", (cache, set()))
+            vars(_local)[f"{gpu}"] = cache, present & own | present - earlier
+
+
+def release() -> None:
+    """Free the FFT plans that calls have left, then the idle blocks, which include theirs."""
+    cuda_libraries.drop_plans()
+    for cache, own in vars(_local).values():
+        for key in own & {key for key, _ in cache}:
+            del cache[key]
+    vars(_local).clear()
+    trim(None, 0)
 
 
 def trim(gpu: int | None, room: int) -> None:

@@ -37,8 +37,8 @@ def upload(array: Array) -> Array:
         return upload(array.T).T if array.flags.f_contiguous else cupy.asarray(array)
     target, flat = cupy.empty(array.shape, array.dtype), array.reshape(-1)
 
-    def read(start: int, stop: int, out: NDArray[Any]) -> None:
-        host.copy(flat[start:stop], out)
+    def read(start: int, stop: int, out: NDArray[Any]) -> NDArray[Any]:
+        return host.copy(flat[start:stop], out)
 
     if not copy_if_pinned(array, target, up=True):
         deque(fill(target.reshape(-1), read, _PIECE // array.itemsize, array.dtype), maxlen=0)
@@ -64,17 +64,20 @@ def fill(target: Array, read: Reader, batch: int, dtype: DTypeLike) -> Iterator[
     """`Device.fill`. The host fills one pinned buffer while the other is on its way to the card."""
     stream = cupy.cuda.get_current_stream()
     shape = (min(batch, len(target)), *target.shape[1:])
-    narrow = None if target.dtype == dtype else cupy.empty(shape, dtype)
+    narrow = target[:0]
     with _pinned_pair(shape, dtype) as slots:
         for turn, start in enumerate(range(0, len(target), batch)):
             stop = min(start + batch, len(target))
             buffer, sent = slots[turn % 2]
             sent.synchronize()
-            read(start, stop, buffer[: stop - start])
-            arrival = target[start:stop] if narrow is None else narrow[: stop - start]
-            arrival.set(buffer[: stop - start], stream=stream)
+            frames = read(start, stop, buffer[: stop - start])
+            is_narrow = frames.dtype != target.dtype
+            if is_narrow and narrow.dtype != frames.dtype:
+                narrow = cupy.empty(shape, frames.dtype)
+            arrival = narrow[: stop - start] if is_narrow else target[start:stop]
+            arrival.set(frames, stream=stream)
             sent.record(stream)
-            if narrow is not None:
+            if is_narrow:
                 target[start:stop] = arrival
             yield stop
 

@@ -14,8 +14,11 @@ from kinestack_kernels.spectra import filter_spectra
 
 Array: TypeAlias = Any
 """A NumPy or a CuPy array."""
-Reader: TypeAlias = Callable[[int, int, NDArray[Any]], object]
-"""Writes the frames from a start up to a stop into a host array."""
+Reader: TypeAlias = Callable[[int, int, NDArray[Any]], NDArray[Any]]
+"""Writes the frames from a start up to a stop into a host array, and returns what they fill.
+
+For a GPU that may be the array's first bytes, in a narrower type.
+"""
 
 
 class ChunkLayout(NamedTuple):

@@ -4,7 +4,7 @@ import mmap
 import os
 import platform
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -42,20 +42,23 @@ def cores() -> int:
 
 def copy(source: NDArray[Any], out: NDArray[Any]) -> NDArray[Any]:
     """Copy into `out`, on several threads if it is large: one cannot keep a GPU's bus busy."""
-    threads = min(
-        cores(), _MOST_COPIERS, len(out) if out.ndim else 1, out.nbytes // _BYTES_A_COPIER
-    )
-    if threads < 2:
-        out[...] = source
-        return out
-    pairs = list(zip(np.array_split(out, threads), np.array_split(source, threads), strict=True))
-    copies = [_copiers().submit(np.copyto, *pair, "unsafe") for pair in pairs[1:]]
-    try:
-        np.copyto(*pairs[0], "unsafe")
-    finally:
-        for each in copies:
-            each.result()
+    in_parts(lambda values, part: np.copyto(part, values, "unsafe"), source, out)
     return out
+
+
+def in_parts(work: Callable[..., Any], source: NDArray[Any], out: NDArray[Any]) -> list[Any]:
+    """`work` on matching parts of two arrays, on the threads that `copy` would use."""
+    size = max(source.nbytes, out.nbytes)
+    threads = min(cores(), _MOST_COPIERS, len(out) if out.ndim else 1, size // _BYTES_A_COPIER)
+    if threads < 2:
+        return [work(source, out)]
+    pairs = list(zip(np.array_split(source, threads), np.array_split(out, threads), strict=True))
+    copies = [_copiers().submit(work, *pair) for pair in pairs[1:]]
+    try:
+        own = work(*pairs[0])
+    finally:
+        others = [each.result() for each in copies]
+    return [own, *others]
 
 
 @cache

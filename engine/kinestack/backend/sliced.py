@@ -6,7 +6,9 @@ Workstation cards multiply bytes some hundred times as fast as they do float64.
 from itertools import combinations_with_replacement
 
 import numpy as np
+from numpy.typing import DTypeLike
 
+from kinestack.backend import trials
 from kinestack.backend.arrays import to_host
 from kinestack.backend.device import Array, Device
 from kinestack_kernels import slices as kernels
@@ -15,6 +17,7 @@ from kinestack_kernels.slices import FULL_DEPTH, LEADING
 MID_WORD = 128 * 257
 """Any 16-bit count less this is two signed bytes."""
 
+_WAY = "Multiplying by slices of bytes"
 _FILL = 0.99
 """Digits up to 127 reach a little less than half of the next place."""
 _DEPTH, _DEPTH_OF_FLOAT64 = 5, 6
@@ -29,13 +32,15 @@ _LONGEST = 2**31 // (FULL_DEPTH * 128**2) - 16
 """Longer sums could overflow 32 bits."""
 
 
-def add_gram(device: Device, tile: Array, levels: Array, count: int, total: Array) -> None:
-    """Add Y·Yᵀ to the lower triangle of `total`.
+def add_gram(device: Device, tile: Array, levels: Array, count: int, total: Array) -> bool:
+    """Add Y·Yᵀ to the lower triangle of `total`, if the device passes its trial; return whether.
 
     Y is the first `count` pixels of `tile` less `levels`, with a last row of ones. Levels
     that are integers must be `MID_WORD`. Only the slices that hold anything are multiplied, so
     whole counts take two or three whatever type they come in.
     """
+    if not trials.passes(device, _WAY, trial_gram, tile.dtype, levels.dtype):
+        return False
     xp, (frames, groups, lanes) = device.xp, tile.shape
     is_whole = levels.dtype.kind == "i"
     depth = 2 if is_whole else _DEPTH_OF_FLOAT64 if tile.dtype == np.float64 else _DEPTH
@@ -67,6 +72,7 @@ def add_gram(device: Device, tile: Array, levels: Array, count: int, total: Arra
         device.multiply_bytes(slices[i], slices[j], parts)
         weight = np.float64(256.0 ** (2 * (depth - 1) - i - j))
         device.launch(kernels.add_slice_products, size, size, parts, units, weight, total, i != j)
+    return True
 
 
 def _scales(device: Device, tile: Array, levels: Array, depth: int) -> Array:
@@ -95,6 +101,8 @@ def multiply(device: Device, left: Array, right: Array, out: Array, room: int) -
         return False
     if not (right.flags.c_contiguous and out.flags.c_contiguous):
         return False
+    if not trials.passes(device, _WAY, trial_product):
+        return False
     piece = min(piece, _padded(columns, 16))
 
     left_slices = device.empty((1, height, FULL_DEPTH * length), np.int8)
@@ -111,6 +119,28 @@ def multiply(device: Device, left: Array, right: Array, out: Array, room: int) -
             device.multiply_bytes(*pair, parts[order : order + 1])
         device.launch(kernels.join_products, rows, len(units), parts, row_units, units, first, out)
     return True
+
+
+def trial_gram(dtype: DTypeLike, level_type: DTypeLike, device: Device) -> trials.Pair:
+    """`add_gram` of a small tile that is not full, and what NumPy finds."""
+    tile = np.random.default_rng(0).uniform(0, 2**16 - 1, (13, 2, 64)).astype(dtype)
+    levels, count = np.full(len(tile), MID_WORD, level_type), 123
+    rows = tile.reshape(len(tile), -1)[:, :count].astype(np.float64) - MID_WORD
+    rows = np.vstack([rows, np.ones(count)])
+    with device.active():
+        found = device.xp.zeros((len(rows), len(rows)))
+        add_gram(device, device.put(tile), device.put(levels), count, found)
+        return np.tril(to_host(found)), np.tril(rows @ rows.T)
+
+
+def trial_product(device: Device) -> trials.Pair:
+    """`multiply` of small matrices, and what NumPy finds."""
+    rng = np.random.default_rng(0)
+    left, right = rng.normal(size=(29, 37)), rng.normal(size=(37, 101))
+    with device.active():
+        found = device.xp.zeros((29, 101))
+        multiply(device, device.put(left), device.put(right), found, 2**24)
+        return to_host(found), left @ right
 
 
 def _slice(device: Device, matrix: Array, first: int, slices: Array, *, backwards: bool) -> Array:

@@ -12,7 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kinestack import backend, io
-from kinestack.backend import Array, host
+from kinestack.backend import Array
+from kinestack.backend.counts import Narrowing
 from kinestack.errors import InputError
 from kinestack.execution import inputs, outputs, staging
 from kinestack.execution.context import Context, Workers
@@ -72,6 +73,8 @@ class Source:
         self._selection = {} if self.stack is None else self.stack.selection
         self.name = self.stack.source if self.stack is not None else "array"
         self._sequence: Any = None
+        self._holds_counts = False
+        """Whether the whole stack has gone up to a GPU as counts of at most 16 bits."""
         self._sample: Sample | None = None
         if context.share_out is not None and self.stack is None:
             raise InputError(
@@ -246,6 +249,13 @@ class Source:
         """Whether the devices that go through the pixels would rather multiply words as bytes."""
         return (self.shares or self.context.device).multiplies_bytes
 
+    def real_for_maps(self, real: type[np.floating[Any]]) -> type[np.floating[Any]]:
+        """`real`, or float32 if that is much quicker and the values, once staged, are counts.
+
+        Their maps are then as accurate as if the stack had been saved as integers.
+        """
+        return np.float32 if self._holds_counts and self.context.device.has_slow_float64 else real
+
     @functools.cached_property
     def _staged(self) -> tuple[bool, Any]:
         context, device, data = self.context, self.context.device, self._data
@@ -303,23 +313,26 @@ class Source:
         ):
             return target
 
-        def read(start: int, stop: int, out: NDArray[Any]) -> None:
+        # Signed counts travel in their own type, which is narrower than the float that holds them.
+        given = np.dtype(store.dtype).newbyteorder("=")
+        dtype = given if given.itemsize < target.itemsize else target.dtype
+        narrowing = Narrowing(dtype, is_wanted=not device.shares_host_memory)
+
+        def read(start: int, stop: int, out: NDArray[Any]) -> NDArray[Any]:
             start, stop = first + start, first + stop
             if hasattr(store, "read") and (store.dtype == out.dtype or store is not self.stack):
                 store.read(start, stop, out, rows)
-            else:
-                host.copy(backend.to_host(store[start:stop, rows]), out)
+                return narrowing.pack(out, out)
+            return narrowing.pack(backend.to_host(store[start:stop, rows]), out)
 
         frame_bytes = target.nbytes // len(target)
         unit = store.batch_frames if isinstance(store, io.Stack) else 1
         unit = max(1, min(unit, self.context.host_room // 8 // frame_bytes))
         batch = unit * max(1, staging.batch_bytes(self.context) // (unit * frame_bytes))
-        # Signed counts travel in their own type, which is narrower than the float that holds them.
-        given = np.dtype(store.dtype).newbyteorder("=")
-        dtype = given if given.itemsize < target.itemsize else target.dtype
         for done in device.fill(target, read, batch, dtype):
             if report is not None:
                 report(done)
+        self._holds_counts |= bool(narrowing.types) and target.shape == self.shape
         return target
 
     @functools.cached_property

@@ -90,8 +90,8 @@ class Gram(ReduceStep):
     def add(self, tile: Tile, total: Array) -> None:
         levels = tile.constant(self.levels)
         is_slow = levels.dtype == np.float64 and tile.device.slices_float64
-        if is_slow or levels.dtype == np.int32:
-            sliced.add_gram(tile.device, tile.values, levels, tile.count, total)
+        is_sliced = is_slow or levels.dtype == np.int32
+        if is_sliced and sliced.add_gram(tile.device, tile.values, levels, tile.count, total):
             return
         dtype, most, rows = tile.device.chunk_layout(tile.values, self.levels, self.size)
         count = -(-tile.groups // most)

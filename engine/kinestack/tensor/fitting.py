@@ -31,6 +31,8 @@ class Fit(NamedTuple):
     core: Volume
     factors: list[Matrix]
     loss: float
+    held: float | None = None
+    """The core's energy, if that is known already."""
 
 
 def at_ranks(volume: Volume, ranks: Shape, method: str) -> Fit:
@@ -45,8 +47,8 @@ def at_ranks(volume: Volume, ranks: Shape, method: str) -> Fit:
     is_cheap = volume.size <= _CHEAP_VALUES
     if ranks != volume.shape:
         found = _iterate(volume, found, _SETTLED[method] / (3 if is_cheap else 1), slim)
-    core, factors, _ = found
-    loss = 0.0 if is_cheap else volume.energy() - _in_float64(core).energy()
+    core, factors, _, held = found
+    loss = 0.0 if is_cheap else volume.energy() - (held or _in_float64(core).energy())
     if loss <= _SUBTRACTS[volume.real] * volume.energy():
         loss = float(volume.errors(core, factors)[1].sum())
     return Fit(core, factors, loss)
@@ -161,26 +163,30 @@ def _iterate(volume: Volume, start: Fit, tolerance: float, slim: Volume | None =
     # A float32 Gram matrix's rounding would pass for a gain where little is asked for.
     sought = min(1.0, tolerance / _SETTLED["hosvd"]) * loss
 
-    def update(mode: int, others: Volume) -> float:
+    def update(mode: int, others: Volume, measured: bool = False) -> Spectrum:
         rank = factors[mode].shape[1]
-        found = spectra.principal(others, mode, rank, lambda found: sought, factors[mode])
+        found = spectra.principal(
+            others, mode, rank, lambda found: sought, factors[mode], measured=measured
+        )
         factors[mode] = found.vectors[:, :rank]
-        return found.gain
+        return found
 
     for sweep in range(_MOST_SWEEPS):
         volume.context.report("iteration", sweep, _MOST_SWEEPS)
         slim = slim or _project(volume, factors, 0).handy()
         for _ in range(2):
-            gain = update(1, _project(slim, factors, 2))
-            gain += update(2, _project(slim, factors, 1))
-        slim = None
+            gain = update(1, _project(slim, factors, 2)).gain
+            gain += update(2, _project(slim, factors, 1)).gain
+        slim, narrow = None, _project(volume, factors, 1, 2)
+        # On a GPU the core's energy comes down with the last factor, which spares it a wait.
+        last = update(0, narrow, narrow.is_small and backend.bytes_on_gpu(narrow.stored) > 0)
         # The first factor's first gain is mostly what its sketch had missed, which is not repeated.
-        gain += update(0, narrow := _project(volume, factors, 1, 2)) / (1 if sweep else 3)
+        gain += last.gain / (1 if sweep else 3)
         if gain <= tolerance * loss + _NOISE[volume.real] * volume.energy():
             break
     # The core's largest entry holds most of the energy, so its last sum is taken in float64.
     core = _in_float64(narrow).product([factors[0].T, None, None], dtype=volume.real)
-    return Fit(Volume.of(volume.context, core, volume.real), factors, loss)
+    return Fit(Volume.of(volume.context, core, volume.real), factors, loss, last.held)
 
 
 def _project(volume: Volume, factors: Sequence[Matrix], *along: int) -> Volume:

@@ -34,6 +34,8 @@ class Spectrum(NamedTuple):
     total: float
     gain: float = 0.0
     """How much more they hold than the directions that the search started from."""
+    held: float | None = None
+    """The energy along those that were asked for, if it was measured in float64."""
 
     def tails(self) -> Matrix:
         """The energy that is left out at the ranks 0, 1, 2 and so on."""
@@ -60,25 +62,32 @@ def principal(
     count: int | None,
     loss: Callable[[Spectrum], float],
     start: Matrix | None = None,
+    *,
+    measured: bool = False,
 ) -> Spectrum:
     """The `count` leading left singular vectors of an unfolding, or all of them.
 
     `loss` gives the energy that the decomposition is going to lose. Gram matrices square the range
     of the singular values, so a small loss takes float64, and a tiny one a second round.
+    With `measured`, which is for the first mode of a small volume, the result may have `held`.
     """
     size = volume.shape[mode]
     if size**2 > 2 * volume.size and volume.block is not None:
         return _tall(volume, mode, count, start)
     gram = _gram_of(volume, mode, count, start is None)
     real: Real
-    for real in (np.float32, np.float64)[volume.real is np.float64 :]:
-        found = eigen(volume, matrix := gram(real), count, start, rough=real is np.float32)
+    needs_float64 = volume.real is np.float64 or (measured and size < _SMALL)
+    for real in (np.float32, np.float64)[needs_float64:]:
+        rough = real is np.float32
+        found = eigen(volume, matrix := gram(real), count, start, rough=rough, measured=measured)
+        if measured and not rough:
+            found = found._replace(held=float(found.values[:count].sum()))
         if loss(found) >= RESOLVED[real] * found.total:
             return found
     if volume.real is np.float32:
         return found
     # Without the strong directions, the rest has a range that a Gram matrix can hold.
-    values, vectors, total, _ = eigen(volume, matrix, None)
+    values, vectors, total, *_ = eigen(volume, matrix, None)
     strong = int(np.sum(values > 1e-8 * total))
     if strong < min(size, count or size):
         rest = volume.times([vectors[:, strong:].T if n == mode else None for n in modes.MODES])
@@ -111,6 +120,7 @@ def eigen(
     start: Matrix | None = None,
     *,
     rough: bool = False,
+    measured: bool = False,
 ) -> Spectrum:
     """The leading eigenvectors of a volume's Gram matrix: all, or at least `count` of them.
 
@@ -124,8 +134,8 @@ def eigen(
         found = whole(device, gram)
         if start is None:
             return found
-        held = float(((start.T @ found.vectors) ** 2 @ found.values).sum())
-        return found._replace(gain=found.values[:count].sum() - held)
+        before = float(((start.T @ found.vectors) ** 2 @ found.values).sum())
+        return found._replace(gain=found.values[:count].sum() - before)
 
     # Subspace iteration; the directions at the end, which settle last, are spare ones.
     guess = _random_directions(size, count + max(8, count // 4)).copy()
@@ -139,13 +149,16 @@ def eigen(
             basis = image if rough and left % 2 else device.xp.linalg.qr(image)[0]
             image = gram @ basis
         reduced, along_start = basis.T @ image, (first * guess)[:, :count].sum()
+        wanted = [basis, reduced, along_start, gram.diagonal()]
+        if measured and rough:
+            scores = basis.T @ volume.block.reshape(size, -1).astype(np.float64)
+            wanted.append(scores @ scores.T)
     # What is left is too small to be worth a GPU's launches.
-    basis, reduced, along_start, diagonal = volume.fetch(
-        basis, reduced, along_start, gram.diagonal()
-    )
+    basis, reduced, along_start, diagonal, *exact = volume.fetch(*wanted)
     values, turn = np.linalg.eigh(reduced)
     gain = 0.0 if start is None else values[-count:].sum() - float(along_start)
-    return _descending(values, basis @ turn, diagonal)._replace(gain=gain)
+    held = float(along(exact[0], turn[:, -count:]).values.sum()) if exact else None
+    return _descending(values, basis @ turn, diagonal)._replace(gain=gain, held=held)
 
 
 def whole(device: Device, gram: Array) -> Spectrum:

@@ -9,7 +9,15 @@ import cupy_backends.cuda.libs
 import cupyx.scipy.fft
 import pytest
 
-from kinestack.backend import choice, cuda, cuda_libraries, cuda_memory, cuda_transfers, nvidia
+from kinestack.backend import (
+    choice,
+    cuda,
+    cuda_libraries,
+    cuda_memory,
+    cuda_transfers,
+    nvidia,
+    trials,
+)
 from kinestack_kernels.compiler import cuda as compiler
 from tests.gpu import host, nvrtc
 from tests.gpu.standin import libraries, modules
@@ -30,6 +38,7 @@ def installed():
         patch.setattr(nvidia, "describe", lambda n: nvidia.Gpu(n, "a stand-in", f"{n}", (8, 6)))
         patch.setattr(cuda_memory, "cupy", card.xp)
         patch.setattr(cuda_memory, "_idle", {})
+        patch.setattr(cuda_memory, "_local", threading.local())
         for module in (cuda, cuda_transfers):
             patch.setattr(module, "cupy", card.xp)
             patch.setattr(module, "cupyx", modules.cupyx_for(card))
@@ -38,6 +47,8 @@ def installed():
         patch.setitem(vars(cupy_backends.cuda.libs), "cublas", libraries.Cublas(card))
         patch.setattr(cupyx.scipy.fft, "get_fft_plan", functools.partial(libraries.Plan, card))
         patch.setattr(cuda, "_kept", {})
+        # Its kernels have stricter checks, and a first call should count like any other.
+        patch.setattr(trials, "passes", lambda *trial: True)
         patch.setattr(compiler, "load", _load)
         patch.setattr(compiler, "_loaded", {})
         _cards.append(card)

@@ -158,7 +158,8 @@ def over_time(
         parts = Regions.checked(regions, pixels)
         saturated, clipping, quality, _ = screen(source, pixels, saturation_level, rate, checks)
 
-        each = InWindows(source, Measures(source, names, windows, pixels.real, request))
+        real = source.real_for_maps(pixels.real)
+        each = InWindows(source, Measures(source, names, windows, real, request))
         movies = {}
         images = map_tiles(source, each, pixels.places) if maps or "lasca" in names else None
         parts = parts.without(saturated)  # A GPU is at work on the maps meanwhile.

@@ -61,9 +61,8 @@ class Original:
         held = 16 * len(self.names) * height * width + 48 * frames**2
         is_roomy = context.budget >= context.device.tile_bytes + held
         if self.request.descriptors and is_roomy and source.whole is not None:
-            step = _Activity(
-                source, replace(self.request, descriptors=self.names), self.pixels.real
-            )
+            real = source.real_for_maps(self.pixels.real)
+            step = _Activity(source, replace(self.request, descriptors=self.names), real)
             step.stage = "original's maps"
             images = context.hold_on_gpu(map_tiles(source, step, self.pixels.places))
             self.images = images.reshape(len(images), -1)
@@ -198,7 +197,7 @@ def activity_maps(
     maps: dict[str, dict[str, Array]] = {name: {} for name in ("original", *classes)}
     if not names:
         return maps
-    real, filters = pixels.real, None
+    real, filters = source.real_for_maps(pixels.real), None
     if model is not None:
         filled = {name: ranks for name, ranks in classes.items() if ranks}
         real = model.precision_for(real, *filled.values())
