@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -46,7 +47,7 @@ def write_maps(
     resolution = None
     if pixel_size_um is not None:
         height, width = np.broadcast_to(pixel_size_um, 2).tolist()
-        resolution = 1 / positive("pixel_size_um", width), 1 / positive("pixel_size_um", height)
+        resolution = _rational(width), _rational(height)
         metadata["unit"] = "micron"
 
     def pages() -> Iterator[Any]:
@@ -65,3 +66,9 @@ def write_maps(
             resolution=resolution,
             metadata=metadata,
         )
+
+
+def _rational(microns: float) -> tuple[int, int]:
+    """Return the pixels in a micron as TIFF holds them, which is exact for a round size."""
+    density = 1 / positive("pixel_size_um", microns)
+    return Fraction(density).limit_denominator(int(2**31 / max(1, density))).as_integer_ratio()
