@@ -16,6 +16,7 @@ from kinestack.job import Job
 from kinestack.manifest import REPORT, RESULT
 from kinestack.output import Output
 from kinestack.report import Page, arrays
+from kinestack.report.page import encoding_early
 from kinestack.report.style import TIFF_SUFFIX, Style
 from kinestack.results import Result, load
 from kinestack.results.file import is_of_run
@@ -149,8 +150,8 @@ def _shown(
         notes = [*summary.notes, *result.exhibits.get("notes", ())]
         notes = list(dict.fromkeys(notes))
         if output is not None:
-            page = Page(summary.title, result, summary.facts, pages.draw(result), notes)
-            output.show(page)
+            with encoding_early():
+                output.show(Page(summary.title, result, summary.facts, pages.draw(result), notes))
             if tiff and not any(output.staging.glob(f"*{TIFF_SUFFIX}")):
                 output.notes.append("No figure of this report has maps to save as float TIFF.")
     origin = {"source": result.source, "device": result.device}

@@ -7,9 +7,11 @@ import itertools
 import re
 import tempfile
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field, replace
 from importlib import resources
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -28,8 +30,20 @@ VECTOR, VALUES = "kinestack vector", "kinestack maps"
 GRAINY = "kinestack grainy"
 """The key that says whether an image's maps have detail down to its single pixels."""
 
+_encoders: ContextVar[ThreadPoolExecutor | None] = ContextVar("encoders", default=None)
 # A spreadsheet that splits at semicolons starts a cell after each of them too.
 _FORMULA = re.compile(r'(^|[;\t\r\n])(?=[\s"]*[=+\-@])')
+
+
+@contextmanager
+def encoding_early() -> Iterator[None]:
+    """Encode each figure on a spare core as soon as it is made, while the next is drawn."""
+    with ThreadPoolExecutor(host.cores()) as pool:
+        token = _encoders.set(pool)
+        try:
+            yield
+        finally:
+            _encoders.reset(token)
 
 
 class Link(NamedTuple):
@@ -49,6 +63,13 @@ class Figure:
     later: Sequence[Image.Image] = ()
     """The other frames of an animation, which lasts `seconds` and repeats."""
     seconds: float = 1
+    _png: Callable[[], bytes] = field(init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        pool = _encoders.get()
+        object.__setattr__(
+            self, "_png", pool.submit(self._encoded).result if pool else self._encoded
+        )
 
     @property
     def files(self) -> list[str]:
@@ -70,6 +91,10 @@ class Figure:
 
     def save(self, folder: Path) -> bytes:
         """Write the PNG, and return it."""
+        (folder / f"{self.name}.png").write_bytes(png := self._png())
+        return png
+
+    def _encoded(self) -> bytes:
         encoded = io.BytesIO()
         # Speckle hardly compresses, so a higher level would only take longer.
         options: dict[str, Any] = {"compress_level": 1, "dpi": (DPI, DPI)}
@@ -79,7 +104,6 @@ class Figure:
             options |= {"save_all": True, "append_images": self.later, "loop": 0}
             options["duration"] = 1000 * self.seconds / (1 + len(self.later))
         self.image.save(encoded, "PNG", **options)
-        (folder / f"{self.name}.png").write_bytes(encoded.getbuffer())
         return encoded.getvalue()
 
 

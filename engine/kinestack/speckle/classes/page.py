@@ -63,6 +63,8 @@ def draw(result: Analysis) -> list[Section]:
     scales, scores = result.time_scales, relief.scores(result)
     limits = result.classes["P1"].stop, result.classes["P2"].stop
     frames = {"first frame": result.exhibits.get("frame")}
+    # The maps come first, since they take longest to encode.
+    maps = [*map_figures.grid(result), map_figures.statistics(result)]
     truth = []
     if scores:
         hidden = 1.0 - result.exhibits["relief"]
@@ -76,7 +78,7 @@ def draw(result: Analysis) -> list[Section]:
             "Time scales",
             [components.eigenvectors(result.pca, scales), components.spectra(scales, limits)],
         ),
-        Section("Activity maps", [*map_figures.grid(result), map_figures.statistics(result)]),
+        Section("Activity maps", maps),
         Section("Method", method(result)),
     ]
 
