@@ -25,7 +25,7 @@ SITE = Path(kinestack.__file__).parents[1]
 SOURCES = {"kinestack": "engine", "kinestack_kernels": "kernels"}
 OF_EXTRAS = {
     *("cupy", "cupyx", "cupy_backends", "dask", "distributed"),
-    *("affine", "rasterio", "safetensors", "torch"),
+    *("affine", "pydicom", "rasterio", "safetensors", "torch"),
 }
 
 
