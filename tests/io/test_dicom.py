@@ -169,7 +169,7 @@ def test_the_extra_is_named(tmp_path, volume, monkeypatch):
     slices(tmp_path, volume)
     monkeypatch.setitem(sys.modules, "pydicom", None)
     monkeypatch.delitem(sys.modules, "kinestack.io.formats.dicom", raising=False)
-    with pytest.raises(InputError, match=r"kinestack\[dicom\]"):
+    with pytest.raises(InputError, match=r"pip install .*\[dicom\]"):
         io.open(tmp_path)
 
 

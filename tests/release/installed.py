@@ -62,7 +62,9 @@ def each_import_is_installed_or_of_an_extra():
 
 def a_missing_extra_names_its_install_command():
     inputs.provide("vv.tif")
+    Path("slice.dcm").write_bytes(bytes(128) + b"DICM")
     for words, extra, package in (
+        ("info slice.dcm", "dicom", "pydicom"),
         ("sar segment vv.tif -o out --scale db", "geo", "rasterio"),
         ("batch speckle vv.tif -o out", "dask", "distributed"),
         ("train microphone -o out", "learn", "torch"),

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import imagecodecs
 import numpy as np
 
-from kinestack.errors import InputError
+from kinestack.errors import InputError, missing_extra
 from kinestack.io.arrays import ArrayReader, given_order
 from kinestack.io.blocks import read_at
 from kinestack.io.formats.tiff_pages import PageArray
@@ -20,7 +20,7 @@ from kinestack.io.timing import Rate, Stamps, positive
 try:
     import pydicom
 except ImportError as error:
-    raise InputError('reading DICOM needs pydicom; pip install "kinestack[dicom]"') from error
+    raise missing_extra("dicom", "reading DICOM needs pydicom") from error
 
 _PIXELS = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
 _PLAIN = (pydicom.uid.ImplicitVRLittleEndian, pydicom.uid.ExplicitVRLittleEndian)
