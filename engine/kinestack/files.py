@@ -19,6 +19,8 @@ from kinestack.errors import InputError
 
 PARTIAL = ".partial-"
 """How the name of anything that is still being written begins."""
+FOLDER_LOCK = f"{PARTIAL}lock"
+"""Held while a run moves its files into a folder."""
 
 _OTHER_HOSTS_SECONDS = 7 * 86400
 """Some network file systems keep locks within one machine, so others' work gets this long."""
@@ -87,6 +89,9 @@ def claimed(folder: Path, suffix: str = "") -> Iterator[Path]:
 
 def sweep(folder: Path) -> None:
     """Remove what killed processes had `claimed` in `folder`; never the work of a live one."""
+    if os.path.lexists(folder / FOLDER_LOCK):
+        with suppress(OSError), locked(folder / FOLDER_LOCK, wait=False):
+            pass
     for marker in list(folder.glob(f"{PARTIAL}*-lock")):
         stem = marker.name.removesuffix("-lock")
         with suppress(OSError), marker.open("rb+") as file:

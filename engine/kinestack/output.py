@@ -15,7 +15,6 @@ from kinestack.manifest import REPORT, RESULT, Role, Written
 from kinestack.report import Page
 from kinestack.report.style import TIFF_SUFFIX
 
-_LOCK = ".kinestack.lock"
 _OF_REPORTS = (".png", ".csv")
 
 
@@ -149,7 +148,7 @@ class Output:
         paths = sorted(self.staging.iterdir(), key=lambda path: (path.name == RESULT, path))
         with ThreadPoolExecutor(4) as pool:
             new = dict(zip((p.name for p in paths), pool.map(self._finished, paths), strict=True))
-        with files.locked(self.folder / _LOCK):
+        with files.locked(self.folder / files.FOLDER_LOCK):
             # Another run may have finished here in the meantime.
             self._refuse_replacing(self._claims)
             earlier, kept, doubtful = manifest.read(self.folder), {}, set(new)

@@ -76,3 +76,27 @@ def test_a_polite_signal_leaves_nothing(kinestack):
         process.terminate()
         assert process.wait() == 128 + signal.SIGTERM
     assert not Path("out").exists()
+
+
+def test_a_kill_while_files_move_in_leaves_nothing_after_a_sweep():
+    script = """if True:
+        import os, signal
+        from pathlib import Path
+        from kinestack import manifest
+        from kinestack.output import Output
+
+        manifest.write = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
+        with (output := Output(Path("out"))).staged():
+            output.path("a.npy").write_text("whole")
+    """
+    done = subprocess.run([sys.executable, "-c", script], env=environment(), check=False)
+    assert done.returncode == -signal.SIGKILL and Path("out", files.FOLDER_LOCK) in hidden()
+    assert all(path.name.startswith(files.PARTIAL) for path in hidden())
+    files.sweep(Path("out"))
+    assert not hidden()
+
+
+def test_a_sweep_leaves_the_lock_of_a_live_run(tmp_path):
+    with files.locked(tmp_path / files.FOLDER_LOCK):
+        files.sweep(tmp_path)
+        assert (tmp_path / files.FOLDER_LOCK).exists()
