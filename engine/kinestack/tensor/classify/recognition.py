@@ -14,6 +14,7 @@ from kinestack.errors import InputError
 from kinestack.execution import Memory, Progress, running
 from kinestack.io.volumes.sets import SPLITS, VolumeSet
 from kinestack.results import Record, Result
+from kinestack.results.intervals import wilson_interval
 from kinestack.tensor import checks, modes, sets
 from kinestack.tensor.checks import Ranks
 from kinestack.tensor.classify import classifiers
@@ -114,11 +115,7 @@ class Recognition(Result, kind="tensor.Recognition"):
     @property
     def interval(self) -> tuple[float, float]:
         """Wilson's 95% interval of the accuracy, for independent test volumes or sets."""
-        share, spread = self.accuracy, 1.96**2 / self.counts.get("test sets", len(self.truth))
-        half = math.sqrt(spread * share * (1 - share) + spread**2 / 4)
-        return (share + spread / 2 - half) / (1 + spread), (share + spread / 2 + half) / (
-            1 + spread
-        )
+        return wilson_interval(self.accuracy, self.counts.get("test sets", len(self.truth)))
 
 
 @checking(*OF_CLASSIFYING)
