@@ -154,8 +154,8 @@ def test_what_would_inflate_the_score_is_refused_or_named(kinestack, clips):
     names = "drift/0", "drift/copy", "shake/0", "shake/1"
     lines = [f"clips/{name}.npy,{name[:5]},{name[:5]}" for name in names]
     Path("list.csv").write_text("\n".join(["file,label,groups", *lines]))
-    printed = kinestack("texture", "list.csv", "-o", "o", "--device=cpu")
-    assert "not used: groups" in printed
+    assert "--group groups" in kinestack.refusal("texture", "list.csv", "-o", "o")
+    printed = kinestack("texture", "list.csv", "-o", "o", "--device=cpu", "--group", "none")
     assert "copy.npy has exactly the features of clips/drift/0.npy" in printed
     Path("clips/drift/link.npy").symlink_to("1.npy")
     assert "twice" in kinestack.refusal("texture", "clips", "-o", "p")

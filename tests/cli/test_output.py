@@ -19,10 +19,10 @@ from PIL import Image
 import kinestack as ks
 from kinestack import manifest
 from kinestack.io import finding
-from kinestack.io.volumes.sets import open_set
 from kinestack.output import Output
 from kinestack.report import Page, Section, Table
 from kinestack.results import Result
+from kinestack.tensor.finding import open_set
 from kinestack.texture.finding import labelled
 from tests import stacks
 from tests.processes import environment

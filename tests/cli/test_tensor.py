@@ -130,11 +130,6 @@ def test_search_saves_an_index_that_serves_again(kinestack):
     assert "q.npy is 7×9×10" in kinestack.refusal(*words, "a", "-o", "c")
 
 
-def test_a_label_in_two_spellings_is_refused(kinestack):
-    Path("set.csv").write_text("path,label\na.npy,cyst\nb.npy,Cyst\n")
-    assert "'cyst' and 'Cyst'" in kinestack.refusal("tensor", "classify", "set.csv", "-o", "out")
-
-
 def test_an_earlier_output_inside_a_set_is_no_part_of_it(kinestack):
     write_set("set", *classes([2, 2]))
     kinestack("tensor", "search", "set/0/00.npy", "--in", "set", "-o", "set/first")

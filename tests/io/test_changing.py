@@ -13,7 +13,7 @@ from PIL import Image
 
 import kinestack as ks
 from kinestack import InputError, io
-from kinestack.io.volumes.sets import open_set
+from kinestack.tensor.finding import open_set
 from kinestack.tensor.sets import read_one
 
 

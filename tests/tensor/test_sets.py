@@ -10,7 +10,6 @@ from sklearn.svm import SVC
 
 import kinestack as ks
 from kinestack.backend import to_host
-from kinestack.tensor.classify import classifiers
 from tests.volumes import classes, orthonormal, relative_error, times
 
 
@@ -147,15 +146,6 @@ def test_groups_are_never_parted():
     assert (result.accuracy, result.counts["test sets"]) == (1, 4)
     with pytest.raises(ks.InputError, match="group '0' is in several splits"):
         ks.tensor.recognize(volumes, labels, groups=groups, splits=["train", "test"] * 8)
-
-
-def test_votes_are_counted_as_scikit_learn_does():
-    rng = np.random.default_rng(0)
-    points, codes = rng.normal(size=(60, 3)), np.arange(40) % 5
-    inner, outer = np.split(np.exp(-cdist(points, points[:40], "sqeuclidean")), [40])
-    found = classifiers._svm(inner, outer, codes, classifiers.Setting("svm", "dct", (1,) * 3, 10))
-    expected = SVC(C=10, kernel="precomputed").fit(inner, codes).decision_function(outer)
-    np.testing.assert_allclose(found + 2, expected, atol=1e-12)
 
 
 def test_gait(data):

@@ -5,7 +5,7 @@ import io
 import math
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from kinestack.errors import InputError
@@ -17,11 +17,16 @@ _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 """A number in which the mark may just as well set thousands apart."""
 
 
-def read_table(path: str | os.PathLike[str], required: Sequence[str]) -> list[dict[str, str]]:
+def read_table(
+    path: str | os.PathLike[str],
+    required: Sequence[str],
+    aliases: Mapping[str, Sequence[str]] | None = None,
+) -> list[dict[str, str]]:
     """The rows of a UTF-8 table of commas, semicolons or tabs, as text by column name.
 
     The header is the first line that has all the `required` names. Names are put in lower case,
     with underscores for spaces. Blank rows are left out, and no required cell may be empty.
+    A column with `aliases` is the first of those that the header has.
     """
     file = expanded(path)
     require_file(file)
@@ -30,16 +35,25 @@ def read_table(path: str | os.PathLike[str], required: Sequence[str]) -> list[di
         for delimiter in ",;\t":
             lines = list(csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True))
             for index, cells in enumerate(lines):
-                names = ["_".join(cell.lower().split()) for cell in cells]
+                names = [column_name(cell) for cell in cells]
+                for name, others in (aliases or {}).items():
+                    if present := [other for other in others if other in names]:
+                        names[names.index(present[0])] = name
                 if set(required) <= set(names):
                     rows = _rows(file, names, lines[index + 1 :], index + 2, required)
                     return _with_decimal_points(file, rows) if delimiter == ";" else rows
     except (UnicodeDecodeError, csv.Error) as error:
         raise InputError(f"{file} is not a UTF-8 table ({error}); save it as CSV UTF-8") from error
+    wanted = ", ".join(" or ".join((aliases or {}).get(name, [name])) for name in required)
     raise InputError(
-        f"{file} has no header with the columns {', '.join(required)}; "
+        f"{file} has no header with the columns {wanted}; "
         "name them in one line, set apart by commas, semicolons or tabs"
     )
+
+
+def column_name(text: str) -> str:
+    """Return a heading as `read_table` names its column."""
+    return "_".join(text.lower().split())
 
 
 def number(text: str, where: str) -> float:

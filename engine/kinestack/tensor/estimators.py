@@ -14,9 +14,9 @@ from kinestack import backend
 from kinestack.backend import Array
 from kinestack.errors import InputError
 from kinestack.execution import Memory, Progress, running
-from kinestack.io.volumes.sets import VolumeSet
 from kinestack.tensor import basis, checks, modes, sets, subspaces
 from kinestack.tensor.checks import Ranks
+from kinestack.tensor.finding import VolumeSet
 from kinestack.tensor.modes import Matrix, Shape
 from kinestack.tensor.sets import SetSource, Volumes
 from kinestack.tensor.verbs import ENERGY, METHOD

@@ -14,8 +14,8 @@ from kinestack.errors import InputError
 from kinestack.execution import Context, Source, Workspace, map_frames
 from kinestack.execution.arrays import merges_axes, stacked_on_gpu
 from kinestack.execution.source import stored_type
-from kinestack.io.volumes.sets import VolumeSet, open_set
 from kinestack.tensor import checks, modes
+from kinestack.tensor.finding import VolumeSet, open_set
 from kinestack.tensor.modes import Matrix, Shape
 from kinestack.tensor.volume import Batches, working_type
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from kinestack.classification.options import GROUP
 from kinestack.errors import InputError
 from kinestack.verbs import REQUIRED, Option, Verb, shared
 from kinestack.verbs.values import Choice, Either, File, Flag, Number, Positive, Several, Whole
@@ -99,6 +100,7 @@ CLASSIFY = Verb(
     options=(
         Option("predict", None, File(form="PATH"), "A volume or a set to classify too."),
         *OF_CLASSIFYING,
+        GROUP,
         *OF_SETS,
     ),
     takes=(),

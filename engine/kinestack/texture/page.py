@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kinestack.report import confusion, plots
+from kinestack.classification import confusion
+from kinestack.report import plots
 from kinestack.report.page import Figure, Section, Table
 from kinestack.texture.model import Classifier
 from kinestack.texture.neighbours import scales

@@ -27,14 +27,19 @@ def texture(job: Job, clips: list[str], model: Path | None, blocks: Any, **optio
         raise InputError("give one folder or table of labelled clips, or classify with --model")
     ways = variants(options["method"], options["confidence"], blocks or [None])
     features = [name.strip().lower() for name in options["features"] or FEATURES]
-    return _learn(job, Path(clips[0]), ways, features, options["leave_out"])
+    return _learn(job, Path(clips[0]), ways, features, options["leave_out"], options["group"])
 
 
 def _learn(
-    job: Job, path: Path, ways: Sequence[Variant], features: Sequence[str], leave_out: str
+    job: Job,
+    path: Path,
+    ways: Sequence[Variant],
+    features: Sequence[str],
+    leave_out: str,
+    group: str | None,
 ) -> Classifier:
     """Evaluate each way to describe the labelled clips, and return the best as the model."""
-    examples, opener = finding.labelled(path), partial(open_with, options=job.reading)
+    examples, opener = finding.labelled(path, group), partial(open_with, options=job.reading)
     job.reads(*examples.clips)
     models = study(job.context(), examples, ways, features, leave_out, opener)
     best = max(models, key=lambda m: (m.evaluation.accuracy, m.evaluation.block_accuracy))

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from kinestack.classification.options import GROUP
 from kinestack.errors import InputError
 from kinestack.flow import verbs as flow
 from kinestack.verbs import Option, Verb, changed, shared
@@ -26,6 +27,7 @@ _TRAINING = (
         "features", None, Several(Value(), form="NAME,…"), "The features to use; all by default."
     ),
     LEAVE_OUT,
+    GROUP,
 )
 
 

@@ -1,1 +1,1 @@
-"""Volumes with their geometry, alone and in sets."""
+"""Volumes with their geometry."""

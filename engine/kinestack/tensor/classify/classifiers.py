@@ -8,27 +8,28 @@ import numpy as np
 
 from kinestack import backend
 from kinestack.backend import Array
+from kinestack.classification import classifiers
+from kinestack.classification.classifiers import ON_DISTANCES, Candidate
 from kinestack.execution import Context
-from kinestack.io.volumes.sets import VolumeSet
 from kinestack.tensor import basis, checks, modes, subspaces
+from kinestack.tensor.finding import VolumeSet
 from kinestack.tensor.modes import Matrix, Shape
 from kinestack.tensor.sets import SetSource
 
-ON_CORES = ("svm", "nearest")
-
 _FRACTIONS = (1 / 16, 1 / 8, 3 / 16, 1 / 4, 3 / 8, 1 / 2, 3 / 4)
 _LARGEST_CORE = 2**14
-_PENALTIES = (1.0, 10.0)
 
 
 class Setting(NamedTuple):
-    """A classifier, where its factors come from, its size, and an SVM's C and class weights."""
+    """A classifier, where its factors come from, and their size."""
 
-    classifier: str
+    candidate: Candidate
     method: str
     ranks: Shape
-    penalty: float = 0.0
-    balanced: bool = False
+
+    @property
+    def classifier(self) -> str:
+        return self.candidate.classifier
 
 
 class Problem(NamedTuple):
@@ -50,17 +51,16 @@ def ladder(shape: Shape) -> list[Shape]:
 
 
 def settings(
-    classifiers: Sequence[str], methods: Sequence[str], sizes: Sequence[Shape], weighted: bool
+    names: Sequence[str], methods: Sequence[str], sizes: Sequence[Shape], codes: Matrix
 ) -> list[Setting]:
     """Every combination. DCT vectors would give all classes the same subspace, so none has them."""
-    variants = [(c, balanced) for c in _PENALTIES for balanced in (False, True)[: 1 + weighted]]
     return [
-        Setting(classifier, method, ranks, *variant)
+        Setting(candidate, method, ranks)
         for ranks in sizes
-        for classifier in classifiers
+        for name in names
         for method in methods
-        if classifier in ON_CORES or method != "dct"
-        for variant in (variants if classifier == "svm" else [(0.0, False)])
+        if name in ON_DISTANCES or method != "dct"
+        for candidate in classifiers.candidates([name], codes)
     ]
 
 
@@ -80,14 +80,14 @@ class Scorer:
         families: dict[tuple[bool, str, Shape | None], list[Setting]] = {}
         for each in tried:
             own = each.ranks if each.method == "hooi" else None
-            families.setdefault((each.classifier in ON_CORES, each.method, own), []).append(each)
-        found = {}
+            families.setdefault((each.classifier in ON_DISTANCES, each.method, own), []).append(
+                each
+            )
+        found: dict[Setting, Matrix] = {}
         for (on_cores, method, _), family in families.items():
             most = checks.shape(np.max([each.ranks for each in family], axis=0))
             run = self._on_cores if on_cores else self._by_subspaces
-            for each, known in run(problem, family, method, most):
-                found[each] = np.full((len(problem.asked), self.classes), -np.inf)
-                found[each][:, np.unique(problem.codes)] = known
+            found |= dict(run(problem, family, method, most))
         return found
 
     def _source(self, volumes: VolumeSet) -> SetSource:
@@ -100,6 +100,11 @@ class Scorer:
             source = self._source(volumes.take(members))
             return basis.fit(source, most, 1, method, center=False)[0].factors
 
+        def of_all_classes(scores: Matrix) -> Matrix:
+            padded = np.full((*scores.shape[:2], self.classes), -np.inf)
+            padded[..., np.unique(problem.codes)] = scores
+            return padded
+
         if (key := (False, method, most)) not in self._fitted:
             members = (np.flatnonzero(problem.codes == code) for code in np.unique(problem.codes))
             self._fitted[key] = [subspace(problem.known, each) for each in members]
@@ -107,14 +112,14 @@ class Scorer:
         if singly := [each for each in family if each.classifier == "subspace"]:
             sizes = [each.ranks for each in singly]
             shares = subspaces.kept_shares(self._source(problem.asked), classes, sizes)
-            yield from zip(singly, shares, strict=True)
+            yield from zip(singly, of_all_classes(shares), strict=True)
         if mutual := [each for each in family if each.classifier == "mutual"]:
             scores = np.empty((len(mutual), len(problem.asked), len(classes)))
             for together in problem.sets:
                 own = subspace(problem.asked, together)
                 table = subspaces.similarities(own, classes, [each.ranks for each in mutual])
                 scores[:, together] = table[:, None]
-            yield from zip(mutual, scores, strict=True)
+            yield from zip(mutual, of_all_classes(scores), strict=True)
 
     def _on_cores(
         self, problem: Problem, family: list[Setting], method: str, most: Shape
@@ -137,15 +142,9 @@ class Scorer:
         asked = shared.project(self._source(problem.asked))
         for ranks in dict.fromkeys(each.ranks for each in family):
             inner, outer = self._distances(known, asked, ranks)
-            # This width is scikit-learn's "scale", for centred features.
-            width = inner.mean() / 2 or 1.0
-            kernels = np.exp(inner / -width), np.exp(outer / -width)
             for each in (each for each in family if each.ranks == ranks):
-                if each.classifier == "svm":
-                    yield each, _svm(*kernels, problem.codes, each)
-                else:
-                    own = (outer[:, problem.codes == code] for code in np.unique(problem.codes))
-                    yield each, -np.sqrt(np.stack([part.min(axis=1) for part in own], axis=1))
+                rule = classifiers.fit(each.candidate, inner, problem.codes, self.classes)
+                yield each, rule.scores(outer)
 
     def _distances(self, known: Array, asked: Array, ranks: Shape) -> list[Matrix]:
         """The squared distances to the known cores, of themselves and of those asked."""
@@ -161,29 +160,3 @@ class Scorer:
             backend.to_host(norm[:, None] + norms[0] - 2 * (each @ rows[0].T)).clip(min=0)
             for each, norm in zip(rows, norms, strict=True)
         ]
-
-
-def _svm(inner: Matrix, outer: Matrix, codes: Matrix, setting: Setting) -> Matrix:
-    import warnings
-
-    from scipy import sparse
-    from sklearn.svm import SVC
-
-    if len(np.unique(codes)) == 1:
-        return np.zeros((len(outer), 1))
-    weights = "balanced" if setting.balanced else None
-    machine = SVC(
-        C=setting.penalty, kernel="precomputed", class_weight=weights, decision_function_shape="ovo"
-    )
-    # Few volumes for each class are usual here, and no sign of a regression problem.
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "The number of unique classes", UserWarning)
-        margins = machine.fit(inner, codes).decision_function(outer)
-    if margins.ndim == 1:
-        return np.stack([-margins, margins], axis=1)
-    # Each pair's vote, with ties broken by the margins. scikit-learn counts them in a Python loop.
-    count, pairs = len(machine.classes_), np.arange(margins.shape[1])
-    sides = np.concatenate(np.triu_indices(count, 1)), np.tile(pairs, 2)
-    lead = sparse.csr_array((np.repeat([1.0, -1.0], len(pairs)), sides))
-    votes, sureness = (lead @ np.where(margins.T < 0, -0.5, 0.5)).T, (lead @ margins.T).T
-    return np.asarray(votes + sureness / (3 * (np.abs(sureness) + 1)))

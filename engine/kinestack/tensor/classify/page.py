@@ -3,7 +3,8 @@
 import math
 from typing import Any
 
-from kinestack.report import confusion, plots
+from kinestack.classification import confusion, scores
+from kinestack.report import plots
 from kinestack.report.page import Figure, Section, Table
 from kinestack.tensor.classify.recognition import Recognition
 from kinestack.tensor.modes import words
@@ -20,6 +21,7 @@ _COLOURS = {
 def measure(result: Recognition) -> Summary:
     chosen, counts, (low, high) = result.chosen, result.counts, result.interval
     total = counts["training"] + counts["test"]
+    subjects = f", over {len(set(result.groups))} subjects" if result.groups else ""
     facts = {
         "set": f"{total} volumes of {words(result.parameters['shape'])} in "
         f"{len(result.classes)} classes; {counts['training']} train and {counts['test']} test"
@@ -28,20 +30,17 @@ def measure(result: Recognition) -> Summary:
         "chosen": ", ".join(
             filter(None, [chosen.name, f"ranks {words(chosen.ranks)}", chosen.options])
         ),
-        "accuracy": f"{result.accuracy:.1%} (95% interval {low:.1%} to {high:.1%})",
+        "accuracy": f"{result.accuracy:.1%} (95% interval {low:.1%} to {high:.1%}{subjects})",
         "majority rate": f"{result.majority_rate:.1%}",
         "balanced accuracy": f"{result.balanced_accuracy:.1%} "
         f"(chance {1 / len(set(result.truth.tolist())):.1%})",
     }
     if result.auc is not None:
         facts["AUC"] = f"{result.auc:.3f}"
-    notes = []
-    if low <= result.majority_rate:
-        verdict = "no better" if result.accuracy <= result.majority_rate else "not clearly better"
-        notes.append(f"The accuracy is {verdict} than always answering the largest class.")
+    notes = [*result.notes, *scores.against_majority(result.accuracy, low, result.majority_rate)]
     values: dict[str, Any] = counts | {"classifier": chosen.classifier, "method": chosen.method}
     values["ranks"] = list(chosen.ranks)
-    rates = "accuracy", "majority_rate", "balanced_accuracy", "auc"
+    rates = "accuracy", "majority_rate", "balanced_accuracy", "auc", "interval"
     values |= {name: getattr(result, name) for name in rates}
     answers = zip(result.query_names, result.query_predicted, strict=True)
     if predicted := {name: result.classes[code] for name, code in answers}:

@@ -1,6 +1,6 @@
 """Choosing a classifier on validation data, and scoring it on test data that played no part."""
 
-import math
+import os
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -10,15 +10,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from kinestack import backend
+from kinestack.classification import scores, selection
+from kinestack.classification.tables import evened
 from kinestack.errors import InputError
 from kinestack.execution import Memory, Progress, running
-from kinestack.io.volumes.sets import SPLITS, VolumeSet
 from kinestack.results import Record, Result
-from kinestack.results.intervals import wilson_interval
 from kinestack.tensor import checks, modes, sets
 from kinestack.tensor.checks import Ranks
 from kinestack.tensor.classify import classifiers
 from kinestack.tensor.classify.classifiers import Problem, Scorer, Setting
+from kinestack.tensor.finding import SPLITS, VolumeSet, open_set
 from kinestack.tensor.modes import Matrix
 from kinestack.tensor.sets import SetSource, Volumes
 from kinestack.tensor.verbs import (
@@ -73,6 +74,9 @@ class Recognition(Result, kind="tensor.Recognition"):
         How many volumes each split has.
     protocol : str
         How the splits were made.
+    groups : tuple of str
+        The subject of each test volume, if subjects are known.
+    notes : tuple of str
     """
 
     chosen: Trial
@@ -87,6 +91,8 @@ class Recognition(Result, kind="tensor.Recognition"):
     query_predicted: Matrix
     counts: dict[str, int]
     protocol: str
+    groups: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
 
     def __repr__(self) -> str:
         return (
@@ -108,14 +114,14 @@ class Recognition(Result, kind="tensor.Recognition"):
     @property
     def confusion(self) -> Matrix:
         """Counts of test volumes, by true class in rows and by answer in columns."""
-        counts = np.zeros((len(self.classes),) * 2, np.int64)
-        np.add.at(counts, (self.truth, self.predicted), 1)
-        return counts
+        return scores.confusion_counts(self.truth, self.predicted, len(self.classes))
 
     @property
     def interval(self) -> tuple[float, float]:
-        """Wilson's 95% interval of the accuracy, for independent test volumes or sets."""
-        return wilson_interval(self.accuracy, self.counts.get("test sets", len(self.truth)))
+        """Wilson's 95% interval of the accuracy, in which each subject counts once."""
+        if self.groups:
+            return scores.interval(self.accuracy, scores.effective_count(self.groups))
+        return scores.interval(self.accuracy, self.counts.get("test sets", len(self.truth)))
 
 
 @checking(*OF_CLASSIFYING)
@@ -146,7 +152,7 @@ def recognize(
     splits : (N,) of "train", "val" and "test"
         Without any, alternate volumes of each class train and test. Without "val", the training
         volumes are cross-validated in three folds.
-    groups : (N,)
+    groups : (N,), or the name of a table's column, or "none"
         Volumes of one group, such as a patient's, are never parted between splits or folds.
     queries
         Unlabelled volumes to classify too. For ``"mutual"`` they are one set.
@@ -163,7 +169,7 @@ def recognize(
     shape, device, memory, progress
         As for `TensorPCA`.
     """
-    data = _annotated(sets.listed(volumes), labels, splits, groups)
+    data = _annotated(_listed(volumes, groups), labels, splits, groups)
     asked = None if queries is None else sets.listed(queries)
     assert data.labels is not None
     classes = sorted(set(data.labels), key=_natural)
@@ -180,40 +186,40 @@ def recognize(
         common = SetSource(context, data, shape, shape is not None).shape
         if asked is not None:
             SetSource(context, asked, common, shape is not None)
-        counts = np.bincount(codes[train])
         tried = classifiers.settings(
             CLASSIFIERS[:3] if classifier == "auto" else [classifier],
             ("hosvd", "dct") if method == "auto" else [method],
             classifiers.ladder(common) if ranks is None else [checks.ranks(ranks, common)],
-            weighted=counts.max() >= 3 * counts.mean() / 2,
+            codes[train],
         )
         if not tried:
             raise InputError("DCT vectors give every class the same subspace; use hosvd or hooi")
-        if not folds and len({each[:3] for each in tried}) > 1:
+        variants: dict[Any, list[Setting]] = {}
+        for each in tried:
+            variants.setdefault((each.classifier, each.method, each.ranks), []).append(each)
+        if not folds and len(variants) > 1:
             raise InputError(
                 "too few training volumes to validate on: no class has two; add some, or fix "
                 "the classifier, the method and the ranks"
             )
         scorer = Scorer(context, common, shape is not None, len(classes))
-        answers = [scorer.scores(problem(*fold), tried) for fold in folds]
-        truth = codes[np.concatenate([held for _, held in folds] or [test[:0]])]
-        validation = {each: _rates(truth, [scores[each] for scores in answers]) for each in tried}
-
-        def merit(each: Setting) -> tuple[float, ...]:
-            return validation[each][:: 1 if select == "accuracy" else -1]
-
-        variants: dict[Any, list[Setting]] = {}
-        for each in tried:
-            variants.setdefault(each[:3], []).append(each)
-        finalists = [max(options, key=merit) for options in variants.values()]
-        best = max(finalists, key=merit)
+        validation = selection.validate(
+            tried, lambda known, held: scorer.scores(problem(known, held), tried), folds, codes
+        )
+        finalists = [selection.best(own, validation, select) for own in variants.values()]
+        best = selection.best(finalists, validation, select)
 
         # Everything is settled, and only now are the test volumes read.
         final = problem(train, test)
-        scores = scorer.scores(final, finalists)
+        tested = scorer.scores(final, finalists)
         trials = {
             each: Trial(
-                *each[:3], _options(each), validation[each], _rates(codes[test], [scores[each]])
+                each.classifier,
+                each.method,
+                each.ranks,
+                each.candidate.options,
+                validation[each],
+                scores.rates(codes[test], tested[each].argmax(axis=1)),
             )
             for each in finalists
         }
@@ -221,35 +227,48 @@ def recognize(
         if asked is not None:
             new = final._replace(asked=asked, sets=[np.arange(len(asked))])
             guesses = scorer.scores(new, [best])[best].argmax(axis=1)
-        sizes = {"training": len(train), "validation": len(truth), "test": len(test)}
+        validated = sum(len(held) for _, held in folds)
+        sizes = {"training": len(train), "validation": validated, "test": len(test)}
         options = {"classifier": classifier, "method": method, "select": select}
         return Recognition(
             trials[best],
             list(trials.values()),
-            float(np.bincount(codes[test]).max() / len(test)),
-            _auc(codes[test], scores[best]),
+            scores.majority_rate(codes[test]),
+            _auc(codes[test], tested[best]),
             tuple(classes),
             tuple(final.asked.names),
             codes[test],
-            scores[best].argmax(axis=1),
+            tested[best].argmax(axis=1),
             () if asked is None else tuple(asked.names),
             guesses,
             sizes | ({"test sets": len(final.sets)} if classifier == "mutual" else {}),
             protocol,
+            tuple(final.asked.groups or ()),
+            data.notes,
             parameters=options | {"shape": list(common)},
             source=data.source,
             device=context.device.name,
         )
 
 
+def _listed(volumes: Volumes, groups: Any) -> VolumeSet:
+    if isinstance(volumes, str | os.PathLike) and (groups is None or isinstance(groups, str)):
+        return open_set(volumes, group=groups)
+    if isinstance(groups, str):
+        raise InputError("groups names a column, but the set is no table; give one for each volume")
+    return sets.listed(volumes)
+
+
 def _annotated(data: VolumeSet, labels: Any, splits: Any, groups: Any) -> VolumeSet:
     given: dict[str, Any] = {}
     for name, values in (("labels", labels), ("splits", splits), ("groups", groups)):
-        if values is not None:
+        if values is not None and not (name == "groups" and isinstance(values, str)):
             array = backend.to_host(values).ravel()
             if len(array) != len(data) or (array != array).any():
                 raise InputError(f"{name} does not hold a value for each of {len(data)} volumes")
             given[name] = [str(value) for value in array.tolist()]
+    if "groups" in given:
+        given["groups"] = evened(given["groups"])
     if odd := [split for split in given.get("splits", ()) if split not in SPLITS]:
         raise InputError(f"splits holds {odd[0]!r}; use train, val and test")
     if "splits" in given:
@@ -269,18 +288,6 @@ def _natural(label: str) -> tuple[int, str]:
     return (len(label) if label.isdecimal() else 2**31), label
 
 
-def _turns(members: Matrix, codes: Matrix, groups: Sequence[str] | None) -> Matrix:
-    """For each member, how many groups of its class come before its own."""
-    seen: Counter[int] = Counter()
-    turns: dict[Any, int] = {}
-    keys = [index if groups is None else groups[index] for index in members]
-    for key, index in zip(keys, members, strict=True):
-        if key not in turns:
-            turns[key] = seen[codes[index]]
-            seen[codes[index]] += 1
-    return np.array([turns[key] for key in keys], np.int64)
-
-
 def _split(
     data: VolumeSet, codes: Matrix, classes: Sequence[str]
 ) -> tuple[Matrix, list[tuple[Matrix, Matrix]], Matrix, str]:
@@ -294,7 +301,7 @@ def _split(
     if "test" not in splits and "val" in splits:
         splits[splits == "val"], protocol = "test", "the set's validation volumes test"
     elif "test" not in splits:
-        splits[_turns(np.arange(len(data)), codes, data.groups) % 2 == 1] = "test"
+        splits[selection.turns(np.arange(len(data)), codes, data.groups) % 2 == 1] = "test"
         protocol = f"alternate {unit} of each class train and test"
     train, val, test = (np.flatnonzero(splits == name) for name in ("train", "val", "test"))
     if not len(test):
@@ -303,9 +310,7 @@ def _split(
         raise InputError(f"the class {classes[missing[0]]!r} has no training volume; add one")
     if len(val):
         return train, [(train, val)], test, f"{protocol}; settings from its validation volumes"
-    turns = _turns(train, codes, data.groups) % _FOLDS
-    folds = [(train[turns != turn], train[turns == turn]) for turn in np.unique(turns)]
-    if len(folds) < 2:
+    if not (folds := selection.folds(train, codes, data.groups, _FOLDS)):
         return train, [], test, protocol
     return train, folds, test, f"{protocol}; settings from {len(folds)} folds of the training set"
 
@@ -320,24 +325,9 @@ def _sets(part: VolumeSet, codes: Matrix, size: int) -> list[Matrix]:
     return [each[at : at + size] for each in members for at in range(0, len(each), size)]
 
 
-def _rates(truth: Matrix, scores: Sequence[Matrix]) -> tuple[float, float]:
-    if not len(truth):
-        return math.nan, math.nan
-    right = np.concatenate(scores).argmax(axis=1) == truth
-    present = np.bincount(truth) > 0
-    recalls = np.bincount(truth, right)[present] / np.bincount(truth)[present]
-    return float(right.mean()), float(recalls.mean())
-
-
-def _auc(truth: Matrix, scores: Matrix) -> float | None:
-    if scores.shape[1] != 2 or len(np.unique(truth)) != 2:
+def _auc(truth: Matrix, margins: Matrix) -> float | None:
+    if margins.shape[1] != 2 or len(np.unique(truth)) != 2:
         return None
     from sklearn.metrics import roc_auc_score
 
-    return float(roc_auc_score(truth, scores[:, 1] - scores[:, 0]))
-
-
-def _options(setting: Setting) -> str:
-    if setting.classifier != "svm":
-        return ""
-    return f"C = {setting.penalty:g}" + ", classes weighted" * setting.balanced
+    return float(roc_auc_score(truth, margins[:, 1] - margins[:, 0]))

@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import Any
 
-from kinestack.io.volumes.sets import open_set
 from kinestack.job import Job
 from kinestack.tensor.classify.recognition import Recognition, recognize
+from kinestack.tensor.finding import open_set
 
 
 def classify(
@@ -14,8 +14,9 @@ def classify(
     predict: Path | None,
     dataset: str | None,
     labels: str | None,
+    group: str | None,
     **options: Any,
 ) -> Recognition:
-    data = open_set(volumes, dataset=dataset, labels=labels)
+    data = open_set(volumes, dataset=dataset, labels=labels, group=group)
     queries = None if predict is None else open_set(predict)
     return recognize(data, queries=queries, **options, **job.running)

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kinestack.io.volumes.sets import VolumeSet
 from kinestack.report import Figure, Panel, Section, Table
 from kinestack.report.panels import robust_limits, strip
 from kinestack.tensor import modes, sets
 from kinestack.tensor.energy_figure import energy
+from kinestack.tensor.finding import VolumeSet
 from kinestack.tensor.modes import words
 from kinestack.tensor.search.retrieval import Index, Neighbours
 from kinestack.verbs.verb import Summary, first_few

@@ -7,10 +7,10 @@ import h5py
 
 from kinestack.errors import InputError
 from kinestack.io.opening import format_name, locate
-from kinestack.io.volumes.sets import open_set
 from kinestack.job import Job
 from kinestack.results import load
 from kinestack.tensor import sets
+from kinestack.tensor.finding import open_set
 from kinestack.tensor.search import page
 from kinestack.tensor.search.retrieval import Index, Neighbours, build_index
 from kinestack.tensor.verbs import INDEX, METHOD, OF_SETS

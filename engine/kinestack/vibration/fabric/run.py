@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from kinestack.classification.tables import read_examples
 from kinestack.errors import InputError
 from kinestack.execution.context import reporting
-from kinestack.files import expanded
 from kinestack.io.opening import format_name, locate
-from kinestack.io.tables import number, read_table
+from kinestack.io.tables import column_name, number
 from kinestack.job import Job
 from kinestack.results import Result, load
 from kinestack.vibration import recordings
@@ -35,24 +35,21 @@ def fabric(job: Job, clips: list[str], model: Path | None, **options: Any) -> Re
 
 def _train(job: Job, table: str, name: str, **options: Any) -> FabricModel:
     """The table has the columns clip, specimen and `name`, and may give each clip's fps."""
-    name = "_".join(name.lower().split())
+    name = column_name(name)
     if format_name(locate(table)) is not None:
         raise InputError(f"{table} is no table; give a CSV file of clips, or predict with --model")
-    rows = read_table(table, ("clip", "specimen", name))
-    clips = [row["clip"] for row in rows]
-    if twice := [clip for clip in clips if clips.count(clip) > 1]:
-        raise InputError(f"{table} lists {twice[0]} twice, which would flatter the model; drop one")
-    values = [number(row[name], f"the {name} of {row['clip']}") for row in rows]
+    listed = read_examples(table, [name], "specimen")
+    rows, paths, specimens = listed.rows, listed.paths, listed.groups
+    assert specimens is not None
+    values = [number(row[name], f"the {name} of {row['file']}") for row in rows]
     rates = [
-        number(row["fps"], f"the fps of {row['clip']}") if row.get("fps") else job.reading.fps
+        number(row["fps"], f"the fps of {row['file']}") if row.get("fps") else job.reading.fps
         for row in rows
     ]
-    paths = [expanded(table).parent / clip.replace("\\", "/") for clip in clips]
-    specimens = [row["specimen"].casefold() for row in rows]
     check_measurements(np.array(values), specimens, name)
     job.reads(*paths)
     model = fit_fabric(_features(job, paths, rates), values, specimens, name=name, **options)
-    return replace(model, source=table).exhibiting(clips=tuple(clips))
+    return replace(model, source=table).exhibiting(clips=tuple(listed.names))
 
 
 def _predict(job: Job, clips: Sequence[str], saved: Path) -> FabricPrediction:

@@ -2,7 +2,7 @@
 
 import glob
 import os
-from collections import Counter
+import re
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -12,13 +12,13 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from kinestack.classification import tables
+from kinestack.classification.options import NO_GROUP
 from kinestack.errors import InputError
-from kinestack.files import expanded
 from kinestack.io import finding
 from kinestack.io.formats import npy, npz
 from kinestack.io.opening import format_name, locate
 from kinestack.io.reader import PinnedFile, listing, reading, require_file, undecided
-from kinestack.io.tables import read_table
 
 SPLITS = {"train": "train", "training": "train", "val": "val", "valid": "val"} | {
     "validation": "val",
@@ -26,7 +26,7 @@ SPLITS = {"train": "train", "training": "train", "val": "val", "valid": "val"} |
     "testing": "test",
 }
 """The names that a split goes by."""
-_TABLES = (".csv", ".tsv", ".txt")
+_BIDS_SUBJECT = re.compile(r"(?:^|[/_])(sub-[a-zA-Z0-9]+)")
 
 
 @dataclass(frozen=True)
@@ -41,6 +41,7 @@ class VolumeSet:
     groups: Sequence[str] | None = None
     """Volumes of one group, such as a patient's, belong together."""
     source: str = "array"
+    notes: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(self.items)
@@ -68,50 +69,48 @@ def open_set(
     *,
     dataset: str | None = None,
     labels: str | None = None,
+    group: str | None = NO_GROUP,
 ) -> VolumeSet:
     """List the volumes at `path`, with labels, splits and groups where it has them.
 
-    `dataset` and `labels` name arrays in a file that holds several.
+    `dataset` and `labels` name arrays in a file that holds several. `group` is as for
+    `tables.read_examples`; subjects matter only to a set that is split for a test.
     """
     place = locate(path)
-    if place.suffix.lower() in _TABLES and not glob.has_magic(place.name):
-        found = _from_table(place)
+    if place.suffix.lower() in tables.SUFFIXES and not glob.has_magic(place.name):
+        found = _from_table(place, group)
+    elif group not in (None, NO_GROUP):
+        raise InputError(f"--group names a column, but {path} is no table; list the files in one")
     elif format_name(place) in ("npy", "npz", "matlab", "hdf5"):
         require_file(place)
         with reading(place, "a file of arrays", Exception), ExitStack() as files:
             found = _from_arrays(place, _arrays(place, files), dataset, labels)
     else:
-        found = _from_folder(place)
+        found = _from_folder(place, group)
     return replace(found, source=os.fspath(path))
 
 
-def _from_table(table: Path) -> VolumeSet:
-    rows = read_table(table, ["path"])
-
-    def column(name: str) -> list[str] | None:
-        if not any(row.get(name) for row in rows):
-            return None
-        if empty := [row["path"] for row in rows if not row[name]]:
-            raise InputError(f"{table} has no {name} for {empty[0]}; fill it in, or drop the row")
-        spellings: dict[str, str] = {}
-        for text in (row[name] for row in rows if name != "split"):
-            if (other := spellings.setdefault(text.casefold().rstrip("."), text)) != text:
-                raise InputError(
-                    f"{table} has the {name}s {other!r} and {text!r}; spell them alike"
-                )
-        return [row[name] for row in rows]
-
-    names, splits = [row["path"] for row in rows], column("split")
-    paths = [table.parent / expanded(name.replace("\\", "/")) for name in names]
-    if twice := [path for path, n in Counter(path.resolve() for path in paths).items() if n > 1]:
-        raise InputError(f"{table} lists {twice[0]} more than once; keep one row for it")
-    if odd := [split for split in splits or () if split.lower() not in SPLITS]:
-        raise InputError(f"{table} has the split {odd[0]!r}; use train, val and test")
-    splits = splits and [SPLITS[split.lower()] for split in splits]
-    return VolumeSet(paths, names, column("label"), splits, column("group"))
+def _from_table(path: Path, group: str | None) -> VolumeSet:
+    table = tables.read_examples(path, (), group)
+    splits = None
+    if any(row.get("split") for row in table.rows):
+        if odd := [row for row in table.rows if row["split"].lower() not in SPLITS]:
+            raise InputError(
+                f"{path} has the split {odd[0]['split']!r} for {odd[0]['file']}; "
+                "use train, val and test"
+            )
+        splits = [SPLITS[row["split"].lower()] for row in table.rows]
+    found = VolumeSet(table.paths, table.names, table.labels, splits, notes=table.notes)
+    return replace(found, groups=table.groups or _named_subjects(table.names, group))
 
 
-def _from_folder(place: Path) -> VolumeSet:
+def _named_subjects(names: Sequence[str], group: str | None) -> list[str] | None:
+    """Return the subjects that all names state in the manner of BIDS, as in sub-01_T1w.nii."""
+    subjects = [found[1] for name in names if (found := _BIDS_SUBJECT.search(name))]
+    return subjects if group is None and len(subjects) == len(names) else None
+
+
+def _from_folder(place: Path, group: str | None) -> VolumeSet:
     """Folders above a volume name its split, if they are called so, and then its class."""
     paths = finding.recordings([place])
     if len(paths) == 1:
@@ -121,8 +120,8 @@ def _from_folder(place: Path) -> VolumeSet:
     names, splits = ["/".join(each) for each in parts], None
     if all(len(each) > 1 and each[0].lower() in SPLITS for each in parts):
         splits, parts = [SPLITS[each[0].lower()] for each in parts], [each[1:] for each in parts]
-    labelled = all(len(each) > 1 for each in parts)
-    return VolumeSet(paths, names, [each[0] for each in parts] if labelled else None, splits)
+    labels = [each[0] for each in parts] if all(len(each) > 1 for each in parts) else None
+    return VolumeSet(paths, names, labels, splits, _named_subjects(names, group))
 
 
 def _from_arrays(

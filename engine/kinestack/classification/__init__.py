@@ -1,0 +1,1 @@
+"""What the subjects that learn from labels share: tables, classifiers, their choice and scores."""

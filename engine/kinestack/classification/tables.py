@@ -1,0 +1,142 @@
+"""Tables that list files with their labels and subjects."""
+
+import os
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from kinestack.classification.options import NO_GROUP
+from kinestack.errors import InputError
+from kinestack.files import expanded
+from kinestack.io.reader import listing
+from kinestack.io.tables import column_name, read_table
+
+SUFFIXES = (".csv", ".tsv", ".txt")
+
+_FILE_COLUMNS = ("file", "path", "clip")
+_PLACEHOLDERS = re.compile(r"NA|(?i:#?n/a|nan|null|\?+)")
+_WHOLE_NUMBER = re.compile(r"0*(\d+)(\.0*)?")
+_SUBJECT_COLUMN = re.compile(
+    r"(group|pat|patient|sub|subj|subject|participant|proband|person|individual|volunteer|donor"
+    r"|case|animal|mouse|rat|specimen|recording)s?(id|uid|no|nr|num|number|name|code)?"
+    r"|id|pid|ptid|mrn"
+)
+_COINCIDENCE = 0.01
+"""A column whose values go with the labels more closely than this chance allows is no accident."""
+
+
+@dataclass(frozen=True)
+class FileTable:
+    """The rows of a table. `labels` and `groups` are None if it has no such column."""
+
+    names: list[str]
+    """Each file as the table writes it."""
+    paths: list[Path]
+    labels: list[str] | None
+    groups: list[str] | None
+    rows: list[dict[str, str]]
+    notes: tuple[str, ...]
+
+
+def read_examples(
+    table: str | os.PathLike[str], required: Sequence[str] = ("label",), group: str | None = None
+) -> FileTable:
+    """Read a table of files, whose paths are relative to it, with the `required` columns.
+
+    `group` names the column of subjects, or is "none". By default it is the column ``group``,
+    and another column that looks like subjects is refused, since subjects recognise themselves.
+    """
+    file = expanded(table)
+    if group is not None:
+        column = column_name(group)
+        if column == NO_GROUP:
+            return _read(file, required, None)
+        return _read(file, [*required, column], column)
+    found = _read(file, required, "group")
+    for name in found.rows[0]:
+        if name not in ("file", "label", "group", "split", *required) and _looks_like_subjects(
+            found, name
+        ):
+            raise InputError(
+                f"the column {name!r} of {file} looks like subjects, whose files would recognise "
+                f"each other; keep them together with --group {name}, or give --group "
+                + ("group" if found.groups else f"{NO_GROUP} if all rows are independent")
+            )
+    return found
+
+
+def evened(texts: Sequence[str]) -> list[str]:
+    """Return the texts with one spelling for those that differ only in spaces or capitals.
+
+    Whole numbers are compared by value, since spreadsheets drop and add zeros.
+    """
+    first: dict[str, str] = {}
+    return [first.setdefault(_key(text), " ".join(text.split())) for text in texts]
+
+
+def _key(text: str) -> str:
+    plain = unicodedata.normalize("NFKC", text).casefold()
+    visible = "".join(c for c in plain if not c.isspace() and unicodedata.category(c) != "Cf")
+    number = _WHOLE_NUMBER.fullmatch(visible)
+    return number[1] if number else visible.rstrip(".")
+
+
+def _read(file: Path, required: Sequence[str], group: str | None) -> FileTable:
+    rows = read_table(file, ["file", *required], {"file": _FILE_COLUMNS})
+    names = [row["file"] for row in rows]
+    paths = [file.parent / expanded(name.replace("\\", "/")) for name in names]
+    first: dict[str, int] = {}
+    for place, path in enumerate(paths):
+        if (earlier := first.setdefault(os.path.realpath(path), place)) != place:
+            raise InputError(
+                f"{file} lists one file twice, as {names[earlier]} and {names[place]}; "
+                "keep one row for it"
+            )
+    labels = _column(file, rows, "label")
+    groups = None if group is None else _column(file, rows, group)
+    written = (" ".join(row["label"].split()) for row in rows) if labels else ()
+    respelt = dict.fromkeys(
+        f"{text!r} as {label!r}"
+        for text, label in zip(written, labels or (), strict=True)
+        if text != label
+    )
+    notes = (f"Among the labels, read {listing(list(respelt))}.",) if respelt else ()
+    return FileTable(names, paths, labels, groups, rows, notes)
+
+
+def _column(file: Path, rows: list[dict[str, str]], name: str) -> list[str] | None:
+    if not any(row.get(name) for row in rows):
+        return None
+    for row in rows:
+        if not row[name] or _PLACEHOLDERS.fullmatch(row[name]):
+            shown = f", only {row[name]!r}" if row[name] else ""
+            raise InputError(
+                f"{file} has no {name} for {row['file']}{shown}; fill it in, or drop the row"
+            )
+    return evened([row[name] for row in rows])
+
+
+def _looks_like_subjects(table: FileTable, name: str) -> bool:
+    """Return whether a column joins rows that the groups keep apart, as subjects would."""
+    filled = [place for place, row in enumerate(table.rows) if row[name]]
+    values = evened([table.rows[place][name] for place in filled])
+    units = [(table.groups or table.names)[place] for place in filled]
+    subjects = len(set(values))
+    repeats = len(set(zip(values, units, strict=True))) - subjects
+    if subjects < 2 or not repeats:
+        return False
+    if _SUBJECT_COLUMN.fullmatch(re.sub(r"[\W_]", "", name)):
+        return True
+    if table.groups or not table.labels:
+        return False
+    # Under any other name, subjects show by being finer than the classes and keeping to them.
+    labels = [table.labels[place] for place in filled]
+    shares = [count / len(labels) for count in Counter(labels).values()]
+    agreement = sum(share**2 for share in shares)
+    strays = len(set(zip(values, labels, strict=True))) - subjects
+    if subjects <= len(shares) or strays > repeats * (1 - agreement) / 10:
+        return False
+    return bool(agreement ** (repeats - strays) < _COINCIDENCE)
