@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from kinestack._version import __version__
-from kinestack.errors import DeviceError, InputError
+from kinestack.errors import DeviceError, InputError, RecordingWarning
 
 if TYPE_CHECKING:
     from kinestack import (
@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 __all__ = [
     "DeviceError",
     "InputError",
+    "RecordingWarning",
     "Stack",
     "__version__",
     "batch",

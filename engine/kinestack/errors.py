@@ -1,4 +1,4 @@
-"""The errors that kinestack raises on purpose."""
+"""The errors and warnings that kinestack raises on purpose."""
 
 import math
 import re
@@ -12,6 +12,10 @@ class InputError(ValueError):
 
 class DeviceError(RuntimeError):
     """The requested device cannot be used. The message names the cause and the remedy."""
+
+
+class RecordingWarning(UserWarning):
+    """A recording has a flaw that changes what a result means. The result's notes say the same."""
 
 
 def positive(name: str, value: object) -> float:

@@ -4,7 +4,7 @@ import pytest
 
 import kinestack as ks
 from kinestack import backend
-from kinestack.speckle.checks.exposure import by_brightness
+from kinestack.quality.exposure import by_brightness
 from tests import scenes, stacks
 
 EVERYWHERE = True

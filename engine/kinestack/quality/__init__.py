@@ -1,1 +1,1 @@
-"""Corrections of a recording, for every subject."""
+"""Screening, checks and corrections of a recording, for every subject."""

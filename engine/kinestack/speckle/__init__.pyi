@@ -1,8 +1,7 @@
 from .activity.timeline import Timeline, over_time
-from .checks.findings import Checks
 from .classes.analysis import Analysis, analyze
 from .classes.comparison import Comparison, compare
-from .corrections import Corrected, correct
+from .corrections import Checks, Corrected, correct
 from .descriptors.describe import describe
 from .history.cooccurrence import Cooccurrence, cooccurrence
 from .history.dynamics import Dynamics, dynamics

@@ -20,9 +20,7 @@ MASK = Option(
     File({"auto": "auto", "none": None}),
     "Leave out unlit areas (auto), nothing (none), or what is black in a picture.",
 )
-SATURATION_LEVEL = Option(
-    "saturation_level", None, Positive(), "The value at which the sensor clips; found by default."
-)
+SATURATION_LEVEL = shared.SATURATION_LEVEL
 MODEL = Option(
     "model",
     "exponential",

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from kinestack.quality.inspection import FEWEST_FRAMES
 from kinestack.report import Panel, plots
 from kinestack.report.page import Figure, Table
 from kinestack.report.panels import bounding_box, common_limits, unmarked
-from kinestack.speckle.checks import page as checks
-from kinestack.speckle.checks.screening import FEWEST_FRAMES
+from kinestack.speckle import checks_page as checks
 from kinestack.verbs import Summary
 
 GREY = "Light grey pixels are masked or undefined."

@@ -62,6 +62,9 @@ MODEL = Option(
 )
 LEVELS = Option("levels", None, Whole(1), "The pyramid's octaves; by default 4, or as many as fit.")
 ORIENTATIONS = Option("orientations", 4, Whole(2, 16), "Oriented bands in each octave.")
+SATURATION_LEVEL = Option(
+    "saturation_level", None, Positive(), "The value at which the sensor clips; found by default."
+)
 
 READING = FPS, FRAMES, ROI, CHANNEL, DATASET, *_ = under(
     "Reading",

@@ -24,11 +24,11 @@ from kinestack.execution import (
 from kinestack.execution.threads import in_order
 from kinestack.pca.model import mask_name
 from kinestack.pca.pixels import Mask, ValidPixels, select
+from kinestack.quality.checks import Checks
+from kinestack.quality.inspection import screen
 from kinestack.results import Result
 from kinestack.speckle import regions as averaging
 from kinestack.speckle.activity.verbs import MAPS, NAMES
-from kinestack.speckle.checks.findings import Checks
-from kinestack.speckle.checks.screening import screen
 from kinestack.speckle.descriptors.request import Request
 from kinestack.speckle.descriptors.windows import InWindows, Measures, Windows
 from kinestack.speckle.lsci.spatial import Box

@@ -11,12 +11,12 @@ from kinestack.pca import PrincipalComponents
 from kinestack.pca.model import decompose, mask_name
 from kinestack.pca.moments import check_size
 from kinestack.pca.pixels import Mask, ValidPixels, select
+from kinestack.quality.checks import Checks, check, sampled
+from kinestack.quality.outliers import exclude_outlier_pixels
 from kinestack.results import Result
 from kinestack.speckle import time_scales
-from kinestack.speckle.checks.findings import Checks, check, sampled
 from kinestack.speckle.classes.eigenvalue_errors import eigenvalue_errors, prepare_errors
 from kinestack.speckle.classes.limits import Classes, Limits, classify, given_limits
-from kinestack.speckle.classes.outliers import exclude_outlier_pixels
 from kinestack.speckle.classes.verbs import Z
 from kinestack.speckle.descriptors.maps import Original, activity_maps
 from kinestack.speckle.descriptors.request import Request

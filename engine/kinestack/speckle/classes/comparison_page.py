@@ -1,7 +1,7 @@
 """The report of the change between two recordings."""
 
 from kinestack.report import Section
-from kinestack.speckle.checks import page as checks
+from kinestack.speckle import checks_page as checks
 from kinestack.speckle.classes import component_figures, map_figures, page
 from kinestack.speckle.classes.comparison import Comparison
 from kinestack.verbs import Summary

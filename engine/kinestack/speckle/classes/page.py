@@ -6,7 +6,7 @@ import numpy as np
 
 from kinestack.report import Panel, plots
 from kinestack.report.page import Figure, Section, Table, cell
-from kinestack.speckle.checks import page as checks
+from kinestack.speckle import checks_page as checks
 from kinestack.speckle.classes import component_figures as components
 from kinestack.speckle.classes import map_figures, relief
 from kinestack.speckle.classes.analysis import Analysis, label

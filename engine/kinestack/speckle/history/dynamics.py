@@ -12,9 +12,9 @@ from kinestack.execution.resampling import UnevenError
 from kinestack.pca.model import mask_name
 from kinestack.pca.moments import check_size
 from kinestack.pca.pixels import Mask, select
+from kinestack.quality.checks import Checks
+from kinestack.quality.inspection import screen
 from kinestack.results import Result
-from kinestack.speckle.checks.findings import Checks
-from kinestack.speckle.checks.screening import screen
 from kinestack.speckle.history import thsp
 from kinestack.speckle.history.cooccurrence import Cooccurrence, count_steps
 from kinestack.speckle.history.filter_bands import checked_edges, powers

@@ -18,9 +18,9 @@ from kinestack.execution import (
 )
 from kinestack.pca.model import mask_name
 from kinestack.pca.pixels import Mask
+from kinestack.quality.checks import Checks
+from kinestack.quality.inspection import screen
 from kinestack.results import Result
-from kinestack.speckle.checks.findings import Checks
-from kinestack.speckle.checks.screening import screen
 from kinestack.speckle.lsci.contrast import Setting, batches
 from kinestack.speckle.lsci.correlation_time import (
     check_model,

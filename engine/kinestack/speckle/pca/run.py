@@ -12,9 +12,9 @@ from kinestack.pca import PrincipalComponents
 from kinestack.pca.model import decompose, mask_name
 from kinestack.pca.moments import check_size
 from kinestack.pca.pixels import select
+from kinestack.quality.outliers import exclude_outlier_pixels
 from kinestack.speckle.classes.eigenvalue_errors import eigenvalue_errors
 from kinestack.speckle.classes.limits import Classes, classify, given_limits
-from kinestack.speckle.classes.outliers import exclude_outlier_pixels
 from kinestack.speckle.inputs import mask_of
 from kinestack.speckle.pca import page, ranks
 

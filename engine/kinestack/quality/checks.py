@@ -12,9 +12,9 @@ from kinestack.backend import Array
 from kinestack.execution import Source
 from kinestack.pca.model import resolved_rank
 from kinestack.pca.pixels import ValidPixels
+from kinestack.quality import exposure, frame_steps, grain
 from kinestack.quality.corrections import Corrected
 from kinestack.results import Record
-from kinestack.speckle.checks import exposure, frame_steps, grain
 
 SATURATED = 0.25
 """A pixel counts as saturated from this share of its frames on."""

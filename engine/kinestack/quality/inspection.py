@@ -11,10 +11,10 @@ from kinestack import backend
 from kinestack.backend import Array, Device
 from kinestack.execution import FrameStep, Source, Workspace, map_frames
 from kinestack.pca.pixels import ValidPixels
+from kinestack.quality import exposure, grain
+from kinestack.quality.checks import SATURATED, Checks, as_mapped, check, sampled
 from kinestack.quality.corrections import Corrected
-from kinestack.speckle.checks import exposure, grain
-from kinestack.speckle.checks.findings import SATURATED, Checks, as_mapped, check, sampled
-from kinestack.speckle.options import SATURATION_LEVEL
+from kinestack.verbs.shared import SATURATION_LEVEL
 from kinestack_kernels import grain as kernels
 
 _WORTH_A_NOTE = 0.01

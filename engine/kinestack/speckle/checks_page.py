@@ -8,9 +8,9 @@ import numpy as np
 
 from kinestack.io.reader import listing
 from kinestack.pca import PrincipalComponents
+from kinestack.quality.checks import Checks
 from kinestack.report import plots, style
 from kinestack.report.page import Figure, Section, Table
-from kinestack.speckle.checks.findings import Checks
 from kinestack.speckle.time_scales import TimeScales
 
 

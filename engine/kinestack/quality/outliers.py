@@ -16,7 +16,7 @@ from kinestack.io.reader import listing
 from kinestack.pca import PrincipalComponents
 from kinestack.pca.model import decompose
 from kinestack.pca.pixels import ValidPixels
-from kinestack.speckle.checks.frame_steps import chance, nearby
+from kinestack.quality.frame_steps import chance, nearby
 from kinestack_kernels import exposure
 
 _FEWEST_FRAMES = 8

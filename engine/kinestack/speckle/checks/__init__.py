@@ -1,1 +1,0 @@
-"""Whether a recording is fit for speckle analysis."""
