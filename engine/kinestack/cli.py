@@ -174,7 +174,8 @@ def _run(verb: Verb, inputs: dict[str, Any], settings: dict[str, Any]) -> None:
         files = {name: str(settings["out"] / file) for name, file in names.items()}
         summary = replace(summary, details=summary.details | files, values=summary.values | files)
     if settings["json"]:
-        print(json.dumps({**summary.values, "notes": list(summary.notes)}, indent=2))
+        found = {"finding": summary.finding} if summary.finding else {}
+        print(json.dumps({**found, **summary.values, "notes": list(summary.notes)}, indent=2))
     else:
         _print(summary)
     for failure in summary.failures:
@@ -187,6 +188,7 @@ def _print(summary: Summary) -> None:
     facts = summary.facts | summary.details
     width = max(map(len, facts))
     lines = [*summary.lines, *(f"{name:<{width}}  {value}" for name, value in facts.items())]
+    lines = [summary.finding, *lines] if summary.finding else lines
     for line in (*lines, *(f"note: {note}" for note in summary.notes)):
         print(_plain(line))
 

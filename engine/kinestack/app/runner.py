@@ -151,7 +151,9 @@ def _shown(
         notes = list(dict.fromkeys(notes))
         if output is not None:
             with encoding_early():
-                output.show(Page(summary.title, result, summary.facts, pages.draw(result), notes))
+                sections = pages.draw(result)
+                page = Page(summary.title, result, summary.facts, sections, notes, summary.finding)
+                output.show(page)
             if tiff and not any(output.staging.glob(f"*{TIFF_SUFFIX}")):
                 output.notes.append("No figure of this report has maps to save as float TIFF.")
     origin = {"source": result.source, "device": result.device}

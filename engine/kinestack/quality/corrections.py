@@ -51,10 +51,13 @@ class Corrected(Derived):
         How far the scene in each frame lay below and right of the first frame's, in pixels.
     black_level : float
         The mean of what is subtracted.
+    dark_variance : float or None
+        The variance in time of the dark frames, if there are several.
     """
 
     shifts: NDArray[np.float32] | None
     black_level: float
+    dark_variance: float | None
     _owned: ExitStack
 
     def close(self) -> None:
@@ -118,7 +121,7 @@ def correct(
         source = Source(context, stack, raw=True)
         if dark is None and source.stack is not None:
             dark = source.stack.remaining_black_level or None
-        sensor, notes = _sensor(source, dark, flat)
+        sensor, dark_variance, notes = _sensor(source, dark, flat)
         transform = _Correction(source.dtype, sensor, -math.inf if dark is None else 0.0)
         shifts = None
         if static is not None:
@@ -132,6 +135,7 @@ def correct(
                 )
         corrected = Corrected(source.data, transform, roi)
         corrected.shifts, corrected._owned = shifts, owned.pop_all()
+    corrected.dark_variance = dark_variance
     known = np.isfinite(sensor[0])
     corrected.black_level = float(sensor[0].sum(where=known, dtype=float) / max(1, known.sum()))
     corrected.reading_notes += tuple(notes)
@@ -188,8 +192,11 @@ class _Correction(Transform):
         launch(corrections.shift_columns, count * height, width, moved, *moves, out)
 
 
-def _sensor(source: Source, dark: Any, flat: Any) -> tuple[NDArray[np.float32], list[str]]:
-    """The dark frame and the gain, and what to say about them."""
+def _sensor(
+    source: Source, dark: Any, flat: Any
+) -> tuple[NDArray[np.float32], float | None, list[str]]:
+    """The dark frame and the gain, the dark frames' variance, and what to say about them."""
+    variance = None
     sensor, notes = np.zeros((2, *source.shape[1:]), np.float32), []
     sensor[1] = 1
     if isinstance(dark, Real):
@@ -197,7 +204,7 @@ def _sensor(source: Source, dark: Any, flat: Any) -> tuple[NDArray[np.float32], 
             raise InputError(f"dark is {dark}; give the black level in grey levels")
         sensor[0] = dark
     elif dark is not None:
-        sensor[0] = _mean_frame(source, dark, "dark")
+        sensor[0], variance = _mean_frame(source, dark, "dark")
         if unknown := np.count_nonzero(~np.isfinite(sensor[0])):
             notes.append(
                 f"The dark frame has no value at {unknown:,} of the pixels, which are left out."
@@ -213,7 +220,7 @@ def _sensor(source: Source, dark: Any, flat: Any) -> tuple[NDArray[np.float32], 
                 "frames taken without light, at the recording's exposure and bit depth"
             )
     if flat is not None:
-        response = _mean_frame(source, flat, "flat") - sensor[0]
+        response = _mean_frame(source, flat, "flat")[0] - sensor[0]
         known = np.isfinite(response)
         mean = response.mean(where=known, dtype=float) if known.any() else 0
         if not mean > 0:
@@ -227,7 +234,7 @@ def _sensor(source: Source, dark: Any, flat: Any) -> tuple[NDArray[np.float32], 
             )
     if source.excluded is not None:
         sensor[1, source.excluded] = np.nan
-    return sensor, notes
+    return sensor, variance, notes
 
 
 class _Sum(FrameStep):
@@ -241,8 +248,8 @@ class _Sum(FrameStep):
         return frames.sum(axis=0, dtype=np.float64)
 
 
-def _mean_frame(source: Source, given: Any, name: str) -> NDArray[Any]:
-    """A picture or the mean of a recording, cut to the pixels of `source`."""
+def _mean_frame(source: Source, given: Any, name: str) -> tuple[NDArray[Any], float | None]:
+    """A picture or a recording's mean, cut to the pixels of `source`, and its variance in time."""
     stack = source.stack
     with ExitStack() as opened:
         if isinstance(given, str | os.PathLike):
@@ -264,8 +271,12 @@ def _mean_frame(source: Source, given: Any, name: str) -> NDArray[Any]:
                 f"{source.shape[1]}×{source.shape[2]}; record both with the same camera settings"
             )
         total = sum(part for _, part in map_frames(frames, _Sum(math.prod(size))))
-    mean: NDArray[Any] = backend.to_host(total) / frames.frame_count
-    return mean if stack is None or size == source.shape[1:] else mean[stack.roi]
+        count, variance = frames.frame_count, None
+        mean: NDArray[Any] = backend.to_host(total) / count
+        if count > 1:
+            away = backend.to_host(frames.data[count // 2]) - mean
+            variance = float(np.nan_to_num(away, posinf=0, neginf=0).var()) * count / (count - 1)
+    return mean if stack is None or size == source.shape[1:] else mean[stack.roi], variance
 
 
 def _region(source: Source, static: tuple[slice, slice]) -> tuple[slice, slice]:

@@ -165,6 +165,8 @@ class Page:
     facts: dict[str, str]
     sections: Sequence[Section]
     notes: Sequence[str] = ()
+    finding: str = ""
+    """If there is one, it and the first section come before the notes and the facts."""
 
     def avoiding(self, is_taken: Callable[[str], bool]) -> "Page":
         """Return the page with another name for each figure or table whose file name is taken."""

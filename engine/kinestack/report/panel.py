@@ -28,6 +28,8 @@ class Panel:
     """Pixels that are drawn in magenta, and do not count towards the limits."""
     values: Callable[[], NDArray[Any]] | None = None
     """Gives the map to save as TIFF, if `image` is cropped or smoothed."""
+    unit: str = ""
+    """What is written under the colour bar."""
 
 
 def ticks_for(limits: tuple[float, float], side: int) -> tuple[list[float], list[str]]:

@@ -24,6 +24,7 @@ _GAP = 36
 _TITLE = 54
 _BAR = 20
 _FOOT = 84
+_UNIT = 30
 _GREYS = 32
 """Palette entries for the paper, text and missing pixels; the colour map has the rest."""
 _COLOURS = 255 - _GREYS
@@ -103,6 +104,7 @@ def strip(
     scale = side / max(rows, columns)
     size = max(_BAR, round(columns * scale)), max(_BAR, round(rows * scale))
     foot = _FOOT if any(panel.bar for panel in panels) else _GAP // 2
+    foot += _UNIT if any(panel.unit for panel in panels) else 0
     sheet = Image.new("L", (len(panels) * (side + _GAP), _TITLE + size[1] + foot), 255)
     draw = ImageDraw.Draw(sheet)
     patches, pictures, bars = [], [], []
@@ -125,6 +127,7 @@ def strip(
             ramp = np.linspace(0, 1, side)[None]
             patches.append((_indexed(ramp, (0, 1), (side, _BAR)), (left, bottom + 10)))
             _draw_ticks(draw, limits, left, bottom + 10 + _BAR, side)
+            draw.text((middle, bottom + _FOOT + _UNIT - 16), panel.unit, 60, font(26), anchor="ms")
 
     sheet = sheet.point(lambda grey: grey * _GREYS // 256)
     for patch, corner in (*patches, *((b.point(lambda g: g * _GREYS // 256), c) for b, c in bars)):

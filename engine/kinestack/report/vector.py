@@ -52,6 +52,7 @@ def strip(
                 ramp.imshow(np.arange(256)[None], shades, aspect="auto", extent=(low, high, 0, 1))
                 ramp.set_xticks(*ticks_for(panel.limits, side), fontsize=6.5)
                 ramp.set_yticks([])
+                ramp.set_xlabel(panel.unit, fontsize=6.5, labelpad=1.5, parse_math=False)
                 ramp.tick_params(length=2, pad=1.5)
         return plots.encoded(sheet, kind, bbox_inches="tight", pad_inches=0.03)
 

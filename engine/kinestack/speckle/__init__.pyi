@@ -11,6 +11,7 @@ from .history.thsp import correlation_curve, time_history
 from .lsci.contrast import contrast
 from .lsci.correlation_time import correlation_time, flow_index
 from .lsci.perfusion import Perfusion, perfusion
+from .noise import Noise
 from .options import DESCRIPTORS, EXTRA_DESCRIPTORS
 from .regions import Regions
 from .time_scales import TimeScales, grain_size, rank_frequency
@@ -24,6 +25,7 @@ __all__ = [
     "Cooccurrence",
     "Corrected",
     "Dynamics",
+    "Noise",
     "Perfusion",
     "Regions",
     "TimeScales",

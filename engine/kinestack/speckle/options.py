@@ -21,6 +21,9 @@ MASK = Option(
     "Leave out unlit areas (auto), nothing (none), or what is black in a picture.",
 )
 SATURATION_LEVEL = shared.SATURATION_LEVEL
+GAIN = Option(
+    "gain", None, Positive(), "Electrons for each grey level, to refine the estimate of noise."
+)
 MODEL = Option(
     "model",
     "exponential",

@@ -22,6 +22,8 @@ class Summary:
     _: KW_ONLY
     title: str = ""
     """The heading of the report."""
+    finding: str = ""
+    """What was found, in a sentence or two. A report opens on it and on its first section."""
     details: dict[str, str] = field(default_factory=dict)
     """Facts that a terminal shows, and a report has in its tables."""
     lines: Sequence[str] = ()
