@@ -64,6 +64,8 @@ def decay_time(
 
     The covariance at a lag is the variance less half of that. It is followed from lag 1, which
     holds no camera noise, to where it has fallen by 1/√e. Further on it is noisier.
+
+    Four shares of the variance follow the time in `out`, for the test of a record's length.
     """
     count = real(frames)
     for x in range(lane.x, means.shape[2], lanes.x):
@@ -88,7 +90,13 @@ def decay_time(
         distinct = variance - means[0, group, x] / real(2) > real(3) * variance / np.sqrt(count)
         time = np.sqrt(real(2) * span) if gaussian else real(2) * span
         time *= real(1) + (real(1) if gaussian else real(_SHORTFALL)) * time / count
-        out[group, x] = time if distinct else real(np.nan)
+        out[0, group, x] = time if distinct else real(np.nan)
+        first = means[0, group, x]
+        scale = real(0.5) / variance if variance > real(0) else real(np.nan)
+        out[1, group, x] = (means[lags.shape[0] - 3, group, x] - first) * scale
+        out[2, group, x] = (means[lags.shape[0] - 1, group, x] - first) * scale
+        out[3, group, x] = real(1) - first * scale
+        out[4, group, x] = real(2) * variance * scale
 
 
 @kernel

@@ -252,6 +252,28 @@ def test_the_autocorrelation_of_a_gaussian_decay(time):
     assert np.nanmedian(found) == pytest.approx(time, rel=0.07)
 
 
+@pytest.mark.parametrize(("frames", "time"), [(40, 400), (128, 200), (128, 10_000), (300, 3000)])
+def test_a_time_beyond_the_record_is_not_resolved_but_bounded(device, frames, time):
+    times = np.where(np.arange(96) < 48, time, frames / 16) / 10
+    film = ks.simulate.dynamic_speckle((frames, 48, 96), times, exposure=1e-3, fps=10)
+    stack = np.random.default_rng(0).poisson(film.stack).astype(np.uint16)
+    found, bound = ks.speckle.autocorrelation_time(stack, 10, return_bound=True, device=device)
+    slow, fast = np.s_[:, :38], np.s_[:, 58:]
+    assert np.isfinite(found[slow]).mean() < 0.03
+    assert np.isfinite(bound[slow]).mean() > 0.97
+    assert frames / 60 < np.nanmin(bound) <= np.nanmax(bound) <= frames / 40
+    assert np.isnan(bound[fast]).all()
+    assert frames < 100 or np.nanmedian(found[fast]) == pytest.approx(frames / 160, rel=0.1)
+
+
+def test_a_slow_gaussian_decay_is_not_resolved():
+    noise = np.random.default_rng(0).normal(size=(1500, 24, 24, 2))
+    light = (ndimage.gaussian_filter1d(noise, 150, axis=0, mode="wrap")[:64] ** 2).sum(axis=-1)
+    found, bound = ks.speckle.autocorrelation_time(light, model="gaussian", return_bound=True)
+    assert np.isnan(found).all()
+    assert (bound == 16).all()
+
+
 def test_both_estimates_agree_on_one_recording():
     film = ks.simulate.dynamic_speckle((300, 64, 64), 0.02, exposure=0.01, fps=100)
     by_lag = np.nanmedian(ks.speckle.autocorrelation_time(film.stack, film.fps))
@@ -262,8 +284,9 @@ def test_both_estimates_agree_on_one_recording():
 def test_still_and_unresolved_pixels_have_no_time():
     stack = np.random.default_rng(0).integers(0, 256, (400, 10, 20), np.uint8)
     stack[:, :2] = 7
-    found = ks.speckle.autocorrelation_time(stack)
+    found, bound = ks.speckle.autocorrelation_time(stack, return_bound=True)
     assert np.isnan(found[:2]).all()
+    assert np.isnan(bound).all()
     assert np.isnan(found).mean() > 0.98
 
 

@@ -1,16 +1,15 @@
 """The report of speckle activity over time."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from kinestack.report import Panel, style
 from kinestack.report.page import VALUES, Figure, Section, Table, cell
 from kinestack.report.panels import common_limits, strip, unmarked
 from kinestack.speckle import region_figures
 from kinestack.speckle.activity.timeline import Timeline
+from kinestack.speckle.activity.trends import CONFIDENCE, Trend, trend
 from kinestack.speckle.descriptors.meanings import MEANINGS
 from kinestack.verbs import Summary
 
@@ -26,9 +25,7 @@ def measure(result: Timeline) -> Summary:
     lasting = f" ({cell(length / result.fps)} s)" if result.fps else ""
     head = {"windows": f"{len(result.times)} of {length} frames{lasting}, every {step}"}
     facts = {
-        name: region_figures.told(
-            {part: f"{cell(row['first'])} to {cell(row['last'])}" for part, row in parts.items()}
-        )
+        name: region_figures.told({part: _course(row) for part, row in parts.items()})
         for name, parts in found.items()
     }
     frames = result.exhibits.get("frames", int(result.starts[-1]) + length)
@@ -44,8 +41,13 @@ def draw(result: Timeline) -> list[Section]:
         sections.append(Section(name, items + (_movie(result, name) if result.maps else [])))
     found, unit = trends(result), region_figures.time_unit(result)
     rows = [(name, part, *row.values()) for name in found for part, row in found[name].items()]
-    columns = "descriptor", "region", "first", "last", "mean", f"halfway ({unit})"
-    caption = "Halfway is when a curve first passes the middle between its first and last value."
+    columns = ["descriptor", "region", "first", "last", "mean"]
+    columns += [f"slope (per {unit.replace('frames', 'frame')})", "slope from", "slope to"]
+    columns += [f"halfway ({unit})", "halfway from", "halfway to"]
+    caption = (
+        f"The intervals are of {CONFIDENCE:.0%}, and a slope is given only if its interval "
+        "excludes zero. Halfway is when such a curve passes the middle between its ends."
+    )
     sections.append(
         Section(
             "Numbers",
@@ -55,27 +57,26 @@ def draw(result: Timeline) -> list[Section]:
     return sections
 
 
-def trends(result: Timeline) -> dict[str, dict[str, dict[str, float | None]]]:
-    """By descriptor and region: a curve's ends, its mean, and when it is halfway between them."""
+def trends(result: Timeline) -> dict[str, dict[str, Trend]]:
+    """Return each curve's trend, by descriptor and region."""
+    overlap = result.parameters["window"] / result.parameters["step"]
     return {
         name: {
-            part: _trend(result.times[np.isfinite(curve)], curve[np.isfinite(curve)])
+            part: trend(result.times, curve, overlap)
             for part, curve in zip(result.regions.names, curves.T, strict=True)
         }
         for name, curves in result.curves.items()
     }
 
 
-def _trend(times: NDArray[Any], curve: NDArray[Any]) -> dict[str, float | None]:
-    if not len(curve):
-        return dict.fromkeys(("first", "last", "mean", "halfway"))
-    halfway = None
-    if curve[-1] != curve[0]:
-        progress = (curve - curve[0]) / (curve[-1] - curve[0])
-        past = int(np.argmax(progress >= 0.5))
-        halfway = float(np.interp(0.5, progress[past - 1 : past + 1], times[past - 1 : past + 1]))
-    ends = {"first": float(curve[0]), "last": float(curve[-1])}
-    return {**ends, "mean": float(curve.mean()), "halfway": halfway}
+def _course(found: Trend) -> str:
+    """Return a trend in words."""
+    if found["slope_low"] is None:
+        return f"about {cell(found['mean'])}, with too few windows for a trend"
+    if found["slope"] is None:
+        return f"about {cell(found['mean'])}, with no significant trend"
+    way = "rises" if found["slope"] > 0 else "falls"
+    return f"{way}, from {cell(found['first'])} to {cell(found['last'])}"
 
 
 def _movie(result: Timeline, name: str) -> list[Figure]:

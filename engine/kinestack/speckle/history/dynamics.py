@@ -59,6 +59,8 @@ class Dynamics(Result, kind="speckle.Dynamics"):
     notes : tuple of str
     checks : Checks or None
         The quality of the recording, if it was asked for.
+    lower_bound : (H, W) or None
+        Where the record is too short for a correlation time, a time that it exceeds; else NaN.
     """
 
     points: Array
@@ -75,6 +77,7 @@ class Dynamics(Result, kind="speckle.Dynamics"):
     fps: float | None
     notes: tuple[str, ...]
     checks: Checks | None = None
+    lower_bound: Array | None = None
 
     def __repr__(self) -> str:
         points, frames = self.history.shape
@@ -158,9 +161,9 @@ def dynamics(
         except UnevenError as error:
             notes += (f"There is no power in bands: {error}.",)
             power = np.full((len(edges) - 1, *pixels.shape), np.nan, np.float32)
-        times = None
+        times = bound = None
         if frames >= FEWEST_FRAMES:
-            times = deliver(decay_times(source, pixels, gaussian, rate))
+            times, bound = map(deliver, decay_times(source, pixels, gaussian, rate))
 
         line = {"row": row, "column": column}
         recorded = {name: int(index) for name, index in line.items() if index is not None}
@@ -189,5 +192,6 @@ def dynamics(
             fps=rate,
             notes=notes,
             checks=quality,
+            lower_bound=bound,
             **made,
         )

@@ -22,10 +22,19 @@ from kinestack.pca.pixels import Mask, ValidPixels, select
 from kinestack.speckle.descriptors.windows import Measures, Windows
 from kinestack.speckle.lsci.correlation_time import check_model
 from kinestack.speckle.options import MODEL
+from kinestack.speckle.pooling import box_sums
 from kinestack_kernels import histories as kernels
 
 FEWEST_FRAMES = 16
 _FLOAT32_FRAMES = 4096
+_POOLED = 21
+"""The side of the square in which a structure function is seen to level off, or not."""
+_UNBENT = 0.7, 0.6
+"""Between half the longest lag and all of it, a structure function that keeps this share of its
+first slope has not levelled off. In simulations that happens from a τ of 0.4 records on, and
+never below the longest lag. The second value is for a Gaussian decay."""
+_LATE_SHARE = 0.15
+"""A late rise under this share of the covariance at lag 1 is only the tail of a faster decay."""
 
 
 def ladder(longest: int) -> NDArray[np.int32]:
@@ -74,6 +83,7 @@ def autocorrelation_time(
     *,
     model: str = MODEL.default,
     mask: Mask = None,
+    return_bound: bool = False,
     device: str = "auto",
     memory: Memory = None,
     progress: Progress = None,
@@ -91,13 +101,16 @@ def autocorrelation_time(
     fps
         The capture rate, whichever frames are selected; the file's by default.
     model : "exponential" or "gaussian"
+    return_bound
+        Whether to return `lower_bound` too.
 
     Returns
     -------
-    (H, W) float32, or float64 for float64 data
-        In seconds; without a rate, in frames. NaN where successive frames are not clearly
-        correlated, as for a pixel that is still or faster than the camera, and where the
-        correlation outlasts a quarter of the recording.
+    times : (H, W) float32, or float64 for float64 data
+        In seconds; without a rate, in frames. NaN is "not resolved": the pixel is still, faster
+        than the camera, or too slow for the record.
+    lower_bound : (H, W), optional
+        Where the record is too short, a time that τ exceeds. NaN elsewhere.
 
     Examples
     --------
@@ -109,12 +122,34 @@ def autocorrelation_time(
     with running(device, memory, progress, stack) as context:
         source = Source(context, stack, least_frames=FEWEST_FRAMES, fps=fps)
         gaussian, rate = check_model(model), source.time_axis.fps
-        return context.deliver(decay_times(source, select(mask, source), gaussian, rate))
+        times, bound = decay_times(source, select(mask, source), gaussian, rate)
+        if return_bound:
+            return context.deliver(times), context.deliver(bound)
+        return context.deliver(times)
 
 
-def decay_times(source: Source, pixels: ValidPixels, gaussian: bool, fps: float | None) -> Array:
-    """`autocorrelation_time` of a checked source."""
-    return map_tiles(source, _Decay(source, pixels, gaussian, fps or 1), pixels.places)[0]
+def decay_times(
+    source: Source, pixels: ValidPixels, gaussian: bool, fps: float | None
+) -> tuple[Array, Array]:
+    """Return the times and the lower bounds of `autocorrelation_time`, for a checked source.
+
+    One history cannot tell a slow decay from one of a third of its length, since it wanders
+    about its own mean either way. The mean structure function of its neighbours can.
+    """
+    context, xp = source.context, source.context.xp
+    step = _Decay(source, pixels, gaussian, fps or 1)
+    maps = context.device.put(map_tiles(source, step, pixels.places))
+    early, late, covariance, count = box_sums(context, maps[1:], _POOLED)
+    half, longest = step.lags[[-3, -1]].tolist()
+    power = 2 if gaussian else 1
+    straight = (longest**power - 1) / (half**power - 1)
+    slow = late > _UNBENT[gaussian] * straight * early
+    slow &= late - early > _LATE_SHARE * covariance
+    slow &= covariance > count * (1 / source.frame_count**0.5)
+    slow &= xp.isfinite(maps[1])
+    real = maps.dtype.type
+    bound = xp.where(slow, real(longest / (fps or 1)), real(np.nan))
+    return xp.where(slow, real(np.nan), maps[0]), bound
 
 
 def checked_lags(lags: Any, source: Source) -> NDArray[np.int32]:
@@ -155,20 +190,24 @@ class Structure(MapStep):
 
 
 class _Decay(Structure):
+    """Gives each pixel's time, and what `decay_times` pools, as shares of the pixel's variance.
+
+    That is the fall of the covariance from lag 1 to about half the longest lag and to the longest,
+    the covariance at lag 1, and the variance itself.
+    """
+
     stage = "autocorrelation"
 
     def __init__(self, source: Source, pixels: ValidPixels, gaussian: bool, fps: float) -> None:
         frames = source.frame_count
         super().__init__(source, pixels, ladder(frames // 4))
         self.spread = Measures(source, ["std"], Windows(1, frames, 1), self.real)
-        self.real, self.gaussian, self.fps, self.outputs = self.spread.real, gaussian, fps, 1
-        self.pixel_bytes = self.spread.pixel_bytes + 8 * (len(self.lags) + 1) + self.gathered_bytes
+        self.real, self.gaussian, self.fps, self.outputs = self.spread.real, gaussian, fps, 5
+        self.pixel_bytes = self.spread.pixel_bytes + 8 * (len(self.lags) + 5) + self.gathered_bytes
 
     def finish(self, tile: Tile, rows: Array) -> Array:
         means, std = super().finish(tile, rows), self.spread(tile, rows)[0]
-        out, lags = tile.rows("out", 1, self.real), tile.constant(self.lags)
-        tile.launch(
-            kernels.decay_time, means, std, lags, len(rows), self.gaussian, out[0], self.real
-        )
-        out /= self.real(self.fps)
+        out, lags = tile.rows("out", self.outputs, self.real), tile.constant(self.lags)
+        tile.launch(kernels.decay_time, means, std, lags, len(rows), self.gaussian, out, self.real)
+        out[0] /= self.real(self.fps)
         return out
