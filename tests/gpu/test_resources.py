@@ -162,7 +162,7 @@ def test_stages_are_marked_for_profilers(stand_in, stack):
         (lambda stack: ks.speckle.contrast(stack, 3, 9), 3, 0),
         (lambda stack: ks.speckle.perfusion(stack, exposure=0.01), 11, 4),
         (lambda stack: ks.speckle.over_time(stack, window=9, step=1), 7, 2),
-        (ks.speckle.autocorrelation_time, 8, 0),
+        (ks.speckle.autocorrelation_time, 9, 0),
     ],
     ids=["spatial", "temporal", "spatio-temporal", "perfusion", "activity", "autocorrelation"],
 )
