@@ -106,9 +106,9 @@ def test_a_shaking_camera_gives_none(seed):
 
 
 def test_what_lies_outside_the_search_gives_no_false_mode():
-    slow = analyze(film(0.3 * tone(3.6, 400, 400), size=(24, 24)), 400)
+    slow = analyze(film(0.3 * tone(2.3, 400, 400), size=(24, 24)), 400)
     assert all("harmonic" in mode.flags for mode in slow.modes)
-    assert "about 3.6 Hz" in slow.notes[-1]
+    assert "about 2.3 Hz" in slow.notes[-1]
     frames = film(0.1 * tone(39, 1000, 400), size=(24, 24))
     assert analyze(frames, 400, band=(40, 70)).modes == []
 

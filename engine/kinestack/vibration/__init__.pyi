@@ -1,10 +1,11 @@
 from .analysis import Vibration, analyze, displacement
 from .fabric.model import FabricModel, FabricPrediction, fit_fabric, spectrum_features
-from .modes import Mode
+from .modes import Evidence, Mode
 from .rod.modulus import Rod, rod_modulus
 from .sound.recovery import Sound, recover_sound
 
 __all__ = [
+    "Evidence",
     "FabricModel",
     "FabricPrediction",
     "Mode",

@@ -1,19 +1,29 @@
 """From a video to its spectrum, its modes and its displacement."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
+from kinestack import backend
 from kinestack.backend import Array
 from kinestack.errors import InputError
-from kinestack.execution import Memory, Progress, Source, StackLike, running
+from kinestack.execution import Context, Memory, Progress, Source, StackLike, running
 from kinestack.io.time_axis import Fps
 from kinestack.results import Result
 from kinestack.verbs import checking
 from kinestack.verbs.shared import ORIENTATIONS
 from kinestack.vibration import peaks
 from kinestack.vibration.cells import CellGrid, Region
-from kinestack.vibration.modes import Mode, extract
+from kinestack.vibration.modes import Evidence, Mode, extract
 from kinestack.vibration.phases import local_phases
-from kinestack.vibration.verbs import MODES
+from kinestack.vibration.shapes import Cells, Channels, Geometry
+from kinestack.vibration.signal_files import Signal, resolved
+from kinestack.vibration.signals import Signals
+from kinestack.vibration.subspace import mac
+from kinestack.vibration.verbs import AT, MODES
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -36,6 +46,12 @@ class Vibration(Result, kind="vibration.Vibration"):
     fps, fps_source
         The frame rate, and where it came from.
     notes : tuple of str
+    shapes : list of Mode
+        The motion at each frequency that was named with `at`.
+    evidence : Evidence
+        The singular values, the stabilisation diagram and the spectrogram.
+
+    For motion signals, `frame` is empty, `displacement` holds them, and the unit is theirs.
     """
 
     frequencies: Array
@@ -47,6 +63,8 @@ class Vibration(Result, kind="vibration.Vibration"):
     fps: float
     fps_source: str
     notes: tuple[str, ...]
+    shapes: list[Mode] = field(default_factory=list)
+    evidence: Evidence | None = None
 
     def __repr__(self) -> str:
         return f"Vibration({len(self.displacement)} frames at {self.fps:g} fps; {self.modes})"
@@ -55,6 +73,13 @@ class Vibration(Result, kind="vibration.Vibration"):
     def resolution(self) -> float:
         """The width of a bin in Hz: one over the length of the record."""
         return self.fps / len(self.displacement)
+
+    @property
+    def mac(self) -> NDArray[np.float64]:
+        """(modes, modes): the modal assurance criterion between each two shapes."""
+        motions = [backend.to_host(mode.motion) for mode in self.modes]
+        values = [mac(first, second) for first in motions for second in motions]
+        return np.reshape(values, (len(motions), len(motions)))
 
 
 @checking(MODES)
@@ -65,6 +90,7 @@ def analyze(
     region: Region = None,
     band: tuple[float, float] | None = None,
     modes: int = MODES.default,
+    at: float | Sequence[float] | None = None,
     levels: int | None = None,
     orientations: int = ORIENTATIONS.default,
     device: str = "auto",
@@ -77,6 +103,7 @@ def analyze(
     ----------
     stack : (T, H, W)
         A `Stack`, a path, or a NumPy, CuPy, DLPack, h5py or Zarr array, of 32 frames or more.
+        Motion signals of shape (T,) or (T, channels), or their .mat, .npy or .wav file, do too.
     fps
         The capture rate, whichever frames are selected. A file's own is used by default, except a
         video's, which may be its playback rate; ``"file"`` accepts that too.
@@ -86,6 +113,8 @@ def analyze(
         Where to look for modes, in Hz.
     modes
         The most modes to give.
+    at
+        Frequencies in Hz at which to give the shape of the motion, as `shapes`.
     levels, orientations
         Of the steerable pyramid. The default is four levels, or as many as the region holds.
     device, memory, progress
@@ -100,49 +129,88 @@ def analyze(
     (31.3, 0.02)
     """
     with running(device, memory, progress, stack) as context:
+        if isinstance(stack := resolved(context, stack), Signal):
+            if region is not None:
+                raise InputError("region does not apply to a motion signal; leave it out")
+            return _of_signal(context, stack, fps, band, modes, at)
         source = Source(context, stack, least_frames=peaks.FEWEST_FRAMES, fps=fps, raw=True)
-        axis = source.time_axis
-        rate, origin = axis.required_rate(fps, source.name)
-        band, resolution = peaks.checked_band(band, rate), rate / axis.span
-        if band is not None and band[1] <= peaks.SKIPPED_BINS * resolution:
-            raise InputError(
-                f"too few frames: {source.frame_count} show nothing below "
-                f"{peaks.SKIPPED_BINS * resolution:.3g} Hz; raise the band, or record for longer"
-            )
+        search = _Search(source, fps, band, modes, at)
         grid = CellGrid.checked(source.shape[1:], region, levels, orientations)
 
         phases = local_phases(source, grid).evenly(source)
         motion = phases.signals.sums(phases.mean_motion())
-        spectrum, found = peaks.search(phases.signals, rate, band)
-        extracted = extract(phases, found, rate, modes)
-
-        notes = source.notes
-        if not any(peak.wanted for peak in found):
-            notes += ("No peak stands clear of the noise, so there is no mode to show.",)
-        notes += peaks.slow_motion(spectrum, found)
-        arrays = spectrum.frequencies, spectrum.power, spectrum.background, phases.first_frame
-        of_modes = [array for mode in extracted for array in (mode.motion, mode.signal)]
-        frequencies, power, background, frame, *moved = context.deliver_all([*arrays, *of_modes])
-        recorded = {
-            "fps": axis.capture_fps,
-            "band": band and list(band),
-            "modes": modes,
-        } | grid.recorded
         return Vibration(
-            frequencies=frequencies,
-            power=power,
-            background=background,
-            modes=[
-                replace(mode, motion=moved[2 * k], signal=moved[2 * k + 1])
-                for k, mode in enumerate(extracted)
-            ],
             displacement=context.deliver(motion),
-            frame=frame,
-            fps=rate,
-            fps_source=origin,
-            notes=notes,
-            **source.provenance(**recorded),
+            frame=context.deliver(phases.first_frame),
+            **search.fields(phases.signals, Cells(phases)),
+            **source.provenance(**search.recorded, **grid.recorded),
         )
+
+
+class _Search:
+    """The search for modes, whose options are checked before any frame is read."""
+
+    def __init__(
+        self,
+        source: Source,
+        fps: Fps,
+        band: tuple[float, float] | None,
+        modes: int,
+        at: float | Sequence[float] | None,
+    ) -> None:
+        self.source, self.modes, self.at = source, modes, AT.checked(at) or ()
+        axis = source.time_axis
+        self.rate, self.origin = axis.required_rate(fps, source.name)
+        self.band = peaks.checked_band(band, self.rate)
+        peaks.check_frequencies(self.at, self.rate, axis.span)
+        lowest = peaks.FEWEST_CYCLES * self.rate / axis.span
+        if self.band is not None and self.band[1] <= lowest:
+            raise InputError(
+                f"too few frames: {source.frame_count} show nothing below {lowest:.3g} Hz; "
+                "raise the band, or record for longer"
+            )
+        self.recorded = {
+            "fps": axis.capture_fps,
+            "band": self.band and list(self.band),
+            "modes": modes,
+            "at": list(self.at) or None,
+        }
+
+    def fields(self, signals: Signals, geometry: Geometry) -> dict[str, Any]:
+        """Return the fields of a `Vibration` that follow from the signals."""
+        spectrum, found = peaks.search(signals, self.rate, self.band)
+        findings = extract(
+            signals, geometry, spectrum, found, self.rate, self.band, self.modes, self.at
+        )
+        every = findings.modes + findings.shapes
+        powers = [geometry.scale**2 * power for power in (spectrum.power, spectrum.background)]
+        of_modes = [array for mode in every for array in (mode.motion, mode.signal)]
+        arrays = self.source.context.deliver_all([spectrum.frequencies, *powers, *of_modes])
+        every = [
+            replace(mode, motion=motion, signal=signal)
+            for mode, motion, signal in zip(every, arrays[3::2], arrays[4::2], strict=True)
+        ]
+        return {
+            **dict(zip(("frequencies", "power", "background"), arrays, strict=False)),
+            "modes": every[: len(findings.modes)],
+            "shapes": every[len(findings.modes) :],
+            "evidence": findings.evidence,
+            "fps": self.rate,
+            "fps_source": self.origin,
+            "notes": self.source.notes + findings.notes,
+        }
+
+
+def _of_signal(context: Context, signal: Signal, fps: Fps, *options: Any) -> Vibration:
+    signals, scale = signal.channels(context, fps)
+    search = _Search(signals.source, fps, *options)
+    values = backend.to_host(signal.values).reshape(signals.frames, -1).astype(float)
+    return Vibration(
+        displacement=context.deliver(values),
+        frame=context.deliver(np.zeros((0, 0))),
+        **search.fields(signals, Channels(values.shape[1], scale)),
+        **signals.source.provenance(**search.recorded),
+    )
 
 
 def displacement(

@@ -1,58 +1,130 @@
-"""Peaks that are probably not modes: harmonics, mains lines, and what a codec adds."""
+"""Lines that are probably not modes: harmonics, mains lines, and what a codec adds.
 
-from collections.abc import Sequence
-from itertools import combinations
+A frequency raises the suspicion. It stands only if the line also keeps step with its supposed
+cause and has that cause's shape, or has a shape that no motion would give.
+"""
 
-from kinestack.vibration.peaks import Peak
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import combinations, product
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kinestack.vibration.subspace import mac
 
 MAINS = (360, 300, 250, 240, 200, 180, 150, 60, 50, 120, 100)
 """The hum of mains power and the flicker of its lamps, in Hz, with the likeliest last."""
 
 _MOST_PARENTS = 4
 _SIDES = (1, "+"), (-1, "−")
+_MULTIPLES = range(7, 1, -1)
 _CADENCES = (2, 3, 4)
 """Codecs treat every second, third or fourth frame differently."""
+_LEAST_MOTION = 0.8
+_LEAST_COHERENCE = 0.3
+_LEAST_MAC = 0.5
 
 
-def flags(found: Sequence[Peak], fps: float, resolution: float) -> list[dict[str, str]]:
-    """For each peak, what else than a mode it is likely to be, and why."""
-    parents: list[float] = []
-    flagged = {}
-    for peak in sorted(found, key=lambda peak: -peak.power):
-        flagged[peak] = _suspicions(peak, parents, fps, resolution)
-        if flagged[peak].keys() <= {"mains"}:
-            parents = [peak.frequency, *parents] if len(parents) < _MOST_PARENTS else parents
-    return [flagged[peak] for peak in found]
+@dataclass(frozen=True, eq=False)
+class Suspect:
+    frequency: float
+    half_width: float
+    """Both in Hz."""
+    power: float
+    course: NDArray[np.complex128]
+    """Its analytic signal."""
+    shape: NDArray[Any]
+    """Its complex amplitude in each signal, times the root of that signal's weight."""
+    clean: float
+    """How much of that shape is not noise."""
+    motion_share: float | None
+    """How much of that shape a smooth motion explains; None for signals with no picture."""
+
+    @property
+    def is_motion(self) -> bool:
+        return self.motion_share is None or self.motion_share > _LEAST_MOTION * self.clean
+
+    @property
+    def may_be_motion(self) -> bool:
+        return self.motion_share is None or self.motion_share > 0.6 * self.clean
 
 
-def _suspicions(peak: Peak, parents: list[float], fps: float, resolution: float) -> dict[str, str]:
-    """`parents` are the frequencies of higher peaks, with the highest last."""
+def mains(frequency: float, fps: float, resolution: float) -> str | None:
+    """Return the line of the mains power that shows at a frequency, if any."""
+    for line in reversed(MAINS):
+        is_close = abs(_alias(line, fps) - frequency) <= 0.25 * resolution + 0.002 * line
+        if is_close and (line <= 120 or line < fps / 2):
+            return f"{'flicker' if line in (100, 120) else 'hum'} at {line} Hz"
+    return None
+
+
+def flags(lines: Sequence[Suspect], fps: float, resolution: float) -> list[dict[str, str]]:
+    """Return for each line what else than a mode it is likely to be, and why."""
+    parents: list[Suspect] = []
+    flagged: dict[Suspect, dict[str, str]] = {}
+    for line in sorted(lines, key=lambda line: -line.power):
+        flagged[line] = dict(_suspicions(line, parents, fps, resolution))
+        if flagged[line].keys() <= {"mains"} and len(parents) < _MOST_PARENTS:
+            parents.insert(0, line)
+    return [flagged[line] for line in lines]
+
+
+def _alias(frequency: float, fps: float) -> float:
+    return abs(frequency - fps * round(frequency / fps))
+
+
+def _suspicions(
+    line: Suspect, parents: list[Suspect], fps: float, resolution: float
+) -> Iterator[tuple[str, str]]:
+    """Yield flags and their reasons, the likeliest last. So the highest of `parents` is last."""
+    ticks = 2j * np.pi * np.arange(len(line.course)) / fps
 
     def is_at(frequency: float, slack: float) -> bool:
-        alias = abs(frequency - fps * round(frequency / fps))
-        return abs(alias - peak.frequency) <= slack
+        return abs(_alias(frequency, fps) - line.frequency) <= slack
 
-    found = {}
-    for line in MAINS:
-        if is_at(line, 0.25 * resolution + 0.002 * line) and (line <= 120 or line < fps / 2):
-            found["mains"] = f"{'flicker' if line in (100, 120) else 'hum'} at {line} Hz"
+    def follows(course: NDArray[Any], *causes: Suspect, in_any_shape: bool = False) -> bool:
+        if not line.is_motion:
+            return True
+        # Folding at the Nyquist limit turns a course into its conjugate.
+        coherence = max(mac(line.course, course), mac(line.course, course.conj()))
+        likeness = max(mac(line.shape, cause.shape) for cause in causes)
+        is_alike = in_any_shape or likeness > _LEAST_MAC * line.clean
+        return is_alike and coherence > _LEAST_COHERENCE * line.clean
+
+    # The mains hold their frequency to 0.2%, so a wider line that moves is a resonance.
+    is_narrow = line.half_width < 0.002 * line.frequency + resolution or not line.is_motion
+    if is_narrow and (reason := mains(line.frequency, fps, resolution)):
+        yield "mains", reason
     cadences = [fps / frames for frames in _CADENCES]
     for frames, rate in zip(_CADENCES, cadences, strict=True):
-        if is_at(rate, 0.25 * resolution):
-            found["codec line"] = f"a cycle of {frames} frames"
-    for low, high in combinations(sorted(parents), 2):
+        if is_at(rate, 0.25 * resolution + line.half_width) and not line.is_motion:
+            yield "codec line", f"a cycle of {frames} frames"
+    for low, high in combinations(sorted(parents, key=lambda parent: parent.frequency), 2):
         for sign, mark in _SIDES:
-            if is_at(high + sign * low, 0.3 * resolution):
-                found["harmonic"] = f"{high:.4g} {mark} {low:.4g} Hz"
+            course = high.course * (low.course if sign > 0 else low.course.conj())
+            slack = 0.3 * resolution + line.half_width
+            if is_at(high.frequency + sign * low.frequency, slack) and follows(course, low, high):
+                yield "harmonic", f"{high.frequency:.4g} {mark} {low.frequency:.4g} Hz"
     for parent in parents:
-        for times in range(7, 1, -1):
-            if is_at(times * parent, 0.3 * resolution + 0.001 * times * parent + peak.half_width):
-                folded = ", folded at the Nyquist limit" if 2 * times * parent > fps else ""
-                found["harmonic"] = f"{times} × {parent:.4g} Hz{folded}"
-        # Beside the shortest cycle, the first harmonics have images too.
-        for rate, times in ((cadences[0], 3), (cadences[0], 2), *((rate, 1) for rate in cadences)):
-            for sign, mark in _SIDES:
-                if is_at(rate + sign * times * parent, 0.3 * times * resolution):
-                    multiple = f"{times} × " * (times > 1)
-                    found["codec image"] = f"{rate:.4g} {mark} {multiple}{parent:.4g} Hz"
-    return found
+        base = parent.frequency
+        # A codec spreads a motion's image over its blocks, so a faint one has a shape of its own.
+        is_faint = line.power < 0.01 * parent.power
+        # Beside the shortest cycle, the harmonics have images too.
+        images = [(cadences[0], times) for times in _MULTIPLES] + [(rate, 1) for rate in cadences]
+        for (rate, times), (sign, mark) in product(images, _SIDES):
+            slack = 0.3 * min(times, 3) * resolution
+            if is_at(rate + sign * times * base, slack) and follows(
+                np.exp(sign * rate * ticks) * parent.course**times, parent, in_any_shape=is_faint
+            ):
+                multiple = f"{times} × " * (times > 1)
+                yield "codec image", f"{rate:.4g} {mark} {multiple}{base:.4g} Hz"
+        for times in _MULTIPLES:
+            slack = 0.3 * resolution + 0.001 * times * base + line.half_width
+            # Even a true overtone shows at a wrong frequency once it is folded.
+            folded = ", folded at the Nyquist limit" if 2 * times * base > fps else ""
+            if is_at(times * base, slack) and follows(
+                parent.course**times, parent, in_any_shape=bool(folded)
+            ):
+                yield "harmonic", f"{times} × {base:.4g} Hz{folded}"

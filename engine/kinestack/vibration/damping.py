@@ -1,124 +1,186 @@
-"""The damping ratio of a mode, from its own signal. Frequencies are in cycles per frame."""
+"""A mode's frequency and damping with their errors, by maximum likelihood on its own signal.
+
+The signal's unwindowed Fourier transform is taken to be normal. Its mean is the transform of a
+ring-down, and its variance is the response to random forcing, plus noise. So one fit suits a blow,
+wind and a steady tone. Poles are those of `subspace`, and frequencies are in cycles per frame.
+"""
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from kinestack.vibration.signals import detrended, hann
+from kinestack.vibration.signals import detrended
 
-_FEWEST_BINS = 2
-"""A narrower line is not resolved."""
-_WORST_ERROR = 0.4
-_MOST_DAMPING = 0.25
 _LEAST_FALL = 0.1
-_CROOKEDNESS = 0.03
-"""How far an envelope's logarithm may stray from a line, as a share of its fall."""
+"""A steady tone that fades by less than this over the record has no damping to give."""
+_MOST_NEIGHBOURS = 3
+_TILTS = np.array([4.0, 1.5])
+"""How steeply noise and forcing are expected to rise or fall, as powers of the frequency."""
 
 
-class Damping(NamedTuple):
+class Fit(NamedTuple):
+    pole: complex
     frequency: float
+    frequency_error: float
     ratio: float | None = None
-    error: float | None = None
-    method: str = "unresolved"
+    ratio_error: float | None = None
+    """These two are None where the record does not resolve the damping."""
+    is_overtopped: bool = False
+    """Whether a bin of the line is higher than chance allows, as where a tone stands on a hump."""
+
+    @property
+    def half_width(self) -> float:
+        return (self.ratio or 0) * self.frequency
 
 
-def estimate(signal: NDArray[Any], frequency: float) -> Damping:
-    """By the width of the line if the record resolves that, and else by a clean decay."""
-    return _from_width(signal, frequency) or _from_decay(signal, frequency) or Damping(frequency)
+def estimate(signal: NDArray[Any], pole: complex, neighbours: Sequence[complex] = ()) -> Fit:
+    """Refine a guess at a pole. Other lines in the signal, `neighbours`, are fitted with it."""
+    signal = detrended(signal[_blow(signal, pole) :])
+    frames = len(signal)
+    poles = [pole, *sorted(neighbours, key=lambda other: abs(other - pole))[:_MOST_NEIGHBOURS]]
+    for _ in range(3):
+        band = _Band(signal, poles)
+        values, errors = band.fit()
+        widths = sorted(max(np.pi, width) for width in (-values[0], -poles[0].real * frames))
+        poles[0] = complex(*values[:2]) / frames
+        if widths[1] < 1.5 * widths[0] or not 0 < poles[0].imag < np.pi:
+            break  # Otherwise the band was chosen for a line of another width.
+
+    fall, turn = -float(values[0]), float(values[1])
+    fall_error, turn_error = errors[:2].tolist()
+    natural, cycles = math.hypot(fall, turn), 2 * math.pi * frames
+    # Random forcing can mimic the decay of a line that is under two bins wide, though not cleanly.
+    worst_error = 0.4 if fall > 2 * np.pi else 0.15
+    if fall < max(_LEAST_FALL, fall_error / worst_error):
+        # So few bins hold the line that its error has heavier tails than the normal law.
+        return Fit(poles[0], turn / cycles, 1.5 * turn_error / cycles)
+    excess = band.excess(values)[
+        np.abs(band.bins - turn / (2 * np.pi)) <= 2 + 3 * fall / (2 * np.pi)
+    ]
+    return Fit(
+        poles[0],
+        natural / cycles,
+        turn_error / cycles,
+        fall / natural,
+        fall_error / natural,
+        is_overtopped=bool((excess > math.log(1 + len(excess)) + 6).any()),
+    )
 
 
-class _Line(NamedTuple):
-    """A fitted line, in bins."""
-
-    misfit: float
-    centre: float
-    half_width: float
-    error: float
-    """The relative standard error of the width."""
-    excess: NDArray[np.float64]
-    """The power over the fit, bin by bin."""
-
-
-def _from_width(signal: NDArray[Any], frequency: float) -> Damping | None:
-    """FWHM/(2f₀) of a Lorentzian. A window would change the width, so there is none."""
-    # Differences keep drift from leaking over the line.
-    steps = np.diff(signal)
-    power, peak = np.abs(np.fft.rfft(steps)) ** 2, frequency * len(steps)
-    centre, reach, widths = peak, 0.15 * peak, None
-    for _ in range(2):
-        bins = np.flatnonzero(
-            np.abs(np.arange(len(power)) - centre) <= min(max(8, reach), peak / 2)
-        )
-        if len(bins) < 8 or not power[bins].min() > 0:
-            return None
-        heights = power[bins] / power[bins].max()
-        fits = (_lorentzian(bins, heights, centre, w) for w in widths or (0.3, heights.sum()))
-        line = min(fits, key=lambda fit: fit.misfit)
-        centre, reach, widths = line.centre, 6 * line.half_width, (line.half_width,)
-        if 4 * line.half_width < _FEWEST_BINS or abs(centre - peak) > 1 + 1.5 * line.half_width:
-            return None
-
-    ratio = line.half_width / centre
-    if 2 * line.half_width < _FEWEST_BINS or line.error > _WORST_ERROR or ratio > _MOST_DAMPING:
-        return None
-    # A sharp line on a broad hump stands higher than chance would put any of the hump's bins.
-    excess = line.excess[np.abs(bins - centre) <= 3 * line.half_width]
-    if excess.max() > math.log(len(excess)) + 4.5:
-        return None
-    return Damping(centre / len(steps), ratio, line.error * ratio, "lorentzian")
+def _blow(signal: NDArray[Any], pole: complex) -> int:
+    """Return the frame from which a mode rings down, if it was quiet before; else return 0."""
+    frames = len(signal)
+    span = max(1, min(round(6 * np.pi / pole.imag), frames // 4))
+    turned = np.diff(signal) * np.exp(-1j * pole.imag * np.arange(frames - 1))
+    sums = np.concatenate([[0], turned.cumsum()])
+    power = np.abs(sums[span:] - sums[:-span]) ** 2
+    start = int((power > 0.5 * power.max()).argmax())
+    before, after = power[: max(0, start - span)], power[start : start + 3 * span]
+    if len(before) < span or before.mean() > 0.03 * after.mean() or start + 4 * span > frames:
+        return 0
+    # The window that first holds half of the power begins up to a third of itself too early.
+    return start + span // 2
 
 
-def _lorentzian(bins: NDArray[Any], heights: NDArray[Any], centre: float, width: float) -> _Line:
-    """The fit by Whittle's likelihood, from a first guess.
+class _Band:
+    """The likelihood of the bins around a pole.
 
-    Noise and the tails of other modes add to the line and lean it, so its numerator is a quadratic.
+    Its parameters are, for each pole, its real and imaginary part times the record's length, its
+    complex amplitude and the logarithm of its forcing; then the logarithm of the noise, two tilts,
+    and three amplitudes of what leaks in from drift and from distant lines.
     """
-    from scipy.optimize import leastsq
 
-    offsets = bins - centre
+    def __init__(self, signal: NDArray[Any], poles: Sequence[complex]) -> None:
+        self.frames = frames = len(signal)
+        starts = np.array(poles) * frames
+        centre, half_width = starts[0].imag / (2 * np.pi), -starts[0].real / (2 * np.pi)
+        reach = max(16, min(20 * half_width, 0.6 * centre))
+        low = max(1, int(centre - min(reach, 0.6 * centre)))
+        self.bins = bins = np.arange(low, min(int(centre + reach), (frames - 1) // 2) + 1)
+        self.starts = starts[np.abs(starts.imag / (2 * np.pi) - centre) < 1.5 * reach]
+        self.values = np.fft.rfft(signal)[bins]
+        self.values /= np.abs(self.values).max()
+        self.delay = np.exp(-2j * np.pi * bins / frames)
+        self.octaves = np.log(bins / centre)
+        self.leaks = np.stack([self.delay**0, 1j * self.delay**0, 1 / (1 - self.delay)])
+        self.leaks /= np.abs(self.leaks).max(axis=1, keepdims=True)
 
-    def half_width(logarithm: float) -> float:
-        return math.exp(min(max(logarithm, -8), 12))
+    def moments(self, sets: NDArray[np.float64]) -> tuple[NDArray[Any], NDArray[Any]]:
+        """Return the mean and the variance of each bin, for each row of parameters."""
+        own = sets[:, :-6].reshape(len(sets), -1, 5, 1)
+        growth, turn, real, imaginary, forcing = own.transpose(2, 0, 1, 3)
+        noise, noise_tilt, forcing_tilt = sets[:, -6:-3].T[..., None]
+        pole, amplitude = growth + 1j * turn, real + 1j * imaginary
+        root, ringing = np.exp(pole / self.frames), amplitude * (1 - np.exp(pole)) / self.frames
+        means = ringing / (1 - root * self.delay) + ringing.conj() / (1 - root.conj() * self.delay)
+        # The record's length blurs a line that is narrower than a bin.
+        root = np.exp((1j * turn - np.hypot(growth, 1)) / self.frames)
+        response = (1 - root * self.delay) * (1 - root.conj() * self.delay) * self.frames
+        forced = (np.exp(forcing) / np.abs(response) ** 2).sum(axis=1)
+        variance = forced * np.exp(forcing_tilt * self.octaves)
+        variance += np.exp(noise + noise_tilt * self.octaves) + 1e-14
+        return means.sum(axis=1) + sets[:, -3:] @ self.leaks, variance
 
-    def excess(p: NDArray[Any]) -> NDArray[np.float64]:
-        shift, logarithm, lean, level, floor = p.tolist()
-        away = (offsets - shift) / half_width(logarithm)
-        below = (lean * away + level) ** 2 + floor * floor + 1e-20
-        return np.asarray(heights * (away**2 + 1) / below)
+    def excess(self, values: NDArray[np.float64]) -> NDArray[np.float64]:
+        """Return the power that the parameters leave in each bin, over the power expected."""
+        mean, variance = self.moments(values[None])
+        return np.asarray(np.abs(self.values - mean[0]) ** 2 / variance[0])
 
-    def deviances(p: NDArray[Any]) -> NDArray[Any]:
-        over = excess(p)
-        rise = over - 1
-        return np.asarray(np.copysign(np.sqrt(2 * np.abs(rise - np.log(over))), rise))
+    def fit(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """Return the parameters and their standard errors, by Fisher's scoring."""
+        values = guess = self._guess()
+        # Loose priors keep the equations solvable where a part of the model is absent.
+        widths = 4 * np.maximum(np.abs(self.starts.real), 2 * np.pi)
+        spreads = np.concatenate([*([w, w, 1e4, 1e4, 20] for w in widths), [20], _TILTS, [1e4] * 3])
 
-    guess = [0.01, math.log(width), math.sqrt(heights.min()), 0.01, 0.8]
-    best = leastsq(deviances, guess, full_output=True, ftol=1e-4, maxfev=200)[0]
-    misfit = float((deviances(best) ** 2).sum())
-    error = math.sqrt(misfit / (len(bins) - len(guess)) / (math.pi * half_width(best[1])))
-    return _Line(misfit, centre + float(best[0]), half_width(best[1]), error, excess(best))
+        def costs(sets: NDArray[np.float64]) -> NDArray[np.float64]:
+            mean, variance = self.moments(sets)
+            misfit = (np.abs(self.values - mean) ** 2 / variance + np.log(variance)).sum(axis=1)
+            return np.asarray(misfit + 0.5 * (((sets - guess) / spreads) ** 2).sum(axis=1))
 
+        for _ in range(30):
+            mean, variance = self.moments(np.vstack([values, values + 1e-6 * np.eye(len(values))]))
+            slopes = 1e6 * (mean[1:] - mean[0]) * np.sqrt(2 / variance[0])
+            strays = (self.values - mean[0]) * np.sqrt(2 / variance[0])
+            rises = 1e6 * np.log(variance[1:] / variance[0])
+            jacobian = np.hstack([slopes.real, slopes.imag, rises, np.diag(1 / spreads)])
+            excess = np.abs(strays) ** 2 / 2 - 1
+            residuals = np.concatenate(
+                [strays.real, strays.imag, excess, (guess - values) / spreads]
+            )
+            lengths = np.linalg.norm(jacobian, axis=1)
+            scaled = jacobian / lengths[:, None]
+            covariance = np.linalg.inv(scaled @ scaled.T + 1e-12 * np.eye(len(values)))
+            step = covariance @ (scaled @ residuals) / lengths
+            step /= max(1, np.abs(step / spreads).max() * 4)
+            trials = values + np.array([0, 0.03, 0.2, 0.5, 1, 2.5])[:, None] * step
+            with np.errstate(all="ignore"):
+                found = np.nan_to_num(costs(trials), nan=np.inf)
+            values = trials[found.argmin()]
+            if found[0] - found.min() < 0.005:
+                break
+        # The variances were fitted to the same bins, which leaves them low.
+        freedom = max(0.25, 1 - len(values) / (2 * len(self.values)))
+        return values, np.sqrt(covariance.diagonal() / freedom) / lengths
 
-def _from_decay(signal: NDArray[Any], frequency: float) -> Damping | None:
-    """The slope of the envelope's logarithm, from its highest point on."""
-    span = max(len(signal) // 6, int(3 / frequency))
-    if 3 * span > len(signal):
-        return None
-    carrier = detrended(hann(span) * np.exp(-2j * np.pi * frequency * np.arange(span)))
-    hop = max(1, span // 4)
-    envelope = np.abs(sliding_window_view(signal, span)[::hop] @ carrier)
-    # Just after a blow, the window still holds some of the quiet before it.
-    top = int(envelope.argmax())
-    envelope = envelope[top + (top > 0) :]
-    if len(envelope) < 8 or not envelope.min() > 0:
-        return None
-    times, heights = hop * np.arange(len(envelope)), np.log(envelope)
-    slope, intercept = np.polyfit(times, heights, 1, w=envelope)
-    stray = np.sqrt(np.average((heights - slope * times - intercept) ** 2, weights=envelope**2))
-    fall = min(-slope * times[-1], 3)
-    if fall < _LEAST_FALL or stray > _CROOKEDNESS * fall:
-        return None
-    ratio = float(-slope / (2 * np.pi * frequency))
-    return Damping(frequency, ratio, float(3 * stray / fall * ratio), "envelope")
+    def _guess(self) -> NDArray[np.float64]:
+        """Fit the amplitudes, and share what they leave between forcing and noise."""
+        values = np.zeros(5 * len(self.starts) + 6)
+        places = 5 * np.arange(len(self.starts))
+        values[places], values[places + 1] = self.starts.real - 1e-3, self.starts.imag
+        linear = np.concatenate([places + 2, places + 3, [-3, -2, -1]])
+        columns = self.moments(values + np.eye(len(values))[linear])[0]
+        sides = np.hstack([columns.real, columns.imag]).T
+        wanted = np.concatenate([self.values.real, self.values.imag])
+        amplitudes = np.linalg.lstsq(sides, wanted, rcond=1e-4)[0]
+        left = np.abs(self.values - amplitudes @ columns) ** 2 + 1e-14
+        values[linear], values[-6] = amplitudes, np.log(np.quantile(left, 0.25))
+        for place, start in zip(places, self.starts, strict=True):
+            root = np.exp((start - 1) / self.frames)
+            response = (1 - root * self.delay) * (1 - root.conj() * self.delay) * self.frames
+            gains = 1 / np.abs(response) ** 2
+            values[place + 4] = np.log(left @ gains / (gains @ gains))
+        return values

@@ -1,7 +1,9 @@
-"""From the peaks of the spectrum to modes, each with its own signal, damping and shape."""
+"""From the lines that were identified to modes, each with its shape, amplitude and flags."""
 
-from dataclasses import dataclass, replace
-from typing import Any
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,33 +11,32 @@ from numpy.typing import NDArray
 from kinestack import backend
 from kinestack.backend import Array
 from kinestack.results import Record
-from kinestack.vibration import artefacts, damping
+from kinestack.vibration import artefacts, stationarity
 from kinestack.vibration.cells import CELL
-from kinestack.vibration.peaks import Peak
-from kinestack.vibration.phases import Phases
-from kinestack.vibration.signals import detrended, hann
+from kinestack.vibration.identification import Line, identify, lines_at, most_real
+from kinestack.vibration.peaks import Band, Peak, Spectrum, slow_motion
+from kinestack.vibration.shapes import Geometry
+from kinestack.vibration.signals import Signals
 
-_TEXTURED = 0.01
-"""A cell has no shape below this share of the information in a well textured one."""
-_RIDGE = 0.01
+_NORMAL_95 = 1.96
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Mode(Record, kind="vibration.Mode"):
-    """One peak of the spectrum, and the motion behind it.
+    """One mode, or the motion at a frequency that was named.
 
     Attributes
     ----------
-    frequency : float
-        In Hz.
+    frequency, frequency_error : float
+        The undamped natural frequency and its standard error, in Hz.
     damping, damping_error : float or None
         The damping ratio and its standard error; None where the record does not resolve it.
-    damping_method : "lorentzian", "envelope" or "unresolved"
+    damping_method : "likelihood" or "unresolved"
     ratio : float
         The peak's power over the running median.
     flags : dict
         What else the peak is likely to be, with the reason: ``"harmonic"``, ``"mains"``,
-        ``"codec image"`` or ``"codec line"``.
+        ``"codec image"``, ``"codec line"`` or ``"sweep"``.
     amplitude : float
         In pixels: the root mean square of the shape over the texture.
     direction : float
@@ -47,6 +48,8 @@ class Mode(Record, kind="vibration.Mode"):
         The size of the region.
     signal : (T,) float64
         The motion in this shape over time, in pixels, on the scale of `amplitude`.
+
+    For motion signals in place of a video, `motion` is (channels,) and the unit is theirs.
     """
 
     frequency: float
@@ -60,6 +63,7 @@ class Mode(Record, kind="vibration.Mode"):
     motion: Array
     size: tuple[int, int]
     signal: Array
+    frequency_error: float | None = None
 
     def __repr__(self) -> str:
         damped = "unresolved" if self.damping is None else f"{self.damping:.2g}"
@@ -67,8 +71,26 @@ class Mode(Record, kind="vibration.Mode"):
         return f"Mode({self.frequency:.5g} Hz, {self.amplitude:.2g} px, damping {damped}{flagged})"
 
     @property
+    def frequency_interval(self) -> tuple[float, float] | None:
+        """The 95% interval of the frequency."""
+        if self.frequency_error is None:
+            return None
+        margin = _NORMAL_95 * self.frequency_error
+        return self.frequency - margin, self.frequency + margin
+
+    @property
+    def damping_interval(self) -> tuple[float, float] | None:
+        """The 95% interval of the damping ratio, which is even about it on a logarithmic scale."""
+        if self.damping is None or self.damping_error is None:
+            return None
+        factor = math.exp(_NORMAL_95 * self.damping_error / self.damping)
+        return self.damping / factor, self.damping * factor
+
+    @property
     def shape(self) -> Array:
         """(H, W) complex64: each pixel's motion along `direction`, which is that of its cell."""
+        if self.motion.ndim == 1:
+            return self.motion
         turn = np.radians(self.direction)
         with backend.home_of(self.motion).active():
             along = self.motion[..., 0] * float(np.cos(turn)) + self.motion[..., 1] * float(
@@ -77,92 +99,151 @@ class Mode(Record, kind="vibration.Mode"):
             return along.repeat(CELL, axis=0).repeat(CELL, axis=1)[: self.size[0], : self.size[1]]
 
 
-def extract(phases: Phases, found: list[Peak], fps: float, most: int) -> list[Mode]:
-    """The modes among the peaks, in their order, with their arrays on the host."""
-    found, others = [p for p in found if p.wanted], [p for p in found if not p.wanted]
-    if not found or not most:
-        return []
-    signals, frames = phases.signals, phases.signals.frames
-    cycles = np.outer([peak.frequency / fps for peak in found], np.arange(frames))
-    windows = np.array([np.pad(peak.window, (0, frames - len(peak.window))) for peak in found])
-    rough = signals.projected(windows * np.exp(-2j * np.pi * cycles))
-    loadings = _most_real(rough, signals.weights).real
-    loadings /= np.sqrt(loadings**2 @ signals.weights)[:, None]
-    series = detrended(signals.combined(loadings * signals.weights))
+@dataclass(frozen=True, eq=False, repr=False)
+class Evidence(Record, kind="vibration.Evidence"):
+    """What the modes were judged by. Its arrays are on the host.
 
-    kept: dict[int, damping.Damping] = {}
-    for index, peak in enumerate(found):
-        likeness = (loadings[list(kept)] @ (loadings[index] * signals.weights)) ** 2
-        skirts = (_in_skirt(peak, found[i], fit, series[i], fps) for i, fit in kept.items())
-        if not any(inside and like > 0.5 for inside, like in zip(skirts, likeness, strict=True)):
-            kept[index] = damping.estimate(series[index], peak.frequency / fps)
-        if len(kept) == most:
-            break
+    Attributes
+    ----------
+    singular_values : (F, 4) float64
+        Frequencies in Hz, and the three largest singular values of the cross-spectral matrix.
+    stabilisation : (poles, 3) float64
+        Each pole's frequency in Hz, its model's order, and 1 if the order before has it too.
+    spectrogram : (frequencies, times) float32
+        The power density from zero to the Nyquist limit, and from the first frame to the last.
+    sweep : (low, high) or None
+        The range in Hz of frequencies that do not stay where they are.
+    """
 
-    lines = np.array([0, *(fit.frequency for fit in kept.values())])
-    templates = np.array([_template(series[index], fit, lines) for index, fit in kept.items()])
-    amplitudes = _most_real(signals.projected(templates), signals.weights)
-    chosen = [
-        replace(
-            found[index],
-            frequency=fit.frequency * fps,
-            half_width=(fit.ratio or 0) * fit.frequency * fps,
-        )
-        for index, fit in kept.items()
-    ]
-    cells, modes = _Cells(phases), []
-    judged = zip(
-        chosen,
-        artefacts.flags(chosen + others, fps, fps / frames)[: len(chosen)],
-        amplitudes,
-        strict=True,
+    singular_values: NDArray[np.float64]
+    stabilisation: NDArray[np.float64]
+    spectrogram: NDArray[np.float32]
+    sweep: tuple[float, float] | None
+
+
+class Findings(NamedTuple):
+    modes: list[Mode]
+    shapes: list[Mode]
+    evidence: Evidence
+    notes: tuple[str, ...]
+
+
+def extract(
+    signals: Signals,
+    geometry: Geometry,
+    spectrum: Spectrum,
+    found: list[Peak],
+    fps: float,
+    band: Band,
+    most: int,
+    at: Sequence[float] = (),
+) -> Findings:
+    """Return the modes among the peaks and the shapes `at` some frequencies, on the host."""
+    judged = identify(signals, spectrum, found, fps, band, most)
+    sweep = None
+    if judged.sweeps:
+        sweep = fps * float(np.min(judged.sweeps)), fps * float(np.max(judged.sweeps))
+    described = _described(signals, geometry, spectrum, judged.lines, fps, judged.lines)
+    suspicions = artefacts.flags([suspect for _, suspect in described], fps, spectrum.resolution)
+    modes = []
+    for line, (mode, suspect), flags in zip(judged.lines, described, suspicions, strict=True):
+        mode.flags.update(flags)
+        is_inside = sweep and 0.9 * sweep[0] < mode.frequency < 1.1 * sweep[1]
+        if sweep and not line.is_steady and (is_inside or not suspect.is_motion):
+            mode.flags["sweep"] = f"from {sweep[0]:.3g} to {sweep[1]:.3g} Hz"
+        if line.peak.wanted and (line.is_proposed or suspect.may_be_motion):
+            modes.append(mode)
+
+    named = lines_at(signals, [spectrum.peak_at(frequency) for frequency in at], fps)
+    shapes = [mode for mode, _ in _described(signals, geometry, spectrum, named, fps, [])]
+    evidence = Evidence(
+        judged.components.singular_values(fps),
+        np.array(judged.diagram).reshape(-1, 3) * (fps, 1, 1),
+        stationarity.spectrogram(judged.components.series, fps),
+        sweep,
     )
-    for (index, fit), (peak, flags, amplitude) in zip(kept.items(), judged, strict=True):
-        motion, direction, size = cells.solve(amplitude)
-        along = motion.real @ (np.cos(np.radians(direction)), np.sin(np.radians(direction)))
-        if (along**3).sum() < 0:  # The sign is free; this gives the largest motion the phase 0.
-            motion, amplitude = -motion, -amplitude
-        gain = float(amplitude.real @ (loadings[index] * signals.weights))
-        damped = {"damping": fit.ratio, "damping_error": fit.error, "damping_method": fit.method}
-        described: dict[str, Any] = {"ratio": peak.ratio, "flags": flags, "size": phases.grid.size}
-        described |= damped | {"amplitude": size, "direction": direction, "motion": motion}
-        modes.append(Mode(peak.frequency, signal=series[index] * size / gain, **described))
-    return modes
+    notes = slow_motion(spectrum, found)
+    if sweep:
+        notes += (
+            f"A frequency moves between {sweep[0]:.3g} and {sweep[1]:.3g} Hz, as in a sweep or a "
+            "run-up, and is no mode; see the spectrogram. For modes, select a steady part "
+            "(--frames).",
+        )
+    elif most and not modes:
+        notes = ("No peak stands clear of the noise, so there is no mode to show.", *notes)
+    return Findings(modes, shapes, evidence, notes)
 
 
-def _most_real(amplitudes: NDArray[Any], weights: NDArray[Any]) -> NDArray[Any]:
-    """Rows of complex amplitudes, each turned to lie as near to the real axis as it can."""
-    return np.asarray(amplitudes * np.exp(-0.5j * np.angle(amplitudes**2 @ weights))[:, None])
+def _described(
+    signals: Signals,
+    geometry: Geometry,
+    spectrum: Spectrum,
+    lines: list[Line],
+    fps: float,
+    others: list[Line],
+) -> list[tuple[Mode, artefacts.Suspect]]:
+    """Return each line as a mode with no flags yet, and with what those depend on."""
+    if not lines:
+        return []
+    templates = np.array([_template(line, others, signals.weights) for line in lines])
+    for cluster in {line.cluster for line in lines} - {None}:
+        # Overlapping modes rise and fall together, so each template must be blind to the others.
+        members = [index for index, line in enumerate(lines) if line.cluster is cluster]
+        responses = templates[members] @ np.transpose([lines[index].signal for index in members])
+        blind = np.linalg.pinv(responses, 1e-4) @ templates[members]
+        templates[members] = responses.diagonal()[:, None] * blind
+    amplitudes = most_real(signals.projected(templates), signals.weights)
+
+    described = []
+    for line, template, amplitude in zip(lines, templates, amplitudes, strict=True):
+        shape, fit = geometry.solve(amplitude), line.fit
+        gain = float(amplitude.real @ (line.loading * signals.weights)) * shape.sign
+        mode = Mode(
+            frequency=fit.frequency * fps,
+            frequency_error=fit.frequency_error * fps if others else None,
+            damping=fit.ratio,
+            damping_error=fit.ratio_error,
+            damping_method="unresolved" if fit.ratio is None else "likelihood",
+            ratio=line.peak.ratio,
+            flags={},
+            amplitude=shape.amplitude,
+            direction=shape.direction,
+            motion=shape.sign * shape.motion,
+            size=geometry.size,
+            signal=line.signal * shape.amplitude / (gain or 1),
+        )
+        around = np.abs(spectrum.frequencies - mode.frequency) <= 0.4 * mode.frequency
+        noise = spectrum.background[around].min() * fps / 2 * np.vdot(template, template).real
+        suspect = artefacts.Suspect(
+            frequency=mode.frequency,
+            half_width=fit.half_width * fps,
+            power=line.peak.power,
+            course=template.conj() / (np.abs(template).max() or 1),
+            shape=amplitude * np.sqrt(signals.weights),
+            clean=max(0.2, 1 - noise / (np.abs(amplitude) ** 2 @ signals.weights)),
+            motion_share=shape.share,
+        )
+        described.append((mode, suspect))
+    return described
 
 
-def _in_skirt(
-    peak: Peak, parent: Peak, fit: damping.Damping, signal: NDArray[Any], fps: float
-) -> bool:
-    """Whether a peak is no higher than chance would raise the skirt of its parent's line."""
-    if peak.beside == parent.frequency or parent.beside == peak.frequency:
-        return True
-    frames, centre = len(signal), round(fit.frequency * len(signal))
-    line = np.abs(np.fft.rfft(hann(frames) * signal)[max(0, centre - 8) : centre + 9]) ** 2
-    # A pure tone fills a bin and a half of that.
-    unresolved = max(0.5, line.sum() / line.max() - 1.5) / frames
-    half_width = max(unresolved, (fit.ratio or 0) * fit.frequency)
-    away = (peak.frequency / fps - fit.frequency) / half_width
-    return abs(away) < 15 and peak.power < 8 * parent.power / (1 + away**2)
-
-
-def _template(
-    signal: NDArray[Any], fit: damping.Damping, lines: NDArray[Any]
-) -> NDArray[np.complex128]:
-    """What a signal's product with gives its complex amplitude in this mode.
+def _template(line: Line, others: list[Line], weights: NDArray[Any]) -> NDArray[np.complex128]:
+    """Return what a signal's product with gives its complex amplitude in this line.
 
     It follows the mode's own course, so it suits a decay or random forcing as well as a tone. Its
-    ends are tapered just enough to keep out the other `lines`.
+    band is as narrow, and its ends are as tapered, as is needed to keep out the `others`.
     """
-    frames = len(signal)
+    signal, fit, frames = line.signal, line.fit, len(line.signal)
+    gap = alike_gap = fit.frequency
+    for other in others:
+        if other is not line and (not other.cluster or other.cluster is not line.cluster):
+            away = max(abs(other.fit.frequency - fit.frequency), 1 / frames)
+            gap = min(gap, away)
+            if abs(line.loading @ (other.loading * weights)) > 0.5:
+                alike_gap = min(alike_gap, away)
     ends = np.minimum(np.arange(frames), np.arange(frames)[::-1]) + 0.5
-    gap = max(np.sort(np.abs(lines - fit.frequency))[1], 1 / frames)
     taper = np.sin(np.pi / 2 * (ends / min(4 / gap, 0.3 * frames)).clip(max=1)) ** 2
-    reach = min(max(3.5 / frames, 6 * (fit.ratio or 0) * fit.frequency), 0.6 * fit.frequency)
+    reach = min(max(3.5 / frames, 6 * fit.half_width), 0.6 * alike_gap)
     offsets = np.fft.fftfreq(2 * frames) - fit.frequency
     spectra = np.fft.fft([taper * signal, signal], 2 * frames) * (np.abs(offsets) <= reach)
     course, untapered = np.fft.ifft(spectra)[:, :frames]
@@ -170,40 +251,3 @@ def _template(
     if fit.ratio is not None:  # The taper can take most of a quick decay.
         scale = 2 * np.linalg.norm(untapered) / (np.vdot(course, course).real * np.sqrt(frames))
     return np.asarray(scale * taper * course.conj())
-
-
-class _Cells:
-    """Solves for each cell's motion by weighted least squares on its phase gradients."""
-
-    def __init__(self, phases: Phases) -> None:
-        self.grid, self.pull = phases.grid, phases.gradients * phases.weights
-        matrices = phases.normal_matrices()
-        self.texture = np.trace(matrices)
-        self.matrices = np.moveaxis(self.grid.on_finest(matrices, self.texture), (0, 1), (2, 3))
-        self.trace = np.trace(self.matrices, axis1=2, axis2=3)
-
-    def solve(self, amplitudes: NDArray[Any]) -> tuple[NDArray[np.complex64], float, float]:
-        """The motion of each cell, its main direction in degrees, and its root mean square."""
-        pulls = (self.pull * amplitudes.reshape(self.pull.shape[1:])).sum(axis=1)
-        sides = np.moveaxis(self.grid.on_finest(pulls, self.texture), 0, 2)
-        shortest = self._motion(sides, np.eye(2))
-        scatter = np.einsum("hw,hwi,hwj->ij", self.trace, shortest, shortest.conj()).real
-        turn = 0.5 * np.arctan2(2 * scatter[0, 1], scatter[0, 0] - scatter[1, 1])
-        turn = (turn + np.pi / 4) % np.pi - np.pi / 4
-        along = np.array([np.cos(turn), np.sin(turn)])
-
-        # An edge shows only the motion across it; the rest is taken to be along the main direction.
-        motion = self._motion(sides, np.eye(2) - np.outer(along, along))
-        information = self.matrices @ along @ along
-        typical = np.average(information, weights=information)
-        seen = (information > _TEXTURED * typical) & (information > 0.03 * self.trace)
-        motion, information = motion * seen[..., None], information * seen
-        size = np.sqrt(np.average((np.abs(motion) ** 2).sum(axis=2), weights=information))
-        return motion.astype(np.complex64), float(np.degrees(turn)), float(size)
-
-    def _motion(self, sides: NDArray[Any], restraint: NDArray[Any]) -> NDArray[Any]:
-        ridge = (_RIDGE * restraint + 1e-6 * np.eye(2)) * (self.trace[..., None, None] + 1e-30)
-        (a, b), (_, d) = np.moveaxis(self.matrices + ridge, (2, 3), (0, 1))
-        right, down = sides[..., 0], sides[..., 1]
-        solved = np.stack([d * right - b * down, a * down - b * right], axis=2)
-        return np.asarray(solved / (a * d - b * b)[..., None])

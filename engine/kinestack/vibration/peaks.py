@@ -1,8 +1,8 @@
 """The peaks of a power spectrum, by how far they stand above their surroundings."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,11 +11,15 @@ from kinestack.errors import InputError
 from kinestack.vibration.signals import Signals, hann, onset
 from kinestack.vibration.verbs import BAND
 
+Band: TypeAlias = tuple[float, float] | None
+
 FEWEST_FRAMES = 32
 MOST = 48
-SKIPPED_BINS = 5
-"""Drift fills the first bins, so no mode is sought there."""
+FEWEST_CYCLES = 3
+"""A slower swing cannot be told from drift."""
 
+_DRIFTING_BINS = 5
+"""Drift fills the first bins, so they give no background to judge a line by."""
 _ROUNDING = 1e-7
 _LEAST_RATIO = 1.3
 _SIGNIFICANCE = 5.5
@@ -36,8 +40,6 @@ class Peak:
     """False outside the band or in the first bins, where a peak only explains others."""
     beside: float | None = None
     """The frequency of a higher peak from which no valley parts it."""
-    half_width: float = 0
-    """Of its line, in Hz, where that is known."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,8 +62,14 @@ class Spectrum:
             spectra.append(cls(frequencies, power, background, window, resolution))
         return spectra
 
+    def peak_at(self, frequency: float) -> Peak:
+        """Return a frequency as a peak, whether or not the spectrum has one there."""
+        power = float(np.interp(frequency, self.frequencies, self.power))
+        level = float(np.interp(frequency, self.frequencies, self.background))
+        return Peak(frequency, power, power / level, self.window)
 
-def checked_band(band: tuple[float, float] | None, fps: float) -> tuple[float, float] | None:
+
+def checked_band(band: Band, fps: float) -> Band:
     """A band of frequencies in Hz that the frame rate can hold."""
     if band is None:
         return None
@@ -76,9 +84,17 @@ def checked_band(band: tuple[float, float] | None, fps: float) -> tuple[float, f
     return low, high
 
 
-def search(
-    signals: Signals, fps: float, band: tuple[float, float] | None = None
-) -> tuple[Spectrum, list[Peak]]:
+def check_frequencies(frequencies: Sequence[float], fps: float, frames: int) -> None:
+    """Refuse a named frequency that the record cannot show."""
+    for frequency in frequencies:
+        if not fps / frames <= frequency <= fps / 2:
+            raise InputError(
+                f"{frames} frames at {fps:g} a second show {fps / frames:.3g} to {fps / 2:g} Hz, "
+                f"and not {frequency:g} Hz; name another frequency, or correct fps= (--fps)"
+            )
+
+
+def search(signals: Signals, fps: float, band: Band = None) -> tuple[Spectrum, list[Peak]]:
     """The spectrum under a Hann window, and its peaks by their ratio to the running median.
 
     That window hides what dies away early, so the record's first quarter is searched too.
@@ -90,6 +106,10 @@ def search(
     if not whole.power.sum() * whole.frequencies[1] > _ROUNDING**2:
         raise InputError("nothing moves: all frames are the same; check the file and --frames")
     found = _lines(whole)
+    for swing in _swings(whole):
+        same = [p for p in found if abs(p.frequency - swing.frequency) < 2 * whole.resolution]
+        if not any(peak.wanted for peak in same):
+            found = [swing, *(peak for peak in found if peak not in same)]
     for hump, width in _humps(whole):
         if not any(abs(peak.frequency - hump.frequency) < 1.2 * width for peak in found):
             found.append(hump)
@@ -112,12 +132,44 @@ def search(
 def slow_motion(spectrum: Spectrum, found: list[Peak]) -> tuple[str, ...]:
     """A note, if the highest peak is a swing that the record is too short to measure."""
     top = max(found, key=lambda peak: peak.power, default=None)
-    if top is None or not 2 <= top.frequency / spectrum.resolution < SKIPPED_BINS:
+    if top is None or not 2 <= top.frequency / spectrum.resolution < _DRIFTING_BINS or top.wanted:
         return ()
     return (
-        f"The strongest motion is at about {top.frequency:.2g} Hz, with under {SKIPPED_BINS} "
-        "cycles in the record, and is taken for drift. If it is a mode, record for longer.",
+        f"The strongest motion is at about {top.frequency:.2g} Hz, with too few cycles in the "
+        "record to tell it from drift. If it is a mode, record for longer.",
     )
+
+
+def prominence(signal: NDArray[Any], frequency: float, bins: int) -> float:
+    """Return one signal's power at a frequency, in cycles per frame, over the noise beside it.
+
+    The noise is the higher of its levels below and above, each from 3 to `bins` bins away.
+    """
+    frames = len(signal)
+    power = np.abs(np.fft.rfft(hann(frames) * signal, 2 * frames)) ** 2
+    away = np.arange(len(power)) / 2 - frequency * frames
+    sides = [power[(side * away >= 3) & (side * away <= bins)] for side in (-1, 1)]
+    # Near zero, the lower side is all drift.
+    levels = [
+        np.median(side) / np.log(2) for side in sides[frequency * frames < 12 :] if len(side) > 5
+    ]
+    return float(power[np.abs(away) <= 1].max() / max(*levels, 1e-14 * power.max(), 1e-300))
+
+
+def hump_ratio(signal: NDArray[Any], frequency: float, half_width: float) -> float:
+    """Return how far a line of one signal stands above its sides, or 0 if chance could do that."""
+    frames = len(signal)
+    power = np.abs(np.fft.rfft(np.minimum(1, 10 * hann(frames)) * signal)) ** 2
+    width = max(2, half_width * frames)
+    away = (np.arange(len(power)) - frequency * frames) / width
+    top = power[np.abs(away) <= 1]
+    sides = [power[(side * away > 2.5) & (side * away < 5.5)] for side in (-1, 1)]
+    if min(map(len, sides)) < 3:
+        return 0.0
+    below, above = (top.mean() / side.mean() for side in sides)
+    ratio = float(np.sqrt(below * above))
+    is_hump = min(below, above) > 1.5 and np.log(ratio) > max(1, 4.5 * np.sqrt(1.3 / len(top)))
+    return ratio if is_hump else 0.0
 
 
 def _running_median(values: NDArray[Any], least: float, share: float) -> NDArray[np.float64]:
@@ -142,7 +194,7 @@ def _lines(spectrum: Spectrum) -> list[Peak]:
     frequencies, resolution = spectrum.frequencies, spectrum.resolution
     power = np.append(spectrum.power, spectrum.power[-2]).clip(min=1e-14 * spectrum.power.max())
     ratio, per_bin = spectrum.power / spectrum.background, resolution / frequencies[1]
-    searched = frequencies >= SKIPPED_BINS * resolution
+    searched = frequencies >= _DRIFTING_BINS * resolution
 
     # The cube root of a mean of powers is nearly normal, however many of them are independent.
     # Few are where the whole scene moves at random, so the spread is taken locally too.
@@ -176,6 +228,30 @@ def _lines(spectrum: Spectrum) -> list[Peak]:
         found = float(frequency), float(power[top]), float(ratio[top]), spectrum.window
         lines.append(Peak(*found, bool(searched[top]), next(joined, None)))
     return lines
+
+
+def _swings(spectrum: Spectrum) -> Iterator[Peak]:
+    """Yield a motion of a few cycles, such as breathing, if it plainly outweighs the drift.
+
+    Its line is wide against its distance from zero, so the running median lies within it.
+    """
+    bins = spectrum.frequencies / spectrum.resolution
+    slow = np.flatnonzero((bins > FEWEST_CYCLES - 0.3) & (bins < 12))
+    top = slow[spectrum.power[slow].argmax()]
+    power, away = spectrum.power, np.abs(bins - bins[top])
+    reach = max(1.6, 0.2 * bins[top])
+    below, above = (
+        power[(bins >= 1) & (bins < bins[top])],
+        power[(away > reach) & (bins > bins[top])],
+    )
+    level = np.median(above[: 2 * len(slow)]) if len(above) else np.inf
+    line, rest = (
+        power[away <= reach].sum(),
+        power[(away > reach) & (bins > 1.5) & (bins < 16)].sum(),
+    )
+    if power[top] > max(50 * level, 8 * below.min(), power[top + 1]) and line > 4 * rest:
+        frequency = np.average(spectrum.frequencies[away <= reach], weights=power[away <= reach])
+        yield Peak(float(frequency), float(power[top]), float(power[top] / level), spectrum.window)
 
 
 def _humps(spectrum: Spectrum) -> Iterator[tuple[Peak, float]]:

@@ -1,7 +1,7 @@
 """The verb ``vibration``, and the options that its neighbours share."""
 
 from kinestack.verbs import Option, Verb, shared
-from kinestack.verbs.values import Number, Rectangle, Several, Whole
+from kinestack.verbs.values import Number, Positive, Rectangle, Several, Whole
 
 BAND = Option(
     "band",
@@ -10,13 +10,19 @@ BAND = Option(
     "Where to look for modes, in Hz; everywhere by default.",
 )
 MODES = Option("modes", 8, Whole(0), "The most modes to report.")
+AT = Option(
+    "at",
+    None,
+    Several(Positive(unit="Hz"), form="HZ,…", advice="frequencies in Hz, as in 12.5,30"),
+    "Frequencies at which to show the shape of the motion, whether or not they are modes.",
+)
 REGION = Option("region", None, Rectangle(), "")
 
 VIBRATION = Verb(
     "vibration",
     "Find the frequencies, damping and shapes of a filmed object's modes.",
     run="kinestack.vibration.run:vibration",
-    options=(BAND, MODES, shared.LEVELS, shared.ORIENTATIONS, REGION),
+    options=(BAND, MODES, AT, shared.LEVELS, shared.ORIENTATIONS, REGION),
     pages={"vibration.Vibration": "kinestack.vibration.page"},
     batch="vibration",
 )

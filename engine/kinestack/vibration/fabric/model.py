@@ -16,6 +16,7 @@ from kinestack.verbs import checking
 from kinestack.vibration import recordings
 from kinestack.vibration.cells import Region
 from kinestack.vibration.fabric.verbs import COMPONENTS, METHOD
+from kinestack.vibration.signal_files import Recording
 
 FREQUENCIES = np.linspace(0, 15, 150)
 """Where the features sample the spectrum, in Hz."""
@@ -25,7 +26,7 @@ _MOST_COMPONENTS = 8
 
 
 def spectrum_features(
-    recording: recordings.Recording,
+    recording: Recording,
     fps: Fps = None,
     *,
     region: Region = None,

@@ -15,7 +15,7 @@ from kinestack.io.opening import format_name, locate
 from kinestack.io.tables import column_name, number
 from kinestack.job import Job
 from kinestack.results import Result, load
-from kinestack.vibration import recordings
+from kinestack.vibration import signal_files
 from kinestack.vibration.fabric.model import (
     FabricModel,
     FabricPrediction,
@@ -70,7 +70,7 @@ def _features(
         for path, rate in zip(paths, rates, strict=True):
             report("clips", len(features), len(paths))
             try:
-                with recordings.opened(path, **asdict(job.reading) | {"fps": rate}) as recording:
+                with signal_files.opened(path, **asdict(job.reading) | {"fps": rate}) as recording:
                     quiet: dict[str, Any] = job.running | {"progress": None}
                     features.append(spectrum_features(recording, job.fps, **quiet))
             except InputError as error:

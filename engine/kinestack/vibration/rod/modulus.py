@@ -16,6 +16,7 @@ from kinestack.vibration import artefacts, peaks, recordings
 from kinestack.vibration.cells import Region
 from kinestack.vibration.peaks import Peak
 from kinestack.vibration.rod.verbs import SIZES, checked_section
+from kinestack.vibration.signal_files import Recording
 
 RATIOS = (1, 6.267, 17.547, 34.386)
 """The frequencies of an Euler-Bernoulli cantilever's modes, over that of the first."""
@@ -59,7 +60,7 @@ class Rod(Result, kind="vibration.Rod"):
 
 @checking(*SIZES)
 def rod_modulus(
-    recording: recordings.Recording,
+    recording: Recording,
     fps: Fps = None,
     *,
     length: float,
@@ -144,9 +145,8 @@ def _match(
 ) -> tuple[NDArray[np.float64], tuple[str, ...]]:
     """The frequency of each mode, and notes."""
     resolution = measured.spectrum.resolution
-    flags = artefacts.flags(measured.peaks, measured.fps, resolution)
-    judged = [(p, flag) for p, flag in zip(measured.peaks, flags, strict=True) if not p.beside]
-    clean = [peak for peak, flag in judged if peak.wanted and "mains" not in flag]
+    wanted = (peak for peak in measured.peaks if peak.wanted)
+    clean = [p for p in wanted if not artefacts.mains(p.frequency, measured.fps, resolution)]
     slow = peaks.slow_motion(measured.spectrum, measured.peaks)
     firsts = [peak.frequency / ratio for peak in clean for ratio in RATIOS[:2]]
     if near is not None:

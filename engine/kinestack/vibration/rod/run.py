@@ -4,10 +4,10 @@ from dataclasses import asdict
 from typing import Any
 
 from kinestack.job import Job
-from kinestack.vibration import recordings
+from kinestack.vibration import signal_files
 from kinestack.vibration.rod.modulus import Rod, rod_modulus
 
 
 def rod(job: Job, recording: str, **options: Any) -> Rod:
-    found = job.enter(recordings.opened(recording, **asdict(job.reading)))
+    found = job.enter(signal_files.opened(recording, **asdict(job.reading)))
     return rod_modulus(found, job.fps, **options, **job.running)

@@ -1,0 +1,318 @@
+"""Operational modal analysis: which peaks of the spectrum are modes, and what hides in them.
+
+The spectrum proposes peaks. Around each, FDD picks the channels and SSI finds the poles, which
+parts close modes. The likelihood of each mode's own signal then gives its frequency and damping.
+Frequencies are in cycles per frame, unless they are a `Peak`'s.
+"""
+
+import math
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kinestack.vibration import damping, stationarity, subspace
+from kinestack.vibration.components import Components
+from kinestack.vibration.peaks import Band, Peak, Spectrum, hump_ratio, prominence
+from kinestack.vibration.signals import Signals, detrended
+from kinestack.vibration.subspace import Pole, mac
+
+_SAME_SHAPE = 0.85
+_FAINTEST_COMPANION = 0.005
+"""The share of a mode's variance from which a pole beside it counts as another mode."""
+_SHARP = 20
+"""One random signal reaches this `prominence` in under 1% of records."""
+_STEADY = 10
+_MOST_OUTSIDERS = 4
+_FEWEST_CYCLES = 12
+"""With fewer, a mode that raises no peak cannot be told from chance."""
+
+
+@dataclass(frozen=True, eq=False)
+class Line:
+    """A mode, or a peak outside the band that may explain one."""
+
+    peak: Peak
+    fit: damping.Fit
+    loading: NDArray[Any]
+    """Its real shape over the signals, of unit length under their weights."""
+    signal: NDArray[np.float64]
+    cluster: Peak | None = None
+    """Lines that overlap, and were parted by their shapes, name the same peak here."""
+    is_steady: bool = False
+    """Whether it stands far above the bins next to it, as no part of a sweep does."""
+    is_proposed: bool = True
+    """Whether the mean spectrum shows it."""
+
+
+@dataclass
+class Identification:
+    components: Components
+    lines: list[Line] = field(default_factory=list)
+    sweeps: list[tuple[float, float]] = field(default_factory=list)
+    diagram: list[tuple[float, int, bool]] = field(default_factory=list)
+
+
+def most_real(amplitudes: NDArray[Any], weights: NDArray[Any]) -> NDArray[Any]:
+    """Return rows of complex amplitudes, each turned to lie as near to the real axis as it can."""
+    return np.asarray(amplitudes * np.exp(-0.5j * np.angle(amplitudes**2 @ weights))[..., None])
+
+
+def lines_at(signals: Signals, found: list[Peak], fps: float) -> list[Line]:
+    """Return each peak's own shape and signal, with its frequency as the spectrum gives it."""
+    if not found:
+        return []
+    frames = signals.frames
+    cycles = np.outer([peak.frequency / fps for peak in found], np.arange(frames))
+    windows = np.array([np.pad(peak.window, (0, frames - len(peak.window))) for peak in found])
+    rough = signals.projected(windows * np.exp(-2j * np.pi * cycles))
+    loadings = most_real(rough, signals.weights).real
+    loadings /= np.sqrt(loadings**2 @ signals.weights).clip(min=1e-30)[:, None]
+    series = detrended(signals.combined(loadings * signals.weights))
+    poles = [complex(-2 / frames, 2 * np.pi * peak.frequency / fps) for peak in found]
+    fits = [damping.Fit(pole, pole.imag / (2 * np.pi), 0.5 / frames) for pole in poles]
+    return [Line(*parts) for parts in zip(found, fits, loadings, series, strict=True)]
+
+
+def identify(
+    signals: Signals, spectrum: Spectrum, found: list[Peak], fps: float, band: Band, most: int
+) -> Identification:
+    """Judge the peaks in their order, and then look between them, until `most` modes are found."""
+    outsiders = sorted((p for p in found if not p.wanted), key=lambda peak: -peak.power)
+    proposed = lines_at(signals, [p for p in found if p.wanted] + outsiders[:_MOST_OUTSIDERS], fps)
+    starts = np.array([line.signal for line in proposed]).reshape(-1, signals.frames)
+    judge = _Judge(Components.of(signals, spectrum, starts), signals.weights, proposed, fps)
+    for line in proposed:
+        if line.peak.wanted and len(judge.found.lines) < most:
+            judge.consider(line)
+    judge.seek_sweep(spectrum)
+    low, high = band or (0, fps)
+    for line in judge.unproposed(spectrum):
+        if low <= line.peak.frequency <= high and len(judge.found.lines) < most:
+            judge.consider(line)
+    lines = sorted(judge.found.lines[:most], key=lambda line: -line.peak.ratio)
+    return replace(judge.found, lines=lines + [line for line in proposed if not line.peak.wanted])
+
+
+class _Judge:
+    def __init__(
+        self, components: Components, weights: NDArray[Any], proposed: list[Line], fps: float
+    ) -> None:
+        self.found, self.components = Identification(components), components
+        self.weights, self.proposed, self.fps = weights, proposed, fps
+        self.frames = components.series.shape[1]
+
+    def consider(self, line: Line) -> None:
+        """Add the modes that a peak holds: none, one or several."""
+        frequency = line.fit.frequency
+        line = replace(line, is_steady=prominence(line.signal, frequency, 10) > _STEADY)
+        if not line.is_steady and self._is_swept(line.signal, frequency):
+            return
+        in_skirt = self._is_in_skirt(line)
+        if in_skirt and not line.is_steady:
+            return
+
+        reach = max(0.15 * frequency, 6 / self.frames)
+        loadings, channels = self._channels(line, reach)
+        poles = subspace.identify(channels, frequency, reach)[0]
+        cluster = self._cluster(poles, line)
+        if in_skirt and not (cluster and self._stands_apart(cluster[0], poles)):
+            return
+        parted = self._parted(line, cluster, loadings, channels) if len(cluster) > 1 else []
+        for mode in parted if len(parted) > 1 else self._single(line, cluster[:1]):
+            if not self._is_known(mode):
+                self.found.lines.append(mode)
+
+    def unproposed(self, spectrum: Spectrum) -> list[Line]:
+        """Return the stable poles of each octave that raise a hump in their own signal.
+
+        In the mean spectrum, such a mode may be lost in the skirts of those with other shapes.
+        """
+        lines, centre = [], 0.375
+        while centre * self.frames > _FEWEST_CYCLES:
+            mixes = self.components.around(centre, centre / 3)
+            channels = mixes @ self.components.series
+            poles, diagram = subspace.identify(channels, centre, centre / 3)
+            self.found.diagram += diagram
+            for pole in poles:
+                mix = most_real(pole.shape, np.ones(len(mixes))).real
+                mix /= np.linalg.norm(mix)
+                signal = mix @ channels
+                if ratio := hump_ratio(signal, pole.frequency, pole.decay / (2 * np.pi)):
+                    peak = replace(spectrum.peak_at(pole.frequency * self.fps), ratio=ratio)
+                    fit = damping.Fit(pole.value, pole.frequency, 0.5 / self.frames)
+                    loading = (mix @ mixes).astype(np.float32) @ self.components.loadings
+                    lines.append(Line(peak, fit, loading, signal, is_proposed=False))
+            centre /= 2
+        lines.sort(key=lambda line: -line.peak.ratio)
+        # A faint pole within a known line was judged with that line.
+        return [
+            line
+            for line in lines
+            if not self._is_known(line)
+            and not any(
+                self._overlap(line.fit.pole, known.fit.pole)
+                and (line.signal.var() < 0.05 * known.signal.var() or not known.fit.ratio)
+                for known in self.found.lines
+            )
+        ]
+
+    def _single(self, line: Line, poles: list[Pole]) -> list[Line]:
+        """Return a peak as one mode, or as none if it is only a chance bump."""
+        broad = complex(-0.03, 1) * line.fit.pole.imag
+        guess = poles[0].value if poles else line.fit.pole if line.is_steady else broad
+        fit = self._fitted(line, guess, [])
+        is_resolved = fit.ratio and self._is_line(fit) and not fit.is_overtopped
+        if is_resolved and self._may_make(fit.pole, line):
+            return [replace(line, fit=fit)]
+        is_sharp = (
+            line.is_steady or poles or prominence(line.signal, line.fit.frequency, 40) > _SHARP
+        )
+        if not (is_sharp and line.is_proposed):
+            return []
+        # A line with no width to fit is placed under the window, which keeps neighbours out.
+        error = min(
+            math.hypot(fit.frequency_error, fit.frequency - line.fit.frequency), 1 / self.frames
+        )
+        return [replace(line, fit=line.fit._replace(frequency_error=error))]
+
+    def seek_sweep(self, spectrum: Spectrum) -> None:
+        """Look for a sweep in the strongest motion, since an even one raises no peak."""
+        if self.found.sweeps:
+            return
+        steps = spectrum.power * np.sin(np.pi * spectrum.frequencies / self.fps)
+        frequency = float(spectrum.frequencies[steps[:-1].argmax()] / self.fps)
+        signal = self.components.around(frequency, 4 / self.frames)[0] @ self.components.series
+        if frequency and prominence(signal, frequency, 10) <= _STEADY:
+            self._is_swept(signal, frequency)
+
+    def _is_swept(self, signal: NDArray[Any], frequency: float) -> bool:
+        if span := stationarity.sweep(signal, frequency):
+            self.found.sweeps.append(span)
+        return span is not None
+
+    def _likeness(self, first: Line, second: Line) -> float:
+        return float(first.loading @ (second.loading * self.weights)) ** 2
+
+    def _is_in_skirt(self, line: Line) -> bool:
+        """Return whether a peak is no higher than chance would raise the skirts of known modes."""
+        peak, likeness = line.peak, 0.0
+        for known in self.found.lines:
+            half_width = max(
+                known.fit.half_width, -known.fit.pole.real / (2 * np.pi), 0.5 / self.frames
+            )
+            away = (line.fit.frequency - known.fit.frequency) / half_width
+            is_low = abs(away) < 15 and peak.power < 8 * known.peak.power / (1 + away**2)
+            if is_low or peak.beside == known.peak.frequency or known.peak.beside == peak.frequency:
+                likeness += self._likeness(line, known)
+        return likeness > 0.5
+
+    def _is_known(self, line: Line) -> bool:
+        return any(
+            abs(line.fit.frequency - known.fit.frequency)
+            < max(line.fit.half_width, known.fit.half_width, 1 / self.frames)
+            and self._likeness(line, known) > (_SAME_SHAPE if line.cluster else 0.5)
+            for known in self.found.lines
+        )
+
+    def _may_make(self, pole: complex, line: Line) -> bool:
+        """Return whether a pole lies at a peak, or is a hump about it that is not too broad."""
+        half_width = max(0, -pole.real) * self.frames / (2 * np.pi)
+        shift = abs(abs(pole) / (2 * np.pi) - line.fit.frequency) * self.frames
+        if shift < 1:
+            return True
+        likely = _SHARP * (1 + (6.5 / max(1, half_width)) ** 2)
+        return (
+            shift < 1 + 2.5 * half_width
+            and prominence(line.signal, line.fit.frequency, 10) < likely
+        )
+
+    def _overlap(self, first: complex, second: complex) -> bool:
+        widths = 2 * np.pi / self.frames + abs(first.real) + abs(second.real)
+        return abs(first.imag - second.imag) < 4 * widths
+
+    @staticmethod
+    def _is_line(fit: damping.Fit) -> bool:
+        return -fit.pole.real < subspace.MOST_DAMPING * abs(fit.pole) and 0 < fit.frequency <= 0.5
+
+    def _channels(self, line: Line, reach: float) -> tuple[NDArray[Any], NDArray[Any]]:
+        """Return the loadings and the series of the channels that hold the motion near a peak."""
+        mixes = self.components.around(line.fit.frequency, reach)
+        loadings = mixes.astype(np.float32) @ self.components.loadings
+        if np.sum((loadings @ (line.loading * self.weights)) ** 2) < 0.7:
+            return line.loading[None], line.signal[None]  # The line is too faint to be among them.
+        return loadings, mixes @ self.components.series
+
+    def _cluster(self, poles: list[Pole], line: Line) -> list[Pole]:
+        """Return the pole that makes a peak, and those of other shapes that overlap it."""
+        bin_width, frequency = 2 * np.pi / self.frames, line.fit.frequency
+
+        def height(pole: Pole) -> float:
+            width = max(pole.decay, bin_width / 2)
+            return (
+                pole.variance * width / (width**2 + (pole.value.imag - 2 * np.pi * frequency) ** 2)
+            )
+
+        near = (pole for pole in poles if self._may_make(pole.value, line))
+        if (main := max(near, key=height, default=None)) is None:
+            return []
+        cluster = [main]
+        for pole in sorted(poles, key=lambda pole: -pole.variance):
+            gap = abs(pole.value.imag - main.value.imag)
+            overlaps = self._overlap(pole.value, main.value)
+            # A shape that changes with the amplitude adds a pole of the same frequency, which
+            # decays two or three times as fast.
+            is_echo = gap < 0.25 * abs(pole.decay - main.decay) and pole.variance < main.variance
+            is_resolved = abs(pole.value - main.value) > bin_width / 2 or main.decay > bin_width
+            is_new = all(mac(pole.shape, other.shape) < _SAME_SHAPE for other in cluster)
+            is_strong = pole.variance > _FAINTEST_COMPANION * main.variance
+            if overlaps and is_resolved and is_new and is_strong and not is_echo:
+                cluster.append(pole)
+        return cluster[: len(main.shape)]
+
+    def _stands_apart(self, pole: Pole, poles: list[Pole]) -> bool:
+        """Return whether a valley parts a pole from the others, and from the modes known."""
+        others = [other.value for other in poles if other is not pole]
+        return all(
+            abs(pole.value.imag - other.imag)
+            > max(3 * np.pi / self.frames, 2 * (abs(pole.decay) + abs(other.real)))
+            for other in others + [known.fit.pole for known in self.found.lines]
+        )
+
+    def _parted(
+        self, line: Line, cluster: list[Pole], loadings: NDArray[Any], channels: NDArray[Any]
+    ) -> list[Line]:
+        """Give each of some overlapping poles a signal that the others' shapes do not reach."""
+        shapes = most_real(np.array([pole.shape for pole in cluster]), np.ones(len(channels)))
+        signals = np.fft.irfft(np.linalg.pinv(shapes.T) @ np.fft.rfft(channels), self.frames)
+        lines = []
+        for pole, shape, signal in zip(cluster, shapes.real, signals, strict=True):
+            loading = (shape / np.linalg.norm(shape)).astype(np.float32) @ loadings
+            own = replace(line, loading=loading, signal=signal, cluster=line.peak)
+            others = [other.value for other in cluster if other is not pole]
+            fit = self._fitted(own, pole.value, others)
+            is_sharp = prominence(signal, fit.frequency, 40) > _SHARP
+            is_hump = fit.ratio and hump_ratio(signal, fit.frequency, fit.half_width)
+            if self._is_line(fit) and (is_sharp or is_hump):
+                lines.append(replace(own, fit=fit, is_proposed=not lines))
+            elif not lines:
+                break
+        return lines
+
+    def _fitted(self, line: Line, guess: complex, removed: list[complex]) -> damping.Fit:
+        """Fit a line beside the known modes, and the sharp peaks, that its signal holds too."""
+        known = [other for other in self.found.lines if self._likeness(line, other) > 0.01]
+        neighbours = [other.fit.pole for other in known]
+        for other in self.proposed:
+            gaps = [
+                abs(other.fit.pole.imag - pole.imag) - 2 * abs(pole.real)
+                for pole in (guess, *neighbours, *removed)
+            ]
+            leak = self._likeness(line, other) * other.peak.power / line.peak.power
+            is_near = gaps[0] < max(40 * math.pi / self.frames, 30 * abs(guess.real))
+            if is_near and leak > 0.003 and min(gaps) > 3 * np.pi / self.frames:
+                is_mode = other.peak.beside is None and other.peak.ratio > 10
+                if is_mode or prominence(line.signal, other.fit.frequency, 10) > _SHARP:
+                    neighbours.append(other.fit.pole)
+        return damping.estimate(line.signal, guess, neighbours)
