@@ -64,6 +64,82 @@ def test_other_formats_keep_the_spacing(kinestack, name):
     assert (again.spacing, again.unit, again.dtype) == (result.spacing, "um", "uint16")
 
 
+@pytest.mark.parametrize(("dtype", "scale", "offset"), [("u1", 6.5, 0), ("i2", -0.25, 1e3)])
+def test_nifti_gets_back_its_scaling_and_description(kinestack, dtype, scale, offset):
+    stored = (60 * noisy((30, 26, 20), (4, 4, 4), 0.1) + 60).clip(0, 255).astype(dtype)
+    image = nibabel.Nifti1Image(stored, AFFINE)
+    image.header.set_slope_inter(scale, offset)
+    image.header["descrip"] = text = b"TE=3 \xb5s; <b>"
+    image.to_filename("scan.nii")
+    true = stored * float(scale) + offset
+    found = kinestack.json("tensor", "compress", "scan.nii", "-o", "c", "--no-report")
+    kinestack("tensor", "expand", "c", "-o", "out.nii.gz")
+    back = nibabel.load("out.nii.gz")
+    assert (back.get_data_dtype(), back.dataobj.slope, back.dataobj.inter) == (dtype, scale, offset)
+    assert back.header["descrip"] == text
+    assert relative_error(true, back.get_fdata()) == pytest.approx(found["relative_error"], 1e-3)
+    assert np.sqrt(np.mean((true - back.get_fdata()) ** 2)) <= 0.01 * true.std()
+    assert "true values" in kinestack("tensor", "expand", "c", "-o", "out.npy")
+    np.testing.assert_allclose(np.load("out.npy").T, back.get_fdata())
+    kinestack("tensor", "expand", "c", "-o", "floats.nii", "--float")
+    assert nibabel.load("floats.nii").get_data_dtype() == np.float32
+
+
+def test_a_ct_series_comes_back_in_its_stored_type(kinestack, data):
+    kinestack("tensor", "compress", data / "formats/dicom_series", "-o", "c", "--error", 1e-6)
+    kinestack("tensor", "expand", "c", "-o", "out.nii")
+    back = nibabel.load("out.nii").dataobj
+    assert (back.dtype, back.inter, back.get_unscaled().sum()) == ("i2", -1024, 1133400)
+
+
+def test_the_ratio_is_against_the_input_and_comes_first(kinestack):
+    volume = (100 * noisy((40, 48, 50), (4, 4, 4), 0.02)).astype("i2")
+    np.savez_compressed("one.npz", volume)
+    np.savez("two.npz", a=volume, b=volume)
+    np.savez_compressed("mask.npz", volume > 150)
+
+    def compress(*words):
+        return "tensor", "compress", *words, "-o", "c", "--overwrite", "--no-report"
+
+    found = kinestack.json(*compress("one.npz"))
+    size = Path("c/result.h5").stat().st_size
+    assert found["compression"] == Path("one.npz").stat().st_size / size > 1.5
+    assert kinestack.json(*compress("two.npz", "--dataset=a"))["input_bytes"] == volume.nbytes
+    assert "larger than the input" in kinestack(*compress("mask.npz")).splitlines()[0]
+    assert "larger than the input" in kinestack("report", "c").splitlines()[0]
+
+
+def test_subjects_are_asked_about_kept_whole_and_counted(kinestack):
+    """The labels say nothing of the volumes, so only a leak can beat chance."""
+    rng, lines = np.random.default_rng(1), ["file,label,Animal"]
+    for subject, body in enumerate(rng.random((20, 5, 5, 5))):
+        for visit in range(4):
+            np.save(name := f"sub-{subject}_{visit}.npy", body + 0.1 * rng.random(body.shape))
+            word = "rat\u2009" if visit % 2 else "Rat "
+            lines.append(f"{name},{subject % 2},{word}{subject}")
+    Path("set.csv").write_text("\n".join(lines), "utf-8")
+    Path("bids.csv").write_text("\n".join(line.rpartition(",")[0] for line in lines))
+    words = "--classifier=nearest", "--ranks=4", "--overwrite", "--no-report", "-o", "o"
+    assert "--group animal" in kinestack.refusal("tensor", "classify", "set.csv", *words)
+    for table in (["set.csv", "--group", "Animal"], ["bids.csv"]):
+        found = kinestack.json("tensor", "classify", *table, *words)
+        assert found["accuracy"] < 0.8
+        assert np.ptp(found["interval"]) > 0.45  # Ten subjects; forty volumes would give 0.3.
+    assert kinestack.json("tensor", "classify", "set.csv", "--group=none", *words)["accuracy"] == 1
+
+
+def test_the_saved_model_classifies_new_volumes(kinestack):
+    volumes, labels = classes([7, 7])
+    write_set("set", volumes[:-1], labels[:-1])
+    np.save("new.npy", 50 * volumes[-1] + 9)
+    kinestack("tensor", "classify", "set", "-o", "model", "--ranks=4", "--classifier=svm")
+    words = "tensor", "classify", "new.npy", "-o", "out", "--model"
+    assert kinestack.json(*words, "model")["predicted"] == {"new.npy": "1"}
+    assert "new.npy,1," in Path("out/answers.csv").read_text()
+    assert "for training" in kinestack.refusal(*words, "model", "--ranks=2")
+    assert "no model" in kinestack.refusal(*words[:4], "p", "--model", "out")
+
+
 def test_refusals(kinestack, scan):
     words = "tensor", "compress", "scan.nii.gz", "-o", "c"
     assert "impossible" in kinestack.refusal(*words, "--ranks", "21,2,2")
@@ -140,7 +216,7 @@ def test_expand_names_a_lost_unit_and_type(kinestack):
     with h5py.File("in.h5", "w") as file:
         file["mask"] = noisy((6, 7, 8), (2, 2, 2), 0) > 0
         file["mask"].attrs.update(spacing=[3, 2, 1], unit="nm")
-    assert "(336 B of voxels)" in kinestack("tensor", "compress", "in.h5", "-o", "c")
+    kinestack("tensor", "compress", "in.h5", "-o", "c")
     printed = kinestack("tensor", "expand", "c", "-o", "out.nii")
     assert "does not keep the unit, nm" in printed
     assert "no bool, so the values are uint8" in printed

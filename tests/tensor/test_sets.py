@@ -148,6 +148,16 @@ def test_groups_are_never_parted():
         ks.tensor.recognize(volumes, labels, groups=groups, splits=["train", "test"] * 8)
 
 
+@pytest.mark.parametrize("classifier", ["subspace", "svm", "nearest", "mutual"])
+def test_the_saved_model_is_the_one_that_was_scored(device, tmp_path, classifier):
+    volumes, labels = classes([8, 8, 8], noise=4)
+    result = ks.tensor.recognize(volumes, labels, classifier=classifier, set_size=4, device=device)
+    result.save(tmp_path / "r.h5")
+    sets = np.split(volumes[1::2], 3 if classifier == "mutual" else 1)
+    found = [ks.load(tmp_path / "r.h5").predict(each, device=device).labels for each in sets]
+    assert sum(found, ()) == tuple(map(str, result.predicted))
+
+
 def test_gait(data):
     result = ks.tensor.recognize(data / "volumes/gait/gait_gallery_data.mat", device="cpu")
     assert (len(result.classes), len(result.truth)) == (71, 347)

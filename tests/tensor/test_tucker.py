@@ -233,6 +233,32 @@ def test_values_beyond_float32_are_noticed_before_any_eigenproblem(device, shape
         ks.tensor.decompose(volume, 4, device=device)
 
 
+@pytest.mark.parametrize("mode", range(3))
+@pytest.mark.parametrize("method", METHODS)
+def test_a_long_axis_gets_no_gram_matrix_of_its_own(device, tmp_path, mode, method):
+    """That matrix alone would take 72 MB."""
+    t = np.linspace(0, 9, 3000)[:, None, None]
+    volume = np.cos(t * np.arange(20).reshape(4, 5) / 9) + noisy((3000, 4, 5), (2, 2, 2), 1) / 99
+    np.save(tmp_path / "v.npy", volume := np.moveaxis(volume, 0, mode).astype("f4"))
+    options = {"method": method, "device": device, "memory": "12MB"}
+    result = ks.tensor.decompose(tmp_path / "v.npy", error=0.05, **options)
+    assert 0.03 < measured(volume, result) <= 0.05
+
+
+@pytest.mark.parametrize(("level", "noise"), [(0, 1), (3e4, 0.03)])
+def test_a_large_factor_of_a_long_axis_is_the_svds(monkeypatch, device, tmp_path, level, noise):
+    monkeypatch.setattr("kinestack.tensor.spectra._SMALL_FACTOR", 100)
+    volume = level + noisy((3000, 4, 5), (3, 3, 3), noise).astype(float)
+    np.save(tmp_path / "v.npy", volume)
+    result = ks.tensor.decompose(tmp_path / "v.npy", (9, 4, 5), device=device, memory="600kB")
+    values = np.linalg.svd(volume.reshape(3000, -1), compute_uv=False)
+    best = np.linalg.norm(values[9:]) / np.linalg.norm(values)
+    assert measured(volume, result) == pytest.approx(best, rel=1e-6)
+    np.testing.assert_allclose(result.factors[0].T @ result.factors[0], np.eye(9), atol=1e-6)
+    within = ks.tensor.decompose(volume, error=1.01 * best + 1e-6, device=device)
+    assert relative_error(volume, within.reconstruct()) <= 1.01 * best + 1e-6
+
+
 def test_the_devices_take_the_same_sweeps(gpu):
     volume = ks.simulate.drying_coin((130, 136, 140), device="cpu").stack
     here, there = (ks.tensor.decompose(volume, 16, device=name) for name in ("cpu", gpu))

@@ -35,6 +35,7 @@ class _Calibrated(Reader):
         self.dtype = float_type(stored.dtype)
         self.black_level = stored.black_level and scale * stored.black_level + offset
         if (scale, offset) != (1, 0):
+            self.scaling = stored.dtype, scale, offset
             self.notes += (f"As the file asks, values are {scale:g} × stored {offset:+g}.",)
         self.notes += tuple(f"Pixels of the no-data value {v:g} are read as NaN." for v in missing)
         if valid != _ANY:

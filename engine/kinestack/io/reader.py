@@ -37,6 +37,8 @@ class Reader(ABC):
     """Whether its frames, and their rate and stamps, are those of a video's fields."""
     black_level: float = 0.0
     """What `read` gives for no light. The reader leaves it in, and the analyses take it off."""
+    scaling: tuple[np.dtype[Any], float, float] | None = None
+    """The stored type, scale and offset, where `read` gives scale × stored + offset."""
     files: Sequence[Path | str] = ()
     """The files that `read` draws on, besides the opened path. The `Stack` watches them all."""
     grows: bool = False

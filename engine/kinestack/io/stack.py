@@ -104,6 +104,7 @@ class Stack:
         self.watch = Watch(dict.fromkeys([*reader.files, *own]), reader.grows)
 
         self.black_level = reader.black_level
+        self.scaling = reader.scaling
         recorded, notes = time_axis.fit(reader)
         recorded = recorded.evened() if options.times == "even" else recorded
         self.time_axis = recorded.at_rate(options.fps)[as_slice(frames)]

@@ -2,10 +2,11 @@
 
 import json
 import os
+import zlib
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,10 +19,31 @@ from kinestack.results.record import Record
 
 FORMAT_VERSION = 2
 
+_ZERO_CODE = 128
+"""With this added, small numbers of either sign differ in their lowest byte alone."""
+_CHUNK_VALUES = 2**17
+
+
+class Quantised(NamedTuple):
+    """An array of whole multiples of `steps`, which a file holds as packed codes."""
+
+    values: NDArray[Any]
+    steps: NDArray[Any]
+    """One step, or one for each row."""
+
+
+def decoded(codes: NDArray[Any], steps: NDArray[Any]) -> NDArray[Any]:
+    """Return the values of a `Quantised` array that was read, in the type of its steps."""
+    values = np.empty(codes.shape, steps.dtype)
+    for band in host.bands(codes):
+        values[band] = (codes[band] - float(_ZERO_CODE)) * _of_rows(steps, codes)[band]
+    return values
+
 
 def save(result: Record, path: str | os.PathLike[str], overwrite: bool) -> None:
     """Write `result` under a temporary name, then rename it to `path`."""
-    with atomic(expanded(path), overwrite) as temporary, new_hdf5(temporary) as file:
+    is_packed = any(isinstance(array, Quantised) for _, array in _arrays(result))
+    with atomic(expanded(path), overwrite) as temporary, new_hdf5(temporary, is_packed) as file:
         file.attrs["kinestack_format"] = FORMAT_VERSION
         _write(file, result)
 
@@ -32,15 +54,17 @@ def is_of_run(path: Path, result: Any) -> bool:
 
     with suppress(OSError, KeyError), h5py.File(path, "r") as file:
         saved = file.attrs["kind"], _read(file["source"]), _read(file["parameters"])
-        place, array = next(_arrays(result), ("", None))
+        plain = (each for each in _arrays(result) if isinstance(each[1], np.ndarray))
+        place, array = next(plain, ("", None))
         same = saved == (result.kind, result.source, json.loads(json.dumps(result.parameters)))
         return same and (array is None or np.array_equal(file[place], array, equal_nan=True))
     return False
 
 
-def _arrays(value: Any, place: str = "") -> Iterator[tuple[str, NDArray[Any]]]:
-    parts = value.contents() if isinstance(value, Record) else value
-    if isinstance(parts, np.ndarray):
+def _arrays(value: Any, place: str = "") -> Iterator[tuple[str, Any]]:
+    parts = value.stored() if isinstance(value, Record) else value
+    parts = dict(enumerate(parts)) if isinstance(parts, list) else parts
+    if isinstance(parts, np.ndarray | Quantised):
         yield place, parts
     elif isinstance(parts, dict):
         for name, part in parts.items():
@@ -68,10 +92,11 @@ def load(path: str | os.PathLike[str]) -> Any:
         raise InputError(f"{path} is damaged or is not a kinestack result ({error})") from error
 
 
-def new_hdf5(path: Path) -> Any:
+def new_hdf5(path: Path, compact: bool = False) -> Any:
     """A new HDF5 file that keeps the order of its entries, and holds back no data.
 
     HDF5 writes small arrays only as it closes them, and a full disk at that moment can crash it.
+    A `compact` file has the layout of HDF5 1.10, which spares each chunked dataset 2.5 kB.
     """
     import h5py
 
@@ -81,14 +106,15 @@ def new_hdf5(path: Path) -> Any:
     creation.set_link_creation_order(ordered)
     creation.set_attr_creation_order(ordered)
     creation.set_obj_track_times(False)
-    access.set_libver_bounds(h5py.h5f.LIBVER_EARLIEST, h5py.h5f.LIBVER_LATEST)
+    earliest = h5py.h5f.LIBVER_V110 if compact else h5py.h5f.LIBVER_EARLIEST
+    access.set_libver_bounds(earliest, h5py.h5f.LIBVER_LATEST)
     return h5py.File(h5py.h5f.create(os.fsencode(path), fapl=access, fcpl=creation))
 
 
 def _write(group: Any, value: Record | dict[str, Any]) -> None:
     if isinstance(value, Record):
         group.attrs["kind"] = value.kind
-        value = value.contents()
+        value = value.stored()
     for name, item in value.items():
         if name == "exhibits" and not item:
             continue
@@ -101,6 +127,8 @@ def _write(group: Any, value: Record | dict[str, Any]) -> None:
             group[name].attrs["kind"] = "list"
         elif isinstance(item, np.ndarray):
             _write_array(group, name, item)
+        elif isinstance(item, Quantised):
+            _write_codes(group, name, *item)
         elif isinstance(item, range):
             group[name] = [item.start, item.stop]
             group[name].attrs["kind"] = "range"
@@ -120,12 +148,38 @@ def _write_array(group: Any, name: str, array: NDArray[Any]) -> None:
         dataset[band] = array[band]
 
 
+def _write_codes(group: Any, name: str, values: NDArray[Any], steps: NDArray[Any]) -> None:
+    def codes(rows: slice) -> NDArray[Any]:
+        return np.asarray(np.rint(values[rows] / _of_rows(steps, values)[rows]) + _ZERO_CODE)
+
+    ends = [end(codes(band)) for band in host.bands(values) for end in (np.min, np.max)]
+    dtype = np.result_type(*(np.min_scalar_type(int(end)) for end in (min(ends), max(ends))))
+    rows = min(len(values), max(1, _CHUNK_VALUES // values[0].size))
+    chunk = np.empty((rows, *values.shape[1:]), dtype)
+    dataset = group.create_dataset(
+        name, values.shape, dtype, chunks=chunk.shape, shuffle=True, compression="gzip"
+    )
+    for start in range(0, len(values), rows):
+        chunk[...] = _ZERO_CODE
+        chunk[: len(values) - start] = codes(slice(start, start + rows))
+        host.release(values)
+        # HDF5's own deflate searches for repeats, which on such numbers is slow and does harm.
+        packer = zlib.compressobj(memLevel=6, strategy=zlib.Z_RLE)
+        shuffled = chunk.view(np.uint8).reshape(-1, dtype.itemsize).T.tobytes()
+        place = (start, *[0] * (values.ndim - 1))
+        dataset.id.write_direct_chunk(place, packer.compress(shuffled) + packer.flush())
+
+
+def _of_rows(steps: NDArray[Any], array: NDArray[Any]) -> NDArray[np.float64]:
+    return np.broadcast_to(steps.astype(np.float64), array.T.shape).T
+
+
 def _read(node: Any) -> Any:
     kind = node.attrs.get("kind")
     if hasattr(node, "keys"):
         if kind == "list":
             return [_read(node[f"{index}"]) for index in range(len(node))]
-        make = dict if kind is None else _record_type(kind)
+        make = dict if kind is None else _record_type(kind).of_stored
         return make(**{name: _read(item) for name, item in node.items()})
     value = node[()]
     if kind == "range":

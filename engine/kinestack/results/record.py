@@ -30,6 +30,15 @@ class Record:
         """The fields by name."""
         return {item.name: getattr(self, item.name) for item in fields(self)}
 
+    def stored(self) -> dict[str, Any]:
+        """Return the members of the record's group in a file, which are its fields by default."""
+        return self.contents()
+
+    @classmethod
+    def of_stored(cls, **members: Any) -> Self:
+        """Return the record whose group in a file has these members."""
+        return cls(**members)
+
     def to_host(self) -> Self:
         """The same record with every array in NumPy."""
         return replace(self, **_on_host(self.contents()))

@@ -1,3 +1,4 @@
+from .classify.model import Prediction
 from .classify.recognition import Recognition, recognize
 from .estimators import MutualSubspaceClassifier, SubspaceClassifier, TensorPCA
 from .modes import dct_basis
@@ -10,6 +11,7 @@ __all__ = [
     "Index",
     "MutualSubspaceClassifier",
     "Neighbours",
+    "Prediction",
     "Recognition",
     "SubspaceClassifier",
     "TensorPCA",

@@ -13,11 +13,12 @@ from sklearn.utils.validation import check_is_fitted
 from kinestack import backend
 from kinestack.backend import Array
 from kinestack.errors import InputError
-from kinestack.execution import Memory, Progress, running
+from kinestack.execution import Context, Memory, Progress, running
 from kinestack.tensor import basis, checks, modes, sets, subspaces
 from kinestack.tensor.checks import Ranks
+from kinestack.tensor.convention import Convention, conform
 from kinestack.tensor.finding import VolumeSet
-from kinestack.tensor.modes import Matrix, Shape
+from kinestack.tensor.modes import Matrix
 from kinestack.tensor.sets import SetSource, Volumes
 from kinestack.tensor.verbs import ENERGY, METHOD
 from kinestack.verbs.values import Choice
@@ -25,15 +26,27 @@ from kinestack.verbs.values import Choice
 
 class _OnVolumes(BaseEstimator):  # type: ignore[misc]
     shape: Sequence[int] | None
+    intensity: str
+    orientation: str
+    convention_: Convention
     device: str
     memory: Memory
     progress: Progress
 
     @contextmanager
-    def _source(self, volumes: Volumes, fitted: Shape | None = None) -> Iterator[SetSource]:
+    def _training(self, volumes: VolumeSet) -> Iterator[tuple[Context, VolumeSet]]:
+        with running(self.device, self.memory, self.progress, sets.home(volumes)) as context:
+            found, convention = conform(
+                context, volumes, self.shape, self.intensity, self.orientation
+            )
+            yield context, found
+        self.convention_ = convention
+
+    @contextmanager
+    def _source(self, volumes: Volumes) -> Iterator[SetSource]:
         found = sets.listed(volumes)
         with running(self.device, self.memory, self.progress, sets.home(found)) as context:
-            yield SetSource(context, found, fitted or self.shape, self.shape is not None)
+            yield SetSource(context, self.convention_.applied(context, found))
 
 
 class TensorPCA(TransformerMixin, _OnVolumes):  # type: ignore[misc]
@@ -54,6 +67,11 @@ class TensorPCA(TransformerMixin, _OnVolumes):  # type: ignore[misc]
         Whether the mean volume is taken off first.
     shape : three ints, optional
         Stretch every volume to this size. Without it, volumes of unequal shape are refused.
+    intensity : "keep", "standard" or "auto"
+        ``"standard"`` brings each volume to a mean of 0 and a standard deviation of 1, so that a
+        scanner's gain does not count. ``"auto"`` does so if each volume is a file.
+    orientation : "auto" or "keep"
+        ``"auto"`` turns each file that states its orientation to the set's commonest.
     device, memory, progress
         As in `decompose`.
 
@@ -82,19 +100,23 @@ class TensorPCA(TransformerMixin, _OnVolumes):  # type: ignore[misc]
         method: str = "hosvd",
         center: bool = True,
         shape: Sequence[int] | None = None,
+        intensity: str = "keep",
+        orientation: str = "auto",
         device: str = "auto",
         memory: Memory = None,
         progress: Progress = None,
     ) -> None:
         self.ranks, self.energy, self.method = ranks, energy, method
         self.center, self.shape = center, shape
+        self.intensity, self.orientation = intensity, orientation
         self.device, self.memory, self.progress = device, memory, progress
 
     def fit(self, X: Volumes, y: Any = None) -> Self:
         """Find the factors of a set."""
         METHOD.checked(self.method)
         ENERGY.checked("energy", self.energy)
-        with self._source(X) as source:
+        with self._training(sets.listed(X)) as (context, volumes):
+            source = SetSource(context, volumes)
             return self._keep(*basis.fit(source, self.ranks, self.energy, self.method, self.center))
 
     def fit_transform(self, X: Volumes, y: Any = None) -> Array:
@@ -108,14 +130,14 @@ class TensorPCA(TransformerMixin, _OnVolumes):  # type: ignore[misc]
             raise InputError("hooi needs all volumes at once; use fit, or method='hosvd'")
         if not hasattr(self, "basis_"):
             return self.fit(X)
-        with self._source(X, self.basis_.shape) as source:
+        with self._source(X) as source:
             scatter = self._scatter.plus(source, self.ranks, self.energy)
             return self._keep(scatter.basis(self.ranks, self.energy, self.method), scatter)
 
     def cores(self, X: Volumes) -> Array:
         """The core of each volume, as (N, R₁, R₂, R₃), where the volumes live."""
         check_is_fitted(self)
-        with self._source(X, self.basis_.shape) as source:
+        with self._source(X) as source:
             return source.context.deliver(self.basis_.project(source))
 
     def transform(self, X: Volumes) -> Array:
@@ -161,8 +183,8 @@ class SubspaceClassifier(ClassifierMixin, _OnVolumes):  # type: ignore[misc]
         The same for all classes, since a larger subspace keeps more of any volume. None takes a
         quarter of each axis.
     method : "hosvd" or "hooi"
-    shape, device, memory, progress
-        As in `TensorPCA`.
+    shape, intensity, orientation, device, memory, progress
+        As in `TensorPCA`, but volumes that are each a file are standardised by default.
 
     Attributes
     ----------
@@ -177,11 +199,14 @@ class SubspaceClassifier(ClassifierMixin, _OnVolumes):  # type: ignore[misc]
         *,
         method: str = "hosvd",
         shape: Sequence[int] | None = None,
+        intensity: str = "auto",
+        orientation: str = "auto",
         device: str = "auto",
         memory: Memory = None,
         progress: Progress = None,
     ) -> None:
         self.ranks, self.method, self.shape = ranks, method, shape
+        self.intensity, self.orientation = intensity, orientation
         self.device, self.memory, self.progress = device, memory, progress
 
     def fit(self, X: Volumes, y: ArrayLike) -> Self:
@@ -189,12 +214,12 @@ class SubspaceClassifier(ClassifierMixin, _OnVolumes):  # type: ignore[misc]
         Choice(("hosvd", "hooi")).checked("method", self.method)
         volumes = sets.listed(X)
         classes, codes = encode(y, len(volumes))
-        with self._source(volumes) as whole:
-            context, size, resize = whole.context, whole.shape, self.shape is not None
+        with self._training(volumes) as (context, volumes):
+            size = SetSource(context, volumes).shape
             quarter = [math.ceil(length / 4) for length in size]
             ranks = checks.ranks(quarter if self.ranks is None else self.ranks, size)
             parts = (volumes.take(np.flatnonzero(codes == code)) for code in range(len(classes)))
-            sources = (SetSource(context, part, size, resize) for part in parts)
+            sources = (SetSource(context, part) for part in parts)
             found = [basis.fit(each, ranks, 1, self.method, center=False)[0] for each in sources]
         self.classes_, self.ranks_, self.shape_ = classes, found[0].ranks, size
         self.subspaces_ = [each.factors for each in found]
@@ -203,7 +228,7 @@ class SubspaceClassifier(ClassifierMixin, _OnVolumes):  # type: ignore[misc]
     def similarity(self, X: Volumes) -> Matrix:
         """The share of each volume's energy that each class keeps, as (N, C)."""
         check_is_fitted(self)
-        with self._source(X, self.shape_) as source:
+        with self._source(X) as source:
             return np.asarray(subspaces.kept_shares(source, self.subspaces_, [self.ranks_])[0])
 
     def decision_function(self, X: Volumes) -> Matrix:
@@ -236,12 +261,21 @@ class MutualSubspaceClassifier(SubspaceClassifier):
         query_ranks: Ranks | None = None,
         method: str = "hosvd",
         shape: Sequence[int] | None = None,
+        intensity: str = "auto",
+        orientation: str = "auto",
         device: str = "auto",
         memory: Memory = None,
         progress: Progress = None,
     ) -> None:
         running_options: dict[str, Any] = {"device": device, "memory": memory, "progress": progress}
-        super().__init__(ranks, method=method, shape=shape, **running_options)
+        super().__init__(
+            ranks,
+            method=method,
+            shape=shape,
+            intensity=intensity,
+            orientation=orientation,
+            **running_options,
+        )
         self.query_ranks = query_ranks
 
     def similarity(self, X: Sequence[Volumes]) -> Matrix:
@@ -253,7 +287,7 @@ class MutualSubspaceClassifier(SubspaceClassifier):
         for volumes in X:
             if len(getattr(volumes, "shape", ())) == 3:
                 raise InputError("each query is a set of volumes; for one set give [volumes]")
-            with self._source(volumes, self.shape_) as source:
+            with self._source(volumes) as source:
                 own = basis.fit(source, ranks, 1, self.method, center=False)[0].factors
             scores.append([subspaces.subspace_similarity(own, each) for each in self.subspaces_])
         return np.array(scores)

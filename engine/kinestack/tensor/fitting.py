@@ -3,13 +3,15 @@
 import itertools
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from kinestack import backend
+from kinestack.io.volumes.storage import Storage
 from kinestack.tensor import modes, spectra
 from kinestack.tensor.modes import MODES, Matrix, Shape
+from kinestack.tensor.reconstruction import errors
 from kinestack.tensor.spectra import Spectrum
 from kinestack.tensor.volume import Volume
 
@@ -33,6 +35,8 @@ class Fit(NamedTuple):
     loss: float
     held: float | None = None
     """The core's energy, if that is known already."""
+    steps: list[Matrix] | None = None
+    """The step of a quantised core, and those of each factor's columns."""
 
 
 def at_ranks(volume: Volume, ranks: Shape, method: str) -> Fit:
@@ -40,29 +44,29 @@ def at_ranks(volume: Volume, ranks: Shape, method: str) -> Fit:
     if method == "dct":
         factors = [modes.dct_basis(*pair) for pair in zip(volume.shape, ranks, strict=True)]
         core = volume.times([factor.T for factor in factors])
-        return Fit(core, factors, float(volume.errors(core, factors)[1].sum()))
+        return Fit(core, factors, errors(volume, core, factors).loss)
 
     # Truncation alone ends 0.5 to 2% above the best error, and one sweep takes most of that off.
     found, slim = _truncate(volume, ranks)
     is_cheap = volume.size <= _CHEAP_VALUES
     if ranks != volume.shape:
         found = _iterate(volume, found, _SETTLED[method] / (3 if is_cheap else 1), slim)
-    core, factors, _, held = found
+    core, factors, _, held, _ = found
     loss = 0.0 if is_cheap else volume.energy() - (held or _in_float64(core).energy())
     if loss <= _SUBTRACTS[volume.real] * volume.energy():
-        loss = float(volume.errors(core, factors)[1].sum())
+        loss = errors(volume, core, factors).loss
     return Fit(core, factors, loss)
 
 
-def within(volume: Volume, error: float, method: str, dtype: np.dtype[Any] | None) -> Fit:
-    """A small decomposition whose measured relative error, in `dtype` if given, is no larger."""
+def within(volume: Volume, error: float, method: str, storage: Storage | None) -> Fit:
+    """A small decomposition whose measured relative error, in `storage` if given, is no larger."""
     # Rounding to whole numbers adds about 1/12 to each squared error, and at worst quadruples it.
-    rounding = volume.size / 12 if dtype is not None and dtype.kind != "f" else 0.0
+    rounding = 0.0 if storage is None else volume.size * storage.resolution**2 / 12
     aim = 0.999 * error**2
     if rounding and volume.energy():
         aim = max(aim - rounding / volume.energy(), aim / 4)
     for attempt in range(4):
-        wide = _truncate_within(volume, aim if attempt < 3 else 0.0, method == "dct")
+        wide = truncate_within(volume, aim if attempt < 3 else 0.0, method == "dct")
         limit, lost = error**2 * volume.energy(), wide.loss
         if aim > _SUBTRACTS[volume.real]:
             lost = volume.energy() - _in_float64(wide.core).energy()
@@ -70,15 +74,15 @@ def within(volume: Volume, error: float, method: str, dtype: np.dtype[Any] | Non
         if method == "hooi":
             start = _cut(wide, _smallest_box(wide.core, volume.shape, max(room, 0)))
             wide = _iterate(volume, start._replace(loss=limit), _SETTLED[method])
-            lost = float(volume.errors(wide.core, wide.factors)[1].sum())
+            lost = errors(volume, wide.core, wide.factors).loss
             room = aim * volume.energy() - lost
         for _ in range(3):
             found = _cut(wide, _smallest_box(wide.core, volume.shape, max(room, 0)))
-            loss = float(volume.errors(found.core, found.factors, dtype)[1].sum())
+            loss = errors(volume, found.core, found.factors, storage).loss
             if loss <= limit:
                 found = found._replace(loss=loss)
                 if rounding > limit / 10:
-                    found = _use_up(volume, wide, found, (max(room, 0), 4 * limit), limit, dtype)
+                    found = _use_up(volume, wide, found, (max(room, 0), 4 * limit), limit, storage)
                 return found
             room -= 1.5 * (loss - limit) + 0.002 * limit
             if room < 0:
@@ -93,7 +97,7 @@ def _use_up(
     best: Fit,
     rooms: tuple[float, float],
     limit: float,
-    dtype: np.dtype[Any] | None,
+    storage: Storage | None,
 ) -> Fit:
     """Cut `wide` further than `best`, by bisection between `rooms`, while the loss keeps the limit.
 
@@ -105,7 +109,7 @@ def _use_up(
             break
         room = math.sqrt(max(low, high / 100) * high)
         found = _cut(wide, _smallest_box(wide.core, volume.shape, room))
-        loss = float(volume.errors(found.core, found.factors, dtype)[1].sum())
+        loss = errors(volume, found.core, found.factors, storage).loss
         if loss <= limit:
             best, low = found._replace(loss=loss), room
         else:
@@ -132,7 +136,7 @@ def _truncate(volume: Volume, ranks: Shape) -> tuple[Fit, Volume | None]:
     return Fit(volume, factors, lost), slim
 
 
-def _truncate_within(volume: Volume, share: float, cosines: bool) -> Fit:
+def truncate_within(volume: Volume, share: float, cosines: bool) -> Fit:
     """As `_truncate`, with each mode losing up to a quarter of `share` of the energy.
 
     That leaves a core in which the ranks can be chosen together.
@@ -142,14 +146,15 @@ def _truncate_within(volume: Volume, share: float, cosines: bool) -> Fit:
     def allowed(found: Spectrum) -> float:
         return share / 4 * volume.energy()
 
-    for mode in _order(volume.shape, [-(-size // 4) for size in volume.shape]):
+    order = _order(volume.shape, [-(-size // 4) for size in volume.shape])
+    # A very long mode is cheap to find, and cutting it first spares large copies of the volume.
+    for mode in sorted(order, key=lambda mode: volume.shape[mode] ** 2 < 16 * volume.size):
         if cosines:
             found = spectra.cosine(core, mode, allowed)
         else:
             found = spectra.principal(core, mode, None, allowed)
-        tails = found.tails()
-        rank = 1 + int(np.sum(tails[1:-1] > allowed(found))) if share else len(found.values)
-        factors[mode], lost = found.vectors[:, :rank], lost + tails[rank]
+        rank = found.rank_within(allowed(found)) if share else found.vectors.shape[1]
+        factors[mode], lost = found.vectors[:, :rank], lost + float(found.tails()[rank])
         core = _project(core, factors, mode)
     return Fit(core, factors, lost)
 
@@ -185,7 +190,9 @@ def _iterate(volume: Volume, start: Fit, tolerance: float, slim: Volume | None =
         if gain <= tolerance * loss + _NOISE[volume.real] * volume.energy():
             break
     # The core's largest entry holds most of the energy, so its last sum is taken in float64.
-    core = _in_float64(narrow).product([factors[0].T, None, None], dtype=volume.real)
+    core = _in_float64(narrow).write_product(
+        [factors[0].T, None, None], None, np.dtype(volume.real)
+    )
     return Fit(Volume.of(volume.context, core, volume.real), factors, loss, last.held)
 
 
@@ -198,10 +205,8 @@ def _in_float64(volume: Volume) -> Volume:
 
 
 def _cut(fit: Fit, ranks: Shape) -> Fit:
-    core = fit.core
-    values = Volume.of(core.context, core.stored[: ranks[0], : ranks[1], : ranks[2]], core.real)
     factors = [factor[:, :rank] for factor, rank in zip(fit.factors, ranks, strict=True)]
-    return Fit(values.times([None] * 3), factors, math.nan)
+    return Fit(fit.core.corner(ranks), factors, math.nan)
 
 
 def _order(shape: Shape, kept: Sequence[int]) -> tuple[int, ...]:

@@ -84,8 +84,7 @@ def dct_basis(size: int, count: int | None = None) -> Matrix:
 
 def signed(vectors: Matrix) -> Matrix:
     """The signs that make each column's entry of largest magnitude positive."""
-    peaks = vectors[np.abs(vectors).argmax(axis=0), np.arange(vectors.shape[1])]
-    return np.where(peaks < 0, -1.0, 1.0)
+    return np.where(-vectors.min(axis=0) > vectors.max(axis=0), -1.0, 1.0)
 
 
 def words(shape: Sequence[int]) -> str:

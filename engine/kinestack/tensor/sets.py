@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -14,9 +14,9 @@ from kinestack.errors import InputError
 from kinestack.execution import Context, Source, Workspace, map_frames
 from kinestack.execution.arrays import merges_axes, stacked_on_gpu
 from kinestack.execution.source import stored_type
-from kinestack.tensor import checks, modes
+from kinestack.tensor import checks
 from kinestack.tensor.finding import VolumeSet, open_set
-from kinestack.tensor.modes import Matrix, Shape
+from kinestack.tensor.modes import Shape
 from kinestack.tensor.volume import Batches, working_type
 
 Volumes: TypeAlias = Any
@@ -25,8 +25,10 @@ Volumes: TypeAlias = Any
 _BATCH_VALUES = 2**20
 
 
-def listed(volumes: Volumes) -> VolumeSet:
-    """Whatever stands for a set, with a name for each volume. Nothing is read."""
+def listed(volumes: Volumes, single: bool = False) -> VolumeSet:
+    """Whatever stands for a set, or a `single` volume, with names. Nothing is read."""
+    if single and len(getattr(volumes, "shape", ())) == 3:
+        volumes = [volumes]
     if isinstance(volumes, VolumeSet):
         return volumes
     if isinstance(volumes, str | os.PathLike):
@@ -55,23 +57,6 @@ def home(volumes: VolumeSet) -> Any:
     return volumes.items if whole or not len(volumes) else volumes.items[0]
 
 
-def resampling(size: int, new: int) -> Matrix:
-    """Linear interpolation between cell centres, widened against aliasing where it shrinks."""
-    centres = (np.arange(new) + 0.5) * size / new - 0.5
-    weights = (1 - np.abs(np.arange(size) - centres[:, None]) / max(1, size / new)).clip(min=0)
-    return np.asarray(weights / weights.sum(axis=1, keepdims=True))
-
-
-def resized(volume: NDArray[Any], shape: Shape) -> NDArray[Any]:
-    """A host volume stretched to `shape`."""
-    real = working_type(volume.dtype)
-    matrices = [
-        None if size == new else resampling(size, new).astype(real)
-        for size, new in zip(volume.shape, shape, strict=True)
-    ]
-    return np.asarray(modes.products(np, volume.astype(real, copy=False), matrices))
-
-
 def read_one(item: Any, name: str) -> NDArray[Any]:
     """One volume of a set, on the host."""
     if isinstance(item, str | os.PathLike):
@@ -82,37 +67,16 @@ def read_one(item: Any, name: str) -> NDArray[Any]:
     return backend.to_host(item)
 
 
-def describe(volumes: VolumeSet) -> list[tuple[Shape, np.dtype[Any]]]:
-    """Each volume's shape and type."""
-    if not len(volumes):
-        raise InputError("the set holds no volume; give at least one")
-    if hasattr(whole := volumes.items, "shape") and hasattr(whole, "dtype"):
-        return [(checks.shape(whole.shape[1:]), np.dtype(whole.dtype))] * len(volumes)
-    found = []
-    for item, name in zip(volumes.items, volumes.names, strict=True):
-        if isinstance(item, str | os.PathLike):
-            item = io.open(item)
-            item.close()
-        item = item if hasattr(item, "shape") else np.asarray(item)
-        if len(item.shape) != 3 or 0 in item.shape:
-            raise InputError(
-                f"{name} has the shape {tuple(item.shape)}; give volumes of three axes"
-            )
-        found.append((item.shape, np.dtype(item.dtype)))
-    return found
-
-
 class _Stacked:
-    """The volumes as an array of (N, I₁·I₂, I₃) that reads and resizes them on demand."""
+    """The volumes as an array of (N, I₁·I₂, I₃) that reads them on demand."""
 
     def __init__(self, volumes: VolumeSet, shape: Shape, dtype: np.dtype[Any]) -> None:
-        self._volumes, self._shape, self.dtype = volumes, shape, dtype
+        self._volumes, self.dtype = volumes, dtype
         self.shape = len(volumes), shape[0] * shape[1], shape[2]
 
     def read_direct(self, out: NDArray[Any], key: tuple[slice, ...]) -> None:
         for index, target in zip(range(self.shape[0])[key[0]], out, strict=True):
             volume = read_one(self._volumes.items[index], self._volumes.names[index])
-            volume = volume if volume.shape == self._shape else resized(volume, self._shape)
             target[...] = volume.reshape(self.shape[1:])[key[1:]]
 
     def __getitem__(self, key: tuple[slice, ...]) -> NDArray[Any]:
@@ -122,27 +86,22 @@ class _Stacked:
 
 
 class SetSource:
-    """A checked set. Volumes of another shape are resized if that is asked for, or refused."""
+    """A set that is in one `Convention`, so that its volumes have one shape."""
 
-    def __init__(
-        self, context: Context, volumes: VolumeSet, shape: Sequence[int] | None, resize: bool
-    ) -> None:
-        found = describe(volumes)
+    def __init__(self, context: Context, volumes: VolumeSet) -> None:
+        items: Any = volumes.items
+        is_whole = hasattr(items, "shape") and hasattr(items, "dtype")
+        arrays = (
+            [items] if is_whole else [i if hasattr(i, "shape") else np.asarray(i) for i in items]
+        )
         self.context, self.names, self.count = context, volumes.names, len(volumes)
-        self.shape = checks.shape(found[0][0] if shape is None else shape)
-        odd = [index for index, (own, _) in enumerate(found) if tuple(own) != self.shape]
-        if odd and not resize:
-            other = "the model" if shape is not None else self.names[0]
-            raise InputError(
-                f"{self.names[odd[0]]} is {modes.words(found[odd[0]][0])}, but {other} is "
-                f"{modes.words(self.shape)}; give shape= (--shape) to fit at one size"
-            )
-        dtype = np.result_type(*{stored_type(kind) for _, kind in found})
+        self.shape = checks.shape(arrays[0].shape[-3:])
+        dtype = np.result_type(*{stored_type(np.dtype(array.dtype)) for array in arrays})
         self.real = working_type(dtype)
-        if not odd and merges_axes(data := stacked_on_gpu(volumes.items)):
+        if merges_axes(data := stacked_on_gpu(items)):
             data = data.reshape(self.count, -1, self.shape[2])
         else:
-            data = _Stacked(volumes, self.shape, np.dtype(self.real) if odd else dtype)
+            data = _Stacked(volumes, self.shape, dtype)
         self._source = Source(context, data)
 
     def first(self) -> Array:

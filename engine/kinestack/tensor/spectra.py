@@ -3,17 +3,18 @@
 import functools
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from kinestack import backend
-from kinestack.backend import Array, Device
+from kinestack.backend import Array, Device, host
 from kinestack.backend.workers import together
+from kinestack.execution import Workspace
 from kinestack.tensor import modes
 from kinestack.tensor.modes import Matrix, Real
-from kinestack.tensor.volume import Volume
+from kinestack.tensor.volume import Batches, Volume
 
 RESOLVED = {np.float32: 3e-5, np.float64: 1e-11}
 """The least share of a Gram matrix's trace whose directions its rounding leaves in place."""
@@ -24,6 +25,9 @@ _SMALL = 128
 """Below this size steps cost so little that more are taken, and on the host."""
 _LEAST_SKETCH = 8000
 _LEAST_SHARE = 2000
+_SMALL_FACTOR = 2**21
+"""A long factor of no more values is kept in float64, and made orthonormal by a QR."""
+_SELECT_LESS = "select less of that axis (--frames, --roi)"
 
 
 class Spectrum(NamedTuple):
@@ -42,6 +46,10 @@ class Spectrum(NamedTuple):
         whole = len(self.values) == len(self.vectors)
         rest = 0.0 if whole else max(0.0, self.total - self.values.sum())
         return np.cumsum(np.append(self.values, rest)[::-1])[::-1]
+
+    def rank_within(self, loss: float) -> int:
+        """Return the lowest rank, from 1, that leaves out no more than `loss`."""
+        return 1 + int(np.sum(self.tails()[1:-1] > loss))
 
 
 def sketch_width(shape: tuple[int, ...], count: int | None) -> int | None:
@@ -65,15 +73,15 @@ def principal(
     *,
     measured: bool = False,
 ) -> Spectrum:
-    """The `count` leading left singular vectors of an unfolding, or all of them.
+    """The `count` leading left singular vectors of an unfolding, or all that `loss` needs.
 
     `loss` gives the energy that the decomposition is going to lose. Gram matrices square the range
     of the singular values, so a small loss takes float64, and a tiny one a second round.
     With `measured`, which is for the first mode of a small volume, the result may have `held`.
     """
     size = volume.shape[mode]
-    if size**2 > 2 * volume.size and volume.block is not None:
-        return _tall(volume, mode, count, start)
+    if volume.is_long(mode):
+        return _of_long(volume, mode, count, loss, start)
     gram = _gram_of(volume, mode, count, start is None)
     real: Real
     needs_float64 = volume.real is np.float64 or (measured and size < _SMALL)
@@ -98,6 +106,8 @@ def principal(
 
 def cosine(volume: Volume, mode: int, loss: Callable[[Spectrum], float]) -> Spectrum:
     """The energy along each DCT-II vector, from the lowest order up."""
+    if volume.is_long(mode):
+        return _cosines_of_long(volume, mode, loss)
     gram = _gram_of(volume, mode, None, True)
     basis = modes.dct_basis(volume.shape[mode])
     real: Real
@@ -183,7 +193,7 @@ def _gram_of(
     context.require(
         _MATRICES * 8 * size**2,
         f"the {size}×{size} Gram matrix of axis {mode}, with its eigenvectors,",
-        "select less of that axis (--frames, --roi)",
+        _SELECT_LESS,
     )
     width = sketch_width(volume.shape, count) if mode == 0 and sketched else None
     if width is None or 40 * size * width > context.budget:
@@ -200,28 +210,94 @@ def _gram_of(
     return gram
 
 
-def _tall(volume: Volume, mode: int, count: int | None, start: Matrix | None) -> Spectrum:
-    """With fewer fibres than their length, the Gram matrix of the other side is the smaller."""
-    device, xp, total = volume.context.device, volume.context.xp, volume.energy()
+def _of_long(
+    volume: Volume,
+    mode: int,
+    count: int | None,
+    loss: Callable[[Spectrum], float],
+    start: Matrix | None,
+) -> Spectrum:
+    """Find a long mode's vectors as X·V/σ, from the right singular vectors V of its short side."""
+    context, total, size = volume.context, volume.energy(), volume.shape[mode]
+    turned, width = volume.leading(mode), volume.size // size
+    right = _of_short_side(turned, total, count, loss)
+    count = count or right.rank_within(loss(right))
+    singular = np.sqrt(right.values[:count])
+    is_plain = size * count > _SMALL_FACTOR and singular[-1] > 1e-9 * singular[0]
+    weights = np.zeros((width, count))
+    weights[:, :width] = right.vectors[:, :count] / (singular if is_plain else 1)
+    if is_plain:
+        left = context.result((count, size), volume.real).T
+    else:
+        context.require(32 * size * count, f"the factor of axis {mode}", "give a lower rank")
+        left = np.empty((size, count))
+
+    def multiply(frames: Array, work: Workspace) -> Array:
+        rows, span = _rows(frames), slice(work.span.start, work.span.stop)
+        left[span] = backend.to_host(rows @ work.constant(weights))
+        host.release(left)
+        return 0 if start is None else context.device.put(start[span].T.astype(float)) @ rows
+
+    frame_bytes = 8 * (width + 2 * count)
+    step = Batches("long axis", multiply, frame_bytes, fixed_bytes=3 * weights.nbytes)
+    step.least_batch = count
+    along_start: Array = sum(turned.run(step))
+    gain = 0.0 if start is None else np.sum(singular**2) - float((along_start**2).sum())
+    return Spectrum(right.values, left if is_plain else np.linalg.qr(left)[0], total, gain)
+
+
+def _of_short_side(
+    volume: Volume, total: float, count: int | None, loss: Callable[[Spectrum], float]
+) -> Spectrum:
+    """Return the singular vectors among the pixels of a volume that has more frames than those."""
+    xp, width = volume.context.xp, volume.size // volume.shape[0]
     volume.context.require(
-        32 * volume.size, f"the SVD along axis {mode}", "select less of that axis (--frames, --roi)"
+        _MATRICES * 8 * width**2,
+        f"the {width}×{width} Gram matrix across the long axis, with its eigenvectors,",
+        "select a smaller region (--roi)",
     )
-    fibres = modes.unfold(xp, volume.block, mode).astype(np.float64)
-    size, have = fibres.shape
-    found = None
-    if count is not None and 4 * count < have:
-        right = eigen(volume, fibres.T @ fibres, None if have < 1000 else count)
-        if right.tails()[count] >= RESOLVED[np.float64] * total:
-            left = xp.linalg.qr(fibres @ device.put(right.vectors[:, :count].copy()))[0]
-            found = Spectrum(right.values[:count], backend.to_host(left), total)
-    if found is None:
-        vectors, values = backend.all_to_host(*xp.linalg.svd(fibres, full_matrices=False)[:2])
-        if count is not None and count > have:
-            filler = np.random.default_rng(0).standard_normal((size, count - have))
-            vectors = np.linalg.qr(np.hstack([vectors, filler]))[0]
-            values = np.pad(values, (0, count - have))
-        found = Spectrum(values**2, vectors, float(np.sum(values**2)))
-    if start is None:
+
+    def each_batch(function: Callable[[Array], Array]) -> Iterator[Array]:
+        step = Batches("Gram matrix", lambda frames, work: function(_rows(frames)), 16 * width)
+        step.fixed_bytes, step.least_batch = 3 * 8 * width**2, 2 * width
+        return volume.run(step)
+
+    def padded(found: Spectrum) -> Spectrum:
+        values = np.pad(found.values, (0, max(0, (count or 0) - width)))
+        return Spectrum(values, found.vectors, total)
+
+    gram = functools.reduce(operator.iadd, each_batch(lambda rows: rows.T @ rows))
+    found = padded(eigen(volume, gram, None if width < 1000 else count))
+    weakest = found.values[(count or found.rank_within(loss(found))) - 1]
+    if loss(found) >= RESOLVED[np.float64] * total and weakest >= 1e-12 * total:
         return found
-    held = float(xp.square(device.put(start.T.copy()) @ fibres).sum())
-    return found._replace(gain=found.values[:count].sum() - held)
+    # The triangle of a QR has the same singular vectors, and does not square their range.
+    triangle = xp.zeros((0, width))
+    for rows in each_batch(lambda rows: rows):
+        triangle = xp.linalg.qr(xp.concatenate([triangle, rows]), mode="r")
+    singular, vectors = backend.all_to_host(*xp.linalg.svd(triangle)[1:])
+    return padded(Spectrum(singular**2, vectors.T, total))
+
+
+def _rows(frames: Array) -> Array:
+    return frames.reshape(len(frames), -1).astype(np.float64)
+
+
+def _cosines_of_long(volume: Volume, mode: int, loss: Callable[[Spectrum], float]) -> Spectrum:
+    """Transform each fibre of a long mode, and make only the DCT vectors that `loss` needs."""
+    from scipy import fft
+
+    total, size = volume.energy(), volume.shape[mode]
+    turned, axis = (volume.leading(1), 1) if mode == 0 else (volume, mode)
+
+    def squares(frames: Array, work: Workspace) -> Matrix:
+        values = backend.to_host(frames).astype(np.float64)
+        transformed = fft.dct(values, axis=axis, norm="ortho", overwrite_x=True)
+        return np.asarray(np.square(transformed).sum(axis=(0, 3 - axis)))
+
+    step = Batches("cosines", squares, 16 * turned.size // turned.shape[0])
+    found = Spectrum(sum(turned.run(step), np.zeros(size)), np.empty((size, 0)), total)
+    count = found.rank_within(loss(found))
+    purpose = f"a factor of {count} DCT vectors along axis {mode}"
+    volume.context.require(32 * size * count, purpose, "use the method hosvd")
+    return found._replace(vectors=modes.dct_basis(size, count))

@@ -4,7 +4,7 @@ import math
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -14,15 +14,20 @@ from kinestack.backend import Array, host
 from kinestack.errors import InputError
 from kinestack.execution import Context, Memory, Progress, Source, StackLike, running
 from kinestack.io.volumes.geometry import Geometry, geometry_of, write_volume
+from kinestack.io.volumes.storage import Storage, storage_of
 from kinestack.results import Result
-from kinestack.tensor import checks, fitting, modes
+from kinestack.results.file import Quantised, decoded
+from kinestack.tensor import checks, fitting, modes, quantising
 from kinestack.tensor.checks import Ranks
 from kinestack.tensor.modes import Shape
-from kinestack.tensor.verbs import ERROR, METHOD
+from kinestack.tensor.reconstruction import errors
+from kinestack.tensor.verbs import DEFAULT_ERROR, ERROR, METHOD
 from kinestack.tensor.volume import BeyondFloat32, Volume, checked_source, working_type
 from kinestack.verbs import checking
 
 _LEAST_FLOAT32_ERROR = 1e-5
+_LEAST_ERROR = 1e-12
+"""Below this, float64 no longer resolves a variation on its level."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -40,9 +45,14 @@ class Tucker(Result, kind="tensor.Tucker"):
     norm : float
         ‖X‖.
     dtype : str
-        The type in which the volume was stored.
-    spacing, affine, unit, space, fps
+        The type of the volume's values.
+    spacing, affine, unit, space, fps, description
         Where its voxels lie, as in `kinestack.io.volumes.geometry.Geometry`; None where unknown.
+    scaling : (str, float, float) or None
+        The stored type, the scale and the offset, if the volume's file has those.
+    steps : list of four arrays, or None
+        If the result is packed: the step of which the core holds multiples, and that of each
+        column of each factor. The columns are then orthonormal only to within those steps.
     """
 
     core: Array
@@ -55,12 +65,31 @@ class Tucker(Result, kind="tensor.Tucker"):
     unit: str | None = None
     space: int | None = None
     fps: float | None = None
+    description: str | None = None
+    scaling: tuple[str, float, float] | None = None
+    steps: list[Array] | None = None
 
     def __repr__(self) -> str:
+        size = "packed" if self.steps else f"compression {self.compression:.3g}×"
         return (
             f"Tucker({modes.words(self.shape)} {self.dtype} at ranks {modes.words(self.ranks)}, "
-            f"relative error {self.relative_error:.3g}, compression {self.compression:.3g}×)"
+            f"relative error {self.relative_error:.3g}, {size})"
         )
+
+    def stored(self) -> dict[str, Any]:
+        members = self.contents()
+        if self.steps is None:
+            return members
+        parts = [members.pop("core"), *(factor.T for factor in members.pop("factors"))]
+        known = {name: value for name, value in members.items() if value is not None}
+        return {"codes": list(map(Quantised, parts, self.steps))} | known
+
+    @classmethod
+    def of_stored(cls, **members: Any) -> Self:
+        if "codes" in members:
+            core, *rows = map(decoded, members.pop("codes"), members["steps"])
+            members |= {"core": core, "factors": [each.T for each in rows]}
+        return cls(**members)
 
     @property
     def shape(self) -> Shape:
@@ -82,7 +111,13 @@ class Tucker(Result, kind="tensor.Tucker"):
     def geometry(self) -> Geometry:
         """Where the voxels lie."""
         affine = None if self.affine is None else backend.to_host(self.affine)
-        return Geometry(self.spacing, affine, self.unit, self.space, self.fps)
+        return Geometry(self.spacing, affine, self.unit, self.space, self.fps, self.description)
+
+    @property
+    def storage(self) -> Storage:
+        """How the volume's file held its values."""
+        name, scale, offset = self.scaling or (self.dtype, 1.0, 0.0)
+        return Storage(np.dtype(name), scale, offset)
 
     @property
     def cumulative_energy(self) -> tuple[Array, ...]:
@@ -114,6 +149,7 @@ class Tucker(Result, kind="tensor.Tucker"):
             The part to compute, as in ``numpy.s_[10:20, :, 5]``.
         dtype
             The type to round to, such as ``result.dtype``. By default that of `out`, or the core's.
+            With ``result.dtype``, the values are those that the volume's file could hold.
         out
             An array, HDF5 dataset or Zarr array to fill and return; or the path of a new .nii,
             .nii.gz, .h5, .tif, .npy or .zarr file, which is returned as a `Stack`.
@@ -126,31 +162,41 @@ class Tucker(Result, kind="tensor.Tucker"):
         kind = np.dtype(getattr(out, "dtype", self.core.dtype) if dtype is None else dtype)
         if kind.kind not in "buif":
             raise InputError(f"dtype is {kind}; give a type of real numbers")
+        is_own = dtype is not None and kind == self.dtype
+        storage = self.storage if is_own and self.scaling else None
         if isinstance(out, str | os.PathLike):
             sizes, where = [len(span) for span in spans], self.geometry.of_part(spans)
             with (
-                write_volume(out, sizes, kind, where, overwrite) as file,
+                write_volume(out, sizes, kind, where, overwrite, storage) as file,
                 running(device, memory, progress, self.core) as context,
             ):
-                self._expand(context, spans, file, kind)
+                self._expand(context, spans, file, kind, storage)
             return io.open(out, axes=None if ".nii" in os.fspath(out).lower()[-7:] else "THW")
         if out is not None and tuple(getattr(out, "shape", ("?",))) != shape:
             raise InputError(f"out does not have the shape {shape}; give such an array, or a path")
         with running(device, memory, progress, self.core) as context:
             if out is not None and len(shape) == 3:
-                return self._expand(context, spans, out, kind)
-            values = self._expand(context, spans, None, kind).reshape(shape)
+                return self._expand(context, spans, out, kind, storage)
+            values = self._expand(context, spans, None, kind, storage).reshape(shape)
             if out is None:
                 return context.deliver(values)
             out[...] = backend.home_of(out).put(values)
             return out
 
     def _expand(
-        self, context: Context, spans: Sequence[range], out: Any, dtype: np.dtype[Any]
+        self,
+        context: Context,
+        spans: Sequence[range],
+        out: Any,
+        dtype: np.dtype[Any],
+        storage: Storage | None,
     ) -> Array:
-        rows = [backend.to_host(f)[span] for f, span in zip(self.factors, spans, strict=True)]
+        factors = zip(map(backend.to_host, self.factors), spans, strict=True)
+        rows = [f if span == range(len(f)) else f[span] for f, span in factors]
         core = Volume(Source(context, self.core), working_type(self.core.dtype))
-        return core.product(rows, out, dtype)
+        if out is None and dtype == core.real and storage is None:
+            return core.product(rows)
+        return core.write_product(rows, out, dtype, storage)
 
 
 @checking(METHOD, ERROR)
@@ -161,6 +207,7 @@ def decompose(
     method: str = METHOD.default,
     *,
     rounded: bool = False,
+    packed: bool = False,
     spacing: ArrayLike | None = None,
     affine: ArrayLike | None = None,
     device: str = "auto",
@@ -182,6 +229,9 @@ def decompose(
         the orthogonal iteration; that iteration until it settles; or the lowest DCT-II vectors.
     rounded
         Take the error after rounding to the volume's own type, as ``reconstruct(dtype=…)`` does.
+    packed
+        Spend the error on quantising the core and the factors, so that `save` writes a small
+        file. Without `ranks` or `error`, the rms error is then 1% of the standard deviation.
     spacing : (3,), affine : (4, 4)
         To be kept with the result, in place of the file's own.
     device : "auto", "cpu", "cuda" or "cuda:n"
@@ -197,14 +247,14 @@ def decompose(
     >>> ks.tensor.decompose(np.sin(0.1 * x + 0.2 * y + 0.3 * z), error=1e-4).ranks
     (2, 2, 2)
     """
-    if (ranks is None) == (error is None):
+    if (ranks is None) == (error is None) and not (packed and ranks is None):
         raise InputError("give either ranks, such as (32, 64, 64), or an error, such as 0.01")
     with running(device, memory, progress, volume) as context:
         source = checked_source(context, volume)
         own = volume if hasattr(volume, "dtype") else source.stack or source
         dtype = np.dtype(getattr(backend.adopt(own), "dtype", source.dtype)).newbyteorder("=")
         where = geometry_of(source.stack).with_given(spacing, affine)
-        return of_source(source, ranks, error, method, dtype, rounded, where)
+        return of_source(source, ranks, error, method, dtype, where, rounded=rounded, packed=packed)
 
 
 def of_source(
@@ -213,20 +263,29 @@ def of_source(
     error: float | None,
     method: str,
     dtype: np.dtype[Any],
-    rounded: bool,
     where: Geometry,
+    *,
+    rounded: bool,
+    packed: bool,
 ) -> Tucker:
     """`decompose` for a method that holds a source already."""
-    context, target = source.context, dtype if rounded else None
+    context, storage = source.context, storage_of(source.stack, dtype)
+    target = storage if rounded else None
     sizes = None if ranks is None else checks.ranks(ranks, source.shape)
+    shown = {}
+    if sizes is None and error is None:
+        mean, shown["deviation"] = Volume(source, np.float64).moments()
+        error = _default_error(mean, shown["deviation"])
 
     def fit(volume: Volume) -> tuple[Volume, fitting.Fit]:
         if sizes is None:
             assert error is not None
-            return volume, fitting.within(volume, error, method, target)
+            within = quantising.within if packed else fitting.within
+            return volume, within(volume, error, method, target)
         found = fitting.at_ranks(volume, sizes, method)
-        if target is not None and target != volume.real:
-            found = found._replace(loss=volume.errors(found.core, found.factors, target)[1].sum())
+        found = quantising.at_ranks(volume, found, target) if packed else found
+        if target is not None and target != Storage(np.dtype(volume.real)):
+            found = found._replace(loss=errors(volume, found.core, found.factors, target).loss)
         return volume, found
 
     fine = error is not None and error < _LEAST_FLOAT32_ERROR
@@ -248,10 +307,13 @@ def of_source(
     for band in host.bands(core) if host.is_paged(core) else [slice(None)]:
         core[band] *= turns[0][band, None, None]
         core[band] *= turns[1][:, None] * turns[2]
-    factors = [
-        context.deliver((factor * sign).astype(volume.real))
-        for factor, sign in zip(found.factors, signs, strict=True)
-    ]
+    factors = []
+    for factor, sign in zip(found.factors, signs, strict=True):
+        # A long factor can be as large as the volume, and is not copied.
+        factor = factor.astype(volume.real, copy=not factor.flags.f_contiguous)
+        for band in host.bands(factor.T):
+            factor[:, band] *= sign[band]
+        factors.append(context.deliver(factor))
     asked = {"ranks": sizes and list(sizes), "error": error and float(error), "method": method}
     return Tucker(
         context.deliver(core),
@@ -260,8 +322,18 @@ def of_source(
         math.sqrt(energy),
         dtype.name,
         *where,
+        (storage.dtype.name, storage.scale, storage.offset) if storage.is_scaled else None,
+        found.steps,
+        exhibits=shown,
         **source.provenance(**asked, rounded=bool(rounded)),
     )
+
+
+def _default_error(mean: float, deviation: float) -> float:
+    """Return the relative error at which the rms error is the default share of the deviation."""
+    if not deviation:
+        return 1e-6
+    return max(DEFAULT_ERROR * deviation / math.hypot(mean, deviation), _LEAST_ERROR)
 
 
 def _region(region: Any, shape: Shape) -> tuple[list[range], tuple[int, ...]]:

@@ -5,7 +5,7 @@ from typing import Any
 
 from kinestack.classification.options import GROUP
 from kinestack.errors import InputError
-from kinestack.verbs import REQUIRED, Option, Verb, shared
+from kinestack.verbs import REQUIRED, Option, Verb, changed, shared
 from kinestack.verbs.values import Choice, Either, File, Flag, Number, Positive, Several, Whole
 
 METHODS = ("hosvd", "hooi", "dct")
@@ -42,7 +42,7 @@ ERROR = Option(
         1,
         advice="a share from 1e-6 to 1, or the volume's shape as ranks to keep everything",
     ),
-    f"The relative error to stay within; {DEFAULT_ERROR} without --ranks.",
+    f"The largest error, as a share of the norm; by default {DEFAULT_ERROR} of the variation.",
 )
 OF_CLASSIFYING = CLASSIFIER, ANY_METHOD, SELECT, SET_SIZE = (
     Option(
@@ -57,9 +57,24 @@ OF_CLASSIFYING = CLASSIFIER, ANY_METHOD, SELECT, SET_SIZE = (
     ),
     Option("set_size", 3, Whole(1), "Volumes in each of mutual's sets, without groups."),
 )
+PREDICT = Option("predict", None, File(form="PATH"), "A volume or a set to classify too.")
 NEIGHBOURS = Option("k", 5, Whole(1), "How many neighbours to find.", flag="-k")
+INTENSITY = Option(
+    "intensity",
+    "auto",
+    Choice(("auto", "standard", "keep")),
+    "auto standardises volumes that are each a file; keep suits calibrated values, as of CT.",
+)
+ORIENTATION = Option(
+    "orientation",
+    "auto",
+    Choice(("auto", "keep")),
+    "auto turns each file to the set's commonest orientation.",
+)
 OF_SETS = (
     RANKS,
+    INTENSITY,
+    ORIENTATION,
     Option("shape", None, shared.SHAPE.kind, "Stretch every volume to this size."),
     shared.DATASET,
     shared.text("labels", "NAME", "The array of labels, in a file with several."),
@@ -69,6 +84,13 @@ OF_SETS = (
 def _check(values: Mapping[str, Any]) -> None:
     if values["ranks"] is not None and values["error"] is not None:
         raise InputError("--ranks and --error exclude each other; give one of them")
+
+
+def _check_model(values: Mapping[str, Any]) -> None:
+    of_training = (PREDICT, *OF_CLASSIFYING, GROUP, *OF_SETS)
+    given = set(changed(of_training, values)) - {"dataset"}
+    if values["model"] and given:
+        raise InputError(f"--{min(given).replace('_', '-')} is for training; drop it or --model")
 
 
 COMPRESS = Verb(
@@ -94,17 +116,22 @@ EXPAND = Verb(
 )
 CLASSIFY = Verb(
     "tensor classify",
-    "Choose a classifier of labelled volumes on validation data, and score it on test data.",
+    "Choose, score and save a classifier of labelled volumes, or apply a saved one.",
     run="kinestack.tensor.classify.run:classify",
     inputs=[shared.argument("volumes", f"A {_SET}")],
     options=(
-        Option("predict", None, File(form="PATH"), "A volume or a set to classify too."),
+        shared.MODEL,
+        PREDICT,
         *OF_CLASSIFYING,
         GROUP,
         *OF_SETS,
     ),
     takes=(),
-    pages={"tensor.Recognition": "kinestack.tensor.classify.page"},
+    pages={
+        "tensor.Recognition": "kinestack.tensor.classify.page",
+        "tensor.Prediction": "kinestack.tensor.classify.prediction_page",
+    },
+    check=_check_model,
 )
 SEARCH = Verb(
     "tensor search",

@@ -31,6 +31,7 @@ from kinestack.execution import (
     reduce_tiles,
 )
 from kinestack.execution.outputs import store
+from kinestack.io.volumes.storage import Storage
 from kinestack.pca.moments import Gram
 from kinestack.tensor import checks, modes
 from kinestack.tensor.modes import Matrix, Real
@@ -42,7 +43,7 @@ _FLOAT32_ENERGY = (1e-18, 1e30)
 """Sums of squares for which float32 products neither overflow nor lose their small terms."""
 _BATCH_FIBRES = 4096
 """With fewer, adding a batch's Gram matrix to the total costs much of what computing it does."""
-_LANES = 1024
+_SHORT_AXIS = 512
 _THREAD_VALUES = 2**19
 """Enough work to be worth a thread's turn."""
 _FEW_VALUES = 2**16
@@ -107,19 +108,6 @@ def working_type(dtype: DTypeLike) -> Real:
     return np.float32 if np.can_cast(dtype, np.float32) else np.float64
 
 
-def cast(xp: Any, values: Array, dtype: np.dtype[Any]) -> Array:
-    """Round floats, in place, to the nearest values that `dtype` has."""
-    if dtype.kind == "f":
-        if dtype.itemsize < values.itemsize:
-            most = float(np.finfo(dtype).max)
-            values[...] = values.clip(-most, most).astype(dtype)
-        return values
-    low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
-    top = values.dtype.type(high)
-    top = np.nextafter(top, values.dtype.type(0)) if int(top) > high else top
-    return xp.rint(values, out=values).clip(float(low), float(top), out=values)
-
-
 class Volume:
     """A three-way array on the device, in the host's memory or in a file."""
 
@@ -154,6 +142,32 @@ class Volume:
         """Whether the volume is worked on whole."""
         return self.block is not None and self._has_room(self.size)
 
+    def is_long(self, mode: int) -> bool:
+        """Return whether the fibres along a mode are longer than they are many."""
+        # A short mode's own Gram matrix is the quicker way until it is twice the volume's size.
+        return self.shape[mode] ** 2 > self.size * (1 if self.shape[mode] > _SHORT_AXIS else 2)
+
+    def leading(self, mode: int) -> "Volume":
+        """Return the volume with this mode moved to the front."""
+        if mode == 0:
+            return self
+        others = (size for n, size in enumerate(self.shape) if n != mode)
+        out = self.context.result_nearby((self.shape[mode], *others), self._source.dtype)
+
+        def move(frames: Array, work: Workspace) -> None:
+            moved = self.context.xp.moveaxis(frames, mode, 0)
+            store(out, np.s_[:, work.span.start : work.span.stop], moved)
+
+        list(self.run(Batches("turning", move, out.nbytes // self.shape[0])))
+        return Volume.of(self.context, out, self.real)
+
+    def corner(self, ranks: Sequence[int]) -> "Volume":
+        """Return the first `ranks` entries along each mode of this computed volume."""
+        if tuple(ranks) == self.shape:
+            return self
+        values = self.stored[: ranks[0], : ranks[1], : ranks[2]]
+        return Volume.of(self.context, values, self.real).times([None] * 3)
+
     def handy(self) -> "Volume":
         """This computed volume where many small steps on it take the least time."""
         context = self.context
@@ -172,17 +186,34 @@ class Volume:
                     return xp.square(frames, dtype=np.float64).sum()
 
             step = Batches("norm", squares, 8 * self.size // self.shape[0])
-            self._unseen_energy = functools.reduce(operator.add, self._run(step))
+            self._unseen_energy = functools.reduce(operator.add, self.run(step))
         self.fetch()
         assert self._energy is not None
         return self._energy
+
+    def moments(self) -> tuple[float, float]:
+        """Return the mean of the values and their standard deviation."""
+        xp = self.context.xp
+        # Sums about a value of the volume lose no digits to a high level.
+        level = checks.finite(float(backend.to_host(self._source.read(0, 1)).flat[0]))
+
+        def sums(frames: Array, work: Workspace) -> Array:
+            with np.errstate(all="ignore"):
+                centred = frames.astype(np.float64).reshape(-1)
+                centred -= level
+                return xp.stack([centred.sum(), centred @ centred])
+
+        step = Batches("variation", sums, 8 * self.size // self.shape[0])
+        with np.errstate(all="ignore"):
+            mean, square = backend.to_host(sum(self.run(step))) / self.size
+        return level + float(mean), math.sqrt(max(0.0, checks.finite(square) - mean**2))
 
     def fetch(self, *arrays: Array) -> list[NDArray[Any]]:
         """What was made of a `gram` or a `sketch`, on the host. The energy is checked with it."""
         if self._unseen_energy is None:
             return backend.all_to_host(*arrays)
         energy, *fetched = backend.all_to_host(self._unseen_energy, *arrays)
-        self._note_energy(energy)
+        self.note_energy(energy)
         return fetched
 
     def gram(self, mode: int, real: Real) -> Array:
@@ -205,7 +236,7 @@ class Volume:
             )
             total = xp.zeros((size, size))
             with np.errstate(all="ignore"):
-                for part in self._run(step):
+                for part in self.run(step):
                     total += part
         if self._energy is None:
             self._unseen_energy = xp.trace(total)
@@ -232,80 +263,100 @@ class Volume:
         step = Batches(
             "sketch", fold, folded[0].nbytes, fixed_bytes=folded.nbytes, least_batch=batch
         )
-        self._unseen_energy = functools.reduce(operator.add, self._run(step))
+        self._unseen_energy = functools.reduce(operator.add, self.run(step))
         return folded
 
     def times(self, matrices: Sequence[Matrix | None]) -> "Volume":
         """The product with a matrix along each mode that has one."""
         return Volume.of(self.context, self.product(matrices), self.real)
 
-    def product(
-        self, matrices: Sequence[Matrix | None], out: Any = None, dtype: DTypeLike | None = None
-    ) -> Array:
-        """`times` as an array, written to `out` and rounded to `dtype` where those are given."""
-        context, xp, kind = self.context, self.context.xp, np.dtype(dtype or self.real)
+    def product(self, matrices: Sequence[Matrix | None]) -> Array:
+        """`times` as an array."""
+        context, shape = self.context, self._shape_after(matrices)
         given = [None if m is None else np.ascontiguousarray(m, self.real) for m in matrices]
-        shape = tuple(n if m is None else len(m) for n, m in zip(self.shape, given, strict=True))
-        plain = out is None and kind == self.real
-        if plain and self.is_small and self._has_room(math.prod(shape)):
+        if self.is_small and self._has_room(math.prod(shape)):
             there = [None if m is None else context.device.put(m) for m in given]
-            return modes.products(xp, self.block.astype(self.real, copy=False), there)
+            return modes.products(context.xp, self.block.astype(self.real, copy=False), there)
 
         along = [(mode, m) for mode, m in enumerate(given) if m is not None]
-        if plain and len(along) == 1 and self._is_readable(shape):
+        if len(along) == 1 and self._is_readable(shape):
             return self._along(*along[0], shape)
 
-        first, *others = given
-        if first is not None:
-            if plain and all(m is None for m in others):
-                return map_tiles(self._source, _FirstMode(first, self.stored))
-            if plain and modes.cheapest_order(given)[0] != 0:
-                return self.times([None, *others]).product([first, None, None])
-            return self.times([first, None, None]).product([None, *others], out, dtype)
+        if given[0] is not None and len(along) == 1:
+            if self.is_long(0) and len(given[0]) ** 2 <= self.size:
+                return self._summed_over_frames(given[0])
+            return map_tiles(self._source, _FirstMode(given[0], self.stored))
+        return self.write_product(given, None, np.dtype(self.real))
 
-        out = context.result_nearby(shape, kind) if out is None else out
+    def write_product(
+        self,
+        matrices: Sequence[Matrix | None],
+        out: Any,
+        dtype: np.dtype[Any],
+        storage: Storage | None = None,
+    ) -> Array:
+        """Write `times` to `out` or a new array of `dtype`, rounded to `storage` or that type."""
+        order, shape = modes.cheapest_order(matrices), self._shape_after(matrices)
+        if 0 in order and (early := order[: order.index(0)]):
+            before = [m if mode in early else None for mode, m in enumerate(matrices)]
+            after = [None if mode in early else m for mode, m in enumerate(matrices)]
+            if out is None and dtype == self.real and storage is None:
+                return self.times(before).product(after)
+            return self.times(before).write_product(after, out, dtype, storage)
+        out = self.context.result_nearby(shape, dtype) if out is None else out
+        if storage is None and dtype != self.real:
+            storage = Storage(dtype)
+        first, *others = matrices
+        if first is None:
+            self._write_frames(others, out, 0, storage)
+            return out
+        # A long factor goes in parts, since it and its product are each as large as the result.
+        is_long = len(first) ** 2 > math.prod(shape)
+        for rows in host.bands(first, first.shape[1]) if is_long else [slice(0, len(first))]:
+            self.times([first[rows], None, None])._write_frames(others, out, rows.start, storage)
+        return out
+
+    def _summed_over_frames(self, matrix: Matrix) -> Array:
+        """Return the product along a first mode so long that one row may exceed the budget."""
+        pixels, put = self.size // self.shape[0], self.context.device.put
+
+        def multiply(frames: Array, work: Workspace) -> Array:
+            part = put(np.ascontiguousarray(matrix[:, work.span.start : work.span.stop]))
+            host.release(matrix)
+            made = modes.mode_product(work.xp, frames.astype(self.real, copy=False), 0, part)
+            return made.astype(np.float64)
+
+        step = Batches("mode product", multiply, (pixels + len(matrix)) * matrix.itemsize)
+        step.fixed_bytes, step.least_batch = 3 * 8 * len(matrix) * pixels, 2 * len(matrix)
+        with np.errstate(all="ignore"):
+            return functools.reduce(operator.iadd, self.run(step)).astype(self.real, copy=False)
+
+    def _write_frames(
+        self, matrices: Sequence[Matrix | None], out: Any, start: int, storage: Storage | None
+    ) -> None:
+        xp = self.context.xp
+        given = [
+            None if m is None else np.ascontiguousarray(m, self.real) for m in (None, *matrices)
+        ]
 
         def multiply(frames: Array, work: Workspace) -> None:
             there = [None if m is None else work.constant(m) for m in given]
             made = modes.products(xp, frames.astype(self.real, copy=False), there)
-            if kind != self.real:
-                made = cast(xp, made.copy() if made is frames else made, kind).astype(kind)
-            store(out, np.s_[work.span.start : work.span.stop], made)
+            if storage is not None:
+                made = storage.rounded(xp, made.copy() if made is frames else made)
+                made = made if storage.is_scaled else made.astype(storage.dtype, copy=False)
+            store(out, np.s_[start + work.span.start : start + work.span.stop], made)
 
-        for _ in self._run(self._frame_products("mode product", multiply, given, shape)):
-            pass
-        return out
+        list(
+            self.run(self.frame_products("mode product", multiply, given, self._shape_after(given)))
+        )
 
-    def errors(
-        self, core: "Volume", factors: Sequence[Matrix], dtype: np.dtype[Any] | None = None
-    ) -> tuple[NDArray[np.float64], NDArray[np.float64], NDArray[np.float64]]:
-        """Each frame's energy, squared error and largest error against a Tucker model.
-
-        With `dtype`, the model's values are first rounded to that type.
-        """
-        device, xp, real = self.context.device, self.context.xp, self.real
-        slices = core.times([factors[0], None, None]).stored
-        given = [None, *(np.ascontiguousarray(factor, real) for factor in factors[1:])]
-
-        def compare(frames: Array, work: Workspace) -> Array:
-            count, there = len(frames), [None if m is None else work.constant(m) for m in given]
-            made = modes.products(xp, device.put(slices[work.span.start : work.span.stop]), there)
-            made = made if dtype is None else cast(xp, made, dtype)
-            sums = work.scratch("sums", (count, 3, min(_LANES, frames[0].size)), real)
-            flat = frames.reshape(count, -1), made.reshape(count, -1)
-            device.launch(volumes.compare, count, sums.shape[2], *flat, sums, real)
-            host.release(slices)
-            totals = sums[:, :2].sum(axis=2, dtype=np.float64)
-            return xp.concatenate([totals, sums[:, 2:].max(axis=2).astype(np.float64)], axis=1)
-
-        step = self._frame_products("error", compare, given, self.shape)
-        energy, error, peak = backend.to_host(xp.concatenate(list(self._run(step)))).T
-        self._note_energy(energy.sum())
-        return energy, error, peak
+    def _shape_after(self, matrices: Sequence[Matrix | None]) -> tuple[int, ...]:
+        return tuple(n if m is None else len(m) for n, m in zip(self.shape, matrices, strict=True))
 
     def batches(self, stage: str, frame_bytes: int) -> Iterator[Array]:
         """The frames in order, on the device, for work that needs `frame_bytes` for each."""
-        return self._run(Batches(stage, lambda frames, work: frames, frame_bytes))
+        return self.run(Batches(stage, lambda frames, work: frames, frame_bytes))
 
     def cuts(self, indices: Sequence[int]) -> list[NDArray[Any]]:
         """The plane at an index of each axis, on the host."""
@@ -313,7 +364,7 @@ class Volume:
         def cut(frames: Array, work: Workspace) -> list[Array]:
             return [frames[:, indices[1]].copy(), frames[:, :, indices[2]].copy()]
 
-        sides = zip(*self._run(Batches("slices", cut, 0)), strict=True)
+        sides = zip(*self.run(Batches("slices", cut, 0)), strict=True)
         first = self._source.read(indices[0], indices[0] + 1)[0]
         return [backend.to_host(each) for each in (first, *map(self.context.xp.concatenate, sides))]
 
@@ -352,20 +403,22 @@ class Volume:
         host.release(out)
         return out
 
-    def _frame_products(
+    def frame_products(
         self,
         stage: str,
         function: Callable[[Array, Workspace], Any],
         matrices: Sequence[Matrix | None],
         shape: Sequence[int],
     ) -> Batches:
+        """Return a step that multiplies frames by `matrices`, for a result of this shape."""
         largest = max(self.shape[1], shape[1]) * max(self.shape[2], shape[2])
         frame_bytes = 3 * largest * np.dtype(self.real).itemsize
         fixed = sum(matrix.nbytes for matrix in matrices if matrix is not None)
         batch = -(-_THREAD_VALUES // largest)
         return Batches(stage, function, frame_bytes, fixed_bytes=fixed, least_batch=batch)
 
-    def _run(self, step: Batches) -> Iterator[Any]:
+    def run(self, step: Batches) -> Iterator[Any]:
+        """Yield the step's result for each batch of frames, in order."""
         if self.is_small:
             work = Workspace(self.context.device)
             work.span = range(self.shape[0])
@@ -379,7 +432,8 @@ class Volume:
         room = min(self.context.budget, 16 * self.context.device.tile_bytes)
         return _WHOLE_BYTES * values <= room
 
-    def _note_energy(self, total: Any) -> None:
+    def note_energy(self, total: Any) -> None:
+        """Keep the sum of the squared values, which some other pass has found."""
         energy = float(total)
         if self.real is np.float32 and not _FLOAT32_ENERGY[0] < energy < _FLOAT32_ENERGY[1]:
             raise BeyondFloat32

@@ -147,6 +147,7 @@ def open_files(files: list[Path], source: Path, options: Options) -> Reader:
             f"{first.shape} {first.dtype}; give only the files of one stack"
         )
     notes = []
+    stored = first.dtype
     if any(image.line != (1, 0) for image in images):
         notes.append("As the files ask, their slope and intercept were applied.")
         for image in images:
@@ -157,6 +158,8 @@ def open_files(files: list[Path], source: Path, options: Options) -> Reader:
         _even_step(series.positions, options.frames, source)
     reader = ArrayReader(array, order, options.channel, source)
     reader.files = list(dict.fromkeys(image.file.path for image in images))
+    if {image.line for image in images} == {first.line} != {(1, 0)}:
+        reader.scaling = stored, *first.line
     header = first.header
     if header.get("PhotometricInterpretation") == "MONOCHROME1":
         notes.append("The files ask to be shown with the lowest value white; values are as stored.")

@@ -25,6 +25,7 @@ class _Joined(Reader):
         self.shape = (self._starts[-1], *parts[0].shape[1:])
         self.files = [*files, *(file for part in parts for file in part.files)]
         self.reads_bands = all(part.reads_bands for part in parts)
+        self.scaling = self.scaling if len({part.scaling for part in parts}) == 1 else None
         self.notes = tuple(dict.fromkeys(note for part in parts for note in part.notes))
         self.notes += (f"{len(files)} files were joined, {files[0].name} to {files[-1].name}.",)
         times = [np.asarray(part.stamps.seconds, float) for part in parts if part.stamps]

@@ -18,6 +18,7 @@ from kinestack.io.catalogue import format_name, is_dicom, members
 from kinestack.io.opening import locate
 from kinestack.io.options import Options
 from kinestack.io.stack import Stack
+from kinestack.io.volumes.storage import Storage
 from kinestack.io.writing import StackWriter, write_stack
 
 SUFFIXES = (".nii", ".nii.gz", ".h5", ".hdf5", ".tif", ".tiff", ".npy", ".zarr")
@@ -40,6 +41,8 @@ class Geometry(NamedTuple):
         NIfTI's code for that world, such as 1 for the scanner's and 4 for MNI.
     fps
         The frame rate, where the first axis is time.
+    description
+        NIfTI's line of free text.
     """
 
     spacing: tuple[float, float, float] | None = None
@@ -47,6 +50,17 @@ class Geometry(NamedTuple):
     unit: str | None = None
     space: int | None = None
     fps: float | None = None
+    description: str | None = None
+
+    @property
+    def orientation(self) -> str | None:
+        """Where columns, rows and slices most nearly run in the body, as in "RAS"."""
+        if self.affine is None or self.space == 0:
+            return None
+        from nibabel.orientations import aff2axcodes
+
+        codes = aff2axcodes(self.affine)
+        return "".join(codes) if all(codes) else None
 
     def with_given(self, spacing: ArrayLike | None, affine: ArrayLike | None) -> "Geometry":
         """The same with a user's values, checked, in place of its own."""
@@ -94,14 +108,18 @@ def write_volume(
     dtype: np.dtype[Any],
     where: Geometry,
     overwrite: bool = False,
+    storage: Storage | None = None,
 ) -> Iterator[StackWriter]:
-    """`write_stack`, for NIfTI too, with as much of the geometry as the format has room for."""
+    """`write_stack`, for NIfTI too, with as much of the geometry as the format has room for.
+
+    NIfTI keeps the values in `storage`, if that is given.
+    """
     final = locate(path)
     if not final.name.lower().endswith(SUFFIXES):
         raise InputError(f"{path} cannot be written; end its name in {', '.join(SUFFIXES)}")
     with atomic(final, overwrite) as temporary:
-        if final.name.lower().endswith((".nii", ".nii.gz")):
-            with _nifti_file(temporary, tuple(shape), dtype, where) as out:
+        if format_name(final) == "nifti":
+            with _nifti_file(temporary, tuple(shape), storage or Storage(dtype), where) as out:
                 yield out
             return
         with write_stack(temporary, shape, dtype, fps=where.fps) as out:
@@ -130,14 +148,16 @@ def _of_nifti(path: Path, dataset: str | None, axes: str | None) -> Geometry:
 
     header = nifti.header_of(path)
     order = nifti.order_of(header.get_data_shape(), axes, path)
+    text = header["descrip"].item().partition(b"\0")[0].decode(errors="surrogateescape") or None
     if not set("THW") <= set(order[:3]):
-        return Geometry()
+        return Geometry(description=text)
     frames, rows, columns = map(order.index, "THW")
     space = int(header["sform_code"]) or int(header["qform_code"])
     affine = _numbers(header.get_best_affine()[:, [columns, rows, frames, 3]], (4, 4))
     steps = np.abs(header["pixdim"][1:4])[[frames, rows, columns]]
     unit = header.get_xyzt_units()[0]
-    return Geometry(_spacing(steps), affine, None if unit == "unknown" else unit, space)
+    unit = None if unit == "unknown" else unit
+    return Geometry(_spacing(steps), affine, unit, space, description=text)
 
 
 def _of_dicom(path: Path, options: Options) -> Geometry:
@@ -208,16 +228,31 @@ def _annotate_tiff(path: Path, spacing: Sequence[float], unit: str | None) -> No
             )
 
 
+class _ScalingWriter(StackWriter):
+    """Takes true values, and writes the numbers that stand for them."""
+
+    def __init__(self, path: Path, offset: int, shape: tuple[int, ...], storage: Storage) -> None:
+        super().__init__(path, offset, shape, storage.dtype)
+        self._storage = storage
+
+    def __setitem__(self, key: Any, values: ArrayLike) -> None:
+        super().__setitem__(key, self._storage.stored(np, np.array(values, np.float64)))
+
+
 @contextmanager
 def _nifti_file(
-    path: Path, shape: tuple[int, ...], dtype: np.dtype[Any], where: Geometry
+    path: Path, shape: tuple[int, ...], storage: Storage, where: Geometry
 ) -> Iterator[StackWriter]:
     import nibabel
 
-    dtype = np.dtype({"bool": np.uint8, "float16": np.float32}.get(dtype.name, dtype))
+    dtype = np.dtype(
+        {"bool": np.uint8, "float16": np.float32}.get(storage.dtype.name, storage.dtype)
+    )
     header = nibabel.Nifti1Header() if max(shape) < 2**15 else nibabel.Nifti2Header()
     header.set_data_shape(shape[::-1])
     header.set_data_dtype(dtype)
+    header.set_slope_inter(storage.scale, storage.offset)
+    header["descrip"] = (where.description or "").encode(errors="surrogateescape")
     header.set_data_offset(offset := header.single_vox_offset)
     if where.affine is not None and where.space != 0:
         header.set_sform(where.affine, code=where.space or "aligned")
@@ -237,7 +272,10 @@ def _nifti_file(
         with plain.open("wb") as file:
             file.write(header.binaryblock)
             file.truncate(offset + math.prod(shape) * dtype.itemsize)
-        yield StackWriter(plain, offset, shape, dtype)
+        if storage.is_scaled:
+            yield _ScalingWriter(plain, offset, shape, storage._replace(dtype=dtype))
+        else:
+            yield StackWriter(plain, offset, shape, dtype)
         if path.suffix.lower() == ".gz":
             with plain.open("rb") as file, gzip.open(path, "wb", compresslevel=1) as packed:
                 shutil.copyfileobj(file, packed)

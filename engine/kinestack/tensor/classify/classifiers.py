@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,9 +10,11 @@ import numpy as np
 from kinestack import backend
 from kinestack.backend import Array
 from kinestack.classification import classifiers
-from kinestack.classification.classifiers import ON_DISTANCES, Candidate
+from kinestack.classification.classifiers import ON_DISTANCES, Candidate, Rule
 from kinestack.execution import Context
 from kinestack.tensor import basis, checks, modes, subspaces
+from kinestack.tensor.classify.model import Model, squared_distances
+from kinestack.tensor.convention import Convention
 from kinestack.tensor.finding import VolumeSet
 from kinestack.tensor.modes import Matrix, Shape
 from kinestack.tensor.sets import SetSource
@@ -67,15 +70,16 @@ def settings(
 class Scorer:
     """Fits settings to a problem, and gives the score of each volume for each class."""
 
-    def __init__(self, context: Context, shape: Shape, resize: bool, classes: int) -> None:
-        self.context, self.shape, self.resize, self.classes = context, shape, resize, classes
+    def __init__(self, context: Context, convention: Convention, classes: int) -> None:
+        self.context, self.convention, self.classes = context, convention, classes
         self._known: VolumeSet | None = None
         self._fitted: dict[tuple[bool, str, Shape], Any] = {}
+        self._parts: dict[Setting, tuple[list[basis.Basis], Array, Rule | None]] = {}
 
     def scores(self, problem: Problem, tried: Sequence[Setting]) -> dict[Setting, Matrix]:
         """(asked, classes) for each setting; −∞ for a class with nothing to learn from."""
         if problem.known is not self._known:
-            self._known, self._fitted = problem.known, {}
+            self._known, self._fitted, self._parts = problem.known, {}, {}
         # Except after an iteration, the factors of a smaller size begin those of a larger one.
         families: dict[tuple[bool, str, Shape | None], list[Setting]] = {}
         for each in tried:
@@ -90,15 +94,26 @@ class Scorer:
             found |= dict(run(problem, family, method, most))
         return found
 
+    def model(self, setting: Setting) -> Model:
+        """Return a setting as it was fitted to the last problem."""
+        bases, cores, rule = self._parts[setting]
+        sizes = setting.ranks
+        cut = [
+            replace(b, factors=[f[:, :n] for f, n in zip(b.factors, sizes, strict=True)])
+            for b in bases
+        ]
+        cores = None if cores is None else backend.to_host(cores).copy()
+        return Model(setting.classifier, setting.method, self.convention, cut, cores, rule)
+
     def _source(self, volumes: VolumeSet) -> SetSource:
-        return SetSource(self.context, volumes, self.shape, self.resize)
+        return SetSource(self.context, volumes)
 
     def _by_subspaces(
         self, problem: Problem, family: list[Setting], method: str, most: Shape
     ) -> Iterator[tuple[Setting, Matrix]]:
-        def subspace(volumes: VolumeSet, members: Matrix) -> list[Matrix]:
+        def subspace(volumes: VolumeSet, members: Matrix) -> basis.Basis:
             source = self._source(volumes.take(members))
-            return basis.fit(source, most, 1, method, center=False)[0].factors
+            return basis.fit(source, most, 1, method, center=False)[0]
 
         def of_all_classes(scores: Matrix) -> Matrix:
             padded = np.full((*scores.shape[:2], self.classes), -np.inf)
@@ -108,7 +123,8 @@ class Scorer:
         if (key := (False, method, most)) not in self._fitted:
             members = (np.flatnonzero(problem.codes == code) for code in np.unique(problem.codes))
             self._fitted[key] = [subspace(problem.known, each) for each in members]
-        classes = self._fitted[key]
+        self._parts |= dict.fromkeys(family, (self._fitted[key], None, None))
+        classes = [each.factors for each in self._fitted[key]]
         if singly := [each for each in family if each.classifier == "subspace"]:
             sizes = [each.ranks for each in singly]
             shares = subspaces.kept_shares(self._source(problem.asked), classes, sizes)
@@ -116,7 +132,7 @@ class Scorer:
         if mutual := [each for each in family if each.classifier == "mutual"]:
             scores = np.empty((len(mutual), len(problem.asked), len(classes)))
             for together in problem.sets:
-                own = subspace(problem.asked, together)
+                own = subspace(problem.asked, together).factors
                 table = subspaces.similarities(own, classes, [each.ranks for each in mutual])
                 scores[:, together] = table[:, None]
             yield from zip(mutual, of_all_classes(scores), strict=True)
@@ -133,7 +149,7 @@ class Scorer:
         if (key := (True, method, most)) not in self._fitted:
             source = self._source(problem.known)
             if method == "dct":  # Distances depend on no mean, so nothing needs fitting.
-                cosines = list(map(modes.dct_basis, self.shape, most))
+                cosines = list(map(modes.dct_basis, source.shape, most))
                 shared = basis.Basis(cosines, backend.to_host(source.first()), [])
             else:
                 shared = basis.fit(source, most, 1, method, center=True)[0]
@@ -141,22 +157,10 @@ class Scorer:
         shared, known = self._fitted[key]
         asked = shared.project(self._source(problem.asked))
         for ranks in dict.fromkeys(each.ranks for each in family):
-            inner, outer = self._distances(known, asked, ranks)
+            corner = np.s_[:, : ranks[0], : ranks[1], : ranks[2]]
+            cores = known[corner]
+            inner, outer = squared_distances(self.context, cores, [cores, asked[corner]])
             for each in (each for each in family if each.ranks == ranks):
                 rule = classifiers.fit(each.candidate, inner, problem.codes, self.classes)
+                self._parts[each] = [shared], cores, rule
                 yield each, rule.scores(outer)
-
-    def _distances(self, known: Array, asked: Array, ranks: Shape) -> list[Matrix]:
-        """The squared distances to the known cores, of themselves and of those asked."""
-        xp, corner = self.context.xp, np.s_[:, : ranks[0], : ranks[1], : ranks[2]]
-        rows = [self.context.device.put(cores[corner]) for cores in (known, asked)]
-        mean = rows[0].mean(axis=0)
-        rows = [(each - mean).reshape(len(each), -1) for each in rows]
-        scale = float(xp.abs(rows[0]).max()) or 1.0
-        for each in rows:
-            each /= scale
-        norms = [basis.squared_norms(xp, each) for each in rows]
-        return [
-            backend.to_host(norm[:, None] + norms[0] - 2 * (each @ rows[0].T)).clip(min=0)
-            for each, norm in zip(rows, norms, strict=True)
-        ]

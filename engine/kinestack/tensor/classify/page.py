@@ -26,6 +26,7 @@ def measure(result: Recognition) -> Summary:
         "set": f"{total} volumes of {words(result.parameters['shape'])} in "
         f"{len(result.classes)} classes; {counts['training']} train and {counts['test']} test"
         + (f", in {counts['test sets']} sets" if "test sets" in counts else ""),
+        **({"volumes": result.model.convention.words} if result.model else {}),
         "splits": result.protocol,
         "chosen": ", ".join(
             filter(None, [chosen.name, f"ranks {words(chosen.ranks)}", chosen.options])

@@ -19,14 +19,18 @@ from kinestack.tensor import checks, modes, sets
 from kinestack.tensor.checks import Ranks
 from kinestack.tensor.classify import classifiers
 from kinestack.tensor.classify.classifiers import Problem, Scorer, Setting
+from kinestack.tensor.classify.model import Model, Prediction
+from kinestack.tensor.convention import conform
 from kinestack.tensor.finding import SPLITS, VolumeSet, open_set
 from kinestack.tensor.modes import Matrix
-from kinestack.tensor.sets import SetSource, Volumes
+from kinestack.tensor.sets import Volumes
 from kinestack.tensor.verbs import (
     ANY_METHOD,
     CLASSIFIER,
     CLASSIFIERS,
+    INTENSITY,
     OF_CLASSIFYING,
+    ORIENTATION,
     SELECT,
     SET_SIZE,
 )
@@ -77,6 +81,8 @@ class Recognition(Result, kind="tensor.Recognition"):
     groups : tuple of str
         The subject of each test volume, if subjects are known.
     notes : tuple of str
+    model : Model
+        The chosen classifier, which `predict` applies.
     """
 
     chosen: Trial
@@ -93,6 +99,7 @@ class Recognition(Result, kind="tensor.Recognition"):
     protocol: str
     groups: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+    model: Model | None = None
 
     def __repr__(self) -> str:
         return (
@@ -123,6 +130,29 @@ class Recognition(Result, kind="tensor.Recognition"):
             return scores.interval(self.accuracy, scores.effective_count(self.groups))
         return scores.interval(self.accuracy, self.counts.get("test sets", len(self.truth)))
 
+    def predict(
+        self,
+        volumes: Volumes,
+        *,
+        device: str = "auto",
+        memory: Memory = None,
+        progress: Progress = None,
+    ) -> Prediction:
+        """Classify one volume, or each of a set. For ``"mutual"`` they are one set."""
+        if self.model is None:
+            raise InputError("this result holds no model; classify the labelled volumes again")
+        asked = sets.listed(volumes, single=True)
+        with running(device, memory, progress, sets.home(asked)) as context:
+            found = self.model.scores(context, self.model.convention.applied(context, asked))
+            return Prediction(
+                tuple(asked.names),
+                self.classes,
+                found,
+                parameters={"trained on": self.source},
+                source=asked.source,
+                device=context.device.name,
+            )
+
 
 @checking(*OF_CLASSIFYING)
 def recognize(
@@ -138,6 +168,8 @@ def recognize(
     select: str = SELECT.default,
     set_size: int = SET_SIZE.default,
     shape: Sequence[int] | None = None,
+    intensity: str = INTENSITY.default,
+    orientation: str = ORIENTATION.default,
     device: str = "auto",
     memory: Memory = None,
     progress: Progress = None,
@@ -166,26 +198,25 @@ def recognize(
         The rate by which to choose.
     set_size
         Without groups, the mutual classifier is scored on runs of this many volumes of a class.
-    shape, device, memory, progress
-        As for `TensorPCA`.
+    shape, intensity, orientation, device, memory, progress
+        As for `TensorPCA`, but volumes that are each a file are standardised by default.
     """
     data = _annotated(_listed(volumes, groups), labels, splits, groups)
-    asked = None if queries is None else sets.listed(queries)
+    asked = None if queries is None else sets.listed(queries, single=True)
     assert data.labels is not None
     classes = sorted(set(data.labels), key=_natural)
     places = {label: code for code, label in enumerate(classes)}
     codes = np.array([places[label] for label in data.labels])
     train, folds, test, protocol = _split(data, codes, classes)
-    size, training = set_size, data.take(train)
 
     def problem(known: Matrix, held: Matrix) -> Problem:
         part, rest = data.take(held), training if known is train else data.take(known)
-        return Problem(rest, codes[known], part, _sets(part, codes[held], size))
+        return Problem(rest, codes[known], part, _sets(part, codes[held], set_size))
 
     with running(device, memory, progress, sets.home(data)) as context:
-        common = SetSource(context, data, shape, shape is not None).shape
-        if asked is not None:
-            SetSource(context, asked, common, shape is not None)
+        data, convention = conform(context, data, shape, intensity, orientation)
+        asked = None if asked is None else convention.applied(context, asked)
+        common, training = convention.shape, data.take(train)
         tried = classifiers.settings(
             CLASSIFIERS[:3] if classifier == "auto" else [classifier],
             ("hosvd", "dct") if method == "auto" else [method],
@@ -202,7 +233,7 @@ def recognize(
                 "too few training volumes to validate on: no class has two; add some, or fix "
                 "the classifier, the method and the ranks"
             )
-        scorer = Scorer(context, common, shape is not None, len(classes))
+        scorer = Scorer(context, convention, len(classes))
         validation = selection.validate(
             tried, lambda known, held: scorer.scores(problem(known, held), tried), folds, codes
         )
@@ -223,10 +254,9 @@ def recognize(
             )
             for each in finalists
         }
-        guesses = np.empty(0, np.int64)
+        model, guesses = scorer.model(best), np.empty(0, np.int64)
         if asked is not None:
-            new = final._replace(asked=asked, sets=[np.arange(len(asked))])
-            guesses = scorer.scores(new, [best])[best].argmax(axis=1)
+            guesses = model.scores(context, asked).argmax(axis=1)
         validated = sum(len(held) for _, held in folds)
         sizes = {"training": len(train), "validation": validated, "test": len(test)}
         options = {"classifier": classifier, "method": method, "select": select}
@@ -245,6 +275,7 @@ def recognize(
             protocol,
             tuple(final.asked.groups or ()),
             data.notes,
+            model,
             parameters=options | {"shape": list(common)},
             source=data.source,
             device=context.device.name,

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from kinestack.execution.sizes import format_bytes
 from kinestack.io.volumes.geometry import Geometry
+from kinestack.io.volumes.storage import Storage
 from kinestack.report import Panel, plots
 from kinestack.report.page import Figure, Section, Table
 from kinestack.report.panels import robust_limits, strip
@@ -17,42 +18,57 @@ from kinestack.tensor.modes import words
 from kinestack.tensor.tucker import Tucker
 from kinestack.verbs import Summary
 
+_HEADER_BYTES = 2**16
+"""With a tenth of its voxels, what a file of one volume may hold besides them."""
+
 
 def measure(result: Tucker) -> Summary:
-    shown, voxels, notes = result.exhibits, math.prod(result.shape), []
-    plain = voxels * np.dtype(result.dtype).itemsize
+    shown, voxels = result.exhibits, math.prod(result.shape)
     size = shown.get("file_bytes", sum(part.nbytes for part in (result.core, *result.factors)))
-    if size >= (least := min(plain, shown.get("input_bytes", plain))):
-        notes.append(
-            f"The compressed file is no smaller than the input ({format_bytes(least)} "
-            f"{'of voxels' if least == plain else 'on disk'}); allow a larger --error, or "
-            "give smaller --ranks."
-        )
-    asked = result.parameters.get("error")
+    original, name = _original(result)
+    notes = []
+    if result.steps and "file_bytes" not in shown:
+        size, headline = None, "packed when it is saved"
+    elif size < original:
+        headline = f"{format_bytes(size)}, a ratio of {original / size:,.2f} against {name}"
+    else:
+        headline = f"{format_bytes(size)}, which is larger than {name}: nothing is gained"
+        notes.append("Keep the input, which is smaller, or allow a larger --error.")
+    rms = result.relative_error * result.norm / math.sqrt(voxels)
+    asked = None if "deviation" in shown else result.parameters.get("error")
     facts = {
-        "volume": describe(result.shape, result.dtype, result.geometry),
+        "size": headline,
+        "volume": describe(result.shape, result.storage, result.geometry),
         "ranks": f"{words(result.ranks)}, by {result.parameters['method']}",
         "relative error": f"{result.relative_error:.4g}"
         + (f" (at most {asked:g})" if asked else ""),
+        "error of a voxel": f"{rms:.4g} rms",
     }
     values: dict[str, Any] = {"shape": list(result.shape), "ranks": list(result.ranks)}
-    values["relative_error"] = result.relative_error
-    if "slice_errors" in shown:
-        squares, peaks = shown["slice_errors"]
-        values |= {
-            "rms_error": math.sqrt(squares.sum() / voxels),
-            "largest_error": float(peaks.max()),
-        }
-        facts["error of a voxel"] = f"{values['rms_error']:.4g} rms, {peaks.max():.4g} at most"
-    facts["size"] = (
-        f"{format_bytes(size)} for {format_bytes(plain)} of voxels, a ratio of {plain / size:.3g}"
-    )
-    values |= {"bytes": size, "compression": plain / size}
+    values |= {"relative_error": result.relative_error, "rms_error": rms}
+    if shown.get("deviation"):
+        facts["error of a voxel"] += f" ({rms / shown['deviation']:.2%} of the standard deviation)"
+    if "largest_error" in shown:
+        values["largest_error"] = shown["largest_error"]
+        facts["error of a voxel"] += f", {shown['largest_error']:.4g} at most"
+    values |= {"bytes": size, "input_bytes": original, "compression": size and original / size}
     return Summary(facts, values, notes, title="Tensor compression")
 
 
-def describe(shape: tuple[int, ...], dtype: str, where: Geometry) -> str:
-    text = f"{words(shape)} {dtype} (slices × rows × columns)"
+def _original(result: Tucker) -> tuple[int, str]:
+    """Return the size that the compressed file has to beat, and what to call that."""
+    plain = math.prod(result.shape) * result.storage.dtype.itemsize
+    on_disk = result.exhibits.get("input_bytes", math.inf)
+    # A file that holds more than this volume would flatter the ratio.
+    is_part = bool(result.parameters.keys() & {"frames", "roi"})
+    if on_disk > (plain if is_part else 1.1 * plain + _HEADER_BYTES):
+        return plain, f"the plain voxels ({format_bytes(plain)})"
+    return on_disk, f"the {'whole ' * is_part}input on disk ({format_bytes(on_disk)})"
+
+
+def describe(shape: tuple[int, ...], storage: Storage, where: Geometry) -> str:
+    scaled = ", scaled" if storage.is_scaled else ""
+    text = f"{words(shape)} {storage.dtype.name}{scaled} (slices × rows × columns)"
     if where.spacing is None:
         return text
     steps = "×".join(f"{step:.4g}" for step in where.spacing)

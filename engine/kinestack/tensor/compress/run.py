@@ -10,14 +10,15 @@ from kinestack.execution import Source
 from kinestack.io import finding
 from kinestack.io.opening import format_name, locate
 from kinestack.io.volumes.geometry import geometry_of
+from kinestack.io.volumes.storage import storage_of
 from kinestack.job import Job
 from kinestack.manifest import RESULT
 from kinestack.results import load
 from kinestack.tensor import tucker
 from kinestack.tensor.checks import Ranks
 from kinestack.tensor.compress import page
+from kinestack.tensor.reconstruction import errors
 from kinestack.tensor.tucker import Tucker
-from kinestack.tensor.verbs import DEFAULT_ERROR
 from kinestack.tensor.volume import Volume, checked_source, working_type
 from kinestack.verbs import Summary
 from kinestack.verbs.values import File
@@ -27,20 +28,20 @@ def compress(
     job: Job, volume: str, ranks: Ranks | None, error: float | None, method: str
 ) -> Tucker:
     """The result's error is that of what `expand` gives."""
-    error = DEFAULT_ERROR if ranks is None and error is None else error
     stack, context = job.open(volume), job.context()
     source = checked_source(context, stack)
-    result = tucker.of_source(source, ranks, error, method, stack.dtype, True, geometry_of(stack))
+    result = tucker.of_source(
+        source, ranks, error, method, stack.dtype, geometry_of(stack), rounded=True, packed=True
+    )
 
     real = working_type(result.core.dtype)
     core, given = Volume(Source(context, result.core), real), Volume(source, real)
-    _, squares, peaks = given.errors(core, result.factors, stack.dtype)
-    # The original's cuts can be larger than the whole compressed file.
+    squares, peaks, _ = errors(given, core, result.factors, result.storage)
+    # The original's cuts, and the errors of many slices, can be larger than the compressed file.
     job.unsaved["cuts"] = given.cuts([size // 2 for size in stack.shape])
-    if not stack.selection.keys() & {"frames", "roi"}:
-        files = finding.all_files(locate(volume))
-        result = result.exhibiting(input_bytes=sum(file.stat().st_size for file in files))
-    return result.exhibiting(slice_errors=np.stack([squares, peaks]))
+    job.unsaved["slice_errors"] = np.stack([squares, peaks])
+    size = sum(file.stat().st_size for file in finding.all_files(locate(volume)))
+    return result.exhibiting(input_bytes=size, largest_error=float(peaks.max()))
 
 
 def expand(job: Job, compressed: str, out: Path, floats: bool) -> Summary:
@@ -55,7 +56,11 @@ def expand(job: Job, compressed: str, out: Path, floats: bool) -> Summary:
     region = tuple(slice(span.start, span.stop, span.step) for span in spans)
     dtype = result.core.dtype if floats else np.dtype(result.dtype)
     written: io.Stack = result.reconstruct(
-        region, dtype=dtype, out=out, overwrite=job.settings["overwrite"], **job.running
+        region,
+        dtype=None if floats else dtype,
+        out=out,
+        overwrite=job.settings["overwrite"],
+        **job.running,
     )
     with written:
         wanted, kept = result.geometry.of_part(spans), geometry_of(written)
@@ -65,8 +70,11 @@ def expand(job: Job, compressed: str, out: Path, floats: bool) -> Summary:
         notes = (f"This file does not keep the {' or the '.join(lost)}; .nii and .h5 do.",)
     elif wanted.unit not in (None, "pixel") and kept.unit is None:
         notes = (f"This file does not keep the unit, {wanted.unit}; .h5 does.",)
-    if written.dtype.name != dtype.name:
+    stored = storage_of(written, written.dtype)
+    if result.scaling and not (floats or stored.is_scaled):
+        notes += (f"This file has the true values as {dtype.name}; .nii keeps the stored type.",)
+    elif written.dtype.name != dtype.name:
         notes += (f"This format has no {dtype.name}, so the values are {written.dtype.name}.",)
-    facts = {"volume": page.describe(written.shape, written.dtype.name, kept), "written": str(out)}
-    values = {"source": str(source), "shape": list(written.shape), "dtype": written.dtype.name}
+    facts = {"volume": page.describe(written.shape, stored, kept), "written": str(out)}
+    values = {"source": str(source), "shape": list(written.shape), "dtype": stored.dtype.name}
     return Summary(facts, values | {"written": str(out)}, notes)

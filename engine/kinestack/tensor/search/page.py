@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from kinestack.execution import Context
 from kinestack.report import Figure, Panel, Section, Table
 from kinestack.report.panels import robust_limits, strip
-from kinestack.tensor import modes, sets
+from kinestack.tensor import modes
 from kinestack.tensor.energy_figure import energy
 from kinestack.tensor.finding import VolumeSet
 from kinestack.tensor.modes import words
@@ -18,24 +19,24 @@ _SHOWN_QUERIES = 6
 _SHOWN_NEIGHBOURS = 5
 
 
-def exhibits(index: Index, found: Neighbours, asked: VolumeSet) -> dict[str, Any]:
+def exhibits(context: Context, index: Index, found: Neighbours, asked: VolumeSet) -> dict[str, Any]:
     """Return what the report shows of the index and of the first queries."""
     basis, cuts = index.basis, []
     for number, places in enumerate(found.indices[:_SHOWN_QUERIES, :_SHOWN_NEIGHBOURS]):
-        volume = sets.read_one(asked.items[number], asked.names[number])
-        query = volume[len(volume) // 2].astype(float)
-        if query.shape != basis.shape[1:]:
-            query = sets.resized(query[None], (1, *basis.shape[1:]))[0]
+        volume = np.asarray(index.convention.applied(context, asked.take([number])).items[0])
+        query = volume[len(volume) // 2]
         cuts.append(np.array([query, *(_middle(index, place) for place in places)], np.float32))
     size = f"{len(index.names)} volumes of {words(basis.shape)}, at ranks {words(basis.ranks)}"
     labels = None if index.labels is None else tuple(np.array(index.labels)[found.indices].tolist())
     shown = {"size": size, "cuts": cuts, "labels": labels, "ranks": basis.ranks}
+    shown["convention"] = index.convention.words
     return shown | {"energy": basis.cumulative_energy}
 
 
 def measure(found: Neighbours) -> Summary:
     shown = found.exhibits
     facts = {"index": f"{shown['size']}, in {shown['index']}"} if "index" in shown else {}
+    facts |= {"volumes": shown["convention"]} if "convention" in shown else {}
     facts["queries"] = str(len(found.queries))
     nearest = {
         name: [{"name": other, "distance": float(d)} for other, d in zip(row, far, strict=True)]

@@ -13,9 +13,10 @@ from kinestack.results import Result
 from kinestack.tensor import basis, modes, sets
 from kinestack.tensor.basis import Basis
 from kinestack.tensor.checks import Ranks
+from kinestack.tensor.convention import Convention, conform
 from kinestack.tensor.modes import Matrix
 from kinestack.tensor.sets import SetSource, Volumes
-from kinestack.tensor.verbs import ENERGY, METHOD, NEIGHBOURS
+from kinestack.tensor.verbs import ENERGY, INTENSITY, METHOD, NEIGHBOURS, ORIENTATION
 from kinestack.tensor.volume import Batches
 
 _QUERIES = 1024
@@ -31,8 +32,9 @@ class Neighbours(Result, kind="tensor.Neighbours"):
     indices : (Q, k) int
         Their places in the index.
     distances : (Q, k) float64
-        Euclidean distances between cores, in the volumes' units. None exceeds the distance between
-        the volumes themselves, and at full ranks the two are equal.
+        Euclidean distances between cores, in the volumes' units or, if those are standardised,
+        in standard deviations. None exceeds the distance between the volumes themselves,
+        and at full ranks the two are equal.
     names : Q lists of k strings
     queries : the name of each query
     """
@@ -53,8 +55,9 @@ class Index(Result, kind="tensor.Index"):
     cores : (N, R₁, R₂, R₃)
     names, labels
         Of each volume; the labels are None where the set has none.
-    resizes : bool
-        Whether a query of another shape is stretched to the set's.
+    resizes, orientation, standardises
+        Whether a query is stretched to the set's shape, turned to an orientation such as "RAS",
+        and brought to a mean of 0 and a standard deviation of 1, as the set was.
     """
 
     basis: Basis
@@ -62,10 +65,17 @@ class Index(Result, kind="tensor.Index"):
     names: tuple[str, ...]
     labels: tuple[str, ...] | None
     resizes: bool
+    orientation: str | None = None
+    standardises: bool = False
 
     def __repr__(self) -> str:
         shape, ranks = map(modes.words, (self.basis.shape, self.basis.ranks))
         return f"Index({len(self.names)} volumes of {shape}, at ranks {ranks})"
+
+    @property
+    def convention(self) -> Convention:
+        """What was done to the set's volumes, and is done to a query."""
+        return Convention(self.basis.shape, self.resizes, self.orientation, self.standardises)
 
     def search(
         self,
@@ -78,9 +88,9 @@ class Index(Result, kind="tensor.Index"):
     ) -> Neighbours:
         """The `k` nearest volumes to one volume, or to each of a set; all if there are fewer."""
         k = min(NEIGHBOURS.checked(k), len(self.names))
-        asked = sets.listed([queries] if len(getattr(queries, "shape", ())) == 3 else queries)
+        asked = sets.listed(queries, single=True)
         with running(device, memory, progress, sets.home(asked)) as context:
-            cores = self.basis.project(SetSource(context, asked, self.basis.shape, self.resizes))
+            cores = self.basis.project(SetSource(context, self.convention.applied(context, asked)))
             indices, distances = nearest(context, cores, self.cores, k)
             return Neighbours(
                 indices,
@@ -100,6 +110,8 @@ def build_index(
     energy: float = 0.9,
     method: str = METHOD.default,
     shape: Sequence[int] | None = None,
+    intensity: str = INTENSITY.default,
+    orientation: str = ORIENTATION.default,
     names: Sequence[str] | None = None,
     device: str = "auto",
     memory: Memory = None,
@@ -107,7 +119,8 @@ def build_index(
 ) -> Index:
     """Index a set of volumes for `Index.search`.
 
-    `names` replace the paths or numbers of the volumes. The other parameters are `TensorPCA`'s.
+    `names` replace the paths or numbers of the volumes. The other parameters are `TensorPCA`'s,
+    but volumes that are each a file are standardised by default.
 
     Examples
     --------
@@ -121,14 +134,17 @@ def build_index(
     if names is not None and len(names) != len(found):
         raise InputError(f"there are {len(found)} volumes and {len(names)} names; give one each")
     with running(device, memory, progress, sets.home(found)) as context:
-        source = SetSource(context, found, shape, shape is not None)
+        found, convention = conform(context, found, shape, intensity, orientation)
+        source = SetSource(context, found)
         shared = basis.fit(source, ranks, share, method, center=True)[0]
         return Index(
             shared,
             context.deliver(shared.project(source)),
             tuple(map(str, found.names if names is None else names)),
             None if found.labels is None else tuple(found.labels),
-            shape is not None,
+            convention.resizes,
+            convention.orientation,
+            convention.standardises,
             parameters={"ranks": list(shared.ranks), "method": method},
             source=found.source,
             device=context.device.name,

@@ -9,7 +9,7 @@ from kinestack.errors import InputError
 from kinestack.io.opening import format_name, locate
 from kinestack.job import Job
 from kinestack.results import load
-from kinestack.tensor import sets
+from kinestack.tensor.convention import headers
 from kinestack.tensor.finding import open_set
 from kinestack.tensor.search import page
 from kinestack.tensor.search.retrieval import Index, Neighbours, build_index
@@ -20,7 +20,7 @@ from kinestack.verbs import changed
 def search(job: Job, query: str, within: Path, k: int, **options: Any) -> Neighbours:
     """Search a saved index, or index the set `within` first and save that too."""
     asked, file = open_set(query), locate(within)
-    sets.describe(asked)
+    headers(asked)  # A bad query is refused before the index is built.
     if not _is_result(file):
         path, file = job.output.path(INDEX), job.output.folder / INDEX
         data = open_set(within, dataset=options.pop("dataset"), labels=options.pop("labels"))
@@ -33,7 +33,7 @@ def search(job: Job, query: str, within: Path, k: int, **options: Any) -> Neighb
     elif not isinstance(index := load(file), Index):
         raise InputError(f"{file} is not an index; give the {INDEX} that a search wrote")
     found = index.search(asked, k, **job.running)
-    return found.exhibiting(index=str(file), **page.exhibits(index, found, asked))
+    return found.exhibiting(index=str(file), **page.exhibits(job.context(), index, found, asked))
 
 
 def _is_result(file: Path) -> bool:
