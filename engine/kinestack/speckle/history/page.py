@@ -10,6 +10,7 @@ from kinestack.report import Panel, plots
 from kinestack.report.page import Figure, Section, Table, cell
 from kinestack.report.panels import common_limits, finite_values, strip, unmarked
 from kinestack.speckle.history.dynamics import Dynamics
+from kinestack.speckle.history.structure_function import FEWEST_FRAMES
 from kinestack.speckle.region_figures import GREY, marks, number, panel, summary, time_unit
 from kinestack.verbs import Summary
 
@@ -26,6 +27,9 @@ _MEANINGS = {
     "numad_squared": "(i − j)²/(i + j)²",
 }
 _POWER = "The power in each band, in squared grey levels."
+_SQUARED = "grey levels²"
+_FEW = 0.1
+"""A smaller share of the pixels may have a correlation time by chance, and a biased one."""
 _CELLS = 256
 
 
@@ -33,12 +37,26 @@ def measure(result: Dynamics) -> Summary:
     found = _values(result)
     head = {"history": "{} pixels through {} frames".format(*result.history.shape)}
     facts = {name: cell(found[name]) for name in ("avd", "inertia", "numad")}
+    told = summary("Speckle time history", result, head, facts, found, result.history.shape[1])
+    return replace(told, finding=_finding(result, found))
+
+
+def _finding(result: Dynamics, found: dict[str, Any]) -> str:
+    unit, resolved = time_unit(result), f"{found['resolved']:.0%} of the pixels"
+    if result.correlation_time is None:
+        return f"The recording is too short for a correlation time, which needs {FEWEST_FRAMES} frames."
     if found["correlation_time"] is not None:
-        facts["correlation time"] = (
-            f"{cell(found['correlation_time'])} {time_unit(result)}, the median of the "
-            f"{found['resolved']:.0%} of pixels that have one"
+        time = f"{found['correlation_time']:.3g} {unit}"
+        return f"The speckle's correlation time is {time} at the median; {resolved} have one."
+    if found["lower_bound"] is not None:
+        return (
+            f"The correlation time is not resolved: it is above {found['lower_bound']:.3g} {unit} "
+            f"in {found['too_slow']:.0%} of the pixels. Record for longer."
         )
-    return summary("Speckle time history", result, head, facts, found, result.history.shape[1])
+    return (
+        f"The correlation time is not resolved: only {resolved} have one. Most others are faster "
+        "than the camera, or change no more than its noise."
+    )
 
 
 def draw(result: Dynamics) -> list[Section]:
@@ -76,23 +94,19 @@ def draw(result: Dynamics) -> list[Section]:
         _lags(result, structure, seconds),
         Figure(
             "structure",
-            strip([replace(each, limits=limits) for each in maps]),
+            strip([replace(each, limits=limits, unit=_SQUARED) for each in maps]),
             f"The structure function at some lags in frames, on one colour scale. {pictured}",
         ),
         Table("correlation", [*columns, *result.correlation], curves, "The correlation", True),
         Table("structure", [*columns, "mean"], steps, "The structure function", True),
     ]
-    if result.correlation_time is not None:
-        times = panel(result, f"τ ({seconds})", "correlation_time", result.correlation_time)
-        caption = (
-            "The field's correlation time, from each pixel's autocorrelation. It is undefined "
-        )
-        caption += f"where a pixel is still, or too fast or too slow for the recording. {pictured}"
-        by_lag.insert(1, Figure("correlation_time", strip([times], side=700), caption))
+    first = (
+        [] if result.correlation_time is None else [Section("Correlation time", [_times(result)])]
+    )
 
     edges = list(zip(result.edges[:-1].tolist(), result.edges[1:].tolist(), strict=True))
     maps = [
-        panel(result, f"{low:.3g} to {high:.3g} {hertz}", "band", image)
+        replace(panel(result, f"{low:.3g} to {high:.3g} {hertz}", "band", image), unit=_SQUARED)
         for (low, high), image in zip(edges, result.bands, strict=True)
     ]
     by_band: list[Figure | Table] = [
@@ -104,6 +118,7 @@ def draw(result: Dynamics) -> list[Section]:
     by_band.append(Table("bands", columns, bands, "In squared grey levels, over the pixels."))
 
     return [
+        *first,
         Section("Time history", [_history(result, seconds)]),
         Section("Co-occurrence", [_matrix(result), scalars]),
         Section("Correlation", by_lag),
@@ -111,16 +126,41 @@ def draw(result: Dynamics) -> list[Section]:
     ]
 
 
+def _times(result: Dynamics) -> Figure:
+    assert result.correlation_time is not None
+    unit = "frames" if result.fps is None else "seconds"
+    title = f"τ ({time_unit(result)})"
+    maps = [replace(panel(result, title, "correlation_time", result.correlation_time), unit=unit)]
+    caption = "The field's correlation time. It is undefined where a pixel is still, or too fast"
+    bound = result.lower_bound
+    if bound is not None and (slow := np.isfinite(bound)).any():
+        image = np.where(np.isfinite(result.structure[0]), slow, np.nan)
+        beyond = panel(result, f"τ above {np.nanmax(bound):.3g} {time_unit(result)}", "", image)
+        maps.append(replace(beyond, key=None, limits=(0, 1), unit="1 where not resolved"))
+    caption += f" or too slow for the recording. {GREY}{marks(result)}"
+    return Figure("correlation_time", strip(maps, side=700), caption)
+
+
 def _values(result: Dynamics) -> dict[str, Any]:
-    """The scalars, and the median correlation time with the share of pixels that have one."""
-    counted, times = result.cooccurrence, []
+    """Return the scalars, and the median correlation time or else its lower bound."""
+    counted = result.cooccurrence
     found = {name: number(value) for name, value in counted.scalars.items()}
     found |= {f"row_{name}": number(value) for name, value in counted.row_scalars.items()}
-    if result.correlation_time is not None:
-        times = list(finite_values(unmarked(result.correlation_time, result.saturated)))
-    pixels = max(1, sum(map(len, finite_values(unmarked(result.structure[0], result.saturated)))))
-    median = float(np.median(np.concatenate(times))) if times else None
-    return found | {"correlation_time": median, "resolved": sum(map(len, times)) / pixels}
+
+    def known(image: NDArray[Any] | None) -> NDArray[Any]:
+        parts = () if image is None else finite_values(image, result.saturated)
+        return np.concatenate([np.empty(0, np.float32), *parts])
+
+    pixels = max(1, len(known(result.structure[0])))
+    times, bounds = known(result.correlation_time), known(result.lower_bound)
+    median = bound = None
+    if len(bounds) >= max(len(times), _FEW * pixels):
+        bound = float(bounds[0])
+    elif len(times) >= _FEW * pixels:
+        # The pixels that are too slow belong at the top of the order.
+        median = float(np.median(np.append(times, np.full(len(bounds), np.inf))))
+    shares = {"resolved": len(times) / pixels, "too_slow": len(bounds) / pixels}
+    return found | {"correlation_time": median, "lower_bound": bound} | shares
 
 
 def _means(result: Dynamics, maps: NDArray[Any]) -> NDArray[np.float64]:

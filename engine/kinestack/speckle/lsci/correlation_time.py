@@ -40,7 +40,7 @@ def flow_index(contrast: Array) -> Array:
 
 
 def correlation_time(
-    contrast: Array, exposure: float, *, beta: float = BETA.default, model: str = MODEL.default
+    contrast: Array, exposure: float, *, beta: float = 1.0, model: str = MODEL.default
 ) -> Array:
     """The correlation time τ of the field that blurs speckle to this contrast.
 
@@ -68,7 +68,7 @@ def correlation_time(
     >>> correlation_time([0.1, 0.5, 1.0], exposure=5.0).round(4)
     array([0.0503, 1.4641,    nan])
     """
-    exposure, beta = EXPOSURE.checked(exposure or 0), BETA.checked(beta)
+    exposure, beta = EXPOSURE.checked(exposure or 0), BETA.checked(beta or 0)
     gaussian, contrast = check_model(model), _floats(contrast)
     with running_beside(contrast) as context:
         return inverted(context, contrast, exposure, beta, gaussian)
@@ -99,15 +99,37 @@ def _floats(contrast: Array) -> Array:
         return contrast.astype(np.float32 if contrast.itemsize <= 4 else np.float64, copy=False)
 
 
+def _blur(x: NDArray[np.float64], gaussian: bool) -> NDArray[np.float64]:
+    """Return K²/β for exposures of `x` correlation times."""
+    if not gaussian:
+        return (np.expm1(-2 * x) + 2 * x) / (2 * x * x)
+    erf = np.array([math.erf(value) for value in (2**0.5 * x).tolist()])
+    return np.asarray((np.expm1(-2 * x * x) + (2 * np.pi) ** 0.5 * x * erf) / (2 * x * x))
+
+
+def field_blur_ratio(share: Array, gaussian: bool) -> Array:
+    """Return how much less blurred the field's correlation is than its square, to 1%.
+
+    `share` is the K²/β that the square gives. Light that beats with still light has the former.
+    """
+    share = share.clip(0, 1)
+    constant, linear, square, cube = _ratio_cubic(gaussian)
+    return constant + share * (linear + share * (square + share * cube))
+
+
+@functools.cache
+def _ratio_cubic(gaussian: bool) -> list[float]:
+    x = np.geomspace(0.03, 300, 64)
+    share = _blur(x, gaussian)
+    ratio = _blur(x / (2**0.5 if gaussian else 2), gaussian) / share
+    return list(np.polynomial.polynomial.polyfit(share, ratio, 3).tolist())
+
+
 @functools.cache
 def _table(gaussian: bool, real: type[np.floating[Any]]) -> NDArray[Any]:
     """The smooth factor that `kernels.invert` interpolates, and one entry past its end."""
     x = np.geomspace(3e-3 if gaussian else 1e-4, 1e6, 2**14)[::-1]
-    if gaussian:
-        erf = np.array([math.erf(value) for value in (2**0.5 * x).tolist()])
-        share = (np.expm1(-2 * x * x) + (2 * np.pi) ** 0.5 * x * erf) / (2 * x * x)
-    else:
-        share = (np.expm1(-2 * x) + 2 * x) / (2 * x * x)
+    share = _blur(x, gaussian)
     smooth = (1 - share) ** (0.5 if gaussian else 1) / (x * share)
     return np.asarray(np.interp(np.arange(_STEPS + 2) / _STEPS, share, smooth), real)
 

@@ -1,14 +1,31 @@
 """The report of laser speckle contrast."""
 
+from dataclasses import replace
+
+import numpy as np
+
 from kinestack.report.page import Figure, Section, Table, cell
-from kinestack.report.panels import strip
+from kinestack.report.panels import strip, unmarked
 from kinestack.speckle import region_figures
 from kinestack.speckle.lsci.perfusion import Perfusion
 from kinestack.verbs import Summary
 
-MAPS = {"contrast": "contrast K", "flow": "flow index 1/K²", "correlation_time": "τ (s)"}
+MAPS = {
+    "flow": "flow index",
+    "correlation_time": "τ (s)",
+    "still_share": "still share",
+    "contrast": "contrast K",
+}
 
 _LEVELS = MAPS | {"corrected_k2": "corrected K²"}
+_FEW = 0.05
+"""So small a share of the pixels can get a correlation time by chance."""
+_UNITS = {
+    "flow": "1/K² of the moving light",
+    "correlation_time": "seconds",
+    "still_share": "share of the light",
+    "contrast": "sd/mean",
+}
 
 
 def measure(result: Perfusion) -> Summary:
@@ -26,15 +43,43 @@ def measure(result: Perfusion) -> Summary:
         facts[_LEVELS[name]] = region_figures.told({part: cell(v) for part, v in parts.items()})
     frames = result.exhibits.get("frames", int(result.starts[-1]) + depth) * (depth > 1)
     values = {"windows": len(result.times), **found}
-    return region_figures.summary("Laser speckle contrast", result, head, facts, values, frames)
+    summary = region_figures.summary("Laser speckle contrast", result, head, facts, values, frames)
+    return replace(summary, finding=_finding(result))
+
+
+def _finding(result: Perfusion) -> str:
+    """Return a sentence on the maps, whose pixels may be of very different kinds."""
+    maps = {name: unmarked(image, result.saturated) for name, image in result.maps.items()}
+    flows = maps["flow"][np.isfinite(maps["flow"])]
+    if not len(flows):
+        return "No flow is resolved: the frames have no contrast beyond their noise."
+    low, middle, high = (f"{value:.3g}" for value in np.percentile(flows, [10, 50, 90]))
+    words = f"The flow index is {middle} at the median, and {low} to {high} in most pixels."
+    if (times := maps.get("correlation_time")) is not None:
+        times = times[np.isfinite(times)]
+        if len(times) < _FEW * len(flows):
+            words += " The correlation time is not resolved."
+        else:
+            words += f" The median correlation time is {1000 * np.median(times):.3g} ms, in the"
+            words += f" {len(times) / len(flows):.0%} of the pixels that have one."
+    shares = maps.get("still_share")
+    if shares is not None and np.isfinite(shares).any() and (still := np.nanmedian(shares)) > 0:
+        words += f" About {still:.0%} of the light comes from still scatterers."
+    return words
 
 
 def draw(result: Perfusion) -> list[Section]:
     found = levels(result)
-    panels = [region_figures.panel(result, MAPS[name], name, m) for name, m in result.maps.items()]
-    caption = "From each pixel's mean of K² over the recording. Fast flow has low contrast, a high "
-    caption += (
-        f"index and a short correlation time τ. {region_figures.GREY}{region_figures.marks(result)}"
+    panels = [
+        replace(region_figures.panel(result, title, name, result.maps[name]), unit=_UNITS[name])
+        for name, title in MAPS.items()
+        if name in result.maps
+    ]
+    panels = [replace(p, limits=(0, 1)) if p.key == "still_share" else p for p in panels]
+    caption = (
+        "Fast flow has a high index and a short correlation time τ. Both are of the moving light "
+        "alone; the contrast is as it was measured. "
+        f"{region_figures.GREY}{region_figures.marks(result)}"
     )
     sections = [
         Section("Maps", [Figure("maps", strip(panels, side=700), caption)]),
@@ -43,7 +88,9 @@ def draw(result: Perfusion) -> list[Section]:
     if len(result.times) > 1:
         caption = "From each region's mean of K² in each window."
         curves = [
-            region_figures.curve_figure(result, name, MAPS[name], caption) for name in result.curves
+            region_figures.curve_figure(result, name, MAPS[name], caption)
+            for name in MAPS
+            if name in result.curves
         ]
         sections.append(Section("Over time", curves))
     names, sizes = result.regions.names, result.regions.pixels.tolist()
@@ -51,8 +98,10 @@ def draw(result: Perfusion) -> list[Section]:
         (n, size, *(v[n] for v in found.values())) for n, size in zip(names, sizes, strict=True)
     ]
     columns = ["region", "pixels", *(_LEVELS[name] for name in found)]
-    caption = "From each region's mean of K² over the recording. A window of few grains loses some "
-    caption += "of K², which is put back for τ. For a still sample, the corrected K² is β."
+    caption = (
+        "From each region's mean of K² over the recording. The corrected K² is without noise, "
+    )
+    caption += "and has what a window of few grains loses put back. For a still sample it is β."
     table = Table("levels", columns, rows, caption)
     sections.append(Section("Numbers", [table, region_figures.window_table(result)]))
     return sections

@@ -1,5 +1,6 @@
 """Laser speckle contrast imaging: motion blurs speckle, so low contrast shows flow."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,18 +20,15 @@ from kinestack.execution import (
 from kinestack.pca.model import mask_name
 from kinestack.pca.pixels import Mask
 from kinestack.quality.checks import Checks
-from kinestack.quality.inspection import screen
+from kinestack.quality.inspection import grain_width, screen
 from kinestack.results import Result
 from kinestack.speckle.lsci.contrast import Setting, batches
-from kinestack.speckle.lsci.correlation_time import (
-    check_model,
-    corrected_square,
-    flow_index,
-    inverted,
-    shared_part,
-)
+from kinestack.speckle.lsci.correlation_time import check_model, flow_index, inverted
+from kinestack.speckle.lsci.moving_light import Separation
+from kinestack.speckle.lsci.still_light import MovingLight, Optics
 from kinestack.speckle.lsci.verbs import BETA, DEPTH, EDGES, EXPOSURE, WINDOW
-from kinestack.speckle.options import MODEL
+from kinestack.speckle.noise import Noise
+from kinestack.speckle.options import GAIN, MODEL
 from kinestack.speckle.regions import Regions, RegionsLike
 from kinestack.verbs import checking
 
@@ -45,14 +43,15 @@ class Perfusion(Result, kind="speckle.Perfusion"):
     Attributes
     ----------
     maps : dict of (H, W)
-        Over the whole recording: the ``contrast`` K, the ``flow`` index 1/K² and, with an
-        exposure, the ``correlation_time`` in seconds.
+        Over the whole recording: the ``contrast`` K as it was measured, the ``flow`` index, with
+        an exposure the ``correlation_time`` in seconds, and from two frames on the
+        ``still_share`` of the light. Flow is 1/K² of the moving light alone, without noise. Where
+        no motion is resolved, it is 1/K² of all light, and the correlation time is NaN.
     curves : dict of (windows, regions) float64
         The same for each window of time, over each region's finite, unsaturated pixels.
     levels : dict of (regions,) float64
-        The same for each region over the whole recording, and its ``corrected_k2``: K² with what
-        a small window loses put back. The correlation time is made from that, and for a still
-        sample it is β.
+        The same for each region over the whole recording, and its ``corrected_k2``: K² without
+        noise, and with what a small window loses put back. For a still sample it is β.
     grain : float or None
         The width of a grain in pixels, by which that was done; None if it was not measured.
     times : (windows,) float64
@@ -68,6 +67,10 @@ class Perfusion(Result, kind="speckle.Perfusion"):
     notes : tuple of str
     checks : Checks or None
         The quality of the recording, if it was asked for.
+    noise : Noise or None
+        The camera's noise. It was taken off K² unless it is only a bound.
+    beta : float or None
+        The β that was used.
     """
 
     maps: dict[str, Array]
@@ -82,6 +85,8 @@ class Perfusion(Result, kind="speckle.Perfusion"):
     fps: float | None
     notes: tuple[str, ...]
     checks: Checks | None = None
+    noise: Noise | None = None
+    beta: float | None = None
 
     def __repr__(self) -> str:
         side, depth = self.parameters["window"], self.parameters["depth"]
@@ -91,7 +96,7 @@ class Perfusion(Result, kind="speckle.Perfusion"):
         )
 
 
-@checking(EXPOSURE, BETA)
+@checking(EXPOSURE, BETA, GAIN)
 def perfusion(
     stack: StackLike,
     window: int = WINDOW.default,
@@ -99,7 +104,8 @@ def perfusion(
     *,
     step: int | None = None,
     exposure: float | None = None,
-    beta: float = BETA.default,
+    beta: float | None = BETA.default,
+    gain: float | None = GAIN.default,
     model: str = MODEL.default,
     regions: RegionsLike = None,
     fps: float | None = None,
@@ -120,8 +126,13 @@ def perfusion(
         As in `contrast`.
     step
         The frames from one window to the next; `depth` by default.
-    exposure, beta, model
+    exposure, model
         As in `correlation_time`, with the exposure in seconds. Without one there is no such map.
+    beta
+        The corrected K² of a still sample. By default it is that of a still part of the frame, if
+        there is one with clearly less contrast than 1.
+    gain
+        The electrons for each grey level. Without it, the noise is estimated from the frames.
     regions, fps, saturation_level, checks
         As in `over_time`. Duplicates, flicker and shake are checked only if `depth` is above 1.
     out : array-like, optional
@@ -165,30 +176,32 @@ def perfusion(
             sums[place] = by_cell
             if out is not None:
                 backend.assign(out, place, images)
-        with np.errstate(invalid="ignore"):
-            overall = (total[0] / total[1]).astype(setting.dtype)
+        whole_sums = context.later(sums)
 
-        grain = grain if setting.side > 1 else None
-        shared = shared_part(setting.side, windows.length, grain)
-
-        def derived(square: Array, corrected: Array | None) -> dict[str, Array]:
-            found = {"contrast": (contrast := xp.sqrt(square)), "flow": flow_index(contrast)}
+        def derived(square: Array, light: MovingLight) -> dict[str, Array]:
+            blur = xp.sqrt(light.square)
+            found = {"contrast": xp.sqrt(square), "flow": flow_index(blur)}
             if exposure is not None:
-                blur = xp.sqrt(corrected)
-                found["correlation_time"] = inverted(context, blur, exposure, beta, gaussian)
-            return found
+                blur = xp.where(light.is_moving, blur, np.nan)
+                found["correlation_time"] = inverted(context, blur, exposure, optics.beta, gaussian)
+            return found | ({} if light.still_share is None else {"still_share": light.still_share})
 
-        # All that does not need the regions' sums is queued before a GPU is waited for.
-        corrected = None if exposure is None else corrected_square(overall, shared)
-        maps, deliver = derived(overall, corrected), context.deliver
-        if corrected is not None:
-            sharp = context.later((corrected >= beta).sum(), (corrected > 0).sum())
+        grain = grain or grain_width(source, pixels)
+        with np.errstate(invalid="ignore", divide="ignore", over="ignore"):
+            overall = (total[0] / total[1]).astype(setting.dtype)
+            separation = Separation(source, setting, parts, grain, gaussian, beta, gain)
+            optics, deliver = separation.optics, context.deliver
+            maps = derived(overall, separation.mapped(overall))
+            if exposure is not None:
+                lit = overall > 0
+                untimed = context.later((lit & xp.isnan(maps["correlation_time"])).sum(), lit.sum())
 
-        # The whole recording comes as one more window.
-        (sums,) = context.later(sums)()
-        means = parts.means(np.concatenate([sums, sums.sum(axis=0)[None]]))
-        squares, corrected = context.device.put(np.stack([means, corrected_square(means, shared)]))
-        series = derived(squares, corrected)
+            # The whole recording comes as one more window.
+            (sums,) = whole_sums()
+            means = parts.means(np.concatenate([sums, sums.sum(axis=0)[None]]))
+            light, corrected = separation.in_regions(means)
+            means, *sent = context.device.put_all([means, *light])
+            series = derived(means, MovingLight(*sent))
         times, starts, mask_used, saturated, corrected, *moved = context.deliver_all(
             [
                 windows.times(source.time_axis),
@@ -205,11 +218,12 @@ def perfusion(
             "window": setting.side,
             "depth": int(depth),
             "step": windows.step,
+            "gain": gain,
         }
-        notes = (*source.notes, *pixels.notes, *clipping, *parts.notes)
+        notes = (*source.notes, *pixels.notes, *clipping, *parts.notes, *_assumed(optics, beta))
         if exposure is not None:
-            recorded |= {"exposure": exposure, "beta": beta, "model": model}
-            notes += _too_sharp(sharp(), beta)
+            recorded |= {"exposure": exposure, "beta": optics.beta, "model": model}
+            notes += _untimed(untimed(), optics.beta)
         return Perfusion(
             maps={name: deliver(values) for name, values in maps.items()},
             curves={name: values[:-1] for name, values in series.items()},
@@ -224,6 +238,8 @@ def perfusion(
             fps=rate,
             notes=notes,
             checks=quality,
+            noise=optics.noise,
+            beta=optics.beta,
             exhibits=source.exhibits(),
             **source.provenance(
                 **recorded, edges=edges, fps=source.time_axis.capture_fps, mask=mask_name(mask)
@@ -231,11 +247,22 @@ def perfusion(
         )
 
 
-def _too_sharp(counts: list[NDArray[Any]], beta: float) -> tuple[str, ...]:
-    """`counts` are those of the pixels with K² ≥ β, and with any contrast."""
+def _assumed(optics: Optics, beta: float | None) -> Iterator[str]:
+    """Yield the notes on what could not be measured, and on what a still part has given."""
+    if optics.noise.is_bound:
+        yield (
+            "The grains are too fine and too fast to be told from noise, so that is not taken off "
+            "K². In dim light, flow then comes out too low; give the camera's gain (--gain)."
+        )
+    if beta is None and optics.beta != 1:
+        yield f"A part of the frame is still, and its K² of {optics.beta:.3g} was taken for β."
+
+
+def _untimed(counts: list[NDArray[Any]], beta: float) -> tuple[str, ...]:
+    """`counts` are those of the pixels without a time, and of those with any contrast."""
     share = counts[0] / max(1, counts[1])
     note = (
-        f"{share:.0%} of the pixels have K² ≥ β = {beta:g}, and so no correlation time. They are "
-        "still, or β is too low, or the window spans an edge in the scene."
+        f"{share:.0%} of the pixels have no correlation time. They are still, or change no more "
+        f"than the noise does, or their K² is above β = {beta:.3g}."
     )
     return (note,) if share > _BRIM else ()

@@ -25,7 +25,12 @@ EXPOSURE = Option(
     ),
     "The camera's exposure, as 5ms, for correlation times.",
 )
-BETA = Option("beta", 1.0, Positive(), "The corrected K² of a still sample.")
+BETA = Option(
+    "beta",
+    None,
+    Positive(),
+    "The corrected K² of a still sample; by default that of a still part of the frame, or 1.",
+)
 
 LSCI = Verb(
     "lsci",
@@ -34,7 +39,7 @@ LSCI = Verb(
     options=(
         *(WINDOW, DEPTH),
         Option("step", None, stretch(), "From one window to the next; its depth by default."),
-        *(EDGES, EXPOSURE, BETA, options.MODEL),
+        *(EDGES, EXPOSURE, BETA, options.GAIN, options.MODEL),
         Option(
             "keep_stack",
             False,
