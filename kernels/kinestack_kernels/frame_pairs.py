@@ -27,9 +27,9 @@ def pair_moments(
     the pair out. `totals` has the four sums, the count of the first three, and that of the last.
     """
     width = np.int32(frames.shape[2])
-    has_below = row + span < frames.shape[1]
-    below = np.int32(row + span) if has_below else np.int32(row)
-    inner = np.int32(width - span) if has_below and span < width else np.int32(0)
+    fits = row + span < frames.shape[1]
+    below = np.int32(row + span) if fits else np.int32(row - span)
+    inner = np.int32(width - span) if below >= 0 and span < width else np.int32(0)
     shift = np.uint32(span)
     first = registers()
     second = registers()

@@ -219,18 +219,21 @@ def add_by_cell(
     group's pixels, so that one shared addition serves a whole run of a cell.
     """
     width = np.int32(cells.shape[1])
-    for image in range(lane.x, maps.shape[0], lanes.x):
-        total = np.float64(0)
-        count = np.int32(0)
-        for x in range(width):
-            value = real(maps[image, group, x])
-            finite = value - value == real(0)
-            total += np.float64((value * value if squared else value) if finite else real(0))
-            count = np.int32(count + (np.int32(1) if finite else np.int32(0)))
-            cell = cells[group, x]
-            if x + 1 == width or cells[group, x + 1] != cell:
-                if cell >= 0:
+    start = np.int32(0)
+    for last in range(width):
+        cell = cells[group, last]
+        if last + 1 == width or cells[group, last + 1] != cell:
+            stop = np.int32(last + 1)
+            if cell >= 0:
+                for image in range(lane.x, maps.shape[0], lanes.x):
+                    total = np.float64(0)
+                    count = np.int32(0)
+                    for x in range(start, stop):
+                        value = real(maps[image, group, np.uint32(x)])
+                        finite = value - value == real(0)
+                        term = value * value if squared else value
+                        total += np.float64(term if finite else real(0))
+                        count = np.int32(count + (np.int32(1) if finite else np.int32(0)))
                     atomic_add(sums, (image, cell, 0), total)
                     atomic_add(sums, (image, cell, 1), np.float64(count))
-                total = np.float64(0)
-                count = np.int32(0)
+            start = stop

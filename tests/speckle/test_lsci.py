@@ -11,6 +11,7 @@ from tests import stacks
 from tests.reference import assert_close
 
 SMALL = (12, 13, 21)
+CPU = {"device": "cpu", "out": None}
 
 
 def expected(stack, window, depth=1, step=1, edges="shrink", mask=None):
@@ -167,12 +168,14 @@ def test_perfusion_averages_the_squared_contrast(device, xp, window, depth):
     assert all(isinstance(a, xp.ndarray) for a in (*found.maps.values(), *found.curves.values()))
     found, each = found.to_host(), expected(stack, window, depth, depth, mask=mask)
     assert_close(backend.to_host(out), each, 1e-5)
-    assert_close(found.maps["flow"], 1 / (each**2).mean(axis=0), 1e-5)
+    assert_close(found.maps["contrast"] ** 2, (each**2).mean(axis=0), 1e-5)
     curve = np.sqrt(np.nanmean(each[:, 2:9, 5:] ** 2, (1, 2)))[:, None]
     assert_close(found.curves["contrast"], curve, 1e-5)
-    assert_close(found.levels["flow"], 1 / (curve**2).mean(axis=0), 1e-5)
-    time = ks.speckle.correlation_time(found.levels["corrected_k2"] ** 0.5, 0.01)
-    assert_close(found.levels["correlation_time"], time, 1e-9)
+    assert_close(found.levels["contrast"] ** 2, (curve**2).mean(axis=0), 1e-5)
+    on_cpu = ks.speckle.perfusion(stack, window, depth, exposure=0.01, **options | CPU)
+    for name, image in on_cpu.maps.items():
+        assert_close(found.maps[name], image, 1e-3, name)
+        assert_close(found.curves[name], on_cpu.curves[name], 1e-3, name)
 
 
 @pytest.mark.parametrize(("model", "power"), [("exponential", 1), ("gaussian", 2)])

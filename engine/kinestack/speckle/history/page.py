@@ -44,7 +44,7 @@ def measure(result: Dynamics) -> Summary:
 def _finding(result: Dynamics, found: dict[str, Any]) -> str:
     unit, resolved = time_unit(result), f"{found['resolved']:.0%} of the pixels"
     if result.correlation_time is None:
-        return f"The recording is too short for a correlation time, which needs {FEWEST_FRAMES} frames."
+        return f"A correlation time needs {FEWEST_FRAMES} frames, and the recording has fewer."
     if found["correlation_time"] is not None:
         time = f"{found['correlation_time']:.3g} {unit}"
         return f"The speckle's correlation time is {time} at the median; {resolved} have one."

@@ -1,6 +1,7 @@
 """The variance of speckle, split into what lasts from one frame to a later one and what changes."""
 
 import math
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -48,10 +49,10 @@ class FramePairs:
 
     def __init__(self, source: Source, pixels: ValidPixels, regions: Regions, grain: float) -> None:
         context, xp = source.context, source.context.xp
-        self.context, self.regions, self.frames = context, regions, source.frame_count
+        self.context, self.regions = context, regions
         self.real = np.promote_types(source.dtype, np.float32).type
         pairs, live = _paired(source.frame_count)
-        self.edges, self.counts = np.append(pairs[:, 0, 0], self.frames), live.sum(axis=1)
+        self.starts, self.counts = pairs[:, 0, 0], live.sum(axis=1)
         self.totals = xp.zeros((6, *pixels.shape), self.real)
 
         mask = pixels.mask
@@ -77,32 +78,32 @@ class FramePairs:
             host.release(source.data)
             context.report("still light", first + len(some), len(pairs))
         self._sums = context.later(xp.concatenate(sums, axis=1))
-        self._squares: dict[int, Moments] = {}
 
-    def around(self, side: int) -> Moments:
-        """Return the moments in a square around each pixel."""
-        if side not in self._squares:
-            sums = self.totals if side == 1 else box_sums(self.context, self.totals, side)
+    def around(self, sides: Iterable[int], used: Array | None = None) -> list[Moments]:
+        """Return the moments in squares of these sides around each pixel, over the `used` ones."""
+        totals = self.totals if used is None else self.totals * used
+        found = {}
+        for side in set(sides := list(sides)):
+            sums = totals if side == 1 else box_sums(self.context, totals, side)
             level, product, change = sums[:3] / sums[4]
-            pattern = sums[3] / sums[5].clip(1, None)
-            self._squares[side] = Moments(level, product, change, pattern, sums[4])
-        return self._squares[side]
+            found[side] = Moments(level, product, change, sums[3] / sums[5], sums[4])
+        return [found[side] for side in sides]
 
     def by_region(self, windows: Windows) -> Moments:
         """Return (windows + 1, regions) moments: of each window's blocks, and of all blocks."""
-        sums = self._sums()[0] * self.counts[:, None, None]
-        sums = np.einsum("mbck,rc->kmbr", sums, self.regions.members.astype(float))
-        totals, counts = np.einsum("wb,kmbr->kmwr", self.shares(windows), sums, optimize=True)
+        by_cell = np.moveaxis(self._sums()[0], 3, 0) * self.counts[:, None]
+        sums = by_cell @ self.regions.members.T.astype(float)
+        running = np.cumsum(np.insert(sums, 0, 0, axis=2), axis=2)
+        first, last = self.blocks_of(windows)
+        totals, counts = running[:, :, [*last + 1, -1]] - running[:, :, [*first, 0]]
         level, product, change = totals[:3] / counts[0]
         return Moments(level, product, change, totals[3] / counts[3].clip(1, None), counts[0])
 
-    def shares(self, windows: Windows) -> NDArray[np.float64]:
-        """Return (windows + 1, blocks) weights, whose largest in each row is one."""
-        starts = np.append(windows.starts, 0)[:, None]
-        stops = np.append(windows.starts + windows.length, self.frames)[:, None]
-        overlap = np.minimum(stops, self.edges[1:]) - np.maximum(starts, self.edges[:-1])
-        shares = overlap.clip(min=0) / np.diff(self.edges)
-        return np.asarray(shares / shares.max(axis=1, keepdims=True))
+    def blocks_of(self, windows: Windows) -> NDArray[np.intp]:
+        """Return each window's first and last block. A short one has that of its middle."""
+        margin = min(windows.length, BLOCK) / 2
+        frames = windows.starts + np.array([[margin], [windows.length - margin]])
+        return np.searchsorted(self.starts, frames, side="right") - 1
 
 
 def _paired(frames: int) -> tuple[NDArray[np.int32], NDArray[np.bool_]]:

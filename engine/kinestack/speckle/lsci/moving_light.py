@@ -1,5 +1,6 @@
 """The moving light of a recording, at each pixel and in each region's windows of time."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from kinestack.execution import Source
 from kinestack.speckle import regions as averaging
 from kinestack.speckle.lsci.contrast import Setting
 from kinestack.speckle.lsci.correlation_time import corrected_square, shared_part
-from kinestack.speckle.lsci.frame_pairs import BLOCK, FramePairs, Moments
+from kinestack.speckle.lsci.frame_pairs import BLOCK, LAG, FramePairs, Moments
 from kinestack.speckle.lsci.still_light import MovingLight, Optics
 from kinestack.speckle.noise import NoiseSample
 from kinestack.speckle.regions import Regions
@@ -19,6 +20,8 @@ _NEAR = 7
 """The least side in which motion is told from noise."""
 _WIDE_GRAINS = 7
 """The still share is taken from a square of so many grains a side."""
+_FINE = 2
+"""In a single picture, grains of fewer pixels look like noise."""
 _NEGLIGIBLE = 0.1
 """A pixel is still by itself if it changes by less than this share of its neighbours' change."""
 
@@ -46,14 +49,20 @@ class Separation:
         self.pairs = FramePairs(source, setting.pixels, regions, grain)
         near = max(setting.side, _NEAR)
         wide = max(2 * _NEAR + 1, near, round(_WIDE_GRAINS * grain) | 1)
-        self.near, self.wide = self.pairs.around(near), self.pairs.around(wide)
+        self.sides = setting.side, near, wide
+        self.pixel, *self.squares = self.pairs.around([1, *self.sides])
         apart = slice(None, None, wide // 3)
-        some = self.context.later(self.context.xp.stack([m[apart, apart] for m in self.wide]))
-        self.optics = Optics(beta or 1.0, sample.estimate(gain), grain, gaussian)
+        some = self.context.later(
+            self.context.xp.stack([m[apart, apart] for m in self.squares[-1]])
+        )
+        noise = sample.estimate(gain)
+        if self.is_picture and gain is None and grain < _FINE:
+            noise = replace(noise, method="bound")
+        self.optics = Optics(beta or 1.0, noise, grain, gaussian)
         if not self.is_picture:
             self.optics = self.optics.calibrated(Moments(*some()[0]), beta, setting.pixels.count)
 
-        level = self.pairs.around(setting.side).level
+        level = self.squares[0].level
         self.noise = self.optics.camera(level) / level**2
         """The K² of noise at each pixel."""
         sums = regions.no_sums(self.context.xp, 1)
@@ -67,24 +76,43 @@ class Separation:
 
     def mapped(self, square: Array) -> MovingLight:
         """Return the moving light at each pixel, from the map of K²."""
-        xp, optics, near, wide = self.context.xp, self.optics, self.near, self.wide
+        xp, optics = self.context.xp, self.optics
         plain = self._plain(xp, square, self.noise)
         if self.is_picture:
-            return MovingLight(plain, None, plain > 0)
-        pixel, own = self.pairs.around(1), self.pairs.around(self.setting.side)
+            return MovingLight(plain, plain * np.nan, plain > 0)
+        own, near, wide = self.squares
+        is_still = optics.is_still(xp, near, wide)
+        if optics.has_still_part:
+            # Still pixels would dilute the change in a vessel's windows, and make it look faster.
+            is_still |= self._is_still_alone()
+            moving = self.pairs.around(self.sides, ~is_still)
+            own, near, wide = (
+                Moments(*(xp.where(is_still, *both) for both in zip(*pair, strict=True)))
+                for pair in zip(self.squares, moving, strict=True)
+            )
+        nearby = optics.denoised(near)
+        inside = nearby if own is near else optics.denoised(own)
 
-        # Where no pattern lasts, the window's own contrast serves, whatever moved between frames.
-        direct = optics.moving(own) / own.level**2
-        changing = xp.where(optics.has_pattern(wide, sigmas=1), direct, plain)
+        # The window's own contrast serves unless it holds a lasting pattern, or is too short
+        # for all of the change.
+        changing = plain
+        if self.setting.side > 1 or self.setting.windows.length < 2 * LAG:
+            direct = inside.moving / own.level**2
+            changing = xp.where(optics.has_pattern(wide, sigmas=1), direct, plain)
         # Few samples of a change that is mostly noise say less than their neighbours.
-        is_clear = (optics.moving(near) > optics.doubt(own)) & (changing > 0)
-        changing = xp.where(is_clear, changing, optics.moving(near) / near.level**2)
+        is_clear = (nearby.moving > inside.doubt) & (changing > 0)
+        changing = xp.where(is_clear, changing, nearby.moving / near.level**2)
 
-        # Next to a vessel, a window holds a little change and would make it a very fast one.
-        most = (optics.moving(pixel) + optics.doubt(pixel)) * (1 + 16 / pixel.samples)
-        is_still = optics.has_pattern(wide) & (most < _NEGLIGIBLE * optics.moving(wide))
-        is_still &= optics.is_still(pixel, xp.minimum(near.pattern, wide.pattern))
         return _where_paired(xp, optics.separated(xp, changing, near, wide, is_still), plain, own)
+
+    def _is_still_alone(self) -> Array:
+        """Return the pixels that are clearly still, though some of their neighbours move."""
+        optics, pixel, wide = self.optics, self.pixel, self.squares[-1]
+        alone = optics.denoised(pixel)
+        most = (alone.moving.clip(0, None) + alone.doubt / 2) * (1 + 16 / pixel.samples)
+        usual = optics.denoised(wide).moving * (pixel.level / wide.level).clip(1, None)
+        is_still = (most < _NEGLIGIBLE * usual) & alone.is_still(wide.pattern)
+        return is_still & optics.has_pattern(wide)
 
     def in_regions(self, squares: NDArray[Any]) -> tuple[MovingLight, NDArray[Any]]:
         """Return the moving light and the corrected K², from the mean K² of regions.
@@ -97,17 +125,24 @@ class Separation:
         noise = self.pairs.regions.means(self._noise_sums()[0]) * course / course[-1]
         plain = self._plain(np, squares, noise)
         if self.is_picture:
-            return MovingLight(plain, None, plain > 0), plain
+            return MovingLight(plain, plain * np.nan, plain > 0), plain
 
-        direct = optics.moving(moments) / moments.power
+        direct = optics.denoised(moments).moving / moments.power
         if windows.length < BLOCK:
             # A pulse is quicker than a block, and shows in each window's own contrast.
-            shares, known = self.pairs.shares(windows)[:-1], np.isfinite(plain[:-1])
-            sums = shares @ (shares.T @ np.where(known, plain[:-1], 0))
-            direct[:-1] += plain[:-1] - sums / (shares @ (shares.T @ known))
+            direct[:-1] += _less_block_mean(plain[:-1], self.pairs.blocks_of(windows)[0])
         changing = np.where(optics.has_pattern(moments), direct, plain)
-        found = optics.separated(np, changing, moments, moments)
+        is_still = optics.is_still(np, moments, moments)
+        found = optics.separated(np, changing, moments, moments, is_still)
         return _where_paired(np, found, plain, moments), plain
+
+
+def _less_block_mean(curves: NDArray[Any], blocks: NDArray[np.intp]) -> NDArray[Any]:
+    """Return the rows of `curves` less the mean of the finite ones that share their block."""
+    _, starts, owners = np.unique(blocks, return_index=True, return_inverse=True)
+    known = np.isfinite(curves)
+    sums = np.add.reduceat(np.where(known, curves, 0), starts)
+    return np.asarray(curves - (sums / np.add.reduceat(known, starts, dtype=int))[owners])
 
 
 def _where_paired(xp: Any, found: MovingLight, plain: Array, moments: Moments) -> MovingLight:

@@ -184,7 +184,7 @@ def perfusion(
             if exposure is not None:
                 blur = xp.where(light.is_moving, blur, np.nan)
                 found["correlation_time"] = inverted(context, blur, exposure, optics.beta, gaussian)
-            return found | ({} if light.still_share is None else {"still_share": light.still_share})
+            return found | ({"still_share": light.still_share} if source.frame_count > 1 else {})
 
         grain = grain or grain_width(source, pixels)
         with np.errstate(invalid="ignore", divide="ignore", over="ignore"):

@@ -21,7 +21,7 @@ _NOISE_ERROR = 0.15
 _TREMOR = 0.03
 """A change below this share of the lasting variance arises on a motionless standard too."""
 _MOST_STILL = 0.9
-"""Beyond this still share, its own error outweighs the moving light."""
+"""Beyond this still share, its own error outweighs the moving light, and twice the tremor counts."""
 _FAINTEST = 0.02
 """A lasting variance under this share of the changing one is taken for none."""
 _COARSE = 2.5
@@ -30,11 +30,21 @@ _STANDARD = 0.05
 """A still part that covers this share of the frame serves as a standard."""
 
 
+class Change(NamedTuple):
+    moving: Array
+    """The changing variance less the noise."""
+    doubt: Array
+    """How much of that may be noise after all."""
+
+    def is_still(self, pattern: Array) -> Array:
+        """Return where noise and tremor explain it all, beside this lasting variance."""
+        return self.moving <= self.doubt + _TREMOR * pattern
+
+
 class MovingLight(NamedTuple):
     square: Array
     """K² of the moving light. Where none is resolved, K² of all light, or NaN if that is noise."""
-    still_share: Array | None
-    """None for a single picture."""
+    still_share: Array
     is_moving: Array
 
 
@@ -46,28 +56,22 @@ class Optics:
     noise: Noise
     grain: float
     gaussian: bool
+    has_still_part: bool = False
 
     def camera(self, level: Array) -> Array:
         """Return the variance of the noise, or zero if that is not resolved."""
         return self.noise.variance(level) * (not self.noise.is_bound)
 
-    def moving(self, moments: Moments) -> Array:
-        """Return the changing variance less the noise."""
-        return moments.change - self.camera(moments.level)
-
-    def doubt(self, moments: Moments) -> Array:
-        """Return how much of `moving` may be noise after all."""
+    def denoised(self, moments: Moments) -> Change:
+        """Return how much of the moments' change is motion."""
+        noise = self.camera(moments.level)
         chance = _SIGMAS * (2 / moments.samples) ** 0.5
-        return self.camera(moments.level) * (_NOISE_ERROR + chance)
+        return Change(moments.change - noise, noise * (_NOISE_ERROR + chance))
 
     def has_pattern(self, moments: Moments, sigmas: float = _SIGMAS) -> Array:
         """Return where more variance lasts than chance would leave."""
         chance = 1.3 * self.grain / moments.samples**0.5
         return moments.pattern > moments.change * (_FAINTEST + sigmas * chance)
-
-    def is_still(self, near: Moments, pattern: Array) -> Array:
-        """Return where noise and tremor explain all change, beside a lasting variance."""
-        return self.moving(near) <= self.doubt(near) + _TREMOR * pattern
 
     def calibrated(self, wide: Moments, beta: float | None, pixels: int) -> "Optics":
         """Return the optics with what a still part of the frame says of the noise and of β.
@@ -90,31 +94,34 @@ class Optics:
                 )
             optics = replace(self, noise=noise)
 
-        still = optics.has_pattern(wide) & optics.is_still(wide, wide.pattern)
+        change = optics.denoised(wide)
+        still = optics.has_pattern(wide) & change.is_still(wide.pattern)
+        optics = replace(optics, has_still_part=bool(still.any()))
         if beta is not None or still.sum() <= _STANDARD * len(still):
             return optics
         found = float(wide.pattern[still].sum() / wide.power[still].sum())
         error = self.grain * (10 / (pixels * still.mean())) ** 0.5
-        others = (lasting + optics.moving(wide) / wide.power)[~still]
+        others = (lasting + change.moving / wide.power)[~still]
         # A printed label is still too, but has less contrast than the speckle around it.
         is_speckle = not len(others) or found > 0.7 * np.quantile(others, 0.9)
         is_lower = found * (1.1 + _SIGMAS * error) < 1
         return replace(optics, beta=found) if is_speckle and is_lower else optics
 
-    def separated(
-        self, xp: Any, changing: Array, near: Moments, wide: Moments, is_still: Array = False
-    ) -> MovingLight:
-        """Return the moving light, from the K² that is `changing` after noise was taken off.
+    def is_still(self, xp: Any, near: Moments, wide: Moments) -> Array:
+        """Return where `near` shows no motion. The lasting pattern needs the grains of `wide`."""
+        # A narrow vessel has less of a pattern than the tissue around it.
+        pattern = xp.fmin(near.pattern, wide.pattern).clip(0, None)
+        pattern = xp.where(self.has_pattern(wide), pattern, 0)
+        is_mostly_still = pattern > _MOST_STILL**2 * self.beta * wide.power
+        return self.denoised(near).is_still(pattern * (1 + is_mostly_still))
 
-        Motion is looked for in `near`. The still share needs the many grains of `wide`.
-        """
+    def separated(
+        self, xp: Any, changing: Array, near: Moments, wide: Moments, is_still: Array
+    ) -> MovingLight:
+        """Return the moving light, from the K² that is `changing` after noise was taken off."""
         has_pattern = self.has_pattern(wide)
         lasting = xp.where(has_pattern, wide.pattern / wide.power, 0)
-        share = xp.sqrt((lasting / self.beta).clip(0, 1))
-        # A narrow vessel has less of a pattern than the tissue around it.
-        pattern = xp.minimum(near.pattern, wide.pattern).clip(0, None) * has_pattern
-        is_still = is_still | self.is_still(near, pattern)
-        is_still |= pattern > _MOST_STILL**2 * self.beta * wide.power
+        share = xp.where(is_still & has_pattern, 1, xp.sqrt((lasting / self.beta).clip(0, 1)))
 
         still = share.clip(0, _MOST_STILL)
         alone, mixed = (1 - still) ** 2, 2 * still * (1 - still)
@@ -123,7 +130,7 @@ class Optics:
         for _ in range(4):
             blur = measured / (alone + mixed * field_blur_ratio(blur, self.gaussian))
 
-        own = xp.maximum(near.pattern / near.level**2, lasting / 2)
+        own = xp.fmax(near.pattern / near.level**2, lasting / 2)
         whole = xp.where(has_pattern, changing.clip(0, None) + own, np.nan)
         is_moving = ~is_still & (changing > 0)
         return MovingLight(xp.where(is_moving, self.beta * blur, whole), share, is_moving)
