@@ -131,8 +131,11 @@ def test_a_real_vessel_flows_faster_than_its_still_surround(data, window, depth)
     phantom = np.load(data / "speckle/vessel.npz")
     vessel = phantom["vessel"] > 0
     maps = ks.speckle.perfusion(phantom["frames"], window, depth).maps
-    assert roc_auc_score(vessel.ravel(), maps["flow"].ravel()) > 0.95
-    assert np.median(maps["still_share"][~vessel]) > 0.9 > np.median(maps["still_share"][vessel])
+    assert roc_auc_score(vessel.ravel(), np.nan_to_num(maps["flow"]).ravel()) > 0.95
+    assert np.isfinite(maps["flow"]).mean() > 0.999
+    assert (
+        np.nanmedian(maps["still_share"][~vessel]) > 0.9 > np.nanmedian(maps["still_share"][vessel])
+    )
 
 
 @pytest.mark.parametrize("side", [1, 3, 21, 41])

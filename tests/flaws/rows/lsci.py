@@ -36,7 +36,7 @@ def _history(stack, film):
 ROWS = [
     Row(
         "lsci",
-        "Speckle blurred by five correlation times, beside a still part: τ by temporal contrast",
+        "Speckle blurred by five correlation times, beside a still part that gives β: τ in time",
         _blurred,
         _perfusion,
         tolerance=0.2,

@@ -98,7 +98,7 @@ class Separation:
         changing = plain
         if self.setting.side > 1 or self.setting.windows.length < 2 * LAG:
             direct = inside.moving / own.level**2
-            changing = xp.where(optics.has_pattern(wide, sigmas=1), direct, plain)
+            changing = xp.where(optics.has_pattern(self.squares[-1], sigmas=1), direct, plain)
         # Few samples of a change that is mostly noise say less than their neighbours.
         is_clear = (nearby.moving > inside.doubt) & (changing > 0)
         changing = xp.where(is_clear, changing, nearby.moving / near.level**2)

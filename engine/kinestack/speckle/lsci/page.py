@@ -38,7 +38,7 @@ def measure(result: Perfusion) -> Summary:
     if result.grain is not None and result.checks is None:
         facts["grain"] = f"{result.grain:.2g} pixels"
     if "exposure" in given:
-        facts["exposure"] = f"{1000 * given['exposure']:g} ms, with β = {given['beta']:g}"
+        facts["exposure"] = f"{1000 * given['exposure']:g} ms, with β = {given['beta']:.3g}"
     for name, parts in found.items():
         facts[_LEVELS[name]] = region_figures.told({part: cell(v) for part, v in parts.items()})
     frames = result.exhibits.get("frames", int(result.starts[-1]) + depth) * (depth > 1)
@@ -62,9 +62,12 @@ def _finding(result: Perfusion) -> str:
         else:
             words += f" The median correlation time is {1000 * np.median(times):.3g} ms, in the"
             words += f" {len(times) / len(flows):.0%} of the pixels that have one."
-    shares = maps.get("still_share")
-    if shares is not None and np.isfinite(shares).any() and (still := np.nanmedian(shares)) > 0:
-        words += f" About {still:.0%} of the light comes from still scatterers."
+    shares = maps.get("still_share", np.empty(0))
+    still, moving = shares[shares == 1], shares[shares < 1]
+    if len(still) > _FEW * len(flows):
+        words += f" {len(still) / (len(still) + len(moving)):.0%} of the pixels show no motion."
+    if len(moving) > _FEW * len(flows) and (share := np.median(moving)) > 0:
+        words += f" Where there is motion, {share:.0%} of the light is from still scatterers."
     return words
 
 

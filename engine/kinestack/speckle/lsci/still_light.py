@@ -21,7 +21,7 @@ _NOISE_ERROR = 0.15
 _TREMOR = 0.03
 """A change below this share of the lasting variance arises on a motionless standard too."""
 _MOST_STILL = 0.9
-"""Beyond this still share, its own error outweighs the moving light, and twice the tremor counts."""
+"""Beyond this still share, its own error outweighs the moving light."""
 _FAINTEST = 0.02
 """A lasting variance under this share of the changing one is taken for none."""
 _COARSE = 2.5
@@ -113,7 +113,8 @@ class Optics:
         pattern = xp.fmin(near.pattern, wide.pattern).clip(0, None)
         pattern = xp.where(self.has_pattern(wide), pattern, 0)
         is_mostly_still = pattern > _MOST_STILL**2 * self.beta * wide.power
-        return self.denoised(near).is_still(pattern * (1 + is_mostly_still))
+        # With so little moving light, a slow drift of the pattern would pass for a fast flow.
+        return self.denoised(near).is_still(xp.where(is_mostly_still, 4 * pattern, pattern))
 
     def separated(
         self, xp: Any, changing: Array, near: Moments, wide: Moments, is_still: Array
