@@ -13,7 +13,7 @@ from kinestack.magnify.footage import Footage
 from kinestack.magnify.record import Magnification, Recorder
 from kinestack.magnify.request import Band, Request
 from kinestack.magnify.streaming import magnified
-from kinestack.magnify.verbs import AMPLIFY, GAIN, METHOD, MODEL, SMOOTHING
+from kinestack.magnify.verbs import AMPLIFY, METHOD, MODEL, SMOOTHING
 from kinestack.verbs.shared import ORIENTATIONS
 from kinestack.vibration.cells import Region
 
@@ -21,6 +21,7 @@ from kinestack.vibration.cells import Region
 class Shared(TypedDict, total=False):
     """The options that all methods take; `phase` describes them."""
 
+    at: float | None
     levels: int | None
     out: Any
     side_by_side: bool
@@ -34,7 +35,7 @@ class Shared(TypedDict, total=False):
 def phase(
     stack: StackLike,
     band: Band = None,
-    gain: float = GAIN.default,
+    gain: float | None = None,
     fps: Fps = None,
     *,
     orientations: int = ORIENTATIONS.default,
@@ -48,9 +49,12 @@ def phase(
     stack : (T, H, W), or (T, H, W, 3) for red, green and blue
         A `Stack`, a path, or an array. A colour file keeps its colours unless a channel is chosen.
     band : (low, high)
-        In Hz. By default, around the strongest mode that `kinestack.vibration.analyze` finds.
+        In Hz. By default, around the strongest unflagged mode of `kinestack.vibration.analyze`.
+    at
+        A frequency in Hz, in place of `band`, which is then ±5% of it.
     gain
-        α. Zero changes nothing, and −1 stills the motion.
+        α. Zero changes nothing, and −1 stills the motion. By default it is the most that keeps the
+        picture whole, for the largest motion in the band.
     fps
         The capture rate, as in `kinestack.vibration.analyze`.
     orientations
@@ -96,7 +100,7 @@ def phase(
 def riesz(
     stack: StackLike,
     band: Band = None,
-    gain: float = GAIN.default,
+    gain: float | None = None,
     fps: Fps = None,
     *,
     smoothing: int = SMOOTHING.default,
@@ -109,7 +113,7 @@ def riesz(
 def eulerian(
     stack: StackLike,
     band: Band = None,
-    gain: float = GAIN.default,
+    gain: float | None = None,
     fps: Fps = None,
     *,
     amplify: str = AMPLIFY.default,
@@ -124,7 +128,7 @@ def eulerian(
         For colour, such as a pulse, each channel's change is averaged over about 2^levels pixels.
     amplitude
         δ, the motion's amplitude in pixels, which holds the gain at a wavelength λ to
-        (1 + α)·δ < λ/8. It is 0.1, or that of the mode that was found.
+        (1 + α)·δ < λ/8. It is 0.1, or that which was measured for a default band or gain.
 
     The others are those of `phase`.
     """
@@ -135,7 +139,7 @@ def eulerian(
 def large_motion(
     stack: StackLike,
     band: Band = None,
-    gain: float = GAIN.default,
+    gain: float | None = None,
     fps: Fps = None,
     *,
     region: Region = None,

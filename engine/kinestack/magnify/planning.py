@@ -1,17 +1,13 @@
 """From what was asked to what is done: the rate, the band, the view and the method."""
 
-import math
 from dataclasses import dataclass, fields, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from kinestack import backend, io, vibration
 from kinestack.errors import InputError
-from kinestack.execution import Workspace
-from kinestack.execution.scratch import ScratchStack
-from kinestack.magnify import linear, tracking
-from kinestack.magnify.footage import Footage, finite_frames
+from kinestack.magnify import defaults, linear, tracking
+from kinestack.magnify.footage import Footage
 from kinestack.magnify.method import Method
 from kinestack.magnify.quaternion import quaternion
 from kinestack.magnify.request import Band, Request
@@ -22,12 +18,10 @@ from kinestack.magnify.verbs import COMMON, METHODS
 from kinestack.magnify.views import Followed, View
 from kinestack.pyramid import filters
 from kinestack.vibration.cells import CellGrid
-from kinestack.vibration.peaks import checked_band
+from kinestack.vibration.peaks import check_frequencies, checked_band
 
 _LEVELS = 5
 _AMPLITUDE = 0.1
-_SEARCHED_FRAMES = 2048
-_SEARCH_BYTES = 2**28
 _BELOW_BAND = 2.5
 """A followed path keeps what is this much slower than the band, and so 0.4% of the band itself."""
 
@@ -52,7 +46,7 @@ class Choice:
 def checked_rate(footage: Footage, request: Request) -> Rate:
     """The rate, and the band if one was given and the record can hold it."""
     # A mode is found at any rate, and only its label would be wrong.
-    given = "file" if request.fps is None and request.band is None else request.fps
+    given = "file" if request.fps is None and not (request.band or request.at) else request.fps
     fps, source = footage.source.time_axis.required_rate(given, footage.source.name)
     if request.method == "large-motion" and not footage.recorded.time_axis.is_even:
         raise InputError(
@@ -60,6 +54,9 @@ def checked_rate(footage: Footage, request: Request) -> Rate:
             "motion; select a run without them (--frames)"
         )
     band = checked_band(request.band, fps)
+    if request.at is not None:
+        check_frequencies([request.at], fps, footage.frames)
+        band = defaults.band_around(request.at, 0, fps, footage.frames)
     if band is not None and band[1] * footage.frames < fps:
         raise InputError(
             f"{footage.frames} frames at {fps:g} a second hold less than one cycle of "
@@ -80,29 +77,25 @@ def choose(footage: Footage, request: Request, rate: Rate, dtype: np.dtype[Any])
             return view
         return Followed(grid.size, footage.size, tracking.smoothed(path, cutoff))
 
-    band, amplitude = rate.band, request.amplitude
-    if band is None:
-        mode = _strongest_mode(footage, following(4 / footage.frames), rate.fps)
-        reach = max(max(0.05, 3 * (mode.damping or 0)) * mode.frequency, rate.fps / footage.frames)
-        band = (
-            max(mode.frequency - reach, mode.frequency / 2),
-            min(mode.frequency + reach, rate.fps / 2),
-        )
-        amplitude = amplitude or mode.amplitude
-        notes.append(
-            f"No band was given, so it lies around the strongest mode, {mode.frequency:.4g} Hz "
-            f"with {mode.amplitude:.2g} px."
-        )
-        notes += (f"That mode is flagged as {name}: {why}" for name, why in mode.flags.items())
-        if request.fps is None and footage.source.time_axis.may_be_playback:
+    band, gain, amplitude = rate.band, request.gain, request.amplitude
+    if request.amplify == "colour":
+        gain = defaults.USUAL_GAIN if gain is None else gain
+    if band is None or gain is None:
+        slowest = 4 / footage.frames if band is None else band[0] / rate.fps / _BELOW_BAND
+        found = defaults.choose(footage, following(slowest), rate.fps, band, gain, request.method)
+        band, gain, amplitude = found.band, found.gain, amplitude or found.amplitude
+        notes += found.notes
+        if rate.band is None and request.fps is None and footage.source.time_axis.may_be_playback:
             notes.append(
                 f"Frequencies are by the video's playback rate, {rate.fps:g} fps; for slow motion, "
                 "give the capture rate with fps= (--fps)."
             )
     view = following(band[0] / rate.fps / _BELOW_BAND)
 
-    request = replace(request, levels=int(levels), amplitude=float(amplitude or _AMPLITUDE))
-    method, gains = _method(request, int(levels), view.size, footage.channels)
+    request = replace(
+        request, gain=gain, levels=int(levels), amplitude=float(amplitude or _AMPLITUDE)
+    )
+    method, gains = _method(request, gain, int(levels), view.size, footage.channels)
     passed = BandPass(footage.frames, band[0] / rate.fps, band[1] / rate.fps, method.signals)
     edge = passed.terms[-1][1]
     if (guard := edge.guard * rate.fps) > min(band[1] - band[0], band[0]):
@@ -118,48 +111,19 @@ def choose(footage: Footage, request: Request, rate: Rate, dtype: np.dtype[Any])
     }
     own |= {name: int(own[name]) for name in ("orientations", "smoothing")}
     parameters = {name: own[name] for name in ("method", *COMMON, *METHODS[request.method])}
-    plan = Plan(footage, view, method, passed, request.gain, dtype)
+    plan = Plan(footage, view, method, passed, gain, dtype)
     return Choice(plan, rate._replace(band=band), parameters, tuple(notes), gains)
 
 
 def _method(
-    request: Request, levels: int, size: filters.Size, channels: int
+    request: Request, gain: float, levels: int, size: filters.Size, channels: int
 ) -> tuple[Method, list[float]]:
-    gains = [request.gain] * levels
+    gains = [gain] * levels
     if request.method == "riesz":
         return quaternion(size, levels, request.smoothing), gains
     if request.method != "eulerian":
         return steerable(size, levels, int(request.orientations), request.smoothing), gains
     if request.amplify == "colour":
         return linear.Colour(size, levels, channels), gains
-    gains = linear.level_gains(request.gain, levels, request.amplitude or _AMPLITUDE)
-    return linear.Motion(size, [gain / (request.gain or 1) for gain in gains]), gains
-
-
-def _strongest_mode(footage: Footage, view: View, fps: float) -> vibration.Mode:
-    context, frames = footage.context, footage.given
-    if not isinstance(view, Followed) and isinstance(frames, io.Stack):
-        fps = footage.recorded.time_axis.capture_fps or fps  # The stack knows its own step.
-    elif isinstance(view, Followed) or footage.is_interleaved:
-        count, work = min(footage.frames, _SEARCHED_FRAMES), Workspace(context.device)
-        frames = ScratchStack((count, *view.size), np.dtype(np.float32))
-        source = footage.reading(replace(context))
-        context.cleanup.enter_context(frames)
-        batch = max(1, min(context.budget, _SEARCH_BYTES) // (64 * math.prod(footage.size)))
-        for start in range(0, count, batch):
-            span = range(start, min(start + batch, count))
-            block = finite_frames(source, span, work)
-            planes = view.cut(footage.planes(block, False, work), span, work)
-            frames[start : span.stop] = backend.to_host(planes)
-    # Under this budget the phases of a long record go to scratch space.
-    memory = min(context.budget, _SEARCH_BYTES + 400 * math.prod(view.size))
-    remedy = "give the band to magnify with band= (--band)"
-    try:
-        found = vibration.analyze(
-            frames, fps, modes=1, device=context.device.name, memory=memory, progress=context.report
-        )
-    except InputError as error:
-        raise InputError(f"no band could be found, as {error}; or {remedy}") from error
-    if not found.modes:
-        raise InputError(f"no vibration stands clear of the noise, so no band was found; {remedy}")
-    return found.modes[0]
+    gains = linear.level_gains(gain, levels, request.amplitude or _AMPLITUDE)
+    return linear.Motion(size, [own / (gain or 1) for own in gains]), gains

@@ -7,7 +7,6 @@ from kinestack.errors import InputError
 from kinestack.io.time_axis import Fps
 from kinestack.magnify.verbs import (
     AMPLIFY,
-    GAIN,
     METHOD,
     MODEL,
     OF_METHODS,
@@ -25,7 +24,8 @@ Band: TypeAlias = tuple[float, float] | None
 class Request:
     method: str
     band: Band = None
-    gain: float = GAIN.default
+    at: float | None = None
+    gain: float | None = None
     fps: Fps = None
     levels: int | None = None
     orientations: int = ORIENTATIONS.default
@@ -40,7 +40,9 @@ class Request:
         """Check all that can be checked without the frames."""
         require_taken(method := METHOD.checked(method), options)
         asked = cls(method, **options | chosen(OF_METHODS, options))
-        if asked.amplify == "colour" and asked.band is None:
+        if asked.band is not None and asked.at is not None:
+            raise InputError("band and at both say what to magnify; give only one")
+        if asked.amplify == "colour" and asked.band is None and asked.at is None:
             raise InputError(
                 "a band is found only for motion; give that of the colour change with band= "
                 "(--band), such as 0.8 to 2 Hz for a pulse"

@@ -16,7 +16,7 @@ METHODS = {
     "large-motion": ("region", "model", "orientations", "smoothing"),
 }
 """Each method's own options."""
-COMMON = "band", "gain", "fps", "levels"
+COMMON = "band", "at", "gain", "fps", "levels"
 
 METHOD = Option(
     "method",
@@ -24,8 +24,16 @@ METHOD = Option(
     Choice(tuple(METHODS), {"large_motion": "large-motion"}),
     "How the change is measured.",
 )
-BAND = replace(vibration.BAND, help="What to magnify, in Hz; by default around the strongest mode.")
-GAIN = Option("gain", 20.0, Number(-1, 1e6), "Motion in the band grows by 1 + this factor.")
+BAND = replace(vibration.BAND, help="What to magnify, in Hz; by default around the best mode.")
+AT = Option(
+    "at", None, Positive(unit="Hz", form="HZ"), "A frequency to magnify, in place of a band."
+)
+GAIN = Option(
+    "gain",
+    None,
+    Number(-1, 1e6),
+    "Motion in the band grows by 1 + this factor; by default as far as keeps the picture whole.",
+)
 SMOOTHING = Option(
     "smoothing", 1, Whole(0, 100), "How often phases are blurred. Raise it for noise."
 )
@@ -42,7 +50,7 @@ MODEL = Option(
     "For large-motion: how the object travels.",
 )
 OF_METHODS: tuple[Option[Any], ...] = (
-    *(BAND, GAIN),
+    *(BAND, AT, GAIN),
     replace(shared.LEVELS, help="The pyramid's octaves; by default 5, or as many as fit."),
     *(shared.ORIENTATIONS, SMOOTHING, AMPLIFY),
     Option(

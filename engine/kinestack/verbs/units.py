@@ -12,6 +12,7 @@ _TIME: _Sizes = {"h": 3600, "min": 60, "s": 1, "ms": _THOUSANDTH}
 _TIME |= {f"{u}s": _MILLIONTH for u in _MICRO}
 _LENGTH: _Sizes = {"m": 1, "cm": Fraction(1, 100), "mm": _THOUSANDTH, "nm": Fraction(1, 10**9)}
 _LENGTH |= {f"{u}m": _MILLIONTH for u in _MICRO}
+_LENGTH |= dict.fromkeys(("in", "inch", "inches", '"'), Fraction(254, 10**4))
 _FREQUENCY = {"Hz": 1, "hz": 1, "HZ": 1, "kHz": 1000, "khz": 1000}
 _DIMENSIONS: tuple[Mapping[str, Fraction | int], ...] = _TIME, _LENGTH, _FREQUENCY, {"%": 1}
 _QUANTITY = re.compile(r"\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d{1,2})?)\s*([^\d\s]+)\s*")

@@ -16,7 +16,7 @@ _MOST_CHANNELS = 4
 _FAINTEST = 1e-3
 """A channel with less than this share of the first one's power in a band is left out."""
 _SHOWN_VALUES = 3
-_SHOWN_FREQUENCIES = 400
+_FEWEST_POOLED = 6
 
 
 @dataclass(frozen=True)
@@ -60,16 +60,16 @@ class Components:
         most = min(_MOST_CHANNELS, max(1, frames // 48))
         return np.asarray(vectors[:, powers > _FAINTEST * powers[-1]].T[::-1][:most])
 
-    def singular_values(self, fps: float) -> NDArray[np.float64]:
+    def singular_values(self, fps: float, scale: float) -> NDArray[np.float64]:
         """Return (F, 4): frequencies, and the largest singular values of the cross-spectra."""
-        rank, frames = self.series.shape
+        frames = self.series.shape[1]
         window = np.minimum(1, 10 * hann(frames))
-        spectra = fft.rfft(self.series * window) * np.sqrt(2 / (fps * window @ window))
-        pooled = max(6, -(-2 * spectra.shape[1] // _SHOWN_FREQUENCIES))
-        blocks = np.lib.stride_tricks.sliding_window_view(spectra, pooled, axis=1)[
-            :, :: pooled // 2
-        ]
-        values = np.linalg.svd(blocks.swapaxes(0, 1), compute_uv=False)[:, :_SHOWN_VALUES]
-        values = np.pad(values**2 / pooled, ((0, 0), (0, max(0, _SHOWN_VALUES - rank))))
-        centres = (np.arange(len(values)) * (pooled // 2) + (pooled - 1) / 2) * fps / frames
-        return np.column_stack([centres, values])
+        spectra = fft.rfft(self.series * window) * scale * np.sqrt(2 / (fps * window @ window))
+        rows, start = [], 1
+        while start + (pooled := max(_FEWEST_POOLED, start // 50)) <= spectra.shape[1]:
+            block = spectra[:, start : start + pooled]
+            values = np.linalg.eigvalsh(block @ block.conj().T / pooled).clip(min=0)
+            largest = np.append(values[::-1], [0] * _SHOWN_VALUES)[:_SHOWN_VALUES]
+            rows.append([(start + (pooled - 1) / 2) * fps / frames, *largest])
+            start += max(pooled // 2, start // 60)
+        return np.array(rows)

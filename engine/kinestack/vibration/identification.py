@@ -284,21 +284,36 @@ class _Judge:
         self, line: Line, cluster: list[Pole], loadings: NDArray[Any], channels: NDArray[Any]
     ) -> list[Line]:
         """Give each of some overlapping poles a signal that the others' shapes do not reach."""
+
+        def unmixed(shapes: NDArray[Any]) -> list[Line]:
+            signals = np.fft.irfft(np.linalg.pinv(shapes.T) @ np.fft.rfft(channels), self.frames)
+            lines = []
+            for pole, shape, signal in zip(cluster, shapes.real, signals, strict=True):
+                loading = (shape / np.linalg.norm(shape)).astype(np.float32) @ loadings
+                own = replace(line, loading=loading, signal=signal, cluster=line.peak)
+                fit = self._fitted(own, pole.value, [p.value for p in cluster if p is not pole])
+                lines.append(replace(own, fit=fit, is_proposed=line.is_proposed and not lines))
+            return lines
+
         shapes = most_real(np.array([pole.shape for pole in cluster]), np.ones(len(channels)))
-        signals = np.fft.irfft(np.linalg.pinv(shapes.T) @ np.fft.rfft(channels), self.frames)
-        lines = []
-        for pole, shape, signal in zip(cluster, shapes.real, signals, strict=True):
-            loading = (shape / np.linalg.norm(shape)).astype(np.float32) @ loadings
-            own = replace(line, loading=loading, signal=signal, cluster=line.peak)
-            others = [other.value for other in cluster if other is not pole]
-            fit = self._fitted(own, pole.value, others)
-            is_sharp = prominence(signal, fit.frequency, 40) > _SHARP
-            is_hump = fit.ratio and hump_ratio(signal, fit.frequency, fit.half_width)
-            if self._is_line(fit) and (is_sharp or is_hump):
-                lines.append(replace(own, fit=fit, is_proposed=not lines))
-            elif not lines:
-                break
-        return lines
+        lines = unmixed(shapes)
+        # Chance mixes two shapes by about the poles' error over their distance. Most modes are
+        # real, so an imaginary part of no more than that is taken for chance.
+        gap = min(abs(pole.value - cluster[0].value) for pole in cluster[1:]) / (2 * np.pi)
+        chance = 3 * max(own.fit.frequency_error for own in lines) / gap
+        if np.linalg.norm(shapes.imag, axis=1).max() < min(chance, 0.6):
+            real = shapes.real / np.linalg.norm(shapes.real, axis=1, keepdims=True)
+            if np.linalg.cond(real) < 5:
+                lines = unmixed(real)
+        return list(filter(self._shows, lines)) if self._shows(lines[0]) else []
+
+    def _shows(self, line: Line) -> bool:
+        """Return whether a line stands out in its own signal."""
+        signal, fit = line.signal, line.fit
+        return self._is_line(fit) and bool(
+            prominence(signal, fit.frequency, 40) > _SHARP
+            or (fit.ratio and hump_ratio(signal, fit.frequency, fit.half_width))
+        )
 
     def _fitted(self, line: Line, guess: complex, removed: list[complex]) -> damping.Fit:
         """Fit a line beside the known modes, and the sharp peaks, that its signal holds too."""

@@ -157,7 +157,7 @@ def extract(
     named = lines_at(signals, [spectrum.peak_at(frequency) for frequency in at], fps)
     shapes = [mode for mode, _ in _described(signals, geometry, spectrum, named, fps, [])]
     evidence = Evidence(
-        judged.components.singular_values(fps),
+        judged.components.singular_values(fps, geometry.scale),
         np.array(judged.diagram).reshape(-1, 3) * (fps, 1, 1),
         stationarity.spectrogram(judged.components.series, fps),
         sweep,
@@ -165,9 +165,9 @@ def extract(
     notes = slow_motion(spectrum, found)
     if sweep:
         notes += (
-            f"A frequency moves between {sweep[0]:.3g} and {sweep[1]:.3g} Hz, as in a sweep or a "
-            "run-up, and is no mode; see the spectrogram. For modes, select a steady part "
-            "(--frames).",
+            f"A frequency moves between {sweep[0]:.3g} and {sweep[1]:.3g} Hz at least, as in a "
+            "sweep or a run-up, and is no mode; see the spectrogram. For modes, select a steady "
+            "part (--frames).",
         )
     elif most and not modes:
         notes = ("No peak stands clear of the noise, so there is no mode to show.", *notes)

@@ -17,11 +17,13 @@ AT = Option(
     "Frequencies at which to show the shape of the motion, whether or not they are modes.",
 )
 REGION = Option("region", None, Rectangle(), "")
+RECORDING = shared.argument("recording", "A video or stack, or a .mat, .npy or .wav signal.")
 
 VIBRATION = Verb(
     "vibration",
     "Find the frequencies, damping and shapes of a filmed object's modes.",
     run="kinestack.vibration.run:vibration",
+    inputs=[RECORDING],
     options=(BAND, MODES, AT, shared.LEVELS, shared.ORIENTATIONS, REGION),
     pages={"vibration.Vibration": "kinestack.vibration.page"},
     batch="vibration",

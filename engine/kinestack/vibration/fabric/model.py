@@ -95,6 +95,14 @@ class FabricModel(Result, kind="vibration.FabricModel"):
         """By what factor a prediction for an unseen specimen is off, as a root mean square."""
         return float(np.exp(np.sqrt(np.mean(np.log(self.predicted / self.true) ** 2))))
 
+    def sensitive_frequencies(self, count: int = 3) -> list[float]:
+        """Return the frequencies in Hz that sway a prediction most, at least 1 Hz apart."""
+        chosen: list[float] = []
+        for frequency in FREQUENCIES[np.argsort(-np.abs(self.sensitivity))].tolist():
+            if all(abs(frequency - other) >= 1 for other in (0, *chosen)):
+                chosen.append(frequency)
+        return chosen[:count]
+
     def is_familiar(self, features: ArrayLike) -> Any:
         """Whether a spectrum correlates with one in training about as the specimens' own do."""
         specimens = np.array(self.specimens)

@@ -5,6 +5,7 @@ import numpy as np
 from kinestack.report import plots
 from kinestack.report.page import Figure, Section, Table
 from kinestack.verbs import Summary
+from kinestack.vibration import shape_figures
 from kinestack.vibration.fabric.model import FREQUENCIES, FabricModel
 
 _USELESS = (
@@ -58,7 +59,13 @@ def draw(model: FabricModel) -> list[Section]:
         Table("predictions", ("clip", "specimen", "measured", "predicted"), rows, "Every clip."),
         Table("sensitivity", ("frequency (Hz)", "coefficient"), sensitivity, "The model", True),
     ]
-    return [Section("Validation", items)]
+    sections = [Section("Validation", items)]
+    if shapes := model.exhibits.get("shapes"):
+        clip = clips[model.exhibits["shown"]]
+        text = f"How the clip {clip} moves at the frequencies that sway the prediction most."
+        figures = shape_figures.figures(model.exhibits["frame"], shapes, "shapes")
+        sections.append(Section("Shapes", [text, *figures]))
+    return sections
 
 
 def doubts(model: FabricModel) -> list[str]:

@@ -16,6 +16,7 @@ from kinestack.io.tables import column_name, number
 from kinestack.job import Job
 from kinestack.results import Result, load
 from kinestack.vibration import signal_files
+from kinestack.vibration.analysis import analyze
 from kinestack.vibration.fabric.model import (
     FabricModel,
     FabricPrediction,
@@ -49,7 +50,23 @@ def _train(job: Job, table: str, name: str, **options: Any) -> FabricModel:
     check_measurements(np.array(values), specimens, name)
     job.reads(*paths)
     model = fit_fabric(_features(job, paths, rates), values, specimens, name=name, **options)
-    return replace(model, source=table).exhibiting(clips=tuple(listed.names))
+    shapes = _sensitive_shapes(job, model, paths, rates)
+    return replace(model, source=table).exhibiting(clips=tuple(listed.names), **shapes)
+
+
+def _sensitive_shapes(
+    job: Job, model: FabricModel, paths: Sequence[Path], rates: Sequence[float | None]
+) -> dict[str, Any]:
+    """Return how the clip of the median specimen moves at the model's sensitive frequencies."""
+    index = int(np.argsort(model.true)[len(paths) // 2])
+    reading = asdict(job.reading) | {"fps": rates[index]}
+    with signal_files.opened(paths[index], **reading) as recording:
+        if isinstance(recording, signal_files.Signal):
+            return {}
+        # The features reach a little past the Nyquist limit of a clip at 29.97 fps.
+        at = np.minimum(model.sensitive_frequencies(), 14.9).tolist()
+        found = analyze(recording, job.fps, modes=0, at=at, **job.running).to_host()
+    return {"shapes": found.shapes, "frame": found.frame, "shown": index}
 
 
 def _predict(job: Job, clips: Sequence[str], saved: Path) -> FabricPrediction:

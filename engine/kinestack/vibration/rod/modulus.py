@@ -22,6 +22,9 @@ RATIOS = (1, 6.267, 17.547, 34.386)
 """The frequencies of an Euler-Bernoulli cantilever's modes, over that of the first."""
 _ROUND, _RECTANGULAR = 0.1399, 0.16154
 _TOLERANCE = 0.03
+_WIDEST_SPLIT = 0.08
+_FAINTEST_TWIN = 0.03
+"""A line with less than this share of its neighbour's power is no part of a split."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -93,7 +96,8 @@ def rod_modulus(
     length_error, density_error, section_error
         The standard errors of those, in the same units.
     near
-        A guess at f₁ in Hz, to within 15%, for a record in which only one mode shows.
+        A guess at f₁ in Hz, to within 15%, for a record in which only one mode shows. Of a
+        split line, it picks the nearer part in place of the stronger.
     region, device, memory, progress
         As in `analyze`.
 
@@ -113,6 +117,8 @@ def rod_modulus(
     measured = recordings.measure(recording, fps, region, device, memory, progress)
     spectrum = measured.spectrum
     matched, notes = _match(measured, near)
+    matched, gap, of_split = _split(measured, matched, near)
+    notes += of_split
     estimates = (matched / RATIOS)[np.isfinite(matched)]
     frequency = float(estimates[0])
     # A clamp that gives, or air, moves the modes unequally, and that is what limits the result.
@@ -124,6 +130,7 @@ def rod_modulus(
     # Under random forcing, the highest point can lie anywhere within the line.
     width = max(0, line.sum() / line.max() * spectrum.frequencies[1] - 1.5 * spectrum.resolution)
     frequency_error = math.hypot(0.1 * spectrum.resolution, scatter, width * frequency / first)
+    frequency_error = math.hypot(frequency_error, gap / math.sqrt(2))
 
     modulus = density * (frequency * length**2 / (factor * section)) ** 2
     shares = np.array([frequency_error, *errors.values()]) / (frequency, length, section, density)
@@ -140,13 +147,47 @@ def rod_modulus(
     return Rod(modulus, error, frequency, frequency_error, *arrays, *rate, notes, **provenance)
 
 
+def _possible(measured: recordings.Measured) -> list[Peak]:
+    """Return the peaks that could be a rod's modes."""
+    fps, resolution = measured.fps, measured.spectrum.resolution
+    wanted = (peak for peak in measured.peaks if peak.wanted)
+    return [peak for peak in wanted if not artefacts.mains(peak.frequency, fps, resolution)]
+
+
+def _split(
+    measured: recordings.Measured, matched: NDArray[np.float64], near: float | None
+) -> tuple[NDArray[np.float64], float, tuple[str, ...]]:
+    """Choose among the lines of the lowest mode, and return how far the others lie in f₁.
+
+    A rod that is not quite round, or not alike in all directions, has two.
+    """
+    index = int(np.isfinite(matched).argmax())
+    first, ratio = matched[index], RATIOS[index]
+    lines = [p for p in _possible(measured) if abs(p.frequency / first - 1) <= _WIDEST_SPLIT]
+    strongest = max(lines, key=lambda peak: peak.power)
+    lines = [
+        p for p in lines if p.power >= _FAINTEST_TWIN * strongest.power or p.frequency == first
+    ]
+    if len(lines) == 1:
+        return matched, 0.0, ()
+    chosen, why = strongest, "stronger"
+    if near is not None:
+        chosen, why = min(lines, key=lambda peak: abs(peak.frequency / ratio - near)), "nearer"
+    matched = matched.copy()
+    matched[index] = chosen.frequency
+    listed = " and ".join(f"{frequency:.4g}" for frequency in sorted(p.frequency for p in lines))
+    note = (
+        f"The line of mode {index + 1} is split into {listed} Hz, as when a rod is stiffer one way "
+        f"than the other. E is that of the {why}, and its error holds the split."
+    )
+    return matched, max(abs(p.frequency - chosen.frequency) for p in lines) / ratio, (note,)
+
+
 def _match(
     measured: recordings.Measured, near: float | None
 ) -> tuple[NDArray[np.float64], tuple[str, ...]]:
     """The frequency of each mode, and notes."""
-    resolution = measured.spectrum.resolution
-    wanted = (peak for peak in measured.peaks if peak.wanted)
-    clean = [p for p in wanted if not artefacts.mains(p.frequency, measured.fps, resolution)]
+    clean = [peak for peak in _possible(measured) if not peak.beside]
     slow = peaks.slow_motion(measured.spectrum, measured.peaks)
     firsts = [peak.frequency / ratio for peak in clean for ratio in RATIOS[:2]]
     if near is not None:

@@ -33,7 +33,7 @@ def draw(rod: Rod) -> list[Section]:
     method = (
         "For a slender rod that is clamped at one end, f₁ = 0.1399·(d/L²)·√(E/ρ); a bar "
         "has 0.16154·h in place of 0.1399·d. The error of f₁ holds the widths of a bin and "
-        "of the line, and the disagreement between the modes."
+        "of the line, any split of it, and the disagreement between the modes."
     )
     return [
         Section("Modes", [curve, modes, spectrum_figure.table(rod)]),

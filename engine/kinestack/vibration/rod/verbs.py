@@ -4,15 +4,15 @@ from collections.abc import Mapping
 from typing import Any
 
 from kinestack.errors import InputError
-from kinestack.verbs import REQUIRED, Option, Verb, shared
+from kinestack.verbs import REQUIRED, Option, Verb
 from kinestack.verbs.values import Number, Positive
-from kinestack.vibration.verbs import REGION
+from kinestack.vibration.verbs import RECORDING, REGION
 
 _LENGTH = Positive(unit="m", form="LENGTH", advice="a positive length, as 3mm or 0.003")
 _ERROR = Number(0, unit="m", form="LENGTH", advice="a length from 0, as 20um or 2e-5")
 
 SIZES: tuple[Option[Any], ...] = (
-    Option("length", REQUIRED, _LENGTH, "The free length, as 55.88cm. A bare number is in m."),
+    Option("length", REQUIRED, _LENGTH, "The free length, as 55.88cm, 22in, or 0.5588 in m."),
     Option("density", REQUIRED, Positive(), "The material's density, in kg/m³."),
     Option("diameter", None, _LENGTH, "The diameter of a round rod."),
     Option("thickness", None, _LENGTH, "The thickness of a bar, along its motion."),
@@ -41,7 +41,7 @@ ROD = Verb(
     "rod",
     "Find Young's modulus of a clamped rod from its vibration.",
     run="kinestack.vibration.rod.run:rod",
-    inputs=[shared.argument("recording", "A video or stack, or a .mat, .npy or .wav signal.")],
+    inputs=[RECORDING],
     options=(*SIZES, REGION),
     pages={"vibration.Rod": "kinestack.vibration.rod.page"},
     check=checked_section,
