@@ -161,7 +161,7 @@ def test_bad_frames_get_their_cause_and_nothing_is_lost(tmp_path, grey):
 def test_a_hot_pixel_neither_blackens_the_video_nor_hides_the_change(tmp_path, grey):
     hot = grey * np.uint16(4)
     hot[:, 5, 5] = 65535
-    record = ks.magnify.write(hot, tmp_path / "a.mp4", "riesz", band=(8, 12), fps=FPS)
+    record = ks.magnify.write(hot, tmp_path / "a.mp4", "riesz", band=(8, 12), gain=20, fps=FPS)
     assert ks.open(tmp_path / "a.mp4")[:].std() > grey.std()
     assert not any("Nothing will show" in note for note in record.notes)
 
@@ -178,7 +178,7 @@ def test_a_change_that_is_too_small_is_blamed_on_the_gain(grey):
 def test_the_slice_runs_along_the_motion(seed):
     for direction, kind in (((1, 0), "row"), ((0, 1), "column")):
         frames = shifted(texture((40, 48), seed=seed), tone(10, 20, direction=direction))
-        record = ks.magnify.write(frames, np.empty_like(frames), "riesz", band=(8, 12), fps=FPS)
+        record = ks.magnify.write(frames, np.empty_like(frames), "riesz", band=(8, 12), gain=20, fps=FPS)
         assert record.line[0] == kind
 
 

@@ -119,5 +119,7 @@ def _analysis(footage: Footage, view: View, fps: float, band: Band) -> vibration
             frames[start : span.stop] = backend.to_host(planes)
     # Under this budget the phases of a long record go to scratch space.
     memory = min(context.budget, _SEARCH_BYTES + 400 * math.prod(view.size))
-    running = {"device": context.device.name, "memory": memory, "progress": context.report}
-    return vibration.analyze(frames, fps, band=band, **running).to_host()
+    found = vibration.analyze(
+        frames, fps, band=band, device=context.device.name, memory=memory, progress=context.report
+    )
+    return found.to_host()

@@ -219,7 +219,7 @@ class _Judge:
     def _may_make(self, pole: complex, line: Line) -> bool:
         """Return whether a pole lies at a peak, or is a hump about it that is not too broad."""
         half_width = max(0, -pole.real) * self.frames / (2 * np.pi)
-        shift = abs(abs(pole) / (2 * np.pi) - line.fit.frequency) * self.frames
+        shift = abs(abs(pole) / (2 * math.pi) - line.fit.frequency) * self.frames
         if shift < 1:
             return True
         likely = _SHARP * (1 + (6.5 / max(1, half_width)) ** 2)
@@ -287,7 +287,7 @@ class _Judge:
 
         def unmixed(shapes: NDArray[Any]) -> list[Line]:
             signals = np.fft.irfft(np.linalg.pinv(shapes.T) @ np.fft.rfft(channels), self.frames)
-            lines = []
+            lines: list[Line] = []
             for pole, shape, signal in zip(cluster, shapes.real, signals, strict=True):
                 loading = (shape / np.linalg.norm(shape)).astype(np.float32) @ loadings
                 own = replace(line, loading=loading, signal=signal, cluster=line.peak)

@@ -38,7 +38,7 @@ def draw(result: Vibration) -> list[Section]:
         "window. Modes are numbered by how far they stand out; grey ones are probably not modes."
     )
     curve = spectrum_figure.figure(result, marks, caption, unit=unit)
-    listed = [curve, modal_page.table(result), spectrum_figure.table(result)]
+    listed: list[Figure | Table] = [curve, modal_page.table(result), spectrum_figure.table(result)]
     sections = [Section("Spectrum", listed), *modal_page.sections(result)]
     if not result.frame.size:
         return sections

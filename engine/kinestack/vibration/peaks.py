@@ -107,9 +107,9 @@ def search(signals: Signals, fps: float, band: Band = None) -> tuple[Spectrum, l
         raise InputError("nothing moves: all frames are the same; check the file and --frames")
     found = _lines(whole)
     for swing in _swings(whole):
-        same = [p for p in found if abs(p.frequency - swing.frequency) < 2 * whole.resolution]
-        if not any(peak.wanted for peak in same):
-            found = [swing, *(peak for peak in found if peak not in same)]
+        there = [p for p in found if abs(p.frequency - swing.frequency) < 2 * whole.resolution]
+        if not any(peak.wanted for peak in there):
+            found = [swing, *(peak for peak in found if peak not in there)]
     for hump, width in _humps(whole):
         if not any(abs(peak.frequency - hump.frequency) < 1.2 * width for peak in found):
             found.append(hump)
