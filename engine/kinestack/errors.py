@@ -2,6 +2,9 @@
 
 import math
 import re
+import sys
+import warnings
+from collections.abc import Iterable
 from contextlib import suppress
 from numbers import Integral, Real
 
@@ -16,6 +19,15 @@ class DeviceError(RuntimeError):
 
 class RecordingWarning(UserWarning):
     """A recording has a flaw that changes what a result means. The result's notes say the same."""
+
+
+def warn_of_recording(findings: Iterable[str]) -> None:
+    """Give a `RecordingWarning` for each finding, at the line that called into kinestack."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("kinestack."):
+        frame, level = frame.f_back, level + 1
+    for finding in findings:
+        warnings.warn(finding, RecordingWarning, stacklevel=level)
 
 
 def positive(name: str, value: object) -> float:

@@ -2,7 +2,7 @@
 
 import functools
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, Self
 
@@ -30,11 +30,39 @@ class Transform(ABC):
     pixel_bytes: int
     """Working memory for each pixel of a frame."""
 
+    @property
+    def made_type(self) -> np.dtype[Any]:
+        """The type in which it gives the frames."""
+        return np.dtype(np.float32)
+
+    def length(self, raw_length: int) -> int:
+        """Return how many frames it makes of so many."""
+        return raw_length
+
+    def needed(self, frames: range) -> range:
+        """Return the raw frames that these are made of."""
+        return frames
+
+    def batches(self, frames: range, size: int) -> Iterator[tuple[range, slice]]:
+        """Cut `frames` into runs that need about `size` raw ones, each with its place in them."""
+        done = 0
+        while done < len(frames):
+            some = frames[done : done + (size if frames.step == 1 or self.keeps_frames else 1)]
+            while len(some) > 1 and len(self.needed(some)) > 2 * size:
+                some = some[: len(some) // 2]
+            yield some, slice(done, done + len(some))
+            done += len(some)
+
+    @property
+    def keeps_frames(self) -> bool:
+        """Whether each frame is made of the raw one of its number alone."""
+        return type(self).needed is Transform.needed
+
     @abstractmethod
     def __call__(
         self, raw: Array, frames: range, held: range, rows: range, out: Array, work: Workspace
     ) -> None:
-        """Write `rows` of `frames` to `out` as float32, from their rows `held` in `raw`."""
+        """Write `rows` of `frames` to `out`, from the rows `held` of the `needed` ones in `raw`."""
 
     @abstractmethod
     def cropped(self, rows: slice, columns: slice) -> Self:
@@ -44,7 +72,8 @@ class Transform(ABC):
 class _HostReader(Reader):
     def __init__(self, raw: Any, transform: Transform) -> None:
         self._raw, self._transform = raw, transform
-        self.shape, self.dtype = raw.shape, np.dtype(np.float32)
+        self.shape = transform.length(raw.shape[0]), *raw.shape[1:]
+        self.dtype = transform.made_type
         self.reads_bands, self.chunk_rows = True, 1
         if isinstance(raw, io.Stack):
             self.reads_bands, self.notes = raw.reads_bands, raw.reading_notes
@@ -55,22 +84,30 @@ class _HostReader(Reader):
         wanted = range(rows.start, rows.stop)
         held = _widened(wanted, transform.halo, self.shape[1])
 
-        def compute(job: tuple[Any, Any, Any]) -> None:
-            work, step = Workspace(cpu), max(1, cpu.tile_bytes // 4 // job[0][0].size)
-            for start in range(0, len(job[0]), step):
-                raw, some, part = (item[start : start + step] for item in job)
-                _write(transform, raw, some, held, range(rows.stop)[rows], columns, part, work)
+        def compute(job: tuple[NDArray[Any], range, range, NDArray[Any]]) -> None:
+            raw, read, some, part = job
+            work, size = Workspace(cpu), max(1, cpu.tile_bytes // 4 // raw[0].size)
+            for few, place in transform.batches(some, size):
+                needed = transform.needed(few)
+                first = read.index(needed.start)
+                inputs = raw[first : first + len(needed)]
+                _write(
+                    transform, inputs, few, held, range(rows.stop)[rows], columns, part[place], work
+                )
 
-        for some, part in batches(frames, out, self.chunk_frames):
-            raw = backend.to_host(self._raw[some, as_slice(held)])
-            raw = np.ascontiguousarray(raw, transform.raw_type)
-            threads = min(cpu.threads, len(raw)) if raw.size >= _THREADED_SAMPLES else 1
-            cuts = [
-                slice(len(raw) * i // threads, len(raw) * (i + 1) // threads)
-                for i in range(threads)
-            ]
-            jobs = [(raw[cut], range(some.stop)[some][cut], part[cut]) for cut in cuts]
-            list(in_order(compute, jobs, threads))
+        for span, block in batches(frames, out, self.chunk_frames):
+            for some, place in transform.batches(range(span.stop)[span], len(block)):
+                read, part = transform.needed(some), block[place]
+                raw = backend.to_host(self._raw[as_slice(read), as_slice(held)])
+                raw = np.ascontiguousarray(raw, transform.raw_type)
+                threads = min(cpu.threads, len(some)) if raw.size >= _THREADED_SAMPLES else 1
+                cuts = [
+                    slice(len(some) * i // threads, len(some) * (i + 1) // threads)
+                    for i in range(threads)
+                ]
+                list(
+                    in_order(compute, [(raw, read, some[cut], part[cut]) for cut in cuts], threads)
+                )
 
 
 class Derived(io.Stack):
@@ -94,7 +131,8 @@ class Derived(io.Stack):
             slice(w.start - k.start, w[-1] + 1 - k.start, w.step)
             for w, k in zip(wanted, kept, strict=True)
         )
-        self.raw = cropped(raw, *map(as_slice, kept))
+        is_whole = tuple(map(len, kept)) == tuple(raw.shape[1:])
+        self.raw = raw if is_whole else cropped(raw, *map(as_slice, kept))
         self.transform, self.window = transform.cropped(*map(as_slice, kept)), (rows, columns)
         super().__init__(_HostReader(self.raw, self.transform), "array", Options(roi=self.window))
         self.frame_shape, self.selection = whole.shape[1:], Options(roi=roi).as_json()
@@ -129,13 +167,13 @@ class Derived(io.Stack):
         wanted = self._ranges[1][rows]
         held = _widened(wanted, transform.halo, height)
         each = len(held) * width * (transform.pixel_bytes + transform.raw_type.itemsize + 4)
-        batch = max(1, room // each)
-        for start in range(0, len(target), batch):
-            part = target[start : start + batch]
-            raw = work.scratch("raw", (len(part), len(held), width), transform.raw_type)
-            fetch(raw, first + start, as_slice(held))
-            frames = range(first + start, first + start + len(part))
-            _write(transform, raw, frames, held, wanted, self.window[1], part, work)
+        for frames, place in transform.batches(
+            range(first, first + len(target)), max(1, room // each)
+        ):
+            needed = transform.needed(frames)
+            raw = work.scratch("raw", (len(needed), len(held), width), transform.raw_type)
+            fetch(raw, needed.start, as_slice(held))
+            _write(transform, raw, frames, held, wanted, self.window[1], target[place], work)
         work.release()
 
     def recipe(self, rows: slice = EVERYTHING) -> tuple[Path, Options]:
@@ -151,12 +189,22 @@ class Derived(io.Stack):
         held = _widened(wanted, self.transform.halo, self.raw.shape[1])
         inside = slice(wanted.start - held.start, wanted[-1] + 1 - held.start, wanted.step)
         transform = self.transform.cropped(as_slice(held), EVERYTHING)
-        return functools.partial(Derived, transform=transform, roi=(inside, self.window[1]))
+        beneath = self.raw.again(as_slice(held)) if isinstance(self.raw, Derived) else None
+        return functools.partial(_derived, beneath, transform, (inside, self.window[1]))
+
+
+def _derived(
+    beneath: Callable[[io.Stack], io.Stack] | None,
+    transform: Transform,
+    roi: tuple[slice, slice],
+    stack: io.Stack,
+) -> Derived:
+    return Derived(stack if beneath is None else beneath(stack), transform, roi)
 
 
 def origin(data: Any) -> Any:
     """What decides where the results of `data` belong."""
-    return data.raw if isinstance(data, Derived) else data
+    return origin(data.raw) if isinstance(data, Derived) else data
 
 
 def cropped(data: Any, rows: slice, columns: slice) -> Any:
@@ -175,8 +223,8 @@ def _write(
     work: Workspace,
 ) -> None:
     span = range(rows.start, rows[-1] + 1)
-    shape = len(raw), len(span), raw.shape[2]
-    whole = out if out.shape == shape else work.scratch("uncropped", shape, np.float32)
+    shape = len(frames), len(span), raw.shape[2]
+    whole = out if out.shape == shape else work.scratch("uncropped", shape, out.dtype)
     transform(raw, frames, held, span, whole, work)
     if whole is not out:
         out[...] = whole[:, :: rows.step, columns]

@@ -12,12 +12,12 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from kinestack import backend
 from kinestack.backend import Array
 from kinestack.errors import InputError
-from kinestack.execution.primitives import map_tiles, reduce_tiles
+from kinestack.execution.histories import histories
+from kinestack.execution.primitives import map_tiles
 from kinestack.execution.source import Source
-from kinestack.execution.tile import MapStep, PixelIndices, ReduceStep, Tile
+from kinestack.execution.tile import MapStep, PixelIndices, Tile
 from kinestack.io.time_axis import ON_TIME, TimeAxis
 
 Series: TypeAlias = NDArray[np.float64]
@@ -53,7 +53,9 @@ def evenly(source: Source, most_missing: float = 0.2, pixels: PixelIndices = Non
     axis = source.time_axis
     if axis.is_even:
         return source
-    _require_bridgeable(axis, most_missing, source.name)
+    is_screened = source.frame_count < source.recorded.frame_count
+    name = source.name + ", without its repeated, blank and torn frames," * is_screened
+    _require_bridgeable(axis, most_missing, name)
     copies, blocks = _plan(axis, _probes(source, pixels))
     frames = map_tiles(source, _Resample(source, axis.span, copies, blocks))
     even = Source(source.context, frames)
@@ -87,7 +89,7 @@ def _probes(source: Source, pixels: PixelIndices) -> Series:
     wanted = min(count, _PROBES, max(16, _PROBE_SAMPLES // source.frame_count))
     chosen = np.sort(np.random.default_rng(0).choice(count, wanted, replace=False))
     places = (chosen if pixels is None else pixels[chosen]).astype(np.int32)
-    probes = backend.to_host(reduce_tiles(source, _Gather(source.frame_count, places), places))
+    probes = histories(source, places).astype(float)
     return probes[:, np.isfinite(probes).all(axis=0)]
 
 
@@ -171,21 +173,6 @@ def _kriging(
     weights = np.zeros((len(slots), frames.stop - frames.start))
     np.put_along_axis(weights, neighbours - frames.start, solved, axis=1)
     return _Block(slots, frames, weights)
-
-
-class _Gather(ReduceStep):
-    stage = "dropped frames"
-
-    def __init__(self, frames: int, places: NDArray[np.int32]) -> None:
-        self.shape, self.places = (frames, len(places)), places
-        self.pixel_bytes, self.fixed_bytes = 8 * frames, 16 * frames * len(places)
-
-    def start(self, xp: Any) -> Array:
-        return xp.zeros(self.shape)
-
-    def add(self, tile: Tile, total: Array) -> None:
-        columns = tile.xp.searchsorted(tile.constant(self.places), tile.real_places)
-        total[:, columns] = tile.real_pixels(tile.values)
 
 
 class _Resample(MapStep):

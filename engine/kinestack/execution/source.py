@@ -24,6 +24,7 @@ from kinestack.execution.scratch import ScratchStack
 from kinestack.execution.threads import prefetched
 from kinestack.execution.tile import Workspace
 from kinestack.io.time_axis import Fps, TimeAxis
+from kinestack.results.flaws import Flaws
 
 StackLike: TypeAlias = Any
 """A path, a NumPy, CuPy or DLPack array of shape (T, H, W), or whatever `io.wrap` takes."""
@@ -50,7 +51,7 @@ class Source:
         raw: bool = False,
         picture: bool = False,
     ) -> None:
-        self.context, self._given = context, data
+        self.context, self.given, self.least_frames = context, data, least_frames
         data = inputs.accepted(context, data, picture)
         masked = np.ma.getmask(data) if isinstance(data, np.ma.MaskedArray) else np.ma.nomask
         inputs.check_shape(tuple(data.shape), least_frames)
@@ -76,6 +77,11 @@ class Source:
         self._holds_counts = False
         """Whether the whole stack has gone up to a GPU as counts of at most 16 bits."""
         self._sample: Sample | None = None
+        self.flaws: Flaws | None = None
+        """What the screening has left out of these frames, or repaired in them."""
+        self.watcher: Callable[[Array, int], object] | None = None
+        """Is shown each run of frames that is `read`, with the first one's number."""
+        self._recorded: Source | None = None
         if context.share_out is not None and self.stack is None:
             raise InputError(
                 "workers open their input by its path, which an array does not have; save it, as "
@@ -88,8 +94,28 @@ class Source:
 
     @property
     def notes(self) -> tuple[str, ...]:
-        """What the file's reader has to say."""
-        return self._notes
+        """What the file's reader and the screening have to say."""
+        return self._notes if self.flaws is None else self._notes + self.flaws.notes
+
+    @property
+    def recorded(self) -> "Source":
+        """The source of the frames as they were given, before any was repaired or resampled."""
+        return self._recorded or self
+
+    @property
+    def frame_numbers(self) -> NDArray[np.intp]:
+        """Which of the given frames each one is."""
+        return np.arange(self.frame_count) if self.flaws is None else self.flaws.frames
+
+    @property
+    def is_at_hand(self) -> bool:
+        """Whether any pixel can be had at no cost in reading."""
+        return self._is_ready(self._data) or "_staged" in vars(self) or self.shares is not None
+
+    @property
+    def nearest_copy(self) -> Any:
+        """The frames, from where they are cheapest to read again."""
+        return self._staged[1] if "_staged" in vars(self) and self.shares is None else self._data
 
     @property
     def history_bytes(self) -> int:
@@ -113,8 +139,9 @@ class Source:
 
     def stand_in_for(self, other: "Source", time_axis: TimeAxis) -> None:
         """Report as `other` does, of which these frames were made, at the times `time_axis`."""
-        self.name, self._notes, self._selection = other.name, other.notes, other._selection
-        self._given, self.excluded, self.time_axis = other._given, other.excluded, time_axis
+        self.name, self._notes, self._selection = other.name, other._notes, other._selection
+        self.given, self.excluded, self.time_axis = other.given, other.excluded, time_axis
+        self.flaws, self._recorded = other.flaws, other.recorded
 
     def provenance(self, **parameters: Any) -> dict[str, Any]:
         """The fields by which a result records how it was made."""
@@ -122,6 +149,7 @@ class Source:
             "parameters": {**self._selection, **parameters},
             "source": self.name,
             "device": self.shares.device_name if self.shares else self.context.device.name,
+            "flaws": self.flaws,
         }
 
     def exhibits(self) -> dict[str, Any]:
@@ -138,7 +166,7 @@ class Source:
         """Refuse an `out` that cannot take so many images, or, without one, a result too large."""
         shape = (images, *self.shape[1:])
         if out is not None:
-            outputs.checked_out(out, shape, self._given, self.stack)
+            outputs.checked_out(out, shape, self.given, self.recorded.stack)
             return
         size = math.prod(shape) * max(4, self.dtype.itemsize)
         outputs.require_room(
@@ -209,6 +237,12 @@ class Source:
 
     def read(self, start: int, stop: int) -> Array:
         """A run of frames on the device, contiguous and in the stored type."""
+        frames = self._read(start, stop)
+        if self.watcher is not None:
+            self.watcher(frames, start)
+        return frames
+
+    def _read(self, start: int, stop: int) -> Array:
         if self._is_ready(self._data):
             return self._data[start:stop]
         if "_staged" in vars(self) and self.resident:

@@ -37,6 +37,8 @@ class TimeAxis:
         One in so many of the recording's frames is selected.
     interlaced_fps : float
         If the frames are fields, the rate of the video's whole frames; otherwise zero.
+    given_fps, playback_fps : float
+        The rate that the user gave, and the video's own that it replaced; otherwise zero.
     """
 
     ticks: NDArray[np.float64]
@@ -44,6 +46,8 @@ class TimeAxis:
     source: str | None = None
     step: int = 1
     interlaced_fps: float = 0.0
+    given_fps: float = 0.0
+    playback_fps: float = 0.0
 
     @classmethod
     def even(cls, count: int, fps: float | None = None, source: str | None = None) -> Self:
@@ -87,6 +91,12 @@ class TimeAxis:
         return self.source is not None and self.source.startswith("video")
 
     @property
+    def is_videos_own(self) -> bool:
+        """Whether the rate is the one at which a video plays, be it given or read."""
+        rate = self.capture_fps or math.nan
+        return self.may_be_playback or math.isclose(rate, self.playback_fps, rel_tol=0.01)
+
+    @property
     def notes(self) -> tuple[str, ...]:
         """What a user should know about the times."""
         notes = []
@@ -112,9 +122,14 @@ class TimeAxis:
         if fps is None or (isinstance(fps, str) and fps == "file"):
             return self
         rate = given_fps(fps) or 0.0
+        if rate == self.given_fps:
+            return self  # The screening may since have found that not every frame was captured.
+        playback = (self.capture_fps or 0.0) if self.may_be_playback else self.playback_fps
         # Interlaced video goes by either rate, as 25 fps or as 50i.
         fields = 2 if math.isclose(rate, self.interlaced_fps, rel_tol=0.01) else 1
-        return replace(self, capture_fps=rate * fields, source="given")
+        return replace(
+            self, capture_fps=rate * fields, source="given", given_fps=rate, playback_fps=playback
+        )
 
     def required_rate(self, fps: Fps, name: str) -> tuple[float, str]:
         """Return the selection's rate and its source, for results that mean nothing without one.
@@ -147,6 +162,15 @@ class TimeAxis:
     def evened(self) -> Self:
         """Return the axis of the same frames, as if each followed the one before by 1/`fps`."""
         return replace(self, ticks=np.arange(len(self), dtype=np.float64) * self.step)
+
+    def coarsened(self) -> Self:
+        """Return the same times with a longer `step`, if only one frame in so many is left."""
+        waits = np.diff(self.positions)
+        if not len(waits) or np.abs(waits - np.rint(waits)).max() > ON_TIME:
+            return self
+        return replace(
+            self, step=self.step * max(1, int(np.gcd.reduce(np.rint(waits).astype(int))))
+        )
 
     def filled(self) -> Self:
         """Return the axis of `span` evenly spaced frames at the same rate."""

@@ -1,4 +1,4 @@
-"""What the covariance of the frames shows about the steps between them, at no further pass."""
+"""Camera shake, which makes the steps between the frames of speckle uneven."""
 
 from typing import Any, Protocol
 
@@ -12,13 +12,10 @@ from kinestack.quality import registration
 
 _REACH = 10
 """Steps are judged against so many on either side, since a sample's activity may change."""
-_DUPLICATE = 0.25
-_FROZEN = 1e-3
-_EXACT = 1e-3
-"""Of a frozen step's variance: no camera's noise is that faint."""
-_ABRUPT = 3
 _UNEVEN = 0.1
 _PAIRS = 3
+_TYPICAL_PAIRS = 5
+_USUAL_AREA = 5.0
 _PATCH = 96
 _LEAST_SHAKE = 0.15
 _LEAST_CORRELATION = 0.4
@@ -52,46 +49,56 @@ def chance(pixels: int, area: float = 1) -> float:
     return float(8 * np.sqrt(2 * area / pixels))
 
 
-def duplicates(model: Statistics, area: float, shaken: bool = False) -> NDArray[np.intp]:
-    """The frames that hardly differ from the one before, where `area` pixels change as one.
-
-    In a `shaken` recording, a step that is merely free of shake is small too.
-    """
-    steps = model.step_variances
-    usual = nearby(steps, 0.8)
-    # A frozen stretch longer than the neighbourhood has to be judged by the whole recording.
-    least = _FROZEN * np.sort(usual)[len(usual) * 3 // 4]
-    # The steps of speckle have heavy tails, so their variances stray further than normal ones.
-    share = min(_FROZEN if shaken else _DUPLICATE, np.exp(-chance(model.pixel_count, 2 * area)))
-    small = steps <= np.maximum(share * usual, least)
-    if not small.any():
-        return np.empty(0, np.intp)
-    # A sample that calms down or pulses has small steps too, but a camera stalls abruptly.
-    around = np.concatenate([[np.inf], steps, [np.inf]])
-    alone = _ABRUPT * steps <= np.minimum(around[:-2], around[2:])
-    found = small & (alone | (steps <= _EXACT * least))
-    for start, stop in np.flatnonzero(np.diff(small, prepend=False, append=False)).reshape(-1, 2):
-        found[start:stop] |= _ABRUPT * steps[start:stop].max() <= min(around[[start, stop + 1]])
-    return np.flatnonzero(found) + 1
-
-
-def shake(
-    source: Source, pixels: ValidPixels, model: Statistics, repeated: NDArray[np.intp], area: float
-) -> float:
+def shake(source: Source, pixels: ValidPixels, model: Statistics, area: float) -> float:
     """The largest jump of the whole scene between two frames, in pixels; zero if none is seen.
 
     Speckle alone changes by about as much at each step. Only if the steps are uneven, or leave
     nothing of the picture, are the largest ones searched for a shift.
     """
-    kept = np.delete(np.arange(len(model.step_variances)), repeated - 1)
-    steps, (_, height, width) = model.step_variances[kept], source.shape
-    if min(height, width) < 2 * registration.SMALLEST_SIDE or not len(steps):
+    steps = model.step_variances
+    if not len(steps):
         return 0.0
     excess = steps / np.maximum(nearby(steps, 0.5), 1e-9 * steps.max())
     even = excess.max() < 1 + max(_UNEVEN, chance(pixels.count, area))
     if even and steps.mean() < model.eigenvalues.mean():
         return 0.0
-    chosen = kept[np.argsort(-excess)[:_PAIRS]]
+    chosen = np.argsort(-excess)[:_PAIRS]
+    return float(_jumps(source, pixels, chosen, chosen + 1, area)[0].max(initial=0))
+
+
+def may_shake(steps: NDArray[Any]) -> bool:
+    """Return whether the variances of the steps are as uneven as shake would make them."""
+    if len(steps) < 2 * _TYPICAL_PAIRS:
+        return False
+    changes = np.abs(np.diff(steps)) / (steps[1:] + steps[:-1])
+    return bool(np.sort(changes)[len(changes) // 2] > _UNEVEN)
+
+
+def shaken_share(
+    source: Source, pixels: ValidPixels, frames: NDArray[np.intp], steps: NDArray[Any]
+) -> tuple[float, float]:
+    """Return the share of a typical step that is a shift of the whole scene, and that shift.
+
+    The `steps` lie between the `frames`.
+    """
+    excess = steps / nearby(steps, 0.5)
+    ranks = np.linspace(0.55, 0.8, _TYPICAL_PAIRS) * len(steps)
+    chosen = np.argsort(excess)[ranks.astype(int)]
+    jumps, shares = _jumps(source, pixels, frames[chosen], frames[chosen + 1], _USUAL_AREA)
+    return (float(np.median(shares)), float(np.median(jumps))) if len(jumps) else (0.0, 0.0)
+
+
+def _jumps(
+    source: Source,
+    pixels: ValidPixels,
+    earlier: NDArray[np.intp],
+    later: NDArray[np.intp],
+    area: float,
+) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Return the shift between each two frames, or zero, and the share of their step that it is."""
+    _, height, width = source.shape
+    if min(height, width) < 2 * registration.SMALLEST_SIDE:
+        return np.empty(0), np.empty(0)
     middle = height // 2, width // 2
     if pixels.places is not None:
         middle = tuple(
@@ -102,14 +109,15 @@ def shake(
         for centre, size in zip(middle, (height, width), strict=True)
     )
     # A few small patches are registered sooner on the host than their launches would be queued.
-    patches = np.stack([chosen, chosen + 1])
+    patches = np.stack([earlier, later])
     patches = backend.to_host(source.frames(patches.ravel(), rows)[:, :, columns]).astype(float)
     if pixels.mask is not None:
         patches[:, ~pixels.mask[rows, columns]] = np.nan
-    patches = (patches / np.sqrt(model.eigenvalues[0])).astype(np.float32)
-    values = patches[: len(chosen), np.isfinite(patches[0])]
-    if not values.size:
-        return 0.0
+    known = np.isfinite(patches)
+    if not known[0].any():
+        return np.empty(0), np.empty(0)
+    patches = (patches / (np.abs(patches[known]).max() or 1)).astype(np.float32)
+    values = np.where(known, patches, patches[known].mean())[: len(earlier), known[0]]
     found = registration.shifts_between(backend.choose("cpu"), *np.split(patches, 2))
     jumps = np.hypot(found[:, 0], found[:, 1])
     # Speckle that boils moves the peak too: by less, the more grains there are.
@@ -119,4 +127,7 @@ def shake(
     grains = (counted.clip(max=values.shape[1]) / area / 4).clip(min=1)
     doubt = 6 * np.sqrt(area / grains * (found[:, 2].clip(0.01, 0.999) ** -2 - 1))
     seen = (found[:, 2] > np.maximum(_LEAST_CORRELATION, 6 / np.sqrt(grains))) & (jumps > doubt)
-    return float(jumps.max(where=seen & (jumps >= _LEAST_SHAKE), initial=0))
+    seen &= jumps >= _LEAST_SHAKE
+    in_place = registration.correlations(backend.choose("cpu"), *np.split(patches, 2))
+    shares = 1 - (1 - found[:, 2]) / np.maximum(1 - in_place, 1e-6)
+    return np.where(seen, jumps, 0), np.where(seen, shares, 0)

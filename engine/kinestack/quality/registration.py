@@ -33,6 +33,13 @@ def shifts_between(device: Device, references: Array, images: Array) -> Array:
     return xp.concatenate([shifts, value[:, None] / (height * width)], axis=1)
 
 
+def correlations(device: Device, references: Array, images: Array) -> Array:
+    """For each of the float32 `images`, the correlation of `shifts_between` without any shift."""
+    still = device.xp.zeros((len(images), 2), np.float32)
+    first, second = (_spectra(device, each, still) for each in (references, images))
+    return device.fft.irfft2(first.conj() * second, images.shape[1:])[:, 0, 0]
+
+
 def _spectra(device: Device, images: Array, shifts: Array) -> Array:
     """The spectra of the images' detail, of energy one, under a Hann taper moved by `shifts`."""
     xp = device.xp

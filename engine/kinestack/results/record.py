@@ -22,7 +22,7 @@ class Record:
         parts = (
             f"{name}={_brief(value)}"
             for name, value in self.contents().items()
-            if name != "exhibits"
+            if name != "exhibits" and (name != "flaws" or value is not None)
         )
         return f"{type(self).__name__}({', '.join(parts)})"
 

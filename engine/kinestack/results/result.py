@@ -10,6 +10,7 @@ from kinestack._version import __version__
 from kinestack.files import expanded
 from kinestack.manifest import REPORT
 from kinestack.results.file import save
+from kinestack.results.flaws import Flaws
 from kinestack.results.record import Record
 
 
@@ -29,6 +30,8 @@ class Result(Record):
         The version of kinestack that ran it.
     exhibits
         What only the report shows, such as the first frame. A report does without any of them.
+    flaws
+        What the screening left out or repaired; None if that was nothing.
     """
 
     parameters: dict[str, Any] = field(default_factory=dict)
@@ -36,6 +39,7 @@ class Result(Record):
     device: str = "cpu"
     version: str = __version__
     exhibits: dict[str, Any] = field(default_factory=dict)
+    flaws: Flaws | None = None
 
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write the result as plain HDF5, which `kinestack.load` reads back."""

@@ -96,6 +96,13 @@ READING = FPS, FRAMES, ROI, CHANNEL, DATASET, *_ = under(
 OF_OPEN = {"shape": "raw_shape", "dtype": "raw_type", "offset": "raw_offset"}
 """The options that `kinestack.open` calls by other names."""
 
+SCREEN = Option(
+    "screen",
+    True,
+    Flag(),
+    "Leave out or repair bad pixels and bad frames, or take the recording as it is.",
+    heading="Corrections",
+)
 CORRECTIONS = under(
     "Corrections",
     Option(

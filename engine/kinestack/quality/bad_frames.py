@@ -1,0 +1,127 @@
+"""Frames that do not show the scene: blank ones, and torn or corrupt ones.
+
+What sets them apart from a real event is that they come and go abruptly, and leave no trace.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kinestack.quality.probes import LENGTH, Probes
+
+_BLANK = 0.25
+"""A blank frame keeps less than this share of the local contrast."""
+_ABRUPT = 4
+_LEAST_JUMP = 0.25
+"""Of a row's own variance."""
+_LONGEST_TEAR = 4
+_STANDS_OUT = 2
+"""A tear makes the step of the whole frame so many times the usual one."""
+_REACH = 10
+_FEWEST_FRAMES = 8
+
+
+def stretches(flags: NDArray[np.bool_]) -> NDArray[np.intp]:
+    """Return the start and the stop of each stretch of true values."""
+    return np.flatnonzero(np.diff(flags, prepend=False, append=False)).reshape(-1, 2)
+
+
+def blank_frames(probes: Probes) -> NDArray[np.intp]:
+    """Return the frames that have abruptly lost their contrast: black, white, or all NaN."""
+    variances = probes.runs.variances
+    # Standard deviations give a glint less say than variances would.
+    contrast = np.sqrt(variances).reshape(len(variances), -1).sum(axis=1)
+    faint = contrast < _BLANK * np.sort(contrast)[len(contrast) * 3 // 4]
+    found = faint & (contrast == 0)
+    for start, stop in stretches(faint) if faint.any() else ():
+        # A shutter may cut through the frame on either side. A sample that darkens takes many.
+        sides = contrast[max(0, start - 2) : start], contrast[stop : stop + 2]
+        beside = min(side.max() for side in sides if len(side))
+        if np.median(contrast[start:stop]) < _BLANK * beside and _is_even(contrast[start:stop]):
+            found[start:stop] = True
+            for edge in {max(0, start - 1), min(stop, len(found) - 1)}:
+                found[edge] |= contrast[edge] < 0.75 * beside
+    return np.flatnonzero(found)
+
+
+def _is_even(contrast: NDArray[Any]) -> bool:
+    """Return whether a stretch keeps one level, but for the frames at its ends."""
+    return len(contrast) < 4 or bool(contrast[1:-1].max() <= 2 * contrast[1:-1].min())
+
+
+def torn_frames(probes: Probes, frames: NDArray[np.intp]) -> NDArray[np.intp]:
+    """Return those of `frames` in which whole rows show something else, until the scene returns."""
+    count = len(frames)
+    if count < _FEWEST_FRAMES:
+        return frames[:0]
+    runs = probes.runs_of(frames)
+    across = np.ones(runs.variances.shape[2], runs.variances.dtype)
+    steps, variances = (runs.step_variances + runs.step_means**2) @ across, runs.variances @ across
+    # steps[k] leads into frame k. The recording's ends count as jumps, with calm beyond them.
+    padded = np.concatenate([0 * steps[:2], steps, 0 * steps[:2]])
+    is_jump = steps > _LEAST_JUMP * variances
+    onsets = is_jump & (steps > _ABRUPT * np.maximum(padded[:-4], padded[1:-3]))
+    returns = is_jump & (steps > _ABRUPT * np.maximum(padded[3:-1], padded[4:]))
+    onsets[0], returns = True, np.concatenate([returns, onsets[:1] | True])
+    totals = steps.sum(axis=1)
+    found: set[int] = set()
+    for start in np.flatnonzero(onsets.any(axis=1)):
+        for stop in range(start + 1, min(start + _LONGEST_TEAR, count) + 1):
+            rows = onsets[start] & returns[stop]
+            if rows.any() and _leaves_no_trace(totals, start, stop):
+                stretch = range(start, stop)
+                torn = [k for k in stretch if _is_torn(probes, frames, k, stretch)]
+                if torn and _shows_in_whole_frames(probes, frames, stretch):
+                    found.update(torn)
+    return frames[sorted(found)]
+
+
+def _leaves_no_trace(steps: NDArray[Any], start: int, stop: int) -> bool:
+    """Return whether the scene is as calm afterwards as it was. After a blow, it rings."""
+    before, after = steps[max(1, start - _REACH) : start], steps[stop + 1 : stop + 1 + _REACH]
+    if len(before) >= 2 and len(after) and after[:2].max() > 3 * before.max():
+        return False
+    around = np.sort(np.append(before, after))
+    jumps = [steps[edge] for edge in (start, stop) if 0 < edge < len(steps)]
+    return bool(min(jumps) > _STANDS_OUT * around[len(around) * 3 // 4])
+
+
+def _shows_in_whole_frames(probes: Probes, frames: NDArray[np.intp], stretch: range) -> bool:
+    first = max(0, stretch.start - 2)
+    steps = probes.whole_steps(frames[first : stretch.stop + 2])
+    into = first + 1 + np.arange(len(steps))
+    jumps = steps[(into == stretch.start) | (into == stretch.stop)]
+    outside = steps[(into < stretch.start) | (into > stretch.stop)]
+    return bool(jumps.min() > _STANDS_OUT * outside.max(initial=0))
+
+
+def _is_torn(probes: Probes, frames: NDArray[np.intp], frame: int, stretch: range) -> bool:
+    """Judge one frame of a stretch by the two on either side, or the next two at an end."""
+    start, stop = stretch.start, stretch.stop
+    sides = [start - 1, stop]
+    if start == 0:
+        sides = [stop + 1, stop]
+    elif stop == len(frames):
+        sides = [start - 1, start - 2]
+    values = probes.values(frames[[frame, *sides]])
+    known = np.isfinite(values).all(axis=0)
+    if not known.any():
+        return False
+    # A flash changes the level and the scale of the picture, and not its pattern.
+    values -= values.mean(axis=(1, 2, 3), where=known, keepdims=True)
+    own, before, after = np.where(known, values, 0)
+    own *= np.sqrt(np.sum(before**2) / (np.sum(own**2) or np.inf))
+    usual = LENGTH * (before.var(axis=0) + after.var(axis=0)) / 2
+    bridge = ((before - after) ** 2).sum(axis=0)
+    jump = np.minimum(*(((own - side) ** 2).sum(axis=0) for side in (before, after)))
+    jumped = jump > np.maximum(bridge, 2 * _LEAST_JUMP * usual)
+    jumped &= jump > 0.02 * jump.mean(axis=1, keepdims=True)
+    # A glint or a hammer covers part of a row. A tear spans it, or most of what is lit.
+    lit = usual > 0.1 * usual.mean()
+    rows = jumped.all(axis=1)
+    if np.count_nonzero(jumped & lit) >= max(8, 0.6 * np.count_nonzero(lit)):
+        rows = jumped.any(axis=1)
+    # The fewer the rows, the further their sums stray by chance.
+    margin = 1.5 + 2 * _ABRUPT / max(1, np.count_nonzero(rows))
+    return bool(jump[rows].sum() > max(usual[rows].sum(), margin * bridge[rows].sum()))

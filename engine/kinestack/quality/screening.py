@@ -1,0 +1,328 @@
+"""One screening below all analyses: it finds a camera's flaws, and leaves them out or repairs them.
+
+An analysis names its `Treatment`, and gets a source without the flaws. That source's notes say what
+was done, and its results record it as ``flaws``.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kinestack import backend, io
+from kinestack.errors import InputError, warn_of_recording
+from kinestack.execution import Source
+from kinestack.io.reader import listing
+from kinestack.pca.moments import frame_means
+from kinestack.pca.pixels import Mask, given, select
+from kinestack.quality import bad_pixels, flicker, frame_steps
+from kinestack.quality.bad_frames import blank_frames, torn_frames
+from kinestack.quality.probes import Probes, can_be_probed
+from kinestack.quality.repair import repaired
+from kinestack.quality.repeats import repeated_frames, retimed
+from kinestack.results.flaws import Flaws
+
+_Outcome = TypeVar("_Outcome")
+
+_MOST_LOST = 0.2
+_FEW_PIXELS = 0.005
+"""Speckle leaves out the pixels that hold a NaN, unless they are more than this share."""
+_MOST_SHAKE = 1 / 3
+_SHORT_END = 2
+_NONE = np.empty(0, np.intp)
+_OFF = "screen=False (--no-screen) takes the recording as it is"
+
+
+@dataclass(frozen=True)
+class Treatment:
+    """How an analysis wants flaws dealt with."""
+
+    is_motion: bool
+    """Motion needs every pixel, so bad ones are filled in. Speckle leaves them out."""
+    steadies: bool = False
+    """Whether flicker is divided out, and shake refused, since both would count as activity."""
+    drops_frames: bool = True
+    keeps_length: bool = False
+    """Whether a bad frame at an end gives way to its neighbour, so that time starts as it did."""
+
+
+SPECKLE = Treatment(is_motion=False, steadies=True)
+SPATIAL_SPECKLE = Treatment(is_motion=False)
+VIBRATION = Treatment(is_motion=True, keeps_length=True)
+FLOW = Treatment(is_motion=True)
+PAIRS = Treatment(is_motion=True, drops_frames=False)
+
+
+def screened(source: Source, treatment: Treatment, screen: bool, mask: Mask = None) -> Source:
+    """Return `source` without its flaws. It is staged, as for a pass over its pixels."""
+    if not (screen and can_be_probed(source)):
+        return source
+    screening = _Screening(source, treatment, mask)
+    probes = Probes(screening.source, screening.mask)
+    probes.gather()
+    if not treatment.is_motion and (box := probes.lit_box()) is not None:
+        probes = Probes(screening.source, screening.mask, box)
+        probes.gather()
+    screening.judge_frames(probes)
+    screening.judge_pixels(screening.source, probes, screening.kept)
+    return screening.concluded(probes)
+
+
+def screened_pass(
+    source: Source,
+    treatment: Treatment,
+    screen: bool,
+    work: Callable[[Source], _Outcome],
+    mask: Mask = None,
+) -> tuple[Source, _Outcome]:
+    """Return `source` without its flaws, and the outcome of `work`, which reads that in order.
+
+    A file is decoded once. Its pixels are judged by its first frames, and its frames as `work`
+    reads them. Only if one of those is bad is the work done again.
+    """
+    if not (screen and can_be_probed(source)) or source.is_at_hand:
+        source = screened(source, treatment, screen, mask)
+        return source, work(source)
+    screening = _Screening(source, treatment, mask)
+    screening.judge_opening()
+    hoped = screening.mended()
+    probes = Probes(hoped, screening.mask)
+    hoped.watcher = probes.add
+    try:
+        outcome: _Outcome | InputError = work(hoped)
+    except InputError as error:
+        outcome = error  # A flaw may be its cause.
+    for start in np.flatnonzero(~probes.seen):
+        hoped.read(start, start + 1)
+    hoped.watcher, had_lost = None, screening.lost
+    screening.judge_frames(probes)
+    screening.judge_losses(probes, screening.kept)
+    source = screening.concluded(probes, hoped if screening.lost == had_lost else None)
+    if source is not hoped:
+        return source, work(source)
+    if isinstance(outcome, InputError):
+        raise outcome
+    return source, outcome
+
+
+class _Screening:
+    """What is known so far about the flaws of one source."""
+
+    def __init__(self, source: Source, treatment: Treatment, mask: Mask) -> None:
+        self.source = _with_scattered_mask_as_nan(source)
+        self.treatment, self.given_mask = treatment, mask
+        self.mask = given(None if isinstance(mask, str) else mask, self.source).mask
+        self.kept = self.shown = np.arange(source.frame_count)
+        self.axis = source.time_axis
+        self.is_lossy = source.stack is not None and source.stack.lossy_coding is not None
+        self.blank = self.torn = self.repeated = _NONE
+        self.were_inserted = self.is_mosaic = False
+        self.pixels = bad_pixels.BadPixels(*np.empty((2, 0, 2), np.intp))
+        self.lost = 0.0
+        self.gains: NDArray[np.float64] | None = None
+
+    def judge_frames(self, probes: Probes) -> None:
+        source, treatment = self.source, self.treatment
+        if not treatment.drops_frames:
+            return
+        with np.errstate(all="ignore"):
+            self.blank = blank_frames(probes)
+            kept = np.delete(self.kept, self.blank)
+            # Only a codec makes a repeat inexact. A pause in a motion must not pass for one.
+            most = 0.25 if not treatment.is_motion else 0.1 if self.is_lossy else 0.05
+            unit = bad_pixels.grey_level(source, probes, kept)
+            self.repeated = repeated_frames(probes, kept, most, unit, self.is_lossy)
+            kept = np.setdiff1d(kept, self.repeated, assume_unique=True)
+            self.torn = torn_frames(probes, kept)
+            self.kept = self.shown = np.setdiff1d(kept, self.torn, assume_unique=True)
+        if len(self.kept) == source.frame_count:
+            return
+        self.axis, self.were_inserted = retimed(self.axis, probes, self.kept, self.repeated)
+        early, late = self.kept[0], source.frame_count - 1 - self.kept[-1]
+        if treatment.keeps_length and max(early, late) <= _SHORT_END:
+            self.shown = np.pad(self.kept, (early, late), "edge")
+            ticks, step = self.axis.ticks, self.axis.step
+            before, after = step * np.arange(-early, 0), step * np.arange(1, late + 1)
+            ticks = np.concatenate([ticks[0] + before, ticks, ticks[-1] + after])
+            self.axis = replace(self.axis, ticks=ticks)
+        self.axis = self.axis.coarsened()
+
+    def judge_opening(self) -> None:
+        """Judge the pixels of a file by its first frames."""
+        source = self.source
+        frame_bytes = source.shape[1] * source.shape[2] * source.dtype.itemsize
+        count = min(bad_pixels.SAMPLED_FRAMES, source.context.budget // (4 * frame_bytes))
+        frames = source.read(0, max(1, min(count, source.frame_count)))
+        opening = Source(replace(source.context), frames, raw=True)
+        probes = Probes(opening, self.mask)
+        probes.gather()
+        with np.errstate(all="ignore"):
+            sound = np.delete(np.arange(len(frames)), blank_frames(probes))
+            sound = np.setdiff1d(sound, torn_frames(probes, sound))
+        self.judge_pixels(opening, probes, sound)
+
+    def judge_pixels(self, source: Source, probes: Probes, frames: NDArray[np.intp]) -> None:
+        sample = bad_pixels.spread_over(frames)
+        with np.errstate(all="ignore"):
+            # A codec smears a bad pixel into the picture, and holds sound ones constant.
+            if not self.is_lossy:
+                unit = bad_pixels.grey_level(source, probes, frames)
+                self.pixels = bad_pixels.bad_pixels(source, probes, sample, unit, self.mask)
+            corner = bad_pixels.mosaic_corner(probes, sample)
+        self.is_mosaic = corner is not None
+        if corner is not None and not self.treatment.is_motion:
+            raise InputError(
+                f"{self.source.name} is the raw mosaic of a colour sensor (a Bayer pattern), whose "
+                "filters would count as contrast; use only the pixels of the laser's colour, with "
+                f"{_every_other(self.source, corner)}"
+            )
+        self.judge_losses(probes, frames)
+
+    def judge_losses(self, probes: Probes, frames: NDArray[np.intp]) -> None:
+        if self.source.dtype.kind != "f" or self.lost:
+            return
+        share = bad_pixels.lost_share(probes, frames)
+        if share > _MOST_LOST:
+            raise InputError(
+                f"{share:.0%} of the samples are NaN, all over the frames, and at most "
+                f"{_MOST_LOST:.0%} can be filled in; check how the recording was saved"
+            )
+        if self.treatment.is_motion or share * self.source.frame_count > _FEW_PIXELS:
+            self.lost = share
+
+    def mended(self) -> Source:
+        """Return a source without the flaws that are known."""
+        source, bad = self.source, None
+        if len(places := np.concatenate(self.pixels)):
+            bad = np.zeros(source.shape[1:], bool)
+            bad[tuple(places.T)] = True
+        is_filled = bad is not None and self.treatment.is_motion
+        has_gains = self.gains is not None
+        if len(self.kept) < source.frame_count or any(
+            (is_filled, self.lost, has_gains, self.is_mosaic)
+        ):
+            source = repaired(
+                source,
+                self.shown,
+                self.axis,
+                bad=bad if is_filled else None,
+                has_lost=bool(self.lost),
+                gains=self.gains,
+                is_mosaic=self.is_mosaic,
+            )
+        if bad is not None and not is_filled:
+            source.excluded = bad if source.excluded is None else bad | source.excluded
+        return source
+
+    def concluded(self, probes: Probes, mended: Source | None = None) -> Source:
+        """Return the source without all flaws; `mended` if that has none left."""
+        if len(self.kept) < min(self.source.least_frames, self.source.frame_count):
+            raise InputError(
+                f"too few frames: {len(self.kept)} of {self.source.frame_count} are neither blank, "
+                f"torn nor repeated, and {self.source.least_frames} are needed; {_OFF}"
+            )
+        if self.treatment.steadies:
+            with np.errstate(all="ignore"):
+                self._judge_light(probes)
+        if mended is None or len(self.kept) < self.source.frame_count or self.gains is not None:
+            mended = self.mended()
+        if notes := tuple(self._notes()):
+            mended.flaws = Flaws(
+                frames=self.shown,
+                blank=self.blank,
+                torn=self.torn,
+                repeated=self.repeated,
+                stuck=self.pixels.stuck,
+                stamped=self.pixels.stamped,
+                lost=self.lost,
+                gains=self.gains,
+                mosaic=self.is_mosaic,
+                notes=notes,
+            )
+            warn_of_recording(notes)
+        return mended
+
+    def _judge_light(self, probes: Probes) -> None:
+        """Find the flicker, and refuse a shake that would pass for activity."""
+        source, runs = self.source, probes.runs_of(self.kept)
+        is_steadied = source.stack is not None and "static" in source.stack.selection
+        steps = runs.step_variances[1:].mean(axis=(1, 2))
+        if not is_steadied and frame_steps.may_shake(steps):
+            pixels = given(self.mask, source)
+            share, size = frame_steps.shaken_share(source, pixels, self.kept, steps)
+            if share > _MOST_SHAKE:
+                raise InputError(
+                    f"the camera or the sample shakes by about {size:.2g} pixels between frames, "
+                    f"which is {share:.0%} of all change and would count as activity; name a region "
+                    f"that does not change (--static, or static= of correct), or else {_OFF}"
+                )
+        if flicker.may_flicker(runs):
+            budget = source.context.budget
+            # Counts are finite, so their means need no repair.
+            whole = source if source.dtype.kind == "u" else self.mended()
+            means = backend.to_host(frame_means(whole, select(self.given_mask, whole).places))
+            self.gains = flicker.gains(means[self.kept] if whole is source else means, runs)
+            source.context.budget = budget if whole is not source else source.context.budget
+
+    def _notes(self) -> list[str]:
+        count, notes = self.source.frame_count, []
+        fate = "filled in from those around" if self.treatment.is_motion else "left out"
+        for kind, places in zip(("stuck", "stamped"), self.pixels, strict=True):
+            if len(places):
+                where = listing([f"({row}, {column})" for row, column in places[:4]], 4)
+                more = f" and {len(places) - 4:,} more" * (len(places) > 4)
+                notes.append(f"{_so_many(places, kind + ' pixel')} {fate}: at {where}{more}.")
+        for kind, frames in (("blank", self.blank), ("torn", self.torn)):
+            if len(frames):
+                notes.append(f"{_so_many(frames, kind + ' frame')} left out: {_listed(frames)}.")
+        if len(self.repeated):
+            time = "The camera had stalled, so the others keep their times"
+            if self.were_inserted:
+                rate = f", at {self.axis.fps:.4g} a second" if self.axis.fps else ""
+                time = f"They were extra, so the others follow each other evenly{rate}"
+            notes.append(
+                f"{_so_many(self.repeated, 'repeated frame')} left out, of {count:,}: "
+                f"{_listed(self.repeated)}. {time}."
+            )
+        if self.lost:
+            notes.append(f"About {self.lost:.2%} of the samples were NaN, and were filled in.")
+        if self.gains is not None:
+            notes.append(f"Flicker of {self.gains.std():.1%} was divided out of the frames.")
+        if self.is_mosaic:
+            notes.append("The raw mosaic of a colour sensor was smoothed to grey.")
+        return notes
+
+
+def _with_scattered_mask_as_nan(source: Source) -> Source:
+    """Return the source of a masked array as NaN, if it masks samples and not whole pixels."""
+    array: Any = source.given
+    if source.excluded is None or not isinstance(array, np.ma.MaskedArray):
+        return source
+    if source.excluded.mean() <= max(_FEW_PIXELS, 2 * np.ma.getmaskarray(array).mean()):
+        return source
+    stack = source.context.cleanup.enter_context(io.wrap(array))
+    with_nan = Source(source.context, stack, least_frames=source.least_frames)
+    with_nan.stand_in_for(source, source.time_axis)
+    with_nan.excluded = None
+    return with_nan
+
+
+def _every_other(source: Source, corner: tuple[int, int]) -> str:
+    """Return the option that selects one pixel of each 2×2."""
+    if source.stack is None or source.stack.path is None:
+        return f"stack[:, {corner[0]}::2, {corner[1]}::2]"
+    spans = ",".join(
+        f"{span.start + first}:{span.stop}:2"
+        for span, first in zip(source.stack.roi, corner, strict=True)
+    )
+    return f"roi=np.s_[{spans}] (--roi {spans})"
+
+
+def _so_many(items: NDArray[np.intp], noun: str) -> str:
+    return f"One {noun} was" if len(items) == 1 else f"{len(items):,} {noun}s were"
+
+
+def _listed(frames: NDArray[np.intp]) -> str:
+    return listing([str(frame) for frame in frames], 6)
