@@ -4,8 +4,9 @@ import math
 import re
 import sys
 import warnings
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from numbers import Integral, Real
 
 
@@ -21,8 +22,26 @@ class RecordingWarning(UserWarning):
     """A recording has a flaw that changes what a result means. The result's notes say the same."""
 
 
+_listener: ContextVar[Callable[[Iterable[str]], object] | None] = ContextVar(
+    "listener", default=None
+)
+
+
+@contextmanager
+def noting_findings(listener: Callable[[Iterable[str]], object]) -> Iterator[None]:
+    """Within this block, hand findings to `listener` instead of warning of them."""
+    token = _listener.set(listener)
+    try:
+        yield
+    finally:
+        _listener.reset(token)
+
+
 def warn_of_recording(findings: Iterable[str]) -> None:
     """Give a `RecordingWarning` for each finding, at the line that called into kinestack."""
+    if (listener := _listener.get()) is not None:
+        listener(findings)
+        return
     frame, level = sys._getframe(), 1
     while frame.f_back and frame.f_globals.get("__name__", "").startswith("kinestack."):
         frame, level = frame.f_back, level + 1

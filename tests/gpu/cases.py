@@ -9,6 +9,8 @@ import numpy as np
 import kinestack as ks
 from kinestack import backend
 from kinestack.bench.self_test import run as run_self_test
+from kinestack.execution import Source, running
+from kinestack.quality.screening import VIBRATION, screened
 from tests import scenes
 
 CASES = []
@@ -213,3 +215,12 @@ def products_of_patches():
     products = Products(device, grid, frames[0, 1:17, 3:], templates)(device.put(frames))
     inner, outer = 1e-3 * templates[:8, :, 0], templates[:4, 0, :9]
     Head(device, [inner, outer], np.abs(templates[:, :2, :4]).transpose(1, 2, 0), 576)(products)
+
+
+@case
+def screening():
+    light = ks.simulate.moving_texture(np.zeros(11), (19, 261), device="cpu")
+    for flaws in ({"stuck": 3, "bits": 12}, {"lost": 0.03}):
+        frames = ks.simulate.camera(light, black=1, **flaws).frames
+        with running("cuda", None, None) as context:
+            screened(Source(context, frames), VIBRATION, True).read(0, 9)

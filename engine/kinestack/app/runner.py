@@ -9,7 +9,7 @@ from types import ModuleType
 from typing import Any
 
 from kinestack.app import registry, verbs
-from kinestack.errors import InputError
+from kinestack.errors import InputError, noting_findings
 from kinestack.execution import Progress
 from kinestack.files import expanded
 from kinestack.job import Job
@@ -38,6 +38,7 @@ def run(
     A batch gives its own `output`, and `watch` is told of each file before that is read.
     """
     job = Job(settings, progress, watch)
+    job.enter(noting_findings(job.notes.extend))
     function = pkgutil.resolve_name(verb.run)
     own = {option.name: settings[option.name] for option in verb.options}
     if not verb.pages:
@@ -56,7 +57,9 @@ def run(
         result = result.recording(**{name: str(path) for name, path in files.items()})
         result = _scaled(result.to_host(), settings["pixel_size"])
         # A result that has notes of its own has chosen among those of its recording.
-        if notes := ([] if hasattr(result, "notes") else job.reading_notes) + job.notes:
+        own_notes = getattr(result, "notes", None)
+        notes = (job.reading_notes if own_notes is None else []) + job.notes
+        if notes := [note for note in dict.fromkeys(notes) if note not in (own_notes or ())]:
             result = result.exhibiting(notes=tuple(notes))
         result.save(output.staging / RESULT)
         result = _of_file(result, output.staging / RESULT).exhibiting(**job.unsaved)

@@ -66,7 +66,7 @@ def torn_frames(probes: Probes, frames: NDArray[np.intp]) -> NDArray[np.intp]:
     onsets[0], returns = True, np.concatenate([returns, onsets[:1] | True])
     totals = steps.sum(axis=1)
     found: set[int] = set()
-    for start in np.flatnonzero(onsets.any(axis=1)):
+    for start in np.flatnonzero(onsets.any(axis=1)).tolist():
         for stop in range(start + 1, min(start + _LONGEST_TEAR, count) + 1):
             rows = onsets[start] & returns[stop]
             if rows.any() and _leaves_no_trace(totals, start, stop):
@@ -123,5 +123,5 @@ def _is_torn(probes: Probes, frames: NDArray[np.intp], frame: int, stretch: rang
     if np.count_nonzero(jumped & lit) >= max(8, 0.6 * np.count_nonzero(lit)):
         rows = jumped.any(axis=1)
     # The fewer the rows, the further their sums stray by chance.
-    margin = 1.5 + 2 * _ABRUPT / max(1, np.count_nonzero(rows))
+    margin = 1.5 + 2 * _ABRUPT / max(1, int(rows.sum()))
     return bool(jump[rows].sum() > max(usual[rows].sum(), margin * bridge[rows].sum()))

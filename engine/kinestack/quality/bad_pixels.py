@@ -35,7 +35,7 @@ def spread_over(frames: NDArray[np.intp]) -> NDArray[np.intp]:
         return frames
     turns = np.arange(SAMPLED_FRAMES)
     places = (turns + turns * (5**0.5 - 1) / 2 % 1) * len(frames) / SAMPLED_FRAMES
-    return frames[np.unique(places.astype(np.intp))]
+    return frames.take(np.unique(places.astype(np.intp)))
 
 
 def grey_level(source: Source, probes: Probes, frames: NDArray[np.intp]) -> float:

@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 
 from kinestack import backend
 from kinestack.backend import Array
+from kinestack.errors import warn_of_recording
 from kinestack.execution import Source
-from kinestack.pca.model import resolved_rank
 from kinestack.pca.pixels import ValidPixels
-from kinestack.quality import exposure, frame_steps, grain
+from kinestack.quality import exposure, flicker, frame_steps, grain
 from kinestack.quality.corrections import Corrected
 from kinestack.results import Record
 
@@ -42,10 +42,10 @@ class Checks(Record, kind="speckle.Checks"):
     saturation : (H, W) float32 or None
         Each pixel's share of saturated frames, in its worst channel; None if all are zero.
     duplicates : (n,) int
-        The frames, from 0, that hardly differ from the one before.
+        The frames, from 0, that the screening left out as repeats of the one before.
     flicker : float or None
-        The standard deviation of the frame means about their trend, over their mean. None for
-        signed data.
+        The standard deviation of the frame means about their trend, over their mean, before
+        any repair. None for signed data.
     flicker_frequency : float
         Where its spectrum is highest, in Hz or else in cycles per frame.
     grain : float or None
@@ -100,27 +100,26 @@ def check(
     pixels: ValidPixels,
     model: frame_steps.Statistics,
     area: float,
-    fast: range,
     fps: float | None,
     samples: tuple[exposure.Counts, grain.Pairs],
     in_time: bool = True,
 ) -> Checks:
-    """The checks of a source whose model is from `decompose`, and whose class P3 is `fast`.
+    """The checks of a source whose model is from `decompose`.
 
-    Without `in_time`, duplicates, flicker and shake are not looked for. The caller delivers the
+    Without `in_time`, flicker and shake are not looked for. The caller delivers the
     arrays.
     """
-    means, stack = model.frame_means, source.stack
-    repeated = frame_steps.duplicates(model, area) if in_time else np.empty(0, np.intp)
-    flicker, frequency = _flicker(means) if in_time else (0.0, 0.0)
+    means, stack, flaws = model.frame_means, source.recorded.stack, source.flaws
+    gains = None if flaws is None else flaws.gains
+    depth, frequency = 0.0, 0.0
+    if in_time:
+        depth, frequency = flicker.depth_and_frequency(means if gains is None else means * gains)
     counts, pairs = samples
     light = counts.exposure(float(means.mean()), float(np.sqrt(model.eigenvalues.mean())))
     width = pairs.grain_width()
     if width is not None and width > _COARSE_GRAIN:
         area = max(area, grain.AREA * width**2)
-    shake = frame_steps.shake(source, pixels, model, repeated, area) if in_time else 0.0
-    if len(repeated):
-        repeated = frame_steps.duplicates(model, area, shaken=shake > 0)
+    shake = frame_steps.shake(source, pixels, model, area) if in_time else 0.0
     coding = None if stack is None else stack.lossy_coding
     shifts = stack.shifts if isinstance(stack, Corrected) else None
     found = Checks(
@@ -128,8 +127,8 @@ def check(
         underexposed=light.underexposed,
         saturation_level=light.level,
         saturation=as_mapped(light.saturation, coding, shifts, pixels),
-        duplicates=repeated,
-        flicker=None if pixels.lowest < 0 and means.min() <= means.std() else flicker,
+        duplicates=np.empty(0, np.intp) if flaws is None else flaws.repeated,
+        flicker=None if pixels.lowest < 0 and means.min() <= means.std() else depth,
         flicker_frequency=frequency * (fps or 1) / source.time_axis.pace,
         grain=width,
         shake=shake,
@@ -137,18 +136,10 @@ def check(
         lossy_coding=coding,
         warnings=(),
     )
-    warnings = _warnings(found, pixels, model, area, fast, fps, counts.black != 0)
-    return replace(found, warnings=tuple(warnings))
-
-
-def _flicker(means: NDArray[np.float64]) -> tuple[float, float]:
-    """The relative sd of the frame means about a parabola, and its main frequency per frame."""
-    count, level = len(means), float(means.mean())
-    time, rest = np.arange(count) - (count - 1) / 2, means - level
-    for shape in (time, time * time - (count**2 - 1) / 12):
-        rest -= shape * (shape @ rest / (shape @ shape))
-    peak = 1 + int(np.abs(np.fft.rfft(rest))[1:].argmax())
-    return float(np.sqrt(rest @ rest / count) / (abs(level) or np.inf)), peak / count
+    remaining = found if gains is None else replace(found, flicker=None)
+    warnings = tuple(_warnings(remaining, pixels, model, area, fps, counts.black != 0))
+    warn_of_recording(warnings)
+    return replace(found, warnings=warnings)
 
 
 def as_mapped(
@@ -173,11 +164,9 @@ def _warnings(
     pixels: ValidPixels,
     model: frame_steps.Statistics,
     area: float,
-    fast: range,
     fps: float | None,
     darkened: bool,
 ) -> Iterator[str]:
-    frames = len(model.eigenvalues)
     channel = max(found.saturated, key=found.saturated.__getitem__)
     if (share := found.saturated[channel]) >= _MOST_SATURATED:
         hidden = found.saturated.get("luma", share) < share / 2
@@ -192,18 +181,6 @@ def _warnings(
             f"{share:.0%} of the {_samples(channel)} are nearly black, and their activity is "
             f"mostly noise; {'check the dark level, ' * darkened}give more light, or mask what is "
             "unlit."
-        )
-    if count := len(found.duplicates):
-        # Each repeated frame adds a component that holds only the noise of its copy.
-        rank = resolved_rank(model.eigenvalues)
-        noisy = len(range(max(fast.start, frames - count), rank))
-        mapped = len(range(fast.start, rank))
-        effect = f" {noisy} of the {mapped} components of P3 are only their noise." * bool(noisy)
-        if noisy > 0.8 * mapped:
-            effect = " P3 holds little but their noise, so its maps are not activity."
-        yield (
-            f"{count} of {frames - 1} steps are near-duplicates, so the time scales are off."
-            f"{effect} Record at a rate that the camera can keep."
         )
     if found.flicker is not None and found.flicker > _MOST_FLICKER:
         by_chance = np.sqrt(model.changing_variance * area / pixels.count) / abs(

@@ -61,6 +61,9 @@ class Counts:
     def __init__(
         self, source: Source, pixels: ValidPixels, means: NDArray[np.float64], level: float | None
     ) -> None:
+        if source.flaws is not None:
+            means = np.interp(range(source.recorded.frame_count), source.flaws.frames, means)
+        source = source.recorded
         context, (_, height, width) = source.context, source.shape
         self._source, self._level, self._pixels = source, level, pixels.count
         self._raw = raw = _Raw(source, means, pixels.mask)

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from kinestack import backend
 from kinestack.backend import Array, Device
+from kinestack.errors import warn_of_recording
 from kinestack.execution import FrameStep, Source, Workspace, map_frames
 from kinestack.pca.pixels import ValidPixels
 from kinestack.quality import exposure, grain
@@ -24,7 +25,7 @@ FEWEST_FRAMES = 4
 _GRAIN_TRIES = 5
 
 
-class Screening(NamedTuple):
+class Inspection(NamedTuple):
     saturated: NDArray[np.bool_] | None
     """The pixels at which a quarter of the samples in a window are saturated."""
     notes: tuple[str, ...]
@@ -41,10 +42,10 @@ def screen(
     thorough: bool,
     window: int = 1,
     in_time: bool = True,
-) -> Screening:
+) -> Inspection:
     """Find the saturated pixels, and if `thorough` run all checks, which takes a pass.
 
-    Unless frames are compared `in_time`, duplicates, flicker and shake do no harm.
+    Unless frames are compared `in_time`, flicker and shake do no harm.
     """
     level = SATURATION_LEVEL.checked(level)
     if thorough:
@@ -55,16 +56,16 @@ def screen(
         in_time &= count >= FEWEST_FRAMES
         # Without a survey of the stack, its least value is not known.
         pixels = replace(pixels, lowest=min(pixels.lowest, float(frames.frame_means.min())))
-        found = check(source, pixels, frames, area, range(count, count), fps, samples, in_time)
+        found = check(source, pixels, frames, area, fps, samples, in_time)
         marked = _marked(pixels, found.saturation, samples[0].worst, window)
         found = replace(found, **source.context.deliver_fields(found.contents())[0])
-        return Screening(marked, (), found, width)
+        return Inspection(marked, (), found, width)
 
     # The frames' brightness is not known, so they are sampled in a fixed, scattered order.
     order = np.random.default_rng(0).random(source.frame_count)
     counts = exposure.Counts(source, pixels, order, level)
     some = source.context.later(_some_pixels(source, pixels))
-    stack, width = source.stack, grain_width(source, pixels) if window > 1 else None
+    stack, width = source.recorded.stack, grain_width(source, pixels) if window > 1 else None
     light = counts.exposure(*_light(*some()))
     coding = None if stack is None else stack.lossy_coding
     shifts = stack.shifts if isinstance(stack, Corrected) else None
@@ -76,7 +77,9 @@ def screen(
     if marked is not None:
         note += f", and {np.count_nonzero(marked):,} pixels are marked as saturated"
     note += ". Clipping lowers both activity and contrast; shorten the exposure."
-    return Screening(marked, (note,) if share >= _WORTH_A_NOTE else (), None, width)
+    notes = (note,) if share >= _WORTH_A_NOTE else ()
+    warn_of_recording(notes)
+    return Inspection(marked, notes, None, width)
 
 
 def grain_width(source: Source, pixels: ValidPixels) -> float | None:

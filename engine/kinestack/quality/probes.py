@@ -5,6 +5,7 @@ They are about 2,000 pixels, however large the frame, so that screening makes no
 
 import functools
 import itertools
+from collections.abc import Iterator
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -97,6 +98,7 @@ class Probes:
         rows = slice(None, None, -(-height * width // _WHOLE_PIXELS))
         used = True if self._mask is None else self._mask[rows]
         store = self._source.nearest_copy
+        images: Iterator[NDArray[Any]]
         images = (backend.to_host(store[int(k)])[rows].astype(self._real) for k in frames)
         squares = (np.square(later - earlier) for earlier, later in itertools.pairwise(images))
         return np.array([s.sum(where=used & np.isfinite(s), dtype=float) / s.size for s in squares])
@@ -127,7 +129,7 @@ class Probes:
         values[~np.isfinite(values)] = np.nan
         if self._used is not None:
             values[:, :, ~self._used] = 0
-        return values.reshape(-1, LENGTH, *self._layout)
+        return np.reshape(values, (-1, LENGTH, *self._layout))
 
     @functools.cached_property
     def _on_host(self) -> NDArray[Any]:

@@ -171,7 +171,7 @@ def _leading_components(values: NDArray[Any]) -> NDArray[np.float64]:
     courses = np.random.default_rng(0).normal(size=(len(values), _COMPONENTS))
     for _ in range(3):
         courses = np.linalg.qr(histories @ (histories.T @ courses.astype(histories.dtype)))[0]
-    return np.asarray(courses, float) * np.sqrt(len(values))
+    return np.asarray(courses * np.sqrt(len(values)), float)
 
 
 def _log_likelihood(

@@ -94,7 +94,7 @@ def screened_pass(
         outcome: _Outcome | InputError = work(hoped)
     except InputError as error:
         outcome = error  # A flaw may be its cause.
-    for start in np.flatnonzero(~probes.seen):
+    for start in np.flatnonzero(~probes.seen).tolist():
         hoped.read(start, start + 1)
     hoped.watcher, had_lost = None, screening.lost
     screening.judge_frames(probes)
@@ -255,8 +255,8 @@ class _Screening:
             if share > _MOST_SHAKE:
                 raise InputError(
                     f"the camera or the sample shakes by about {size:.2g} pixels between frames, "
-                    f"which is {share:.0%} of all change and would count as activity; name a region "
-                    f"that does not change (--static, or static= of correct), or else {_OFF}"
+                    f"which is {share:.0%} of all change and would count as activity; name a "
+                    f"still region (--static, or static= of correct), or else {_OFF}"
                 )
         if flicker.may_flicker(runs):
             budget = source.context.budget

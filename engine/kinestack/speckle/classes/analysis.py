@@ -227,7 +227,7 @@ def run(
     scales = time_scales.time_scales(
         context, model, classes["P1"], settings.axis, settings.grain, delivered=False
     )
-    checks = check(source, pixels, model, area, classes["P3"], settings.axis.fps, samples)
+    checks = check(source, pixels, model, area, settings.axis.fps, samples)
 
     of_model, of_scales, of_checks, own = context.deliver_fields(
         *(record.contents() for record in (model, scales, checks)),
