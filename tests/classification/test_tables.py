@@ -25,6 +25,11 @@ def test_spellings_of_one_name_are_evened_out(texts):
     assert evened([*texts, "Case 10", "70"]) == [texts[0]] * len(texts) + ["Case 10", "70"]
 
 
+def test_the_commonest_spelling_and_the_verbs_own_column_win(tmp_path):
+    table = read(tmp_path, {"label": ["CYST", "cyst", "cyst"], "file": "abc"}, files="path")
+    assert (table.labels, table.names[0]) == (["cyst"] * 3, "0.npy")
+
+
 def test_labels_that_were_respelt_are_named(tmp_path):
     table = read(tmp_path, {"label": ["cyst", "Cyst", "none"], "group": ["a 1", "A\xa01", "b"]})
     assert (table.labels, table.groups) == (["cyst", "cyst", "none"], ["a 1", "a 1", "b"])

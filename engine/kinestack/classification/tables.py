@@ -42,22 +42,26 @@ class FileTable:
 
 
 def read_examples(
-    table: str | os.PathLike[str], required: Sequence[str] = ("label",), group: str | None = None
+    table: str | os.PathLike[str],
+    required: Sequence[str] = ("label",),
+    group: str | None = None,
+    files: str = "file",
 ) -> FileTable:
     """Read a table of files, whose paths are relative to it, with the `required` columns.
 
     `group` names the column of subjects, or is "none". By default it is the column ``group``,
     and another column that looks like subjects is refused, since subjects recognise themselves.
+    The column `files` has the paths; where there is none, one of its other usual names serves.
     """
     file = expanded(table)
     if group is not None:
         column = column_name(group)
         if column == NO_GROUP:
-            return _read(file, required, None)
-        return _read(file, [*required, column], column)
-    found = _read(file, required, "group")
+            return _read(file, files, required, None)
+        return _read(file, files, [*required, column], column)
+    found = _read(file, files, required, "group")
     for name in found.rows[0]:
-        if name not in ("file", "label", "group", "split", *required) and _looks_like_subjects(
+        if name not in (files, "label", "group", "split", *required) and _looks_like_subjects(
             found, name
         ):
             raise InputError(
@@ -69,12 +73,14 @@ def read_examples(
 
 
 def evened(texts: Sequence[str]) -> list[str]:
-    """Return the texts with one spelling for those that differ only in spaces or capitals.
+    """Return the texts with the commonest spelling for those that differ only in spaces or capitals.
 
     Whole numbers are compared by value, since spreadsheets drop and add zeros.
     """
-    first: dict[str, str] = {}
-    return [first.setdefault(_key(text), " ".join(text.split())) for text in texts]
+    spellings: dict[str, str] = {}
+    for text, _ in Counter(texts).most_common():
+        spellings.setdefault(_key(text), " ".join(text.split()))
+    return [spellings[_key(text)] for text in texts]
 
 
 def _key(text: str) -> str:
@@ -84,9 +90,11 @@ def _key(text: str) -> str:
     return number[1] if number else visible.rstrip(".")
 
 
-def _read(file: Path, required: Sequence[str], group: str | None) -> FileTable:
-    rows = read_table(file, ["file", *required], {"file": _FILE_COLUMNS})
-    names = [row["file"] for row in rows]
+def _read(file: Path, files: str, required: Sequence[str], group: str | None) -> FileTable:
+    rows = read_table(
+        file, [files, *required], {files: list(dict.fromkeys([files, *_FILE_COLUMNS]))}
+    )
+    names = [row[files] for row in rows]
     paths = [file.parent / expanded(name.replace("\\", "/")) for name in names]
     first: dict[str, int] = {}
     for place, path in enumerate(paths):
@@ -95,8 +103,8 @@ def _read(file: Path, required: Sequence[str], group: str | None) -> FileTable:
                 f"{file} lists one file twice, as {names[earlier]} and {names[place]}; "
                 "keep one row for it"
             )
-    labels = _column(file, rows, "label")
-    groups = None if group is None else _column(file, rows, group)
+    labels = _column(file, names, rows, "label")
+    groups = None if group is None else _column(file, names, rows, group)
     written = (" ".join(row["label"].split()) for row in rows) if labels else ()
     respelt = dict.fromkeys(
         f"{text!r} as {label!r}"
@@ -107,14 +115,16 @@ def _read(file: Path, required: Sequence[str], group: str | None) -> FileTable:
     return FileTable(names, paths, labels, groups, rows, notes)
 
 
-def _column(file: Path, rows: list[dict[str, str]], name: str) -> list[str] | None:
+def _column(
+    file: Path, names: list[str], rows: list[dict[str, str]], name: str
+) -> list[str] | None:
     if not any(row.get(name) for row in rows):
         return None
-    for row in rows:
+    for listed, row in zip(names, rows, strict=True):
         if not row[name] or _PLACEHOLDERS.fullmatch(row[name]):
             shown = f", only {row[name]!r}" if row[name] else ""
             raise InputError(
-                f"{file} has no {name} for {row['file']}{shown}; fill it in, or drop the row"
+                f"{file} has no {name} for {listed}{shown}; fill it in, or drop the row"
             )
     return evened([row[name] for row in rows])
 

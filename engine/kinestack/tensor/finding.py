@@ -91,12 +91,12 @@ def open_set(
 
 
 def _from_table(path: Path, group: str | None) -> VolumeSet:
-    table = tables.read_examples(path, (), group)
+    table = tables.read_examples(path, (), group, "path")
     splits = None
     if any(row.get("split") for row in table.rows):
         if odd := [row for row in table.rows if row["split"].lower() not in SPLITS]:
             raise InputError(
-                f"{path} has the split {odd[0]['split']!r} for {odd[0]['file']}; "
+                f"{path} has the split {odd[0]['split']!r} for {odd[0]['path']}; "
                 "use train, val and test"
             )
         splits = [SPLITS[row["split"].lower()] for row in table.rows]

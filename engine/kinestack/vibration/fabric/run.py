@@ -39,12 +39,12 @@ def _train(job: Job, table: str, name: str, **options: Any) -> FabricModel:
     name = column_name(name)
     if format_name(locate(table)) is not None:
         raise InputError(f"{table} is no table; give a CSV file of clips, or predict with --model")
-    listed = read_examples(table, [name], "specimen")
+    listed = read_examples(table, [name], "specimen", "clip")
     rows, paths, specimens = listed.rows, listed.paths, listed.groups
     assert specimens is not None
-    values = [number(row[name], f"the {name} of {row['file']}") for row in rows]
+    values = [number(row[name], f"the {name} of {row['clip']}") for row in rows]
     rates = [
-        number(row["fps"], f"the fps of {row['file']}") if row.get("fps") else job.reading.fps
+        number(row["fps"], f"the fps of {row['clip']}") if row.get("fps") else job.reading.fps
         for row in rows
     ]
     check_measurements(np.array(values), specimens, name)
