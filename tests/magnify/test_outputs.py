@@ -178,7 +178,9 @@ def test_a_change_that_is_too_small_is_blamed_on_the_gain(grey):
 def test_the_slice_runs_along_the_motion(seed):
     for direction, kind in (((1, 0), "row"), ((0, 1), "column")):
         frames = shifted(texture((40, 48), seed=seed), tone(10, 20, direction=direction))
-        record = ks.magnify.write(frames, np.empty_like(frames), "riesz", band=(8, 12), gain=20, fps=FPS)
+        record = ks.magnify.write(
+            frames, np.empty_like(frames), "riesz", band=(8, 12), gain=20, fps=FPS
+        )
         assert record.line[0] == kind
 
 

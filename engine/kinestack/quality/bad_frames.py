@@ -108,13 +108,13 @@ def _is_torn(probes: Probes, frames: NDArray[np.intp], frame: int, stretch: rang
     known = np.isfinite(values).all(axis=0)
     if not known.any():
         return False
-    # A flash changes the level and the scale of the picture, and not its pattern.
-    values -= values.mean(axis=(1, 2, 3), where=known, keepdims=True)
     own, before, after = np.where(known, values, 0)
-    own *= np.sqrt(np.sum(before**2) / (np.sum(own**2) or np.inf))
+    # A flash changes the level and the scale of the picture, and not its pattern.
+    scale = before.std(where=known) / (own.std(where=known) or np.inf)
+    relit = known * (before.mean(where=known) + scale * (own - own.mean(where=known)))
     usual = LENGTH * (before.var(axis=0) + after.var(axis=0)) / 2
     bridge = ((before - after) ** 2).sum(axis=0)
-    jump = np.minimum(*(((own - side) ** 2).sum(axis=0) for side in (before, after)))
+    jump = np.min([((a - b) ** 2).sum(axis=0) for a in (own, relit) for b in (before, after)], 0)
     jumped = jump > np.maximum(bridge, 2 * _LEAST_JUMP * usual)
     jumped &= jump > 0.02 * jump.mean(axis=1, keepdims=True)
     # A glint or a hammer covers part of a row. A tear spans it, or most of what is lit.

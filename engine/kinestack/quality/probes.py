@@ -103,6 +103,15 @@ class Probes:
         squares = (np.square(later - earlier) for earlier, later in itertools.pairwise(images))
         return np.array([s.sum(where=used & np.isfinite(s), dtype=float) / s.size for s in squares])
 
+    def leave_out(self, pixels: NDArray[np.bool_]) -> bool:
+        """Count these pixels as outside the mask, and return whether a probe is among them."""
+        self._mask = ~pixels if self._mask is None else self._mask & ~pixels
+        is_met = bool(pixels.ravel()[self._places].any())
+        if is_met:
+            self._used = self._mask.ravel()[self._places].all(axis=0)
+            vars(self).pop("runs", None)
+        return is_met
+
     def lit_box(self) -> Box | None:
         """Return the rows and the columns that hold the light, if most probes lie outside them."""
         contrast = self.runs.variances[:: len(self.seen) // 8 + 1].mean(axis=0).ravel()

@@ -61,17 +61,18 @@ def repeated_frames(
     least = level * (_LEAST_CODED_CHANGE if is_lossy else _LEAST_CHANGE)
     small = steps <= share * usual
 
-    found = np.zeros(len(steps), bool)
+    found, turning = np.zeros((2, len(steps)), bool)
     alone = small & (_ABRUPT * steps <= np.minimum(before, after))
     for flags in (steps == 0, small, alone):
         for start, stop in stretches(flags):
             own, sides = steps[start:stop].max(), around[[start, stop + 1]]
             is_abrupt = max(_ABRUPT * own, least) < sides.min() < np.inf
             is_short = stop - start <= _LONGEST_NEAR or (own == 0 and not is_lossy)
-            if is_abrupt and is_short and not _turns(probes, frames, start, stop, own, sides):
-                found[start:stop] = True
+            if is_abrupt and is_short:
+                turns = _turns(probes, frames, start, stop, own, sides)
+                (turning if turns else found)[start:stop] = True
     # Repeats are a class apart. Shake and coding make steps of every size.
-    dips = ~found & (2 * steps < np.minimum(before, after))
+    dips = ~found & (turning | (2 * steps < np.minimum(before, after)))
     if np.count_nonzero(dips) >= np.count_nonzero(found):
         # A sensor's noise is new in each frame, so an exact copy amid it is still a repeat.
         found &= (steps == 0) & (usual > _LEAST_NOISE * unit**2) & (not is_lossy)

@@ -14,11 +14,12 @@ from numpy.typing import NDArray
 from kinestack import backend, io
 from kinestack.errors import InputError, warn_of_recording
 from kinestack.execution import Source
+from kinestack.execution.staging import batch_bytes
 from kinestack.io.reader import listing
 from kinestack.pca.moments import frame_means
 from kinestack.pca.pixels import Mask, given, select
 from kinestack.quality import bad_pixels, flicker, frame_steps
-from kinestack.quality.bad_frames import blank_frames, torn_frames
+from kinestack.quality.bad_frames import blank_frames, stretches, torn_frames
 from kinestack.quality.probes import Probes, can_be_probed
 from kinestack.quality.repair import repaired
 from kinestack.quality.repeats import repeated_frames, retimed
@@ -67,6 +68,8 @@ def screened(source: Source, treatment: Treatment, screen: bool, mask: Mask = No
         probes.gather()
     screening.judge_frames(probes)
     screening.judge_pixels(screening.source, probes, screening.kept)
+    if (bad := screening.bad_map) is not None and probes.leave_out(bad):
+        screening.judge_frames(probes)
     return screening.concluded(probes)
 
 
@@ -89,13 +92,17 @@ def screened_pass(
     screening.judge_opening()
     hoped = screening.mended()
     probes = Probes(hoped, screening.mask)
+    if (bad := screening.bad_map) is not None:
+        probes.leave_out(bad)
     hoped.watcher = probes.add
     try:
         outcome: _Outcome | InputError = work(hoped)
     except InputError as error:
         outcome = error  # A flaw may be its cause.
-    for start in np.flatnonzero(~probes.seen).tolist():
-        hoped.read(start, start + 1)
+    batch = max(1, batch_bytes(source.context) // _frame_bytes(source))
+    for first, stop in stretches(~probes.seen).tolist():
+        for start in range(first, stop, batch):
+            hoped.read(start, min(start + batch, stop))
     hoped.watcher, had_lost = None, screening.lost
     screening.judge_frames(probes)
     screening.judge_losses(probes, screening.kept)
@@ -129,7 +136,7 @@ class _Screening:
             return
         with np.errstate(all="ignore"):
             self.blank = blank_frames(probes)
-            kept = np.delete(self.kept, self.blank)
+            kept = np.delete(np.arange(source.frame_count), self.blank)
             # Only a codec makes a repeat inexact. A pause in a motion must not pass for one.
             most = 0.25 if not treatment.is_motion else 0.1 if self.is_lossy else 0.05
             unit = bad_pixels.grey_level(source, probes, kept)
@@ -137,6 +144,7 @@ class _Screening:
             kept = np.setdiff1d(kept, self.repeated, assume_unique=True)
             self.torn = torn_frames(probes, kept)
             self.kept = self.shown = np.setdiff1d(kept, self.torn, assume_unique=True)
+        self.axis = source.time_axis
         if len(self.kept) == source.frame_count:
             return
         self.axis, self.were_inserted = retimed(self.axis, probes, self.kept, self.repeated)
@@ -152,8 +160,7 @@ class _Screening:
     def judge_opening(self) -> None:
         """Judge the pixels of a file by its first frames."""
         source = self.source
-        frame_bytes = source.shape[1] * source.shape[2] * source.dtype.itemsize
-        count = min(bad_pixels.SAMPLED_FRAMES, source.context.budget // (4 * frame_bytes))
+        count = min(bad_pixels.SAMPLED_FRAMES, source.context.budget // (4 * _frame_bytes(source)))
         frames = source.read(0, max(1, min(count, source.frame_count)))
         opening = Source(replace(source.context), frames, raw=True)
         probes = Probes(opening, self.mask)
@@ -192,12 +199,18 @@ class _Screening:
         if self.treatment.is_motion or share * self.source.frame_count > _FEW_PIXELS:
             self.lost = share
 
+    @property
+    def bad_map(self) -> NDArray[np.bool_] | None:
+        """True at the bad pixels; None if there are none."""
+        if not len(places := np.concatenate(self.pixels)):
+            return None
+        bad = np.zeros(self.source.shape[1:], bool)
+        bad[tuple(places.T)] = True
+        return bad
+
     def mended(self) -> Source:
         """Return a source without the flaws that are known."""
-        source, bad = self.source, None
-        if len(places := np.concatenate(self.pixels)):
-            bad = np.zeros(source.shape[1:], bool)
-            bad[tuple(places.T)] = True
+        source, bad = self.source, self.bad_map
         is_filled = bad is not None and self.treatment.is_motion
         has_gains = self.gains is not None
         if len(self.kept) < source.frame_count or any(
@@ -307,6 +320,10 @@ def _with_scattered_mask_as_nan(source: Source) -> Source:
     with_nan.stand_in_for(source, source.time_axis)
     with_nan.excluded = None
     return with_nan
+
+
+def _frame_bytes(source: Source) -> int:
+    return source.shape[1] * source.shape[2] * source.dtype.itemsize
 
 
 def _every_other(source: Source, corner: tuple[int, int]) -> str:
