@@ -85,8 +85,12 @@ class Job:
         """Return the context for a verb that calls the steps of a method itself."""
         return self.enter(execution.running(**self.running, client=self.client))
 
-    def open(self, path: str | Path, *, single: bool = False) -> io.Stack:
-        """Open the recording with its corrections. With `single`, one picture will do."""
+    def open(self, path: str | Path, *, single: bool = False, steady: bool = True) -> io.Stack:
+        """Open the recording with its corrections. With `single`, one picture will do.
+
+        A method that does without `steady` frames measures a static region itself. If there is
+        one, it gets the whole frames, and applies the roi too.
+        """
         given: dict[str, Any] = {
             name: self.settings.get(name) for name in ("dark", "flat", "static")
         }
@@ -94,6 +98,7 @@ class Job:
         # The static region may lie outside the roi, and the shake brings in pixels from there.
         roi = None if given["static"] is None else self.reading.roi
         options = self.reading if roi is None else replace(self.reading, roi=None)
+        given["static"] = given["static"] if steady else None
         stack = self.enter((open_pictures if single else open_with)(path, options))
         if any(value is not None for value in given.values()):
             from kinestack.quality.corrections import correct

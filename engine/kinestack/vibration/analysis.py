@@ -11,6 +11,7 @@ from kinestack import backend
 from kinestack.backend import Array
 from kinestack.errors import InputError
 from kinestack.execution import Context, Memory, Progress, Source, StackLike, running
+from kinestack.io.options import Options
 from kinestack.io.time_axis import Fps
 from kinestack.results import Result
 from kinestack.verbs import checking
@@ -18,12 +19,13 @@ from kinestack.verbs.shared import ORIENTATIONS
 from kinestack.vibration import peaks
 from kinestack.vibration.cells import CellGrid, Region
 from kinestack.vibration.modes import Evidence, Mode, extract
-from kinestack.vibration.phases import local_phases
+from kinestack.vibration.motion.measurement import measure_motion
+from kinestack.vibration.motion.shutter import frames_per_row
 from kinestack.vibration.shapes import Cells, Channels, Geometry
 from kinestack.vibration.signal_files import Signal, resolved
 from kinestack.vibration.signals import Signals
 from kinestack.vibration.subspace import mac
-from kinestack.vibration.verbs import AT, MODES
+from kinestack.vibration.verbs import AT, LINE_DELAY, MODES, STATIC
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -82,12 +84,14 @@ class Vibration(Result, kind="vibration.Vibration"):
         return np.reshape(values, (len(motions), len(motions)))
 
 
-@checking(MODES)
+@checking(MODES, STATIC, LINE_DELAY)
 def analyze(
     stack: StackLike,
     fps: Fps = None,
     *,
     region: Region = None,
+    static: Region = None,
+    line_delay: float | None = None,
     band: tuple[float, float] | None = None,
     modes: int = MODES.default,
     at: float | Sequence[float] | None = None,
@@ -109,6 +113,11 @@ def analyze(
         video's, which may be its playback rate; ``"file"`` accepts that too.
     region : (slice, slice)
         The rows and columns to analyse.
+    static : (slice, slice)
+        A part of the frame that stands still. By default the camera's motion is that of the part
+        of the region that moves as one, if something else moves against it.
+    line_delay
+        The seconds from one row to the next of a rolling shutter.
     band : (low, high)
         Where to look for modes, in Hz.
     modes
@@ -130,20 +139,35 @@ def analyze(
     """
     with running(device, memory, progress, stack) as context:
         if isinstance(stack := resolved(context, stack), Signal):
-            if region is not None:
-                raise InputError("region does not apply to a motion signal; leave it out")
+            for name, value in {
+                "region": region,
+                "static": static,
+                "line_delay": line_delay,
+            }.items():
+                if value is not None:
+                    raise InputError(f"{name} does not apply to a motion signal; leave it out")
             return _of_signal(context, stack, fps, band, modes, at)
         source = Source(context, stack, least_frames=peaks.FEWEST_FRAMES, fps=fps, raw=True)
         search = _Search(source, fps, band, modes, at)
         grid = CellGrid.checked(source.shape[1:], region, levels, orientations)
 
-        phases = local_phases(source, grid).evenly(source)
-        motion = phases.signals.sums(phases.mean_motion())
+        row_time = frames_per_row(source, search.rate, line_delay)
+        motion = measure_motion(source, grid, static, row_time)
+        phases = motion.phases
+        fields = search.fields(phases.signals, Cells(phases))
+        fields |= {
+            "modes": motion.flagged(fields["modes"]),
+            "notes": motion.notes + fields["notes"],
+        }
+        filming = {
+            "static": static and Options(roi=static).as_json()["roi"],
+            "line_delay": line_delay,
+        }
         return Vibration(
-            displacement=context.deliver(motion),
+            displacement=context.deliver(motion.displacement()),
             frame=context.deliver(phases.first_frame),
-            **search.fields(phases.signals, Cells(phases)),
-            **source.provenance(**search.recorded, **grid.recorded),
+            **fields,
+            **source.provenance(**search.recorded, **grid.recorded, **filming),
         )
 
 
@@ -217,6 +241,7 @@ def displacement(
     stack: StackLike,
     region: Region = None,
     *,
+    static: Region = None,
     levels: int | None = None,
     orientations: int = ORIENTATIONS.default,
     device: str = "auto",
@@ -225,12 +250,12 @@ def displacement(
 ) -> Array:
     """A region's mean motion since the first frame, as (T, 2) pixels, right and down.
 
-    The mean is weighted by texture, so the region should hold only what moves together.
+    The mean is weighted by texture, so the region should hold only what moves together. It is
+    NaN in frames where that is lost. The camera's motion is taken out only if `static` is given.
     Parameters are those of `analyze`.
     """
     with running(device, memory, progress, stack) as context:
         source = Source(context, stack, least_frames=2, raw=True)
-        phases = local_phases(
-            source, CellGrid.checked(source.shape[1:], region, levels, orientations)
-        )
-        return context.deliver(phases.signals.sums(phases.mean_motion()))
+        grid = CellGrid.checked(source.shape[1:], region, levels, orientations)
+        motion = measure_motion(source, grid, static, finds_camera=False, evenly=False)
+        return context.deliver(motion.displacement())

@@ -44,6 +44,15 @@ class Level(NamedTuple):
     def cells(self) -> slice:
         return slice(self.first, self.first + self.rows * self.columns)
 
+    @property
+    def side(self) -> int:
+        """The height of a cell in pixels."""
+        return self.spacing * self.tall
+
+    def image(self, values: Array) -> Array:
+        """Return a view of this level's part of (…, cells) values, as (…, rows, columns)."""
+        return values[..., self.cells].reshape(*values.shape[:-1], self.rows, self.columns)
+
 
 @dataclass(frozen=True)
 class CellGrid:
@@ -105,6 +114,28 @@ class CellGrid:
         return -(-int(self.levels[-1].cells.stop) // LANES) * LANES
 
     @functools.cached_property
+    def centres(self) -> NDArray[np.float64]:
+        """(2, cells): the column and the row of the frame in the middle of each cell."""
+        centres = np.zeros((2, self.length))
+        for level in self.levels:
+            down, right = np.indices((level.rows, level.columns))
+            samples = level.wide * (right + 0.5) - 0.5, level.tall * (down + 0.5) - 0.5
+            level.image(centres)[...] = level.spacing * np.array(samples)
+        last = np.array(self.size[::-1])[:, None] - 1
+        corner = np.array([[self.columns.start], [self.rows.start]])
+        return np.asarray(np.minimum(centres, last) + corner)
+
+    def covering(self, marked: NDArray[np.bool_], reach: float = 0) -> NDArray[np.bool_]:
+        """(cells,): whether each comes within `reach` wavelengths of a `marked` finest cell."""
+        from scipy import ndimage
+
+        covering = np.zeros(self.length, bool)
+        for level in self.levels:
+            wider = ndimage.maximum_filter(marked, 1 + 2 * int(reach * 2 * level.spacing / CELL))
+            level.image(covering)[...] = pooled(wider, level.side // CELL) > 0
+        return covering
+
+    @functools.cached_property
     def bank(self) -> filters.Bank:
         """The filters for the extended region."""
         unit = 2**self.octaves
@@ -143,12 +174,19 @@ class CellGrid:
         focus = np.sum([texture[level.cells] for level in self.levels[:2]], axis=0)
         focus = focus.reshape(total.shape[-2:]) + 1e-3 * texture.mean()
         for level in self.levels:
-            factor = level.spacing * level.tall // CELL
+            factor = level.side // CELL
             rows, columns = (np.arange(count) // factor for count in total.shape[-2:])
             parents = rows[:, None] * level.columns + columns
             shares = focus / np.bincount(parents.ravel(), focus.ravel())[parents]
             total += values[..., level.cells][..., parents] * shares.astype(np.float32)
         return total
+
+
+def pooled(images: NDArray[Any], factor: int) -> NDArray[Any]:
+    """Return the sums over squares of `factor` cells, of which the last may be incomplete."""
+    for axis in (-2, -1):
+        images = np.add.reduceat(images, np.arange(0, images.shape[axis], factor), axis)
+    return images
 
 
 def _smooth(least: int) -> int:

@@ -6,8 +6,9 @@ squared amplitude. The reference is the first frame.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,7 +19,8 @@ from kinestack.errors import InputError
 from kinestack.execution import FrameStep, Source, Workspace, map_frames
 from kinestack.execution.resampling import evenly
 from kinestack.execution.scratch import ScratchStack
-from kinestack.vibration.cells import LANES, CellGrid
+from kinestack.quality.tracking import grey_limits
+from kinestack.vibration.cells import CELL, LANES, CellGrid
 from kinestack.vibration.signals import Signals
 from kinestack_kernels import phase, spectra
 
@@ -28,6 +30,24 @@ _CHUNK_PIXELS = 2**17
 """Fewer at a time lose more to their launches than they gain from the cache."""
 _BLANK = 1e-8
 """A frame is blank below this share of the typical frame's energy in the bands."""
+_SAMPLED_FRAMES = 96
+_CLEAR = 10
+"""A cell's texture is clear if its energy is so many times that of the noise."""
+
+
+class Survey(NamedTuple):
+    """What the pass over the frames has seen besides the phases."""
+
+    texture: NDArray[np.float32]
+    """(K, cells): the weights that the reference alone would give."""
+    stale: NDArray[np.bool_]
+    """(cells,): whether a cell with a clear texture has at some time lost its likeness to it."""
+    is_coherent: bool
+    """Whether successive frames share a pattern."""
+    frames: NDArray[np.intp]
+    """A sample of the frames, at random so that no period is missed."""
+    brightness: NDArray[np.float64]
+    """(sample, rows, columns): the mean of each finest cell in those frames, in grey levels."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +61,27 @@ class Phases:
     gradients: NDArray[np.float32]
     """(2, K, cells): radians for each pixel of motion to the right, and downwards."""
     first_frame: NDArray[Any]
+
+    def weighted(self, weights: NDArray[Any]) -> Self:
+        """Return the same signals with other weights."""
+        weights = np.asarray(weights / weights.sum(), np.float32)
+        return replace(self, weights=weights, signals=Signals(self.signals.source, weights.ravel()))
+
+    def edited(self, edit: Callable[[Array, slice], None]) -> Self:
+        """Return the phases after `edit` has changed each run of (frames, signals) in place."""
+        source = self.signals.source
+        context, store = source.context, source.data
+        room = min(context.budget // 8, 4 * context.device.tile_bytes)
+        batch = max(1, room // (16 * self.weights.size))
+        for start in range(0, source.frame_count, batch):
+            frames = slice(start, min(start + batch, source.frame_count))
+            values = source.read(frames.start, frames.stop)
+            edit(values.reshape(len(values), -1), frames)
+            backend.assign(store, frames, values)
+        # The old source may hold a copy of what is on disk.
+        fresh = Source(context, store)
+        fresh.stand_in_for(source, source.time_axis)
+        return replace(self, signals=Signals(fresh, self.signals.weights))
 
     def evenly(self, recording: Source) -> Self:
         """Return the phases at even times, if the frames of their `recording` are not."""
@@ -56,6 +97,24 @@ class Phases:
         weighted = self.gradients * self.weights.astype(np.float64)
         return np.asarray(np.einsum("ikc,jkc->ijc", weighted, self.gradients))
 
+    def cell_pulls(self, frames: NDArray[np.intp]) -> tuple[NDArray[Any], NDArray[Any]]:
+        """Return both sides of the least squares for the motion of the finest cells in `frames`.
+
+        They are (2, 2, rows, columns) and (frames, 2, rows, columns).
+        """
+        source, finest = self.signals.source, self.grid.levels[:2]
+        context, cells = source.context, finest[-1].cells.stop
+        pull = context.device.put((self.gradients * self.weights)[..., :cells])
+        batch, pulls = max(1, context.budget // (64 * self.weights.size)), []
+        for start in range(0, len(frames), batch):
+            values = source.frames(frames[start : start + batch])
+            values = values.reshape(len(values), *self.weights.shape)[..., :cells]
+            both = sum(values[:, None, k] * pull[:, k] for k in range(self.grid.orientations))
+            pulls.append(sum(level.image(both) for level in finest))
+        matrices = self.normal_matrices()
+        left = np.sum([level.image(matrices) for level in finest], axis=0)
+        return left, backend.to_host(context.xp.concatenate(pulls))
+
     def mean_motion(self) -> NDArray[np.float64]:
         """(2, K, cells): the factors that turn all phases into one motion, right and down."""
         # Along parallel edges no motion can be seen, and none is reported.
@@ -70,6 +129,8 @@ class _Pooling(FrameStep):
 
     def __init__(self, source: Source, grid: CellGrid) -> None:
         context, self.grid = source.context, grid
+        order = np.random.default_rng(0).permutation(source.frame_count)
+        self.sample = np.sort(order[:_SAMPLED_FRAMES])
         pixels = math.prod(grid.bank.size)
         working = (32 + 12 * grid.orientations) * pixels
         room = max(context.device.tile_bytes, _CHUNK_PIXELS // pixels * working)
@@ -84,26 +145,32 @@ class _Pooling(FrameStep):
         work.span = range(1)
         first = self.grid.cut(source.read(0, 1), work)
         self.first_frame = backend.to_host(first[0]).copy()
-        low, high = float(self.first_frame.min()), float(self.first_frame.max())
+        low, high = grey_limits(self.first_frame)
         if low == high:
             raise InputError(
                 "frame 0 is blank where it is analysed, so it has no texture to follow; "
                 "select other frames (--frames), another region or another channel"
             )
-        self.levels = (low + high) / 2, 1 / (high - low) / pixels
+        self.levels = (low + high) / 2, (high - low) / 2, 1 / (high - low) / pixels
         rows, columns, self.fades = grid.extension
         self.sources = rows + grid.rows.start, columns + grid.columns.start
         self.masks = [context.device.keep(masks) for masks in grid.bank.bands]
         self.reference, self.responses = self._measure_reference(first, work)
 
-    def __call__(self, frames: Array, work: Workspace) -> Array:
+    def __call__(self, frames: Array, work: Workspace) -> tuple[Array, Array]:
+        """Return the products of all frames but the first, and the brightness of all."""
         self.grid.cut(frames, work)
+        cells = [-(-side // CELL) for side in self.grid.size]
+        brightness = work.device.empty((len(frames), *cells), np.float32)
         products = self._products(len(frames) - 1, work)
         last = None
         for turn, start in enumerate(range(0, len(frames), self.chunk)):
             extended = self._extend(
                 frames[start : start + self.chunk], self.sources, self.levels, work
             )
+            sums = brightness[start : start + self.chunk]
+            groups = len(sums) * cells[0]
+            work.device.launch(phase.pool_brightness, groups, cells[1], extended, sums, CELL)
             bands = self._bands(extended, work, turn % 2)
             if last is not None:
                 self._pool(
@@ -113,7 +180,7 @@ class _Pooling(FrameStep):
                 later, earlier = [b[1:] for b in bands], [b[:-1] for b in bands]
                 self._pool(later, earlier, self.reference, products[start:], work)
             last = [band[-1:] for band in bands]
-        return products
+        return products, brightness
 
     def _measure_reference(self, first: Array, work: Workspace) -> tuple[list[Array], Array]:
         """The reference's bands, and their products with themselves and with its two derivatives'.
@@ -127,7 +194,7 @@ class _Pooling(FrameStep):
         spectrum = fft.rfft2(image[0])
         ramps = work.device.put_all([(2j * np.pi * rate).astype(np.complex64) for rate in rates])
         slopes = fft.irfft2(xp.stack([spectrum * ramp for ramp in ramps]), size)
-        slopes = self._extend(xp.ascontiguousarray(slopes), own, (0, 1), work)
+        slopes = self._extend(xp.ascontiguousarray(slopes), own, (0, np.inf, 1), work)
         bands = self._bands(xp.concatenate([image, slopes]), work, 0)
         reference, products = [band[:1].copy() for band in bands], self._products(3, work)
         self._pool(bands, bands, reference, products, work)
@@ -142,12 +209,12 @@ class _Pooling(FrameStep):
         return products
 
     def _extend(
-        self, frames: Array, sources: tuple[Any, Any], levels: tuple[float, float], work: Workspace
+        self, frames: Array, sources: tuple[Any, Any], levels: tuple[float, ...], work: Workspace
     ) -> Array:
         real = np.promote_types(frames.dtype, np.float32).type
         out = work.scratch("extended", (len(frames), *self.grid.bank.size), np.float32)
         tables = (work.constant(table) for table in (*sources, self.fades))
-        arguments = frames, *tables, self.grid.size[1], real(levels[0]), real(levels[1]), out, real
+        arguments = frames, *tables, self.grid.size[1], *map(real, levels), out, real
         work.device.launch(phase.extend, len(out) * out.shape[1], out.shape[2], *arguments)
         return out
 
@@ -177,30 +244,50 @@ class _Pooling(FrameStep):
             work.device.launch(phase.pool_products, groups, level.columns, *triple, *cells)
 
 
-def local_phases(source: Source, grid: CellGrid) -> Phases:
-    """Go through the frames once, and keep only the pooled phases."""
+def local_phases(source: Source, grid: CellGrid, sums_steps: bool) -> tuple[Phases, Survey]:
+    """Go through the frames once, and keep only the pooled phases.
+
+    With `sums_steps`, a cell that has moved too far from the reference follows the sum of its steps
+    from frame to frame. That suits a sound, to which a slip does no harm.
+    """
     context, frames = source.context, source.frame_count
     xp, groups = context.xp, grid.length // LANES
     layout = grid.orientations, groups, LANES
     step = _Pooling(source, grid)  # It has the first claim on the budget.
     store = signal_store(source, (frames, grid.orientations * groups, LANES))
 
-    state, energies = xp.zeros((phase.STATES, *layout), np.float32), []
-    for span, products in map_frames(source, step):
+    state, energies, sampled = xp.zeros((phase.STATES, *layout), np.float32), [], []
+    energy = step.responses[0].sum(axis=0).reshape(groups, LANES)
+    sample = context.device.put(step.sample)
+    for span, (products, brightness) in map_frames(source, step):
         batch = context.device.empty((len(span), *layout), np.float32)
-        arguments = products.reshape(len(span), -1, *layout), state, batch, grid.orientations
+        by_lane = products.reshape(len(span), -1, *layout)
+        arguments = by_lane, energy, state, batch, grid.orientations, sums_steps
         context.device.launch(phase.track, groups, LANES, *arguments)
         batch = batch.reshape(len(span), -1, LANES)
         backend.assign(store, np.s_[span.start + 1 : span.stop + 1], batch)
         energies.append(products[:, phase.ENERGY].sum(axis=(1, 2)))
-    sums, by_frame, responses = backend.all_to_host(state, xp.concatenate(energies), step.responses)
+        first, last = np.searchsorted(step.sample, [span.start + (span.start > 0), span.stop + 1])
+        sampled.append(brightness[sample[first:last] - span.start])
+    sums, by_frame, responses, brightness = backend.all_to_host(
+        state, xp.concatenate(energies), step.responses, xp.concatenate(sampled)
+    )
     _refuse_blank(by_frame)
 
     sums = sums.reshape(phase.STATES, grid.orientations, -1)
-    weights = _weights(grid, sums)
-    gradients = _gradients(grid, responses, sums[phase.STALE] > 0)
+    stale = sums[phase.STALE, 0] > 0
+    means = sums / (frames - 1)
+    weights, texture, is_clear = _weights(grid, means, responses[0], stale & sums_steps)
+    gradients = _gradients(grid, responses, stale & sums_steps)
     signals = Signals(Source(context, store), weights.ravel())
-    return Phases(grid, signals, weights, gradients, step.first_frame)
+    is_coherent = any(
+        level.image(sums[phase.STEP_RE]).sum()
+        > 2 * _LEAST_COHERENCE * level.image(sums[phase.ENERGY]).sum()
+        for level in grid.levels
+    )
+    brightness = brightness / np.float32(CELL**2) / step.levels[2] + np.float64(step.levels[0])
+    survey = Survey(texture, stale & is_clear, is_coherent, step.sample, brightness)
+    return Phases(grid, signals, weights, gradients, step.first_frame), survey
 
 
 def signal_store(source: Source, shape: tuple[int, int, int]) -> Any:
@@ -224,24 +311,31 @@ def _refuse_blank(energies: NDArray[Any]) -> None:
         )
 
 
-def _weights(grid: CellGrid, sums: NDArray[Any]) -> NDArray[np.float32]:
-    """The energy that lasts from frame to frame, over each cell's area; less where it is noisy."""
-    lasting = np.hypot(sums[phase.STEP_RE], sums[phase.STEP_IM])
-    energy = sums[phase.ENERGY].clip(min=np.finfo(np.float32).tiny)
-    by_level = (
-        sums[phase.STEP_RE][:, level.cells].sum() / energy[:, level.cells].sum()
-        for level in grid.levels
-    )
-    if max(by_level) < 2 * _LEAST_COHERENCE:
-        raise InputError(
-            "the region has no texture: successive frames share no pattern, only noise, or it "
-            "moves too far between them; choose a region with edges or texture, or more levels"
-        )
-    coherence = lasting / energy
-    weights = np.where(coherence > _LEAST_COHERENCE, lasting * coherence**4, 0)
+def _weights(
+    grid: CellGrid, means: NDArray[Any], reference: NDArray[Any], is_adrift: NDArray[np.bool_]
+) -> tuple[NDArray[np.float32], NDArray[np.float32], NDArray[np.bool_]]:
+    """Return the weights, those of the reference alone, and whether a cell's texture is clear.
+
+    A weight is the energy that lasts from frame to frame, over the cell's area, and less where that
+    is a small share of the whole.
+    """
+    tiny = np.finfo(np.float32).tiny
+    lasting = np.hypot(means[phase.STEP_RE], means[phase.STEP_IM])
+    coherence = lasting / means[phase.ENERGY].clip(min=tiny)
+    # What the reference does not show, such as a lamp that was off, has no phase against it.
+    weights = np.where(is_adrift, lasting, np.minimum(lasting, 2 * reference))
+    weights = np.where(coherence > _LEAST_COHERENCE, weights * coherence**4, 0)
+
+    areas, noise = np.zeros((2, grid.length), np.float32)
     for level in grid.levels:
-        weights[:, level.cells] *= level.spacing**2
-    return np.asarray(weights / weights.sum(), np.float32)
+        areas[level.cells] = level.spacing**2
+        noise[level.cells] = level.tall * level.wide / level.spacing**2
+    fleeting = (means[phase.ENERGY] - lasting)[:, grid.levels[0].cells].mean(axis=0)
+    noise *= max(np.quantile(fleeting, 0.2), 0) / noise[0]
+    texture = reference * (1 - noise / (reference + noise + tiny)) ** 4
+    is_clear = reference.mean(axis=0) > _CLEAR * noise
+    total = max((weights * areas).sum() or (texture * areas).sum(), tiny)
+    return weights * areas / total, texture * areas / total, is_clear
 
 
 def _gradients(
@@ -251,5 +345,5 @@ def _gradients(
     measured = measured.copy()
     for level in grid.levels:
         part = measured[..., level.cells]
-        part[...] = np.where(stale[:, level.cells], part.sum(axis=2, keepdims=True), part)
+        part[...] = np.where(stale[level.cells], part.sum(axis=2, keepdims=True), part)
     return np.asarray(measured[1:] / measured[0].clip(min=np.finfo(np.float32).tiny), np.float32)

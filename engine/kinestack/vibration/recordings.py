@@ -10,7 +10,7 @@ from kinestack.io.time_axis import Fps
 from kinestack.vibration import peaks
 from kinestack.vibration.analysis import Vibration
 from kinestack.vibration.cells import CellGrid, Region
-from kinestack.vibration.phases import local_phases
+from kinestack.vibration.motion.measurement import measure_motion
 from kinestack.vibration.signal_files import Recording, Signal, resolved
 from kinestack.vibration.signals import hann
 
@@ -38,7 +38,7 @@ def measure(
             source = Source(context, recording, least_frames=peaks.FEWEST_FRAMES, fps=fps, raw=True)
             rate = source.time_axis.required_rate(fps, source.name)
             grid = CellGrid.checked(source.shape[1:], region, None, 4)
-            signals = local_phases(source, grid).evenly(source).signals
+            signals = measure_motion(source, grid).phases.signals
         provenance = source.provenance(fps=source.time_axis.capture_fps)
         return Measured(*peaks.search(signals, rate[0]), *rate, provenance)
 

@@ -4,6 +4,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from kinestack.errors import InputError
 from kinestack.job import Job
 from kinestack.vibration import signal_files
 from kinestack.vibration.analysis import Vibration, analyze
@@ -11,6 +12,10 @@ from kinestack.vibration.modal_files import write_modes
 
 
 def vibration(job: Job, recording: str, **options: Any) -> Vibration:
+    if options["static"] and job.reading.roi:
+        if options["region"]:
+            raise InputError("with a static region, give either roi or region")
+        options["region"] = job.reading.roi
     result = analyze(_opened(job, recording), job.fps, **options, **job.running)
     if result.modes or result.shapes:
         size = job.settings["pixel_size"]
@@ -24,4 +29,4 @@ def _opened(job: Job, recording: str) -> signal_files.Recording:
         found = job.enter(signal_files.opened(recording, **asdict(job.reading)))
         if isinstance(found, signal_files.Signal):
             return found
-    return job.open(recording)
+    return job.open(recording, steady=False)

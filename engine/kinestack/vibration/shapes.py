@@ -10,6 +10,7 @@ from kinestack.vibration.phases import Phases
 _TEXTURED = 0.01
 """A cell has no shape below this share of the information in a well textured one."""
 _RIDGE = 0.01
+_EDGE_LIKE = 0.15
 
 Geometry: TypeAlias = "Cells | Channels"
 
@@ -48,11 +49,17 @@ class Cells:
         matrices = phases.normal_matrices()
         self.texture = np.trace(matrices)
         self.matrices = np.moveaxis(self.grid.on_finest(matrices, self.texture), (0, 1), (2, 3))
+        # Along a string or an edge, what little the phases say is aliasing and noise.
+        values, axes = np.linalg.eigh(self.matrices)
+        axes = axes * (values > _EDGE_LIKE * values[..., 1:])[..., None, :]
+        self.shown = axes @ axes.swapaxes(2, 3)
+        self.matrices = self.shown @ self.matrices
         self.trace = np.trace(self.matrices, axis1=2, axis2=3)
 
     def solve(self, amplitudes: NDArray[Any]) -> Shape:
         pulls = (self.pull * amplitudes.reshape(self.pull.shape[1:])).sum(axis=1)
         sides = np.moveaxis(self.grid.on_finest(pulls, self.texture), 0, 2)
+        sides = (self.shown @ sides[..., None])[..., 0]
         shortest = _solved(self.matrices, sides, np.eye(2))
         scatter = np.einsum("hw,hwi,hwj->ij", self.trace, shortest, shortest.conj()).real
         turn = 0.5 * np.arctan2(2 * scatter[0, 1], scatter[0, 0] - scatter[1, 1])

@@ -18,13 +18,25 @@ AT = Option(
 )
 REGION = Option("region", None, Rectangle(), "")
 RECORDING = shared.argument("recording", "A video or stack, or a .mat, .npy or .wav signal.")
+LINE_DELAY = Option(
+    "line_delay",
+    None,
+    Positive(unit="s", form="TIME", advice="a positive time, as 16us or 16e-6"),
+    "A rolling shutter's time from row to row, as 16us or 16e-6.",
+)
+STATIC = Option(
+    "static",
+    None,
+    Rectangle(),
+    "A part of the whole frame that stands still, which shows the camera's motion.",
+)
 
 VIBRATION = Verb(
     "vibration",
     "Find the frequencies, damping and shapes of a filmed object's modes.",
     run="kinestack.vibration.run:vibration",
     inputs=[RECORDING],
-    options=(BAND, MODES, AT, shared.LEVELS, shared.ORIENTATIONS, REGION),
+    options=(BAND, MODES, AT, STATIC, LINE_DELAY, shared.LEVELS, shared.ORIENTATIONS, REGION),
     pages={"vibration.Vibration": "kinestack.vibration.page"},
     batch="vibration",
 )

@@ -26,10 +26,13 @@ from kinestack.results import Result
 from kinestack.verbs import checking
 from kinestack.verbs.shared import ORIENTATIONS
 from kinestack.vibration.cells import CellGrid, Region
+from kinestack.vibration.motion.measurement import sound_phases
+from kinestack.vibration.motion.shutter import frames_per_row
 from kinestack.vibration.peaks import FEWEST_FRAMES
-from kinestack.vibration.phases import Phases, local_phases
+from kinestack.vibration.phases import Phases
 from kinestack.vibration.sound import audio, bands, shutter
-from kinestack.vibration.sound.verbs import DENOISE, HIGHPASS, LINE_DELAY, METHOD
+from kinestack.vibration.sound.verbs import DENOISE, HIGHPASS, METHOD
+from kinestack.vibration.verbs import LINE_DELAY
 
 WAV_RATE = 44100
 _SHARED_NOISE, _CHANCE = 0.15, 5
@@ -138,8 +141,9 @@ def recover_sound(
 
         notes, agreement = source.notes, 1.0
         if line_delay is not None:
-            phases = local_phases(source, grid).evenly(source)
-            raw, agreement = shutter.row_signal(phases, fps, rate, line_delay)
+            phases, _ = sound_phases(source, grid)
+            row_time = frames_per_row(source, fps, line_delay)
+            raw, agreement = shutter.row_signal(phases, fps, rate, row_time)
         elif isinstance(method, Listener):
             heard = method.listen(source, grid, device)
             raw, agreement = bands.combined(heard.phases.evenly(source), rate, cutoff)
@@ -150,7 +154,9 @@ def recover_sound(
             series.stand_in_for(source, source.time_axis)
             raw = backend.to_host(evenly(series).data).ravel()
         else:
-            raw, agreement = bands.combined(local_phases(source, grid).evenly(source), rate, cutoff)
+            phases, lit = sound_phases(source, grid)
+            raw, agreement = bands.combined(phases, rate, cutoff)
+            notes += lit
         if agreement < _SHARED_NOISE + _CHANCE / np.sqrt(len(raw)):
             notes += ("Independent parts of the picture do not agree, so this is mostly noise.",)
         if not np.ptp(raw) > 0:

@@ -10,6 +10,7 @@ from kinestack import backend
 from kinestack.backend import host
 from kinestack.errors import InputError
 from kinestack.execution import Source
+from kinestack.vibration.motion.shutter import frames_per_row
 from kinestack.vibration.phases import Phases
 from kinestack.vibration.sound import audio
 
@@ -20,24 +21,25 @@ _ROWS_A_SAMPLE = 2
 
 def sample_rate(source: Source, fps: float, line_delay: float) -> float:
     """About one sample for every two rows, and a whole number of them to a frame."""
-    rows = 1 / (fps * line_delay)
-    if not 0.999 * source.shape[1] <= rows <= 100 * source.shape[1]:
+    rows = 1 / frames_per_row(source, fps, line_delay)
+    if rows > 100 * source.shape[1]:
         raise InputError(
-            f"line_delay is {line_delay:g} s, but {source.shape[1]} rows at {fps:g} fps allow at "
-            f"most {1 / (fps * source.shape[1]):.3g} s, and need a hundredth of that; give seconds"
+            f"line_delay is {line_delay:g} s, so the {source.shape[1]} rows cover less than a "
+            "hundredth of the time between frames; give seconds"
         )
     return fps * round(rows / _ROWS_A_SAMPLE)
 
 
 def row_signal(
-    phases: Phases, fps: float, rate: float, line_delay: float
+    phases: Phases, fps: float, rate: float, row_time: float
 ) -> tuple[NDArray[np.float64], float]:
     """The rows' motion in the order of their exposure, with the time between frames filled in.
 
     With it comes the correlation between what the left and the right of the picture give.
+    `row_time` is the delay from row to row, in frames.
     """
     grid, (frames, width) = phases.grid, (phases.signals.frames, phases.grid.levels[0].columns)
-    places = np.arange(0, grid.size[0] - 1, 1 / (rate * line_delay))[: round(rate / fps)]
+    places = np.arange(0, grid.size[0] - 1, fps / (rate * row_time))[: round(rate / fps)]
     spreads = [_spread(places / level.spacing, level.rows) for level in grid.levels]
 
     def by_row(values: NDArray[Any]) -> NDArray[Any]:

@@ -5,8 +5,8 @@ from typing import Any
 
 from kinestack.errors import InputError
 from kinestack.verbs import Option, Verb, shared
-from kinestack.verbs.values import Choice, File, Flag, Number, Positive
-from kinestack.vibration.verbs import REGION
+from kinestack.verbs.values import Choice, File, Flag, Number
+from kinestack.vibration.verbs import LINE_DELAY, REGION
 
 WEIGHTS = "weights.safetensors"
 """A network's file in the folder of its training."""
@@ -16,12 +16,6 @@ METHOD = Option(
     "phase",
     Choice(("phase", "intensity")),
     "Local phase, or mean intensity as a plain baseline.",
-)
-LINE_DELAY = Option(
-    "line_delay",
-    None,
-    Positive(unit="s", form="TIME", advice="a positive time, as 16us or 16e-6"),
-    "A rolling shutter's time from row to row, as 16us or 16e-6.",
 )
 HIGHPASS = Option(
     "highpass",

@@ -1,0 +1,1 @@
+"""From frames to the signals of an object's own motion."""
