@@ -202,6 +202,16 @@ def _judged(values: NDArray[np.float32], group: Templates) -> Tracks:
     poses, likeness = values[..., :-1], values[..., -1]
     if poses.shape[2] == 2:
         poses = (poses.swapaxes(0, 1) @ group.seen.astype(np.float32)).swapaxes(0, 1)
+    # A far match must be much better than staying put would be. If not, the box has only changed.
+    shifts = poses[..., :2].swapaxes(0, 1)
+    squares = (shifts**2).sum(axis=2).T
+    if (is_far := squares > 1).any():
+        slopes = group.slopes[:2]
+        bends = np.einsum("ibyx,jbyx->bij", slopes * group.weights, slopes).astype(np.float32)
+        total = np.trace(bends, axis1=1, axis2=2) + 1e-9
+        staying = ((shifts @ bends) * shifts).sum(axis=2).T / (2 + squares * total / 2)
+        noise = 1 - np.median(np.quantile(likeness[1:], 0.9, axis=0))
+        poses[is_far & (1 - likeness > 0.5 * staying + 2 * noise)] = np.nan
     least = (_FADED * np.quantile(likeness, 0.9, axis=0)).clip(min=_LEAST_LIKENESS)
     poses[~(likeness >= least)] = np.nan
     return Tracks(poses, likeness)

@@ -23,7 +23,9 @@ _LEAST_FOUND = 0.3
 """With a smaller share of its texture found in a frame, the object is lost there."""
 _MOST_GAPS = 0.2
 _NOTABLE = 0.03
-_RANK, _ROUNDS = 6, 5
+_FEWEST_BOXES = 8
+"""Even a small object lies in so many boxes, since they overlap."""
+_RANK, _ROUNDS = 5, 3
 
 
 def tracked(
@@ -156,7 +158,7 @@ def _lost_frames(tracks: tracking.Tracks, shares: NDArray[Any]) -> NDArray[np.bo
     lost = ~found @ shares > 1 - _LEAST_FOUND
     has_moved = (np.hypot(*tracks.poses.T) > 0.7) & (tracks.likeness.T > 0.9)
     moving = shares * (has_moved.sum(axis=1) >= max(3, 0.03 * len(found)))
-    if np.count_nonzero(moving) >= 4:
+    if np.count_nonzero(moving) >= _FEWEST_BOXES:
         lost |= found @ moving < _LEAST_FOUND * moving.sum()
     return np.asarray(lost)
 
@@ -178,9 +180,7 @@ def _mended(tracks: tracking.Tracks, lost: NDArray[np.bool_]) -> tuple[NDArray[A
     usual = np.quantile(mismatch, 0.25, axis=0)
     confidence = found * is_usable * (usual / mismatch).clip(max=1) ** 2
     is_sure = confidence > 0.2
-    model = _low_rank(
-        np.nan_to_num(poses), confidence, bridged(np.where(is_sure[..., None], poses, np.nan))
-    )
+    model = _low_rank(np.nan_to_num(poses), confidence)
     errors = np.linalg.norm(poses - model, axis=2)
     typical = np.median(np.nan_to_num(errors), axis=0)
     found &= errors < np.where(is_sure, 5, 1) + 10 * typical
@@ -193,29 +193,39 @@ def _mended(tracks: tracking.Tracks, lost: NDArray[np.bool_]) -> tuple[NDArray[A
     return bridged(whole), is_usable * trust * (trust > 0.2)
 
 
-def _low_rank(poses: NDArray[Any], confidence: NDArray[Any], start: NDArray[Any]) -> NDArray[Any]:
-    """Fit a few shapes to (T, boxes, 2) poses, by reweighted alternating least squares."""
-    values, start = poses.reshape(len(poses), -1), start.reshape(len(poses), -1)
-    prior = confidence.repeat(2, axis=1).astype(np.float32)
-    courses = np.random.default_rng(0).standard_normal((len(start), _RANK), np.float32)
-    for _ in range(3):
-        courses = np.linalg.qr(start @ (start.T @ courses))[0]
-    _, sizes, turn = np.linalg.svd(start.T @ courses, full_matrices=False)
-    courses = courses @ turn[sizes >= 0.03 * sizes[0]].T
+def _low_rank(poses: NDArray[Any], confidence: NDArray[Any]) -> NDArray[Any]:
+    """Fit a few shapes to (T, boxes, 2) poses, by reweighted alternating least squares.
 
-    def solved(basis: NDArray[Any], weights: NDArray[Any], known: NDArray[Any]) -> tuple[Any, Any]:
-        basis, rank = np.linalg.qr(basis)[0], basis.shape[1]
-        products = (basis[:, :, None] * basis[:, None]).reshape(len(basis), -1)
-        normal = (weights @ products).reshape(-1, rank, rank)
-        ridge = 1e-3 * np.trace(normal, axis1=1, axis2=2)[:, None, None] / rank + 1e-12
-        sides = ((weights * known) @ basis)[..., None]
-        factors = np.linalg.solve(normal + ridge * np.eye(rank), sides)[..., 0]
-        return factors.astype(np.float32), basis
-
-    weights = prior
-    for _ in range(_ROUNDS):
-        shapes, _ = solved(courses, weights.T, values.T)
-        courses, shapes = solved(shapes, weights, values)
-        model = courses @ shapes.T
-        weights = prior / (1 + (values - model) ** 2)
+    Shapes are added one by one, since a needless one would fill the gaps with anything.
+    """
+    values = poses.reshape(len(poses), -1)
+    prior = weights = confidence.repeat(2, axis=1).astype(np.float32)
+    model, courses = np.zeros_like(values), np.zeros((len(values), 0), np.float32)
+    least = 0.03**2 * np.sum((prior * values) ** 2)
+    for _ in range(min(_RANK, *values.shape)):
+        rest = weights * (values - model)
+        course = rest[:, (rest**2).sum(axis=0).argmax()]
+        for _ in range(3):
+            course = rest @ (course @ rest)
+            course /= np.linalg.norm(course) or 1
+        if np.sum((course @ rest) ** 2) <= least:
+            break
+        courses = np.column_stack([courses, course])
+        for _ in range(_ROUNDS):
+            shapes = _solved(np.linalg.qr(courses)[0], weights.T, values.T)
+            shapes = np.linalg.qr(shapes)[0]
+            courses = _solved(shapes, weights, values)
+            model = courses @ shapes.T
+            errors = (values - model) ** 2
+            weights = prior / (1 + errors / (1 + 4 * errors.mean()))
     return np.asarray(model.reshape(poses.shape))
+
+
+def _solved(basis: NDArray[Any], weights: NDArray[Any], values: NDArray[Any]) -> NDArray[Any]:
+    """Return the weighted least squares of each row of `values` on the columns of `basis`."""
+    rank = basis.shape[1]
+    products = (basis[:, :, None] * basis[:, None]).reshape(len(basis), -1)
+    normal = (weights @ products).reshape(-1, rank, rank)
+    ridge = 1e-4 * np.trace(normal, axis1=1, axis2=2)[:, None, None] + 1e-12
+    sides = ((weights * values) @ basis)[..., None]
+    return np.linalg.solve(normal + ridge * np.eye(rank), sides)[..., 0].astype(np.float32)

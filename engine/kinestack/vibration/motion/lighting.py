@@ -68,7 +68,11 @@ def _disturbed(
     swings = (pulls - pulls.mean(axis=0)) / texture.astype(np.float32)
     motion = ndimage.maximum_filter(2 * (swings**2).mean(axis=0).sum(axis=0), 3)
     picture = frame - mean.mean()
-    slopes = sum((pooled(slope, CELL) / CELL**2) ** 2 for slope in np.gradient(picture))
+    # Slopes that cancel within a cell still carry some light across its sides.
+    slopes = sum(
+        (pooled(slope, CELL) / CELL**2) ** 2 + pooled(slope**2, CELL) / CELL**2 / 32
+        for slope in np.gradient(picture)
+    )
     carried = motion * ndimage.maximum_filter(slopes, 3)
     return np.asarray(variance > _ABOVE_NOISE * noise + _ABOVE_MOTION * carried)
 
