@@ -44,6 +44,8 @@ class Survey(NamedTuple):
     """(cells,): whether a cell with a clear texture has at some time lost its likeness to it."""
     is_coherent: bool
     """Whether successive frames share a pattern."""
+    frozen: float
+    """The share of the frames in which a typical cell that ever changes is the same as before."""
     frames: NDArray[np.intp]
     """A sample of the frames, at random so that no period is missed."""
     brightness: NDArray[np.float64]
@@ -258,7 +260,7 @@ def local_phases(source: Source, grid: CellGrid, sums_steps: bool) -> tuple[Phas
 
     state, energies, sampled = xp.zeros((phase.STATES, *layout), np.float32), [], []
     energy = step.responses[0].sum(axis=0).reshape(groups, LANES)
-    sample = context.device.put(step.sample)
+    sample, repeats = context.device.put(step.sample), 0
     for span, (products, brightness) in map_frames(source, step):
         batch = context.device.empty((len(span), *layout), np.float32)
         by_lane = products.reshape(len(span), -1, *layout)
@@ -269,8 +271,9 @@ def local_phases(source: Source, grid: CellGrid, sums_steps: bool) -> tuple[Phas
         energies.append(products[:, phase.ENERGY].sum(axis=(1, 2)))
         first, last = np.searchsorted(step.sample, [span.start + (span.start > 0), span.stop + 1])
         sampled.append(brightness[sample[first:last] - span.start])
-    sums, by_frame, responses, brightness = backend.all_to_host(
-        state, xp.concatenate(energies), step.responses, xp.concatenate(sampled)
+        repeats = repeats + (brightness[1:] == brightness[:-1]).sum(axis=0)
+    sums, by_frame, responses, repeats, brightness = backend.all_to_host(
+        state, xp.concatenate(energies), step.responses, repeats, xp.concatenate(sampled)
     )
     _refuse_blank(by_frame)
 
@@ -286,7 +289,9 @@ def local_phases(source: Source, grid: CellGrid, sums_steps: bool) -> tuple[Phas
         for level in grid.levels
     )
     brightness = brightness / np.float32(CELL**2) / step.levels[2] + np.float64(step.levels[0])
-    survey = Survey(texture, stale & is_clear, is_coherent, step.sample, brightness)
+    changing = repeats[repeats < frames - 1] / (frames - 1)
+    frozen = float(np.median(changing)) if changing.size else 0
+    survey = Survey(texture, stale & is_clear, is_coherent, frozen, step.sample, brightness)
     return Phases(grid, signals, weights, gradients, step.first_frame), survey
 
 

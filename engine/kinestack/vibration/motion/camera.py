@@ -37,6 +37,18 @@ def fields(points: NDArray[Any]) -> NDArray[np.float64]:
     return np.array([(one, zero), (zero, one), (-y, x), (x, y), (x, -y), (y, x)])
 
 
+def wanders(shifts: NDArray[Any]) -> bool:
+    """Return whether (2, T) shifts are like a hand's: both ways, and about no one frequency."""
+    shifts = shifts - shifts.mean(axis=1, keepdims=True)
+    variances, axes = np.linalg.eigh(shifts @ shifts.T / shifts.shape[1])
+    if variances[0] < max(0.03**2, 0.15**2 * variances[1]):
+        return False
+    powers = np.cumsum(np.abs(np.fft.rfft(axes.T @ shifts)) ** 2, axis=1)
+    middles = (powers < powers[:, -1:] / 2).sum(axis=1)
+    slow = powers[[0, 1], np.maximum(middles // 2, 2).clip(max=powers.shape[1] - 1)]
+    return bool((slow > 0.1 * powers[:, -1]).all())
+
+
 class Path(NamedTuple):
     """The camera's motion over time."""
 
@@ -44,17 +56,6 @@ class Path(NamedTuple):
     """(6, T): the size of each of the `fields`."""
     centre: NDArray[np.float64]
     """(2, 1): the column and the row about which they are taken."""
-
-    def wanders(self) -> bool:
-        """Return whether it moves as a hand does: both ways, and not only about some frequency."""
-        shifts = self.courses[:2] - self.courses[:2].mean(axis=1, keepdims=True)
-        variances, axes = np.linalg.eigh(shifts @ shifts.T / shifts.shape[1])
-        if variances[0] < max(0.03**2, 0.15**2 * variances[1]):
-            return False
-        powers = np.cumsum(np.abs(np.fft.rfft(axes.T @ shifts)) ** 2, axis=1)
-        middles = (powers < powers[:, -1:] / 2).sum(axis=1)
-        slow = powers[[0, 1], np.maximum(middles // 2, 2).clip(max=powers.shape[1] - 1)]
-        return bool((slow > 0.1 * powers[:, -1]).all())
 
     def note(self, origin: str) -> str:
         reach = np.hypot(*self.courses[:2]).max()
@@ -175,10 +176,10 @@ class Blocks:
         differs = (np.abs(lacking) > 0.4 * own) & (lacking**2 > 0.5 * own * left) & ~inliers
         return bool(differs.mean() < 0.1)
 
-    def show_an_object(self, wanders: bool) -> bool:
+    def show_an_object(self, by_hand: bool) -> bool:
         """Return whether something moves against a background that is surely one.
 
-        A background that `wanders` like a hand need neither span the picture nor be exactly rigid.
+        A background that is moved `by_hand` need neither span the picture nor be exactly rigid.
         """
         inliers = self._inliers
         model = self._model(inliers)
@@ -186,7 +187,7 @@ class Blocks:
         sides = np.array(self.size[::-1]) / max(self.size)
         if (self.places[:, inliers].std(axis=1) < 0.08 * sides).any():
             return False
-        if not wanders:
+        if not by_hand:
             spans = self._spread(inliers) > 0.8 * self._spread(np.ones_like(inliers))
             # From afar a camera's turns look like shifts, whereas a bending object's do not.
             shifted = self._model(inliers, 2)
@@ -206,7 +207,7 @@ class Blocks:
         return bool(
             sizes[0] > 2.5 * sizes[min(6, len(sizes) - 1)]
             and loads.sum() ** 2 > 2 * (loads**2).sum()
-            and loads[inliers].sum() < 0.15
+            and loads[inliers].sum() < (0.6 if by_hand else 0.3) * inliers.mean()
         )
 
     @functools.cached_property

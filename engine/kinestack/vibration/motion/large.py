@@ -1,5 +1,6 @@
 """Motion that is too large for a phase. Cells that leave the reference are tracked against it."""
 
+import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -8,6 +9,7 @@ from numpy.typing import NDArray
 
 from kinestack import backend
 from kinestack.backend import Array
+from kinestack.errors import RecordingWarning
 from kinestack.execution import Source
 from kinestack.io.reader import listing
 from kinestack.quality import tracking
@@ -90,13 +92,15 @@ def tracked(
     return replace(phases, gradients=gradients).weighted(weights).edited(write), lost, notes
 
 
-def lost_note(lost: NDArray[np.bool_], what: str = "Tracking") -> tuple[str, ...]:
-    """Return the note on the frames that are `lost`, if there are any."""
+def warn_of_loss(lost: NDArray[np.bool_], what: str = "Tracking") -> tuple[str, ...]:
+    """Warn of the frames that are `lost`, if there are any, and return the same as a note."""
     edges = np.flatnonzero(np.diff(lost, prepend=False, append=False)).reshape(-1, 2)
     runs = [f"{start}" + f" to {stop - 1}" * int(stop - start > 1) for start, stop in edges]
     if not runs:
         return ()
-    return (f"{what} is lost in frames {listing(runs)}, so the displacement is NaN there.",)
+    note = f"{what} is lost in frames {listing(runs)}, so the displacement is NaN there."
+    warnings.warn(note, RecordingWarning, stacklevel=5)
+    return (note,)
 
 
 def bridged(series: NDArray[Any]) -> NDArray[Any]:

@@ -1,5 +1,6 @@
 """The steps from frames to the object's own motion, in order."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
@@ -8,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kinestack.backend import Array
-from kinestack.errors import InputError
+from kinestack.errors import InputError, RecordingWarning
 from kinestack.execution import Source
 from kinestack.verbs.shared import ORIENTATIONS
 from kinestack.vibration.cells import CellGrid, Region
@@ -17,6 +18,7 @@ from kinestack.vibration.phases import Phases, Survey, local_phases
 
 _Mode = TypeVar("_Mode", bound=Any)
 
+_MOST_FROZEN = 0.15
 _MOST_LOST = 0.1
 """With a larger share of the frames bridged, the modes are in doubt."""
 
@@ -50,6 +52,8 @@ class Motion:
             if self.lost.mean() > _MOST_LOST:
                 flags["tracking"] = f"the object is lost in {self.lost.mean():.0%} of the frames"
             flagged.append(replace(mode, flags=flags))
+        if any("camera" in mode.flags for mode in flagged):
+            warnings.warn(camera.AMBIGUOUS, RecordingWarning, stacklevel=4)
         return flagged
 
 
@@ -78,13 +82,13 @@ def measure_motion(
         blocks = camera.Blocks(*sample)
         if blocks.share_a_motion():
             path = camera.path_of(motion.phases, blocks.background(), grid.size)
-            wanders = path.wanders()
+            wanders = camera.wanders(path.courses[:2])
             if blocks.show_an_object(wanders):
                 motion = _steadied(motion, path, "the part of the scene that moves as one")
             elif wanders:
                 notes = (*motion.notes, camera.AMBIGUOUS)
                 motion = replace(motion, notes=notes, may_be_camera=True)
-    return replace(motion, notes=motion.notes + large.lost_note(motion.lost))
+    return replace(motion, notes=motion.notes + large.warn_of_loss(motion.lost))
 
 
 def static_path(
@@ -106,7 +110,7 @@ def sound_phases(source: Source, grid: CellGrid) -> tuple[Phases, tuple[str, ...
     notes: tuple[str, ...] = ()
     if not grid.strips:
         phases, notes = lighting.steadily_lit(phases, survey, phases.cell_pulls(survey.frames))
-    return phases.evenly(source), notes
+    return phases.evenly(source), notes + _codec_note(survey)
 
 
 def _own_and_camera(
@@ -129,13 +133,22 @@ def _own_and_camera(
         lost = np.interp(np.arange(axis.span), axis.positions, lost) > 0.01
     if row_time:
         phases = shutter.simultaneous(phases, row_time)
-    return Motion(phases, lost, notes + lit), sample
+    return Motion(phases, lost, notes + lit + _codec_note(survey)), sample
 
 
 def _steadied(motion: Motion, path: camera.Path, origin: str) -> Motion:
     note = path.note(origin)
     phases = path.removed_from(motion.phases)
     return replace(motion, phases=phases, notes=(*motion.notes, note))
+
+
+def _codec_note(survey: Survey) -> tuple[str, ...]:
+    if survey.frozen < _MOST_FROZEN:
+        return ()
+    return (
+        f"Blocks of the picture stay exactly the same in {survey.frozen:.0%} of the frames, as a "
+        "lossy codec leaves them. Motion of 0.1 px or less reads low, or is not resolved.",
+    )
 
 
 def _require_texture(survey: Survey) -> None:

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kinestack.vibration.cells import CellGrid
+from kinestack.vibration.motion.camera import wanders
 from kinestack.vibration.phases import Phases
 from kinestack.vibration.sound import audio
 
@@ -14,8 +15,8 @@ _LONGEST_LAG = 0.004
 """In seconds."""
 
 
-def combined(phases: Phases, rate: float, cutoff: float) -> tuple[NDArray[Any], float]:
-    """The sound, and the highest correlation between two bands that share no noise.
+def combined(phases: Phases, rate: float, cutoff: float) -> tuple[NDArray[Any], float, bool]:
+    """Return the sound, how well bands that share no noise agree, and if the camera shakes.
 
     A band's signal is the sum of its cells' phases, each times its weight and its share of the
     sound. A share is negative where a cell moves against the rest, so that it adds too. The shares
@@ -43,8 +44,9 @@ def combined(phases: Phases, rate: float, cutoff: float) -> tuple[NDArray[Any], 
     # Every band has about the same noise, so the best mixture is their leading component.
     series = max(rounds, key=lambda series: _agreement(series, grid))
     sound = np.abs(np.linalg.eigh(series @ series.T)[1][:, -1]) @ series
-    motion = audio.high_passed(signals.combined(phases.mean_motion()), cutoff / rate) @ sound
-    return sound * (1 if max(motion, key=abs) >= 0 else -1), _agreement(series, grid)
+    motion = audio.high_passed(signals.combined(phases.mean_motion()), cutoff / rate)
+    sign = 1 if max(motion @ sound, key=abs) >= 0 else -1
+    return sign * sound, _agreement(series, grid), wanders(motion)
 
 
 def _unit(series: NDArray[Any]) -> NDArray[Any]:

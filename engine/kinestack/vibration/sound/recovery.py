@@ -139,14 +139,14 @@ def recover_sound(
         if cutoff >= rate / 2:
             raise InputError(f"highpass lies above the Nyquist limit of {rate / 2:g} Hz; lower it")
 
-        notes, agreement = source.notes, 1.0
+        notes, agreement, is_shaken = source.notes, 1.0, False
         if line_delay is not None:
             phases, _ = sound_phases(source, grid)
             row_time = frames_per_row(source, fps, line_delay)
             raw, agreement = shutter.row_signal(phases, fps, rate, row_time)
         elif isinstance(method, Listener):
             heard = method.listen(source, grid, device)
-            raw, agreement = bands.combined(heard.phases.evenly(source), rate, cutoff)
+            raw, agreement, is_shaken = bands.combined(heard.phases.evenly(source), rate, cutoff)
             grid, notes = heard.phases.grid, notes + heard.notes
         elif method == "intensity":
             means = [backend.to_host(part) for _, part in map_frames(source, _Brightness(grid))]
@@ -155,10 +155,15 @@ def recover_sound(
             raw = backend.to_host(evenly(series).data).ravel()
         else:
             phases, lit = sound_phases(source, grid)
-            raw, agreement = bands.combined(phases, rate, cutoff)
+            raw, agreement, is_shaken = bands.combined(phases, rate, cutoff)
             notes += lit
         if agreement < _SHARED_NOISE + _CHANCE / np.sqrt(len(raw)):
             notes += ("Independent parts of the picture do not agree, so this is mostly noise.",)
+        if is_shaken:
+            notes += (
+                "The whole picture shakes in all directions, as a loose camera makes it, so a "
+                "sound is not resolved. Fix the camera, or raise highpass= (--highpass).",
+            )
         if not np.ptp(raw) > 0:
             raise InputError("nothing moves: all frames are the same; check the file and --frames")
 
