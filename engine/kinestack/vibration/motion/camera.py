@@ -40,13 +40,18 @@ def fields(points: NDArray[Any]) -> NDArray[np.float64]:
 def wanders(shifts: NDArray[Any]) -> bool:
     """Return whether (2, T) shifts are like a hand's: both ways, and about no one frequency."""
     shifts = shifts - shifts.mean(axis=1, keepdims=True)
-    variances, axes = np.linalg.eigh(shifts @ shifts.T / shifts.shape[1])
-    if variances[0] < max(0.03**2, 0.15**2 * variances[1]):
+    if not _go_both_ways(shifts):
         return False
+    axes = np.linalg.eigh(shifts @ shifts.T)[1]
     powers = np.cumsum(np.abs(np.fft.rfft(axes.T @ shifts)) ** 2, axis=1)
     middles = (powers < powers[:, -1:] / 2).sum(axis=1)
     slow = powers[[0, 1], np.maximum(middles // 2, 2).clip(max=powers.shape[1] - 1)]
     return bool((slow > 0.1 * powers[:, -1]).all())
+
+
+def _go_both_ways(shifts: NDArray[Any]) -> bool:
+    least, most = np.linalg.eigvalsh(shifts @ shifts.T / shifts.shape[1])
+    return bool(least > max(0.03**2, 0.15**2 * most))
 
 
 class Path(NamedTuple):
@@ -175,6 +180,13 @@ class Blocks:
         lacking = -(model * rest).sum(axis=1)
         differs = (np.abs(lacking) > 0.4 * own) & (lacking**2 > 0.5 * own * left) & ~inliers
         return bool(differs.mean() < 0.1)
+
+    def may_wander(self) -> bool:
+        """Return whether the background moves in both directions."""
+        inliers = self._inliers
+        return _go_both_ways(
+            np.linalg.lstsq(self.design[inliers, :2], self.views[inliers], 0.05)[0]
+        )
 
     def show_an_object(self, by_hand: bool) -> bool:
         """Return whether something moves against a background that is surely one.

@@ -80,7 +80,7 @@ def measure_motion(
         motion = _steadied(motion, path, "the static region")
     elif finds_camera:
         blocks = camera.Blocks(*sample)
-        if blocks.share_a_motion():
+        if blocks.share_a_motion() and (blocks.may_wander() or blocks.show_an_object(False)):
             path = camera.path_of(motion.phases, blocks.background(), grid.size)
             wanders = camera.wanders(path.courses[:2])
             if blocks.show_an_object(wanders):
