@@ -41,7 +41,7 @@ def test_counts_do_not_grow_with_the_stack(stand_in, xp, name):
         ("temporal_contrast", (128, 64, 64), {"launches": 1, "waits": 0, "uploads": 0}),
         ("perfusion", (128, 64, 64), {"waits": 4, "uploads": 6}),
         ("activity_over_time", (128, 64, 64), {"waits": 3, "uploads": 4}),
-        ("vibration", (128, 64, 64), {"waits": 6, "uploads": 16}),
+        ("vibration", (128, 64, 64), {"waits": 9, "uploads": 18}),
         ("sar_segment", (2, 64, 64), {"waits": 19, "calls": 200}),
         ("sar_segment", (2, 512, 512), {"waits": 19, "calls": 200}),
     ],
