@@ -73,7 +73,7 @@ def read_examples(
 
 
 def evened(texts: Sequence[str]) -> list[str]:
-    """Return the texts with the commonest spelling for those that differ only in spaces or capitals.
+    """Give texts that differ only in spaces or capitals their commonest spelling.
 
     Whole numbers are compared by value, since spreadsheets drop and add zeros.
     """

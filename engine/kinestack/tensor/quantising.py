@@ -25,8 +25,8 @@ from kinestack.tensor.volume import Batches, Volume
 
 _ROUNDS_UP = 0.58
 """Zeros cost the fewest bits, so a value is rounded away from zero only from this fraction."""
-_TRUNCATED = 0.4
-"""Cutting ranks saves fewer bits than a coarser step does, so it gets this share of the loss."""
+_TRUNCATED = 0.01
+"""The share of the loss that cutting ranks may take. It saves few bits, and its errors bunch up."""
 _AT_RANKS = 2e-3
 """The share by which the squared error at given ranks may grow."""
 _UNSEEN = 0.05
