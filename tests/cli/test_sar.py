@@ -60,7 +60,7 @@ def burnt(found, shape, crs, transform):
 
 def test_dates_keep_their_place_and_their_gaps(sar, tmp_path):
     image = SCENE.image.copy()
-    image[0, 30:40, 50:60], image[1, :, :15] = -9999, 0
+    image[0, 30:40, 12:60], image[1, :, :15] = -9999, 0
     files = [write(tmp_path / f"={k}.tif", a, nodata=-9999, **PLACE) for k, a in enumerate(image)]
     summary = sar("segment", *files, "--scale", "intensity", "--roi", "5:90,10:110")
     out = tmp_path / "out"
@@ -68,7 +68,8 @@ def test_dates_keep_their_place_and_their_gaps(sar, tmp_path):
     moved = rasterio.Affine(30, 0, 700_300, 0, -30, 9_399_850)
     assert (profile["crs"], profile["transform"], profile["nodata"]) == (PLACE["crs"], moved, -1)
     assert np.array_equal(labels, result.labels) and summary["regions"] == result.count
-    assert np.array_equal(labels < 0, (image <= 0).any(axis=0)[5:, 10:])
+    assert np.array_equal(labels < 0, (image <= 0).all(axis=0)[5:, 10:])
+    assert np.array_equal(np.isnan(result.cartoon), (image <= 0)[:, 5:, 10:])
     assert adapted_rand(SCENE.labels[5:, 10:][labels >= 0], labels[labels >= 0]) > 0.97
     for name in ("cartoon", "ratio"):
         assert np.array_equal(read(out / f"{name}.tif")[0], getattr(result, name), equal_nan=True)

@@ -199,6 +199,13 @@ def radar_regions():
 
 
 @case
+def radar_lines_in_blurred_dates():
+    image = ks.simulate.sar_scene((33, 271), regions=2, dates=2, rivers=2, resampling=2).image
+    image[0, :, :20] = np.nan
+    ks.sar.segment(image, "intensity", shape=0.2, cooling=0.6, rounds=1, device="cuda")
+
+
+@case
 def radar_regions_of_two_dates():
     image = ks.simulate.sar_scene((21, 35), regions=3, dates=2).image
     ks.sar.segment(image, "intensity", cooling=0.6, merge=False, device="cuda")

@@ -43,3 +43,19 @@ def scores(scene, labels, cartoon):
         boundary_f(scene.labels, labels),
         cartoon_error(scene.backscatter, cartoon),
     )
+
+
+def lee_filter(power, looks, side=5):
+    """Lee's filter: each pixel is drawn to its window's mean by the share that speckle explains."""
+    mean = ndimage.uniform_filter(power.astype(float), side)
+    variance = ndimage.uniform_filter(power.astype(float) ** 2, side) - mean**2
+    signal = (variance - mean**2 / looks) / (1 + 1 / looks)
+    return mean + (signal / variance).clip(0, 1) * (power - mean)
+
+
+def best_overlap(power, water):
+    """The largest intersection over union with the water that any threshold gives."""
+    order = np.argsort(power, axis=None)
+    found = np.cumsum(water.ravel()[order])
+    overlaps = found / (np.arange(1, len(found) + 1) + found[-1] - found)
+    return overlaps[:-1][np.diff(power.ravel()[order]) > 0].max()

@@ -40,3 +40,22 @@ def test_correlated_speckle_keeps_its_looks():
 def test_bad_options_are_refused(options):
     with pytest.raises(ks.InputError):
         ks.simulate.sar_scene(**options)
+
+
+def test_rivers_are_thin_dark_regions_and_texture_keeps_the_mean():
+    plain = ks.simulate.sar_scene((256, 256), regions=9)
+    wet = ks.simulate.sar_scene((256, 256), regions=9, rivers=1)
+    water = wet.backscatter != plain.backscatter
+    assert 400 < water.sum() < 3000 and not ndimage.binary_erosion(water, np.ones((7, 7))).any()
+    assert (wet.backscatter / plain.backscatter)[water].max() == pytest.approx(10**-0.8, 1e-4)
+    assert not set(wet.labels[water]) & set(wet.labels[~water])
+    rough = ks.simulate.sar_scene((256, 256), regions=9, texture=2).backscatter / plain.backscatter
+    spreads = ndimage.standard_deviation(10 * np.log10(rough), plain.labels, range(7))
+    assert rough.mean() == pytest.approx(1, abs=0.04)
+    assert spreads.min() < 1e-4 and spreads.max() == pytest.approx(2, rel=0.2)
+
+
+def test_resampled_speckle_has_the_variance_of_linear_interpolation():
+    image = ks.simulate.sar_scene((600, 600), regions=1, looks=2, resampling=3.3).image
+    assert image.mean() == pytest.approx(1, abs=0.02)
+    assert image.var() == pytest.approx((2 / 3) ** 2 / 2, rel=0.05)

@@ -96,8 +96,7 @@ class Annealer:
     def settle(self, sums: Array) -> None:
         """Put each boundary where it is most of the time at the temperature 1.
 
-        That is nearer to the truth than the one cheapest state, which follows the speckle. Point
-        targets that the annealing has lost then get the label ``len(sums)``.
+        That is nearer to the truth than the one cheapest state, which follows the speckle.
         """
         tile, device = self.partition, self.partition.device
         samples = device.empty((SAMPLES, *tile.rimmed.shape), np.int32)
@@ -105,5 +104,3 @@ class Annealer:
             self.anneal(sums, [1.0] * max(1, self.schedule.sweeps // 3))
             sample[...] = tile.rimmed
         device.launch(regions.vote, *tile.labels.shape, samples, tile.rimmed)
-        targets = self.law.targets(device.xp, tile.features, tile.labels, sums)
-        device.xp.copyto(tile.labels, len(sums), where=targets)

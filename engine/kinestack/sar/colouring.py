@@ -54,20 +54,22 @@ def colour_regions(
         scene = Scene(context, image, scale, nodata)
         sample(scene)
         layers = scene.layers * scene.channels
-        laws = [Texture(layers, scene.floor, measure=measure) for measure in TEXTURES]
+        laws = [Texture(layers, scene.floor, gaps=scene.has_gaps, measure=m) for m in TEXTURES]
 
         def features(xp: Any, values: Array) -> Array:
-            plain = laws[0].features(xp, values)
-            return xp.concatenate([plain, xp.square(plain[..., :layers])], axis=2)
+            plain, end = laws[0].features(xp, values), 3 * layers
+            parts = plain[..., :end], xp.square(plain[..., :layers]), plain[..., end:]
+            return xp.concatenate(parts, axis=2)
 
         mosaic, names = measured(context, scene, labels, features, 4 * layers)
         sums = mosaic.graph.sums
         (floored, first), (_, second) = (law.moments(np, sums) for law in laws)
-        mean, square = sums[:, 1 : 1 + layers] / sums[:, :1], sums[:, -layers:] / sums[:, :1]
+        mean, square = laws[0].averages(np, sums, (4, 1))[:, ::3, :, 0].swapaxes(0, 1)
         contrast = np.sqrt(np.maximum(square - mean * mean, 0)) / floored
         values = scene.in_own_scale(mean), first, second, _gamma_order(second - first), contrast
-        columns = dict(zip(STATISTICS, map(scene.per_layer, values), strict=True))
-        painted = paint(mosaic, {"image": columns[by]}, names=names)
+        seen = (scene.per_layer(laws[0].where_seen(column, sums)) for column in values)
+        columns = dict(zip(STATISTICS, seen, strict=True))
+        painted = paint(mosaic, scene, {"image": columns[by]}, names=names)
         return Colouring(**finished(context, scene, painted, columns, {"by": by}))
 
 

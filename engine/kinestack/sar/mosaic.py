@@ -35,7 +35,7 @@ class Found(NamedTuple):
     labels: Array
     graph: Graph
     origins: Array = None
-    """The region of the whole scene that each is a part of, if that is known."""
+    """The region of the whole scene that each is a part of, if that is known; −1 if it is new."""
 
 
 class Mosaic:
@@ -139,7 +139,7 @@ class Mosaic:
     def join_touching(self, origins: NDArray[Any]) -> None:
         """Join the parts of one region that a seam has come between."""
         first, second = self.graph.first, self.graph.second
-        same = origins[first] == origins[second]
+        same = (origins[first] == origins[second]) & (origins[first] >= 0)
         roots = graph.components(len(origins), first[same], second[same])
         self.join(*graph.numbered(roots))
 

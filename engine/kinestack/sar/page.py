@@ -16,6 +16,7 @@ from kinestack.verbs import Summary
 SIDE = 1000
 """Of a map, in pixels. A larger scene is sampled, and its middle is shown in full as well."""
 _LISTED = 100
+_MISFIT = 1.5
 _HISTOGRAM_SAMPLES = 2**20
 
 
@@ -82,7 +83,18 @@ def measure(result: Segmentation | Colouring) -> Summary:
     facts["speckle"] = f"{speckle.looks:.3g}-look, summed correlation {speckle.correlation:.3g}"
     title = "Radar segmentation" + " by texture" * (result.texture is not None)
     title = "Merged radar regions" if "annealed" in result.parameters else title
-    return Summary(facts, values | speckle.contents(), title=title)
+    notes, variance = [], result.ratio_variance
+    if variance is not None:
+        facts["ratio image"] = f"{variance:.3g} times the variance of speckle"
+        values["ratio_variance"] = variance
+        if variance > _MISFIT:
+            notes.append(
+                f"The ratio image has {variance:.2g} times the variance of speckle, so the regions "
+                "hold texture or finer detail; --preset sensitive keeps more of it."
+            )
+        elif variance < 1 / _MISFIT and "looks" in result.parameters:
+            notes.append("The ratio image is smoother than speckle of these looks; omit --looks.")
+    return Summary(facts, values | speckle.contents(), title=title, notes=notes)
 
 
 def draw(result: Segmentation | Colouring) -> list[Section]:
@@ -138,13 +150,14 @@ def _panels(
     else:
         painted, title = result.cartoon, "mean" if "mean" in result.regions else "determinant"
     layers = painted.reshape(-1, *result.labels.shape)
-    shown = np.zeros(result.labels[view].shape)
+    total, count = np.zeros((2, *result.labels[view].shape))
     exponent = 2 if title == "mean" and scale == "amplitude" else 1
     for layer in layers:
         part = _part(layer, view).astype(float)
-        shown += (10 ** (part / 10) if title == "mean" and scale == "db" else part**exponent) / len(
-            layers
-        )
+        part = 10 ** (part / 10) if title == "mean" and scale == "db" else part**exponent
+        total += np.nan_to_num(part)
+        count += ~np.isnan(part)
+    shown = total / np.where(count > 0, count, np.nan)
     scene = [] if power is None else [Panel("intensity, dB", _decibels(power))]
     is_mean = title == "mean"
     if is_mean or title == "determinant":

@@ -9,23 +9,27 @@ from numpy.typing import NDArray
 from kinestack import backend
 from kinestack.backend import Array
 from kinestack.execution.outputs import store
+from kinestack.sar.details import squared_departures
 from kinestack.sar.mosaic import Mosaic
 from kinestack.sar.partition import Partition
-from kinestack.sar.scene import Window
+from kinestack.sar.scene import Scene, layers_present
 
 _FLOAT32_RANGE = 1e-37, 1e38
 
 
 def paint(
     mosaic: Mosaic,
+    scene: Scene,
     colours: dict[str, NDArray[Any]],
-    ratio: Callable[[Window, Array], Array] | None = None,
+    ratio: Callable[[Array, Array], Array] | None = None,
     names: NDArray[Any] | None = None,
+    speckle: float | None = None,
 ) -> dict[str, Any]:
     """The fields of a result, which use up the mosaic.
 
     Each of `colours` is (regions, [layers]), and becomes an image. `ratio` gives (h, w, layers) for
-    a window and its labels. `names` are the labels to write in place of 0, 1, 2…
+    a window's values and labels. `names` are the labels to write in place of 0, 1, 2…
+    `speckle` is the variance that the ratio should have.
     """
     context, count = mosaic.context, len(mosaic.graph.sums)
     device, xp, windows = context.device, context.xp, mosaic.windows()
@@ -39,7 +43,7 @@ def paint(
     palettes = {name: device.put(palette) for name, palette in palettes.items()}
     renamed = None if names is None else device.put(np.append(names, -1).astype(np.int32))
 
-    places = xp.zeros((count, 3))
+    places, departures = xp.zeros((count, 3)), xp.zeros(2)
     with device.marked("painting"):
         for done, window in enumerate(windows):
             labels = mosaic.labels(window)
@@ -48,22 +52,36 @@ def paint(
             grid[..., 1] = xp.arange(window.columns.start, window.columns.stop)
             places += Partition(device, grid, labels).sums(count)
             parts = {name: palette.take(labels, axis=-1) for name, palette in palettes.items()}
+            if ratio is not None or scene.has_gaps:
+                values = scene.read(device, window)[0]
             if ratio is not None:
-                parts["ratio"] = xp.moveaxis(ratio(window, labels), 2, 0)
+                ratios = ratio(values, labels)
+                departures += squared_departures(xp, ratios, labels)
+                parts["ratio"] = xp.moveaxis(ratios, 2, 0)
+            if scene.has_gaps:
+                parts = {name: _without_gaps(xp, part, values) for name, part in parts.items()}
             for name, part in parts.items():
                 shape = *images[name].shape[:-2], *window.shape
                 store(images[name], (..., *window), part.reshape(shape))
             store(mosaic.canvas, window, labels if renamed is None else renamed[labels])
             context.report("painting", done + 1, len(windows))
 
-    pixels, rows, columns = backend.to_host(places).T
+    places, (squares, terms) = backend.all_to_host(places, departures)
+    pixels, rows, columns = places.T
     table = {
         "label": np.arange(count) if names is None else names.astype(np.int64),
         "pixels": pixels.astype(np.int64),
         "row": rows / pixels,
         "column": columns / pixels,
     }
-    return {"labels": mosaic.canvas, "regions": table, **images}
+    variance = {"ratio_variance": float(squares / terms / speckle)} if terms and speckle else {}
+    return {"labels": mosaic.canvas, "regions": table, **images, **variance}
+
+
+def _without_gaps(xp: Any, image: Array, values: Array) -> Array:
+    """Return (layers, n, h, w) floats with NaN in the layers that a pixel lacks."""
+    present = xp.moveaxis(layers_present(values), 2, 0)[:, None]
+    return xp.where(present, image.reshape(len(present), -1, *image.shape[1:]), np.float32("nan"))
 
 
 def _palette(values: NDArray[Any]) -> NDArray[Any]:

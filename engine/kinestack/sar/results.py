@@ -35,6 +35,9 @@ class Segmentation(Result, kind="sar.segmentation"):
         The looks and the correlation that were used.
     texture : ([layers,] H, W) or None
         Each region's texture measure, after `segment_texture`.
+    ratio_variance : float or None
+        The variance of `ratio` inside the regions, over that of the speckle. It is 1 where the
+        regions are right; more means texture, or detail too faint to be told from speckle.
     """
 
     labels: Array
@@ -43,6 +46,7 @@ class Segmentation(Result, kind="sar.segmentation"):
     regions: dict[str, Array]
     speckle: Speckle
     texture: Array = field(default=None)
+    ratio_variance: float | None = None
 
     @property
     def count(self) -> int:

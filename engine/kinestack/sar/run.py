@@ -19,7 +19,7 @@ from kinestack.report import Table
 from kinestack.results import Result
 from kinestack.sar import page, segmentation
 from kinestack.sar.colouring import colour_regions
-from kinestack.sar.scene import Scene, Window, intensities
+from kinestack.sar.scene import Scene, Window, intensities, layers_present
 from kinestack.sar.verbs import LABELS
 
 POLYGONS = "regions.geojson"
@@ -111,8 +111,10 @@ def _powers(
         parts = []
         for top in range(rows.start, rows.stop, band):
             window = Window(slice(top, min(top + band - step + 1, rows.stop)), columns)
-            values, valid = (a[::step, ::step] for a in scene.read(context.device, window, float))
-            parts.append(np.where(valid, intensities(np, values).mean(axis=2), np.nan))
+            values = scene.read(context.device, window, np.float64)[0][::step, ::step]
+            layers = layers_present(values).sum(axis=2) * scene.channels
+            total = intensities(np, values).sum(axis=2)
+            parts.append(np.where(layers > 0, total / layers.clip(1), np.nan))
         return np.vstack(parts).astype(np.float32)
 
     rows, columns = page.middle(scene.shape)

@@ -1,5 +1,6 @@
 """A user's radar data, checked, and read window by window as intensities or matrices."""
 
+import functools
 import os
 from collections.abc import Iterator, Sequence
 from numbers import Real
@@ -20,6 +21,7 @@ _MOST_CHANNELS = 4
 _BORDER_RUN = 5
 """So many zeros in a row or a column are a border. Fewer are dark pixels, rounded down."""
 _MOST_DB = 300
+_SCAN_BYTES = 2**22
 _LARGEST = 1e18
 """Relative to the scene's level. The square of more does not fit in float32."""
 
@@ -98,6 +100,9 @@ class Scene:
     def __init__(
         self, context: Context, image: Image, scale: str | None, nodata: float | None
     ) -> None:
+        self._context = context
+        self._is_whole = False
+        """Whether `has_gaps` found no pixel missing or zero, which spares later searches."""
         self.data = opened(context, image, "the image")
         self.name: str = getattr(self.data, "source", "array")
         shape, dtype = tuple(self.data.shape), np.dtype(self.data.dtype)
@@ -136,8 +141,30 @@ class Scene:
         """How many numbers a pixel has."""
         return self.layers * self.channels**2
 
+    @functools.cached_property
+    def has_gaps(self) -> bool:
+        """Whether any pixel has some of the layers and lacks others."""
+        if self.layers == 1:
+            return False
+        device = self._context.device
+        height, width = self.shape
+        size = min(max(_SCAN_BYTES, device.tile_bytes // 16), self._context.budget // 16)
+        band = max(1, size // (8 * self.depth * width))
+        is_all_whole = True
+        for top in range(0, height, band):
+            window = Window(slice(top, min(top + band, height)), slice(0, width))
+            _, missing, is_whole = self._screened(device, self._block(window), window)
+            if not is_whole and bool((missing != missing[..., :1]).any()):
+                return True
+            is_all_whole &= is_whole
+        self._is_whole = is_all_whole
+        return False
+
     def read(self, device: Device, window: Window, real: Any = np.float32) -> tuple[Array, Array]:
-        """(h, w, layers, p, p) values, which are 0 at missing pixels, and which pixels are not."""
+        """Return (h, w, layers, p, p) values, and which pixels have any layer.
+
+        A missing layer is 0, and `layers_present` tells it from a dark one.
+        """
         return self._converted(device, self._block(window), window, real)
 
     def read_on_host(self, windows: Sequence[Window]) -> Iterator[tuple[Array, Array]]:
@@ -155,30 +182,25 @@ class Scene:
         self, device: Device, block: Array, window: Window, real: Any
     ) -> tuple[Array, Array]:
         xp = device.xp
-        wide, inner = window.grown(_BORDER_RUN - 1, self.shape)
-        stored, missing = self._stored(device, block, wide)
-        blank = stored == 0
-        if self.scale == "db":
-            # Among whole decibels, 0 is a common value.
-            blank = (blank & (stored.dtype.kind != "i")) | (stored < -float(_MOST_DB))
-            missing |= _any(xp.isnan(stored) | (stored == np.inf))
-        else:
-            missing |= _any(~xp.isfinite(stored))
-        has_blanks, has_gaps = backend.all_to_host(blank.any(), missing[inner].any())
-        if has_blanks:
-            empty = blank.reshape(*blank.shape[:3], -1).all(axis=3)
-            missing |= _any(_in_long_runs(xp, empty))
-        stored, valid = stored[inner], ~missing[inner]
-        if has_blanks or has_gaps:
-            mask = valid.reshape(valid.shape + (1,) * (stored.ndim - 2))
-            stored = xp.where(mask, stored, -np.inf if self.scale == "db" else 0)
+        stored, missing, is_whole = self._screened(device, block, window)
+        if not is_whole:
+            mask = missing.reshape(missing.shape + (1,) * (stored.ndim - 3))
+            stored = xp.where(~mask, stored, -np.inf if self.scale == "db" else 0)
         with np.errstate(over="ignore", under="ignore"):
             values = xp.ascontiguousarray(self._values(xp, stored, real), real)
         self._refuse_misfits(xp, stored, values)
-        return values, valid
+        if is_whole:
+            return values, xp.ones(window.shape, bool)
+        if self.layers > 1:
+            first = values[..., 0, 0]
+            xp.copyto(first, np.finfo(real).tiny, where=(first == 0) & ~missing)
+        return values, ~missing.all(axis=2)
 
-    def _stored(self, device: Device, block: Array, window: Window) -> tuple[Array, Array]:
-        """The block with rows, columns and layers first, and the pixels marked as missing."""
+    def _screened(self, device: Device, block: Array, window: Window) -> tuple[Array, Array, bool]:
+        """Return a window's values as stored, with rows, columns and layers first.
+
+        With them come the layers that each pixel lacks, and whether none is missing or zero.
+        """
         xp = device.xp
 
         def arranged(array: Array) -> Array:
@@ -186,15 +208,29 @@ class Scene:
                 return xp.moveaxis(array, 0, 2)[:, :, None]
             return xp.moveaxis(array, 0, 2) if self.stacked else array[:, :, None]
 
-        missing = xp.zeros(window.shape, bool)
-        if isinstance(block, np.ma.MaskedArray):
-            missing |= _any(arranged(device.put(np.ma.getmaskarray(block))))
-            block = block.data
-        stored = arranged(device.put(block))
+        is_masked = isinstance(block, np.ma.MaskedArray)
+        stored = arranged(device.put(block.data if is_masked else block))
+        inner = window.grown(_BORDER_RUN - 1, self.shape)[1]
+        if self._is_whole:
+            return stored[inner], None, True
+        blank = stored == 0
+        if self.scale == "db":
+            # Among whole decibels, 0 is a common value.
+            blank = (blank & (stored.dtype.kind != "i")) | (stored < -float(_MOST_DB))
+            missing = xp.isnan(stored) | (stored == np.inf)
+        else:
+            missing = ~xp.isfinite(stored)
+        if is_masked:
+            missing |= arranged(device.put(np.ma.getmaskarray(block)))
         if self.nodata is not None:
             with np.errstate(over="ignore"):
-                missing |= _any(stored == float(self.nodata))
-        return stored, missing
+                missing |= stored == float(self.nodata)
+        if missing.ndim > 3:
+            missing = missing.reshape(*missing.shape[:3], -1).any(axis=3)
+        has_blanks, has_holes = backend.all_to_host(blank.any(), missing[inner].any())
+        if has_blanks:
+            missing |= _in_long_runs(xp, blank.reshape(*blank.shape[:3], -1).all(axis=3))
+        return stored[inner], missing[inner], not (has_blanks or has_holes)
 
     def _values(self, xp: Any, stored: Array, real: Any) -> Array:
         wide = np.promote_types(stored.dtype, real if stored.dtype.kind != "f" else np.float32)
@@ -265,6 +301,11 @@ def intensities(xp: Any, values: Array) -> Array:
     return xp.diagonal(values, axis1=3, axis2=4).reshape(*values.shape[:2], -1)
 
 
+def layers_present(values: Array) -> Array:
+    """Return which layers each pixel has, as (h, w, layers), in a scene that has several."""
+    return values[..., 0, 0] > 0
+
+
 def _scale(scale: str | None, shape: tuple[int, ...], dtype: np.dtype[Any]) -> str:
     if dtype.kind not in "uifc":
         raise InputError(f"the image's type is {dtype}; give real or complex numbers")
@@ -284,12 +325,6 @@ def _scale(scale: str | None, shape: tuple[int, ...], dtype: np.dtype[Any]) -> s
         remedy = "leave scale out" if dtype.kind == "c" else "use intensity, amplitude or db"
         raise InputError(f"the image's type is {dtype}, which cannot be {name}; {remedy}")
     return name
-
-
-def _any(flags: Array) -> Array:
-    """Over all but rows and columns."""
-    flat = flags.reshape(*flags.shape[:2], -1)
-    return flat[:, :, 0] if flat.shape[2] == 1 else flat.any(axis=2)
 
 
 def _in_long_runs(xp: Any, flags: Array) -> Array:

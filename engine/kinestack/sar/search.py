@@ -11,8 +11,9 @@ from kinestack.backend import Array
 from kinestack.execution import Context
 from kinestack.sar import graph
 from kinestack.sar.annealing import SAMPLES, Annealer, Schedule
+from kinestack.sar.details import restore_details
 from kinestack.sar.graph import Graph
-from kinestack.sar.laws import Law
+from kinestack.sar.laws import Law, Wishart
 from kinestack.sar.mosaic import Found, Mosaic
 from kinestack.sar.partition import Partition
 from kinestack.sar.scene import Scene, Window
@@ -43,7 +44,9 @@ class Search:
     merging: bool
 
     def run(self, features: int) -> Mosaic:
+        """Search with so many `features` for each pixel, besides those that count its layers."""
         context, schedule = self.context, self.schedule
+        features += self.law.gaps * self.law.layers
         size = pixel_bytes(self.scene, features, schedule.region_size)
         self._mosaic = mosaic = Mosaic(context, self.scene.shape, size)
         threshold = calibrated(context.device, self.law, schedule) if self.merging else 0.0
@@ -96,6 +99,9 @@ class Search:
     def _round(self, annealer: Annealer, sums: Array, turn: int) -> None:
         if self.merging and turn == self.schedule.rounds:
             annealer.settle(sums)
+            # Clutter is spiky by nature, so its ratio image has no test.
+            if isinstance(self.law, Wishart):
+                restore_details(annealer.partition, self.law, sums)
         else:
             annealer.anneal(sums, self.schedule.temperatures)
 
@@ -116,8 +122,9 @@ class Search:
             annealer = Annealer(tile, self.law, self.schedule, seed, seams)
             self._round(annealer, sums, turn)
         runs, regions = tile.split()
-        with_targets = device.xp.concatenate([present, device.xp.full(1, -1, present.dtype)])
-        return Found(tile.labels, regions, with_targets[device.put(runs.origins)])
+        with_details = device.xp.concatenate([present, device.xp.full(1, -1, present.dtype)])
+        origins = device.xp.minimum(device.put(runs.origins), len(present))
+        return Found(tile.labels, regions, with_details[origins])
 
     def _merge(self, tile: Partition, grown: float = math.inf) -> Graph:
         runs, regions = tile.split()

@@ -13,7 +13,7 @@ from kinestack.sar.laws import Texture, Wishart
 from kinestack.sar.mosaic import Mosaic
 from kinestack.sar.painting import paint
 from kinestack.sar.results import Segmentation, finished
-from kinestack.sar.scene import Image, Scene, Window, first_layer, intensities, opened
+from kinestack.sar.scene import Image, Scene, first_layer, intensities, opened
 from kinestack.sar.search import Search
 from kinestack.sar.survey import Speckle, survey
 from kinestack.sar.user_regions import measured
@@ -56,14 +56,15 @@ def segment(
 
     Boundary pixels move between regions under simulated annealing. The cost is L·Σ N·ln(mean) over
     regions and dates, plus the boundaries' length over `shape`. Annealing alternates with merging
-    the neighbours that do not differ significantly.
+    the neighbours that do not differ significantly. Last, point targets and lines that stand out in
+    the ratio image become regions.
 
     Parameters
     ----------
     image : array, path, or list of either
         (H, W), or (dates, H, W) to be segmented jointly. Polarimetric data are scattering vectors
         ([dates,] H, W, p) or covariance matrices ([dates,] H, W, p, p). NaN, masked pixels and
-        borders of zeros are in no region.
+        borders of zeros are missing. A pixel is judged by the dates that it has.
     scale : str
         ``"intensity"``, ``"amplitude"`` or ``"db"``; real data must name it. Complex data are
         ``"complex"``, ``"scattering"`` or ``"covariance"`` by their shape, and vectors of shape
@@ -215,19 +216,22 @@ def segment_texture(
     with running(device, memory, progress, first_layer(image)) as context:
         scene, speckle = _surveyed(context, image, scale, nodata, None, correlation)
         layers, xp = scene.layers * scene.channels, context.xp
-        law = Texture(layers, scene.floor, speckle.correlation, speckle.redundancy, measure=measure)
+        shared = scene.floor, speckle.correlation, speckle.redundancy, scene.has_gaps
+        law = Texture(layers, *shared, measure=measure)
         mosaic = Search(context, scene, law, schedule, seed, merge).run(3 * layers)
-        means, measures = law.moments(np, mosaic.graph.sums)
+        sums = mosaic.graph.sums
+        means, measures = (law.where_seen(part, sums) for part in law.moments(np, sums))
         divisors = context.device.put(np.vstack([means, means[:1] * np.nan]).astype(np.float32))
 
-        def ratio(window: Window, labels: Array) -> Array:
-            return intensities(xp, scene.read(context.device, window)[0]) / divisors[labels]
+        def ratio(values: Array, labels: Array) -> Array:
+            return intensities(xp, values) / divisors[labels]
 
         columns = {
             "mean": scene.per_layer(scene.in_own_scale(means)),
             "texture": scene.per_layer(measures),
         }
-        painted = paint(mosaic, {"cartoon": columns["mean"], "texture": columns["texture"]}, ratio)
+        colours = {"cartoon": columns["mean"], "texture": columns["texture"]}
+        painted = paint(mosaic, scene, colours, ratio)
         options = {"measure": measure, "preset": preset, "merge": bool(merge), **asdict(schedule)}
         options |= {"seed": seed, **_given(None, correlation)}
         return Segmentation(**finished(context, scene, painted, columns, options), speckle=speckle)
@@ -257,7 +261,7 @@ def _given(looks: float | None, correlation: float | None) -> dict[str, float]:
 
 
 def _wishart(scene: Scene, speckle: Speckle) -> Wishart:
-    shared = scene.layers, scene.floor, speckle.correlation, speckle.redundancy
+    shared = scene.layers, scene.floor, speckle.correlation, speckle.redundancy, scene.has_gaps
     return Wishart(*shared, looks=speckle.looks, channels=scene.channels)
 
 
@@ -271,11 +275,13 @@ def _by_mean(
     else:
         means = means * scene.level
         columns = {"determinant": np.linalg.det(means).real.clip(0), "covariance": means}
+    columns = {name: law.where_seen(column, sums) for name, column in columns.items()}
     columns = {name: column if scene.stacked else column[:, 0] for name, column in columns.items()}
     factors = context.device.put(law.inverses(np, sums)[1])
 
-    def ratio(window: Window, labels: Array) -> Array:
-        return law.ratios(context.xp, scene.read(context.device, window)[0], labels, factors)
+    def ratio(values: Array, labels: Array) -> Array:
+        return law.ratios(context.xp, values, labels, factors)
 
-    painted = paint(mosaic, {"cartoon": next(iter(columns.values()))}, ratio)
+    colours = {"cartoon": next(iter(columns.values()))}
+    painted = paint(mosaic, scene, colours, ratio, speckle=1 / (law.looks * p))
     return Segmentation(**finished(context, scene, painted, columns, options), speckle=speckle)

@@ -56,11 +56,12 @@ def or_within(test: Test, law: Wishart, decibels: float) -> Test:
     """Also join neighbours whose intensities are all less than `decibels` apart, on the host."""
 
     def either(one: Array, other: Array, length: Array) -> Array:
-        a, b = (np.diagonal(law.means(np, sums)).real.clip(law.floor) for sums in (one, other))
-        apart = np.abs(10 * np.log10(a / b)).max(axis=(1, 2))
+        a, b = (law.powers(np, sums).reshape(len(sums), law.layers, -1) for sums in (one, other))
+        apart = np.abs(10 * np.log10(a.clip(law.floor) / b.clip(law.floor))).max(axis=2)
+        apart = np.fmax.reduce(law.where_seen(law.where_seen(apart, one), other), axis=1)
         margins = test(one, other, length)
         # What is not significant goes first, so that `absolute` only adds to the joins.
-        return np.where(margins < 0, margins - 1, np.minimum(margins, apart / decibels - 1))
+        return np.where(margins < 0, margins - 1, np.fmin(margins, apart / decibels - 1))
 
     return either
 
@@ -78,7 +79,12 @@ def calibrated(device: Device, law: Law, schedule: Schedule) -> float:
     nearest = np.abs(np.log(summed / law.correlation)).argmin()
     layers = max(1, round(law.layers / law.redundancy))
     plain = replace(
-        law, layers=layers, floor=1e-9, correlation=summed[nearest].item(), redundancy=1.0
+        law,
+        layers=layers,
+        floor=1e-9,
+        correlation=summed[nearest].item(),
+        redundancy=1.0,
+        gaps=False,
     )
     if isinstance(plain, Wishart):
         plain = replace(plain, looks=min(max(1, round(plain.looks)), _MOST_TRIAL_LOOKS))

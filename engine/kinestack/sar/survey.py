@@ -1,34 +1,44 @@
 """What a sample of the scene says about its speckle: the looks, and how far it is correlated.
 
 All comes from r = (I₁ − I₂)/(I₁ + I₂) for pixels some way apart. It is bounded, so bright targets
-do not sway it, and for independent speckle ⟨r²⟩ = 1/(2L + 1). Edges add a term that grows with the
-distance; it is fitted where the speckle is no longer correlated, and taken off.
+do not sway it, and for independent speckle ⟨r²⟩ = 1/(2L + 1). Speckle is band-limited, so its ⟨r²⟩
+rises with the distance up to a knee and then stays level. Edges and texture go on rising. Their
+slope is fitted just beyond the knee, in the flattest blocks, and taken off.
 """
 
+import functools
+import math
 from dataclasses import dataclass
-from itertools import islice
-from typing import Any
+from itertools import islice, product
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from kinestack.errors import InputError
 from kinestack.results import Record
-from kinestack.sar.scene import Scene, Window, intensities
+from kinestack.sar import scales
+from kinestack.sar.scene import Scene, Window, intensities, layers_present
 
 _BLOCK = 64
 _SAMPLES = 2**16
 _LEAST_PIXELS = 2**14
 _LEAST_PAIRS = 100
 _MOST_LOOKS = 1000.0
-_ROUGH = 1.15
-"""A block whose ⟨r²⟩ is this many times that of the smoothest fifth is more than speckle."""
+_AXES = (0, 1)
+_SIDES = (16, 32, _BLOCK)
+_LEAST_BLOCKS = 8
+_CLIPPINGS = 4
+_DEVIATIONS = 2
+_KNEE = 0.3
+"""The knee is the first lag at which ⟨r²⟩ rises by less than this share of its steepest rise."""
 _VARIED = 0.6
 """In speckle, more than this share of pairs differ."""
 _EDGES = 0.1
 """In an image without speckle, only edges differ: less than this share of adjacent pairs."""
 _FAINT = 0.02
 _LEAST_FLOOR = 1e-12
+_ZERO = np.finfo(float).tiny
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -54,6 +64,16 @@ class Speckle(Record, kind="sar.speckle"):
     redundancy: float = 1.0
 
 
+class _Fit(NamedTuple):
+    """The speckle along one axis."""
+
+    sill: float
+    """⟨r²⟩ of independent pixels."""
+    correlations: NDArray[np.float64]
+    """At lags from 1."""
+    has_knee: bool
+
+
 def sample(scene: Scene) -> NDArray[np.float32]:
     """(layers·p, blocks, side, side) intensities from all over the scene, NaN where missing.
 
@@ -77,20 +97,21 @@ def sample(scene: Scene) -> NDArray[np.float32]:
     while found < wanted and (some := list(islice(windows, -((found - wanted) // area)))):
         for values, valid in scene.read_on_host(some):
             if valid.any():
-                blocks.append(np.where(valid[..., None], intensities(np, values), np.nan))
+                present = layers_present(values) if scene.layers > 1 else valid[..., None]
+                blocks.append(intensities(np, np.where(present[..., None, None], values, np.nan)))
                 found += int(valid.sum())
     powers = np.moveaxis(
         np.array(blocks).reshape(-1, height, width, scene.layers * scene.channels), 3, 0
     )
-    positive = powers[powers > 0]
+    positive = powers[powers > _ZERO]
     if not positive.size:
         raise InputError(
-            f"{scene.name} has no pixel to segment: each is zero, NaN or nodata in some layer; "
-            "check the input, and leave out empty layers"
+            f"{scene.name} has no pixel to segment: each is zero, NaN or nodata; check the input"
         )
+    scales.refuse_linear(scene, powers)
     scene.level = float(np.median(positive[:: positive.size // 1024 + 1]))
     # A zero stands for less than the smallest value that could be stored.
-    rounded = positive.min() if (powers == 0).any() else 0.0
+    rounded = positive.min() if (powers <= _ZERO).any() else 0.0
     if np.dtype(scene.data.dtype).kind in "ui" and scene.scale != "db":
         rounded = 1.0
     scene.floor = max(float(rounded) / scene.level / 4, _LEAST_FLOOR)
@@ -100,39 +121,97 @@ def sample(scene: Scene) -> NDArray[np.float32]:
 
 def survey(scene: Scene, looks: float | None, correlation: float | None) -> Speckle:
     """Estimate what is not given."""
-    powers = _smooth_blocks(np.maximum(sample(scene), np.float32(scene.floor)))
+    powers = np.maximum(sample(scene), np.float32(scene.floor))
     if looks is None and scene.scale in ("complex", "scattering"):
         looks = 1.0
-    fits = [_variogram(powers, axis) for axis in (2, 3)]
-    sills = [fit[0] for fit in fits if fit is not None]
+    fits, blocks = _fit_flat_blocks(powers)
     if looks is None:
-        if not sills:
+        if not fits:
             raise InputError(
                 "the image has too few usable pixels to estimate its speckle; take a larger part, "
                 "or for segment and merge give looks= (--looks)"
             )
-        looks = _looks(float(np.mean(sills)))
-    down, across = (np.zeros(1) if fit is None else fit[1] for fit in fits)
-    adjacent = float(down[0]), float(across[0])
+        looks = _looks(float(np.mean([fit.sill for fit in fits.values()])))
+        scales.refuse_decibels(scene, powers, looks)
+    down, across = (float(fits[axis].correlations[0]) if axis in fits else 0.0 for axis in _AXES)
     if correlation is not None:
-        return Speckle(float(looks), float(correlation), adjacent)
-    summed = float((1 + 2 * down.sum()) * (1 + 2 * across.sum()))
-    return Speckle(float(looks), summed, adjacent, _redundancy(powers[:: scene.channels]))
+        return Speckle(float(looks), float(correlation), (down, across))
+    redundancy = _redundancy(blocks[:: scene.channels])
+    return Speckle(float(looks), _summed(fits), (down, across), redundancy)
 
 
-def _smooth_blocks(powers: NDArray[np.float32]) -> NDArray[np.float32]:
-    """The quarters of the blocks that hold neither texture nor many edges, nor a constant fill."""
-    if min(powers.shape[2:]) == _BLOCK:
-        powers = np.concatenate(np.split(np.concatenate(np.split(powers, 2, 2), 1), 2, 3), 1)
-    down, across = (_ratios(powers, 4, axis).reshape(*powers.shape[:2], -1) for axis in (2, 3))
-    squares = np.square(np.concatenate([down, across], axis=2))
-    counts, varied = (np.count_nonzero(s, axis=(0, 2)) for s in (squares >= 0, squares > 0))
-    roughness = np.fmax(squares, 0).sum(axis=(0, 2)) / counts.clip(1)
-    speckled = varied > _VARIED * counts
-    if not speckled.any():
-        return powers
-    smooth = np.quantile(roughness[speckled & (counts >= counts[speckled].max() / 4)], 0.2)
-    return powers[:, speckled & (roughness <= _ROUGH * smooth)]
+def _fit_flat_blocks(powers: NDArray[np.float32]) -> tuple[dict[int, _Fit], NDArray[np.float32]]:
+    """Return the fit along each axis that has enough pairs, and the blocks that it comes from.
+
+    Small blocks fit between the edges of small fields, so larger ones are taken only where the
+    speckle is correlated too widely for them.
+    """
+    tried = []
+    for side in _SIDES:
+        blocks = _cut(powers, side)
+        fits, chosen = _Variograms(blocks, side).fit_flattest()
+        tried.append((fits, blocks[:, chosen]))
+        if fits and all(fit.has_knee for fit in fits.values()):
+            return tried[-1]
+    return next((each for each in tried if each[0]), tried[0])
+
+
+def _cut(powers: NDArray[np.float32], side: int) -> NDArray[np.float32]:
+    """Return the blocks cut into squares of about this side, or into strips of their area."""
+    layers, count, height, width = powers.shape
+    down = max(1, height * min(width, side) // side**2)
+    across = max(1, width * min(height, side) // side**2)
+    height, width = height // down, width // across
+    cut = powers[:, :, : down * height, : across * width]
+    cut = cut.reshape(layers, count, down, height, across, width).swapaxes(3, 4)
+    return cut.reshape(layers, -1, height, width)
+
+
+class _Variograms:
+    """Σr² and the number of pairs, as (axes, lags, blocks), for lags up to half of `side`."""
+
+    def __init__(self, blocks: NDArray[np.float32], side: int) -> None:
+        self._side = side
+        self._area = np.isfinite(blocks).any(axis=0).sum(axis=(1, 2))
+        # With the blocks last, each operation runs along one long row.
+        self._pixels = np.ascontiguousarray(blocks.transpose(0, 2, 3, 1))
+        self.totals, self.pairs = np.zeros((2, 2, side // 2, blocks.shape[1]))
+        is_whole = not np.isnan(blocks).any()
+        for axis, lag in product(_AXES, range(1, side // 2 + 1)):
+            ratios = _ratios(self._pixels, lag, axis + 1).reshape(-1, blocks.shape[1])
+            self.pairs[axis, lag - 1] = len(ratios) if is_whole else np.isfinite(ratios).sum(axis=0)
+            ratios = ratios if is_whole else np.where(np.isnan(ratios), np.float32(0), ratios)
+            self.totals[axis, lag - 1] = np.einsum("ij,ij->j", ratios, ratios)
+
+    def fit_flattest(self) -> tuple[dict[int, _Fit], NDArray[np.bool_]]:
+        """Fit the blocks that are no rougher than the flattest ones could be by chance."""
+        far = self._side // 4 - 1
+        pairs = self.pairs[:, far:].sum(axis=(0, 1))
+        roughness = self.totals[:, far:].sum(axis=(0, 1)) / pairs.clip(1)
+        usable = self._varied(far + 1) > _VARIED
+        usable &= pairs >= pairs[usable].max(initial=1) / 4
+        if not usable.any() or np.median(self._varied(1)[usable]) < _EDGES:
+            return dict.fromkeys(self._fit(pairs > 0), _Fit(0.0, np.zeros(1), False)), pairs > 0
+        ranked = np.sort(roughness[usable])
+        least = ranked[:_LEAST_BLOCKS][-1]
+        chosen = usable & (roughness <= max(least, ranked[len(ranked) // 10]))
+        spread = np.sqrt(max(2, _summed(self._fit(chosen))) / self._area[chosen].mean())
+        for _ in range(_CLIPPINGS):
+            limit = max(least, roughness[chosen].mean() * (1 + _DEVIATIONS * spread))
+            chosen = usable & (roughness <= limit)
+        return self._fit(chosen), chosen
+
+    def _fit(self, chosen: NDArray[np.bool_]) -> dict[int, _Fit]:
+        totals, pairs = self.totals @ chosen, self.pairs @ chosen
+        axes = [axis for axis in _AXES if pairs[axis].min() >= _LEAST_PAIRS]
+        return {axis: _fit_variogram(totals[axis] / pairs[axis], pairs[axis]) for axis in axes}
+
+    def _varied(self, lag: int) -> NDArray[np.float64]:
+        """Return the share of each block's pairs that differ."""
+        differing = sum(
+            (np.abs(_ratios(self._pixels, lag, axis + 1)) > 0).sum(axis=(0, 1, 2)) for axis in _AXES
+        )
+        return np.asarray(differing / self.pairs[:, lag - 1].sum(axis=0).clip(1))
 
 
 def _ratios(powers: NDArray[np.float32], lag: int, axis: int) -> NDArray[np.float32]:
@@ -142,47 +221,34 @@ def _ratios(powers: NDArray[np.float32], lag: int, axis: int) -> NDArray[np.floa
         return np.asarray((near - far) / (near + far))
 
 
-def _squares(powers: NDArray[np.float32], lag: int, axis: int) -> tuple[float, Any]:
-    """Σr², and the number of pairs."""
-    squares = np.square(_ratios(powers, lag, axis))
-    return float(np.fmax(squares, 0).sum()), np.count_nonzero(squares >= 0)
+def _fit_variogram(means: NDArray[np.float64], pairs: NDArray[np.float64]) -> _Fit:
+    """Tell the speckle's part of ⟨r²⟩, at lags from 1, from that of edges and texture."""
+    lags, rises = np.arange(1, len(means) + 1), np.diff(means, prepend=0)
+    level = (rises < _KNEE * np.maximum.accumulate(rises))[: len(means) // 2 + 1]
+    knee = int(level.argmax())
+    beyond = slice(knee, max(2 * knee + 2, _SIDES[0] // 2))
+    centred = lags[beyond] - lags[beyond].mean()
+    slope = max(0.0, centred @ means[beyond] / (centred @ centred))
+    means = np.maximum(means - slope * lags, 0)
+    sill = float(means[beyond].mean())
+    if not knee or _looks(sill) == _MOST_LOOKS:
+        return _Fit(sill, np.zeros(1), bool(knee))
+    found = np.interp(means[:knee] / sill, *_kibble(round(min(_looks(sill), 50), 1)))
+    is_real = found > np.maximum(_FAINT, 3 / np.sqrt(pairs[:knee]))
+    return _Fit(sill, found * np.cumprod(is_real), True)
 
 
-def _varied(powers: NDArray[np.float32], lag: int, axis: int) -> float:
-    """The share of pairs that differ."""
-    sizes = np.abs(_ratios(powers, lag, axis))
-    return float(np.count_nonzero(sizes > 0) / np.count_nonzero(sizes >= 0))
-
-
-def _variogram(powers: NDArray[np.float32], axis: int) -> tuple[float, NDArray[np.float64]] | None:
-    """⟨r²⟩ of independent speckle, and the correlation at lags from 1; None if pairs are few."""
+@functools.cache
+def _kibble(looks: float) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """Return the shares of the sill that ⟨r²⟩ has for Kibble's pair of gammas, and their ρ."""
     from scipy import special
 
-    fit = None
-    for reach in (3, 7):
-        lags = np.array([*range(1, reach + 2), 3 * (reach + 1) // 2, 2 * (reach + 1)])
-        totals, counts = np.array([_squares(powers, int(lag), axis) for lag in lags]).T
-        if counts.min() < _LEAST_PAIRS:
-            break
-        if _varied(powers, 1, axis) < _EDGES and _varied(powers, int(lags[-1]), axis) < _VARIED:
-            return 0.0, np.zeros(1)
-        means = totals / counts
-        slope = max(0.0, np.polyfit(lags[reach:], means[reach:], 1)[0])
-        means = np.maximum(means - slope * lags, 0)
-        sill = float(means[reach:].mean())
-        looks = _looks(sill)
-        if looks == _MOST_LOOKS:
-            fit = sill, np.zeros(1)
-            continue
-        # For Kibble's pair of gammas, ⟨r²⟩ falls by (1 − ρ)·₂F₁(1, 3/2; L + 3/2; ρ).
-        trials = np.linspace(0.99, 0, 34)
-        shares = (1 - trials) * special.hyp2f1(1, 1.5, min(looks, 50) + 1.5, trials)
-        found = np.interp(means[:reach] / sill, shares, trials)
-        fit = sill, found * np.cumprod(found > np.maximum(_FAINT, 3 / np.sqrt(counts[:reach])))
-        # Speckle that is correlated beyond these lags rises like edges, and leaves next to no sill.
-        if fit[1][-1] < 3 * _FAINT and sill > slope:
-            break
-    return fit
+    trials = np.linspace(0.99, 0, 34)
+    return (1 - trials) * special.hyp2f1(1, 1.5, looks + 1.5, trials), trials
+
+
+def _summed(fits: dict[int, _Fit]) -> float:
+    return float(math.prod(1 + 2 * fit.correlations.sum() for fit in fits.values()))
 
 
 def _looks(sill: float) -> float:

@@ -56,6 +56,7 @@ def measured(
         runs, regions = tile.split()
         return Found(tile.labels, regions, runs.origins)
 
+    depth += scene.has_gaps * scene.layers * scene.channels
     mosaic = Mosaic(context, scene.shape, pixel_bytes(scene, depth, _SMALL_REGION))
     origins = mosaic.fill("measuring", work, mosaic.windows())
     assert origins is not None

@@ -16,6 +16,13 @@ _BEND = 9.0
 _BEND_LENGTH = 32
 _LEVELS = np.linspace(-9, 9, 361)
 """The backscatter that a region may have, in dB."""
+_RIVER_WIDTHS = (2.0, 5.0)
+_RIVER_DB = 8.0
+"""How much darker a river is than the darkest field that it touches."""
+_MEANDER = (8.0, 25.0)
+"""The root mean square of a river's swing, and the length over which it turns, in pixels."""
+_TEXTURE_LENGTH = 2.0
+"""The width of the Gaussian that smooths the texture, in pixels."""
 
 
 class SarScene(NamedTuple):
@@ -37,6 +44,9 @@ def sar_scene(
     contrast: tuple[float, float] = (1.5, 6.0),
     dates: int | None = None,
     correlation: float = 0.0,
+    rivers: int = 0,
+    texture: float = 0.0,
+    resampling: float = 1.0,
     seed: int = 0,
 ) -> SarScene:
     """Simulate a radar image of fields with curved boundaries, and small discs.
@@ -55,6 +65,13 @@ def sar_scene(
         Make a stack of so many images, each with backscatter and speckle of its own.
     correlation
         Of the intensity between adjacent pixels, from 0 to 0.9. It needs whole `looks`.
+    rivers
+        How many cross the scene. They are 2 to 5 pixels wide, and 8 dB darker than any bank.
+    texture
+        Two fields in three vary over a few pixels, with a standard deviation of up to so many dB.
+    resampling
+        The image is formed on a grid that is so many times coarser, and interpolated linearly,
+        as in a geocoded product. `looks` and `correlation` are those of the coarse grid.
     seed
         The same seed gives the same scene.
 
@@ -65,9 +82,16 @@ def sar_scene(
     ((2, 96, 128), (96, 128))
     """
     checked_sides(shape, "HW")
-    for name, count, least in (("regions", regions, 1), ("dates", dates, 1), ("seed", seed, 0)):
+    for name, count in (("regions", regions), ("dates", dates)):
         if count is not None:
-            whole(name, count, least)
+            whole(name, count, 1)
+    whole("rivers", rivers, 0)
+    whole("seed", seed, 0)
+    if not (0 <= texture <= 10 and 1 <= resampling <= 16):
+        raise InputError(
+            f"texture is {texture!r} and resampling {resampling!r}; give a texture from 0 to 10 "
+            "dB, and a resampling from 1 to 16"
+        )
     if not 0 < looks < np.inf or not 0 <= correlation <= 0.9 or (correlation and looks % 1):
         raise InputError(
             f"looks is {looks!r} and correlation {correlation!r}; give positive looks, and a "
@@ -83,7 +107,14 @@ def sar_scene(
     labels = _layout(rng, shape, wanted)
     levels = np.stack([_levels(rng, labels, contrast) for _ in range(dates or 1)])
     backscatter = np.take(10 ** (levels / 10).astype(np.float32), labels, axis=1)
-    image = np.stack([speckle(rng, shape, looks, correlation) * layer for layer in backscatter])
+    if texture:
+        backscatter *= _texture(rng, labels, texture)
+    if rivers:
+        water = np.any([_river(rng, shape) for _ in range(rivers)], axis=0)
+        darkest = levels[:, np.unique(labels[water])].min(axis=1, keepdims=True)
+        backscatter[:, water] = 10 ** ((darkest - _RIVER_DB) / 10)
+        labels = _pieces(np.where(water, labels.max() + 1, labels))
+    image = np.stack([_imaged(rng, layer, looks, correlation, resampling) for layer in backscatter])
     pick = slice(None) if dates else 0
     return SarScene(image[pick], labels, backscatter[pick])
 
@@ -120,6 +151,63 @@ def field(
         for axis in (-2, -3):
             parts = ndimage.correlate1d(parts, taps, axis, mode="wrap")
     return parts.view(np.complex64)[..., 0]
+
+
+def _imaged(
+    rng: np.random.Generator, truth: NDArray[Any], looks: float, correlation: float, zoom: float
+) -> NDArray[np.float32]:
+    """The scene in speckle, seen on a grid `zoom` times as coarse and interpolated back."""
+    from scipy import ndimage
+
+    if zoom == 1:
+        return speckle(rng, truth.shape, looks, correlation) * truth
+    # A coarse pixel gathers what lies in its own area.
+    gathered = ndimage.gaussian_filter(truth, zoom / np.sqrt(12))
+    places = np.indices([int(size / zoom) + 2 for size in truth.shape]) * zoom - 0.5
+    coarse = ndimage.map_coordinates(gathered, places, order=1, mode="nearest")
+    coarse *= speckle(rng, coarse.shape, looks, correlation)
+    places = (np.indices(truth.shape) + 0.5) / zoom
+    return np.asarray(ndimage.map_coordinates(coarse, places, order=1))
+
+
+def _texture(rng: np.random.Generator, labels: NDArray[np.int32], most: float) -> NDArray[Any]:
+    """A log-normal factor of mean one, whose strength differs from region to region."""
+    from scipy import ndimage
+
+    noise = ndimage.gaussian_filter(rng.standard_normal(labels.shape), _TEXTURE_LENGTH, mode="wrap")
+    shares = rng.permutation(np.resize([1.0, 0.0, 0.5], labels.max() + 1))
+    spread = shares[labels] * most * np.log(10) / 10
+    return np.asarray(np.exp(spread * noise / (noise.std() or 1) - spread**2 / 2))
+
+
+def _river(rng: np.random.Generator, shape: tuple[int, int]) -> NDArray[np.bool_]:
+    """The pixels of a river that meanders across the scene in any direction."""
+    from scipy import ndimage
+
+    angle, reach = rng.uniform(0, np.pi), sum(shape)
+    centre = rng.uniform(0.2, 0.8, 2) * shape
+    rows, columns = np.indices(shape) - centre[:, None, None]
+    along = rows * np.sin(angle) + columns * np.cos(angle) + reach
+    across = rows * np.cos(angle) - columns * np.sin(angle)
+    swing = ndimage.gaussian_filter1d(rng.standard_normal(2 * reach), _MEANDER[1], mode="wrap")
+    swing = (swing - swing[reach]) * _MEANDER[0] * np.sqrt(2 * np.sqrt(np.pi) * _MEANDER[1])
+    steps = np.arange(2 * reach)
+    offset = across - np.interp(along, steps, swing)
+    distance = np.abs(offset) / np.hypot(1, np.interp(along, steps, np.gradient(swing)))
+    return np.asarray(distance <= rng.uniform(*_RIVER_WIDTHS) / 2)
+
+
+def _pieces(labels: NDArray[Any]) -> NDArray[np.int32]:
+    """Number each connected piece of each region, from 0."""
+    from scipy import ndimage
+
+    numbers, count = np.zeros(labels.shape, np.int32), 0
+    for label, box in enumerate(ndimage.find_objects(labels + 1)):
+        if box is not None:
+            pieces, found = ndimage.label(labels[box] == label)
+            numbers[box] += np.where(pieces > 0, pieces + (count - 1), 0)
+            count += found
+    return numbers
 
 
 def _layout(rng: np.random.Generator, shape: tuple[int, int], count: int) -> NDArray[np.int32]:
