@@ -36,9 +36,9 @@ def columns(result: Segmentation | Colouring, layers: Sequence[str]) -> dict[str
     for name, values in result.regions.items():
         parts = {name: values}
         if name == "covariance":
-            parts = {}
+            parts, letter = {}, result.parameters.get("matrix", "C")
             for i, j in zip(*np.triu_indices(values.shape[-1]), strict=True):
-                key, element = f"C{i + 1}{j + 1}", values[..., i, j]
+                key, element = f"{letter}{i + 1}{j + 1}", values[..., i, j]
                 both = {f"{key} real": element.real, f"{key} imaginary": element.imag}
                 parts |= {key: element.real} if i == j else both
         for key, part in parts.items():

@@ -197,7 +197,7 @@ class _Variograms:
         chosen = usable & (roughness <= max(least, ranked[len(ranked) // 10]))
         spread = np.sqrt(max(2, _summed(self._fit(chosen))) / self._area[chosen].mean())
         for _ in range(_CLIPPINGS):
-            limit = max(least, roughness[chosen].mean() * (1 + _DEVIATIONS * spread))
+            limit = max(least, roughness[chosen].mean() * np.exp(_DEVIATIONS * spread))
             chosen = usable & (roughness <= limit)
         return self._fit(chosen), chosen
 

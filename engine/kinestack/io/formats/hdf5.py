@@ -234,9 +234,14 @@ def arrays_in(path: Path, files: ExitStack) -> dict[str, tuple[tuple[int, ...], 
         block = _block(dataset) if dataset.dtype.kind in "uif" else None
         return dataset[()] if block is None else block
 
-    file = open_file(path, files)
-    found = {name: h5py.Dataset(item) for name, item in _walk(file["/"].id, "", set()) if item}
-    return {name.strip("/"): (d.shape or (), partial(load, d)) for name, d in found.items()}
+    found = datasets_of(open_file(path, files))
+    return {name: (dataset.shape or (), partial(load, dataset)) for name, dataset in found.items()}
+
+
+def datasets_of(file: Any) -> dict[str, Any]:
+    """Return an open file's datasets by their names, without the first slash."""
+    found = _walk(file["/"].id, "", set())
+    return {name.strip("/"): h5py.Dataset(item) for name, item in found if item}
 
 
 def create(

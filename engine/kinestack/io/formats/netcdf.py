@@ -19,13 +19,17 @@ class _Variable(NamedTuple):
     attributes: dict[str, Any]
 
 
-def open_reader(path: Path, options: Options) -> Reader:
-    """Open the chosen variable of a file, or its only stack."""
+def variables_of(path: Path) -> tuple[dict[str, _Variable], dict[str, Any]]:
+    """Return a file's variables, unread, and its own attributes."""
     pinned = PinnedFile(path)
     # SciPy meets a damaged header with all kinds of error.
     with reading(path, "classic netCDF", Exception), netcdf_file(path, mmap=True) as file:
-        variables = {name: _located(pinned, file, name) for name in file.variables}
-        inherited = [file._attributes]
+        return {name: _located(pinned, file, name) for name in file.variables}, file._attributes
+
+
+def open_reader(path: Path, options: Options) -> Reader:
+    """Open the chosen variable of a file, or its only stack."""
+    variables, inherited = variables_of(path)
     blocks = {name: variable.block for name, variable in variables.items()}
     name = choose_array(blocks, options.dataset and options.dataset.strip("/"), path)
     block, dimensions, attributes = variables[name]
@@ -34,7 +38,7 @@ def open_reader(path: Path, options: Options) -> Reader:
         found = variables.get(dimensions[axis])
         return found and Coordinate(found.block, found.attributes)
 
-    labels = Labels("netCDF", attributes, dimensions, coordinate, inherited)
+    labels = Labels("netCDF", attributes, dimensions, coordinate, [inherited])
     order, notes = labels.order(block, options, source := f"{path}:{name}")
     reader = ArrayReader(block, order, options.channel, source)
     reader.notes += tuple(notes)

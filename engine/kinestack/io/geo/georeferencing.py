@@ -34,7 +34,7 @@ def gdal() -> Any:
     return rasterio
 
 
-def open_dataset(path: Path, mode: str = "r", **options: Any) -> Any:
+def open_dataset(path: Path | str, mode: str = "r", **options: Any) -> Any:
     """A rasterio dataset. One in radar geometry has no place on the map, which is no fault."""
     rasterio = gdal()
     with warnings.catch_warnings(action="ignore", category=rasterio.errors.NotGeoreferencedWarning):
