@@ -160,7 +160,7 @@ def _imaged(
     from scipy import ndimage
 
     if zoom == 1:
-        return speckle(rng, truth.shape, looks, correlation) * truth
+        return np.asarray(speckle(rng, truth.shape, looks, correlation) * truth)
     # A coarse pixel gathers what lies in its own area.
     gathered = ndimage.gaussian_filter(truth, zoom / np.sqrt(12))
     places = np.indices([int(size / zoom) + 2 for size in truth.shape]) * zoom - 0.5

@@ -69,7 +69,8 @@ def grid_of(variables: Variables, name: str, shape: tuple[int, int], path: Path)
         return _pinned(shape, crs, *(_sampled(variables[key], shape) for key in (x, y)))
     scale = 1000 if text(variables[x].attributes.get("units", "")) == "km" else 1
     scale = scale / crs.linear_units_factor[1] if scale > 1 and crs and crs.is_projected else 1
-    return _along_axes(shape, crs, *(_values(variables[key]) * scale for key in (x, y)), is_turned)
+    eastings, northings = (_values(variables[key]) * scale for key in (x, y))
+    return _along_axes(shape, crs, eastings, northings, is_turned)
 
 
 def is_coordinate(variables: Variables, name: str) -> bool:
@@ -96,7 +97,7 @@ def _places(variables: Variables, name: str, axis: re.Pattern[str], shape: tuple
 
 def _values(variable: Variable) -> Array:
     stored = np.asarray(variable.array[()])
-    return true_values(stored[None], variable.attributes, True)[0].astype(float)
+    return np.asarray(true_values(stored[None], variable.attributes, True)[0], float)
 
 
 def _picked(size: int) -> Array:
@@ -170,10 +171,11 @@ def _crs(variables: Variables, name: str, path: Path) -> Any:
     names = (posixpath.join(group, key) for key in ([stated] if stated else _MAPPINGS))
     mapping = next((variables[key] for key in names if key in variables), None)
     if mapping is None:
-        return None
+        own = text(variables[name].attributes.get("crs", ""))
+        return rasterio.CRS.from_string(own) if re.match(r"\+\w+=|EPSG:\d+$", own) else None
     attributes = mapping.attributes
     if wkt := next((k for k in ("crs_wkt", "spatial_ref", "wkt") if k in attributes), None):
-        return rasterio.CRS.from_user_input(text(attributes[wkt]))
+        return rasterio.CRS.from_wkt(text(attributes[wkt]))
     if "epsg_code" in attributes:
         return rasterio.CRS.from_epsg(text(attributes["epsg_code"]).upper().removeprefix("EPSG:"))
     if "grid_mapping_name" in attributes:
