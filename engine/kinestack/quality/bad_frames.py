@@ -72,6 +72,9 @@ def torn_frames(probes: Probes, frames: NDArray[np.intp]) -> NDArray[np.intp]:
             if rows.any() and _leaves_no_trace(totals, start, stop):
                 stretch = range(start, stop)
                 torn = [k for k in stretch if _is_torn(probes, frames, k, stretch)]
+                # At an end, a frame far from the sound ones may differ only by its motion.
+                if (start == 0 or stop == count) and len(torn) < len(stretch):
+                    continue
                 if torn and _shows_in_whole_frames(probes, frames, stretch):
                     found.update(torn)
     return frames[sorted(found)]
@@ -89,7 +92,9 @@ def _leaves_no_trace(steps: NDArray[Any], start: int, stop: int) -> bool:
 
 def _shows_in_whole_frames(probes: Probes, frames: NDArray[np.intp], stretch: range) -> bool:
     first = max(0, stretch.start - 2)
-    steps = probes.whole_steps(frames[first : stretch.stop + 2])
+    around = frames[first : stretch.stop + 2]
+    # Where frames are missing, the scene has had longer to move.
+    steps = probes.whole_steps(around) / np.diff(around)
     into = first + 1 + np.arange(len(steps))
     jumps = steps[(into == stretch.start) | (into == stretch.stop)]
     outside = steps[(into < stretch.start) | (into > stretch.stop)]
