@@ -14,6 +14,8 @@ from kinestack.execution.resampling import evenly
 from kinestack.io.channels import LUMA_NOTE
 from kinestack.io.time_axis import Fps
 from kinestack.pyramid.framewise import require_finite
+from kinestack.quality.repair import repaired_alike
+from kinestack.quality.screening import VIBRATION, screened_pass
 from kinestack_kernels.magnify import planes as kernels
 
 FEWEST_FRAMES = 8
@@ -43,24 +45,32 @@ def finite_frames(source: Source, span: range, work: Workspace) -> Array:
 class Footage:
     """A stack of shape (T, H, W) or (T, H, W, 3), or a file whose colours are then kept."""
 
-    def __init__(self, context: Context, data: StackLike, fps: Fps = None) -> None:
+    def __init__(
+        self, context: Context, data: StackLike, fps: Fps = None, screen: bool = True
+    ) -> None:
         is_plain = not hasattr(data, "coords")
         self.is_interleaved = is_plain and tuple(getattr(data, "shape", ()))[3:] == (3,)
-        self.context = context
+        self.context, self.screen = context, screen
         self.given = backend.adopt(data) if self.is_interleaved else accepted(context, data)
         self._data = interleaved(self.given) if self.is_interleaved else self.given
         self.source = Source(context, self._data, least_frames=FEWEST_FRAMES, fps=fps, raw=True)
         if self.is_interleaved and hasattr(data, "attrs"):
             self.source.time_axis = io.wrap(data, axes="THWC", channel=0).time_axis.at_rate(fps)
-        self.recorded, stack = self.source, self.source.stack
-        """The source of the frames as they were taken, before dropped ones are filled in."""
+        stack = self._stack = self.source.stack
+        has_colour = self.is_interleaved or (stack is not None and stack.has_colour)
+        # The colours of a pixel lie side by side, so there only whole frames are judged.
+        treatment = replace(VIBRATION, judges_pixels=not has_colour)
+        self.source, _ = screened_pass(self.source, treatment, screen, lambda source: None)
+        self._mended: Source | None = self.source
+        self.recorded = self.source
+        """The source of the sound frames, before those that are missing are filled in."""
         if not self.source.time_axis.is_even:
-            self.is_interleaved |= stack is not None and stack.has_colour
+            self.is_interleaved = has_colour
             colours = self.reading(context, colour=True)
             colours.stand_in_for(self.source, self.source.time_axis)
             self.source = evenly(colours)
-            self._data, stack = self.source.data, None
-        self.channels = 3 if self.is_interleaved or (stack is not None and stack.has_colour) else 1
+            self._data, self._stack, self._mended = self.source.data, None, None
+        self.channels = 3 if has_colour else 1
         self.frames, height, width = self.source.shape
         self.size = height, width // (3 if self.is_interleaved else 1)
         self.colour_axis = (3,) * (self.channels > 1)
@@ -74,11 +84,11 @@ class Footage:
 
     def reading(self, context: Context, colour: bool = False) -> Source:
         """A source with a place of its own in the file. Without `colour`, it may give luma."""
-        stack = self.source.stack
-        if stack is None:
-            return Source(context, self._data, raw=True)
-        again = stack.reread(colour and stack.has_colour)
-        return Source(context, self.context.cleanup.enter_context(again))
+        data = self._data
+        if (stack := self._stack) is not None:
+            data = self.context.cleanup.enter_context(stack.reread(colour and stack.has_colour))
+        source = Source(context, data, raw=True)
+        return source if self._mended is None else repaired_alike(source, self._mended)
 
     def planes(self, frames: Array, colour: bool, work: Workspace) -> Array:
         """Each channel or the luma of some frames, centred and scaled to a range of about one."""

@@ -27,6 +27,7 @@ class Shared(TypedDict, total=False):
     side_by_side: bool
     playback: float | None
     overwrite: bool
+    screen: bool
     device: str
     memory: Memory
     progress: Progress
@@ -72,6 +73,8 @@ def phase(
         The rate at which a video plays: `fps` up to 60, and otherwise 30.
     overwrite
         Whether `out` may replace a file.
+    screen
+        Whether to repair bad pixels, and to put predictions in the place of bad frames.
     device, memory, progress
         As in `kinestack.pca.fit`.
 
@@ -193,6 +196,7 @@ def _run(
     side_by_side: bool = False,
     playback: float | None = None,
     overwrite: bool = False,
+    screen: bool = True,
     device: str = "auto",
     memory: Memory = None,
     progress: Progress = None,
@@ -200,7 +204,7 @@ def _run(
 ) -> tuple[Array, Recorder]:
     request = Request.checked(method, **options)
     with running(device, memory, progress, stack) as context:
-        footage = Footage(context, stack, request.fps)
+        footage = Footage(context, stack, request.fps, screen)
         rate = planning.checked_rate(footage, request)
         with outputs.opened(footage, out, side_by_side, rate.fps, playback, overwrite) as output:
             choice = planning.choose(footage, request, rate, output.dtype)

@@ -54,11 +54,11 @@ def opened(
     if out is None:
         yield Output(footage, footage.context.result_at_home(shape, dtype), dtype, side_by_side)
     elif not isinstance(out, str | os.PathLike):
-        out = checked_out(out, shape, footage.given, footage.recorded.stack, dtype)
+        out = checked_out(out, shape, footage.given, footage.source.recorded.stack, dtype)
         made = np.dtype(footage.real) if np.dtype(out.dtype).kind == "f" else dtype
         yield Output(footage, out, made, side_by_side)
     else:
-        path, stack = expanded(out), footage.recorded.stack
+        path, stack = expanded(out), footage.source.recorded.stack
         if stack is not None and stack.path is not None and stack.path.resolve() == path.resolve():
             raise InputError(f"the output would replace the input {path}; choose another name")
         suffix, notes = path.suffix.lower(), list[str]()

@@ -21,6 +21,7 @@ def magnify(
     suffix: str,
     side_by_side: bool,
     playback: float | None,
+    screen: bool,
     **options: Any,
 ) -> Magnification:
     """The option `region` counts in the whole frame."""
@@ -29,6 +30,7 @@ def magnify(
     if "region" in options:
         options["region"] = _within(options["region"], job.reading.roi, stack.frame_shape)
     options |= {"fps": job.fps, "side_by_side": side_by_side, "playback": playback}
+    options["screen"] = screen
     return write(stack, path, method, **options, **job.running).exhibiting(file=path.name)
 
 

@@ -83,7 +83,7 @@ MAGNIFY = Verb(
     "Write a video in which small motions, or changes of colour, are large enough to see.",
     run="kinestack.magnify.run:magnify",
     options=(
-        *(METHOD, *OF_METHODS),
+        *(METHOD, *OF_METHODS, shared.SCREEN),
         Option(
             "suffix",
             "mp4",

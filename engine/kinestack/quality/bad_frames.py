@@ -59,12 +59,14 @@ def torn_frames(probes: Probes, frames: NDArray[np.intp]) -> NDArray[np.intp]:
     across = np.ones(runs.variances.shape[2], runs.variances.dtype)
     steps, variances = (runs.step_variances + runs.step_means**2) @ across, runs.variances @ across
     # steps[k] leads into frame k. The recording's ends count as jumps, with calm beyond them.
-    padded = np.concatenate([0 * steps[:2], steps, 0 * steps[:2]])
+    # Where frames are missing, the scene has had longer to move.
+    calm = steps / np.diff(frames, prepend=frames[0] - 1).astype(steps.dtype)[:, None] ** 2
+    padded = np.concatenate([0 * steps[:2], calm, 0 * steps[:2]])
     is_jump = steps > _LEAST_JUMP * variances
     onsets = is_jump & (steps > _ABRUPT * np.maximum(padded[:-4], padded[1:-3]))
     returns = is_jump & (steps > _ABRUPT * np.maximum(padded[3:-1], padded[4:]))
     onsets[0], returns = True, np.concatenate([returns, onsets[:1] | True])
-    totals = steps.sum(axis=1)
+    totals = steps.sum(axis=1) / np.diff(frames, prepend=frames[0] - 1)
     found: set[int] = set()
     for start in np.flatnonzero(onsets.any(axis=1)).tolist():
         for stop in range(start + 1, min(start + _LONGEST_TEAR, count) + 1):
@@ -93,11 +95,10 @@ def _leaves_no_trace(steps: NDArray[Any], start: int, stop: int) -> bool:
 def _shows_in_whole_frames(probes: Probes, frames: NDArray[np.intp], stretch: range) -> bool:
     first = max(0, stretch.start - 2)
     around = frames[first : stretch.stop + 2]
-    # Where frames are missing, the scene has had longer to move.
     steps = probes.whole_steps(around) / np.diff(around)
     into = first + 1 + np.arange(len(steps))
     jumps = steps[(into == stretch.start) | (into == stretch.stop)]
-    outside = steps[(into < stretch.start) | (into > stretch.stop)]
+    outside = (steps / np.diff(around))[(into < stretch.start) | (into > stretch.stop)]
     return bool(jumps.min() > _STANDS_OUT * outside.max(initial=0))
 
 

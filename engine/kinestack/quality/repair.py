@@ -122,6 +122,17 @@ def repaired(
         is_mosaic=is_mosaic,
         halo=is_filled + is_mosaic,
     )
+    return _applied(repair, source, axis)
+
+
+def repaired_alike(source: Source, mended: Source) -> Source:
+    """Return another reading of the frames that `mended` was made of, with the same repairs."""
+    if mended.recorded is mended:
+        return source
+    return _applied(mended.data.transform, source, mended.time_axis)
+
+
+def _applied(repair: _Repair, source: Source, axis: TimeAxis) -> Source:
     stack = Derived(source.nearest_copy, repair)
     stack.time_axis = axis
     stack.lossy_coding = None if source.stack is None else source.stack.lossy_coding

@@ -45,6 +45,7 @@ class Treatment:
     steadies: bool = False
     """Whether flicker is divided out, and shake refused, since both would count as activity."""
     drops_frames: bool = True
+    judges_pixels: bool = True
     keeps_length: bool = False
     """Whether a bad frame at an end gives way to its neighbour, so that time starts as it did."""
 
@@ -171,6 +172,8 @@ class _Screening:
         self.judge_pixels(opening, probes, sound)
 
     def judge_pixels(self, source: Source, probes: Probes, frames: NDArray[np.intp]) -> None:
+        if not self.treatment.judges_pixels:
+            return
         sample = bad_pixels.spread_over(frames)
         with np.errstate(all="ignore"):
             # A codec smears a bad pixel into the picture, and holds sound ones constant.
@@ -188,7 +191,7 @@ class _Screening:
         self.judge_losses(probes, frames)
 
     def judge_losses(self, probes: Probes, frames: NDArray[np.intp]) -> None:
-        if self.source.dtype.kind != "f" or self.lost:
+        if self.source.dtype.kind != "f" or self.lost or not self.treatment.judges_pixels:
             return
         share = bad_pixels.lost_share(probes, frames)
         if share > _MOST_LOST:
