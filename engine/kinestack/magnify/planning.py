@@ -50,8 +50,8 @@ def checked_rate(footage: Footage, request: Request) -> Rate:
     fps, source = footage.source.time_axis.required_rate(given, footage.source.name)
     if request.method == "large-motion" and not footage.recorded.time_axis.is_even:
         raise InputError(
-            f"{footage.source.name} has dropped, repeated or damaged frames, which cannot be filled "
-            "in under large motion; select a run without them (--frames)"
+            f"{footage.source.name} has dropped, repeated or damaged frames, which cannot be "
+            "filled in under large motion; select a run without them (--frames)"
         )
     band = checked_band(request.band, fps)
     if request.at is not None:

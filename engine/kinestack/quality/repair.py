@@ -127,9 +127,8 @@ def repaired(
 
 def repaired_alike(source: Source, mended: Source) -> Source:
     """Return another reading of the frames that `mended` was made of, with the same repairs."""
-    if mended.recorded is mended:
-        return source
-    return _applied(mended.data.transform, source, mended.time_axis)
+    repair = getattr(mended.data, "transform", None)
+    return _applied(repair, source, mended.time_axis) if isinstance(repair, _Repair) else source
 
 
 def _applied(repair: _Repair, source: Source, axis: TimeAxis) -> Source:
