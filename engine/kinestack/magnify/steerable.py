@@ -80,7 +80,8 @@ class Steerable(Method):
         height, width = self.bank.size
         out = work.scratch("extended", (len(planes), height, width), np.float32)
         tables = map(work.table, self.extension)
-        arguments = planes, *tables, self.size[1], np.float32(0), np.float32(1), out, np.float32
+        level, reach, scale = np.float32([0, np.inf, 1])
+        arguments = planes, *tables, self.size[1], level, reach, scale, out, np.float32
         work.device.launch(phase.extend, len(out) * height, width, *arguments)
         return work.device.spectra_of(out).view(np.float32)
 
