@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 from kinestack import execution, io
 from kinestack.execution import Context, Progress
+from kinestack.io.laser import open_in_laser_colour
 from kinestack.io.opening import locate, open_with
 from kinestack.io.options import Options
 from kinestack.io.wrapping import open_pictures
@@ -85,11 +86,14 @@ class Job:
         """Return the context for a verb that calls the steps of a method itself."""
         return self.enter(execution.running(**self.running, client=self.client))
 
-    def open(self, path: str | Path, *, single: bool = False, steady: bool = True) -> io.Stack:
+    def open(
+        self, path: str | Path, *, single: bool = False, steady: bool = True, laser: bool = False
+    ) -> io.Stack:
         """Open the recording with its corrections. With `single`, one picture will do.
 
-        A method that does without `steady` frames measures a static region itself. If there is
-        one, it gets the whole frames, and applies the roi too.
+        With `laser`, colour is read in the laser's channel. A method that does without `steady`
+        frames measures a static region itself. If there is one, it gets the whole frames, and
+        applies the roi too.
         """
         given: dict[str, Any] = {
             name: self.settings.get(name) for name in ("dark", "flat", "static")
@@ -99,7 +103,9 @@ class Job:
         roi = None if given["static"] is None else self.reading.roi
         options = self.reading if roi is None else replace(self.reading, roi=None)
         given["static"] = given["static"] if steady else None
-        stack = self.enter((open_pictures if single else open_with)(path, options))
+        opener = open_pictures if single else open_with
+        stack = open_in_laser_colour(opener, path, options) if laser else opener(path, options)
+        self.enter(stack)
         if any(value is not None for value in given.values()):
             from kinestack.quality.corrections import correct
 

@@ -38,21 +38,21 @@ def test_the_main_job_writes_a_whole_report(kinestack, stack, device):
     assert [float(row["eigenvalue"]) for row in rows] == result.pca.eigenvalues.tolist()
     assert [row["class"] for row in rows] == ["P1"] * 3 + ["P2"] * 6 + ["P3"] * 21
     assert [float(row["to (Hz)"]) for row in read_table("out/classes.csv")] == [1, 3, 10]
-    assert float(read_table("out/maps.csv")[7]["mean"]) == pytest.approx(np.nanmean(expected))
+    assert float(read_table("out/maps.csv")[8]["mean"]) == pytest.approx(np.nanmean(expected))
 
     html = Path(summary["report"]).read_text("utf-8")
     embedded = {base64.b64decode(data) for data in re.findall(r'base64,([^"]+)', html)}
     assert embedded == {path.read_bytes() for path in Path("out").glob("*.png")}
-    assert len(embedded) == 4 + len(ks.speckle.DESCRIPTORS)
+    assert len(embedded) == 5 + len(ks.speckle.DESCRIPTORS)
     assert not re.search(r'(src|href)="(?!data:|#)', html)
     assert "20 fps (given)" in html
 
 
 def test_an_empty_class_is_explained_and_not_drawn(kinestack):
     np.save("noise.npy", np.random.default_rng(0).integers(0, 256, (40, 30, 30), np.uint8))
-    printed = kinestack("speckle", "noise.npy", "-o", "out", *QUICK)
+    printed = kinestack("speckle", "noise.npy", "-o", "out", "--classes", "0,0", *QUICK)
     html = Path("out/report.html").read_text("utf-8")
-    for text in ("P1 is empty", "P2 is empty", "--classes", "cycles per frame"):
+    for text in ("P1 is empty", "P2 is empty", "cycles per frame"):
         assert text in printed
         assert text in html
     with Image.open("out/map-gd.png") as picture:

@@ -46,6 +46,25 @@ def test_dim_light_is_still_light(light):
     assert lit(filmed(light)).all()
 
 
+@pytest.mark.parametrize("tau", [0.3, 20, 1e4])
+@pytest.mark.parametrize("ground", ["speckle", "plain"])
+@pytest.mark.parametrize(
+    "sample", [RADIUS < 50, np.indices(RADIUS.shape)[1] < 80], ids=["in", "by"]
+)
+def test_a_dark_sample_on_a_bright_ground_stays(tau, ground, sample):
+    film = ks.simulate.dynamic_speckle((24, 192, 192), tau, exposure=0.01, fps=1, grain=3)
+    light = film.stack / 256
+    scene = np.where(sample, 0.06 * light, light if ground == "speckle" else 1)
+    assert lit(ks.simulate.camera(80 * scene).frames.astype("f4"))[sample].mean() > 0.99
+
+
+@pytest.mark.parametrize(("black", "noise"), [(0, 3), (5, 0.3), (5, 2)])
+def test_a_hole_without_speckle_goes(black, noise):
+    scene = SPECKLE * (RADIUS > 50) * 100 / SPECKLE.mean()
+    frames = ks.simulate.camera(scene.clip(min=0), black_level=black, read_noise=noise).frames
+    assert not lit(frames.astype("f4"))[RADIUS < 42].any()
+
+
 def test_a_still_part_of_the_sample_stays():
     stack = filmed(1)
     stack[:, :100] = 0.5 * stack[0, :100]

@@ -14,7 +14,7 @@ def assert_maps_match(result, stack, mask=None):
     for name, image in reference.maps(stack, mask=mask).items():
         assert_close(result.maps["original"][name], image, 1e-5, name)
     for sequence, ranks in result.classes.items():
-        if not ranks:
+        if not ranks or ranks == range(1):
             assert result.maps[sequence] == {}
             continue
         # The SVD's vectors are the more independent, but close eigenvalues can mix them.
@@ -44,7 +44,7 @@ def test_an_empty_class_has_no_maps_and_a_note(limits):
     stack = stacks.lively()
     result = ks.speckle.analyze(stack, classes=limits)
     assert_maps_match(result, stack)
-    empty = [name for name, ranks in result.classes.items() if not ranks]
+    empty = [name for name, ranks in result.classes.items() if ranks.stop <= max(1, ranks.start)]
     assert [note[:2] for note in result.notes] == empty
 
 
@@ -102,25 +102,19 @@ def test_limits_follow_the_links(values, limits):
     assert linked_limits(np.array(values, float), np.full(len(values), 0.5), z=1) == limits
 
 
-def test_white_noise_is_all_fast():
-    noise = np.random.default_rng(0).integers(0, 256, (60, 40, 40), np.uint8)
-    result = ks.speckle.analyze(noise, descriptors="gd")
-    assert result.classes["P3"] == range(60)
-    assert "white noise" in result.notes[0]
-    assert "classes=" in result.notes[0]
-
-
-def test_the_finger_has_one_slow_component(data):
+def test_the_finger_has_three_classes(data):
     with Image.open(data / "speckle/finger/temporal.png") as image:
         stack = np.asarray(image.convert("L")).reshape(1000, 64, 64)
-    classes = ks.speckle.analyze(stack, descriptors=()).classes
-    assert classes == {"P1": range(1), "P2": range(1, 1), "P3": range(1, 1000)}
+    result = ks.speckle.analyze(stack, descriptors=())
+    moving = reference.pca(stack)[0][1:]
+    shares = [moving[: result.classes[name].stop - 1].sum() / moving.sum() for name in ("P1", "P2")]
+    assert result.rule == "shares"
+    np.testing.assert_allclose(shares, [0.5, 0.7], atol=0.005)
 
 
-@pytest.mark.parametrize("classes", ["auto", (2, 4)], ids=str)
-def test_null_components_are_not_mapped(classes):
+def test_null_components_are_not_mapped():
     stack = stacks.lively((4, 150, 150), grain=0).repeat(3, axis=0)
-    result = ks.speckle.analyze(stack, classes=classes)
+    result = ks.speckle.analyze(stack, classes=(2, 4))
     assert (result.classes["P3"], result.maps["P3"]) == (range(4, 12), {})
     assert "only 4 of the 12" in result.notes[-1]
 

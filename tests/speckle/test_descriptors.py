@@ -103,7 +103,7 @@ def test_signed_data_is_refused_only_under_fujii():
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({"names": ["gd", "fuji"]}, "'fuji'.*give mean, std"),
+        ({"names": ["gd", "fuji"]}, "'fuji'.*give decorrelation, mean"),
         ({"wgd_weights": []}, "wgd_weights"),
         ({"wgd_weights": "a"}, "wgd_weights"),
         ({"wgd_weights": [1e39]}, "wgd_weights"),

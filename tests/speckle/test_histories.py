@@ -16,7 +16,7 @@ def test_every_array_of_bsltl_is_matched(data, device):
     peer = dict(np.load(data / "speckle/bsltl_finger.npz"))
     stack, points, n = peer.pop("stack"), peer.pop("random_points"), 128
     maps = ks.speckle.describe(stack, "all", ptd_power=3, mhi_threshold=5, device=device)
-    assert tuple(maps) == ks.speckle.DESCRIPTORS + EXTRA
+    assert tuple(maps) == ("decorrelation", *ks.speckle.DESCRIPTORS, *EXTRA)
     ours = {name: maps[name] for name in ("mean", "std", "contrast")}
     ours |= {"fujii": maps["fujii"] * 200 / (n - 1), "gd": maps["gd"] * 2 / (n * (n - 1))}
     theirs = "avd", "im", "rvd", "ptd_p3", "mhi_u5", "skew", "kurt"

@@ -28,8 +28,8 @@ def expected_movies(stack, window, step, mask=None, threshold=5):
 
 
 def assert_movies(actual, expected, tolerance=1e-5):
-    for name, movie in actual.items():
-        assert_close(backend.to_host(movie), expected[name], tolerance, name)
+    for name in actual.keys() - {"decorrelation"}:
+        assert_close(backend.to_host(actual[name]), expected[name], tolerance, name)
 
 
 @pytest.mark.parametrize(("kind", "dtype"), stacks.HARD, ids=stacks.HARD_IDS)
@@ -38,7 +38,7 @@ def test_each_window_is_described_as_a_stack_of_its_own(kind, dtype, names):
     stack = kind(SMALL, dtype)
     found = ks.speckle.over_time(stack, names, window=19, step=4, **UNCLIPPED)
     expected = expected_movies(stack, 19, 4)
-    assert len(found.maps) == (16 if names == "all" else 10)
+    assert len(found.maps) == (17 if names == "all" else 10)
     assert_movies(found.maps, expected)
     assert_movies(found.curves, {n: np.nanmean(m, (1, 2))[:, None] for n, m in expected.items()})
 
@@ -151,7 +151,7 @@ def test_the_result_is_saved_whole(tmp_path):
     found = ks.speckle.over_time(stacks.lively(), regions={"a/b": np.s_[:5, :]}, fps=10)
     found.save(tmp_path / "r.h5")
     loaded = ks.load(tmp_path / "r.h5")
-    assert repr(loaded) == "Timeline(21 windows of 4 frames; avd; regions: a/b)"
+    assert repr(loaded) == "Timeline(21 windows of 4 frames; decorrelation, avd; regions: a/b)"
     np.testing.assert_array_equal(loaded.maps["avd"], found.maps["avd"])
     np.testing.assert_array_equal(loaded.regions.image("a/b"), found.regions.image("a/b"))
 

@@ -14,21 +14,24 @@ from kinestack.execution.context import Context
 from kinestack.execution.derived import Derived, Transform
 from kinestack.execution.scratch import ScratchStack
 from kinestack.execution.tile import Workspace
+from kinestack.io.laser import open_in_laser_colour
+from kinestack.io.opening import open_with
 from kinestack.io.options import Options
 from kinestack.io.wrapping import as_frames, is_path, open_pictures
 
 _MOST_PIXELS = 2**31 - 2**12
 
 
-def accepted(context: Context, data: Any, picture: bool = False) -> Any:
+def accepted(context: Context, data: Any, picture: bool = False, laser: bool = False) -> Any:
     """Return `data` as a `Stack`, or as an array if it is a plain one in memory.
 
-    A file stays open as long as the context does. With `picture`, one image is a stack too.
+    A file stays open as long as the context does. With `picture`, one image is a stack too. With
+    `laser`, a path to colour is read in the laser's channel.
     """
-    if picture and isinstance(data, str | os.PathLike):
-        return context.cleanup.enter_context(open_pictures(data, Options()))
     if is_path(data):
-        return context.cleanup.enter_context(io.open(data))
+        opener = open_pictures if picture and isinstance(data, str | os.PathLike) else open_with
+        stack = open_in_laser_colour(opener, data, Options()) if laser else opener(data, Options())
+        return context.cleanup.enter_context(stack)
     data = backend.adopt(data)
     if picture and getattr(data, "ndim", 3) == 2:
         data = data[None] if _is_in_memory(data) else as_frames(data)

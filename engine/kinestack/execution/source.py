@@ -38,7 +38,8 @@ class Source:
     scratch copy, so that a file is decoded only once.
 
     `fps` is the capture rate that the user gave. A header's black level is taken off, unless the
-    frames are wanted `raw`. With `picture`, one image is a stack too.
+    frames are wanted `raw`. With `picture`, one image is a stack too. With `laser`, a path to
+    colour is read in the laser's channel.
     """
 
     def __init__(
@@ -50,9 +51,10 @@ class Source:
         fps: Fps = None,
         raw: bool = False,
         picture: bool = False,
+        laser: bool = False,
     ) -> None:
         self.context, self.given, self.least_frames = context, data, least_frames
-        data = inputs.accepted(context, data, picture)
+        data = inputs.accepted(context, data, picture, laser)
         masked = np.ma.getmask(data) if isinstance(data, np.ma.MaskedArray) else np.ma.nomask
         inputs.check_shape(tuple(data.shape), least_frames)
         data = np.asarray(data) if isinstance(data, np.ndarray) else data

@@ -5,6 +5,7 @@ what remains when that is followed back to lag zero. Speckle that is too fast fo
 grains, and leaves the finest detail of a frame to the noise.
 """
 
+import functools
 import math
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -16,6 +17,9 @@ from kinestack.execution import Source
 from kinestack.pca.pixels import ValidPixels
 from kinestack.results import Record
 from kinestack.speckle.options import GAIN
+
+MOSTLY_NOISE = 0.5
+"""No change is claimed from a descriptor with a greater share of noise."""
 
 _STRIPS, _BLOCKS, _SIDE, _RUN = 8, 6, 24, 7
 """The sample is so many strips of square blocks, each strip in a run of frames of its own."""
@@ -59,6 +63,14 @@ class Noise(Record, kind="speckle.Noise"):
         """Whether the speckle is too fast and too fine for the noise to be resolved."""
         return self.method == "bound"
 
+    def notes(self, share: float) -> tuple[str, ...]:
+        """Return what a reader should know, if the noise has this `share` of the steps."""
+        note = (
+            "The speckle is too fast and too fine to be told from the camera's noise, so only "
+            "bounds on that are known. Give the camera's gain (--gain) to resolve it."
+        )
+        return (note,) if self.is_bound and share > MOSTLY_NOISE else ()
+
     def variance(self, level: Any) -> Any:
         """Return the variance at a level of light, which may be an array on any device."""
         line = self.floor + self.slope * level
@@ -76,12 +88,20 @@ class NoiseSample:
         tops = (middles - rows // 2).clip(0, height - rows).tolist()
         # The order in time is shuffled, so that no part of the frame is seen only early or late.
         turns = np.arange(len(tops)) * 3 % _STRIPS
-        starts = (turns * (frames - run) // (_STRIPS - 1)).tolist()
+        positions = source.time_axis.positions
+        lengths = positions[run - 1 :] - positions[: frames - run + 1]
+        unbroken = np.flatnonzero(lengths < lengths.min() + 0.5)
+        starts = unbroken[turns * (len(unbroken) - 1) // (_STRIPS - 1)].tolist()
         used = np.broadcast_to(True, pixels.shape) if pixels.mask is None else pixels.mask
-        chosen = np.stack([_block_columns(used[middle], columns) for middle in middles])
+        if pixels.mask is None:
+            chosen = _even_columns(width, len(tops))
+        else:
+            chosen = np.stack([_block_columns(used[middle]) for middle in middles])
+
+        send = context.device.keep if pixels.mask is None else context.device.put
 
         strips, whole = [], source.whole
-        for top, start, some in zip(tops, starts, context.device.put(chosen), strict=True):
+        for top, start, some in zip(tops, starts, send(chosen), strict=True):
             band = slice(top, top + rows)
             if whole is None:
                 strip = source.frames(range(start, start + run), band)
@@ -118,9 +138,14 @@ def estimate_noise(source: Source, pixels: ValidPixels, gain: float | None = Non
     return NoiseSample(source, pixels).estimate(gain)
 
 
-def _block_columns(used: NDArray[np.bool_], side: int) -> NDArray[np.intp]:
+@functools.lru_cache(maxsize=8)
+def _even_columns(width: int, strips: int) -> NDArray[np.intp]:
+    return np.tile(_block_columns(np.ones(width, bool)), (strips, 1))
+
+
+def _block_columns(used: NDArray[np.bool_]) -> NDArray[np.intp]:
     """Return the columns of blocks that are spread over the pixels in use along one row."""
-    inside = np.flatnonzero(used)
+    inside, side = np.flatnonzero(used), min(_SIDE, len(used))
     count = min(_BLOCKS, -(-len(used) // side))
     middles = inside[(2 * np.arange(count) + 1) * len(inside) // (2 * count)]
     lefts = (middles - side // 2).clip(0, len(used) - side)
@@ -135,9 +160,14 @@ def _separated(blocks: NDArray[np.float64], used: NDArray[np.bool_], rounding: f
     steps, quiet = _quiet_steps(blocks, levels, used, 1)
     speckle = _speckle_in_step(steps, len(blocks))
     lasting, fleeting = float(speckle.mean()), float((steps[0] - speckle).mean())
-    is_fast = lasting > 2 * fleeting or len(blocks) < 3
+    # The part of the way back that rests on the curve's bend alone.
+    bent = lasting - float((steps[min(1, len(steps) - 1)] - steps[0]).mean())
+    levels_off = bent > max(lasting / 2, fleeting / 4)
+    is_fast = lasting > 2 * fleeting or levels_off or len(blocks) < 3
     centres = (levels * quiet).sum(axis=(1, 2)) / quiet.sum(axis=(1, 2)).clip(min=1)
     pattern = float(np.square(blocks[len(blocks) // 2] - centres[:, None, None])[quiet].mean())
+    # A faint change that is soon complete may as well be noise that the camera has smoothed.
+    is_smoothed = levels_off and steps[-1].mean() < pattern / 10
 
     coarser, finest = (_fine_detail(blocks, levels, used, order) for order in _ORDERS)
     if finest.used.any():
@@ -148,7 +178,7 @@ def _separated(blocks: NDArray[np.float64], used: NDArray[np.bool_], rounding: f
         is_white = powers[0] <= 1.25 * powers[1] and details[-1].mean() <= 1.2 * detail
         # Demosaicing and coding blur the noise, and leave little but rounding in the detail. So
         # a change that lacks detail is speckle only if it lasts, or is much of the pattern.
-        is_speckle = is_fast or fleeting > pattern / 5
+        is_speckle = (is_fast and not is_smoothed) or fleeting > pattern / 5
         is_grainy = is_speckle and detail < steps[0].mean() / 30
         is_camera = is_white and (is_speckle or detail > 2.5 * rounding)
         is_better = detail < 0.8 * fleeting or (lasting > fleeting / 2 and detail < lasting * 2)
@@ -157,11 +187,12 @@ def _separated(blocks: NDArray[np.float64], used: NDArray[np.bool_], rounding: f
             return _line(finest.levels[kept], details[0], "space")
 
     level = float(levels[quiet].mean())
-    if fleeting > (most := (_HIGHEST_CONTRAST * level) ** 2) > 64 * rounding:
-        return Noise(0.0, most / level, level, "bound")
-    if is_fast or fleeting > pattern / 2:
-        return _line(levels[quiet], steps[0] - _SURE * speckle, "bound")
-    return _line(levels[quiet], steps[0] - speckle, "time")
+    if not is_fast and fleeting <= pattern / 2:
+        return _line(levels[quiet], steps[0] - speckle, "time")
+    bound = _line(levels[quiet], steps[0] - _SURE * (not is_smoothed) * speckle, "bound")
+    most = (_HIGHEST_CONTRAST * level) ** 2
+    is_too_high = level > 0 and bound.variance(level) > most > 64 * rounding
+    return Noise(0.0, most / level, level, "bound") if is_too_high else bound
 
 
 class _Detail(NamedTuple):
@@ -212,10 +243,11 @@ def _quiet_steps(
 def _speckle_in_step(steps: list[NDArray[np.float64]], frames: int) -> NDArray[np.float64]:
     """Return how much of each pixel's first step is gone when it is followed back to lag zero."""
     first, rises = steps[0].mean(), np.diff([step.mean() for step in steps])
-    if not len(rises) or rises[0] <= 4 * first / math.sqrt(frames * len(steps[0])):
+    chance = 4 * first / math.sqrt(frames * len(steps[0]))
+    if not len(rises) or rises[0] <= chance:
         return np.zeros(len(steps[0]))
     # Drifting grains give a parabola, and diffusing ones an exponential that levels off.
-    bend = rises[-1] / rises[0]
+    bend = (rises[-1] + chance / 4) / (rises[0] + chance / 4)
     factor = max(2 - bend, 1 / 3) if bend > 1 else 1 / max(bend, 0.05)
     return np.asarray(min(factor, first / rises[0]) * (steps[1] - steps[0]))
 
@@ -233,12 +265,12 @@ def _line(levels: NDArray[np.float64], variances: NDArray[np.float64], method: s
     weights = counts[filled] / np.maximum(y / variance, 0.2) ** 2
     middle, height = np.average(x, weights=weights), np.average(y, weights=weights)
     scatter = np.average((x - middle) ** 2, weights=weights)
-    slope = np.average((x - middle) * (y - height), weights=weights)
+    covariance = np.average((x - middle) * (y - height), weights=weights)
     if middle > 0:
         # Where the levels hardly differ, the noise is taken for shot noise.
         pull = (0.03 * middle) ** 2
-        scatter, slope = scatter + pull, slope + pull * height / middle
-    slope = max(0.0, float(slope / scatter)) if scatter else 0.0
+        scatter, covariance = scatter + pull, covariance + pull * height / middle
+    slope = max(0.0, float(covariance / scatter)) if scatter else 0.0
     return Noise(variance - slope * level, slope, level, method)
 
 

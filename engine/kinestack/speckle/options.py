@@ -9,9 +9,12 @@ from kinestack.verbs.values import Choice, File, Number, Positive, Rectangles, S
 from kinestack_kernels.descriptor_names import EXTRA_MAPS, MAPS
 
 DESCRIPTORS: tuple[str, ...] = MAPS
-"""The names of the descriptors that are computed by default."""
+"""The classic descriptors that are computed by default."""
 EXTRA_DESCRIPTORS: tuple[str, ...] = EXTRA_MAPS
 """Those that are computed on request."""
+DECORRELATION = "decorrelation"
+"""The descriptor that is free of noise, which leads the analyses."""
+ALL_DESCRIPTORS = (DECORRELATION, *DESCRIPTORS, *EXTRA_DESCRIPTORS)
 
 TAKEN = (*shared.CORRECTIONS, *shared.READING)
 MASK = Option(
@@ -44,8 +47,8 @@ REGIONS = (
 
 NAMES = Option(
     "descriptors",
-    DESCRIPTORS,
-    Several(Choice((*DESCRIPTORS, *EXTRA_DESCRIPTORS, "all")), may_be_empty=True),
+    (DECORRELATION, *DESCRIPTORS),
+    Several(Choice((*ALL_DESCRIPTORS, "all")), may_be_empty=True),
     "The maps to compute; or all.",
     heading="Maps",
 )
@@ -64,7 +67,7 @@ MHI_THRESHOLD = Option(
     "mhi_threshold", 5.0, Number(0), "The change in grey levels that mhi counts as motion."
 )
 OF_DESCRIPTORS = shared.under(
-    "Maps", WGD_WEIGHTS, LASCA_FRAME, LASCA_WINDOW, PTD_POWER, MHI_THRESHOLD
+    "Maps", WGD_WEIGHTS, LASCA_FRAME, LASCA_WINDOW, PTD_POWER, MHI_THRESHOLD, GAIN
 )
 
 OPTICS = shared.under(

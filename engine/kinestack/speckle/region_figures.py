@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from kinestack.quality.inspection import FEWEST_FRAMES
 from kinestack.report import Panel, plots
@@ -16,6 +17,7 @@ GREY = "Light grey pixels are masked or undefined."
 _COLOURS = (plots.BLUE, plots.ORANGE, plots.GREEN, plots.RED, "#cc79a7", "#56b4e9", plots.INK)
 _MOST_NAMED = 14
 _MOST_TOLD = 3
+_NAMING_CELLS = 128
 
 
 def summary(
@@ -85,9 +87,6 @@ def region_figure(result: Any) -> Figure:
     owner = np.where(regions.members, regions.pixels[:, None], np.inf).argmin(axis=0)
     tints = np.vstack([to_rgba_array(colours, 0.4)[owner], np.zeros(4)])
     cells = regions.cells
-    down, right = (
-        np.broadcast_to(a, cells.shape).ravel() for a in np.ogrid[: len(cells), : cells.shape[1]]
-    )
     frame = result.exhibits.get("frame")
     low, high = (frame is not None and common_limits([Panel("", frame)])) or (0, 1)
     margins = {"left": 0.01, "right": 0.99, "bottom": 0.02, "wspace": 0.04}
@@ -98,17 +97,35 @@ def region_figure(result: Any) -> Figure:
             plots.show(axes, frame, "first frame", cmap="gray", vmin=low, vmax=high)
         plots.show(drawn.axes[-1], (255 * tints).astype(np.uint8)[cells], "regions")
         named = regions.names if len(regions.names) <= 10 * _MOST_NAMED else ()
-        for name in (name for name, size in zip(named, regions.pixels, strict=False) if size):
-            inside = regions.image(name).ravel()
-            paper = {"facecolor": "white", "linewidth": 0, "pad": 1.5}
-            x, y, rows = right[inside].mean(), down[inside].mean(), down[inside]
-            side, gap = "center", len(cells) / 50
-            if np.ptp(rows) < len(cells) / 6:  # The name would hide so low a region.
-                above = y > len(cells) / 2
-                y, side = (rows.min() - gap, "bottom") if above else (rows.max() + gap, "top")
-            drawn.axes[-1].text(x, y, name, ha="center", va=side, bbox=paper, parse_math=False)
+        owners = np.append(owner, -1)[cells] if named else cells
+        for index, name in enumerate(named):
+            shown = owners == index
+            if regions.pixels[index]:
+                inside = shown if shown.any() else regions.image(name)
+                _name_region(drawn.axes[-1], name, inside, colours[index])
     caption = "The tinted pixels make the curves. Masked and saturated ones are left out."
     return Figure("regions", drawn.image, caption)
+
+
+def _name_region(axes: Any, name: str, inside: NDArray[np.bool_], colour: Any) -> None:
+    """Write the name where the region is widest. The middle of a ring lies in another region."""
+    from scipy import ndimage
+
+    rows, columns = bounding_box(inside)
+    step = max(1, min(inside[rows, columns].shape) // _NAMING_CELLS)
+    step = step if inside[rows, columns][::step, ::step].any() else 1
+    depth = ndimage.distance_transform_edt(np.pad(inside[rows, columns][::step, ::step], 1))
+    deepest = np.argwhere(depth >= 0.95 * depth.max())
+    y, x = (deepest[len(deepest) // 2] - 1) * step + (rows.start, columns.start)
+    style = {"ha": "center", "va": "center", "parse_math": False}
+    style["bbox"] = {"facecolor": "white", "edgecolor": colour, "linewidth": 0.8, "pad": 1.5}
+    if max(inside[rows, columns].shape) > max(inside.shape) / 6:
+        axes.text(x, y, name, **style)
+        return
+    # The name would hide so small a region, and so points at it.
+    above = 14 if y > len(inside) / 2 else -14
+    line = {"arrowstyle": "-", "color": plots.INK, "linewidth": 0.6, "shrinkA": 0, "shrinkB": 0}
+    axes.annotate(name, (x, y), (0, above), textcoords="offset points", arrowprops=line, **style)
 
 
 def curve_figure(result: Any, name: str, label: str, caption: str) -> Figure:

@@ -80,7 +80,11 @@ READING = FPS, FRAMES, ROI, CHANNEL, DATASET, *_ = under(
     ),
     Option("frames", None, Span(), "The frames or slices to use, from 0."),
     Option("roi", None, Rectangle(), "The rows and columns to use, from 0."),
-    text("channel", "red|green|blue|N", "One channel, or its index from 0; luma by default."),
+    text(
+        "channel",
+        "red|green|blue|N",
+        "One channel, or its index from 0; by default luma, or for speckle the laser's.",
+    ),
     text("dataset", "NAME", "The array to read, in a file with several."),
     text("axes", "ORDER", "The stored order of the axes, such as HWT, if not THW."),
     Option(

@@ -1,8 +1,11 @@
 """The report of speckle activity over time."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from kinestack.report import Panel, style
 from kinestack.report.page import VALUES, Figure, Section, Table, cell
@@ -10,11 +13,15 @@ from kinestack.report.panels import common_limits, strip, unmarked
 from kinestack.speckle import region_figures
 from kinestack.speckle.activity.timeline import Timeline
 from kinestack.speckle.activity.trends import CONFIDENCE, Trend, trend
+from kinestack.speckle.descriptors import findings
 from kinestack.speckle.descriptors.meanings import MEANINGS
+from kinestack.speckle.noise import MOSTLY_NOISE
+from kinestack.speckle.options import DECORRELATION
 from kinestack.verbs import Summary
 
 MAPS = tuple(MEANINGS)
 
+_NO_CLAIM = "too noisy for a trend"
 _STILLS = 4
 _MOVIE_FRAMES = 40
 _MOVIE_RATE = 8
@@ -24,21 +31,45 @@ def measure(result: Timeline) -> Summary:
     found, length, step = trends(result), result.parameters["window"], result.parameters["step"]
     lasting = f" ({cell(length / result.fps)} s)" if result.fps else ""
     head = {"windows": f"{len(result.times)} of {length} frames{lasting}, every {step}"}
-    facts = {
-        name: region_figures.told({part: _course(row) for part, row in parts.items()})
-        for name, parts in found.items()
-    }
+    facts = {}
+    for name, parts in found.items():
+        courses = {
+            part: _NO_CLAIM if share > MOSTLY_NOISE else _course(row, name)
+            for (part, row), share in zip(parts.items(), _noise_shares(result, name), strict=True)
+        }
+        facts[name] = region_figures.told(courses)
+    finding = ""
+    if DECORRELATION in facts:
+        is_resolved = np.isfinite(result.curves[DECORRELATION]).any()
+        finding = f"Decorrelation per frame: {facts[DECORRELATION]}."
+        finding = finding if is_resolved else findings.NOT_RESOLVED
+    shares = {name: _noise_shares(result, name) for name in result.noise_shares}
+    worst = ((name, float(own.max())) for name, own in shares.items())
+    finding += findings.noisy_descriptors(worst, result.noise)
+    facts |= findings.noise_facts(result.noise)
     frames = result.exhibits.get("frames", int(result.starts[-1]) + length)
     values = {"windows": len(result.times), **found}
-    return region_figures.summary("Speckle activity over time", result, head, facts, values, frames)
+    values["noise"] = result.noise and result.noise.contents()
+    values["noise_shares"] = {
+        name: dict(zip(result.regions.names, own.tolist(), strict=True))
+        for name, own in shares.items()
+    }
+    title = "Speckle activity over time"
+    summary = region_figures.summary(title, result, head, facts, values, frames)
+    return replace(summary, finding=finding.strip())
 
 
 def draw(result: Timeline) -> list[Section]:
-    sections = [Section("Regions", [region_figures.region_figure(result)])]
-    for name in result.curves:
+    sections = []
+    for name in sorted(result.curves, key=lambda name: name != DECORRELATION):
         caption = f"{MEANINGS[name]} Each curve is the mean of its map over a region."
-        items = [region_figures.curve_figure(result, name, name, caption)]
-        sections.append(Section(name, items + (_movie(result, name) if result.maps else [])))
+        share = float(_noise_shares(result, name).max()) if name in result.noise_shares else None
+        unit = findings.bar_label(name, share, result.noise)
+        label = f"{name}\n{unit}"
+        stills, *movie = _movie(result, name, unit) if result.maps else [None]
+        curve = region_figures.curve_figure(result, name, label, caption)
+        sections.append(Section(name, [stills, curve, *movie] if stills else [curve]))
+    sections.insert(1, Section("Regions", [region_figures.region_figure(result)]))
     found, unit = trends(result), region_figures.time_unit(result)
     rows = [(name, part, *row.values()) for name in found for part, row in found[name].items()]
     columns = ["descriptor", "region", "first", "last", "mean"]
@@ -46,7 +77,8 @@ def draw(result: Timeline) -> list[Section]:
     columns += [f"halfway ({unit})", "halfway from", "halfway to"]
     caption = (
         f"The intervals are of {CONFIDENCE:.0%}, and a slope is given only if its interval "
-        "excludes zero. Halfway is when such a curve passes the middle between its ends."
+        "excludes zero. Halfway is when such a curve passes the middle between its ends. "
+        "Neither is given for a curve that is mostly noise."
     )
     sections.append(
         Section(
@@ -60,26 +92,36 @@ def draw(result: Timeline) -> list[Section]:
 def trends(result: Timeline) -> dict[str, dict[str, Trend]]:
     """Return each curve's trend, by descriptor and region."""
     overlap = result.parameters["window"] / result.parameters["step"]
-    return {
-        name: {
-            part: trend(result.times, curve, overlap)
-            for part, curve in zip(result.regions.names, curves.T, strict=True)
-        }
-        for name, curves in result.curves.items()
-    }
+    found: dict[str, dict[str, Trend]] = {name: {} for name in result.curves}
+    for name, curves in result.curves.items():
+        shares = _noise_shares(result, name)
+        for part, curve, share in zip(result.regions.names, curves.T, shares, strict=True):
+            row = trend(result.times, curve, overlap)
+            claims = [field for field in row if field.startswith(("slope", "halfway"))]
+            found[name][part] = row | dict.fromkeys(claims if share > MOSTLY_NOISE else ())
+    return found
 
 
-def _course(found: Trend) -> str:
+def _noise_shares(result: Timeline, name: str) -> NDArray[np.float64]:
+    """Return the share of noise in each region that a quarter of the windows reach."""
+    shares = result.noise_shares.get(name, np.zeros_like(result.curves[name]))
+    return np.asarray(np.quantile(np.nan_to_num(shares), 0.75, axis=0))
+
+
+def _course(found: Trend, name: str) -> str:
     """Return a trend in words."""
+    if found["mean"] is None:
+        return "no value"
+    written: Callable[[Any], str] = findings.rate if name == DECORRELATION else cell
     if found["slope_low"] is None:
-        return f"about {cell(found['mean'])}, with too few windows for a trend"
+        return f"about {written(found['mean'])}, with too few windows for a trend"
     if found["slope"] is None:
-        return f"about {cell(found['mean'])}, with no significant trend"
+        return f"about {written(found['mean'])}, with no significant trend"
     way = "rises" if found["slope"] > 0 else "falls"
-    return f"{way}, from {cell(found['first'])} to {cell(found['last'])}"
+    return f"{way}, from {written(found['first'])} to {written(found['last'])}"
 
 
-def _movie(result: Timeline, name: str) -> list[Figure]:
+def _movie(result: Timeline, name: str, unit: str) -> list[Figure]:
     """Some windows' maps side by side, and as an animation, all on one colour scale."""
     movie, look = result.maps[name], style.current()
 
@@ -90,7 +132,7 @@ def _movie(result: Timeline, name: str) -> list[Figure]:
             for k in chosen
         )
         return [
-            region_figures.panel(result, t, name, movie[k])
+            replace(region_figures.panel(result, t, name, movie[k]), unit=unit)
             for t, k in zip(titles, chosen, strict=True)
         ]
 

@@ -1,7 +1,7 @@
 """Activity over time: descriptors in sliding windows, as maps and as a curve for each region."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -28,11 +28,16 @@ from kinestack.quality.checks import Checks
 from kinestack.quality.inspection import screen
 from kinestack.results import Result
 from kinestack.speckle import regions as averaging
+from kinestack.speckle.activity.noise_shares import NoiseShares
 from kinestack.speckle.activity.verbs import MAPS, NAMES
+from kinestack.speckle.descriptors.decorrelation import Camera, Lags, decorrelation_maps
+from kinestack.speckle.descriptors.meanings import VARIANCE_OF
 from kinestack.speckle.descriptors.request import Request
 from kinestack.speckle.descriptors.windows import InWindows, Measures, Windows
 from kinestack.speckle.lsci.spatial import Box
+from kinestack.speckle.noise import Noise
 from kinestack.speckle.options import (
+    DECORRELATION,
     LASCA_WINDOW,
     MHI_THRESHOLD,
     PTD_POWER,
@@ -64,6 +69,11 @@ class Timeline(Result, kind="speckle.Timeline"):
     notes : tuple of str
     checks : Checks or None
         The quality of the recording, if it was asked for.
+    noise : Noise or None
+        The camera's noise. None in a file that was saved without it.
+    noise_shares : dict of (windows, regions) float64
+        How much of the variance that each classic descriptor measures is noise, from a sample of
+        the pixels and windows. If ``noise.is_bound``, these are upper bounds.
     """
 
     times: Array
@@ -76,6 +86,8 @@ class Timeline(Result, kind="speckle.Timeline"):
     fps: float | None
     notes: tuple[str, ...]
     checks: Checks | None = None
+    noise: Noise | None = None
+    noise_shares: dict[str, Array] = field(default_factory=dict)
 
     def __repr__(self) -> str:
         return (
@@ -98,6 +110,7 @@ def over_time(
     lasca_window: int = LASCA_WINDOW.default,
     ptd_power: float = PTD_POWER.default,
     mhi_threshold: float = MHI_THRESHOLD.default,
+    gain: float | None = None,
     saturation_level: float | None = None,
     checks: bool = False,
     device: str = "auto",
@@ -106,8 +119,9 @@ def over_time(
 ) -> Timeline:
     """Follow descriptors through a recording, as for drying or germination.
 
-    Each window's map is what `describe` gives for its frames. Except for ``gd``, a long window
-    costs no more than a short one. A sample that is not finite spoils only its own windows.
+    Each window's map is what `describe` gives for its frames. Except for ``gd`` and
+    ``decorrelation``, a long window costs no more than a short one. A sample that is not finite
+    spoils only its own windows.
 
     Parameters
     ----------
@@ -122,10 +136,10 @@ def over_time(
         Rectangles such as ``np.s_[10:60, 20:90]``, in a list or by name; boolean images by name;
         or an (H, W) image of whole labels, where 0 is no region. By default, the whole frame.
     maps
-        Whether to keep the maps. The curves alone need no memory for them.
+        Whether to keep the maps. The curves of most descriptors need no memory for them.
     fps
         The capture rate, whichever frames are selected; the file's by default.
-    mask, wgd_weights, lasca_window, ptd_power, mhi_threshold
+    mask, wgd_weights, lasca_window, ptd_power, mhi_threshold, gain
         As in `describe`.
     saturation_level
         The value at which the sensor clips; found from the data by default.
@@ -143,7 +157,7 @@ def over_time(
     array([8., 3., 0.])
     """
     with running(device, memory, progress, stack) as context:
-        source = Source(context, stack, least_frames=2, fps=fps)
+        source = Source(context, stack, least_frames=2, fps=fps, laser=True)
         request, frames = Request.checked(source, names, locals()), source.frame_count
         if not (names := request.descriptors):
             raise InputError("no descriptor is named; give one, such as avd")
@@ -156,23 +170,38 @@ def over_time(
         pixels = select(mask, source, gaps=True)
         request.check_values(pixels)
         parts = Regions.checked(regions, pixels)
+        camera = Camera(source, pixels, request.gain)
+        shares = NoiseShares(source, pixels, parts, windows)
         saturated, clipping, quality, _ = screen(source, pixels, saturation_level, rate, checks)
 
         real = source.real_for_maps(pixels.real)
-        each = InWindows(source, Measures(source, names, windows, real, request))
+        lags = Lags(source.time_axis, windows, real) if DECORRELATION in names else None
+        each = _InWindows(source, Measures(source, request.classic, windows, real, request), lags)
         movies = {}
-        images = map_tiles(source, each, pixels.places) if maps or "lasca" in names else None
+        is_mapped = maps or lags is not None or "lasca" in names
+        images = map_tiles(source, each, pixels.places) if is_mapped else None
         parts = parts.without(saturated)  # A GPU is at work on the maps meanwhile.
         if images is not None:
-            movies = dict(zip(names, images.reshape(len(names), -1, *pixels.shape), strict=True))
+            classic = images[: each.classic_outputs].reshape(-1, windows.number, *pixels.shape)
+            movies = dict(zip(request.classic, classic, strict=True))
+            if lags is not None:
+                moments = images[each.classic_outputs :]
+                movies[DECORRELATION] = decorrelation_maps(context, moments, lags, camera)
+            movies = {name: movies[name] for name in names}
             sums = _finish(source, movies, pixels, parts, request.lasca_window)
         else:
             inside = np.flatnonzero(parts.cells >= 0).astype(np.int32)
             places = None if len(inside) == parts.cells.size else inside
             sums = reduce_tiles(source, _Curves(each, parts), places)
+        shares.start()
+        sums = context.later(sums)()[0]
+        by_variance = shares.of(camera.noise)
+        noisy = {name: by_variance[VARIANCE_OF[name]] for name in names if name in VARIANCE_OF}
+        of_noise = camera.noise.notes(float(np.nan_to_num(by_variance["step"]).mean()))
         means = parts.means(sums).reshape(len(names), windows.number, -1)
-        times, starts, curves, mask_used, saturated = context.deliver_all(
-            [windows.times(source.time_axis), windows.starts, means, pixels.mask, saturated]
+        arrays = windows.times(source.time_axis), windows.starts, means, pixels.mask, saturated
+        times, starts, curves, mask_used, saturated, *delivered = context.deliver_all(
+            [*arrays, *noisy.values()]
         )
 
         recorded = {"window": windows.length, "step": windows.step, **request.recorded}
@@ -186,11 +215,33 @@ def over_time(
             mask=mask_used,
             saturated=saturated,
             fps=rate,
-            notes=(*source.notes, *pixels.notes, *clipping, *parts.notes),
+            notes=(*source.notes, *pixels.notes, *clipping, *parts.notes, *of_noise),
             checks=quality,
+            noise=camera.noise,
+            noise_shares=dict(zip(noisy, delivered, strict=True)),
             exhibits=source.exhibits(),
             **source.provenance(**recorded, fps=source.time_axis.capture_fps, mask=mask_name(mask)),
         )
+
+
+class _InWindows(InWindows):
+    """The classic descriptors' maps, and after them the moments that decorrelation needs."""
+
+    def __init__(self, source: Source, measures: Measures, lags: Lags | None) -> None:
+        super().__init__(source, measures)
+        self.lags, self.classic_outputs = lags, self.outputs
+        if lags is not None:
+            self.outputs += lags.outputs
+            self.pixel_bytes += lags.pixel_bytes + self.classic_outputs * self.dtype.itemsize
+
+    def __call__(self, tile: Tile) -> Array:
+        if self.lags is None:
+            return super().__call__(tile)
+        out = tile.rows("all maps", self.outputs, self.dtype)
+        if self.classic_outputs:
+            out[: self.classic_outputs] = super().__call__(tile)
+        self.lags(tile, out, self.classic_outputs)
+        return out
 
 
 class _Curves(ReduceStep):

@@ -6,7 +6,7 @@ from kinestack.speckle import options
 from kinestack.verbs import Option, Verb
 from kinestack.verbs.values import Flag, stretch
 
-NAMES = replace(options.NAMES, default=("avd",))
+NAMES = replace(options.NAMES, default=(options.DECORRELATION, "avd"))
 MAPS = Option(
     "maps", True, Flag(), "Keep each window's maps, or only the curves.", flag="--movie/--no-movie"
 )

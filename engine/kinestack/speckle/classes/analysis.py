@@ -1,9 +1,12 @@
 """The main job: PCA over frames, three classes of components, and activity maps of each."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
+import numpy as np
+
+from kinestack import backend
 from kinestack.backend import Array
 from kinestack.execution import Client, Memory, Progress, Source, StackLike, running
 from kinestack.io.time_axis import TimeAxis
@@ -16,14 +19,25 @@ from kinestack.quality.outliers import exclude_outlier_pixels
 from kinestack.results import Result
 from kinestack.speckle import time_scales
 from kinestack.speckle.classes.eigenvalue_errors import eigenvalue_errors, prepare_errors
-from kinestack.speckle.classes.limits import Classes, Limits, classify, given_limits
+from kinestack.speckle.classes.limits import (
+    Classes,
+    Limits,
+    Rule,
+    automatic_limits,
+    classify,
+    given_limits,
+)
+from kinestack.speckle.classes.variances import ONLY_NOISE, Variances
 from kinestack.speckle.classes.verbs import Z
+from kinestack.speckle.descriptors.decorrelation import Camera
 from kinestack.speckle.descriptors.maps import Original, activity_maps
+from kinestack.speckle.descriptors.meanings import VARIANCE_OF
 from kinestack.speckle.descriptors.request import Request
+from kinestack.speckle.noise import Noise
 from kinestack.speckle.options import (
-    DESCRIPTORS,
     LASCA_WINDOW,
     MHI_THRESHOLD,
+    NAMES,
     OPTICS,
     PTD_POWER,
     SATURATION_LEVEL,
@@ -33,6 +47,14 @@ from kinestack.speckle.time_scales import TimeScales
 from kinestack.verbs import chosen
 
 FEWEST_FRAMES = 3
+BAND = 0.1, 0.9
+"""A class's band lies between these shares of its power."""
+
+_ONLY_STILL = "P1 is only the still picture, which is no activity, and so is not mapped."
+_WITHOUT_STILL = (
+    "The maps of P1 leave out PC1. That is the still picture, and it changes enough, as under a "
+    "drifting light, to pass for slow activity."
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -48,7 +70,7 @@ class Analysis(Result, kind="speckle.Analysis"):
     maps : dict of dict of (H, W) arrays
         ``maps[sequence][descriptor]`` for ``"original"`` and each class; an empty class has an
         empty dict. ``snr``, ``contrast``, ``fujii`` and ``lasca`` have no unit, and the others are
-        in grey levels.
+        in grey levels. Only the original has ``decorrelation``, which is per frame.
     eigenvalue_errors : (N,) float64
         The standard deviation of each eigenvalue, in squared grey levels.
     kurtosis : (N,) float64
@@ -59,6 +81,15 @@ class Analysis(Result, kind="speckle.Analysis"):
         What a reader should know: how the file was read, and why a class is empty.
     checks : Checks or None
         Saturation, duplicates, flicker and the like. None in a file that was saved without them.
+    noise : Noise or None
+        The camera's noise. Like the following, it is missing in a file that was saved without it.
+    noise_shares : dict of dict of float
+        ``noise_shares[sequence][descriptor]``: how much of the variance that a classic descriptor
+        measures is noise. If ``noise.is_bound``, these are upper bounds.
+    noise_classes : tuple of str
+        The classes that hold only noise.
+    rule : str or None
+        What set the limits: ``"errors"``, ``"shares"`` or ``"given"``.
     """
 
     pca: PrincipalComponents
@@ -70,6 +101,10 @@ class Analysis(Result, kind="speckle.Analysis"):
     correlation_area: float
     notes: tuple[str, ...]
     checks: Checks | None = None
+    noise: Noise | None = None
+    noise_shares: dict[str, dict[str, float]] = field(default_factory=dict)
+    noise_classes: tuple[str, ...] = ()
+    rule: Rule | None = None
 
     def __repr__(self) -> str:
         classes = ", ".join(f"{name} {label(ranks)}" for name, ranks in self.classes.items())
@@ -84,6 +119,22 @@ class Analysis(Result, kind="speckle.Analysis"):
     def mask(self) -> Array | None:
         """The pixels used; None if that is all of them."""
         return self.pca.mask
+
+    @property
+    def bands(self) -> dict[str, tuple[float, float]]:
+        """The measured frequencies between which each class has 80% of its changes' power."""
+        scales, bands = self.time_scales, {}
+        arrays = self.pca.eigenvalues, scales.spectra, scales.spectrum_frequencies
+        values, spectra, frequencies = backend.all_to_host(*arrays)
+        # The still picture's spectrum peaks at zero.
+        still = int(spectra[0].argmax() == 0)
+        for name, ranks in self.classes.items():
+            moving = slice(max(still, ranks.start), ranks.stop)
+            power = np.cumsum(values[moving] @ spectra[moving])
+            if power[-1] > 0:
+                low, high = frequencies[np.searchsorted(power, np.multiply(BAND, power[-1]))]
+                bands[name] = float(low), float(high)
+        return bands
 
 
 def label(ranks: range) -> str:
@@ -103,6 +154,8 @@ class Settings:
     z: float
     grain: float | None
     recorded: dict[str, Any]
+    rule: Rule = "given"
+    """What set the `limits`, if there are any."""
 
     @classmethod
     def checked(cls, source: Source, given: Mapping[str, Any]) -> Self:
@@ -130,7 +183,7 @@ def analyze(
     stack: StackLike,
     fps: float | None = None,
     classes: Classes = "auto",
-    descriptors: str | Iterable[str] = DESCRIPTORS,
+    descriptors: str | Iterable[str] = NAMES.default,
     mask: Mask = None,
     *,
     z: float = Z.default,
@@ -139,6 +192,7 @@ def analyze(
     lasca_window: int = LASCA_WINDOW.default,
     ptd_power: float = PTD_POWER.default,
     mhi_threshold: float = MHI_THRESHOLD.default,
+    gain: float | None = None,
     wavelength_nm: float | None = None,
     f_number: float | None = None,
     magnification: float | None = None,
@@ -153,19 +207,21 @@ def analyze(
     Parameters
     ----------
     stack : (N, H, W)
-        A `Stack`, a path, or a NumPy, CuPy, DLPack, h5py or Zarr array.
+        A `Stack`, a path, or a NumPy, CuPy, DLPack, h5py or Zarr array. A path to colour is read in
+        the laser's channel.
     fps
         The capture rate, whichever frames are selected; the file's by default.
     classes
-        ``"auto"`` finds the limits from the eigenvalues' errors. ``(30, 68)`` means PC1–30,
-        PC31–68 and the rest, and ``("0.5 Hz", "2 Hz")`` takes the nearest ranks.
+        ``"auto"`` finds the limits from the eigenvalues' errors, or else from shares of the
+        variance. ``(30, 68)`` means PC1–30, PC31–68 and the rest, and ``("0.5 Hz", "2 Hz")``
+        takes the nearest ranks.
     descriptors
         The maps to compute; see `describe`.
     mask : (H, W) bool, "auto" or None
         The pixels to use; ``"auto"`` leaves out unlit areas.
     z
         Neighbouring eigenvalues are linked when their gap is at most z·(sd₁ + sd₂).
-    wgd_weights, lasca_frame, lasca_window, ptd_power, mhi_threshold
+    wgd_weights, lasca_frame, lasca_window, ptd_power, mhi_threshold, gain
         As in `describe`.
     wavelength_nm, f_number, magnification
         The optics, for the grain size and the speed limit.
@@ -183,11 +239,11 @@ def analyze(
     (range(12, 60), (64, 64))
     """
     with running(device, memory, progress, stack, client) as context:
-        source = Source(context, stack, least_frames=FEWEST_FRAMES, fps=fps)
+        source = Source(context, stack, least_frames=FEWEST_FRAMES, fps=fps, laser=True)
         settings = Settings.checked(source, locals())
         original = Original(source, select(mask, source), settings.request)
         pixels, model = fitted(source, original.pixels, settings, original.make)
-        return run(source, pixels, model, settings, settings.limits, original)
+        return run(source, pixels, model, settings, original)
 
 
 def fitted(
@@ -212,18 +268,29 @@ def run(
     pixels: ValidPixels,
     model: PrincipalComponents,
     settings: Settings,
-    limits: Limits | None,
     original: Original | None = None,
 ) -> Analysis:
-    """The steps of the main job after the PCA; `limits` are found if they are None."""
+    """The steps of the main job after the PCA."""
     context, level = source.context, settings.recorded.get("saturation_level")
     # These come from a GPU together with what the errors need.
     samples = sampled(source, pixels, model.frame_means, level)
+    camera, variances = Camera(source, pixels, settings.request.gain), Variances(context, model)
     errors, kurtosis, area = eigenvalue_errors(source, pixels, model)
-    classes, empty = classify(model.eigenvalues, errors, limits, settings.z)
+    limits, rule = settings.limits, settings.rule
+    if limits is None:
+        limits, rule = automatic_limits(model.eigenvalues, errors, settings.z, variances.still)
+    classes, empty = classify(model.eigenvalues, limits)
     mapped = {name: range(0) if name in empty else ranks for name, ranks in classes.items()}
-    # A GPU works on the maps while the host finds the time scales and judges the recording.
-    maps = activity_maps(source, pixels, settings.request, model, mapped, original)
+    notes = list(empty.values())
+    if (moving := variances.without_still(mapped["P1"], rule == "given")) != mapped["P1"]:
+        mapped["P1"] = moving
+        notes.insert(0, _WITHOUT_STILL if moving else _ONLY_STILL)
+    # A GPU works on the maps while the host finds the noise, the time scales and the checks.
+    maps = activity_maps(source, pixels, settings.request, camera, model, mapped, original)
+    noise = camera.noise
+    shares = variances.noise_shares(mapped, noise.variance(float(model.frame_means.mean())), area)
+    noisy = [name for name in classes if name in shares and shares[name]["time"] > ONLY_NOISE]
+    measured = [name for name in settings.request.descriptors if name in VARIANCE_OF]
     scales = time_scales.time_scales(
         context, model, classes["P1"], settings.axis, settings.grain, delivered=False
     )
@@ -241,8 +308,15 @@ def run(
         eigenvalue_errors=own["errors"],
         kurtosis=own["kurtosis"],
         correlation_area=area,
-        notes=(*source.notes, *pixels.notes, *empty.values()),
+        notes=(*source.notes, *pixels.notes, *notes, *noise.notes(shares["original"]["step"])),
         checks=replace(checks, **of_checks),
+        noise=noise,
+        noise_shares={
+            sequence: {name: own[VARIANCE_OF[name]] for name in measured}
+            for sequence, own in shares.items()
+        },
+        noise_classes=() if noise.is_bound else tuple(noisy),
+        rule=rule,
         exhibits=source.exhibits(),
         **source.provenance(**settings.recorded),
     )

@@ -3,7 +3,7 @@
 import inspect
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -24,7 +24,7 @@ from kinestack.speckle.classes.analysis import (
     run,
 )
 from kinestack.speckle.classes.limits import Classes
-from kinestack.speckle.options import DESCRIPTORS
+from kinestack.speckle.options import NAMES
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -64,8 +64,8 @@ class Comparison(Result, kind="speckle.Comparison"):
         )
         if not math.isclose(before, after, rel_tol=0.25):
             notes[
-                f"The mean level is {before:.4g} before and {after:.4g} after. Maps in grey levels "
-                "change with exposure and bit depth alone; contrast, fujii and lasca do not."
+                f"The mean level is {before:.4g} before and {after:.4g} after. That alone changes "
+                "the classic descriptors, through their unit or their noise, but not decorrelation."
             ] = None
         return tuple(notes)
 
@@ -75,7 +75,7 @@ def compare(
     after: StackLike,
     fps: float | None = None,
     classes: Classes = "auto",
-    descriptors: str | Iterable[str] = DESCRIPTORS,
+    descriptors: str | Iterable[str] = NAMES.default,
     mask: Mask = None,
     *,
     device: str = "auto",
@@ -92,7 +92,10 @@ def compare(
     if unknown := set(options) - set(inspect.signature(analyze).parameters):
         raise TypeError(f"compare() got an unexpected keyword argument {min(unknown)!r}")
     with running(device, memory, progress, before, client) as context:
-        sources = [Source(context, stack, least_frames=FEWEST_FRAMES) for stack in (before, after)]
+        stacks = before, after
+        sources = [
+            Source(context, stack, least_frames=FEWEST_FRAMES, laser=True) for stack in stacks
+        ]
         if sources[0].shape != sources[1].shape:
             raise InputError(
                 f"before has shape {sources[0].shape} and after {sources[1].shape}; maps compare "
@@ -112,9 +115,10 @@ def compare(
         pixels, other = fitted(sources[1], own, second)
         if pixels is not own:  # A wild sample after takes its pixel from before too.
             model = decompose(sources[0], pixels, first.recorded["mask"])
-        earlier = run(sources[0], pixels, model, first, first.limits)
+        earlier = run(sources[0], pixels, model, first)
         limits = earlier.classes["P1"].stop, earlier.classes["P2"].stop
-        later = run(sources[1], pixels, other, second, limits)
+        second = replace(second, limits=limits, rule=earlier.rule or second.rule)
+        later = run(sources[1], pixels, other, second)
         change = _differences(context, earlier, later)
         provenance = sources[0].provenance(**first.recorded)
         provenance["source"] = f"{sources[0].name} → {sources[1].name}"
@@ -125,7 +129,7 @@ def _differences(
     context: Context, before: Analysis, after: Analysis
 ) -> dict[str, dict[str, Array]]:
     change: dict[str, dict[str, Array]] = {sequence: {} for sequence in before.maps}
-    keys = [(sequence, name) for sequence, maps in before.maps.items() for name in maps]
+    keys = [(s, name) for s, maps in before.maps.items() for name in maps if name in after.maps[s]]
     if not keys:
         return change
     first, last = (side.maps["original"][keys[0][1]] for side in (before, after))

@@ -16,17 +16,63 @@ Classes: TypeAlias = Literal["auto"] | Sequence[int | str]
 """``"auto"``, or the last members of P1 and P2: ``(30, 68)`` or ``("0.5 Hz", "2 Hz")``."""
 Limits: TypeAlias = tuple[int, int]
 """How many components lie in P1, and in P1 and P2 together."""
+Rule: TypeAlias = Literal["given", "errors", "shares"]
 
-_SET_LIMITS = "set the limits yourself, as in classes=({0}, {1}) or --classes {0},{1}"
+SHARES = 0.5, 0.7
+"""Of the moving variance: in P1, and in P1 and P2 together."""
+
+_LEEWAY, _FIRM = 1.4, 0.1
+"""Limits are firm if errors wider or narrower by this factor move them by less than this share."""
+_FEWEST_IF_FIRM, _FEWEST_LINKED, _FEWEST_BY_SHARES = 3, 24, 6
+"""The components that a class needs."""
+
+
+def automatic_limits(
+    values: NDArray[np.float64], errors: NDArray[np.float64], z: float, still: int
+) -> tuple[Limits, Rule]:
+    """Return the limits, and the rule that gave them. The first `still` components do not move.
+
+    The grouping by errors turns on single gaps, which a slight crop can open or close. It is kept
+    if its classes are large, or if their limits stand whatever the exact width of the errors.
+    """
+    rank = resolved_rank(values)
+    linked = linked_limits(values, errors, z)
+    fewest = np.diff([still, *linked, rank]).min()
+    others = [linked_limits(values, errors, z * factor) for factor in (1 / _LEEWAY, _LEEWAY)]
+    is_firm = np.allclose(others, linked, rtol=_FIRM, atol=0)
+    if fewest >= (_FEWEST_IF_FIRM if is_firm else _FEWEST_LINKED):
+        return linked, "errors"
+    return _limits_by_shares(values[:rank], still), "shares"
 
 
 def classify(
-    values: NDArray[np.float64], errors: NDArray[np.float64], limits: Limits | None, z: float
+    values: NDArray[np.float64], limits: Limits
 ) -> tuple[dict[str, range], dict[str, str]]:
-    """The ranks in each class, and for each that has nothing to map, the reason."""
-    first, second = limits or linked_limits(values, errors, z)
+    """Return the ranks in each class, and for each that has nothing to map, the reason."""
+    first, second = limits
     classes = {"P1": range(first), "P2": range(first, second), "P3": range(second, len(values))}
-    return classes, _explain_empty(classes, resolved_rank(values), automatic=limits is None)
+    rank, empty = resolved_rank(values), {}
+    for name, ranks in classes.items():
+        if not ranks:
+            empty[name] = f"{name} is empty: the limits leave it no component."
+        elif ranks.start >= rank:
+            empty[name] = (
+                f"{name} is empty: only {rank} of the {len(values)} components are more than "
+                "rounding error, since frames repeat or pixels are few."
+            )
+    return classes, empty
+
+
+def _limits_by_shares(values: NDArray[np.float64], still: int) -> Limits:
+    """Return where the moving components reach the `SHARES` of their variance."""
+    moving = np.cumsum(values[still:])
+    if not len(moving):
+        return len(values), len(values)
+    first, second = still + 1 + np.searchsorted(moving, np.multiply(SHARES, moving[-1]))
+    # A slow sample has most of its variance in one or two components, which make no class.
+    fewest = max(1, min(_FEWEST_BY_SHARES, round(len(values) / 5)))
+    first = max(first, fewest)
+    return int(first), int(min(max(second, first + fewest), len(values)))
 
 
 def linked_limits(values: NDArray[np.float64], errors: NDArray[np.float64], z: float) -> Limits:
@@ -56,33 +102,6 @@ def given_limits(classes: Classes, frames: int, fps: float | None) -> Limits | N
             f"they must be in order and lie between 0 and {frames}, the number of frames"
         )
     return first, second
-
-
-def _explain_empty(classes: dict[str, range], rank: int, automatic: bool) -> dict[str, str]:
-    """Why a class has nothing to map. The first `rank` components are not null."""
-    frames = classes["P3"].stop
-    reasons = {
-        "P1": "not even the first eigenvalue stands clear of the next, as in white noise",
-        "P2": "the largest group of linked eigenvalues begins right after the unlinked ones; "
-        "fewer pixels give wider errors and so fewer distinct components",
-        "P3": "no two eigenvalues are linked, as happens with few frames of many pixels",
-    }
-    if classes["P3"].start >= rank:
-        reasons["P2"] = reasons["P3"]
-    advice = _SET_LIMITS.format(max(1, rank // 13), max(2, rank // 4))
-    empty = {
-        name: f"{name} is empty: {reasons[name]}. To map it, {advice}."
-        if automatic
-        else f"{name} is empty: the given limits leave it no component."
-        for name, ranks in classes.items()
-        if not ranks
-    }
-    return empty | {
-        name: f"{name} is empty: only {rank} of the {frames} components are more than rounding "
-        f"error, since frames repeat or pixels are few. To map it, {advice}."
-        for name, ranks in classes.items()
-        if ranks and ranks.start >= rank
-    }
 
 
 def _as_rank(limit: Any, frames: int, fps: float | None) -> int:

@@ -12,14 +12,17 @@ from kinestack.report.page import Figure, Table
 from kinestack.report.panels import ROBUST, bounding_box, common_limits, strip, unmarked
 from kinestack.speckle.classes.analysis import Analysis, label
 from kinestack.speckle.classes.comparison import Comparison
+from kinestack.speckle.descriptors.findings import bar_label
 from kinestack.speckle.descriptors.meanings import MEANINGS
+from kinestack.speckle.options import DECORRELATION
 
 _SAY_LITTLE = ("mean", "snr")
+_LEADING_SIDE = 768
 _UNSATURATED = "unsaturated pixels"
 
 
 def grid(result: Analysis | Comparison) -> list[str | Figure]:
-    """A figure for each descriptor, with a panel for each sequence that is not empty."""
+    """A paragraph, and a figure for each classic descriptor with a panel for each sequence."""
     change = isinstance(result, Comparison)
     box = bounding_box(result.mask)
     titles, window = _titles(result), 1
@@ -33,6 +36,7 @@ def grid(result: Analysis | Comparison) -> list[str | Figure]:
             "Red is more after than before, and blue is less. Single grains differ by chance, so "
             f"these pictures are averaged over {window}×{window} pixels; result.h5 is not. "
         ) + text
+    text += " Under each map is the share of noise in the variance that it measures."
     text += " Light grey pixels are masked or undefined."
     if marked is not None:
         text += (
@@ -47,20 +51,57 @@ def grid(result: Analysis | Comparison) -> list[str | Figure]:
 
     items: list[str | Figure] = [text]
     for name, meaning in MEANINGS.items():
-        if name in result.maps["original"]:
+        if name in result.maps["original"] and name != DECORRELATION:
             shown = [s for s in titles if name not in _SAY_LITTLE or s in ("original", "P1")]
             panels = [_panel(result, s, name, marked, window) for s in shown]
             if len(shown) < len(titles):
                 meaning += " For P2 and P3 it says little, and is only in result.h5."
             image = strip(panels, "RdBu_r" if change else "viridis", centred=change)
             items.append(Figure(f"map-{name}", image, meaning))
-    return items
+    return items if items[1:] else []
+
+
+def decorrelation(result: Analysis | Comparison) -> list[Figure]:
+    """The figure that leads a report, if it has that descriptor."""
+    if DECORRELATION not in result.maps["original"]:
+        return []
+    caption, marked = MEANINGS[DECORRELATION], saturated(result)
+    caption += " Light grey pixels are masked, or show no speckle above the noise."
+    caption += " Magenta ones are saturated." * (marked is not None)
+    panel = _panel(result, "original", DECORRELATION, marked)
+    if isinstance(result, Analysis):
+        return [Figure(f"map-{DECORRELATION}", strip([panel], side=_LEADING_SIDE), caption)]
+    sides = {"before": result.before, "after": result.after}
+    both = [_panel(side, "original", DECORRELATION, saturated(side)) for side in sides.values()]
+    limits = common_limits(both)
+    both = [replace(p, title=when, limits=limits) for when, p in zip(sides, both, strict=True)]
+    change = strip([panel], "RdBu_r", centred=True)
+    return [
+        Figure(DECORRELATION, strip(both), caption),
+        Figure(
+            f"map-{DECORRELATION}", change, "After − before: red is faster, and blue is slower."
+        ),
+    ]
+
+
+def noise_share(result: Analysis | Comparison, sequence: str, name: str) -> float | None:
+    """A classic descriptor's share of noise; in a comparison, the greater of the two."""
+    shares = (side.noise_shares.get(sequence, {}).get(name) for side in _sides(result))
+    return max((share for share in shares if share is not None), default=None)
+
+
+def noisier(result: Analysis | Comparison, sequence: str, name: str) -> Analysis:
+    """The recording whose share of noise counts."""
+    return max(_sides(result), key=lambda side: noise_share(side, sequence, name) or 0)
+
+
+def _sides(result: Analysis | Comparison) -> tuple[Analysis, ...]:
+    return (result.before, result.after) if isinstance(result, Comparison) else (result,)
 
 
 def saturated(result: Analysis | Comparison) -> NDArray[np.bool_] | None:
     """The pixels that are saturated, in either recording of a comparison; None if none is."""
-    sides = (result.before, result.after) if isinstance(result, Comparison) else (result,)
-    found = [side.checks.saturated_pixels for side in sides if side.checks is not None]
+    found = [side.checks.saturated_pixels for side in _sides(result) if side.checks is not None]
     marks = [marked for marked in found if marked is not None and marked.any()]
     return np.asarray(np.any(marks, axis=0)) if marks else None
 
@@ -80,12 +121,16 @@ def _panel(
         key=f"{sequence}.{'change-' * change}{name}",
         marked=inside,
         values=lambda: unmarked(image, marked),
+        unit=bar_label(
+            name, noise_share(result, sequence, name), noisier(result, sequence, name).noise
+        ),
     )
 
 
 def leading(result: Comparison) -> str:
-    """The descriptor that stands for the others; empty if there are no maps."""
-    return next((name for name in MEANINGS if name in result.maps["original"]), "")
+    """The classic descriptor that stands for the others; empty if there is none."""
+    mapped = (name for name in MEANINGS if name in result.maps["original"])
+    return next((name for name in mapped if name != DECORRELATION), "")
 
 
 def side_by_side(result: Comparison) -> list[Figure]:
@@ -108,9 +153,16 @@ def statistics(result: Analysis) -> Table:
     for sequence, maps in result.maps.items():
         for name, image in maps.items():
             whole = _summary(image)
-            rows.append((sequence, name, *whole, *_unsaturated(image, marked, whole)))
+            share = noise_share(result, sequence, name)
+            rows.append((sequence, name, *whole, *_unsaturated(image, marked, whole), share))
     columns = ("sequence", "descriptor", "mean", "sd", "pixels", "unsaturated mean", _UNSATURATED)
-    return Table("maps", columns, rows, "Each map, averaged over its pixels", folded=True)
+    return Table(
+        "maps",
+        (*columns, "share of noise"),
+        rows,
+        "Each map, averaged over its pixels",
+        folded=True,
+    )
 
 
 def changes(result: Comparison, only: str | None = None) -> Table:
@@ -125,12 +177,16 @@ def changes(result: Comparison, only: str | None = None) -> Table:
                 for side in (result.before, result.after)
             )
             whole = _summary(change)
-            rows.append(
-                (sequence, name, before, after, *whole, *_unsaturated(change, marked, whole))
-            )
+            shares = (noise_share(side, sequence, name) for side in _sides(result))
+            unsaturated = _unsaturated(change, marked, whole)
+            rows.append((sequence, name, before, after, *whole, *unsaturated, *shares))
     columns = ("sequence", "descriptor", "before", "after", "change", "sd of change", "pixels")
-    more = ("unsaturated change", _UNSATURATED)
-    return Table("maps", (*columns, *more), rows, "Each map, averaged over its pixels.")
+    more = ("unsaturated change", _UNSATURATED, "noise before", "noise after")
+    caption = (
+        "Each map, averaged over its pixels. Where the share of noise is over a half, a change "
+        "says nothing about the sample."
+    )
+    return Table("maps", (*columns, *more), rows, caption)
 
 
 def _unsaturated(
@@ -151,8 +207,12 @@ def _unsaturated(
 
 
 def _titles(result: Analysis | Comparison) -> dict[str, str]:
-    mapped = {name: ranks for name, ranks in result.classes.items() if result.maps[name]}
-    return {"original": "original"} | {n: f"{n} ({label(ranks)})" for n, ranks in mapped.items()}
+    titles = {"original": "original"}
+    for name, ranks in result.classes.items():
+        is_noise = all(name in side.noise_classes for side in _sides(result))
+        if result.maps[name]:
+            titles[name] = f"{name} ({'noise' if is_noise else label(ranks)})"
+    return titles
 
 
 def _averaged(

@@ -6,20 +6,30 @@ import numpy as np
 
 from kinestack.report import Panel, plots
 from kinestack.report.page import Figure, Section, Table, cell
+from kinestack.report.panels import robust_limits
 from kinestack.speckle import checks_page as checks
 from kinestack.speckle.classes import component_figures as components
 from kinestack.speckle.classes import map_figures, relief
-from kinestack.speckle.classes.analysis import Analysis, label
+from kinestack.speckle.classes.analysis import BAND, Analysis, label
 from kinestack.speckle.classes.eigenvalue_errors import resolved_rank
+from kinestack.speckle.classes.limits import SHARES
+from kinestack.speckle.descriptors import findings
 from kinestack.speckle.descriptors.meanings import MEANINGS
+from kinestack.speckle.options import DECORRELATION
 from kinestack.verbs import Summary
 
 _CLASS_COLOURS = {"P1": plots.BLUE, "P2": plots.ORANGE, "P3": plots.GREEN}
 _CLASSES = (
     "The principal components (PCs) of the frames are ranked by their share of the variance, which "
     "in dynamic speckle also runs from slow to fast. The class P1 holds the slow ones, P2 the "
-    "middle ones and P3 the fast ones."
+    "middle ones and P3 the fast ones, unless they are only the camera's noise."
 )
+_PACES = {"P1": "slow", "P2": "middle", "P3": "fast"}
+_RULES = {
+    "given": "limits given",
+    "errors": "limits found from the eigenvalues' errors",
+    "shares": "limits found from shares of the moving variance",
+}
 
 
 MAPS = [
@@ -29,9 +39,11 @@ MAPS = [
 
 def measure(result: Analysis) -> Summary:
     scales, scores = result.time_scales, relief.scores(result)
+    mean = mean_decorrelation(result)
     values = {
         "source": result.source,
         "device": result.device,
+        "decorrelation": mean and mean.value,
         "frames": len(result.pca.eigenvalues),
         "pixels": result.pca.pixel_count,
         "fps": scales.fps,
@@ -40,6 +52,11 @@ def measure(result: Analysis) -> Summary:
         "weights": {
             name: float(result.pca.weights[ranks].sum()) for name, ranks in result.classes.items()
         },
+        "rule": result.rule,
+        "bands": {name: list(band) for name, band in result.bands.items()},
+        "noise": result.noise and result.noise.contents(),
+        "noise_shares": result.noise_shares.get("original"),
+        "noise_classes": list(result.noise_classes),
         "correlation_area": result.correlation_area,
         "alpha": scales.alpha,
         "grain_size": scales.grain_size,
@@ -55,8 +72,39 @@ def measure(result: Analysis) -> Summary:
         values | ({"auc": scores} if scores else {}),
         (*checks.warnings(result.checks), *result.notes),
         title="Dynamic speckle analysis",
+        finding=_finding(result, mean),
         details=details,
     )
+
+
+def mean_decorrelation(result: Analysis) -> findings.Mean | None:
+    """Return that of the unsaturated pixels, if any has one."""
+    image = result.maps["original"].get(DECORRELATION)
+    return None if image is None else findings.block_mean(image, map_figures.saturated(result))
+
+
+def _finding(result: Analysis, mean: findings.Mean | None) -> str:
+    if DECORRELATION not in result.maps["original"]:
+        text = ""
+    elif mean is None:
+        text = findings.NOT_RESOLVED
+    elif mean.value <= mean.margin:
+        most = findings.rate(max(0, mean.value) + mean.margin)
+        text = (
+            f"The speckle is still on the whole: its mean decorrelation is under {most} per frame."
+        )
+    else:
+        text = f"The speckle's decorrelation is {findings.rate(mean.value)} per frame on average"
+        image = result.maps["original"][DECORRELATION]
+        if limits := robust_limits(image, without=map_figures.saturated(result)):
+            low, high = (findings.rate(min(max(end, 0), 1)) for end in limits)
+            text += f", and runs from {low} to {high} across the picture"
+        text += "."
+    shares = result.noise_shares.get("original", {})
+    text += findings.noisy_descriptors(shares.items(), result.noise)
+    if noisy := result.noise_classes:
+        text += f" {' and '.join(noisy)} hold{'s' * (len(noisy) == 1)} only noise."
+    return text.strip()
 
 
 def draw(result: Analysis) -> list[Section]:
@@ -64,12 +112,14 @@ def draw(result: Analysis) -> list[Section]:
     limits = result.classes["P1"].stop, result.classes["P2"].stop
     frames = {"first frame": result.exhibits.get("frame")}
     # The maps come first, since they take longest to encode.
-    maps = [*map_figures.grid(result), map_figures.statistics(result)]
+    leading = map_figures.decorrelation(result)
+    maps = [Section("Activity maps", [*map_figures.grid(result), map_figures.statistics(result)])]
     truth = []
     if scores:
         hidden = 1.0 - result.exhibits["relief"]
         truth.append(Panel("the hidden relief", hidden, limits=(-0.3, 1.1), bar=False))
     return [
+        Section("Decorrelation", leading) if leading else maps.pop(),
         *([relief.section(scores)] if scores else []),
         *components.pixels_used("Recording", frames, result.mask, *truth),
         *checks.section(result.checks, result.pca, scales),
@@ -78,7 +128,7 @@ def draw(result: Analysis) -> list[Section]:
             "Time scales",
             [components.eigenvectors(result.pca, scales), components.spectra(scales, limits)],
         ),
-        Section("Activity maps", maps),
+        *maps,
         Section("Method", method(result)),
     ]
 
@@ -86,10 +136,16 @@ def draw(result: Analysis) -> list[Section]:
 def facts(result: Analysis) -> dict[str, str]:
     """Return what heads the page, before the checks."""
     scales = result.time_scales
-    how = "found" if result.parameters["classes"] == "auto" else "given"
-    limits = ", ".join(f"{name} {label(ranks)}" for name, ranks in result.classes.items())
+    limits = ", ".join(
+        f"{name} {label(ranks)}{' (noise)' * (name in result.noise_classes)}"
+        for name, ranks in result.classes.items()
+    )
     found = components.recording_facts(result.pca, scales.fps, scales.fps_source)
-    found["classes"] = f"{limits} (limits {how})"
+    found |= findings.noise_facts(result.noise)
+    found["classes"] = f"{limits} ({_RULES[_rule(result)]})"
+    if bands := result.bands:
+        spans = (f"{name} {low:.2g} to {high:.2g}" for name, (low, high) in bands.items())
+        found["measured bands"] = f"{', '.join(spans)} {scales.frequency_unit}"
     if scales.alpha is not None:
         found["spectrum of P1"] = f"PSD = {cell(scales.amplitude)}/f^{scales.alpha:.2f}"
     if scales.grain_size is not None:
@@ -98,6 +154,10 @@ def facts(result: Analysis) -> dict[str, str]:
         per = "frame" if scales.fps is None else "s"
         found["speed limit of P1"] = f"{cell(scales.speed_limit)} µm/{per}"
     return found
+
+
+def _rule(result: Analysis) -> str:
+    return result.rule or ("errors" if result.parameters["classes"] == "auto" else "given")
 
 
 def classes(sides: dict[str, Analysis]) -> list[str | Figure | Table]:
@@ -167,16 +227,25 @@ def _class_table(sides: dict[str, Analysis]) -> Table:
     columns = ["class", "first PC", "last PC", "components"]
     columns += [f"weight {name}".strip() for name in sides]
     columns += [f"from ({hertz})", f"to ({hertz})", f"longest ({seconds})", f"shortest ({seconds})"]
+    bands = {when: side.bands for when, side in sides.items()}
+    for when in sides:
+        more = f"measured from ({hertz})", f"measured to ({hertz})", "holds"
+        columns += [f"{column} {when}".strip() for column in more]
     rows = []
     for name, ranks in first.classes.items():
-        weights = [float(side.pca.weights[ranks].sum()) for side in sides.values()]
-        if ranks:
-            ends = [ranks[0], ranks[-1]]
-            times = [*scales.frequencies[ends].tolist(), *scales.periods[ends].tolist()]
-            rows.append([name, ranks.start + 1, ranks.stop, len(ranks), *weights, *times])
-        else:
-            rows.append([name, None, None, 0, *weights, *[None] * 4])
-    caption = "The classes, with their share of the variance, nominal frequencies and periods."
+        row: list[Any] = [name, ranks.start + 1, ranks.stop] if ranks else [name, None, None]
+        row += [len(ranks), *(float(side.pca.weights[ranks].sum()) for side in sides.values())]
+        for nominal in (scales.frequencies, scales.periods):
+            row += nominal[[ranks[0], ranks[-1]]].tolist() if ranks else [None, None]
+        for when, side in sides.items():
+            holds = "noise" if name in side.noise_classes else _PACES[name]
+            row += [*bands[when][name], holds] if name in bands[when] else [None] * 3
+        rows.append(row)
+    caption = (
+        "The classes, with their share of the variance and their nominal frequencies and periods. "
+        f"The measured band holds {BAND[1] - BAND[0]:.0%} of a class's power, apart from the "
+        "still picture."
+    )
     return Table("classes", columns, rows, caption)
 
 
@@ -193,13 +262,15 @@ def _component_table(result: Analysis) -> Table:
 
 
 def method(result: Analysis) -> list[str]:
-    limits = "The class limits were given."
-    if result.parameters["classes"] == "auto":
-        limits = (
-            "P1 is the leading run of unlinked components, P3 runs from the start of the largest "
-            "linked group to the end, and P2 lies between. These limits fall with the number of "
-            "pixels, so maps of a class compare only under equal limits."
-        )
+    limits = {
+        "given": "The class limits were given.",
+        "errors": "P1 is the leading run of unlinked components, P3 runs from the start of the "
+        "largest linked group to the end, and P2 lies between. These limits fall with the number "
+        "of pixels, so maps of a class compare only under equal limits.",
+        "shares": "Here those links give no three firm classes. So P1 holds "
+        f"{SHARES[0]:.0%} of the variance that moves, and P1 and P2 hold {SHARES[1]:.0%}, unless "
+        "that leaves either too few components. Maps of a class compare only under equal limits.",
+    }[_rule(result)]
     return [
         f"X holds the N = {len(result.pca.eigenvalues)} frames of M = {result.pca.pixel_count:,} "
         "pixels, each less its spatial mean, and X·Xᵀ/(M − 1) = EΛEᵀ. The sequence filtered to a "

@@ -10,13 +10,13 @@ from kinestack.speckle.inputs import mask_of
 
 
 def speckle(job: Job, recording: str, mask: Any, **options: Any) -> analysis.Analysis:
-    stack = job.open(recording)
+    stack = job.open(recording, laser=True)
     options |= {"mask": mask_of(job, mask, stack), "client": job.client}
     return analysis.analyze(stack, **options, **job.running)
 
 
 def compare(job: Job, before: str, after: str, mask: Any, **options: Any) -> comparison.Comparison:
-    first, second = job.open(before), job.open(after)
+    first, second = job.open(before, laser=True), job.open(after, laser=True)
     options |= {"mask": mask_of(job, mask, first), "client": job.client}
     return comparison.compare(first, second, **options, **job.running)
 

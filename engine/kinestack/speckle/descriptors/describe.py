@@ -5,9 +5,11 @@ from collections.abc import Iterable, Sequence
 from kinestack.backend import Array
 from kinestack.execution import Client, Memory, Progress, Source, StackLike, running
 from kinestack.pca.pixels import Mask, select
+from kinestack.speckle.descriptors.decorrelation import Camera
 from kinestack.speckle.descriptors.maps import activity_maps
 from kinestack.speckle.descriptors.request import Request
 from kinestack.speckle.options import (
+    DECORRELATION,
     DESCRIPTORS,
     LASCA_WINDOW,
     MHI_THRESHOLD,
@@ -28,6 +30,7 @@ def describe(
     lasca_window: int = LASCA_WINDOW.default,
     ptd_power: float = PTD_POWER.default,
     mhi_threshold: float = MHI_THRESHOLD.default,
+    gain: float | None = None,
     device: str = "auto",
     memory: Memory = None,
     progress: Progress = None,
@@ -44,6 +47,9 @@ def describe(
     ``mhi``, the motion history 255·Σₖ k·[|dₖ| > U]/Σₖ k with k from 1; and the ``skewness`` and
     ``kurtosis`` (not excess) over time.
 
+    All of those count the camera's noise as activity. ``decorrelation`` does not: it is the share
+    of the pattern's correlation that is lost in a frame, in a window a few grains wide.
+
     Parameters
     ----------
     stack : (N, H, W)
@@ -59,6 +65,8 @@ def describe(
         past the edge or is masked.
     ptd_power, mhi_threshold
         The power p, and the change U in grey levels above which a pixel has moved.
+    gain
+        The camera's electrons for each grey level, which refines the estimate of its noise.
     device, memory, progress, client
         As in `kinestack.pca.fit`.
 
@@ -75,8 +83,11 @@ def describe(
     {'avd': 1.5, 'gd': 4.0}
     """
     with running(device, memory, progress, stack, client) as context:
-        source = Source(context, stack)
+        source = Source(context, stack, laser=True)
         request = Request.checked(source, names, locals())
         pixels = select(mask, source)
         request.check_values(pixels)
-        return activity_maps(source, pixels, request)["original"]
+        camera = (
+            Camera(source, pixels, request.gain) if DECORRELATION in request.descriptors else None
+        )
+        return activity_maps(source, pixels, request, camera)["original"]

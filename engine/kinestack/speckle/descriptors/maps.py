@@ -10,34 +10,41 @@ from kinestack.execution import Context, MapStep, Source, Tile, map_tiles
 from kinestack.pca import PrincipalComponents
 from kinestack.pca.pixels import ValidPixels
 from kinestack.pca.projection import Centring, Real, temporal_centre
+from kinestack.speckle.descriptors.decorrelation import Camera, Lags, decorrelation_maps
 from kinestack.speckle.descriptors.request import Request
-from kinestack.speckle.options import DESCRIPTORS, EXTRA_DESCRIPTORS
+from kinestack.speckle.descriptors.windows import Windows
+from kinestack.speckle.options import DECORRELATION, DESCRIPTORS, EXTRA_DESCRIPTORS
 from kinestack_kernels import activity, sorting
 from kinestack_kernels.activity_sums import Sort, sum_over_time
 
 _FLOAT32_FRAMES = 4096
 """Sums over more frames than this are kept in float64."""
+_STILL = "still"
 
 
 class _Filters:
     """The matrices that split a tile into classes of components.
 
     The sequences come out with no mean over time; the last rows of `analysis` give those means.
-    The largest class has no synthesis matrix, as it is what the others leave.
+    The largest class has no synthesis matrix, as it is what the others leave. Components before
+    the first class are the `_STILL` picture, which counts only towards the mean of P1.
     """
 
     def __init__(self, model: PrincipalComponents, classes: dict[str, range], real: Real) -> None:
         self.centring = Centring(model.frame_means, real)
         self.flicker = (model.frame_means - model.frame_means.mean()).astype(real)
-        bases = {name: model.eigenvectors[:, r.start : r.stop] for name, r in classes.items()}
         self.largest = max(reversed(classes), key=lambda name: len(classes[name]))
-        others = [name for name in classes if name != self.largest]
+        still = range(next(iter(classes.values())).start)
+        parts = classes | ({_STILL: still} if still else {})
+        bases = {name: model.eigenvectors[:, r.start : r.stop] for name, r in parts.items()}
+        others = [name for name in parts if name != self.largest]
         levels = model.eigenvectors.mean(axis=0)
-        means = [(bases[name] @ levels[r.start : r.stop])[None] for name, r in classes.items()]
+        lit = [slice(0 if name == "P1" else r.start, r.stop) for name, r in classes.items()]
+        means = [(model.eigenvectors[:, ranks] @ levels[ranks])[None] for ranks in lit]
         self.analysis = self.centring.on_rows(*(bases[name].T for name in others), *means)
         self.mean_row = {name: index - len(classes) for index, name in enumerate(classes)}
         self.synthesis = {
-            name: (bases[name] - levels[classes[name].start : classes[name].stop]).astype(real, "C")
+            name: (bases[name] - levels[parts[name].start : parts[name].stop]).astype(real, "C")
             for name in others
         }
 
@@ -49,7 +56,7 @@ class Original:
         self.source, self.pixels, self.request = source, pixels, request
         self.images: Array = None
         """(maps, pixels): those that were asked for, and the mean if it is not among them."""
-        self.names = tuple(dict.fromkeys((*request.descriptors, "mean")))
+        self.names = tuple(dict.fromkeys((*request.classic, "mean")))
 
     def make(self) -> None:
         """Unless it would cost another reading of the stack, or memory that the PCA needs."""
@@ -60,7 +67,7 @@ class Original:
         )
         held = 16 * len(self.names) * height * width + 48 * frames**2
         is_roomy = context.budget >= context.device.tile_bytes + held
-        if self.request.descriptors and is_roomy and source.whole is not None:
+        if self.request.classic and is_roomy and source.whole is not None:
             real = source.real_for_maps(self.pixels.real)
             step = _Activity(source, replace(self.request, descriptors=self.names), real)
             step.stage = "original's maps"
@@ -79,7 +86,7 @@ class _Activity(MapStep):
         filters: _Filters | None = None,
         original: Original | None = None,
     ) -> None:
-        frames, names = source.frame_count, request.descriptors
+        frames, names = source.frame_count, request.classic
         self.request, self.real, self.filters = request, real, filters
         self.early = None if original is None else original.images
         self.light_row = 0 if original is None else original.names.index("mean")
@@ -90,7 +97,11 @@ class _Activity(MapStep):
         self.weights = np.array(weights + (0,) * (-len(weights) % activity.LAGS), real)
 
         sequences = ["original", *(filters.mean_row if filters else ())]
-        self.outputs = len(sequences) * len(names)
+        self.outputs = self.classic_outputs = len(sequences) * len(names)
+        self.lags = None
+        if DECORRELATION in request.descriptors:
+            self.lags = Lags(source.time_axis, Windows(1, frames, 1), self.wide)
+            self.outputs += self.lags.outputs
         self.dtype = np.promote_types(source.dtype, np.float32)
         # Maps that were not asked for all go to one spare row at the end.
         self.slots = {
@@ -107,6 +118,7 @@ class _Activity(MapStep):
         self.pixel_bytes = rows * np.dtype(real).itemsize + 8 * (self.outputs + activity.SUMS + 3)
         self.pixel_bytes += source.history_bytes if source.dtype.kind == "u" else 0
         self.pixel_bytes += 0 if self.early is None else len(self.early) * self.early.itemsize
+        self.pixel_bytes += self.lags.pixel_bytes if self.lags else 0
         self.fixed_bytes = 2 * filters.analysis.nbytes if filters else 0
         self.extras = sum(name in EXTRA_DESCRIPTORS for name in names)
         self.power = request.ptd_power if "ptd" in names else 3.0
@@ -116,11 +128,15 @@ class _Activity(MapStep):
 
     def __call__(self, tile: Tile) -> Array:
         maps = tile.rows("maps", self.outputs + 1, self.dtype)
+        if self.lags is not None:
+            self.lags(tile, maps, self.classic_outputs)
+        if not self.classic_outputs:
+            return maps[:-1]
         centre = temporal_centre(tile, self.real)
         if self.early is None:
             self._describe(tile, "original", self.unchanged.rows(tile, centre), centre, maps)
         else:
-            early, count = self.early.take(tile.places, axis=1), len(self.request.descriptors)
+            early, count = self.early.take(tile.places, axis=1), len(self.request.classic)
             maps[:count], tile.rows("light", 1, self.wide)[0] = early[:count], early[self.light_row]
         if filters := self.filters:
             rest = filters.centring.rows(tile, centre)
@@ -132,7 +148,8 @@ class _Activity(MapStep):
                 tile.multiply(synthesis, scores[first : first + synthesis.shape[1]], rows[:-1])
                 first += synthesis.shape[1]
                 rest[:-1] -= rows[:-1]  # With out=rest[:-1], CuPy would first copy the input.
-                self._describe(tile, name, rows, scores[filters.mean_row[name]], maps)
+                if name != _STILL:
+                    self._describe(tile, name, rows, scores[filters.mean_row[name]], maps)
             name = filters.largest
             self._describe(tile, name, rest, scores[filters.mean_row[name]], maps)
         return maps[:-1]
@@ -143,7 +160,7 @@ class _Activity(MapStep):
         real, request = self.real, self.request
         if self.extras:
             self._describe_extra(tile, sequence, rows, maps)
-            if self.extras == len(request.descriptors):
+            if self.extras == len(request.classic):
                 return
         sums = tile.rows("sums", activity.SUMS, self.wide)
         flicker = tile.constant(filters.flicker if filters else self.unchanged.shifts)
@@ -187,24 +204,34 @@ def activity_maps(
     source: Source,
     pixels: ValidPixels,
     request: Request,
+    camera: Camera | None = None,
     model: PrincipalComponents | None = None,
     classes: dict[str, range] | None = None,
     original: Original | None = None,
 ) -> dict[str, dict[str, Array]]:
-    """Maps by sequence and descriptor, where the input lives. An empty class has none."""
-    context, names = source.context, request.descriptors
+    """Maps by sequence and descriptor, where the input lives. An empty class has none.
+
+    Only the original has ``decorrelation``, which needs the `camera`.
+    """
+    context, names = source.context, request.classic
     classes = classes or {}
     maps: dict[str, dict[str, Array]] = {name: {} for name in ("original", *classes)}
-    if not names:
+    if not request.descriptors:
         return maps
     real, filters = source.real_for_maps(pixels.real), None
-    if model is not None:
-        filled = {name: ranks for name, ranks in classes.items() if ranks}
+    filled = {name: ranks for name, ranks in classes.items() if ranks}
+    if model is not None and names and filled:
         real = model.precision_for(real, *filled.values())
         filters = _Filters(model, filled, real)
     step = _Activity(source, request, real, filters, original)
     images = map_tiles(source, step, pixels.places)
 
+    images, moments = images[: step.classic_outputs], images[step.classic_outputs :]
+    found = {}
+    if step.lags is not None:
+        assert camera is not None
+        decorrelation = decorrelation_maps(context, moments, step.lags, camera)
+        found[DECORRELATION] = context.deliver(decorrelation[0])
     if "lasca" in names:
         _frames_to_contrast(
             context, images[names.index("lasca") :: len(names)], request, pixels.real
@@ -212,7 +239,8 @@ def activity_maps(
     images = context.deliver(images)
     for i, sequence in enumerate(step.slots):
         maps[sequence] = {name: images[i * len(names) + j] for j, name in enumerate(names)}
-    return maps
+    found |= maps["original"]
+    return maps | {"original": {name: found[name] for name in request.descriptors}}
 
 
 def _frames_to_contrast(context: Context, frames: Array, request: Request, real: Real) -> None:

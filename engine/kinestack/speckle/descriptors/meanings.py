@@ -1,6 +1,32 @@
 """What each descriptor is, in the words of the reports."""
 
+from typing import Literal, TypeAlias
+
+Variance: TypeAlias = Literal["step", "lags", "time", "space"]
+"""That of the steps from frame to frame, of those over `MIDDLE_LAG`, over time, or in a frame."""
+VARIANCES: tuple[Variance, ...] = "step", "lags", "time", "space"
+MIDDLE_LAG = 3
+VARIANCE_OF: dict[str, Variance] = {
+    **dict.fromkeys(("avd", "fujii", "inertia", "ptd", "mhi"), "step"),
+    **dict.fromkeys(("gd", "std", "contrast", "snr", "range", "skewness", "kurtosis"), "time"),
+    "wgd": "lags",
+    "lasca": "space",
+}
+"""What each descriptor measures. Its share of noise is that of this variance."""
+
+UNITS = {
+    **dict.fromkeys(("gd", "avd", "wgd", "std", "range", "mean"), "grey levels"),
+    **dict.fromkeys(("contrast", "fujii", "skewness", "kurtosis", "lasca", "snr"), "no unit"),
+    "decorrelation": "per frame",
+    "inertia": "grey levels²",
+    "ptd": "grey levels to the power",
+    "mhi": "of 255",
+    "rvd": "grey levels per frame",
+}
+
 MEANINGS = {
+    "decorrelation": "Decorrelation: the share of the pattern's correlation that is lost in a "
+    "frame, from 0 (still) to 1. It is free of the camera's noise and of the level of light.",
     "gd": "Generalised differences: the sum of |x[k] − x[l]| over all pairs of frames, in grey "
     "levels.",
     "contrast": "Temporal contrast: the standard deviation over the original's mean.",

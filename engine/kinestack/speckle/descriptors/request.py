@@ -7,7 +7,13 @@ from typing import Any, Self
 from kinestack.errors import InputError
 from kinestack.execution import Source
 from kinestack.pca.pixels import ValidPixels
-from kinestack.speckle.options import DESCRIPTORS, EXTRA_DESCRIPTORS, NAMES, OF_DESCRIPTORS
+from kinestack.speckle.options import (
+    ALL_DESCRIPTORS,
+    DECORRELATION,
+    EXTRA_DESCRIPTORS,
+    NAMES,
+    OF_DESCRIPTORS,
+)
 from kinestack.verbs import chosen
 
 
@@ -19,13 +25,14 @@ class Request:
     lasca_window: int
     ptd_power: float
     mhi_threshold: float
+    gain: float | None
 
     @classmethod
     def checked(cls, source: Source, names: str | Iterable[str], given: Mapping[str, Any]) -> Self:
         """Take the descriptors' options from those that a function was `given`."""
         frames, options = source.frame_count, chosen(OF_DESCRIPTORS, given)
         names = tuple(dict.fromkeys(NAMES.checked(names)))
-        names = DESCRIPTORS + EXTRA_DESCRIPTORS if "all" in names else names
+        names = ALL_DESCRIPTORS if "all" in names else names
         if frames < 2 and (temporal := [name for name in names if name not in ("mean", "lasca")]):
             raise InputError(f"too few frames: {temporal[0]} needs at least 2, and the stack has 1")
         frame = frames // 2 if options["lasca_frame"] is None else options["lasca_frame"]
@@ -35,13 +42,18 @@ class Request:
         return cls(names, **options)
 
     @property
+    def classic(self) -> tuple[str, ...]:
+        """The descriptors that need no estimate of the noise."""
+        return tuple(name for name in self.descriptors if name != DECORRELATION)
+
+    @property
     def recorded(self) -> dict[str, Any]:
         """For a result's parameters. Options of extra descriptors are there only if those are."""
         unused = [name for name in EXTRA_DESCRIPTORS if name not in self.descriptors]
         return {
             name: list(value) if isinstance(value, tuple) else value
             for name, value in vars(self).items()
-            if name.partition("_")[0] not in unused
+            if name.partition("_")[0] not in unused and value is not None
         }
 
     def check_values(self, pixels: ValidPixels) -> None:

@@ -129,7 +129,7 @@ def dynamics(
         As in `kinestack.pca.fit`.
     """
     with running(device, memory, progress, stack) as context:
-        source = Source(context, stack, least_frames=2, fps=fps)
+        source = Source(context, stack, least_frames=2, fps=fps, laser=True)
         frames, rate, deliver = source.frame_count, source.time_axis.fps, context.deliver
         steps = ladder(frames // 2) if lags is None else checked_lags(lags, source)
         edges, gaussian = checked_edges(bands, rate), check_model(model)

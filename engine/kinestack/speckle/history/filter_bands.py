@@ -69,7 +69,7 @@ def band_power(
     array([0., 2., 0.])
     """
     with running(device, memory, progress, stack) as context:
-        source = Source(context, stack, least_frames=2, fps=fps)
+        source = Source(context, stack, least_frames=2, fps=fps, laser=True)
         rate = source.time_axis.fps
         return context.deliver(powers(source, select(mask, source), checked_edges(bands, rate)))
 
@@ -108,7 +108,7 @@ def band_pass(
         Floats of the stack's shape to fill, such as an HDF5 dataset.
     """
     with running(device, memory, progress, stack) as context:
-        source = Source(context, stack, least_frames=2, fps=fps)
+        source = Source(context, stack, least_frames=2, fps=fps, laser=True)
         rate = source.time_axis.fps
         edges = checked_edges((low, high), rate)
         if out is not None:

@@ -10,7 +10,7 @@ from kinestack.speckle.inputs import mask_of
 
 def history(job: Job, recording: str, mask: Any, **options: Any) -> Dynamics:
     """The options `row` and `column` count in the whole frame."""
-    stack, lines = job.open(recording), {}
+    stack, lines = job.open(recording, laser=True), {}
     for name, size, span in zip(("row", "column"), stack.frame_shape, job.roi, strict=True):
         if (index := options[name]) is not None:
             if index not in (kept := range(size)[span]):

@@ -71,7 +71,7 @@ def structure_function(
     array([1., 9.])
     """
     with running(device, memory, progress, stack) as context:
-        source = Source(context, stack, least_frames=2)
+        source = Source(context, stack, least_frames=2, laser=True)
         chosen = checked_lags(lags, source)
         pixels = select(mask, source)
         return context.deliver(map_tiles(source, Structure(source, pixels, chosen), pixels.places))
@@ -120,7 +120,7 @@ def autocorrelation_time(
     0.04
     """
     with running(device, memory, progress, stack) as context:
-        source = Source(context, stack, least_frames=FEWEST_FRAMES, fps=fps)
+        source = Source(context, stack, least_frames=FEWEST_FRAMES, fps=fps, laser=True)
         gaussian, rate = check_model(model), source.time_axis.fps
         times, bound = decay_times(source, select(mask, source), gaussian, rate)
         if return_bound:

@@ -62,7 +62,7 @@ def time_history(
            [ 3,  7, 11]])
     """
     with running(device, memory, progress, stack) as context:
-        source = Source(context, stack)
+        source = Source(context, stack, laser=True)
         chosen = choose_points(given(mask, source), row, column, points, seed)
         return context.deliver(gather(source, chosen))
 
@@ -109,7 +109,7 @@ def correlation_curve(
     with running(device, memory, progress, data) as context:
         if getattr(data, "ndim", 3) == 2:
             data = checked_history(data).T[:, None]
-        source = Source(context, data, least_frames=2)
+        source = Source(context, data, least_frames=2, laser=True)
         if reference is not None:
             reference = whole("reference", reference, 0, source.frame_count - 1)
         check_size(source)

@@ -90,7 +90,7 @@ def contrast(
     is_file = isinstance(stack, str | os.PathLike)
     single = out is None and (is_picture(stack) if is_file else getattr(stack, "ndim", 3) == 2)
     with running(device, memory, progress, stack) as context:
-        source = Source(context, stack, picture=True)
+        source = Source(context, stack, picture=True, laser=True)
         setting = Setting.checked(source, window, depth, step, edges, mask)
         shape, dtype = (setting.windows.number, *source.shape[1:]), setting.dtype
         if isinstance(out, str | os.PathLike):

@@ -149,7 +149,7 @@ def perfusion(
     1.0
     """
     with running(device, memory, progress, stack) as context:
-        source = Source(context, stack, fps=fps, picture=True)
+        source = Source(context, stack, fps=fps, picture=True, laser=True)
         rate = source.time_axis.fps
         gaussian = check_model(model)
         if exposure is not None and exposure * (rate or 0) > 1.001:

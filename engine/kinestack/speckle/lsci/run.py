@@ -14,7 +14,7 @@ from kinestack.speckle.lsci.perfusion import Perfusion, perfusion
 def lsci(
     job: Job, recording: str, keep_stack: bool, regions: Any, labels: Any, **options: Any
 ) -> Perfusion:
-    stack = job.open(recording, single=True)
+    stack = job.open(recording, single=True, laser=True)
     options["mask"] = inputs.mask_of(job, options["mask"], stack)
     options["regions"] = inputs.regions_of(job, labels or regions, stack)
     options["depth"] = depth = inputs.frames_in("depth", options["depth"], stack)

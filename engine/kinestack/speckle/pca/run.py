@@ -14,7 +14,8 @@ from kinestack.pca.moments import check_size
 from kinestack.pca.pixels import select
 from kinestack.quality.outliers import exclude_outlier_pixels
 from kinestack.speckle.classes.eigenvalue_errors import eigenvalue_errors
-from kinestack.speckle.classes.limits import Classes, classify, given_limits
+from kinestack.speckle.classes.limits import Classes, automatic_limits, classify, given_limits
+from kinestack.speckle.classes.variances import Variances
 from kinestack.speckle.inputs import mask_of
 from kinestack.speckle.pca import page, ranks
 
@@ -30,7 +31,7 @@ def pca(
     z: float,
 ) -> PrincipalComponents:
     """Write the stack filtered to `keep`, such as ``"2-30,35"`` (from PC1) or ``"P3"``."""
-    target, stack = job.output.path(f"filtered.{suffix}"), job.open(recording)
+    target, stack = job.output.path(f"filtered.{suffix}"), job.open(recording, laser=True)
     source = Source(job.context(), stack, least_frames=2)
     check_size(source)
     parts = [ranks.parse(text, len(stack)) for text in keep.split(",")]
@@ -42,10 +43,12 @@ def pca(
     model = decompose(source, pixels, mask_name(used))
     named: dict[str, range] = {}
     if wanted := [part for part in parts if isinstance(part, str)]:
-        if limits is None:
+        if (found := limits) is None:
             pixels, model = exclude_outlier_pixels(source, pixels, model)
-        errors = eigenvalue_errors(source, pixels, model)[0]
-        named, empty = classify(model.eigenvalues, errors, limits, z)
+            errors = eigenvalue_errors(source, pixels, model)[0]
+            still = Variances(source.context, model).still
+            found = automatic_limits(model.eigenvalues, errors, z, still)[0]
+        named, empty = classify(model.eigenvalues, found)
         if all(part in empty for part in parts):
             raise InputError(empty[wanted[0]])
         model = model.recording(classes="auto" if limits is None else list(limits), z=z)
