@@ -127,7 +127,9 @@ def mark_pixels(
         beyond = greater(high - outer_most, outer_least - low)
         is_wild = beyond > real(_HOT) * (outer_most - outer_least + spread)
         is_restless = high - low > greater(real(_RESTLESS) * outer_range + alive, spread)
-        is_stamp = ((y == first) | (y == last)) & (is_wild | is_restless)
+        is_stamp = ((y == first) | (y == last)) & (
+            is_wild | (is_restless & (outer_most > outer_least))
+        )
         bits = np.int32(STUCK) if is_hot | is_dead else np.int32(0)
         bits += np.int32(IN_COLUMN) if is_constant & (beside == 2) else np.int32(0)
         bits += np.int32(IN_ROW) if is_constant & (upright == 2) else np.int32(0)

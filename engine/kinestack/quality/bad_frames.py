@@ -41,7 +41,7 @@ def blank_frames(probes: Probes) -> NDArray[np.intp]:
         if np.median(contrast[start:stop]) < _BLANK * beside and _is_even(contrast[start:stop]):
             found[start:stop] = True
             for edge in {max(0, start - 1), min(stop, len(found) - 1)}:
-                found[edge] |= contrast[edge] < 0.75 * beside
+                found[edge] |= contrast[edge] < 0.5 * beside
     return np.flatnonzero(found)
 
 
@@ -75,7 +75,7 @@ def torn_frames(probes: Probes, frames: NDArray[np.intp]) -> NDArray[np.intp]:
                 stretch = range(start, stop)
                 torn = [k for k in stretch if _is_torn(probes, frames, k, stretch)]
                 # At an end, a frame far from the sound ones may differ only by its motion.
-                if (start == 0 or stop == count) and len(torn) < len(stretch):
+                if (start == 0 or stop == count) and not 2 >= len(torn) == len(stretch):
                     continue
                 if torn and _shows_in_whole_frames(probes, frames, stretch):
                     found.update(torn)

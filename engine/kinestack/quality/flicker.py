@@ -28,7 +28,7 @@ def may_flicker(runs: Runs) -> bool:
         return False
     steps = _cell_steps(runs)
     coherence = np.median(steps.sum(axis=1) ** 2) / (_SQUARES_MEDIAN * max(1, steps.shape[1]))
-    return bool(coherence > _LEAST_COHERENCE)
+    return bool(coherence > _LEAST_COHERENCE * (1 + _FEWEST_FRAMES / len(steps)))
 
 
 def gains(means: NDArray[np.float64], runs: Runs) -> NDArray[np.float64] | None:

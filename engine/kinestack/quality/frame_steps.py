@@ -15,7 +15,6 @@ _REACH = 10
 _UNEVEN = 0.1
 _PAIRS = 3
 _TYPICAL_PAIRS = 5
-_USUAL_AREA = 5.0
 _PATCH = 96
 _LEAST_SHAKE = 0.15
 _LEAST_CORRELATION = 0.4
@@ -75,7 +74,7 @@ def may_shake(steps: NDArray[Any]) -> bool:
 
 
 def shaken_share(
-    source: Source, pixels: ValidPixels, frames: NDArray[np.intp], steps: NDArray[Any]
+    source: Source, pixels: ValidPixels, frames: NDArray[np.intp], steps: NDArray[Any], area: float
 ) -> tuple[float, float]:
     """Return the share of a typical step that is a shift of the whole scene, and that shift.
 
@@ -84,7 +83,7 @@ def shaken_share(
     excess = steps / nearby(steps, 0.5)
     ranks = np.linspace(0.55, 0.8, _TYPICAL_PAIRS) * len(steps)
     chosen = np.argsort(excess)[ranks.astype(int)]
-    jumps, shares = _jumps(source, pixels, frames[chosen], frames[chosen + 1], _USUAL_AREA)
+    jumps, shares = _jumps(source, pixels, frames[chosen], frames[chosen + 1], area)
     return (float(np.median(shares)), float(np.median(jumps))) if len(jumps) else (0.0, 0.0)
 
 

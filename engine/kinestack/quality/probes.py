@@ -23,6 +23,7 @@ LENGTH = 16
 ACROSS = 4
 """The runs in each of the probed rows, if the frame is wide enough."""
 _WHOLE_PIXELS = 2**18
+_RUNS_PER_THREAD = 2**14
 _MOST_ROWS = 32
 _FEWEST_ROWS = 4
 _MOST_RUNS = 2**20
@@ -70,7 +71,12 @@ class Probes:
         part = slice(start, start + len(frames))
         if not self.seen[part].all():
             starts, held = self._device.keep(self._starts), self._held[part]
-            self._device.launch(kernels.copy_runs, len(frames), held.shape[2], frames, starts, held)
+            count, _, runs = held.shape
+            # Each run is a miss of the cache, so threads pay sooner than for whole rows.
+            threads = max(1, min(self._device.threads, count * runs // _RUNS_PER_THREAD))
+            self._device.launch(
+                kernels.copy_runs, count, runs, frames, starts, held, threads=threads
+            )
             self.seen[part] = True
 
     def gather(self) -> None:

@@ -73,7 +73,8 @@ def repeated_frames(
                 (turning if turns else found)[start:stop] = True
     # Repeats are a class apart. Shake and coding make steps of every size.
     dips = ~found & (turning | (2 * steps < np.minimum(before, after)))
-    if np.count_nonzero(dips) >= np.count_nonzero(found):
+    is_amid = any(start > 0 and stop < len(found) for start, stop in stretches(found))
+    if np.count_nonzero(dips) >= np.count_nonzero(found) or not is_amid:
         # A sensor's noise is new in each frame, so an exact copy amid it is still a repeat.
         found &= (steps == 0) & (usual > _LEAST_NOISE * unit**2) & (not is_lossy)
     some = stretches(found)[:: np.count_nonzero(found) // _CONFIRMED + 1]

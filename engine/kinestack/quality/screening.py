@@ -18,8 +18,9 @@ from kinestack.execution.staging import batch_bytes
 from kinestack.io.reader import listing
 from kinestack.pca.moments import frame_means
 from kinestack.pca.pixels import Mask, given, select
-from kinestack.quality import bad_pixels, flicker, frame_steps
+from kinestack.quality import bad_pixels, flicker, frame_steps, grain
 from kinestack.quality.bad_frames import blank_frames, stretches, torn_frames
+from kinestack.quality.inspection import grain_width
 from kinestack.quality.probes import Probes, can_be_probed
 from kinestack.quality.repair import repaired
 from kinestack.quality.repeats import repeated_frames, retimed
@@ -31,6 +32,8 @@ _MOST_LOST = 0.2
 _FEW_PIXELS = 0.005
 """Speckle leaves out the pixels that hold a NaN, unless they are more than this share."""
 _MOST_SHAKE = 1 / 3
+_LEAST_AREA = 5
+"""Of the pixels that change as one."""
 _SHORT_END = 2
 _NONE = np.empty(0, np.intp)
 _OFF = "screen=False (--no-screen) takes the recording as it is"
@@ -141,10 +144,15 @@ class _Screening:
             # Only a codec makes a repeat inexact. A pause in a motion must not pass for one.
             most = 0.25 if not treatment.is_motion else 0.1 if self.is_lossy else 0.05
             unit = bad_pixels.grey_level(source, probes, kept)
-            self.repeated = repeated_frames(probes, kept, most, unit, self.is_lossy)
-            kept = np.setdiff1d(kept, self.repeated, assume_unique=True)
+            # Beside a tear all steps look small, and amid repeats a tear may not stand out.
             self.torn = torn_frames(probes, kept)
-            self.kept = self.shown = np.setdiff1d(kept, self.torn, assume_unique=True)
+            kept = np.setdiff1d(kept, self.torn, assume_unique=True)
+            self.repeated = repeated_frames(probes, kept, most, unit, self.is_lossy)
+            if len(self.repeated):
+                kept = np.setdiff1d(kept, self.repeated, assume_unique=True)
+                self.torn = np.union1d(self.torn, torn_frames(probes, kept))
+                kept = np.setdiff1d(kept, self.torn, assume_unique=True)
+        self.kept = self.shown = kept
         self.axis = source.time_axis
         if len(self.kept) == source.frame_count:
             return
@@ -267,7 +275,8 @@ class _Screening:
         steps = runs.step_variances[1:].mean(axis=(1, 2))
         if not is_steadied and frame_steps.may_shake(steps):
             pixels = given(self.mask, source)
-            share, size = frame_steps.shaken_share(source, pixels, self.kept, steps)
+            area = max(_LEAST_AREA, grain.AREA * (grain_width(source, pixels) or 0) ** 2)
+            share, size = frame_steps.shaken_share(source, pixels, self.kept, steps, area)
             if share > _MOST_SHAKE:
                 raise InputError(
                     f"the camera or the sample shakes by about {size:.2g} pixels between frames, "
