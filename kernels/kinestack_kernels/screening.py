@@ -80,7 +80,8 @@ def mark_pixels(
     """Mark the pixels that do not behave as their eight neighbours do.
 
     `ends` has each pixel's least and greatest value, with a mirrored column on either side.
-    `scales` are the scene's local sd, and the range from which a pixel is surely alive. Cameras
+    `scales` are the scene's local sd, the range from which a pixel is surely alive, and the
+    value at which the scene is clipped. Cameras
     stamp the rows `first` and `last`.
     """
     height = np.int32(ends.shape[1])
@@ -123,7 +124,7 @@ def mark_pixels(
         # A pixel that is merely clipped has a neighbour that stays near it, or is clipped too.
         is_alone = (lively >= 7) & (nearest > spread) & (high != most)
         is_apart = (noisy >= 7) & (apart > room) & (alive < real(np.inf))
-        is_dead = is_constant & (is_alone | is_apart)
+        is_dead = is_constant & (is_alone | is_apart) & (high != scales[2])
         beyond = greater(high - outer_most, outer_least - low)
         is_wild = beyond > real(_HOT) * (outer_most - outer_least + spread)
         is_restless = high - low > greater(real(_RESTLESS) * outer_range + alive, spread)

@@ -53,8 +53,8 @@ def evenly(source: Source, most_missing: float = 0.2, pixels: PixelIndices = Non
     axis = source.time_axis
     if axis.is_even:
         return source
-    is_screened = source.frame_count < source.recorded.frame_count
-    name = source.name + ", without its repeated, blank and torn frames," * is_screened
+    is_cut = source.frame_count < source.recorded.frame_count
+    name = source.name + ", without its repeated, blank and torn frames," * is_cut
     _require_bridgeable(axis, most_missing, name)
     copies, blocks = _plan(axis, _probes(source, pixels))
     frames = map_tiles(source, _Resample(source, axis.span, copies, blocks))

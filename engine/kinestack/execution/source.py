@@ -79,6 +79,7 @@ class Source:
         self._holds_counts = False
         """Whether the whole stack has gone up to a GPU as counts of at most 16 bits."""
         self._sample: Sample | None = None
+        self.is_screened = False
         self.flaws: Flaws | None = None
         """What the screening has left out of these frames, or repaired in them."""
         self.watcher: Callable[[Array, int], object] | None = None

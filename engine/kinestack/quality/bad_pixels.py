@@ -18,6 +18,7 @@ _ALIVE = 8
 """A pixel's range in grey levels, beside which a constant one is no chance."""
 _MOST_STUCK = 0.01
 """More than this share of a frame is a pattern of the scene."""
+_CLIPPED = 0.02
 _LONGEST_STAMP = 64
 _LEAST_MOSAIC = 0.05
 
@@ -61,7 +62,10 @@ def bad_pixels(
     variances = probes.runs.variances[frames]
     spread = np.sqrt(variances.mean(axis=0).clip(max=25 * np.median(variances) or None).mean())
     alive = _ALIVE * unit if len(frames) >= _FEWEST_FRAMES else np.inf
-    scales = context.device.put(np.array([spread + unit, alive], real))
+    values = probes.values(frames[:1])
+    highest = np.fmax.reduce(values, axis=None)
+    ceiling = highest if np.mean(values == highest) > _CLIPPED else np.inf
+    scales = context.device.put(np.array([spread + unit, alive, ceiling], real))
 
     pixel_bytes = 2 * len(frames) * source.dtype.itemsize + 6 * np.dtype(real).itemsize
     band = max(1, context.budget // (2 * pixel_bytes * width) - 2)

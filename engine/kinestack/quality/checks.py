@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,19 +11,15 @@ from kinestack.backend import Array
 from kinestack.errors import warn_of_recording
 from kinestack.execution import Source
 from kinestack.pca.pixels import ValidPixels
-from kinestack.quality import exposure, flicker, frame_steps, grain
+from kinestack.quality import exposure, flicker, frame_steps, grain, saturation
 from kinestack.quality.corrections import Corrected
+from kinestack.quality.saturation import SATURATED
 from kinestack.results import Record
 
-SATURATED = 0.25
-"""A pixel counts as saturated from this share of its frames on."""
-
-_MOST_SATURATED = 0.01
 _MOST_UNDEREXPOSED = 0.5
 _MOST_FLICKER = 0.01
 _COARSE_GRAIN = 6
 """The correlation area looks only three pixels far, so it falls short of wider grains."""
-_CODING_SPREAD = 5
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -126,7 +121,7 @@ def check(
         saturated=light.saturated,
         underexposed=light.underexposed,
         saturation_level=light.level,
-        saturation=as_mapped(light.saturation, coding, shifts, pixels),
+        saturation=saturation.as_mapped(light.saturation, coding, shifts, pixels),
         duplicates=np.empty(0, np.intp) if flaws is None else flaws.repeated,
         flicker=None if pixels.lowest < 0 and means.min() <= means.std() else depth,
         flicker_frequency=frequency * (fps or 1) / source.time_axis.pace,
@@ -136,27 +131,11 @@ def check(
         lossy_coding=coding,
         warnings=(),
     )
+    saturation.require_range(source, pixels, found.saturated, found.saturation)
     remaining = found if gains is None else replace(found, flicker=None)
     warnings = tuple(_warnings(remaining, pixels, model, area, fps, counts.black != 0))
     warn_of_recording(warnings)
     return replace(found, warnings=warnings)
-
-
-def as_mapped(
-    shares: Array | None, coding: str | None, shifts: NDArray[Any] | None, pixels: ValidPixels
-) -> Array | None:
-    """The saturation of the sensor's pixels, as it bears on those of the maps."""
-    if shares is None or (coding is None and shifts is None):
-        return shares
-    from scipy import ndimage
-
-    shares = backend.to_host(shares)
-    if coding is not None:
-        # Coding leaves many samples of a clipped area just short of the ceiling.
-        shares = np.maximum(shares, ndimage.uniform_filter(shares, _CODING_SPREAD))
-    if shifts is not None:
-        shares = ndimage.shift(shares, -np.rint(np.median(shifts, axis=0)), order=0)
-    return shares if pixels.mask is None else shares * pixels.mask
 
 
 def _warnings(
@@ -168,12 +147,12 @@ def _warnings(
     darkened: bool,
 ) -> Iterator[str]:
     channel = max(found.saturated, key=found.saturated.__getitem__)
-    if (share := found.saturated[channel]) >= _MOST_SATURATED:
+    if (share := found.saturated[channel]) >= saturation.HARMFUL:
         hidden = found.saturated.get("luma", share) < share / 2
         yield (
             f"{share:.1%} of the {_samples(channel)} are saturated{', which luma hides' * hidden}. "
-            "Clipped speckle looks inactive (see the magenta pixels in the report, or "
-            "checks.saturated_pixels); shorten the exposure."
+            "Clipped speckle looks inactive, so the worst pixels are left out (magenta in the "
+            "report); shorten the exposure."
         )
     channel = min(found.underexposed, key=found.underexposed.__getitem__)
     if (share := found.underexposed[channel]) > _MOST_UNDEREXPOSED and pixels.lowest >= 0:

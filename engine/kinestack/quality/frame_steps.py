@@ -1,6 +1,6 @@
 """Camera shake, which makes the steps between the frames of speckle uneven."""
 
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,6 +35,15 @@ class Statistics(Protocol):
     def pixel_count(self) -> int: ...
 
 
+class _Jumps(NamedTuple):
+    """The shifts of the whole scene between pairs of frames."""
+
+    sizes: NDArray[Any]
+    are_clear: NDArray[np.bool_]
+    shares: NDArray[Any]
+    """Of the step between the two."""
+
+
 def nearby(values: NDArray[Any], share: float) -> NDArray[np.float64]:
     """For each value, the one that exceeds this share of its neighbours."""
     size = min(len(values), 2 * _REACH + 1)
@@ -62,7 +71,8 @@ def shake(source: Source, pixels: ValidPixels, model: Statistics, area: float) -
     if even and steps.mean() < model.eigenvalues.mean():
         return 0.0
     chosen = np.argsort(-excess)[:_PAIRS]
-    return float(_jumps(source, pixels, chosen, chosen + 1, area)[0].max(initial=0))
+    jumps = _jumps(source, pixels, chosen, chosen + 1, area)
+    return float(jumps.sizes.max(where=jumps.are_clear, initial=0))
 
 
 def may_shake(steps: NDArray[Any]) -> bool:
@@ -83,8 +93,8 @@ def shaken_share(
     excess = steps / nearby(steps, 0.5)
     ranks = np.linspace(0.55, 0.8, _TYPICAL_PAIRS) * len(steps)
     chosen = np.argsort(excess)[ranks.astype(int)]
-    jumps, shares = _jumps(source, pixels, frames[chosen], frames[chosen + 1], area)
-    return (float(np.median(shares)), float(np.median(jumps))) if len(jumps) else (0.0, 0.0)
+    jumps = _jumps(source, pixels, frames[chosen], frames[chosen + 1], area)
+    return float(np.median(jumps.shares)), float(np.median(jumps.sizes))
 
 
 def _jumps(
@@ -93,11 +103,10 @@ def _jumps(
     earlier: NDArray[np.intp],
     later: NDArray[np.intp],
     area: float,
-) -> tuple[NDArray[Any], NDArray[Any]]:
-    """Return the shift between each two frames, or zero, and the share of their step that it is."""
+) -> _Jumps:
     _, height, width = source.shape
     if min(height, width) < 2 * registration.SMALLEST_SIDE:
-        return np.empty(0), np.empty(0)
+        return _Jumps(np.zeros(1), np.zeros(1, bool), np.zeros(1))
     middle = height // 2, width // 2
     if pixels.places is not None:
         middle = tuple(
@@ -114,7 +123,7 @@ def _jumps(
         patches[:, ~pixels.mask[rows, columns]] = np.nan
     known = np.isfinite(patches)
     if not known[0].any():
-        return np.empty(0), np.empty(0)
+        return _Jumps(np.zeros(1), np.zeros(1, bool), np.zeros(1))
     patches = (patches / (np.abs(patches[known]).max() or 1)).astype(np.float32)
     values = np.where(known, patches, patches[known].mean())[: len(earlier), known[0]]
     found = registration.shifts_between(backend.choose("cpu"), *np.split(patches, 2))
@@ -125,8 +134,9 @@ def _jumps(
     counted = 3 * power.sum(axis=1) ** 2 / np.maximum((power**2).sum(axis=1), 1e-300)
     grains = (counted.clip(max=values.shape[1]) / area / 4).clip(min=1)
     doubt = 6 * np.sqrt(area / grains * (found[:, 2].clip(0.01, 0.999) ** -2 - 1))
-    seen = (found[:, 2] > np.maximum(_LEAST_CORRELATION, 6 / np.sqrt(grains))) & (jumps > doubt)
-    seen &= jumps >= _LEAST_SHAKE
+    is_matched = found[:, 2] > np.maximum(_LEAST_CORRELATION, 6 / np.sqrt(grains))
+    seen = is_matched & (jumps > np.maximum(doubt, _LEAST_SHAKE))
     in_place = registration.correlations(backend.choose("cpu"), *np.split(patches, 2))
-    shares = 1 - (1 - found[:, 2]) / np.maximum(1 - in_place, 1e-6)
-    return np.where(seen, jumps, 0), np.where(seen, shares, 0)
+    # Any shift explains a little of a step, and more of it the fewer the grains are.
+    shares = 1 - (1 - found[:, 2]) / np.maximum(1 - in_place, 1e-6) - 3 / grains
+    return _Jumps(jumps, seen, np.where(is_matched, shares, 0))

@@ -1,6 +1,5 @@
 """The checks of a recording, for analyses that have no PCA to take them from."""
 
-import functools
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -8,17 +7,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kinestack import backend
-from kinestack.backend import Array, Device
-from kinestack.errors import warn_of_recording
+from kinestack.backend import Array
+from kinestack.errors import InputError, warn_of_recording
 from kinestack.execution import FrameStep, Source, Workspace, map_frames
 from kinestack.pca.pixels import ValidPixels
-from kinestack.quality import exposure, grain
-from kinestack.quality.checks import SATURATED, Checks, as_mapped, check, sampled
+from kinestack.quality import exposure, grain, saturation
+from kinestack.quality.checks import Checks, check, sampled
 from kinestack.quality.corrections import Corrected
+from kinestack.results.flaws import UNSCREENED
 from kinestack.verbs.shared import SATURATION_LEVEL
 from kinestack_kernels import grain as kernels
 
-_WORTH_A_NOTE = 0.01
 _SAMPLES = 2048
 FEWEST_FRAMES = 4
 """Fewer say nothing about flicker or stalls."""
@@ -28,26 +27,44 @@ _GRAIN_TRIES = 5
 class Inspection(NamedTuple):
     saturated: NDArray[np.bool_] | None
     """The pixels at which a quarter of the samples in a window are saturated."""
+    pixels: ValidPixels
+    """Those that are left to map."""
     notes: tuple[str, ...]
     checks: Checks | None
     grain: float | None
     """As `grain_width` gives it; None unless the window has several pixels, or all is checked."""
 
 
-def screen(
+def inspect(
     source: Source,
     pixels: ValidPixels,
     level: float | None,
     fps: float | None,
     thorough: bool,
-    window: int = 1,
+    window: int | None = None,
     in_time: bool = True,
 ) -> Inspection:
     """Find the saturated pixels, and if `thorough` run all checks, which takes a pass.
 
-    Unless frames are compared `in_time`, flicker and shake do no harm.
+    A `window` is that of a contrast. Unless frames are compared `in_time`, flicker and
+    shake do no harm.
     """
     level = SATURATION_LEVEL.checked(level)
+
+    def without(
+        by_channel: dict[str, float], shares: Array | None, worst: float
+    ) -> tuple[NDArray[np.bool_] | None, ValidPixels]:
+        acts = saturation.is_acted_on(source, by_channel)
+        marked = saturation.marked(pixels, shares, worst, window or 1, acts and window is not None)
+        if marked is None or not acts:
+            return marked, pixels
+        left = ~marked if pixels.mask is None else pixels.mask & ~marked
+        if not left.any():
+            raise InputError(
+                f"every pixel is saturated; shorten the exposure, or else {UNSCREENED}"
+            )
+        return marked, replace(pixels, mask=left)
+
     if thorough:
         frames, count = _frame_statistics(source, pixels), source.frame_count
         samples = sampled(source, pixels, frames.frame_means, level)
@@ -55,31 +72,34 @@ def screen(
         area = max(1, grain.AREA * (width or 0) ** 2)
         in_time &= count >= FEWEST_FRAMES
         # Without a survey of the stack, its least value is not known.
-        pixels = replace(pixels, lowest=min(pixels.lowest, float(frames.frame_means.min())))
-        found = check(source, pixels, frames, area, fps, samples, in_time)
-        marked = _marked(pixels, found.saturation, samples[0].worst, window)
+        surveyed = replace(pixels, lowest=min(pixels.lowest, float(frames.frame_means.min())))
+        found = check(source, surveyed, frames, area, fps, samples, in_time)
+        marked, left = without(found.saturated, found.saturation, samples[0].worst)
         found = replace(found, **source.context.deliver_fields(found.contents())[0])
-        return Inspection(marked, (), found, width)
+        return Inspection(marked, left, (), found, width)
 
     # The frames' brightness is not known, so they are sampled in a fixed, scattered order.
     order = np.random.default_rng(0).random(source.frame_count)
     counts = exposure.Counts(source, pixels, order, level)
     some = source.context.later(_some_pixels(source, pixels))
-    stack, width = source.recorded.stack, grain_width(source, pixels) if window > 1 else None
+    stack, width = (
+        source.recorded.stack,
+        grain_width(source, pixels) if window and window > 1 else None,
+    )
     light = counts.exposure(*_light(*some()))
     coding = None if stack is None else stack.lossy_coding
     shifts = stack.shifts if isinstance(stack, Corrected) else None
-    marked = _marked(
-        pixels, as_mapped(light.saturation, coding, shifts, pixels), counts.worst, window
-    )
+    shares = saturation.as_mapped(light.saturation, coding, shifts, pixels)
+    saturation.require_range(source, pixels, light.saturated, shares)
+    marked, left = without(light.saturated, shares, counts.worst)
     share = max(light.saturated.values())
     note = f"{share:.1%} of the samples are saturated"
     if marked is not None:
-        note += f", and {np.count_nonzero(marked):,} pixels are marked as saturated"
+        note += f", and {np.count_nonzero(marked):,} pixels are left out"
     note += ". Clipping lowers both activity and contrast; shorten the exposure."
-    notes = (note,) if share >= _WORTH_A_NOTE else ()
+    notes = (note,) if share >= saturation.HARMFUL else ()
     warn_of_recording(notes)
-    return Inspection(marked, notes, None, width)
+    return Inspection(marked, left, notes, None, width)
 
 
 def grain_width(source: Source, pixels: ValidPixels) -> float | None:
@@ -90,34 +110,6 @@ def grain_width(source: Source, pixels: ValidPixels) -> float | None:
         if not pairs.is_lost:
             break
     return pairs.grain_width()
-
-
-def _marked(
-    pixels: ValidPixels, shares: Array | None, worst: float, window: int
-) -> NDArray[np.bool_] | None:
-    """Where the mean of `shares` in a window is high. None of them exceeds the `worst`."""
-    if shares is None or worst < SATURATED:
-        return None
-    home = backend.home_of(shares)
-    with home.active():
-        if window > 1:
-            shares = _box_means(home, _box_means(home, shares, window).T, window).T
-        marked: NDArray[np.bool_] = np.ascontiguousarray(backend.to_host(shares >= SATURATED))
-    if pixels.mask is not None:
-        marked &= pixels.mask
-    return marked if marked.any() else None
-
-
-def _box_means(home: Device, image: Array, window: int) -> Array:
-    """Along each row, which is mirrored at its ends."""
-    columns = home.keep(_mirrored(image.shape[1], window // 2))
-    sums = home.xp.cumsum(image.take(columns, axis=1), axis=1, dtype=np.float64)
-    return (sums[:, window:] - sums[:, :-window]) / window
-
-
-@functools.lru_cache(maxsize=4)
-def _mirrored(size: int, half: int) -> NDArray[np.intp]:
-    return np.pad(np.arange(size), (half + 1, half), "symmetric")
 
 
 def _some_pixels(source: Source, pixels: ValidPixels) -> Array:

@@ -24,19 +24,18 @@ from kinestack.quality.inspection import grain_width
 from kinestack.quality.probes import Probes, can_be_probed
 from kinestack.quality.repair import repaired
 from kinestack.quality.repeats import repeated_frames, retimed
-from kinestack.results.flaws import Flaws
+from kinestack.results.flaws import UNSCREENED, Flaws
 
 _Outcome = TypeVar("_Outcome")
 
 _MOST_LOST = 0.2
 _FEW_PIXELS = 0.005
 """Speckle leaves out the pixels that hold a NaN, unless they are more than this share."""
-_MOST_SHAKE = 1 / 3
+_MOST_SHAKE = 0.15
 _LEAST_AREA = 5
 """Of the pixels that change as one."""
 _SHORT_END = 2
 _NONE = np.empty(0, np.intp)
-_OFF = "screen=False (--no-screen) takes the recording as it is"
 
 
 @dataclass(frozen=True)
@@ -62,19 +61,27 @@ PAIRS = Treatment(is_motion=True, drops_frames=False)
 
 def screened(source: Source, treatment: Treatment, screen: bool, mask: Mask = None) -> Source:
     """Return `source` without its flaws. It is staged, as for a pass over its pixels."""
-    if not (screen and can_be_probed(source)):
-        return source
-    screening = _Screening(source, treatment, mask)
-    probes = Probes(screening.source, screening.mask)
-    probes.gather()
-    if not treatment.is_motion and (box := probes.lit_box()) is not None:
-        probes = Probes(screening.source, screening.mask, box)
-        probes.gather()
-    screening.judge_frames(probes)
-    screening.judge_pixels(screening.source, probes, screening.kept)
-    if (bad := screening.bad_map) is not None and probes.leave_out(bad):
-        screening.judge_frames(probes)
-    return screening.concluded(probes)
+    return screened_alike([source], treatment, screen, mask)[0]
+
+
+def screened_alike(
+    sources: list[Source], treatment: Treatment, screen: bool, mask: Mask = None
+) -> list[Source]:
+    """`screened` for sources of one shape, which are all cut to the fewest sound frames."""
+    if not (screen and can_be_probed(sources[0])):
+        return sources
+    screenings = [_Screening(source, treatment, mask) for source in sources]
+    probes = [screening.judge_whole() for screening in screenings]
+    fewest = min(len(screening.shown) for screening in screenings)
+    for screening in screenings:
+        screening.cut_to(fewest)
+    return [each.concluded(own) for each, own in zip(screenings, probes, strict=True)]
+
+
+def within_sound_frames(count: int, source: Source) -> int:
+    """Return a number of frames that the given stack holds, cut to those that are left of it."""
+    is_cut = isinstance(count, int) and source.frame_count < count <= source.recorded.frame_count
+    return source.frame_count if is_cut else count
 
 
 def screened_pass(
@@ -129,10 +136,28 @@ class _Screening:
         self.axis = source.time_axis
         self.is_lossy = source.stack is not None and source.stack.lossy_coding is not None
         self.blank = self.torn = self.repeated = _NONE
-        self.were_inserted = self.is_mosaic = False
+        self.were_inserted = self.is_mosaic = self.is_cut = False
         self.pixels = bad_pixels.BadPixels(*np.empty((2, 0, 2), np.intp))
         self.lost = 0.0
         self.gains: NDArray[np.float64] | None = None
+
+    def judge_whole(self) -> Probes:
+        """Judge the frames and the pixels of a source that can be staged."""
+        probes = Probes(self.source, self.mask)
+        probes.gather()
+        if not self.treatment.is_motion and (box := probes.lit_box()) is not None:
+            probes = Probes(self.source, self.mask, box)
+            probes.gather()
+        self.judge_frames(probes)
+        self.judge_pixels(self.source, probes, self.kept)
+        if (bad := self.bad_map) is not None and probes.leave_out(bad):
+            self.judge_frames(probes)
+        return probes
+
+    def cut_to(self, count: int) -> None:
+        if count < len(self.shown):
+            self.is_cut, self.axis = True, self.axis[:count]
+            self.kept = self.shown = self.kept[:count]
 
     def judge_frames(self, probes: Probes) -> None:
         source, treatment = self.source, self.treatment
@@ -245,13 +270,14 @@ class _Screening:
         if len(self.kept) < min(self.source.least_frames, self.source.frame_count):
             raise InputError(
                 f"too few frames: {len(self.kept)} of {self.source.frame_count} are neither blank, "
-                f"torn nor repeated, and {self.source.least_frames} are needed; {_OFF}"
+                f"torn nor repeated, and {self.source.least_frames} are needed; {UNSCREENED}"
             )
         if self.treatment.steadies:
             with np.errstate(all="ignore"):
                 self._judge_light(probes)
         if mended is None or len(self.kept) < self.source.frame_count or self.gains is not None:
             mended = self.mended()
+        mended.is_screened = True
         if notes := tuple(self._notes()):
             mended.flaws = Flaws(
                 frames=self.shown,
@@ -281,7 +307,7 @@ class _Screening:
                 raise InputError(
                     f"the camera or the sample shakes by about {size:.2g} pixels between frames, "
                     f"which is {share:.0%} of all change and would count as activity; name a "
-                    f"still region (--static, or static= of correct), or else {_OFF}"
+                    f"still region (--static, or static= of correct), or else {UNSCREENED}"
                 )
         if flicker.may_flicker(runs):
             budget = source.context.budget
@@ -310,6 +336,10 @@ class _Screening:
             notes.append(
                 f"{_so_many(self.repeated, 'repeated frame')} left out, of {count:,}: "
                 f"{_listed(self.repeated)}. {time}."
+            )
+        if self.is_cut:
+            notes.append(
+                f"Only {len(self.kept):,} frames were used, as the other recording has no more."
             )
         if self.lost:
             notes.append(f"About {self.lost:.2%} of the samples were NaN, and were filled in.")

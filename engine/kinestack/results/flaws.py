@@ -8,6 +8,9 @@ from numpy.typing import NDArray
 
 from kinestack.results.record import Record
 
+UNSCREENED = "screen=False (--no-screen) takes the recording as it is"
+"""How a refusal of the screening ends."""
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Flaws(Record, kind="quality.Flaws"):

@@ -11,7 +11,6 @@ from kinestack.pca import PrincipalComponents
 from kinestack.quality.checks import Checks
 from kinestack.report import plots, style
 from kinestack.report.page import Figure, Section, Table
-from kinestack.speckle.time_scales import TimeScales
 
 
 def facts(checks: Checks | None, frames: int | None) -> dict[str, str]:
@@ -29,13 +28,13 @@ def facts(checks: Checks | None, frames: int | None) -> dict[str, str]:
     found = {
         "saturated": _by_channel(checks.saturated),
         "underexposed": "undefined" if checks.flicker is None else _by_channel(checks.underexposed),
-        "near-duplicates": f"{len(checks.duplicates)} of {(frames or 1) - 1} steps",
+        "repeated frames": f"{len(checks.duplicates)}",
         "flicker": "undefined" if checks.flicker is None else f"{checks.flicker:.2%}",
         "grain width": grain,
         "shake": shake,
         "lossy coding": checks.lossy_coding or "none known",
     }
-    skipped = () if frames else ("near-duplicates", "flicker", "shake")
+    skipped = () if frames else ("repeated frames", "flicker", "shake")
     return {name: text for name, text in found.items() if name not in skipped}
 
 
@@ -49,49 +48,48 @@ def warnings(checks: Checks | None) -> tuple[str, ...]:
     return () if checks is None else checks.warnings
 
 
-def section(checks: Checks | None, model: PrincipalComponents, scales: TimeScales) -> list[Section]:
+def section(checks: Checks | None, model: PrincipalComponents) -> list[Section]:
     """The frames in time: a table always, and a figure where there is something to see."""
     if checks is None:
         return []
     count = len(model.eigenvalues)
     # In the order of a saved result, so that the sums are rounded as they are for that.
     model = replace(model, eigenvectors=np.ascontiguousarray(model.eigenvectors))
-    repeated = np.isin(np.arange(count), checks.duplicates)
+    numbers = np.arange(count) if model.flaws is None else model.flaws.frames
+    left_out = np.setdiff1d(np.arange(numbers[-1]), numbers)
     columns: dict[str, Sequence[Any]] = {
-        "frame": range(count),
+        "frame": numbers.tolist(),
         "mean": model.frame_means.tolist(),
         "sd of step": [None, *np.sqrt(model.step_variances).tolist()],
-        "near-duplicate": repeated.astype(int).tolist(),
     }
     if checks.shifts is not None:
-        columns["shift down"], columns["shift right"] = checks.shifts.T.tolist()
+        columns["shift down"], columns["shift right"] = checks.shifts[numbers].T.tolist()
     rows = list(zip(*columns.values(), strict=True))
-    table = Table("frames", list(columns), rows, "Every frame", folded=True)
+    table = Table("frames", list(columns), rows, "Every frame that was used", folded=True)
     flickers = any("flickers" in text for text in checks.warnings)
-    if not (repeated.any() or flickers or checks.shake or checks.shifts is not None):
+    if not (len(left_out) or flickers or checks.shake or checks.shifts is not None):
         return [Section("Frames", [table])]
 
-    times = np.arange(count) / (scales.fps or 1)
     with plots.plot(*[1] * (2 if checks.shifts is None else 3), height=2.0) as drawn:
         means, steps, *rest = drawn.axes
-        means.plot(times, columns["mean"], color=plots.INK, linewidth=0.6)
+        means.plot(numbers, columns["mean"], color=plots.INK, linewidth=0.6)
         sizes = np.array(columns["sd of step"], float)
-        steps.plot(times, sizes, color=plots.INK, linewidth=0.6)
-        steps.plot(times[repeated], sizes[repeated], "o", ms=2.5, mew=0, color=plots.RED)
+        steps.plot(numbers, sizes, color=plots.INK, linewidth=0.6)
+        steps.plot(left_out, 0 * left_out, "o", ms=2.5, mew=0, color=plots.RED, clip_on=False)
         means.set(ylabel="frame mean")
         steps.set(ylabel="sd of step", ylim=(0, None))
         for axes in rest:
             for name, colour in (("down", plots.BLUE), ("right", plots.ORANGE)):
-                axes.plot(times, columns[f"shift {name}"], color=colour, linewidth=0.6, label=name)
+                axes.plot(
+                    numbers, columns[f"shift {name}"], color=colour, linewidth=0.6, label=name
+                )
             axes.set(ylabel="shake removed (pixels)")
             axes.legend(loc="lower center", bbox_to_anchor=(0.5, 0.97), ncols=2)
         for axes in drawn.axes:
-            axes.set(xlabel=f"time ({scales.time_unit})", xlim=(0, times[-1]))
+            axes.set(xlabel="frame", xlim=(0, numbers[-1]))
     caption = "Each frame's mean, and how much it differs from the one before, in grey levels."
-    if repeated.any():
-        caption += (
-            f" Dots are near-duplicates: frames {listing(list(map(str, checks.duplicates)))}."
-        )
+    if len(left_out):
+        caption += f" Dots are the frames that were left out: {listing(list(map(str, left_out)))}."
     return [Section("Frames", [Figure("frames", drawn.image, caption), table])]
 
 

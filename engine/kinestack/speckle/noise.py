@@ -111,7 +111,7 @@ class NoiseSample:
         self._values = context.later(context.xp.concatenate(strips, axis=2))
         kept = [used[top : top + rows, some] for top, some in zip(tops, chosen, strict=True)]
         self._used, self._columns = np.hstack(kept), columns
-        self._dark = getattr(source.stack, "dark_variance", None)
+        self._dark = getattr(source.recorded.stack, "dark_variance", None)
 
     def estimate(self, gain: float | None = None) -> Noise:
         """Return the noise. `gain` is the electrons for each grey level, if that is known."""

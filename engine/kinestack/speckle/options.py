@@ -23,7 +23,7 @@ MASK = Option(
     File({"auto": "auto", "none": None}),
     "Leave out unlit areas (auto), nothing (none), or what is black in a picture.",
 )
-SATURATION_LEVEL = shared.SATURATION_LEVEL
+SATURATION_LEVEL, SCREEN = shared.SATURATION_LEVEL, shared.SCREEN
 GAIN = Option(
     "gain", None, Positive(), "Electrons for each grey level, to refine the estimate of noise."
 )

@@ -25,7 +25,8 @@ from kinestack.execution.threads import in_order
 from kinestack.pca.model import mask_name
 from kinestack.pca.pixels import Mask, ValidPixels, select
 from kinestack.quality.checks import Checks
-from kinestack.quality.inspection import screen
+from kinestack.quality.inspection import inspect
+from kinestack.quality.screening import SPECKLE, screened, within_sound_frames
 from kinestack.results import Result
 from kinestack.speckle import regions as averaging
 from kinestack.speckle.activity.noise_shares import NoiseShares
@@ -113,6 +114,7 @@ def over_time(
     gain: float | None = None,
     saturation_level: float | None = None,
     checks: bool = False,
+    screen: bool = True,
     device: str = "auto",
     memory: Memory = None,
     progress: Progress = None,
@@ -146,6 +148,8 @@ def over_time(
     checks
         Whether to run all checks of the recording, which takes one more pass, or only that for
         saturation.
+    screen
+        Whether to leave out or repair bad pixels and bad frames, as ``flaws`` then lists them.
     device, memory, progress
         As in `kinestack.pca.fit`.
 
@@ -158,10 +162,13 @@ def over_time(
     """
     with running(device, memory, progress, stack) as context:
         source = Source(context, stack, least_frames=2, fps=fps, laser=True)
-        request, frames = Request.checked(source, names, locals()), source.frame_count
+        request = Request.checked(source, names, locals())
+        source = screened(source, SPECKLE, screen, mask)
+        frames = source.frame_count
         if not (names := request.descriptors):
             raise InputError("no descriptor is named; give one, such as avd")
         window = max(min(frames, 4), frames // 10) if window is None else window
+        window = within_sound_frames(window, source)
         length = Windows.checked(frames, "window", window, 1, 2).length
         windows = Windows.checked(
             frames, "window", length, length // 2 if step is None else step, 2
@@ -172,14 +179,16 @@ def over_time(
         parts = Regions.checked(regions, pixels)
         camera = Camera(source, pixels, request.gain)
         shares = NoiseShares(source, pixels, parts, windows)
-        saturated, clipping, quality, _ = screen(source, pixels, saturation_level, rate, checks)
+        saturated, left, clipping, quality, _ = inspect(
+            source, pixels, saturation_level, rate, checks
+        )
 
         real = source.real_for_maps(pixels.real)
         lags = Lags(source.time_axis, windows, real) if DECORRELATION in names else None
         each = _InWindows(source, Measures(source, request.classic, windows, real, request), lags)
         movies = {}
         is_mapped = maps or lags is not None or "lasca" in names
-        images = map_tiles(source, each, pixels.places) if is_mapped else None
+        images = map_tiles(source, each, left.places) if is_mapped else None
         parts = parts.without(saturated)  # A GPU is at work on the maps meanwhile.
         if images is not None:
             classic = images[: each.classic_outputs].reshape(-1, windows.number, *pixels.shape)
@@ -199,7 +208,8 @@ def over_time(
         noisy = {name: by_variance[VARIANCE_OF[name]] for name in names if name in VARIANCE_OF}
         of_noise = camera.noise.notes(float(np.nan_to_num(by_variance["step"]).mean()))
         means = parts.means(sums).reshape(len(names), windows.number, -1)
-        arrays = windows.times(source.time_axis), windows.starts, means, pixels.mask, saturated
+        starts = source.frame_numbers[windows.starts]
+        arrays = windows.times(source.time_axis), starts, means, pixels.mask, saturated
         times, starts, curves, mask_used, saturated, *delivered = context.deliver_all(
             [*arrays, *noisy.values()]
         )

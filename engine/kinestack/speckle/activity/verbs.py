@@ -20,7 +20,7 @@ ACTIVITY = Verb(
             "window", None, stretch(), "A window's length, as 32 or 2s; by default a tenth of all."
         ),
         Option("step", None, stretch(), "From one window to the next; half a window by default."),
-        *(MAPS, *options.REGIONS, options.MASK, options.SATURATION_LEVEL, NAMES),
+        *(MAPS, *options.REGIONS, options.MASK, options.SATURATION_LEVEL, options.SCREEN, NAMES),
         *(each for each in options.OF_DESCRIPTORS if each.name != options.LASCA_FRAME.name),
     ),
     takes=options.TAKEN,

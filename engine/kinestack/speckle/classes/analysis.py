@@ -14,8 +14,10 @@ from kinestack.pca import PrincipalComponents
 from kinestack.pca.model import decompose, mask_name
 from kinestack.pca.moments import check_size
 from kinestack.pca.pixels import Mask, ValidPixels, select
+from kinestack.quality import saturation
 from kinestack.quality.checks import Checks, check, sampled
 from kinestack.quality.outliers import exclude_outlier_pixels
+from kinestack.quality.screening import SPECKLE, screened
 from kinestack.results import Result
 from kinestack.speckle import time_scales
 from kinestack.speckle.classes.eigenvalue_errors import eigenvalue_errors, prepare_errors
@@ -174,6 +176,7 @@ class Settings:
             "z": z,
             "mask": mask_name(mask),
             **request.recorded,
+            "lasca_frame": int(source.frame_numbers[request.lasca_frame]),
             **{name: value for name, value in optional.items() if value is not None},
         }
         return cls(request, axis, limits, z, grain, recorded)
@@ -197,6 +200,7 @@ def analyze(
     f_number: float | None = None,
     magnification: float | None = None,
     saturation_level: float | None = None,
+    screen: bool = True,
     device: str = "auto",
     memory: Memory = None,
     progress: Progress = None,
@@ -227,6 +231,8 @@ def analyze(
         The optics, for the grain size and the speed limit.
     saturation_level
         The raw value from which a sample counts as saturated; found from the data by default.
+    screen
+        Whether to leave out or repair bad pixels and bad frames, as ``flaws`` then lists them.
     device, memory, progress, client
         As in `kinestack.pca.fit`.
 
@@ -240,7 +246,10 @@ def analyze(
     """
     with running(device, memory, progress, stack, client) as context:
         source = Source(context, stack, least_frames=FEWEST_FRAMES, fps=fps, laser=True)
-        settings = Settings.checked(source, locals())
+        given = dict(locals())
+        Settings.checked(source, given)  # A wrong option is refused before any pixel is read.
+        source = screened(source, SPECKLE, screen, mask)
+        settings = Settings.checked(source, given)
         original = Original(source, select(mask, source), settings.request)
         pixels, model = fitted(source, original.pixels, settings, original.make)
         return run(source, pixels, model, settings, original)
@@ -295,6 +304,9 @@ def run(
         context, model, classes["P1"], settings.axis, settings.grain, delivered=False
     )
     checks = check(source, pixels, model, area, settings.axis.fps, samples)
+
+    if saturation.is_acted_on(source, checks.saturated):
+        saturation.blank(maps, checks.saturated_pixels)
 
     of_model, of_scales, of_checks, own = context.deliver_fields(
         *(record.contents() for record in (model, scales, checks)),

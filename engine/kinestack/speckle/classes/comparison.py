@@ -14,6 +14,7 @@ from kinestack.errors import InputError
 from kinestack.execution import Client, Context, Memory, Progress, Source, StackLike, running
 from kinestack.pca.model import decompose
 from kinestack.pca.pixels import Mask, select
+from kinestack.quality.screening import SPECKLE, screened_alike
 from kinestack.results import Result
 from kinestack.speckle.classes.analysis import (
     FEWEST_FRAMES,
@@ -102,10 +103,12 @@ def compare(
                 "only at equal shapes, so select the same frames and region (--frames, --roi)"
             )
         given = options | {"fps": fps, "classes": classes, "descriptors": descriptors, "mask": mask}
+        Settings.checked(sources[0], given)  # A wrong option is refused before any pixel is read.
+        rates = [source.time_axis.at_rate(fps).fps for source in sources]
+        sources = screened_alike(sources, SPECKLE, options.get("screen", True), mask)
         first = Settings.checked(sources[0], given)
         given |= {"classes": first.limits or "auto", "descriptors": first.request.descriptors}
         second = Settings.checked(sources[1], given)
-        rates = first.axis.fps, second.axis.fps
         if rates[0] and rates[1] and not math.isclose(rates[0], rates[1], rel_tol=0.01):
             raise InputError(
                 f"before has {rates[0]:g} frames a second and after {rates[1]:g}, so their classes "

@@ -122,7 +122,7 @@ def draw(result: Analysis) -> list[Section]:
         Section("Decorrelation", leading) if leading else maps.pop(),
         *([relief.section(scores)] if scores else []),
         *components.pixels_used("Recording", frames, result.mask, *truth),
-        *checks.section(result.checks, result.pca, scales),
+        *checks.section(result.checks, result.pca),
         Section("Classes", [*classes({"": result}), _component_table(result)]),
         Section(
             "Time scales",

@@ -25,7 +25,7 @@ SPECKLE = Verb(
     "speckle",
     "Map the slow, middle and fast activity of dynamic speckle.",
     run="kinestack.speckle.classes.run:speckle",
-    options=(MASK, CLASSES, Z, SATURATION_LEVEL, NAMES, *OF_DESCRIPTORS, *OPTICS),
+    options=(MASK, CLASSES, Z, SATURATION_LEVEL, shared.SCREEN, NAMES, *OF_DESCRIPTORS, *OPTICS),
     takes=(*TAKEN, shared.SCHEDULER),
     pages={"speckle.Analysis": "kinestack.speckle.classes.page"},
     batch="speckle",

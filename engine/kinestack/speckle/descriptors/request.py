@@ -4,6 +4,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
+import numpy as np
+
 from kinestack.errors import InputError
 from kinestack.execution import Source
 from kinestack.pca.pixels import ValidPixels
@@ -30,7 +32,7 @@ class Request:
     @classmethod
     def checked(cls, source: Source, names: str | Iterable[str], given: Mapping[str, Any]) -> Self:
         """Take the descriptors' options from those that a function was `given`."""
-        frames, options = source.frame_count, chosen(OF_DESCRIPTORS, given)
+        frames, options = source.recorded.frame_count, chosen(OF_DESCRIPTORS, given)
         names = tuple(dict.fromkeys(NAMES.checked(names)))
         names = ALL_DESCRIPTORS if "all" in names else names
         if frames < 2 and (temporal := [name for name in names if name not in ("mean", "lasca")]):
@@ -38,7 +40,8 @@ class Request:
         frame = frames // 2 if options["lasca_frame"] is None else options["lasca_frame"]
         if not -frames <= frame < frames:
             raise InputError(f"lasca_frame is {frame!r}, but the frames are 0 to {frames - 1}")
-        options["lasca_frame"] = frame % frames
+        # The frame counts among the given ones. If it is bad, the nearest sound one stands in.
+        options["lasca_frame"] = int(np.abs(source.frame_numbers - frame % frames).argmin())
         return cls(names, **options)
 
     @property

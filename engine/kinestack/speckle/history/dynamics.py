@@ -13,7 +13,8 @@ from kinestack.pca.model import mask_name
 from kinestack.pca.moments import check_size
 from kinestack.pca.pixels import Mask, select
 from kinestack.quality.checks import Checks
-from kinestack.quality.inspection import screen
+from kinestack.quality.inspection import inspect
+from kinestack.quality.screening import SPECKLE, screened
 from kinestack.results import Result
 from kinestack.speckle.history import thsp
 from kinestack.speckle.history.cooccurrence import Cooccurrence, count_steps
@@ -102,6 +103,7 @@ def dynamics(
     mask: Mask = None,
     saturation_level: float | None = None,
     checks: bool = False,
+    screen: bool = True,
     device: str = "auto",
     memory: Memory = None,
     progress: Progress = None,
@@ -125,17 +127,22 @@ def dynamics(
     checks
         Whether to run all checks of the recording, which takes one more pass, or only that for
         saturation.
+    screen
+        Whether to leave out or repair bad pixels and bad frames, as ``flaws`` then lists them.
     device, memory, progress
         As in `kinestack.pca.fit`.
     """
     with running(device, memory, progress, stack) as context:
         source = Source(context, stack, least_frames=2, fps=fps, laser=True)
+        source = screened(source, SPECKLE, screen, mask)
         frames, rate, deliver = source.frame_count, source.time_axis.fps, context.deliver
         steps = ladder(frames // 2) if lags is None else checked_lags(lags, source)
         edges, gaussian = checked_edges(bands, rate), check_model(model)
         bins = BINS.checked(bins)
         pixels = select(mask, source)
-        saturated, clipping, quality, _ = screen(source, pixels, saturation_level, rate, checks)
+        saturated, left, clipping, quality, _ = inspect(
+            source, pixels, saturation_level, rate, checks
+        )
         drawn, among = row is None and column is None and not np.iterable(points), pixels
         if drawn and saturated is not None and np.count_nonzero(saturated) < pixels.count:
             among = replace(
@@ -155,15 +162,15 @@ def dynamics(
                 few.time_axis = source.time_axis
                 curves = thsp.correlations(few, select(None, few), None)
         counted = count_steps(context, history, bins)
-        structure = deliver(map_tiles(source, Structure(source, pixels, steps), pixels.places))
+        structure = deliver(map_tiles(source, Structure(source, left, steps), left.places))
         try:
-            power = powers(source, pixels, edges)
+            power = powers(source, left, edges)
         except UnevenError as error:
             notes += (f"There is no power in bands: {error}.",)
             power = np.full((len(edges) - 1, *pixels.shape), np.nan, np.float32)
         times = bound = None
         if frames >= FEWEST_FRAMES:
-            times, bound = map(deliver, decay_times(source, pixels, gaussian, rate))
+            times, bound = map(deliver, decay_times(source, left, gaussian, rate))
 
         line = {"row": row, "column": column}
         recorded = {name: int(index) for name, index in line.items() if index is not None}

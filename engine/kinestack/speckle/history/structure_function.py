@@ -19,6 +19,7 @@ from kinestack.execution import (
     running,
 )
 from kinestack.pca.pixels import Mask, ValidPixels, select
+from kinestack.quality.screening import SPECKLE, screened
 from kinestack.speckle.descriptors.windows import Measures, Windows
 from kinestack.speckle.lsci.correlation_time import check_model
 from kinestack.speckle.options import MODEL
@@ -84,6 +85,7 @@ def autocorrelation_time(
     model: str = MODEL.default,
     mask: Mask = None,
     return_bound: bool = False,
+    screen: bool = True,
     device: str = "auto",
     memory: Memory = None,
     progress: Progress = None,
@@ -103,6 +105,8 @@ def autocorrelation_time(
     model : "exponential" or "gaussian"
     return_bound
         Whether to return `lower_bound` too.
+    screen
+        As in `analyze`.
 
     Returns
     -------
@@ -121,6 +125,7 @@ def autocorrelation_time(
     """
     with running(device, memory, progress, stack) as context:
         source = Source(context, stack, least_frames=FEWEST_FRAMES, fps=fps, laser=True)
+        source = screened(source, SPECKLE, screen, mask)
         gaussian, rate = check_model(model), source.time_axis.fps
         times, bound = decay_times(source, select(mask, source), gaussian, rate)
         if return_bound:

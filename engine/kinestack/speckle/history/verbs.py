@@ -45,7 +45,7 @@ HISTORY = Verb(
             Several(Whole(1), form="L1,L2,…"),
             "The structure function's lags, in frames.",
         ),
-        *(BANDS, options.MODEL, options.MASK, options.SATURATION_LEVEL),
+        *(BANDS, options.MODEL, options.MASK, options.SATURATION_LEVEL, options.SCREEN),
     ),
     takes=options.TAKEN,
     pages={"speckle.Dynamics": "kinestack.speckle.history.page"},

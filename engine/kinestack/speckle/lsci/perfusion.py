@@ -20,8 +20,10 @@ from kinestack.execution import (
 from kinestack.pca.model import mask_name
 from kinestack.pca.pixels import Mask
 from kinestack.quality.checks import Checks
-from kinestack.quality.inspection import grain_width, screen
+from kinestack.quality.inspection import grain_width, inspect
+from kinestack.quality.screening import SPATIAL_SPECKLE, SPECKLE, screened, within_sound_frames
 from kinestack.results import Result
+from kinestack.speckle.descriptors.windows import Windows
 from kinestack.speckle.lsci.contrast import Setting, batches
 from kinestack.speckle.lsci.correlation_time import check_model, flow_index, inverted
 from kinestack.speckle.lsci.moving_light import Separation
@@ -114,6 +116,7 @@ def perfusion(
     edges: str = EDGES.default,
     mask: Mask = None,
     out: Any = None,
+    screen: bool = True,
     device: str = "auto",
     memory: Memory = None,
     progress: Progress = None,
@@ -133,10 +136,11 @@ def perfusion(
         there is one with clearly less contrast than 1.
     gain
         The electrons for each grey level. Without it, the noise is estimated from the frames.
-    regions, fps, saturation_level, checks
-        As in `over_time`. Duplicates, flicker and shake are checked only if `depth` is above 1.
+    regions, fps, saturation_level, checks, screen
+        As in `over_time`. Flicker and shake matter only if `depth` is above 1.
     out : array-like, optional
-        Floats to fill with K for each window, as `contrast` gives it.
+        Floats to fill with K for each window, as `contrast` gives it. If bad frames are left out,
+        the last windows are NaN.
     device, memory, progress
         As in `kinestack.pca.fit`.
 
@@ -150,23 +154,26 @@ def perfusion(
     """
     with running(device, memory, progress, stack) as context:
         source = Source(context, stack, fps=fps, picture=True, laser=True)
-        rate = source.time_axis.fps
+        step = depth if step is None else step
+        if out is not None:
+            source.check_output(
+                Windows.checked(source.frame_count, "depth", depth, step, 1).number, out
+            )
+        source = screened(source, SPATIAL_SPECKLE if depth == 1 else SPECKLE, screen, mask)
+        depth, rate = within_sound_frames(depth, source), source.time_axis.fps
         gaussian = check_model(model)
         if exposure is not None and exposure * (rate or 0) > 1.001:
             raise InputError(
                 f"the exposure of {exposure:g} s is longer than a frame at {rate:g} a second; "
                 "give seconds, such as 0.005, or check the frame rate (--fps)"
             )
-        step = depth if step is None else step
         setting = Setting.checked(source, window, depth, step, edges, mask)
         pixels, windows = setting.pixels, setting.windows
         parts = Regions.checked(regions, pixels)
-        if out is not None:
-            source.check_output(windows.number, out)
-        saturated, clipping, quality, grain = screen(
+        saturated, left, clipping, quality, grain = inspect(
             source, pixels, saturation_level, rate, checks, setting.side, windows.length > 1
         )
-        parts = parts.without(saturated)
+        parts, setting = parts.without(saturated), setting._replace(pixels=left)
 
         xp = context.xp
         total = xp.zeros((2, *pixels.shape))
@@ -176,6 +183,8 @@ def perfusion(
             sums[place] = by_cell
             if out is not None:
                 backend.assign(out, place, images)
+        for unused in range(windows.number, 0 if out is None else out.shape[0]):
+            backend.assign(out, slice(unused, unused + 1), np.full((1, *pixels.shape), np.nan))
         whole_sums = context.later(sums)
 
         def derived(square: Array, light: MovingLight) -> dict[str, Array]:
@@ -205,7 +214,7 @@ def perfusion(
         times, starts, mask_used, saturated, corrected, *moved = context.deliver_all(
             [
                 windows.times(source.time_axis),
-                windows.starts,
+                source.frame_numbers[windows.starts],
                 pixels.mask,
                 saturated,
                 corrected[-1],

@@ -47,7 +47,7 @@ LSCI = Verb(
             "Write each window's contrast to contrast.tif.",
             flag="--stack",
         ),
-        *(*options.REGIONS, options.MASK, options.SATURATION_LEVEL),
+        *(*options.REGIONS, options.MASK, options.SATURATION_LEVEL, options.SCREEN),
     ),
     takes=options.TAKEN,
     pages={"speckle.Perfusion": "kinestack.speckle.lsci.page"},
