@@ -1,12 +1,19 @@
 import numpy as np
 import pytest
+from scipy import stats
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import LeaveOneGroupOut, cross_val_predict
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC
 
 import kinestack as ks
+from kinestack.classification.classifiers import Candidate
+from kinestack.texture import novelty
 from kinestack.texture.evaluation import evaluate
+from kinestack.texture.rules import Blocks
 from tests import scenes
 
 KINDS = ("drift", "shake", "swirl")
@@ -37,12 +44,103 @@ def test_leave_one_out_agrees_with_scikit_learn(seed):
     )
     expected = np.zeros((3, 3), int)
     np.add.at(expected, (labels[owners], found), 1)
-    score = evaluate(values, list("abcd"), owners, labels, owners // 2)
+    score = evaluate(Blocks(values, labels[owners], owners // 2, "abcd"), owners, "nearest", False)
     assert np.array_equal(score.block_confusion, expected)
     assert score.block_accuracy == np.mean(found == labels[owners])
     for clip, predicted in enumerate(score.predicted):
         votes = np.bincount(found[owners == clip])
         assert votes[predicted] == votes.max()
+
+
+def single(values, codes):
+    """Each row is a clip of its own."""
+    return Blocks(values, codes, np.arange(len(codes)), "abcdefgh"[: values.shape[1]])
+
+
+@pytest.mark.parametrize(
+    ("candidate", "peer"),
+    [
+        (Candidate("discriminant"), LinearDiscriminantAnalysis("lsqr", "auto")),
+        (Candidate("logistic", 10), LogisticRegression(C=10)),
+        (Candidate("svm", 10), SVC(C=10)),
+    ],
+    ids=["discriminant", "logistic", "svm"],
+)
+def test_each_classifier_agrees_with_scikit_learn(candidate, peer):
+    rng, codes = np.random.default_rng(0), np.arange(200) % 3
+    values = (rng.normal(size=(200, 4)) + np.eye(4)[codes]) * [1, 100, 0.01, 5]
+    known = single(values[:90], codes[:90])
+    wanted = make_pipeline(StandardScaler(), peer).fit(values[:90], codes[:90]).predict(values[90:])
+    assert np.mean(known.predict(known.fit(candidate), values[90:]) == wanted) > 0.98
+
+
+def test_the_classifier_suits_the_data_and_is_chosen_without_the_held_out_clips():
+    rng, codes = np.random.default_rng(0), np.arange(60) % 2
+    # One feature hides the class behind a nuisance that a second one has too.
+    oblique = rng.normal(size=(60, 6))
+    oblique[:, 0] = oblique[:, 1] + codes + 0.1 * oblique[:, 0]
+    angles = rng.uniform(0, 7, 60)
+    rings = (1 + 2 * codes[:, None]) * np.stack([np.cos(angles), np.sin(angles)], axis=1)
+    assert single(oblique, codes).choose("auto").classifier == "discriminant"
+    assert single(rings, codes).choose("auto").classifier == "svm"
+
+    def accuracy(values, classifier):
+        return evaluate(single(values, codes), np.arange(60), classifier, False).accuracy
+
+    assert accuracy(oblique, "auto") > 0.95 > 0.8 > accuracy(oblique, "nearest")
+    assert accuracy(rings, "auto") > 0.95
+    assert accuracy(rng.normal(size=(60, 6)), "auto") < 0.65
+
+
+@pytest.mark.parametrize("count", [8, 20, 100])
+def test_the_limit_lets_members_in(count):
+    rng, codes, refused = np.random.default_rng(count), np.arange(count) % 2, []
+    for _ in range(20):
+        values = rng.normal(size=(count + 50, 6)) + 4 * (np.arange(count + 50) % 2)[:, None]
+        known = single(values[:count], codes)
+        limit = novelty.limit(evaluate(known, np.arange(count), "nearest", False).distances)
+        refused += list(novelty.distances(known.values, values[count:], known.names) > limit)
+    assert np.mean(refused) < 0.05
+
+
+@pytest.mark.parametrize("left_out", KINDS)
+def test_a_motion_that_was_not_learned_is_unknown(clips, tmp_path, left_out):
+    known = [k for k, label in enumerate(LABELS) if label != left_out]
+    train([clips[k] for k in known], [LABELS[k] for k in known]).save(tmp_path / "model.h5")
+    model = ks.load(tmp_path / "model.h5")
+    for kind in KINDS:
+        for seed in (60, 61, 62):
+            found = model.classify(scenes.clip(kind, seed), device="cpu")
+            assert found.label == ("unknown" if kind == left_out else kind)
+            assert found.closest in model.classes
+
+
+def drifting(speed, zoom=1, rate=1, seed=0):
+    """`speed` is in pixels a frame at a zoom and a rate of 1."""
+    sample, places = scenes.texture((40, 48), seed), scenes.grid((40 * zoom, 48 * zoom)) / zoom
+    frames = [sample(places - (speed * k / rate, 0)) for k in range(round(8 * rate) + 1)]
+    return ks.io.wrap(scenes.recorded(frames, 1, seed), fps=20 * rate)
+
+
+def test_clips_are_brought_to_one_scale_and_rate(device):
+    ways = [(1, 1), (1, 1), (2, 1), (1, 2), (1, 0.5), (3, 2.5)]
+    mixed = [drifting(speed, *way, seed) for speed in (0.5, 1) for seed, way in enumerate(ways)]
+    labels, options = ["slow"] * 6 + ["fast"] * 6, {"features": ["magnitude"], "device": device}
+    model = ks.texture.train(mixed, labels, **options)
+    assert (model.side, model.fps, model.evaluation.accuracy) == (40, 20, 1)
+    np.testing.assert_allclose(model.values.ravel(), [0.5] * 6 + [1] * 6, rtol=0.07)
+    assert "Brought to a shorter side of 40 pixels and 20 fps" in model.notes[0]
+    found = model.classify(large := drifting(0.5, 2, 2, seed=9), blocks=20, device=device)
+    assert found.label == "slow"
+    assert found.features.bounds.max(axis=(0, 2)).tolist() == [16, *large.shape[1:]]
+    assert model.classify(drifting(0.5, 2), resample=False, device=device).label == "fast"
+    assert train(mixed, labels, features=["magnitude"], resample=False).evaluation.accuracy < 0.8
+
+
+def test_deep_and_real_frames_are_resampled_too(clips):
+    model, large = train(clips), scenes.clip("shake", 70).repeat(2, axis=1).repeat(2, axis=2)
+    for frames in (large * np.uint16(200), large / 255):
+        assert model.classify(frames, device="cpu").closest == "shake"
 
 
 def test_motions_are_recognised_in_any_direction(device, xp, clips):
@@ -55,7 +153,7 @@ def test_motions_are_recognised_in_any_direction(device, xp, clips):
 def test_blocks_of_a_clip_are_left_out_together(clips):
     meaningless = ["a", "b"] * 6
     fair, flattering = (
-        train(clips, meaningless, blocks=(2, None, None), leave_out=way)
+        train(clips, meaningless, blocks=(2, None, None), leave_out=way, classifier="nearest")
         for way in ("group", "block")
     )
     assert fair.evaluation.block_accuracy < 0.6 < 0.8 < flattering.evaluation.block_accuracy
@@ -64,8 +162,13 @@ def test_blocks_of_a_clip_are_left_out_together(clips):
 
 def test_clips_of_a_group_are_left_out_together(clips):
     twice, meaningless = clips + clips, ["a", "b"] * 12
-    assert train(twice, meaningless).evaluation.accuracy == 1
-    assert train(twice, meaningless, groups=[*range(12)] * 2).evaluation.accuracy < 0.6
+    assert train(twice, meaningless, classifier="nearest").evaluation.accuracy == 1
+    fair = train(twice, meaningless, groups=[*range(12)] * 2, classifier="nearest")
+    assert fair.evaluation.accuracy < 0.6
+    assert (fair.evaluation.independent, fair.evaluation.majority_rate) == (12, 0.5)
+    wilson = stats.binomtest(round(12 * fair.evaluation.accuracy), 12).proportion_ci(0.95, "wilson")
+    assert fair.evaluation.interval == pytest.approx(wilson, abs=1e-4)
+    assert "always answering the largest class" in fair.notes[-1]
 
 
 def test_a_saved_model_maps_a_new_clip(clips, tmp_path):
@@ -119,6 +222,7 @@ def test_a_class_that_cannot_be_recognised_is_pointed_out(clips):
         ({"groups": ["day"] * 12}, "one group"),
         ({"features": ["curl", "colour"]}, "choose among"),
         ({"method": "sift"}, "'sift'.*brox"),
+        ({"classifier": "forest"}, "discriminant"),
         ({"leave_out": "clip"}, "group or block"),
         ({"memory": "1kB"}, "no clip can be used.*budget"),
     ],

@@ -2,8 +2,8 @@
 
 import copy
 import os
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
@@ -18,6 +18,7 @@ from kinestack.flow.pooling import pooled
 from kinestack.flow.streaming import open_frames
 from kinestack.flow.verbs import CONFIDENCE, METHOD
 from kinestack.io.reader import listing
+from kinestack.texture.framing import Framing, Resampling
 
 Opener: TypeAlias = Callable[[Any], io.Stack]
 
@@ -47,7 +48,10 @@ class Described:
     skipped: list[tuple[str, str]] = field(default_factory=list)
     """The name of each that could not, and why."""
     trimmed: list[str] = field(default_factory=list)
+    resampled: list[str] = field(default_factory=list)
     rates: set[float] = field(default_factory=set)
+    framing: Framing | None = None
+    """What the clips were brought to; None if they were left as they are."""
 
     @property
     def notes(self) -> list[str]:
@@ -60,7 +64,9 @@ class Described:
                 "The first frame does not belong to the rest, and was left out, in "
                 f"{listing(self.trimmed, 3)}."
             )
-        if self.rates and max(self.rates) > 1.05 * min(self.rates):
+        if self.resampled:
+            notes.append(f"Brought to {self.framing}: {listing(self.resampled, 3)}.")
+        if self.framing is None and self.rates and max(self.rates) > 1.05 * min(self.rates):
             notes.append(
                 f"Frame rates run from {min(self.rates):g} to {max(self.rates):g} fps. Features "
                 "are per frame, so the same motion looks different at each rate."
@@ -74,50 +80,80 @@ def name_of(clip: StackLike, place: int) -> str:
     return clip.source if isinstance(clip, io.Stack) else f"clip {place}"
 
 
+@contextmanager
+def _opened(context: Context, clip: StackLike, opener: Opener) -> Iterator[Source]:
+    """Give a clip a context of its own, which reports no progress and closes with it."""
+    with ExitStack() as cleanup:
+        own = copy.copy(context)
+        own.cleanup, own.report = cleanup, lambda *progress: None
+        if isinstance(clip, str | os.PathLike):
+            clip = cleanup.enter_context(opener(clip))
+        yield open_frames(own, clip)
+
+
+def common_framing(context: Context, clips: Sequence[StackLike], opener: Opener) -> Framing | None:
+    """Return the scale and the rate that are usual among the clips that can be opened."""
+    framings = []
+    for clip in clips:
+        with suppress(InputError), _opened(context, clip, opener) as source:
+            framings.append(Framing.of(source))
+    return Framing.common(framings) if framings else None
+
+
 def describe(
     context: Context,
     clips: Sequence[StackLike],
     names: Sequence[str],
     variants: Sequence[Variant],
+    framing: Framing | None,
     opener: Opener = io.open,
 ) -> Described:
     """Pool each clip in each way. A method's flow is estimated once."""
-    described = Described()
+    described = Described(framing=framing)
     for place, (clip, name) in enumerate(zip(clips, names, strict=True)):
         context.report("clips", place, len(clips))
         try:
-            with ExitStack() as cleanup:
-                own = copy.copy(context)
-                own.cleanup, own.report = cleanup, lambda *progress: None
-                if isinstance(clip, str | os.PathLike):
-                    clip = cleanup.enter_context(opener(clip))
-                source = open_frames(own, clip)
-                described.features[place], trimmed = describe_one(source, variants)
+            with _opened(context, clip, opener) as source:
+                found = describe_one(source, variants, framing)
         except InputError as error:
             described.skipped.append((name, str(error)))
             continue
-        if trimmed:
+        described.features[place] = found.features
+        if found.is_trimmed:
             described.trimmed.append(name)
-        if source.stack is not None and source.stack.fps:
-            described.rates.add(source.stack.fps)
+        if found.is_resampled:
+            described.resampled.append(name)
+        if source.time_axis.fps:
+            described.rates.add(source.time_axis.fps)
     context.report("clips", len(clips), len(clips))
     if not described.features:
         raise InputError(f"no clip can be used; for {names[0]}, {described.skipped[0][1]}")
     return described
 
 
+class Description(NamedTuple):
+    features: dict[Variant, Features]
+    """In host memory."""
+    is_trimmed: bool
+    """Whether the first frame was left out."""
+    is_resampled: bool
+
+
 def describe_one(
-    source: Source, variants: Sequence[Variant]
-) -> tuple[dict[Variant, Features], bool]:
-    """A clip's features in host memory, and whether its first frame was left out."""
-    trimmed = _starts_foreign(source)
+    source: Source, variants: Sequence[Variant], framing: Framing | None
+) -> Description:
+    """Return a clip's features, at the scale and the rate of `framing` if there is one."""
+    resampling = Resampling() if framing is None else Resampling.between(source, framing)
+    frames = resampling.frames(source)
+    trimmed = _starts_foreign(frames)
     features: dict[Variant, Features] = {}
     for method in dict.fromkeys(variant.method for variant in variants):
         own = [variant for variant in variants if variant.method == method]
         ways = [(variant.confidence, variant.blocks) for variant in own]
-        results = pooled(source, methods.choose(method), ways, skip=int(trimmed))
-        features.update(zip(own, (result.to_host() for result in results), strict=True))
-    return features, trimmed
+        results = pooled(frames, methods.choose(method), ways, skip=int(trimmed))
+        for variant, result in zip(own, results, strict=True):
+            features[variant] = resampling.features(result.to_host(), source)
+    return Description(features, trimmed, resampling != Resampling())
 
 
 def _starts_foreign(source: Source) -> bool:

@@ -1,14 +1,21 @@
 """Leave-one-out: how often a clip is recognised from the others."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from kinestack.classification import scores, selection
 from kinestack.results import Record
-from kinestack.texture.neighbours import nearest, vote
+from kinestack.texture import novelty
+from kinestack.texture.neighbours import vote
+from kinestack.texture.rules import NEAREST, Blocks
+
+_CHOICES = 5
+"""The classifier is chosen anew for so many parts of the groups, each time without that part."""
+_MOST_FITS = 300
+"""Beyond so many groups, several are left out at a time."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -23,6 +30,10 @@ class Evaluation(Record, kind="texture.evaluation"):
         Counts of clips and of blocks, with a row for each true class and a column for each found.
     predicted
         Each clip's class, by the vote of its blocks.
+    distances
+        Each clip's median distance from the other groups; NaN if those lack its class.
+    independent
+        How many independent answers the clips are worth, since those of a group go together.
     """
 
     accuracy: float
@@ -30,29 +41,60 @@ class Evaluation(Record, kind="texture.evaluation"):
     confusion: NDArray[np.intp]
     block_confusion: NDArray[np.intp]
     predicted: NDArray[np.intp]
+    distances: NDArray[np.float64] | None = None
+    independent: float | None = None
+
+    @property
+    def majority_rate(self) -> float:
+        """The accuracy of always answering the largest class."""
+        return float(self.confusion.sum(axis=1).max() / self.confusion.sum())
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        """Wilson's 95% interval of the accuracy."""
+        return scores.interval(self.accuracy, self.independent or len(self.predicted))
 
 
-def evaluate(
-    values: NDArray[Any],
-    names: Sequence[str],
-    owners: NDArray[Any],
-    labels: NDArray[Any],
-    folds: NDArray[Any],
-) -> Evaluation:
-    """Classify the blocks of each fold from all others. `owners` gives each block's clip."""
-    truth = labels[owners]
-    found, distances = np.empty_like(truth), np.empty(len(truth))
-    for fold in np.unique(folds):
-        held = folds == fold
-        neighbours, distances[held] = nearest(values[~held], values[held], names)
-        found[held] = truth[~held][neighbours]
-    blocks = (owners == clip for clip in range(len(labels)))
-    predicted = np.array([vote(found[own], distances[own]) for own in blocks])
+def evaluate(blocks: Blocks, owners: NDArray[Any], classifier: str, by_block: bool) -> Evaluation:
+    """Classify each group's blocks, or else each block, from all others.
 
-    count = int(labels.max()) + 1
-    by_clip, by_block = (
-        np.bincount(true * count + got, minlength=count**2).reshape(count, count)
-        for true, got in ((labels, predicted), (truth, found))
+    `owners` gives each block's clip. No block has a say in the choice of its own classifier.
+    """
+    places = np.arange(len(owners))
+    left_out = blocks._replace(groups=places) if by_block else blocks
+    turns = selection.turns(places, blocks.codes, left_out.groups)
+    numbers = np.unique(left_out.groups, return_inverse=True)[1]
+    found = np.empty_like(blocks.codes)
+    for choice in np.unique(turns % _CHOICES):
+        part = turns % _CHOICES == choice
+        candidate = NEAREST if part.all() else left_out.take(~part).choose(classifier)
+        for fold in np.unique(numbers[part] % _MOST_FITS):
+            held = part & (numbers % _MOST_FITS == fold)
+            known = blocks.take(~held)
+            found[held] = known.predict(known.fit(candidate), blocks.values[held])
+
+    far = _held_out_distances(blocks)
+    clips = [np.flatnonzero(owners == clip) for clip in range(owners.max() + 1)]
+    firsts = [own[0] for own in clips]
+    predicted = np.array([vote(found[own], np.nan_to_num(far[own])) for own in clips])
+    count = int(blocks.codes.max()) + 1
+    return Evaluation(
+        accuracy=float(np.mean(predicted == blocks.codes[firsts])),
+        block_accuracy=float(np.mean(found == blocks.codes)),
+        confusion=scores.confusion_counts(blocks.codes[firsts], predicted, count),
+        block_confusion=scores.confusion_counts(blocks.codes, found, count),
+        predicted=predicted,
+        distances=np.array([np.median(far[own]) for own in clips]),
+        independent=scores.effective_count(blocks.groups[firsts].tolist()),
     )
-    shares = (float(matrix.trace() / matrix.sum()) for matrix in (by_clip, by_block))
-    return Evaluation(next(shares), next(shares), by_clip, by_block, predicted)
+
+
+def _held_out_distances(blocks: Blocks) -> NDArray[np.float64]:
+    """Return each block's distance from the other groups, if they have an example of its class."""
+    far = np.full(len(blocks.codes), np.nan)
+    for group in np.unique(blocks.groups):
+        known = blocks.take(blocks.groups != group)
+        held = (blocks.groups == group) & np.isin(blocks.codes, known.codes)
+        if held.any():
+            far[held] = novelty.distances(known.values, blocks.values[held], blocks.names)
+    return far

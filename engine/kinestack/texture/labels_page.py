@@ -30,9 +30,15 @@ def _clips(result: Classification | Classifications) -> list[Classification]:
 
 def draw(result: Classification | Classifications) -> list[Section]:
     found, frames = _clips(result), result.exhibits.get("frames", ())
-    rows = [[c.source, c.label, c.shares[c.label], float(np.median(c.distance))] for c in found]
-    text = "The share of blocks that agree, and their median distance from the nearest example."
-    table = Table("labels", ["file", "label", "share", "distance"], rows, text)
+    rows = []
+    for clip in found:
+        closest, distance = clip.closest or clip.label, float(np.median(clip.distance))
+        rows.append([clip.source, clip.label, clip.shares[closest], distance, closest, clip.limit])
+    text = (
+        "The share of blocks that are of the closest class, and their median distance from the "
+        "nearest example. Beyond the limit, a clip is unknown."
+    )
+    table = Table("labels", ["file", "label", "share", "distance", "closest", "limit"], rows, text)
     rows = [
         [clip.source, *bounds, clip.classes[label], distance]
         for clip in found

@@ -7,14 +7,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from kinestack.classification.classifiers import Rule
 from kinestack.execution import Memory, Progress, StackLike, running
 from kinestack.flow import Features
 from kinestack.flow.blocks import Blocks, block_size
 from kinestack.flow.streaming import open_frames
 from kinestack.results import Result
+from kinestack.texture import novelty, rules
 from kinestack.texture.clips import Variant, describe_one
 from kinestack.texture.evaluation import Evaluation
-from kinestack.texture.neighbours import nearest, vote
+from kinestack.texture.framing import Framing
+from kinestack.texture.neighbours import vote
+from kinestack.texture.verbs import RESAMPLE
+
+UNKNOWN = "unknown"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -24,16 +30,20 @@ class Classification(Result, kind="texture.classification"):
     Attributes
     ----------
     label
-        The class of most of its blocks, at the size that the model was trained on.
+        The class of most of its blocks, at the size that the model was trained on. It is
+        "unknown" if their median distance is beyond the `limit`.
     classes
         The model's.
     label_map
         Each block's place in `classes`, along time, rows and columns.
     distance
-        Each block's distance from its nearest example, in standard deviations. A large one
-        suggests a motion that the model has not seen.
+        Each block's distance from its nearest example, in standard deviations.
     features
         Of the blocks, with their bounds.
+    closest
+        The class of most of its blocks, however far they are.
+    limit
+        The model's.
     """
 
     label: str
@@ -41,6 +51,8 @@ class Classification(Result, kind="texture.classification"):
     label_map: NDArray[np.intp]
     distance: NDArray[np.float64]
     features: Features
+    closest: str | None = None
+    limit: float | None = None
 
     @property
     def shares(self) -> dict[str, float]:
@@ -76,6 +88,12 @@ class Classifier(Result, kind="texture.model"):
         The name of each clip that could not be used, and why.
     notes
         What to know before trusting the score.
+    rule
+        The classifier, fitted to all blocks. Without one, the nearest example gives the label.
+    limit
+        The distance beyond which a clip is unknown; None if no clip could be held out for it.
+    side, fps
+        The shorter side and the rate that clips are brought to; None if they are left as they are.
     """
 
     classes: tuple[str, ...]
@@ -88,13 +106,31 @@ class Classifier(Result, kind="texture.model"):
     evaluation: Evaluation
     skipped: tuple[Sequence[str], ...]
     notes: tuple[str, ...]
+    rule: Rule | None = None
+    limit: float | None = None
+    side: int | None = None
+    fps: float | None = None
 
     def __repr__(self) -> str:
+        score = self.evaluation
+        low, high = score.interval
         return (
             f"Classifier(classes={self.classes}, clips={len(self.clips)}, "
             f"blocks={len(self.values)}, "
-            f"method={self.parameters['method']!r}, accuracy={self.evaluation.accuracy:.3g})"
+            f"method={self.parameters['method']!r}, classifier={self.classifier!r}, "
+            f"accuracy={score.accuracy:.3g} ({low:.2f} to {high:.2f}), "
+            f"majority_rate={score.majority_rate:.3g})"
         )
+
+    @property
+    def classifier(self) -> str:
+        """The name of the classifier that was chosen."""
+        return "nearest" if self.rule is None else self.rule.classifier
+
+    @property
+    def framing(self) -> Framing | None:
+        """The scale and the rate of the examples."""
+        return None if self.side is None else Framing(self.side, self.fps)
 
     def variant(self) -> Variant:
         """How the examples were described."""
@@ -102,8 +138,14 @@ class Classifier(Result, kind="texture.model"):
 
     def scores(self) -> dict[str, Any]:
         """Return how the clips are described, and the shares of clips and blocks recognised."""
-        shares = self.evaluation.accuracy, self.evaluation.block_accuracy
-        return self.variant()._asdict() | {"accuracy": shares[0], "block_accuracy": shares[1]}
+        score = self.evaluation
+        return self.variant()._asdict() | {
+            "classifier": self.classifier,
+            "accuracy": score.accuracy,
+            "interval": list(score.interval),
+            "majority_rate": score.majority_rate,
+            "block_accuracy": score.block_accuracy,
+        }
 
     def variants(self, blocks: Blocks) -> list[Variant]:
         """`variant`, and after it the same with `blocks` if those are others."""
@@ -116,11 +158,12 @@ class Classifier(Result, kind="texture.model"):
         stack: StackLike,
         *,
         blocks: Blocks = None,
+        resample: bool = RESAMPLE.default,
         device: str = "auto",
         memory: Memory = None,
         progress: Progress = None,
     ) -> Classification:
-        """Give each block of a clip the label of its nearest example.
+        """Label a clip and each of its blocks. A clip that is far from all examples is "unknown".
 
         Parameters
         ----------
@@ -128,30 +171,37 @@ class Classifier(Result, kind="texture.model"):
         blocks : (frames, rows, columns) or int, optional
             Those of the label map, as for `kinestack.flow.features`. By default they are the
             model's: features depend on a block's size, so others match less well.
+        resample : bool
+            Whether the clip is brought to the model's scale and rate. Turn it off for a clip that
+            shows a wider or narrower view at the examples' own scale.
         """
         ways = self.variants(blocks)
         with running(device, memory, progress, stack) as context:
-            described = describe_one(open_frames(context, stack), ways)[0]
+            framing = self.framing if resample else None
+            described = describe_one(open_frames(context, stack), ways, framing).features
             return self.assign(*(described[way] for way in ways))
 
     def assign(self, features: Features, mapped: Features | None = None) -> Classification:
         """`classify` for features that are at hand. The map is of `mapped`, if that is given."""
-        labels, distance = self._nearest(features := features.to_host())
-        label = self.classes[vote(labels, distance)]
+        labels, distance = self._label(features := features.to_host())
+        closest = self.classes[vote(labels, distance)]
+        is_far = self.limit is not None and np.median(distance) > self.limit
         if mapped is not None:
-            labels, distance = self._nearest(features := mapped.to_host())
+            labels, distance = self._label(features := mapped.to_host())
         return Classification(
-            label,
+            UNKNOWN if is_far else closest,
             self.classes,
             labels.reshape(features.grid),
             distance.reshape(features.grid),
             features,
+            closest,
+            self.limit,
             parameters=features.parameters,
             source=features.source,
             device=features.device,
         )
 
-    def _nearest(self, features: Features) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
+    def _label(self, features: Features) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
         asked = np.stack([features[name] for name in self.names], axis=1)
-        found, distance = nearest(self.values, asked, self.names)
-        return self.labels[self.owners[found]], distance
+        known = rules.Blocks(self.values, self.labels[self.owners], self.owners, self.names)
+        return known.predict(self.rule, asked), novelty.distances(self.values, asked, self.names)

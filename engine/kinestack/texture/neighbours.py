@@ -18,27 +18,23 @@ _PER_MAGNITUDE = {
 _DISTANCES_AT_ONCE = 2**22
 
 
+def noise_levels(known: NDArray[Any], names: Sequence[str]) -> NDArray[np.float64]:
+    """Return how much each feature varies through errors of the flow alone."""
+    magnitude = known[:, names.index("magnitude")].mean() if "magnitude" in names else 0.0
+    return np.array([_RATIOS.get(n, 0) + _PER_MAGNITUDE.get(n, 0) * magnitude for n in names])
+
+
 def scales(known: NDArray[Any], names: Sequence[str]) -> NDArray[np.float64]:
     """Each feature's standard deviation, but no less than its noise.
 
     Otherwise a feature that is the same in all clips would weigh as much as one that tells.
     """
-    mean, deviation = known.mean(axis=0), known.std(axis=0)
-    magnitude = mean[names.index("magnitude")] if "magnitude" in names else 0.0
-    noise = [_RATIOS.get(name, 0) + _PER_MAGNITUDE.get(name, 0) * magnitude for name in names]
-    deviation = np.maximum(deviation, noise)
-    return np.where(deviation > _ROUNDING * np.abs(mean), deviation, np.inf)
+    deviation = np.maximum(known.std(axis=0), noise_levels(known, names))
+    return np.where(deviation > _ROUNDING * np.abs(known.mean(axis=0)), deviation, np.inf)
 
 
-def nearest(
-    known: NDArray[Any], asked: NDArray[Any], names: Sequence[str]
-) -> tuple[NDArray[np.intp], NDArray[Any]]:
-    """For each row of `asked`, the nearest row of `known` and its distance.
-
-    Features are standardised by the `scales` of `known` alone.
-    """
-    mean, deviation = known.mean(axis=0), scales(known, names)
-    known, asked = (known - mean) / deviation, (asked - mean) / deviation
+def nearest(known: NDArray[Any], asked: NDArray[Any]) -> tuple[NDArray[np.intp], NDArray[Any]]:
+    """For each row of `asked`, the nearest row of `known` and its distance."""
     halves, batch = 0.5 * (known**2).sum(axis=1), max(1, _DISTANCES_AT_ONCE // len(known))
     parts = (asked[start : start + batch] for start in range(0, len(asked), batch))
     found = np.concatenate([(halves - part @ known.T).argmin(axis=1) for part in parts])

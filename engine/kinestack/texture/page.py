@@ -13,6 +13,8 @@ from kinestack.texture.model import Classifier
 from kinestack.texture.neighbours import scales
 from kinestack.verbs import Summary
 
+_BESIDE = "accuracy_from", "accuracy_to", "majority_rate", "classifier"
+
 
 def measure(model: Classifier) -> Summary:
     score = model.evaluation
@@ -20,8 +22,13 @@ def measure(model: Classifier) -> Summary:
         "clips": f"{len(model.clips)} in {len(model.classes)} classes"
         + (f", and {len(model.skipped)} unreadable" if model.skipped else ""),
         "features": caption(model.parameters),
+        "classifier": model.classifier,
         "recognised": f"{score.confusion.trace()} of {len(model.clips)} ({score.accuracy:.1%})",
+        "95% interval": "{:.1%} to {:.1%}".format(*score.interval),
+        "majority rate": f"{score.majority_rate:.1%}",
     }
+    if model.limit is not None:
+        facts["unknown"] = f"beyond a distance of {model.limit:.3g}"
     if len(model.values) > len(model.clips):
         facts["blocks"] = f"{score.block_accuracy:.1%} of {len(model.values):,} recognised"
     details = {}
@@ -30,6 +37,7 @@ def measure(model: Classifier) -> Summary:
         details[f"class {name}"] = ", ".join(found)
     values = model.scores() | {
         "classes": model.classes,
+        "limit": model.limit,
         "confusion": score.confusion.tolist(),
         "skipped": {row[0]: row[1] for row in model.skipped},
         "comparison": _compared(model),
@@ -56,7 +64,7 @@ def draw(model: Classifier) -> list[Section]:
         recognition.append(_counts("block_confusion", classes, score.block_confusion, "Blocks"))
     comparison = Table(
         "comparison",
-        ["method", "confidence", "blocks", "accuracy", "block_accuracy"],
+        ["method", "confidence", "blocks", "accuracy", "block_accuracy", *_BESIDE],
         [
             [
                 way["method"],
@@ -64,10 +72,13 @@ def draw(model: Classifier) -> list[Section]:
                 _blocks(way),
                 way["accuracy"],
                 way["block_accuracy"],
+                *way.get("interval", (None, None)),
+                way.get("majority_rate"),
+                way.get("classifier"),
             ]
             for way in _compared(model)
         ],
-        "The share of clips, and of blocks, that were recognised.",
+        "The share of clips, and of blocks, that were recognised, with the clips' 95% interval.",
     )
     each = zip(model.clips, model.groups, model.labels, score.predicted, strict=True)
     rows = [

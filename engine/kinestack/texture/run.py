@@ -15,33 +15,35 @@ from kinestack.results import Result, load
 from kinestack.texture import finding
 from kinestack.texture.clips import Variant, describe
 from kinestack.texture.model import Classifications, Classifier
-from kinestack.texture.training import study, variants
+from kinestack.texture.training import Protocol, study, variants
 
 _MOST_MAPS = 12
 
 
 def texture(job: Job, clips: list[str], model: Path | None, blocks: Any, **options: Any) -> Result:
     if model is not None:
-        return _recognise(job, list(map(Path, clips)), model, blocks and blocks[0])
+        return _recognise(
+            job, list(map(Path, clips)), model, blocks and blocks[0], options["resample"]
+        )
     if len(clips) > 1:
         raise InputError("give one folder or table of labelled clips, or classify with --model")
     ways = variants(options["method"], options["confidence"], blocks or [None])
     features = [name.strip().lower() for name in options["features"] or FEATURES]
-    return _learn(job, Path(clips[0]), ways, features, options["leave_out"], options["group"])
+    protocol = Protocol(features, options["classifier"], options["resample"], options["leave_out"])
+    return _learn(job, Path(clips[0]), ways, protocol, options["group"])
 
 
 def _learn(
     job: Job,
     path: Path,
     ways: Sequence[Variant],
-    features: Sequence[str],
-    leave_out: str,
+    protocol: Protocol,
     group: str | None,
 ) -> Classifier:
     """Evaluate each way to describe the labelled clips, and return the best as the model."""
     examples, opener = finding.labelled(path, group), partial(open_with, options=job.reading)
     job.reads(*examples.clips)
-    models = study(job.context(), examples, ways, features, leave_out, opener)
+    models = study(job.context(), examples, ways, protocol, opener)
     best = max(models, key=lambda m: (m.evaluation.accuracy, m.evaluation.block_accuracy))
     notes = best.notes
     if len(models) > 1:
@@ -54,14 +56,17 @@ def _learn(
     return model.exhibiting(comparison=tuple(other.scores() for other in models))
 
 
-def _recognise(job: Job, paths: Sequence[Path], saved: Path, blocks: Blocks) -> Classifications:
+def _recognise(
+    job: Job, paths: Sequence[Path], saved: Path, blocks: Blocks, resample: bool
+) -> Classifications:
     """Classify clips, block by block."""
     if not isinstance(model := load(saved), Classifier):
         raise InputError(f"{saved} is no model; give the result of kinestack texture on labels")
     ways, clips = model.variants(blocks), finding.unlabelled(paths)
     job.reads(*clips)
     opener, reading = partial(open_with, options=job.reading), job.reading.as_json()
-    described = describe(job.context(), clips, list(map(str, clips)), ways, opener)
+    framing = model.framing if resample else None
+    described = describe(job.context(), clips, list(map(str, clips)), ways, framing, opener)
     found = [model.assign(*map(each.__getitem__, ways)) for each in described.features.values()]
     job.notes += described.notes
     if len(ways) > 1:

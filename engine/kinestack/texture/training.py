@@ -5,21 +5,23 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from kinestack import io
+from kinestack.classification.scores import against_majority
 from kinestack.errors import InputError
 from kinestack.execution import Context, Memory, Progress, StackLike, running
 from kinestack.files import expanded
 from kinestack.flow import FEATURES
 from kinestack.flow.blocks import Blocks
 from kinestack.flow.verbs import METHOD
-from kinestack.texture.clips import Described, Opener, Variant, describe, name_of
+from kinestack.texture import novelty, rules
+from kinestack.texture.clips import Described, Opener, Variant, common_framing, describe, name_of
 from kinestack.texture.evaluation import evaluate
 from kinestack.texture.model import Classifier
-from kinestack.texture.verbs import LEAVE_OUT
+from kinestack.texture.verbs import CLASSIFIER, LEAVE_OUT, RESAMPLE
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,15 @@ class Examples:
         return [first.setdefault(self.groups[place] or place, place) for place in places]
 
 
+class Protocol(NamedTuple):
+    """The options of `train` that are the same for all variants."""
+
+    features: Sequence[str]
+    classifier: str
+    resample: bool
+    leave_out: str
+
+
 def train(
     clips: Sequence[StackLike],
     labels: Sequence[Any],
@@ -59,6 +70,8 @@ def train(
     confidence: str | None = None,
     blocks: Blocks = None,
     features: Sequence[str] = FEATURES,
+    classifier: str = CLASSIFIER.default,
+    resample: bool = RESAMPLE.default,
     leave_out: str = LEAVE_OUT.default,
     device: str = "auto",
     memory: Memory = None,
@@ -79,6 +92,10 @@ def train(
         As for `kinestack.flow.features`.
     features : sequence of str
         Those of `kinestack.flow.FEATURES` that are compared.
+    classifier : {"auto", "discriminant", "logistic", "svm", "nearest"}
+        With "auto", each held-out clip gets the one that does best on other clips.
+    resample : bool
+        Whether the clips are brought to their median scale and frame rate.
     leave_out : {"group", "block"}
         With "block", a block may be recognised from its own clip, which inflates the score.
 
@@ -94,6 +111,8 @@ def train(
         confidences=[confidence],
         blocks=[blocks],
         features=features,
+        classifier=classifier,
+        resample=resample,
         leave_out=leave_out,
         device=device,
         memory=memory,
@@ -110,6 +129,8 @@ def compare(
     confidences: Sequence[str | None] = (None,),
     blocks: Sequence[Blocks] = (None,),
     features: Sequence[str] = FEATURES,
+    classifier: str = CLASSIFIER.default,
+    resample: bool = RESAMPLE.default,
     leave_out: str = LEAVE_OUT.default,
     device: str = "auto",
     memory: Memory = None,
@@ -133,7 +154,7 @@ def compare(
     examples = Examples(clips, names, [str(label) for label in labels], texts)
     ways = variants(methods, confidences, blocks)
     with running(device, memory, progress, clips[0] if clips else None) as context:
-        return study(context, examples, ways, features, leave_out)
+        return study(context, examples, ways, Protocol(features, classifier, resample, leave_out))
 
 
 def variants(
@@ -151,20 +172,22 @@ def study(
     context: Context,
     examples: Examples,
     ways: Sequence[Variant],
-    features: Sequence[str],
-    leave_out: str,
+    protocol: Protocol,
     opener: Opener = io.open,
 ) -> list[Classifier]:
     """A model for each way to describe the examples."""
+    features, leave_out = protocol.features, protocol.leave_out
     names = (features,) if isinstance(features, str) else tuple(dict.fromkeys(features))
     if not names or not set(names) <= set(FEATURES):
         raise InputError(f"features is {list(names)}; choose among {', '.join(FEATURES)}")
     LEAVE_OUT.checked(leave_out)
+    CLASSIFIER.checked(protocol.classifier)
     _check_variety(examples, range(len(examples.clips)), leave_out, "")
-    described = describe(context, examples.clips, examples.names, ways, opener)
+    framing = common_framing(context, examples.clips, opener) if protocol.resample else None
+    described = describe(context, examples.clips, examples.names, ways, framing, opener)
     if described.skipped:
         _check_variety(examples, list(described.features), leave_out, f" {described.notes[0]}")
-    return [_model(examples, described, way, names, leave_out) for way in ways]
+    return [_model(examples, described, way, names, protocol) for way in ways]
 
 
 def _check_variety(examples: Examples, places: Sequence[int], leave_out: str, why: str) -> None:
@@ -176,8 +199,13 @@ def _check_variety(examples: Examples, places: Sequence[int], leave_out: str, wh
 
 
 def _model(
-    examples: Examples, described: Described, way: Variant, names: tuple[str, ...], leave_out: str
+    examples: Examples,
+    described: Described,
+    way: Variant,
+    names: tuple[str, ...],
+    protocol: Protocol,
 ) -> Classifier:
+    leave_out, classifier = protocol.leave_out, protocol.classifier
     places = list(described.features)
     results = [described.features[place][way] for place in places]
     values = np.concatenate([np.stack([r[name] for name in names], axis=1) for r in results])
@@ -186,6 +214,14 @@ def _model(
     labels = np.array([classes.index(examples.labels[place]) for place in places])
     together = np.array(examples.folds(places))[owners]
     folds = together if leave_out == "group" else np.arange(len(values))
+    if classifier == "svm" and len(values) > rules.MOST_FOR_SVM:
+        raise InputError(
+            f"there are {len(values):,} blocks, and an SVM takes {rules.MOST_FOR_SVM:,}; "
+            "use larger blocks or another classifier"
+        )
+    blocks = rules.Blocks(values, labels[owners], together, names)
+    score = evaluate(blocks, owners, classifier, by_block=leave_out == "block")
+    assert score.distances is not None
 
     notes = [*examples.notes, *described.notes]
     first: dict[bytes, tuple[int, int]] = {}
@@ -207,6 +243,8 @@ def _model(
     for k, name in enumerate(classes):
         if len(np.unique(folds[labels[owners] == k])) == 1:
             notes.append(f"All of {name!r} is left out at once, so it cannot be recognised here.")
+    notes += against_majority(score.accuracy, score.interval[0], score.majority_rate)
+    side, fps = described.framing or (None, None)
     return Classifier(
         classes,
         names,
@@ -215,10 +253,14 @@ def _model(
         labels,
         values,
         owners,
-        evaluate(values, names, owners, labels, folds),
+        score,
         tuple(described.skipped),
         tuple(notes),
-        parameters={**way._asdict(), "leave_out": leave_out},
+        rule=blocks.fit(blocks.choose(classifier)),
+        limit=novelty.limit(score.distances),
+        side=side,
+        fps=fps,
+        parameters={**way._asdict(), "classifier": classifier, "leave_out": leave_out},
         source="clips",
         device=results[0].device,
     )

@@ -7,7 +7,7 @@ from kinestack.classification.options import GROUP
 from kinestack.errors import InputError
 from kinestack.flow import verbs as flow
 from kinestack.verbs import Option, Verb, changed, shared
-from kinestack.verbs.values import Choice, Several, Value
+from kinestack.verbs.values import Choice, Flag, Several, Value
 
 
 def _compared(option: Option[Any], default: Any) -> Option[Any]:
@@ -21,11 +21,27 @@ LEAVE_OUT = Option(
     Choice(("group", "block")),
     "What the evaluation leaves out: each clip or named group, or each block, which flatters.",
 )
+CLASSIFIERS = ("discriminant", "logistic", "svm", "nearest")
+"""From the simplest, which wins a tie."""
+CLASSIFIER = Option(
+    "classifier",
+    "auto",
+    Choice(("auto", *CLASSIFIERS)),
+    "What tells the classes apart; auto chooses inside the training clips.",
+)
+RESAMPLE = Option(
+    "resample",
+    True,
+    Flag(),
+    "Bring the clips to one scale and frame rate.",
+    flag="--resample/--no-resample",
+)
 _TRAINING = (
     *(_compared(option, (option.default,)) for option in (flow.METHOD, flow.CONFIDENCE)),
     Option(
         "features", None, Several(Value(), form="NAME,…"), "The features to use; all by default."
     ),
+    CLASSIFIER,
     LEAVE_OUT,
     GROUP,
 )
@@ -48,7 +64,7 @@ TEXTURE = Verb(
             many=True,
         )
     ],
-    options=(shared.MODEL, _compared(flow.BLOCKS, None), *_TRAINING),
+    options=(shared.MODEL, _compared(flow.BLOCKS, None), RESAMPLE, *_TRAINING),
     pages={
         "texture.model": "kinestack.texture.page",
         "texture.classification": "kinestack.texture.labels_page",

@@ -103,7 +103,7 @@ class FramePairs:
         """Return each window's first and last block. A short one has that of its middle."""
         margin = min(windows.length, BLOCK) / 2
         frames = windows.starts + np.array([[margin], [windows.length - margin]])
-        return np.searchsorted(self.starts, frames, side="right") - 1
+        return np.asarray(np.searchsorted(self.starts, frames, side="right") - 1)
 
 
 def _paired(frames: int) -> tuple[NDArray[np.int32], NDArray[np.bool_]]:
