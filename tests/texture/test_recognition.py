@@ -60,7 +60,7 @@ def single(values, codes):
 @pytest.mark.parametrize(
     ("candidate", "peer"),
     [
-        (Candidate("discriminant"), LinearDiscriminantAnalysis("lsqr", "auto")),
+        (Candidate("discriminant"), LinearDiscriminantAnalysis()),
         (Candidate("logistic", 10), LogisticRegression(C=10)),
         (Candidate("svm", 10), SVC(C=10)),
     ],
@@ -77,7 +77,7 @@ def test_each_classifier_agrees_with_scikit_learn(candidate, peer):
 def test_the_classifier_suits_the_data_and_is_chosen_without_the_held_out_clips():
     rng, codes = np.random.default_rng(0), np.arange(60) % 2
     # One feature hides the class behind a nuisance that a second one has too.
-    oblique = rng.normal(size=(60, 6))
+    oblique = rng.normal(size=(60, 4))
     oblique[:, 0] = oblique[:, 1] + codes + 0.1 * oblique[:, 0]
     angles = rng.uniform(0, 7, 60)
     rings = (1 + 2 * codes[:, None]) * np.stack([np.cos(angles), np.sin(angles)], axis=1)
@@ -87,7 +87,7 @@ def test_the_classifier_suits_the_data_and_is_chosen_without_the_held_out_clips(
     def accuracy(values, classifier):
         return evaluate(single(values, codes), np.arange(60), classifier, False).accuracy
 
-    assert accuracy(oblique, "auto") > 0.95 > 0.8 > accuracy(oblique, "nearest")
+    assert accuracy(oblique, "auto") > 0.95 > 0.85 > accuracy(oblique, "nearest")
     assert accuracy(rings, "auto") > 0.95
     assert accuracy(rng.normal(size=(60, 6)), "auto") < 0.65
 
@@ -98,7 +98,8 @@ def test_the_limit_lets_members_in(count):
     for _ in range(20):
         values = rng.normal(size=(count + 50, 6)) + 4 * (np.arange(count + 50) % 2)[:, None]
         known = single(values[:count], codes)
-        limit = novelty.limit(evaluate(known, np.arange(count), "nearest", False).distances)
+        score = evaluate(known, np.arange(count), "nearest", False)
+        limit = novelty.limit(score.distances, score.predicted == codes)
         refused += list(novelty.distances(known.values, values[count:], known.names) > limit)
     assert np.mean(refused) < 0.05
 

@@ -16,6 +16,8 @@ ON_DISTANCES = ("svm", "nearest")
 _PENALTIES = (1.0, 10.0)
 _UNEVEN = 1.5
 """Class weights are tried if the largest class is this many times the mean one."""
+_AMPLE = 10
+"""So many examples for each feature estimate a covariance without shrinkage."""
 
 
 class Candidate(NamedTuple):
@@ -116,7 +118,9 @@ def fit(candidate: Candidate, inputs: NDArray[Any], codes: NDArray[Any], classes
         else:
             from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
-            model = LinearDiscriminantAnalysis(solver="lsqr", shrinkage="auto")
+            # Shrinking blurs the small differences between correlated features.
+            is_ample = len(inputs) >= _AMPLE * inputs.shape[1]
+            model = LinearDiscriminantAnalysis("lsqr", shrinkage=None if is_ample else "auto")
         model.fit(inputs, codes)
     return Rule(name, classes, codes, model.coef_, model.intercept_)
 

@@ -37,8 +37,13 @@ def distances(known: NDArray[Any], asked: NDArray[Any], names: Sequence[str]) ->
     return nearest(known @ whitening, asked @ whitening)[1]
 
 
-def limit(held_out: NDArray[Any]) -> float | None:
-    """Return the distance beyond which a clip is unknown, from those of held-out clips."""
-    if not len(held_out := held_out[np.isfinite(held_out)]):
+def limit(held_out: NDArray[Any], recognised: NDArray[np.bool_]) -> float | None:
+    """Return the distance beyond which a clip is unknown, from those of held-out clips.
+
+    Only those that were `recognised` count, since the others show no reach of the model.
+    """
+    if not np.isfinite(held_out).any():
         return None
-    return max(_LEAST_LIMIT, _MARGIN * float(np.quantile(held_out, _COVERED)))
+    reached = held_out[recognised & np.isfinite(held_out)]
+    usual = float(np.quantile(reached, _COVERED)) if len(reached) else 0.0
+    return max(_LEAST_LIMIT, _MARGIN * usual)

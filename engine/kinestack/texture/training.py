@@ -257,7 +257,7 @@ def _model(
         tuple(described.skipped),
         tuple(notes),
         rule=blocks.fit(blocks.choose(classifier)),
-        limit=novelty.limit(score.distances),
+        limit=novelty.limit(score.distances, score.predicted == labels),
         side=side,
         fps=fps,
         parameters={**way._asdict(), "classifier": classifier, "leave_out": leave_out},
