@@ -14,7 +14,7 @@ PEERS = {
     Candidate("nearest"): KNeighborsClassifier(1),
     Candidate("svm", 10, True): SVC(C=10, class_weight="balanced", break_ties=True),
     Candidate("logistic", 1): LogisticRegression(),
-    Candidate("discriminant"): LinearDiscriminantAnalysis(solver="lsqr", shrinkage="auto"),
+    Candidate("discriminant"): LinearDiscriminantAnalysis(solver="lsqr"),
 }
 
 
