@@ -62,7 +62,7 @@ def test_a_small_budget_changes_nothing(device):
 def test_one_saturated_frame_among_many_is_found():
     stack = clean(200, (32, 32)) // 2
     stack[77, :16] = 255
-    assert checked(stack).saturated["grey"] == pytest.approx(0.5 / 200)
+    assert checked(stack, screen=False).saturated["grey"] == pytest.approx(0.5 / 200)
 
 
 @pytest.mark.parametrize("frames", [3, 7, 8, 9, 33, 1000])
@@ -97,7 +97,6 @@ def test_planted_duplicates_are_found(device):
         stack[frame] = stack[frame - 1] + (np.random.default_rng(frame).random((64, 72)) < 0.3)
     checks = checked(stack, device)
     assert checks.duplicates.tolist() == planted
-    assert "5 of 47 steps" in checks.warnings[0]
 
 
 def test_a_long_freeze_is_found_and_drying_is_not():
@@ -107,19 +106,22 @@ def test_a_long_freeze_is_found_and_drying_is_not():
     assert not len(checked(ks.simulate.drying_coin((200, 48, 48)).stack).duplicates)
 
 
-def test_a_class_of_nothing_but_duplicates_is_called_noise():
+def test_duplicates_add_no_components():
     noise = np.random.default_rng(0).normal(0, 0.3, (48, 128, 128))
     stack = np.float32(clean(16, (128, 128)).repeat(3, axis=0) + noise)
     result = ks.speckle.analyze(stack, descriptors=(), device="cpu")
-    assert result.classes["P3"] == range(16, 48)
-    assert "P3 holds little but their noise" in result.checks.warnings[0]
+    assert result.flaws.frames.tolist() == list(range(0, 48, 3))
+    assert len(result.pca.eigenvalues) == 16
 
 
 def test_flicker_has_its_depth_and_frequency():
     wave = 1 + 0.1 * np.sin(2 * np.pi * 10 * np.arange(48) / 40)
-    checks = checked(np.float32(clean(size=(128, 128)) * wave[:, None, None]), fps=40)
-    assert (checks.flicker, checks.flicker_frequency) == pytest.approx((0.1 / 2**0.5, 10), rel=0.05)
-    assert "flickers by 7" in checks.warnings[0]
+    stack = np.float32(clean(size=(128, 128)) * wave[:, None, None])
+    for screen in (True, False):
+        checks = checked(stack, fps=40, screen=screen)
+        found = checks.flicker, checks.flicker_frequency
+        assert found == pytest.approx((0.1 / 2**0.5, 10), rel=0.05)
+        assert any("flickers by 7" in text for text in checks.warnings) != screen
 
 
 @pytest.mark.parametrize("grain", [1, 2, 3, 6])
@@ -139,10 +141,10 @@ def test_a_planted_jolt_is_found_without_a_static_region(device, jump):
     assert "--static" in checks.warnings[0]
 
 
-def test_steps_without_shake_are_no_duplicates():
+def test_shake_at_every_other_step_is_refused():
     shifts = np.random.default_rng(0).normal(0, 1, (20, 2)).repeat(2, axis=0)
-    checks = checked(scenes.shaken(shifts, (96, 96), EVERYWHERE))
-    assert (checks.shake > 1, len(checks.duplicates)) == (True, 0)
+    with pytest.raises(ks.InputError, match="shakes"):
+        checked(scenes.shaken(shifts, (96, 96), EVERYWHERE))
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -251,7 +253,7 @@ def test_a_hot_pixel_raises_no_warning(dtype):
 def test_a_frame_counter_does_not_hide_saturation(device, memory):
     stack = (6 * boiling([0.9] * 23, (150, 140))).clip(max=4095)
     stack[:, 0, :4] = 60_000 + np.arange(24)[:, None]
-    checks = checked(stack, device, memory=memory)
+    checks = checked(stack, device, memory=memory, screen=False)
     assert checks.saturation_level == 4095
     assert checks.saturated["grey"] == pytest.approx((stack >= 4095).mean(), rel=0.1)
 

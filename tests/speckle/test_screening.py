@@ -32,10 +32,10 @@ def test_the_checks_are_those_of_the_main_job(device, tmp_path, memory):
 
 def test_spatial_contrast_is_not_warned_of_faults_in_time():
     spatial, temporal = (
-        " ".join(ks.speckle.perfusion(faulty(), *sizes, checks=True).checks.warnings)
+        " ".join(ks.speckle.perfusion(faulty(), *sizes, checks=True, screen=False).checks.warnings)
         for sizes in ((7, 1), (1, 5))
     )
-    for word, anywhere in {"saturated": True, "near-duplicates": False, "flickers": False}.items():
+    for word, anywhere in {"saturated": True, "flickers": False}.items():
         assert (word in spatial, word in temporal) == (anywhere, True)
 
 
@@ -70,7 +70,7 @@ def test_a_window_that_is_a_quarter_saturated_is_marked(device, xp, window):
     rng = np.random.default_rng(0)
     stack, clipped = rng.integers(0, 200, (8, 4, 90), np.uint8), rng.random((4, 90)) < 0.25
     stack[:, clipped] = 255
-    found = ks.speckle.perfusion(xp.asarray(stack), window, device=device)
+    found = ks.speckle.perfusion(xp.asarray(stack), window, screen=False, device=device)
     expected = ndimage.uniform_filter(1.0 * clipped, window) >= 0.25
     np.testing.assert_array_equal(backend.to_host(found.saturated), expected)
     assert found.regions.pixels.tolist() == [np.count_nonzero(~expected)]

@@ -18,6 +18,7 @@ _LEAST_JUMP = 0.25
 _LONGEST_TEAR = 4
 _STANDS_OUT = 2
 """A tear makes the step of the whole frame so many times the usual one."""
+_BRIGHTEST_FLASH = 4
 _REACH = 10
 _FEWEST_FRAMES = 8
 
@@ -117,6 +118,7 @@ def _is_torn(probes: Probes, frames: NDArray[np.intp], frame: int, stretch: rang
     own, before, after = np.where(known, values, 0)
     # A flash changes the level and the scale of the picture, and not its pattern.
     scale = before.std(where=known) / (own.std(where=known) or np.inf)
+    scale = max(scale, 1 / _BRIGHTEST_FLASH)
     relit = known * (before.mean(where=known) + scale * (own - own.mean(where=known)))
     usual = LENGTH * (before.var(axis=0) + after.var(axis=0)) / 2
     bridge = ((before - after) ** 2).sum(axis=0)

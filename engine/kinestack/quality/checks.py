@@ -147,7 +147,7 @@ def _warnings(
     darkened: bool,
 ) -> Iterator[str]:
     channel = max(found.saturated, key=found.saturated.__getitem__)
-    if (share := found.saturated[channel]) >= saturation.HARMFUL:
+    if (share := found.saturated[channel]) >= saturation.WORTH_A_WORD:
         hidden = found.saturated.get("luma", share) < share / 2
         yield (
             f"{share:.1%} of the {_samples(channel)} are saturated{', which luma hides' * hidden}. "

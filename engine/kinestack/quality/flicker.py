@@ -7,10 +7,9 @@ from numpy.typing import NDArray
 
 from kinestack.quality.probes import Runs
 
-_STRONG = 0.025
 _FAINT = 0.005
-_LEAST_SHARE = 0.05
-"""Flicker between faint and strong is removed if it is this share of the steps' variance."""
+_LEAST_SHARE = 0.02
+"""Flicker is removed if it is this share of the steps' variance in the calmest part of the scene."""
 _FEWEST_FRAMES = 8
 _CELLS = 4
 _LEAST_COHERENCE = 3
@@ -42,8 +41,10 @@ def gains(means: NDArray[np.float64], runs: Runs) -> NDArray[np.float64] | None:
     # What changes over a sixth of the record or more may be the sample itself, and stays.
     rest -= ndimage.gaussian_filter1d(rest, max(3, len(means) / 16), mode="mirror")
     depth, steps = np.sqrt(np.median(rest**2) / _SQUARES_MEDIAN), np.diff(rest)
-    share = steps.var() * np.mean(runs.means**2) / np.mean(runs.step_variances[1:])
-    if depth < (_FAINT if share > _LEAST_SHARE else _STRONG):
+    light = np.mean(runs.means**2 + runs.variances, axis=0)
+    lit = light > 0.1 * light.mean()
+    calm = np.quantile(runs.step_variances[1:].mean(axis=0)[lit] / light[lit], 0.25)
+    if depth < _FAINT or np.median(steps**2) / _SQUARES_MEDIAN < _LEAST_SHARE * calm:
         return None
     correlations = steps @ _cell_steps(runs) / (len(steps) * steps.std())
     return np.exp(rest) if np.median(correlations) >= _LEAST_CORRELATION else None

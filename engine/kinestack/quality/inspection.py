@@ -97,7 +97,7 @@ def inspect(
     if marked is not None:
         note += f", and {np.count_nonzero(marked):,} pixels are left out"
     note += ". Clipping lowers both activity and contrast; shorten the exposure."
-    notes = (note,) if share >= saturation.HARMFUL else ()
+    notes = (note,) if share >= saturation.WORTH_A_WORD else ()
     warn_of_recording(notes)
     return Inspection(marked, left, notes, None, width)
 

@@ -54,9 +54,8 @@ class Probes:
         self._source, self._device, self._mask = source, source.context.device, mask
         count, _, width = source.shape
         box = box or (range(source.shape[1]), range(width))
-        run_bytes = LENGTH * source.dtype.itemsize + 32
-        runs = min(_MOST_RUNS, source.context.budget // (16 * run_bytes)) // count
-        rows = min(max(_FEWEST_ROWS, runs // ACROSS), _MOST_ROWS, len(box[0]) - 2)
+        rows = max(_FEWEST_ROWS, min(_MOST_RUNS // (count * ACROSS), _MOST_ROWS, len(box[0]) // 2))
+        rows = min(rows, len(box[0]) - 2)
         self._starts = _starts(*box, rows)
         self._layout = rows, self._starts.shape[1] // rows
         self.rows: NDArray[np.int32] = self._starts[0, :: self._layout[1]]

@@ -15,7 +15,8 @@ from kinestack.results.flaws import UNSCREENED
 
 SATURATED = 0.25
 """A pixel counts as saturated from this share of its frames on."""
-HARMFUL = 0.01
+WORTH_A_WORD = 0.01
+_HARMFUL = 0.02
 """Below this share of all samples, only the odd grain is clipped, and nothing is left out."""
 _HARMS_CONTRAST = 0.03
 """So many clipped samples take a tenth off the contrast of fully developed speckle."""
@@ -27,7 +28,7 @@ _CODING_SPREAD = 5
 
 def is_acted_on(source: Source, by_channel: dict[str, float]) -> bool:
     """Return whether saturated pixels are left out, given each channel's share of them."""
-    return source.is_screened and max(by_channel.values()) >= HARMFUL
+    return source.is_screened and max(by_channel.values()) >= _HARMFUL
 
 
 def require_range(
