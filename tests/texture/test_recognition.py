@@ -203,11 +203,23 @@ def test_unusable_clips_are_named_and_the_rest_go_on(clips, tmp_path):
 
 def test_a_foreign_first_frame_is_left_out(clips):
     spoiled = [np.concatenate([clips[0][:1, ::-1], clips[0]]), *clips[1:]]
-    model = train(spoiled)
+    model = train(spoiled, screen=False)
     assert np.allclose(model.values, train(clips).values, rtol=1e-4)
     assert model.notes == (
         "The first frame does not belong to the rest, and was left out, in clip 0.",
     )
+
+
+def test_a_black_frame_and_a_stall_are_screened_out():
+    long = [scenes.clip(kind, seed, (24, 40, 48)) for kind in KINDS[:2] for seed in range(2)]
+    spoiled = np.insert(long[0], 5, long[0][4], axis=0)
+    spoiled[15] = 0
+    labels = ["drift", "drift", "shake", "shake"]
+    clean, screened = train(long, labels), train([spoiled, *long[1:]], labels)
+    assert screened.values[0, 0] == pytest.approx(clean.values[0, 0], rel=0.08)
+    assert "Flaws were left out or repaired in clip 0." in screened.notes[0]
+    with pytest.warns(ks.RecordingWarning):
+        assert clean.classify(spoiled, device="cpu").closest == "drift"
 
 
 def test_a_class_that_cannot_be_recognised_is_pointed_out(clips):

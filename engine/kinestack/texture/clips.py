@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from kinestack import backend, io
-from kinestack.errors import InputError
+from kinestack.errors import InputError, noting_findings
 from kinestack.execution import Context, Source, StackLike
 from kinestack.flow import Features, methods
 from kinestack.flow.blocks import Blocks, BlockSize, block_size
@@ -18,6 +18,7 @@ from kinestack.flow.pooling import pooled
 from kinestack.flow.streaming import open_frames
 from kinestack.flow.verbs import CONFIDENCE, METHOD
 from kinestack.io.reader import listing
+from kinestack.quality.screening import FLOW, screened_pass
 from kinestack.texture.framing import Framing, Resampling
 
 Opener: TypeAlias = Callable[[Any], io.Stack]
@@ -48,6 +49,8 @@ class Described:
     skipped: list[tuple[str, str]] = field(default_factory=list)
     """The name of each that could not, and why."""
     trimmed: list[str] = field(default_factory=list)
+    flawed: dict[str, list[str]] = field(default_factory=dict)
+    """What the screening did, by the name of each clip in which it found something."""
     resampled: list[str] = field(default_factory=list)
     rates: set[float] = field(default_factory=set)
     framing: Framing | None = None
@@ -64,6 +67,10 @@ class Described:
                 "The first frame does not belong to the rest, and was left out, in "
                 f"{listing(self.trimmed, 3)}."
             )
+        if self.flawed:
+            first = " ".join(next(iter(self.flawed.values())))
+            names = listing(list(self.flawed), 3)
+            notes.append(f"Flaws were left out or repaired in {names}. In the first: {first}")
         if self.resampled:
             notes.append(f"Brought to {self.framing}: {listing(self.resampled, 3)}.")
         if self.framing is None and self.rates and max(self.rates) > 1.05 * min(self.rates):
@@ -106,19 +113,23 @@ def describe(
     names: Sequence[str],
     variants: Sequence[Variant],
     framing: Framing | None,
+    screen: bool,
     opener: Opener = io.open,
 ) -> Described:
     """Pool each clip in each way. A method's flow is estimated once."""
     described = Described(framing=framing)
     for place, (clip, name) in enumerate(zip(clips, names, strict=True)):
         context.report("clips", place, len(clips))
+        findings: list[str] = []
         try:
-            with _opened(context, clip, opener) as source:
-                found = describe_one(source, variants, framing)
+            with _opened(context, clip, opener) as source, noting_findings(findings.extend):
+                found = describe_one(source, variants, framing, screen)
         except InputError as error:
             described.skipped.append((name, str(error)))
             continue
         described.features[place] = found.features
+        if findings:
+            described.flawed[name] = findings
         if found.is_trimmed:
             described.trimmed.append(name)
         if found.is_resampled:
@@ -140,10 +151,14 @@ class Description(NamedTuple):
 
 
 def describe_one(
-    source: Source, variants: Sequence[Variant], framing: Framing | None
+    source: Source, variants: Sequence[Variant], framing: Framing | None, screen: bool
 ) -> Description:
     """Return a clip's features, at the scale and the rate of `framing` if there is one."""
-    resampling = Resampling() if framing is None else Resampling.between(source, framing)
+    wanted = Resampling() if framing is None else Resampling.between(source, framing)
+    return screened_pass(source, FLOW, screen, lambda sound: _pooled(sound, variants, wanted))[1]
+
+
+def _pooled(source: Source, variants: Sequence[Variant], resampling: Resampling) -> Description:
     frames = resampling.frames(source)
     trimmed = _starts_foreign(frames)
     features: dict[Variant, Features] = {}

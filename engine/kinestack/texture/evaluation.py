@@ -62,7 +62,7 @@ def evaluate(blocks: Blocks, owners: NDArray[Any], classifier: str, by_block: bo
     """
     places = np.arange(len(owners))
     left_out = blocks._replace(groups=places) if by_block else blocks
-    turns = selection.turns(places, blocks.codes, left_out.groups)
+    turns = selection.turns(places, blocks.codes, left_out.groups.tolist())
     numbers = np.unique(left_out.groups, return_inverse=True)[1]
     found = np.empty_like(blocks.codes)
     for choice in np.unique(turns % _CHOICES):

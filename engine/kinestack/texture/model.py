@@ -159,6 +159,7 @@ class Classifier(Result, kind="texture.model"):
         *,
         blocks: Blocks = None,
         resample: bool = RESAMPLE.default,
+        screen: bool = True,
         device: str = "auto",
         memory: Memory = None,
         progress: Progress = None,
@@ -174,11 +175,13 @@ class Classifier(Result, kind="texture.model"):
         resample : bool
             Whether the clip is brought to the model's scale and rate. Turn it off for a clip that
             shows a wider or narrower view at the examples' own scale.
+        screen : bool
+            Whether bad pixels and bad frames are left out or repaired.
         """
         ways = self.variants(blocks)
         with running(device, memory, progress, stack) as context:
             framing = self.framing if resample else None
-            described = describe_one(open_frames(context, stack), ways, framing).features
+            described = describe_one(open_frames(context, stack), ways, framing, screen).features
             return self.assign(*(described[way] for way in ways))
 
     def assign(self, features: Features, mapped: Features | None = None) -> Classification:

@@ -55,7 +55,9 @@ class Blocks(NamedTuple):
         names = CLASSIFIERS if classifier == "auto" else [classifier]
         names = [name for name in names if name != "svm" or len(self.codes) <= MOST_FOR_SVM]
         tried = classifiers.candidates(names, self.codes)
-        folds = selection.folds(np.arange(len(self.codes)), self.codes, self.groups, _FOLDS)
+        folds = selection.folds(
+            np.arange(len(self.codes)), self.codes, self.groups.tolist(), _FOLDS
+        )
         if len(tried) == 1 or not folds:
             return NEAREST if classifier == "auto" else tried[0]
 

@@ -21,15 +21,15 @@ _MOST_MAPS = 12
 
 
 def texture(job: Job, clips: list[str], model: Path | None, blocks: Any, **options: Any) -> Result:
+    resample, screen = options["resample"], options["screen"]
     if model is not None:
-        return _recognise(
-            job, list(map(Path, clips)), model, blocks and blocks[0], options["resample"]
-        )
+        paths = list(map(Path, clips))
+        return _recognise(job, paths, model, blocks and blocks[0], resample, screen)
     if len(clips) > 1:
         raise InputError("give one folder or table of labelled clips, or classify with --model")
     ways = variants(options["method"], options["confidence"], blocks or [None])
     features = [name.strip().lower() for name in options["features"] or FEATURES]
-    protocol = Protocol(features, options["classifier"], options["resample"], options["leave_out"])
+    protocol = Protocol(features, options["classifier"], resample, options["leave_out"], screen)
     return _learn(job, Path(clips[0]), ways, protocol, options["group"])
 
 
@@ -57,7 +57,7 @@ def _learn(
 
 
 def _recognise(
-    job: Job, paths: Sequence[Path], saved: Path, blocks: Blocks, resample: bool
+    job: Job, paths: Sequence[Path], saved: Path, blocks: Blocks, resample: bool, screen: bool
 ) -> Classifications:
     """Classify clips, block by block."""
     if not isinstance(model := load(saved), Classifier):
@@ -66,7 +66,7 @@ def _recognise(
     job.reads(*clips)
     opener, reading = partial(open_with, options=job.reading), job.reading.as_json()
     framing = model.framing if resample else None
-    described = describe(job.context(), clips, list(map(str, clips)), ways, framing, opener)
+    described = describe(job.context(), clips, list(map(str, clips)), ways, framing, screen, opener)
     found = [model.assign(*map(each.__getitem__, ways)) for each in described.features.values()]
     job.notes += described.notes
     if len(ways) > 1:

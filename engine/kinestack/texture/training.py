@@ -59,6 +59,7 @@ class Protocol(NamedTuple):
     classifier: str
     resample: bool
     leave_out: str
+    screen: bool
 
 
 def train(
@@ -73,6 +74,7 @@ def train(
     classifier: str = CLASSIFIER.default,
     resample: bool = RESAMPLE.default,
     leave_out: str = LEAVE_OUT.default,
+    screen: bool = True,
     device: str = "auto",
     memory: Memory = None,
     progress: Progress = None,
@@ -98,6 +100,8 @@ def train(
         Whether the clips are brought to their median scale and frame rate.
     leave_out : {"group", "block"}
         With "block", a block may be recognised from its own clip, which inflates the score.
+    screen : bool
+        Whether bad pixels and bad frames are left out or repaired.
 
     Returns
     -------
@@ -114,6 +118,7 @@ def train(
         classifier=classifier,
         resample=resample,
         leave_out=leave_out,
+        screen=screen,
         device=device,
         memory=memory,
         progress=progress,
@@ -132,6 +137,7 @@ def compare(
     classifier: str = CLASSIFIER.default,
     resample: bool = RESAMPLE.default,
     leave_out: str = LEAVE_OUT.default,
+    screen: bool = True,
     device: str = "auto",
     memory: Memory = None,
     progress: Progress = None,
@@ -154,7 +160,9 @@ def compare(
     examples = Examples(clips, names, [str(label) for label in labels], texts)
     ways = variants(methods, confidences, blocks)
     with running(device, memory, progress, clips[0] if clips else None) as context:
-        return study(context, examples, ways, Protocol(features, classifier, resample, leave_out))
+        return study(
+            context, examples, ways, Protocol(features, classifier, resample, leave_out, screen)
+        )
 
 
 def variants(
@@ -184,7 +192,9 @@ def study(
     CLASSIFIER.checked(protocol.classifier)
     _check_variety(examples, range(len(examples.clips)), leave_out, "")
     framing = common_framing(context, examples.clips, opener) if protocol.resample else None
-    described = describe(context, examples.clips, examples.names, ways, framing, opener)
+    described = describe(
+        context, examples.clips, examples.names, ways, framing, protocol.screen, opener
+    )
     if described.skipped:
         _check_variety(examples, list(described.features), leave_out, f" {described.notes[0]}")
     return [_model(examples, described, way, names, protocol) for way in ways]

@@ -64,7 +64,7 @@ TEXTURE = Verb(
             many=True,
         )
     ],
-    options=(shared.MODEL, _compared(flow.BLOCKS, None), RESAMPLE, *_TRAINING),
+    options=(shared.MODEL, _compared(flow.BLOCKS, None), RESAMPLE, shared.SCREEN, *_TRAINING),
     pages={
         "texture.model": "kinestack.texture.page",
         "texture.classification": "kinestack.texture.labels_page",
