@@ -10,11 +10,11 @@ from kinestack.backend import Array
 from kinestack.execution import Context, Source, StackLike, Workspace
 from kinestack.execution.inputs import accepted
 from kinestack.execution.interleaving import interleaved
+from kinestack.execution.repair import repaired_alike
 from kinestack.execution.resampling import evenly
 from kinestack.io.channels import LUMA_NOTE
 from kinestack.io.time_axis import Fps
 from kinestack.pyramid.framewise import require_finite
-from kinestack.quality.repair import repaired_alike
 from kinestack.quality.screening import VIBRATION, screened_pass
 from kinestack_kernels.magnify import planes as kernels
 

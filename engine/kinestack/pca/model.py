@@ -24,6 +24,7 @@ from kinestack.execution import (
     map_tiles,
     running,
 )
+from kinestack.execution.repair import with_sound_frames
 from kinestack.pca.moments import check_size, frame_means, moments
 from kinestack.pca.pixels import Mask, ValidPixels, select
 from kinestack.pca.projection import Centring, Projection, Real, precision
@@ -135,7 +136,8 @@ class PrincipalComponents(Result, kind="pca.Model"):
         Parameters are those of `reconstruct`.
         """
         with running(device, memory, progress, stack, client) as context:
-            return self.project(Source(context, stack), ranks, out, synthesise=False)
+            source = with_sound_frames(Source(context, stack), self.flaws)
+            return self.project(source, ranks, out, synthesise=False)
 
     def reconstruct(
         self,
@@ -154,7 +156,8 @@ class PrincipalComponents(Result, kind="pca.Model"):
         Parameters
         ----------
         stack : (N, H, W)
-            The stack that was fitted, or another with as many frames.
+            The stack that was fitted, or another with as many frames. Those that the screening
+            of an analysis left out are left out here too.
         ranks : int, slice, range or sequence of int
             The components to keep.
         restore_means
@@ -170,7 +173,8 @@ class PrincipalComponents(Result, kind="pca.Model"):
         (N, H, W) float32, or float64 for float64 data; NaN at the pixels left out.
         """
         with running(device, memory, progress, stack, client) as context:
-            return self.project(Source(context, stack), ranks, out, restore_means=restore_means)
+            source = with_sound_frames(Source(context, stack), self.flaws)
+            return self.project(source, ranks, out, restore_means=restore_means)
 
     def precision_for(self, least: Real, *sets: NDArray[np.intp] | range, slack: float = 1) -> Real:
         """The float type that resolves each set of ranks."""

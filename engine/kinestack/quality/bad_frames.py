@@ -117,9 +117,10 @@ def _is_torn(probes: Probes, frames: NDArray[np.intp], frame: int, stretch: rang
         return False
     own, before, after = np.where(known, values, 0)
     # A flash changes the level and the scale of the picture, and not its pattern.
-    scale = before.std(where=known) / (own.std(where=known) or np.inf)
-    scale = max(scale, 1 / _BRIGHTEST_FLASH)
-    relit = known * (before.mean(where=known) + scale * (own - own.mean(where=known)))
+    lit = before.std(axis=0) > 0
+    spreads = (np.median(each.std(axis=0)[lit]) for each in (before, own)) if lit.any() else (1, 1)
+    scale = np.clip(np.divide(*spreads), 1 / _BRIGHTEST_FLASH, _BRIGHTEST_FLASH)
+    relit = known * (scale * own + np.median((before - scale * own)[known]))
     usual = LENGTH * (before.var(axis=0) + after.var(axis=0)) / 2
     bridge = ((before - after) ** 2).sum(axis=0)
     jump = np.min([((a - b) ** 2).sum(axis=0) for a in (own, relit) for b in (before, after)], 0)

@@ -44,7 +44,9 @@ def gains(means: NDArray[np.float64], runs: Runs) -> NDArray[np.float64] | None:
     light = np.mean(runs.means**2 + runs.variances, axis=0)
     lit = light > 0.1 * light.mean()
     calm = np.quantile(runs.step_variances[1:].mean(axis=0)[lit] / light[lit], 0.25)
-    if depth < _FAINT or np.median(steps**2) / _SQUARES_MEDIAN < _LEAST_SHARE * calm:
+    # Second differences pass over a steep trend, such as that of a laser which warms up.
+    harm = np.median(np.diff(steps) ** 2) / (3 * _SQUARES_MEDIAN)
+    if depth < _FAINT or harm < _LEAST_SHARE * calm:
         return None
     correlations = steps @ _cell_steps(runs) / (len(steps) * steps.std())
     return np.exp(rest) if np.median(correlations) >= _LEAST_CORRELATION else None

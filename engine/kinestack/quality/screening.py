@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from kinestack import backend, io
 from kinestack.errors import InputError, warn_of_recording
 from kinestack.execution import Source
+from kinestack.execution.repair import repaired
 from kinestack.execution.staging import batch_bytes
 from kinestack.io.reader import listing
 from kinestack.pca.moments import frame_means
@@ -22,7 +23,6 @@ from kinestack.quality import bad_pixels, flicker, frame_steps, grain
 from kinestack.quality.bad_frames import blank_frames, stretches, torn_frames
 from kinestack.quality.inspection import grain_width
 from kinestack.quality.probes import Probes, can_be_probed
-from kinestack.quality.repair import repaired
 from kinestack.quality.repeats import repeated_frames, retimed
 from kinestack.results.flaws import UNSCREENED, Flaws
 
@@ -280,6 +280,7 @@ class _Screening:
         mended.is_screened = True
         if notes := tuple(self._notes()):
             mended.flaws = Flaws(
+                given=self.source.frame_count,
                 frames=self.shown,
                 blank=self.blank,
                 torn=self.torn,

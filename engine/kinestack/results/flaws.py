@@ -18,6 +18,8 @@ class Flaws(Record, kind="quality.Flaws"):
 
     Attributes
     ----------
+    given : int
+        How many frames that stack has.
     frames : (n,) int
         The frames that were used, in order.
     blank, torn, repeated : (n,) int
@@ -34,6 +36,7 @@ class Flaws(Record, kind="quality.Flaws"):
         One line for each flaw, on what was done about it.
     """
 
+    given: int
     frames: NDArray[np.intp]
     blank: NDArray[np.intp]
     torn: NDArray[np.intp]

@@ -8,9 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kinestack.backend import Array
-from kinestack.execution import Source, Workspace
 from kinestack.execution.derived import Derived, Transform
+from kinestack.execution.source import Source
+from kinestack.execution.tile import Workspace
 from kinestack.io.time_axis import TimeAxis
+from kinestack.results.flaws import Flaws
 from kinestack_kernels import screening as kernels
 
 
@@ -123,6 +125,16 @@ def repaired(
         halo=is_filled + is_mosaic,
     )
     return _applied(repair, source, axis)
+
+
+def with_sound_frames(source: Source, flaws: Flaws | None) -> Source:
+    """Return the frames that an analysis used, if `source` is as long as the one that it got."""
+    if flaws is None or source.frame_count != flaws.given:
+        return source
+    if len(flaws.frames) == flaws.given and not flaws.lost:
+        return source
+    axis = replace(source.time_axis, ticks=source.time_axis.ticks[flaws.frames])
+    return repaired(source, flaws.frames, axis, has_lost=bool(flaws.lost))
 
 
 def repaired_alike(source: Source, mended: Source) -> Source:
