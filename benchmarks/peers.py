@@ -122,7 +122,9 @@ def normal_features(stack):
 def tucker(stack):
     xp, name = _namespace(stack)
     ranks = cases.tucker(stack).args[1]
-    return f"{name} HOSVD", lambda: tensor.hosvd(stack.astype(np.float32, copy=False), ranks, xp)
+    return f"truncated {name} HOSVD", lambda: tensor.truncated_hosvd(
+        stack.astype(np.float32, copy=False), ranks, xp
+    )
 
 
 def sar_segment(image):

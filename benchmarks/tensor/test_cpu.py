@@ -15,9 +15,13 @@ def test_decompose(measure, coin, kind):
     smooth = kind == "smooth"
     volume = baseline.smooth_volume(coin.shape, 0.01) if smooth else coin.astype(np.float32)
 
-    beside(measure, "tucker", volume, rounds=(5, 1))
-    measure.peer("truncated", lambda: baseline.truncated_hosvd(volume, RANKS), 2)
+    call, (core, _) = beside(measure, "tucker", volume, rounds=(5, 3))
+    measure.peer("plain HOSVD", lambda: baseline.hosvd(volume, RANKS), 1)
     measure.ratio(2)
+    ours = call()
+    theirs = np.sqrt(1 - np.sum(np.square(core, dtype=float)) / ours.norm**2)
+    measure.record("error over the peer's", ours.relative_error / theirs)
+    measure.require("error over the peer's", most=1.001)
     measure.require("peak", most=measure.peak_megabytes(lambda: baseline.hosvd(volume, RANKS)) / 4)
 
 
@@ -34,7 +38,7 @@ def test_other_volumes(measure, shape, ranks):
     measure.ours(lambda: ks.tensor.decompose(volume, ranks, device="cpu"))
     if volume.size < 10**6:  # One HOSVD is quicker still, but does not reach the same error.
         measure.peer("tensorly", lambda: tucker(volume, ranks))
-    measure.peer("NumPy HOSVD", lambda: baseline.hosvd(volume, ranks), 1)
+    measure.peer("truncated NumPy HOSVD", lambda: baseline.truncated_hosvd(volume, ranks), 3)
     measure.ratio(2)
 
 

@@ -40,8 +40,10 @@ def assert_near_tensorly(volume, ranks, device="cpu"):
         ((21, 33, 27), 30, (8, 12, 10)),
         ((301, 6, 7), 0.1, (4, 3, 3)),
         ((11, 223, 215), 1, (4, 9, 8)),
+        ((40, 160, 163), 0.5, (10, 9, 8)),
+        ((40, 160, 163), 0.5, (3, 2, 3)),
     ],
-    ids=["low rank", "noise", "tall", "sketched"],
+    ids=["low rank", "noise", "tall", "sketched", "spare directions", "spare directions gain"],
 )
 def test_the_error_is_tensorlys(device, shape, noise, ranks):
     assert_near_tensorly(noisy(shape, (5, 6, 6), noise), ranks, device)
@@ -60,6 +62,16 @@ def test_small_components_are_resolved(dtype, last, rank, method):
     best = np.linalg.norm(weights[rank:]) / np.linalg.norm(weights)
     assert measured(volume, result) == pytest.approx(best, rel=5e-3)
     assert result.relative_error == pytest.approx(best, rel=5e-3)
+
+
+@pytest.mark.parametrize(("dtype", "level"), [("f4", 0), ("f4", 50), ("f8", 1e4)])
+def test_a_polish_among_spare_directions_gives_its_true_error(device, tmp_path, dtype, level):
+    np.save(
+        tmp_path / "v.npy", volume := level + noisy((30, 160, 163), (3, 4, 5), 0.5).astype(dtype)
+    )
+    result = ks.tensor.decompose(tmp_path / "v.npy", (5, 6, 7), device=device, memory="2MB")
+    assert result.relative_error == pytest.approx(measured(volume, result), rel=3e-3)
+    assert result.relative_error * result.norm < 1.002 * 0.5 * volume.size**0.5
 
 
 def test_the_sketch_misses_no_single_voxel():

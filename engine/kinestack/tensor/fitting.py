@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kinestack import backend
+from kinestack.execution import Source
 from kinestack.io.volumes.storage import Storage
 from kinestack.tensor import modes, spectra
 from kinestack.tensor.modes import MODES, Matrix, Shape
@@ -17,6 +18,10 @@ from kinestack.tensor.volume import Volume
 
 _SETTLED = {"hosvd": 8e-3, "hooi": 2e-5}
 """The share of the squared error below which a sweep's gain ends the iteration."""
+_SPARE = 8
+"""So many directions beyond its rank are kept of a large volume's first mode, for the polish."""
+_SPARE_GAIN = 4e-3
+"""If those gain less than this share of the squared error, all others gain about as little."""
 _MOST_SWEEPS = 100
 _BISECTIONS = 5
 _CHEAP_VALUES = 2**19
@@ -39,6 +44,23 @@ class Fit(NamedTuple):
     """The step of a quantised core, and those of each factor's columns."""
 
 
+class _Slim(NamedTuple):
+    """A volume along the leading `directions` of its first mode, which may exceed the rank."""
+
+    volume: Volume
+    directions: Matrix
+
+    def leading(self, count: int) -> Volume:
+        """Return the volume along the first `count` directions."""
+        if count == self.volume.shape[0]:
+            return self.volume
+        # A view takes nothing more of a GPU's budget, as `Volume.of` would have it.
+        values = self.volume.stored[:count]
+        part = Volume(Source(self.volume.context, values), self.volume.real)
+        part.stored = values
+        return part
+
+
 def at_ranks(volume: Volume, ranks: Shape, method: str) -> Fit:
     """The decomposition with these ranks."""
     if method == "dct":
@@ -47,11 +69,13 @@ def at_ranks(volume: Volume, ranks: Shape, method: str) -> Fit:
         return Fit(core, factors, errors(volume, core, factors).loss)
 
     # Truncation alone ends 0.5 to 2% above the best error, and one sweep takes most of that off.
-    found, slim = _truncate(volume, ranks)
+    factors, lost, slim = _truncate(volume, ranks, may_spare=method == "hosvd")
     is_cheap = volume.size <= _CHEAP_VALUES
-    if ranks != volume.shape:
-        found = _iterate(volume, found, _SETTLED[method] / (3 if is_cheap else 1), slim)
-    core, factors, _, held, _ = found
+    if ranks == volume.shape:
+        core, held = _project(volume, factors, *MODES), None
+    else:
+        tolerance = _SETTLED[method] / (3 if is_cheap else 1)
+        core, factors, _, held, _ = _iterate(volume, factors, lost, tolerance, slim)
     loss = 0.0 if is_cheap else volume.energy() - (held or _in_float64(core).energy())
     if loss <= _SUBTRACTS[volume.real] * volume.energy():
         loss = errors(volume, core, factors).loss
@@ -73,7 +97,7 @@ def within(volume: Volume, error: float, method: str, storage: Storage | None) -
         room = aim * volume.energy() - lost
         if method == "hooi":
             start = _cut(wide, _smallest_box(wide.core, volume.shape, max(room, 0)))
-            wide = _iterate(volume, start._replace(loss=limit), _SETTLED[method])
+            wide = _iterate(volume, start.factors, limit, _SETTLED[method])
             lost = errors(volume, wide.core, wide.factors).loss
             room = aim * volume.energy() - lost
         for _ in range(3):
@@ -117,23 +141,36 @@ def _use_up(
     return best
 
 
-def _truncate(volume: Volume, ranks: Shape) -> tuple[Fit, Volume | None]:
+def _truncate(
+    volume: Volume, ranks: Shape, may_spare: bool
+) -> tuple[list[Matrix], float, _Slim | None]:
     """The sequentially truncated HOSVD: each mode is found in what the ones before have left.
 
-    If the first mode went first, the volume with only that one cut is returned too.
+    It gives the factors, about what they lose and, if the first mode went first, the volume with
+    only that one cut.
     """
     factors, lost, slim = [np.empty(0)] * 3, 0.0, None
+    is_large = spectra.sketch_width(volume.shape, ranks[0], final=True) is not None
+    spare = _SPARE if may_spare and is_large and 2 * (ranks[0] + _SPARE) <= volume.shape[0] else 0
     for turn, mode in enumerate(_order(volume.shape, ranks)):
 
         def loss(found: Spectrum, before: float = lost, rank: int = ranks[mode]) -> float:
             return before + float(found.tails()[rank])
 
-        found = spectra.principal(volume, mode, ranks[mode], loss)
+        is_first = turn == mode == 0
+        part = volume
+        if slim and spare and turn == 1:
+            # The polish soon mends a start that was found in the strongest slices alone.
+            part = slim.leading(min(ranks[0], max(_SPARE, ranks[0] // 4)))
+        found = spectra.principal(part, mode, ranks[mode], loss, final=is_first and spare > 0)
         factors[mode], lost = found.vectors[:, : ranks[mode]], loss(found)
-        volume = _project(volume, factors, mode)
-        if turn == mode == 0:
-            volume = slim = volume.handy()
-    return Fit(volume, factors, lost), slim
+        if is_first:
+            directions = found.vectors[:, : ranks[0] + spare]
+            slim = _Slim(_project(volume, [directions], 0).handy(), directions)
+            volume = slim.leading(ranks[0])
+        elif turn < 2:
+            volume = _project(volume, factors, mode)
+    return factors, lost, slim
 
 
 def truncate_within(volume: Volume, share: float, cosines: bool) -> Fit:
@@ -159,40 +196,60 @@ def truncate_within(volume: Volume, share: float, cosines: bool) -> Fit:
     return Fit(core, factors, lost)
 
 
-def _iterate(volume: Volume, start: Fit, tolerance: float, slim: Volume | None = None) -> Fit:
+def _iterate(
+    volume: Volume,
+    start: Sequence[Matrix],
+    loss: float,
+    tolerance: float,
+    slim: _Slim | None = None,
+) -> Fit:
     """Higher-order orthogonal iteration: each factor in turn becomes the best for the other two.
 
-    Once the first mode is cut, as in `slim`, the other two are cheap, so they get two turns.
+    Once the first mode is cut, as in `slim`, the other two are cheap, so they get two turns. Where
+    its spare directions gain next to nothing, the whole volume is not read again.
     """
-    factors, loss = list(start.factors), start.loss
+    factors, rank = list(start), start[0].shape[1]
     # A float32 Gram matrix's rounding would pass for a gain where little is asked for.
     sought = min(1.0, tolerance / _SETTLED["hosvd"]) * loss
 
-    def update(mode: int, others: Volume, measured: bool = False) -> Spectrum:
-        rank = factors[mode].shape[1]
+    def update(mode: int, others: Volume, first: Matrix | None = None) -> Spectrum:
+        old = factors[mode] if first is None else first
+        # On a GPU the core's energy comes down with the last factor, which spares it a wait.
+        measured = mode == 0 and others.is_small and backend.bytes_on_gpu(others.stored) > 0
         found = spectra.principal(
-            others, mode, rank, lambda found: sought, factors[mode], measured=measured
+            others, mode, old.shape[1], lambda found: sought, old, measured=measured
         )
-        factors[mode] = found.vectors[:, :rank]
+        if first is None:
+            factors[mode] = found.vectors[:, : old.shape[1]]
         return found
 
     for sweep in range(_MOST_SWEEPS):
         volume.context.report("iteration", sweep, _MOST_SWEEPS)
-        slim = slim or _project(volume, factors, 0).handy()
-        for _ in range(2):
-            gain = update(1, _project(slim, factors, 2)).gain
-            gain += update(2, _project(slim, factors, 1)).gain
+        slim = slim or _Slim(_project(volume, factors, 0).handy(), factors[0])
+        gains: list[float] = []
+        for mode in (1, 2, 1, 2):
+            flat = _Slim(_project(slim.volume, factors, 3 - mode), slim.directions)
+            gains.append(update(mode, flat.leading(rank)).gain)
+            has_spares = slim.directions.shape[1] > rank
+            if is_settled := has_spares and len(gains) > 1 and gains[-1] <= tolerance * loss / 2:
+                break
+        if is_settled:
+            narrow = _project(flat.volume, factors, mode)
+            last = update(0, narrow, np.eye(narrow.shape[0], rank))
+            if last.gain <= _SPARE_GAIN * loss:
+                turn = last.vectors[:, :rank]
+                factors[0] = slim.directions @ turn
+                break
+        del flat
         slim, narrow = None, _project(volume, factors, 1, 2)
-        # On a GPU the core's energy comes down with the last factor, which spares it a wait.
-        last = update(0, narrow, narrow.is_small and backend.bytes_on_gpu(narrow.stored) > 0)
+        last = update(0, narrow)
+        turn = factors[0]
         # The first factor's first gain is mostly what its sketch had missed, which is not repeated.
-        gain += last.gain / (1 if sweep else 3)
+        gain = sum(gains[-1:] if is_settled else gains[-2:]) + last.gain / (1 if sweep else 3)
         if gain <= tolerance * loss + _NOISE[volume.real] * volume.energy():
             break
     # The core's largest entry holds most of the energy, so its last sum is taken in float64.
-    core = _in_float64(narrow).write_product(
-        [factors[0].T, None, None], None, np.dtype(volume.real)
-    )
+    core = _in_float64(narrow).write_product([turn.T, None, None], None, np.dtype(volume.real))
     return Fit(Volume.of(volume.context, core, volume.real), factors, loss, last.held)
 
 

@@ -25,8 +25,8 @@ from kinestack.tensor.volume import Batches, Volume
 
 _ROUNDS_UP = 0.58
 """Zeros cost the fewest bits, so a value is rounded away from zero only from this fraction."""
-_TRUNCATED = 0.01
-"""The share of the loss that cutting ranks may take. It saves few bits, and its errors bunch up."""
+_TRUNCATED = (0.01, 0.4)
+"""The least and the largest share of the loss that cutting ranks may take."""
 _AT_RANKS = 2e-3
 """The share by which the squared error at given ranks may grow."""
 _UNSEEN = 0.05
@@ -64,7 +64,8 @@ def within(volume: Volume, error: float, method: str, storage: Storage | None) -
     # Rounding adds a twelfth of a squared grey level to each error, unless it is the larger.
     rounding = volume.size * resolution**2 / 12
     aim = max(limit - rounding, min(limit, rounding))
-    share = _TRUNCATED * aim / volume.energy() if aim else 0.0
+    # Cut ranks save time but few bits, and their errors bunch up, which matters where all is fine.
+    share = float(np.clip(error, *_TRUNCATED)) * aim / volume.energy() if aim else 0.0
     wide = fitting.truncate_within(volume, share, method == "dct")
     found = _coarsest(volume, wide, aim - wide.loss, limit, storage, may_cut=True)
     return found or fitting.within(volume, error, method, storage)

@@ -52,12 +52,13 @@ class Spectrum(NamedTuple):
         return 1 + int(np.sum(self.tails()[1:-1] > loss))
 
 
-def sketch_width(shape: tuple[int, ...], count: int | None) -> int | None:
+def sketch_width(shape: tuple[int, ...], count: int | None, final: bool = False) -> int | None:
     """The width of a sketch of the first mode, or None where it would save too little.
 
-    What a sketch loses, as a share of what the mode must lose, is about `count` / width.
+    What a sketch loses, as a share of what the mode must lose, is about `count` / width. A `final`
+    one is wider, since no pass over the whole volume may follow to mend it.
     """
-    width = max(_LEAST_SKETCH, 16 * shape[0], 128 * (count or 0))
+    width = max(_LEAST_SKETCH, 16 * shape[0], (500 if final else 128) * (count or 0))
     # Pixels of one column would otherwise fall into only a few sums.
     while math.gcd(width, shape[2]) > 1:
         width += 1
@@ -72,22 +73,26 @@ def principal(
     start: Matrix | None = None,
     *,
     measured: bool = False,
+    final: bool = False,
 ) -> Spectrum:
     """The `count` leading left singular vectors of an unfolding, or all that `loss` needs.
 
     `loss` gives the energy that the decomposition is going to lose. Gram matrices square the range
     of the singular values, so a small loss takes float64, and a tiny one a second round.
     With `measured`, which is for the first mode of a small volume, the result may have `held`.
+    With `final`, more care is taken, since no iteration may follow.
     """
     size = volume.shape[mode]
     if volume.is_long(mode):
         return _of_long(volume, mode, count, loss, start)
-    gram = _gram_of(volume, mode, count, start is None)
+    gram = _gram_of(volume, mode, count, start is None, final)
     real: Real
     needs_float64 = volume.real is np.float64 or (measured and size < _SMALL)
     for real in (np.float32, np.float64)[needs_float64:]:
         rough = real is np.float32
-        found = eigen(volume, matrix := gram(real), count, start, rough=rough, measured=measured)
+        found = eigen(
+            volume, matrix := gram(real), count, start, rough=rough, measured=measured, final=final
+        )
         if measured and not rough:
             found = found._replace(held=float(found.values[:count].sum()))
         if loss(found) >= RESOLVED[real] * found.total:
@@ -131,6 +136,7 @@ def eigen(
     *,
     rough: bool = False,
     measured: bool = False,
+    final: bool = False,
 ) -> Spectrum:
     """The leading eigenvectors of a volume's Gram matrix: all, or at least `count` of them.
 
@@ -151,7 +157,7 @@ def eigen(
     guess = _random_directions(size, count + max(8, count // 4)).copy()
     if start is not None:
         guess[:, :count] = start
-    steps = (_POWER_STEPS - (start is not None)) * (3 if size < _SMALL else 1)
+    steps = (_POWER_STEPS - (start is not None)) * (4 if final else 3 if size < _SMALL else 1)
     guess = device.put(guess)
     with np.errstate(all="ignore"):
         first = image = gram @ guess
@@ -187,7 +193,7 @@ def _random_directions(size: int, count: int) -> Matrix:
 
 
 def _gram_of(
-    volume: Volume, mode: int, count: int | None, sketched: bool
+    volume: Volume, mode: int, count: int | None, sketched: bool, final: bool = False
 ) -> Callable[[Real], Array]:
     context, size = volume.context, volume.shape[mode]
     context.require(
@@ -195,7 +201,7 @@ def _gram_of(
         f"the {size}×{size} Gram matrix of axis {mode}, with its eigenvectors,",
         _SELECT_LESS,
     )
-    width = sketch_width(volume.shape, count) if mode == 0 and sketched else None
+    width = sketch_width(volume.shape, count, final) if mode == 0 and sketched else None
     if width is None or 40 * size * width > context.budget:
         return lambda real: volume.gram(mode, real)
     sketch = volume.sketch(width)
