@@ -65,11 +65,12 @@ def test_small_components_are_resolved(dtype, last, rank, method):
 
 
 @pytest.mark.parametrize(("dtype", "level"), [("f4", 0), ("f4", 50), ("f8", 1e4)])
-def test_a_polish_among_spare_directions_gives_its_true_error(device, tmp_path, dtype, level):
+@pytest.mark.parametrize("memory", [None, "2MB"])
+def test_a_polish_of_a_large_volume_gives_its_true_error(device, tmp_path, dtype, level, memory):
     np.save(
         tmp_path / "v.npy", volume := level + noisy((30, 160, 163), (3, 4, 5), 0.5).astype(dtype)
     )
-    result = ks.tensor.decompose(tmp_path / "v.npy", (5, 6, 7), device=device, memory="2MB")
+    result = ks.tensor.decompose(tmp_path / "v.npy", (5, 6, 7), device=device, memory=memory)
     assert result.relative_error == pytest.approx(measured(volume, result), rel=3e-3)
     assert result.relative_error * result.norm < 1.002 * 0.5 * volume.size**0.5
 

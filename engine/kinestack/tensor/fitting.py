@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 
 from kinestack import backend
-from kinestack.execution import Source
 from kinestack.io.volumes.storage import Storage
 from kinestack.tensor import modes, spectra
 from kinestack.tensor.modes import MODES, Matrix, Shape
@@ -54,11 +53,7 @@ class _Slim(NamedTuple):
         """Return the volume along the first `count` directions."""
         if count == self.volume.shape[0]:
             return self.volume
-        # A view takes nothing more of a GPU's budget, as `Volume.of` would have it.
-        values = self.volume.stored[:count]
-        part = Volume(Source(self.volume.context, values), self.volume.real)
-        part.stored = values
-        return part
+        return Volume.of(self.volume.context, self.volume.stored[:count], self.volume.real)
 
 
 def at_ranks(volume: Volume, ranks: Shape, method: str) -> Fit:
@@ -150,8 +145,7 @@ def _truncate(
     only that one cut.
     """
     factors, lost, slim = [np.empty(0)] * 3, 0.0, None
-    is_large = spectra.sketch_width(volume.shape, ranks[0], final=True) is not None
-    spare = _SPARE if may_spare and is_large and 2 * (ranks[0] + _SPARE) <= volume.shape[0] else 0
+    spare = _SPARE if may_spare and _can_spare(volume, ranks[0]) else 0
     for turn, mode in enumerate(_order(volume.shape, ranks)):
 
         def loss(found: Spectrum, before: float = lost, rank: int = ranks[mode]) -> float:
@@ -171,6 +165,14 @@ def _truncate(
         elif turn < 2:
             volume = _project(volume, factors, mode)
     return factors, lost, slim
+
+
+def _can_spare(volume: Volume, rank: int) -> bool:
+    """Return whether spare directions would cost far less than a pass, and fit the budget well."""
+    share = (rank + _SPARE) / volume.shape[0]
+    size = share * volume.size * np.dtype(volume.real).itemsize
+    is_large = spectra.sketch_width(volume.shape, rank, final=True) is not None
+    return is_large and share <= 0.5 and size <= volume.context.budget // 8
 
 
 def truncate_within(volume: Volume, share: float, cosines: bool) -> Fit:
