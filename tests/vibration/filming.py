@@ -31,3 +31,26 @@ def shaken(frames, frequency, ratio, seed):
     pole = np.exp(2 * np.pi * frequency * (1j - ratio))
     force = np.random.default_rng(seed).normal(size=frames + 20000)
     return signal.lfilter([1], np.poly([pole, pole.conjugate()]).real, force)[-frames:]
+
+
+def ringing_down(frames, frequency, ratio):
+    turns = 2 * np.pi * frequency * np.arange(frames)
+    return np.exp(-ratio * turns) * np.sin(np.sqrt(1 - ratio**2) * turns)
+
+
+def ambient(frames, frequency, ratio, seed):
+    """`shaken` with a root mean square of 1, at exactly this undamped frequency and damping."""
+    factor = np.sqrt(1 - ratio**2)
+    motion = shaken(frames, frequency * factor, ratio / factor, seed)
+    return motion / motion.std()
+
+
+def pinned_shapes(count, places):
+    """The modes of a beam that is pinned at both ends, at the middles of equal parts."""
+    return np.sin(np.pi * np.arange(1, count + 1)[:, None] * (np.arange(places) + 0.5) / places)
+
+
+def pinned_beam(motions, size=(16, 64), **camera):
+    """A film of such a beam, whose modes move downwards by rows of `motions`."""
+    down = np.transpose(motions) @ pinned_shapes(len(motions), size[1])
+    return film(0, down[:, None], size=size, **camera)
