@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import fft
 
-from kinestack.vibration.peaks import Spectrum
-from kinestack.vibration.signals import Signals, detrended, hann
+from kinestack.vibration.peaks import Spectrum, tukey
+from kinestack.vibration.signals import Signals, detrended
 
 _RANK = 16
 _RANDOM_STARTS = 6
@@ -63,7 +63,7 @@ class Components:
     def singular_values(self, fps: float, scale: float) -> NDArray[np.float64]:
         """Return (F, 4): frequencies, and the largest singular values of the cross-spectra."""
         frames = self.series.shape[1]
-        window = np.minimum(1, 10 * hann(frames))
+        window = tukey(frames)
         spectra = fft.rfft(self.series * window) * scale * np.sqrt(2 / (fps * window @ window))
         rows, start = [], 1
         while start + (pooled := max(_FEWEST_POOLED, start // 50)) <= spectra.shape[1]:

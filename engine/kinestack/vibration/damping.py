@@ -10,12 +10,15 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from kinestack.vibration.signals import detrended
+from kinestack.vibration.signals import detrended, hann
 
 _LEAST_FALL = 0.1
 """A steady tone that fades by less than this over the record has no damping to give."""
+_CROOKEDNESS = 0.03
+"""How far an envelope's logarithm may stray from a line, as a share of its fall."""
 _MOST_NEIGHBOURS = 3
 _TILTS = np.array([4.0, 1.5])
 """How steeply noise and forcing are expected to rise or fall, as powers of the frequency."""
@@ -28,8 +31,16 @@ class Fit(NamedTuple):
     ratio: float | None = None
     ratio_error: float | None = None
     """These two are None where the record does not resolve the damping."""
+    ratio_bound: float | None = None
+    """What an unresolved ratio lies below."""
+    method: str = "likelihood"
     is_overtopped: bool = False
     """Whether a bin of the line is higher than chance allows, as where a tone stands on a hump."""
+
+    def widened(self, factor: float) -> "Fit":
+        """Return the fit with its errors times a factor."""
+        ratio_error = self.ratio_error and factor * self.ratio_error
+        return self._replace(frequency_error=factor * self.frequency_error, ratio_error=ratio_error)
 
     @property
     def half_width(self) -> float:
@@ -53,10 +64,11 @@ def estimate(signal: NDArray[Any], pole: complex, neighbours: Sequence[complex] 
     fall_error, turn_error = errors[:2].tolist()
     natural, cycles = math.hypot(fall, turn), 2 * math.pi * frames
     # Random forcing can mimic the decay of a line that is under two bins wide, though not cleanly.
-    worst_error = 0.4 if fall > 2 * np.pi else 0.15
+    worst_error = 0.55 if fall > 5 else 0.15
     if fall < max(_LEAST_FALL, fall_error / worst_error):
         # So few bins hold the line that its error has heavier tails than the normal law.
-        return Fit(poles[0], turn / cycles, 1.5 * turn_error / cycles)
+        bound = max(_LEAST_FALL, max(fall, 0) + 3.5 * fall_error) / natural
+        return Fit(poles[0], turn / cycles, 1.5 * turn_error / cycles, ratio_bound=bound)
     excess = band.excess(values)[
         np.abs(band.bins - turn / (2 * np.pi)) <= 2 + 3 * fall / (2 * np.pi)
     ]
@@ -68,6 +80,34 @@ def estimate(signal: NDArray[Any], pole: complex, neighbours: Sequence[complex] 
         fall_error / natural,
         is_overtopped=bool((excess > math.log(1 + len(excess)) + 6).any()),
     )
+
+
+def from_envelope(signal: NDArray[Any], fit: Fit) -> Fit | None:
+    """Return a fit with the damping of a clean exponential decay, if the signal has one.
+
+    Many structures stiffen or soften as they ring down. That widens the line, but not the envelope.
+    """
+    signal = signal[_blow(signal, fit.pole) :]
+    for span in sorted({max(len(signal) // parts, int(3 / fit.frequency)) for parts in (24, 6)}):
+        if 3 * span > len(signal):
+            break
+        carrier = detrended(hann(span) * np.exp(-1j * fit.pole.imag * np.arange(span)))
+        hop = max(1, span // 4)
+        envelope = np.abs(sliding_window_view(signal, span)[::hop] @ carrier)
+        if len(envelope) < 8 or not envelope.min() > 0:
+            continue
+        times, heights = hop * np.arange(len(envelope)), np.log(envelope)
+        slope, intercept = np.polyfit(times, heights, 1, w=envelope)
+        strays = heights - slope * times - intercept
+        stray, fall = (
+            np.sqrt(np.average(strays**2, weights=envelope**2)),
+            min(-slope * times[-1], 3),
+        )
+        if fall > _LEAST_FALL and stray < _CROOKEDNESS * fall:
+            ratio = float(-slope / fit.pole.imag)
+            error = float(3 * stray / fall * ratio)
+            return fit._replace(ratio=ratio, ratio_error=error, ratio_bound=None, method="envelope")
+    return None
 
 
 def _blow(signal: NDArray[Any], pole: complex) -> int:

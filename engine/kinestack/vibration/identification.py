@@ -6,6 +6,7 @@ Frequencies are in cycles per frame, unless they are a `Peak`'s.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -14,7 +15,7 @@ from numpy.typing import NDArray
 
 from kinestack.vibration import damping, stationarity, subspace
 from kinestack.vibration.components import Components
-from kinestack.vibration.peaks import Band, Peak, Spectrum, hump_ratio, prominence
+from kinestack.vibration.peaks import Band, Peak, Spectrum, hump_ratio, prominence, tukey
 from kinestack.vibration.signals import Signals, detrended
 from kinestack.vibration.subspace import Pole, mac
 
@@ -24,6 +25,8 @@ _FAINTEST_COMPANION = 0.005
 _SHARP = 20
 """One random signal reaches this `prominence` in under 1% of records."""
 _STEADY = 10
+_WIDEST_WANDER = 1.25
+"""A sweep over a smaller ratio of frequencies is listed, with a flag."""
 _MOST_OUTSIDERS = 4
 _FEWEST_CYCLES = 12
 """With fewer, a mode that raises no peak cannot be told from chance."""
@@ -107,18 +110,11 @@ class _Judge:
         """Add the modes that a peak holds: none, one or several."""
         frequency = line.fit.frequency
         line = replace(line, is_steady=prominence(line.signal, frequency, 10) > _STEADY)
-        if not line.is_steady and self._is_swept(line.signal, frequency):
+        if self._is_in_skirt(line) or self._is_swept(line):
             return
-        in_skirt = self._is_in_skirt(line)
-        if in_skirt and not line.is_steady:
-            return
-
         reach = max(0.15 * frequency, 6 / self.frames)
         loadings, channels = self._channels(line, reach)
-        poles = subspace.identify(channels, frequency, reach)[0]
-        cluster = self._cluster(poles, line)
-        if in_skirt and not (cluster and self._stands_apart(cluster[0], poles)):
-            return
+        cluster = self._cluster(subspace.identify(channels, frequency, reach)[0], line)
         parted = self._parted(line, cluster, loadings, channels) if len(cluster) > 1 else []
         for mode in parted if len(parted) > 1 else self._single(line, cluster[:1]):
             if not self._is_known(mode):
@@ -163,19 +159,22 @@ class _Judge:
         broad = complex(-0.03, 1) * line.fit.pole.imag
         guess = poles[0].value if poles else line.fit.pole if line.is_steady else broad
         fit = self._fitted(line, guess, [])
+        is_sharp = line.is_steady or prominence(line.signal, line.fit.frequency, 40) > _SHARP
         is_resolved = fit.ratio and self._is_line(fit) and not fit.is_overtopped
         if is_resolved and self._may_make(fit.pole, line):
-            return [replace(line, fit=fit)]
-        is_sharp = (
-            line.is_steady or poles or prominence(line.signal, line.fit.frequency, 40) > _SHARP
-        )
-        if not (is_sharp and line.is_proposed):
+            shows = poles or is_sharp or hump_ratio(line.signal, fit.frequency, fit.half_width)
+            if fit.ratio_error and fit.ratio and fit.ratio_error > 0.05 * fit.ratio:
+                fit = damping.from_envelope(line.signal, fit) or fit
+            return [replace(line, fit=fit)] if shows else []
+        if not ((is_sharp or poles) and line.is_proposed):
             return []
         # A line with no width to fit is placed under the window, which keeps neighbours out.
         error = min(
             math.hypot(fit.frequency_error, fit.frequency - line.fit.frequency), 1 / self.frames
         )
-        return [replace(line, fit=line.fit._replace(frequency_error=error))]
+        bound = fit.ratio_bound if error < 1 / self.frames else None
+        unresolved = line.fit._replace(frequency_error=error, ratio_bound=bound)
+        return [replace(line, fit=damping.from_envelope(line.signal, unresolved) or unresolved)]
 
     def seek_sweep(self, spectrum: Spectrum) -> None:
         """Look for a sweep in the strongest motion, since an even one raises no peak."""
@@ -184,29 +183,57 @@ class _Judge:
         steps = spectrum.power * np.sin(np.pi * spectrum.frequencies / self.fps)
         frequency = float(spectrum.frequencies[steps[:-1].argmax()] / self.fps)
         signal = self.components.around(frequency, 4 / self.frames)[0] @ self.components.series
-        if frequency and prominence(signal, frequency, 10) <= _STEADY:
-            self._is_swept(signal, frequency)
-
-    def _is_swept(self, signal: NDArray[Any], frequency: float) -> bool:
-        if span := stationarity.sweep(signal, frequency):
+        is_line = prominence(signal, frequency, 10) > _STEADY
+        if not is_line and (span := stationarity.sweep(signal, frequency)):
             self.found.sweeps.append(span)
-        return span is not None
+
+    def _is_swept(self, line: Line) -> bool:
+        """Return whether a peak is part of a sweep. One that only wanders is kept, as one line."""
+        if (span := stationarity.sweep(line.signal, line.fit.frequency)) is None:
+            return False
+        low, high = span
+        if line.is_steady and (high - low) * self.frames > 20:
+            return False  # A sweep crosses this line, and has led the ridge away.
+        is_new = all(high < known[0] or known[1] < low for known in self.found.sweeps)
+        self.found.sweeps.append(span)
+        if is_new and high < _WIDEST_WANDER * low and line.is_proposed:
+            middle = (low + high) / 2
+            pole = complex(-np.pi * (high - low), 2 * np.pi * middle)
+            fit = damping.Fit(pole, middle, (high - low) / 4)
+            self.found.lines.append(replace(line, fit=fit, is_steady=False))
+        return True
 
     def _likeness(self, first: Line, second: Line) -> float:
         return float(first.loading @ (second.loading * self.weights)) ** 2
 
     def _is_in_skirt(self, line: Line) -> bool:
         """Return whether a peak is no higher than chance would raise the skirts of known modes."""
-        peak, likeness = line.peak, 0.0
-        for known in self.found.lines:
-            half_width = max(
-                known.fit.half_width, -known.fit.pole.real / (2 * np.pi), 0.5 / self.frames
+        near = [
+            known
+            for known in self.found.lines
+            if abs(line.fit.frequency - known.fit.frequency) < 15 * self._half_width(known.fit.pole)
+            or line.peak.beside == known.peak.frequency
+            or known.peak.beside == line.peak.frequency
+        ]
+        if sum(self._likeness(line, known) for known in near) < 0.5:
+            return False
+        return not self._rises(line, [(known, known.fit.pole) for known in near])
+
+    def _rises(self, line: Line, others: list[tuple[Line, complex]]) -> bool:
+        """Return whether a peak is far above the sum of other lines, each given with its pole."""
+        frequency, skirts = line.fit.frequency, 0.0
+        for other, pole in others:
+            centre, width = abs(pole) / (2 * np.pi), self._half_width(pole)
+            area = _powers(other.signal, centre, 4 * width).sum()
+            height = area / (2 * math.atan(4) * width * self.frames)
+            skirts += (
+                self._likeness(line, other) * height / (1 + ((frequency - centre) / width) ** 2)
             )
-            away = (line.fit.frequency - known.fit.frequency) / half_width
-            is_low = abs(away) < 15 and peak.power < 8 * known.peak.power / (1 + away**2)
-            if is_low or peak.beside == known.peak.frequency or known.peak.beside == peak.frequency:
-                likeness += self._likeness(line, known)
-        return likeness > 0.5
+        own = _powers(line.signal, frequency, min(self._half_width(pole) for _, pole in others))
+        return bool(own.mean() > 10 * skirts or own.max() > 40 * skirts)
+
+    def _half_width(self, pole: complex) -> float:
+        return max(-pole.real / (2 * math.pi), 0.5 / self.frames)
 
     def _is_known(self, line: Line) -> bool:
         return any(
@@ -232,9 +259,9 @@ class _Judge:
         widths = 2 * np.pi / self.frames + abs(first.real) + abs(second.real)
         return abs(first.imag - second.imag) < 4 * widths
 
-    @staticmethod
-    def _is_line(fit: damping.Fit) -> bool:
-        return -fit.pole.real < subspace.MOST_DAMPING * abs(fit.pole) and 0 < fit.frequency <= 0.5
+    def _is_line(self, fit: damping.Fit) -> bool:
+        is_light = -fit.pole.real < subspace.MOST_DAMPING * abs(fit.pole)
+        return is_light and 2 / self.frames < fit.frequency <= 0.5
 
     def _channels(self, line: Line, reach: float) -> tuple[NDArray[Any], NDArray[Any]]:
         """Return the loadings and the series of the channels that hold the motion near a peak."""
@@ -271,19 +298,12 @@ class _Judge:
                 cluster.append(pole)
         return cluster[: len(main.shape)]
 
-    def _stands_apart(self, pole: Pole, poles: list[Pole]) -> bool:
-        """Return whether a valley parts a pole from the others, and from the modes known."""
-        others = [other.value for other in poles if other is not pole]
-        return all(
-            abs(pole.value.imag - other.imag)
-            > max(3 * np.pi / self.frames, 2 * (abs(pole.decay) + abs(other.real)))
-            for other in others + [known.fit.pole for known in self.found.lines]
-        )
-
     def _parted(
         self, line: Line, cluster: list[Pole], loadings: NDArray[Any], channels: NDArray[Any]
     ) -> list[Line]:
         """Give each of some overlapping poles a signal that the others' shapes do not reach."""
+
+        gap = min(abs(pole.value - cluster[0].value) for pole in cluster[1:]) / (2 * np.pi)
 
         def unmixed(shapes: NDArray[Any]) -> list[Line]:
             signals = np.fft.irfft(np.linalg.pinv(shapes.T) @ np.fft.rfft(channels), self.frames)
@@ -291,7 +311,13 @@ class _Judge:
             for pole, shape, signal in zip(cluster, shapes.real, signals, strict=True):
                 loading = (shape / np.linalg.norm(shape)).astype(np.float32) @ loadings
                 own = replace(line, loading=loading, signal=signal, cluster=line.peak)
-                fit = self._fitted(own, pole.value, [p.value for p in cluster if p is not pole])
+                others = [other.value for other in cluster if other is not pole]
+                fit = self._fitted(own, pole.value, others)
+                if fit.frequency_error < 0.05 * fit.half_width:
+                    # So precise a fit feels what is left of the others, and can afford to fit it.
+                    fit = self._fitted(own, pole.value, others, others)
+                # What the shapes leave mixed pulls the poles together, as the square of its share.
+                fit = fit.widened(math.hypot(1, min(1, 2 * fit.frequency_error / gap)))
                 lines.append(replace(own, fit=fit, is_proposed=line.is_proposed and not lines))
             return lines
 
@@ -299,7 +325,6 @@ class _Judge:
         lines = unmixed(shapes)
         # Chance mixes two shapes by about the poles' error over their distance. Most modes are
         # real, so an imaginary part of no more than that is taken for chance.
-        gap = min(abs(pole.value - cluster[0].value) for pole in cluster[1:]) / (2 * np.pi)
         chance = 3 * max(own.fit.frequency_error for own in lines) / gap
         if np.linalg.norm(shapes.imag, axis=1).max() < min(chance, 0.6):
             real = shapes.real / np.linalg.norm(shapes.real, axis=1, keepdims=True)
@@ -310,15 +335,19 @@ class _Judge:
     def _shows(self, line: Line) -> bool:
         """Return whether a line stands out in its own signal."""
         signal, fit = line.signal, line.fit
-        return self._is_line(fit) and bool(
-            prominence(signal, fit.frequency, 40) > _SHARP
-            or (fit.ratio and hump_ratio(signal, fit.frequency, fit.half_width))
-        )
+        if not (self._is_line(fit) and fit.ratio):
+            return self._is_line(fit) and prominence(signal, fit.frequency, 40) > _SHARP
+        width = max(fit.half_width, 1 / self.frames)
+        sides = [_powers(signal, fit.frequency + side * width, 2 * width) for side in (-6, 6)]
+        level = np.concatenate(sides).mean()
+        return bool(_powers(signal, fit.frequency, width).mean() > 6 * level)
 
-    def _fitted(self, line: Line, guess: complex, removed: list[complex]) -> damping.Fit:
+    def _fitted(
+        self, line: Line, guess: complex, removed: list[complex], left: Sequence[complex] = ()
+    ) -> damping.Fit:
         """Fit a line beside the known modes, and the sharp peaks, that its signal holds too."""
         known = [other for other in self.found.lines if self._likeness(line, other) > 0.01]
-        neighbours = [other.fit.pole for other in known]
+        neighbours = [*left, *(other.fit.pole for other in known)]
         for other in self.proposed:
             gaps = [
                 abs(other.fit.pole.imag - pole.imag) - 2 * abs(pole.real)
@@ -327,7 +356,15 @@ class _Judge:
             leak = self._likeness(line, other) * other.peak.power / line.peak.power
             is_near = gaps[0] < max(40 * math.pi / self.frames, 30 * abs(guess.real))
             if is_near and leak > 0.003 and min(gaps) > 3 * np.pi / self.frames:
-                is_mode = other.peak.beside is None and other.peak.ratio > 10
-                if is_mode or prominence(line.signal, other.fit.frequency, 10) > _SHARP:
+                is_sharp = prominence(line.signal, other.fit.frequency, 10) > _SHARP
+                if is_sharp or self._rises(other, [(line, guess)]):
                     neighbours.append(other.fit.pole)
         return damping.estimate(line.signal, guess, neighbours)
+
+
+def _powers(signal: NDArray[Any], frequency: float, reach: float) -> NDArray[np.float64]:
+    """Return the powers of the bins within `reach` of a frequency, and at least the nearest."""
+    frames = len(signal)
+    away = np.abs(np.fft.rfftfreq(frames) - frequency)
+    near = away <= max(reach, 1 / frames, away.min())
+    return np.asarray(np.abs(np.fft.rfft(tukey(frames) * signal)[near]) ** 2)

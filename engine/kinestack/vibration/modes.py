@@ -31,7 +31,9 @@ class Mode(Record, kind="vibration.Mode"):
         The undamped natural frequency and its standard error, in Hz.
     damping, damping_error : float or None
         The damping ratio and its standard error; None where the record does not resolve it.
-    damping_method : "likelihood" or "unresolved"
+    damping_bound : float or None
+        What an unresolved damping ratio lies below, where the record tells that much.
+    damping_method : "likelihood", "envelope" or "unresolved"
     ratio : float
         The peak's power over the running median.
     flags : dict
@@ -64,6 +66,7 @@ class Mode(Record, kind="vibration.Mode"):
     size: tuple[int, int]
     signal: Array
     frequency_error: float | None = None
+    damping_bound: float | None = None
 
     def __repr__(self) -> str:
         damped = "unresolved" if self.damping is None else f"{self.damping:.2g}"
@@ -80,9 +83,12 @@ class Mode(Record, kind="vibration.Mode"):
 
     @property
     def damping_interval(self) -> tuple[float, float] | None:
-        """The 95% interval of the damping ratio, which is even about it on a logarithmic scale."""
+        """The 95% interval of the damping ratio, which is even about it on a logarithmic scale.
+
+        That of an unresolved damping runs from 0 to its bound.
+        """
         if self.damping is None or self.damping_error is None:
-            return None
+            return None if self.damping_bound is None else (0.0, self.damping_bound)
         factor = math.exp(_NORMAL_95 * self.damping_error / self.damping)
         return self.damping / factor, self.damping * factor
 
@@ -203,7 +209,8 @@ def _described(
             frequency_error=fit.frequency_error * fps if others else None,
             damping=fit.ratio,
             damping_error=fit.ratio_error,
-            damping_method="unresolved" if fit.ratio is None else "likelihood",
+            damping_bound=fit.ratio_bound,
+            damping_method="unresolved" if fit.ratio is None else fit.method,
             ratio=line.peak.ratio,
             flags={},
             amplitude=shape.amplitude,
@@ -212,8 +219,9 @@ def _described(
             size=geometry.size,
             signal=line.signal * shape.amplitude / (gain or 1),
         )
-        around = np.abs(spectrum.frequencies - mode.frequency) <= 0.4 * mode.frequency
-        noise = spectrum.background[around].min() * fps / 2 * np.vdot(template, template).real
+        around = mode.frequency * np.linspace(0.6, 1.4, 9)
+        level = np.interp(around, spectrum.frequencies, spectrum.background).min()
+        noise = level * fps / 2 * np.vdot(template, template).real
         suspect = artefacts.Suspect(
             frequency=mode.frequency,
             half_width=fit.half_width * fps,
@@ -234,7 +242,7 @@ def _template(line: Line, others: list[Line], weights: NDArray[Any]) -> NDArray[
     band is as narrow, and its ends are as tapered, as is needed to keep out the `others`.
     """
     signal, fit, frames = line.signal, line.fit, len(line.signal)
-    gap = alike_gap = fit.frequency
+    gap = alike_gap = max(fit.frequency, 1 / frames)
     for other in others:
         if other is not line and (not other.cluster or other.cluster is not line.cluster):
             away = max(abs(other.fit.frequency - fit.frequency), 1 / frames)

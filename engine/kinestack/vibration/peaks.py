@@ -140,6 +140,11 @@ def slow_motion(spectrum: Spectrum, found: list[Peak]) -> tuple[str, ...]:
     )
 
 
+def tukey(frames: int) -> NDArray[np.float64]:
+    """Return a window that is flat but for its ends, and so keeps most of a ring-down."""
+    return np.minimum(1, 50 * hann(frames))
+
+
 def prominence(signal: NDArray[Any], frequency: float, bins: int) -> float:
     """Return one signal's power at a frequency, in cycles per frame, over the noise beside it.
 
@@ -159,16 +164,17 @@ def prominence(signal: NDArray[Any], frequency: float, bins: int) -> float:
 def hump_ratio(signal: NDArray[Any], frequency: float, half_width: float) -> float:
     """Return how far a line of one signal stands above its sides, or 0 if chance could do that."""
     frames = len(signal)
-    power = np.abs(np.fft.rfft(np.minimum(1, 10 * hann(frames)) * signal)) ** 2
+    power = np.abs(np.fft.rfft(tukey(frames) * signal)) ** 2
     width = max(2, half_width * frames)
     away = (np.arange(len(power)) - frequency * frames) / width
     top = power[np.abs(away) <= 1]
-    sides = [power[(side * away > 2.5) & (side * away < 5.5)] for side in (-1, 1)]
-    if min(map(len, sides)) < 3:
+    # Another mode may stand on a side, so that is taken at its lower of two distances.
+    sides = [[power[np.abs(side * away - middle) < 1.25] for middle in (3, 5)] for side in (-1, 1)]
+    if min(len(near) for near, _ in sides) < 3:
         return 0.0
-    below, above = (top.mean() / side.mean() for side in sides)
+    below, above = (top.mean() / min(p.mean() for p in side if len(p) >= 3) for side in sides)
     ratio = float(np.sqrt(below * above))
-    is_hump = min(below, above) > 1.5 and np.log(ratio) > max(1, 4.5 * np.sqrt(1.3 / len(top)))
+    is_hump = min(below, above) > 1.5 and np.log(ratio) > max(1.1, 5 * np.sqrt(1.3 / len(top)))
     return ratio if is_hump else 0.0
 
 
@@ -245,11 +251,11 @@ def _swings(spectrum: Spectrum) -> Iterator[Peak]:
         power[(away > reach) & (bins > bins[top])],
     )
     level = np.median(above[: 2 * len(slow)]) if len(above) else np.inf
-    line, rest = (
-        power[away <= reach].sum(),
-        power[(away > reach) & (bins > 1.5) & (bins < 16)].sum(),
-    )
-    if power[top] > max(50 * level, 8 * below.min(), power[top + 1]) and line > 4 * rest:
+    is_overtone = np.abs(bins - 2 * bins[top]) <= reach
+    rest = power[(away > reach) & ~is_overtone & (bins > 1.2) & (bins < 16)].sum()
+    # Drift mimics the slowest swings best.
+    is_plain = power[away <= reach].sum() > max(3, 400 / bins[top] ** 2.7) * rest
+    if power[top] > max(50 * level, 8 * below.min(), power[top + 1]) and is_plain:
         frequency = np.average(spectrum.frequencies[away <= reach], weights=power[away <= reach])
         yield Peak(float(frequency), float(power[top]), float(power[top] / level), spectrum.window)
 

@@ -11,7 +11,7 @@ from kinestack.vibration.signals import detrended, hann
 _SEGMENTS = (10, 30, 90, 270)
 """Slow sweeps show in long segments, and quick or repeated ones in short segments."""
 _FEWEST_CYCLES = 2.5
-_ROUGHEST = 0.2
+_ROUGHEST = 0.12
 """A ridge's second differences over its spread. Random forcing gives about 1."""
 _MOST_SHOWN = 256
 
@@ -55,7 +55,7 @@ def sweep(signal: NDArray[Any], frequency: float) -> tuple[float, float] | None:
         )
         bends = np.abs(ridge[6:] - 2 * ridge[3:-3] + ridge[:-6])
         roughness = np.quantile(bends, 0.6, weights=powers[3:-3], method="inverted_cdf") / spread
-        if roughness < _ROUGHEST and spread > max(3 * fading, 1.5 / frames, 0.003 * frequency):
+        if roughness < _ROUGHEST and spread > max(3 * fading, 1.5 / frames, 0.005 * frequency):
             return float(ridge.min()), float(ridge.max())
     return None
 
