@@ -147,3 +147,15 @@ def test_bad_fabric_input_gets_its_cause():
         spectrum_features(film(np.zeros(90)), 30)
     with pytest.raises(ks.InputError, match="Nyquist"):
         spectrum_features(tone(3, 500, 25), 25)
+
+
+@pytest.mark.parametrize(
+    ("sizes", "near", "expected"),
+    [((0.5, 1), None, 9.4), ((1, 0.5), None, 9), ((1, 0.5), 9.35, 9.4), ((0.5, 1), 8.5, 9)],
+)
+def test_a_split_line_gives_its_stronger_or_nearer_part_and_a_wide_error(sizes, near, expected):
+    lines = dict(zip((9, 9.4), sizes, strict=True)) | {9 * 6.267: 0.2, 9 * 17.547: 0.1}
+    rod = rod_modulus(ringing(lines), 1000, **STEEL, diameter=0.004, near=near)
+    assert rod.frequency == pytest.approx(expected, abs=0.02)
+    assert 2 * rod.modulus_error / rod.modulus > (9.4 / 9) ** 2 - 1
+    assert "split" in rod.notes[0]

@@ -34,6 +34,8 @@ class Fit(NamedTuple):
     ratio_bound: float | None = None
     """What an unresolved ratio lies below."""
     method: str = "likelihood"
+    is_free: bool = False
+    """Whether it is a ring-down and noise, with no random forcing or misfit above that noise."""
     is_overtopped: bool = False
     """Whether a bin of the line is higher than chance allows, as where a tone stands on a hump."""
 
@@ -78,6 +80,7 @@ def estimate(signal: NDArray[Any], pole: complex, neighbours: Sequence[complex] 
         turn_error / cycles,
         fall / natural,
         fall_error / natural,
+        is_free=band.is_free(values),
         is_overtopped=bool((excess > math.log(1 + len(excess)) + 6).any()),
     )
 
@@ -108,6 +111,16 @@ def from_envelope(signal: NDArray[Any], fit: Fit) -> Fit | None:
             error = float(3 * stray / fall * ratio)
             return fit._replace(ratio=ratio, ratio_error=error, ratio_bound=None, method="envelope")
     return None
+
+
+def ring_downs(signal: NDArray[Any], poles: Sequence[complex]) -> NDArray[np.float64]:
+    """Return each pole's part of a signal that is a sum of ring-downs, as rows."""
+    start = _blow(signal, poles[0])
+    waves = np.exp(np.outer(poles, np.arange(len(signal) - start)))
+    basis = np.concatenate([waves.real, waves.imag])
+    sizes = np.linalg.lstsq(detrended(basis).T, signal[start:])[0]
+    parts = (sizes[:, None] * basis).reshape(2, len(poles), -1).sum(axis=0)
+    return np.pad(parts, ((0, 0), (start, 0)))
 
 
 def _blow(signal: NDArray[Any], pole: complex) -> int:
@@ -168,6 +181,12 @@ class _Band:
         """Return the power that the parameters leave in each bin, over the power expected."""
         mean, variance = self.moments(values[None])
         return np.asarray(np.abs(self.values - mean[0]) ** 2 / variance[0])
+
+    def is_free(self, values: NDArray[np.float64]) -> bool:
+        """Return whether what the ring-downs leave is about as low at the line as in the band."""
+        left = np.abs(self.values - self.moments(values[None])[0][0]) ** 2
+        near = np.abs(2 * np.pi * self.bins - values[1]) <= 2 * abs(values[0]) + 4 * np.pi
+        return bool(near.any() and left[near].mean() < 4 * np.median(left))
 
     def fit(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         """Return the parameters and their standard errors, by Fisher's scoring."""

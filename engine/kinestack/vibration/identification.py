@@ -15,13 +15,10 @@ from numpy.typing import NDArray
 
 from kinestack.vibration import damping, stationarity, subspace
 from kinestack.vibration.components import Components
-from kinestack.vibration.peaks import Band, Peak, Spectrum, hump_ratio, prominence, tukey
+from kinestack.vibration.peaks import Band, Peak, Spectrum, bin_powers, hump_ratio, prominence
 from kinestack.vibration.signals import Signals, detrended
-from kinestack.vibration.subspace import Pole, mac
+from kinestack.vibration.subspace import Pole, overlap
 
-_SAME_SHAPE = 0.85
-_FAINTEST_COMPANION = 0.005
-"""The share of a mode's variance from which a pole beside it counts as another mode."""
 _SHARP = 20
 """One random signal reaches this `prominence` in under 1% of records."""
 _STEADY = 10
@@ -114,8 +111,12 @@ class _Judge:
             return
         reach = max(0.15 * frequency, 6 / self.frames)
         loadings, channels = self._channels(line, reach)
-        cluster = self._cluster(subspace.identify(channels, frequency, reach)[0], line)
+        poles = subspace.identify(channels, frequency, reach)[0]
+        makers = [pole for pole in poles if self._may_make(pole.value, line)]
+        cluster, twins = subspace.cluster(poles, makers, frequency, self.frames)
         parted = self._parted(line, cluster, loadings, channels) if len(cluster) > 1 else []
+        if len(twins) == 1 and len(cluster) == 1:
+            parted = self._beating(line, [cluster[0].value, twins[0].value])
         for mode in parted if len(parted) > 1 else self._single(line, cluster[:1]):
             if not self._is_known(mode):
                 self.found.lines.append(mode)
@@ -148,7 +149,7 @@ class _Judge:
             for line in lines
             if not self._is_known(line)
             and not any(
-                self._overlap(line.fit.pole, known.fit.pole)
+                overlap(line.fit.pole, known.fit.pole, self.frames)
                 and (line.signal.var() < 0.05 * known.signal.var() or not known.fit.ratio)
                 for known in self.found.lines
             )
@@ -156,24 +157,32 @@ class _Judge:
 
     def _single(self, line: Line, poles: list[Pole]) -> list[Line]:
         """Return a peak as one mode, or as none if it is only a chance bump."""
+        near, far = (prominence(line.signal, line.fit.frequency, bins) for bins in (10, 40))
+        is_sharp, is_tone = max(near, far) > _SHARP, near > 2 * _SHARP
+        # Chance makes a bin of a broad line look sharp, but a broad guess finds a narrow line too.
         broad = complex(-0.03, 1) * line.fit.pole.imag
-        guess = poles[0].value if poles else line.fit.pole if line.is_steady else broad
-        fit = self._fitted(line, guess, [])
-        is_sharp = line.is_steady or prominence(line.signal, line.fit.frequency, 40) > _SHARP
-        is_resolved = fit.ratio and self._is_line(fit) and not fit.is_overtopped
+        fit = self._fitted(
+            line, poles[0].value if poles else line.fit.pole if is_tone else broad, []
+        )
+        is_resolved = (
+            fit.ratio and self._is_line(fit) and not (fit.is_overtopped and line.is_steady)
+        )
         if is_resolved and self._may_make(fit.pole, line):
-            shows = poles or is_sharp or hump_ratio(line.signal, fit.frequency, fit.half_width)
+            shows = poles or is_sharp or line.peak.ratio > 2 * _SHARP
+            shows = shows or hump_ratio(line.signal, fit.frequency, fit.half_width)
             if fit.ratio_error and fit.ratio and fit.ratio_error > 0.05 * fit.ratio:
                 fit = damping.from_envelope(line.signal, fit) or fit
             return [replace(line, fit=fit)] if shows else []
         if not ((is_sharp or poles) and line.is_proposed):
             return []
         # A line with no width to fit is placed under the window, which keeps neighbours out.
-        error = min(
-            math.hypot(fit.frequency_error, fit.frequency - line.fit.frequency), 1 / self.frames
-        )
-        bound = fit.ratio_bound if error < 1 / self.frames else None
-        unresolved = line.fit._replace(frequency_error=error, ratio_bound=bound)
+        error = math.hypot(fit.frequency_error, fit.frequency - line.fit.frequency)
+        unresolved = line.fit._replace(frequency_error=min(error, 2 / self.frames))
+        if error < 2 / self.frames and fit.ratio_bound:
+            pole = complex(-fit.ratio_bound / 2, 1) * line.fit.pole.imag
+            unresolved = unresolved._replace(pole=pole, ratio_bound=fit.ratio_bound)
+        elif error > 2 / self.frames and line.fit.frequency * self.frames < 3.5:
+            return []  # The fit has run off into the drift.
         return [replace(line, fit=damping.from_envelope(line.signal, unresolved) or unresolved)]
 
     def seek_sweep(self, spectrum: Spectrum) -> None:
@@ -194,9 +203,12 @@ class _Judge:
         low, high = span
         if line.is_steady and (high - low) * self.frames > 20:
             return False  # A sweep crosses this line, and has led the ridge away.
+        is_narrow = high < _WIDEST_WANDER * low
+        if is_narrow and damping.from_envelope(line.signal, line.fit):
+            return False  # The frequency follows the amplitude of a ring-down.
         is_new = all(high < known[0] or known[1] < low for known in self.found.sweeps)
         self.found.sweeps.append(span)
-        if is_new and high < _WIDEST_WANDER * low and line.is_proposed:
+        if is_new and is_narrow and line.is_proposed:
             middle = (low + high) / 2
             pole = complex(-np.pi * (high - low), 2 * np.pi * middle)
             fit = damping.Fit(pole, middle, (high - low) / 4)
@@ -215,6 +227,18 @@ class _Judge:
             or line.peak.beside == known.peak.frequency
             or known.peak.beside == line.peak.frequency
         ]
+        parted = [
+            known
+            for known in near
+            if known.cluster and overlap(known.fit.pole, line.fit.pole, self.frames)
+        ]
+        if parted:
+            # Parted shapes may lie close together, and then span more than their sum shows.
+            loadings = np.array([known.loading for known in parted])
+            weighted = loadings * self.weights
+            products = weighted @ line.loading
+            if products @ np.linalg.pinv(weighted @ loadings.T, 1e-3) @ products > 0.5:
+                return True
         if sum(self._likeness(line, known) for known in near) < 0.5:
             return False
         return not self._rises(line, [(known, known.fit.pole) for known in near])
@@ -224,12 +248,12 @@ class _Judge:
         frequency, skirts = line.fit.frequency, 0.0
         for other, pole in others:
             centre, width = abs(pole) / (2 * np.pi), self._half_width(pole)
-            area = _powers(other.signal, centre, 4 * width).sum()
+            area = bin_powers(other.signal, centre, 4 * width).sum()
             height = area / (2 * math.atan(4) * width * self.frames)
             skirts += (
                 self._likeness(line, other) * height / (1 + ((frequency - centre) / width) ** 2)
             )
-        own = _powers(line.signal, frequency, min(self._half_width(pole) for _, pole in others))
+        own = bin_powers(line.signal, frequency, min(self._half_width(pole) for _, pole in others))
         return bool(own.mean() > 10 * skirts or own.max() > 40 * skirts)
 
     def _half_width(self, pole: complex) -> float:
@@ -237,9 +261,10 @@ class _Judge:
 
     def _is_known(self, line: Line) -> bool:
         return any(
-            abs(line.fit.frequency - known.fit.frequency)
+            known.peak is not line.peak
+            and abs(line.fit.frequency - known.fit.frequency)
             < max(line.fit.half_width, known.fit.half_width, 1 / self.frames)
-            and self._likeness(line, known) > (_SAME_SHAPE if line.cluster else 0.5)
+            and self._likeness(line, known) > (subspace.SAME_SHAPE if line.cluster else 0.5)
             for known in self.found.lines
         )
 
@@ -255,10 +280,6 @@ class _Judge:
             and prominence(line.signal, line.fit.frequency, 10) < likely
         )
 
-    def _overlap(self, first: complex, second: complex) -> bool:
-        widths = 2 * np.pi / self.frames + abs(first.real) + abs(second.real)
-        return abs(first.imag - second.imag) < 4 * widths
-
     def _is_line(self, fit: damping.Fit) -> bool:
         is_light = -fit.pole.real < subspace.MOST_DAMPING * abs(fit.pole)
         return is_light and 2 / self.frames < fit.frequency <= 0.5
@@ -270,33 +291,6 @@ class _Judge:
         if np.sum((loadings @ (line.loading * self.weights)) ** 2) < 0.7:
             return line.loading[None], line.signal[None]  # The line is too faint to be among them.
         return loadings, mixes @ self.components.series
-
-    def _cluster(self, poles: list[Pole], line: Line) -> list[Pole]:
-        """Return the pole that makes a peak, and those of other shapes that overlap it."""
-        bin_width, frequency = 2 * np.pi / self.frames, line.fit.frequency
-
-        def height(pole: Pole) -> float:
-            width = max(pole.decay, bin_width / 2)
-            return (
-                pole.variance * width / (width**2 + (pole.value.imag - 2 * np.pi * frequency) ** 2)
-            )
-
-        near = (pole for pole in poles if self._may_make(pole.value, line))
-        if (main := max(near, key=height, default=None)) is None:
-            return []
-        cluster = [main]
-        for pole in sorted(poles, key=lambda pole: -pole.variance):
-            gap = abs(pole.value.imag - main.value.imag)
-            overlaps = self._overlap(pole.value, main.value)
-            # A shape that changes with the amplitude adds a pole of the same frequency, which
-            # decays two or three times as fast.
-            is_echo = gap < 0.25 * abs(pole.decay - main.decay) and pole.variance < main.variance
-            is_resolved = abs(pole.value - main.value) > bin_width / 2 or main.decay > bin_width
-            is_new = all(mac(pole.shape, other.shape) < _SAME_SHAPE for other in cluster)
-            is_strong = pole.variance > _FAINTEST_COMPANION * main.variance
-            if overlaps and is_resolved and is_new and is_strong and not is_echo:
-                cluster.append(pole)
-        return cluster[: len(main.shape)]
 
     def _parted(
         self, line: Line, cluster: list[Pole], loadings: NDArray[Any], channels: NDArray[Any]
@@ -332,15 +326,29 @@ class _Judge:
                 lines = unmixed(real)
         return list(filter(self._shows, lines)) if self._shows(lines[0]) else []
 
+    def _beating(self, line: Line, poles: list[complex]) -> list[Line]:
+        """Return two ring-downs of one shape, if they leave nothing but noise unexplained."""
+        fits = [damping.estimate(line.signal, own, [other]) for own, other in (poles, poles[::-1])]
+        gap = abs(fits[0].frequency - fits[1].frequency)
+        if not all(fit.ratio and fit.is_free and gap > 6 * fit.frequency_error for fit in fits):
+            return []
+        if subspace.is_echo(fits[0].pole, fits[1].pole, 0.7):
+            return []
+        signals = damping.ring_downs(line.signal, [fit.pole for fit in fits])
+        return [
+            replace(line, fit=fit, signal=signal, cluster=line.peak)
+            for fit, signal in zip(fits, signals, strict=True)
+        ]
+
     def _shows(self, line: Line) -> bool:
         """Return whether a line stands out in its own signal."""
         signal, fit = line.signal, line.fit
         if not (self._is_line(fit) and fit.ratio):
             return self._is_line(fit) and prominence(signal, fit.frequency, 40) > _SHARP
         width = max(fit.half_width, 1 / self.frames)
-        sides = [_powers(signal, fit.frequency + side * width, 2 * width) for side in (-6, 6)]
+        sides = [bin_powers(signal, fit.frequency + side * width, 2 * width) for side in (-6, 6)]
         level = np.concatenate(sides).mean()
-        return bool(_powers(signal, fit.frequency, width).mean() > 6 * level)
+        return bool(bin_powers(signal, fit.frequency, width).mean() > 6 * level)
 
     def _fitted(
         self, line: Line, guess: complex, removed: list[complex], left: Sequence[complex] = ()
@@ -360,11 +368,3 @@ class _Judge:
                 if is_sharp or self._rises(other, [(line, guess)]):
                     neighbours.append(other.fit.pole)
         return damping.estimate(line.signal, guess, neighbours)
-
-
-def _powers(signal: NDArray[Any], frequency: float, reach: float) -> NDArray[np.float64]:
-    """Return the powers of the bins within `reach` of a frequency, and at least the nearest."""
-    frames = len(signal)
-    away = np.abs(np.fft.rfftfreq(frames) - frequency)
-    near = away <= max(reach, 1 / frames, away.min())
-    return np.asarray(np.abs(np.fft.rfft(tukey(frames) * signal)[near]) ** 2)

@@ -145,6 +145,14 @@ def tukey(frames: int) -> NDArray[np.float64]:
     return np.minimum(1, 50 * hann(frames))
 
 
+def bin_powers(signal: NDArray[Any], frequency: float, reach: float) -> NDArray[np.float64]:
+    """Return the powers of the bins within `reach` of a frequency, and at least the nearest."""
+    frames = len(signal)
+    away = np.abs(np.fft.rfftfreq(frames) - frequency)
+    near = away <= max(reach, 1 / frames, away.min())
+    return np.asarray(np.abs(np.fft.rfft(tukey(frames) * signal)[near]) ** 2)
+
+
 def prominence(signal: NDArray[Any], frequency: float, bins: int) -> float:
     """Return one signal's power at a frequency, in cycles per frame, over the noise beside it.
 

@@ -15,7 +15,11 @@ from kinestack.vibration.signals import detrended
 
 MOST_DAMPING = 0.2
 """A pole with more damping shapes the forcing or the noise, and is no mode."""
+SAME_SHAPE = 0.85
+"""From this `mac` on, two modes cannot be parted by their shapes."""
 
+_FAINTEST_COMPANION = 0.005
+"""The share of a mode's variance from which a pole beside it counts as another mode."""
 _ROWS = 48
 """The most rows of each half of the block Hankel matrix."""
 _SAMPLES_PER_CYCLE = 5
@@ -77,6 +81,47 @@ def identify(
         for pole in poles
     ]
     return stable, diagram
+
+
+def overlap(first: complex, second: complex, frames: int) -> bool:
+    """Return whether the lines of two poles run into each other."""
+    widths = 2 * math.pi / frames + abs(first.real) + abs(second.real)
+    return abs(first.imag - second.imag) < 4 * widths
+
+
+def is_echo(first: complex, second: complex, share: float) -> bool:
+    """Return whether two poles differ in frequency by under a share of how they do in decay.
+
+    A shape or a frequency that follows the amplitude adds such a pole to a ring-down's own.
+    """
+    return abs(first.imag - second.imag) < share * abs(first.real - second.real)
+
+
+def cluster(
+    poles: list[Pole], makers: list[Pole], frequency: float, frames: int
+) -> tuple[list[Pole], list[Pole]]:
+    """Return the highest of `makers` at a frequency, and the poles of other shapes that overlap it.
+
+    The second list holds those that overlap it in the same shape.
+    """
+    bin_width = 2 * math.pi / frames
+
+    def height(pole: Pole) -> float:
+        width, away = max(pole.decay, bin_width / 2), pole.value.imag - 2 * math.pi * frequency
+        return pole.variance * width / (width**2 + away**2)
+
+    if (main := max(makers, key=height, default=None)) is None:
+        return [], []
+    members, twins = [main], list[Pole]()
+    for pole in sorted(poles, key=lambda pole: -pole.variance):
+        is_resolved = abs(pole.value - main.value) > bin_width / 2 or main.decay > bin_width
+        is_strong = pole.variance > _FAINTEST_COMPANION * main.variance
+        is_own = pole.variance > main.variance or not is_echo(pole.value, main.value, 0.25)
+        is_near = pole is not main and overlap(pole.value, main.value, frames)
+        if is_near and is_resolved and is_strong and is_own:
+            is_new = all(mac(pole.shape, other.shape) < SAME_SHAPE for other in members)
+            (members if is_new else twins).append(pole)
+    return members[: len(main.shape)], twins
 
 
 class _Model:
