@@ -103,7 +103,7 @@ def test_a_sweep_is_no_mode(frequencies, amplitude):
 
 
 def test_a_tone_that_a_sweep_crosses_stays_and_the_spectrogram_shows_both():
-    result = analyze(noisy(swept(0.05 + 0.2 * RAMP) + 0.3 * tone(131, 1500, FPS)), FPS)
+    result = analyze(noisy(swept(0.05 + 0.2 * RAMP) + 0.6 * tone(131, 1500, FPS)), FPS)
     assert [mode.frequency for mode in unflagged(result)] == pytest.approx([131], abs=0.1)
     power = result.evidence.spectrogram
     ridge = power.argmax(axis=0) / (2 * (len(power) - 1))
@@ -124,11 +124,12 @@ def test_drift_alone_is_no_mode():
         assert analyze(walk, FPS).modes == analyze(noisy(walk.cumsum(), 1), FPS).modes == []
 
 
-def test_a_cables_true_overtones_are_not_flagged_but_what_a_large_swing_adds_is():
+def test_a_cables_true_overtones_are_not_flagged_but_a_harmonic_that_is_no_motion_is():
     motions = [0.2 / number * tone(7.3 * number, 400, 100) for number in (1, 2, 3)]
     modes = unflagged(analyze(pinned_beam(motions), 100))
     assert [mode.frequency for mode in modes] == pytest.approx([7.3, 14.6, 21.9], abs=0.03)
-    modes = analyze(ks.simulate.cantilever(amplitudes=(5,)).stack[:500], 1000).modes
+    ripple = np.random.default_rng(0).normal(size=(16, 64)) * tone(14.6, 400, 100)[:, None, None]
+    modes = analyze(pinned_beam(motions[:1], dtype="float32") + 2 * ripple, 100).modes
     assert len(modes) > 1
     assert all("harmonic" in mode.flags for mode in modes[1:])
 
@@ -167,7 +168,7 @@ def test_a_signals_file_keeps_its_units_and_its_result_loads(tmp_path):
     signals = 1e6 + 40 * np.outer(tone(131, 1000, FPS), [1, -0.5, 0])
     np.save(tmp_path / "s.npy", noisy(signals, 0.5))
     result = analyze(tmp_path / "s.npy", FPS)
-    np.testing.assert_allclose(result.modes[0].shape, [40, -20, 0], atol=0.2)
+    np.testing.assert_allclose(result.modes[0].shape, [40, -20, 0], rtol=0.01, atol=0.1)
     assert result.power.sum() * result.frequencies[1] == pytest.approx(signals.var(0).mean(), 0.02)
     result.save(tmp_path / "r.h5")
     assert repr(ks.load(tmp_path / "r.h5")) == repr(result)

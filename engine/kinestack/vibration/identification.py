@@ -102,6 +102,7 @@ class _Judge:
         self.found, self.components = Identification(components), components
         self.weights, self.proposed, self.fps = weights, proposed, fps
         self.frames = components.series.shape[1]
+        self.glides: list[tuple[float, float]] = []
 
     def consider(self, line: Line) -> None:
         """Add the modes that a peak holds: none, one or several."""
@@ -198,6 +199,10 @@ class _Judge:
 
     def _is_swept(self, line: Line) -> bool:
         """Return whether a peak is part of a sweep. One that only wanders is kept, as one line."""
+        if any(
+            low - (high - low) < line.fit.frequency < 2 * high - low for low, high in self.glides
+        ):
+            return True
         if (span := stationarity.sweep(line.signal, line.fit.frequency)) is None:
             return False
         low, high = span
@@ -205,6 +210,7 @@ class _Judge:
             return False  # A sweep crosses this line, and has led the ridge away.
         is_narrow = high < _WIDEST_WANDER * low
         if is_narrow and damping.from_envelope(line.signal, line.fit):
+            self.glides.append(span)
             return False  # The frequency follows the amplitude of a ring-down.
         is_new = all(high < known[0] or known[1] < low for known in self.found.sweeps)
         self.found.sweeps.append(span)

@@ -157,12 +157,12 @@ def _possible(measured: recordings.Measured) -> list[Peak]:
 def _split(
     measured: recordings.Measured, matched: NDArray[np.float64], near: float | None
 ) -> tuple[NDArray[np.float64], float, tuple[str, ...]]:
-    """Choose among the lines of the lowest mode, and return how far the others lie in f₁.
+    """Choose among the lines of the first mode, and return how far the others lie from it.
 
     A rod that is not quite round, or not alike in all directions, has two.
     """
-    index = int(np.isfinite(matched).argmax())
-    first, ratio = matched[index], RATIOS[index]
+    if np.isnan(first := matched[0]):
+        return matched, 0.0, ()
     lines = [p for p in _possible(measured) if abs(p.frequency / first - 1) <= _WIDEST_SPLIT]
     strongest = max(lines, key=lambda peak: peak.power)
     lines = [
@@ -172,27 +172,28 @@ def _split(
         return matched, 0.0, ()
     chosen, why = strongest, "stronger"
     if near is not None:
-        chosen, why = min(lines, key=lambda peak: abs(peak.frequency / ratio - near)), "nearer"
+        chosen, why = min(lines, key=lambda peak: abs(peak.frequency - near)), "nearer"
     matched = matched.copy()
-    matched[index] = chosen.frequency
+    matched[0] = chosen.frequency
     listed = " and ".join(f"{frequency:.4g}" for frequency in sorted(p.frequency for p in lines))
     note = (
-        f"The line of mode {index + 1} is split into {listed} Hz, as when a rod is stiffer one way "
+        f"The first mode's line is split into {listed} Hz, as when a rod is stiffer one way "
         f"than the other. E is that of the {why}, and its error holds the split."
     )
-    return matched, max(abs(p.frequency - chosen.frequency) for p in lines) / ratio, (note,)
+    return matched, max(abs(p.frequency - chosen.frequency) for p in lines), (note,)
 
 
 def _match(
     measured: recordings.Measured, near: float | None
 ) -> tuple[NDArray[np.float64], tuple[str, ...]]:
     """The frequency of each mode, and notes."""
-    clean = [peak for peak in _possible(measured) if not peak.beside]
+    possible = _possible(measured)
+    clean = [peak for peak in possible if not peak.beside]
     slow = peaks.slow_motion(measured.spectrum, measured.peaks)
     firsts = [peak.frequency / ratio for peak in clean for ratio in RATIOS[:2]]
     if near is not None:
         firsts = [first for first in firsts if abs(first / near - 1) <= 0.15]
-    families = [[_highest_near(clean, first * ratio) for ratio in RATIOS] for first in firsts]
+    families = [[_highest_near(possible, first * ratio) for ratio in RATIOS] for first in firsts]
 
     def evidence(family: list[Peak | None]) -> float:
         # High modes have wide margins, in which any weak line would match by chance.
