@@ -9,8 +9,8 @@ def test_the_change_is_under_one_mask_and_one_set_of_limits(device):
     before, after = (stacks.lively((24, 60, 70), "float32", seed, 0) for seed in (1, 2))
     before[0, 3, 3] = after[9, 30, 30] = np.nan
     used = np.isfinite(before + after).all(axis=0)
-    result = ks.speckle.compare(before, after, device=device)
-    assert result.after.classes == ks.speckle.analyze(before, mask=used).classes
+    result = ks.speckle.compare(before, after, screen=False, device=device)
+    assert result.after.classes == ks.speckle.analyze(before, mask=used, screen=False).classes
     np.testing.assert_array_equal(result.mask, used)
     sides = [
         reference.maps(

@@ -34,12 +34,7 @@ def gains(means: NDArray[np.float64], runs: Runs) -> NDArray[np.float64] | None:
     """Return the frames' `means` over their trend, if that is flicker of the whole scene."""
     if not (np.isfinite(means).all() and means.min() > 0):
         return None
-    from scipy import ndimage
-
-    time, logs = np.linspace(-1, 1, len(means)), np.log(means)
-    rest = logs - np.polynomial.Polynomial.fit(time, logs, 2)(time)
-    # What changes over a sixth of the record or more may be the sample itself, and stays.
-    rest -= ndimage.gaussian_filter1d(rest, max(3, len(means) / 16), mode="mirror")
+    rest = _less_trend(np.log(means))
     depth, steps = np.sqrt(np.median(rest**2) / _SQUARES_MEDIAN), np.diff(rest)
     light = np.mean(runs.means**2 + runs.variances, axis=0)
     lit = light > 0.1 * light.mean()
@@ -60,6 +55,23 @@ def depth_and_frequency(means: NDArray[np.float64]) -> tuple[float, float]:
         rest -= shape * (shape @ rest / (shape @ shape))
     peak = 1 + int(np.abs(np.fft.rfft(rest))[1:].argmax())
     return float(np.sqrt(rest @ rest / count) / (abs(level) or np.inf)), peak / count
+
+
+def _less_trend(values: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Return values less a local straight line, which follows what takes a quarter of the record."""
+    from scipy import ndimage
+
+    def near(series: NDArray[np.float64]) -> NDArray[np.float64]:
+        return np.asarray(
+            ndimage.gaussian_filter1d(series, max(3, len(time) / 16), mode="constant")
+        )
+
+    time = np.linspace(-1, 1, len(values))
+    values = values - np.polynomial.Polynomial.fit(time, values, 2)(time)
+    weight = near(np.ones(len(time)))
+    middle, level = near(time) / weight, near(values) / weight
+    slope = (near(time * values) / weight - middle * level) / (near(time**2) / weight - middle**2)
+    return values - level - slope * (time - middle)
 
 
 def _cell_steps(runs: Runs) -> NDArray[Any]:

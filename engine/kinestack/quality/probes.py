@@ -120,7 +120,8 @@ class Probes:
     def lit_box(self) -> Box | None:
         """Return the rows and the columns that hold the light, if most probes lie outside them."""
         contrast = self.runs.variances[:: len(self.seen) // 8 + 1].mean(axis=0).ravel()
-        lit = contrast > 0.1 * contrast.mean()
+        # The few highest may be hot pixels.
+        lit = contrast > 0.02 * np.sort(contrast)[-1 - len(contrast) // 20]
         if not 0 < lit.mean() < 0.3:
             return None
         _, height, width = self._source.shape
