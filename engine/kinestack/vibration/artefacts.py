@@ -44,11 +44,12 @@ class Suspect:
 
     @property
     def is_motion(self) -> bool:
+        """Whether its shape is plainly a motion. One that changes from cell to cell is not."""
         return self.motion_share is None or self.motion_share > _LEAST_MOTION * self.clean
 
     @property
     def may_be_motion(self) -> bool:
-        return self.motion_share is None or self.motion_share > 0.6 * self.clean
+        return self.motion_share is None or self.motion_share > 0.5 * self.clean
 
 
 def mains(frequency: float, fps: float, resolution: float) -> str | None:
@@ -85,21 +86,22 @@ def _suspicions(
         return abs(_alias(frequency, fps) - line.frequency) <= slack
 
     def follows(course: NDArray[Any], *causes: Suspect, in_any_shape: bool = False) -> bool:
-        if not line.is_motion:
+        if not line.may_be_motion:
             return True
         # Folding at the Nyquist limit turns a course into its conjugate.
         coherence = max(mac(line.course, course), mac(line.course, course.conj()))
         likeness = max(mac(line.shape, cause.shape) for cause in causes)
-        is_alike = in_any_shape or likeness > _LEAST_MAC * line.clean
+        is_alike = in_any_shape or not line.is_motion or likeness > _LEAST_MAC * line.clean
         return is_alike and coherence > _LEAST_COHERENCE * line.clean
 
     # The mains hold their frequency to 0.2%, so a wider line that moves is a resonance.
-    is_narrow = line.half_width < 0.002 * line.frequency + resolution or not line.is_motion
+    is_narrow = line.half_width < 0.002 * line.frequency + resolution or not line.may_be_motion
     if is_narrow and (reason := mains(line.frequency, fps, resolution)):
         yield "mains", reason
+    is_machine = line.is_motion if line.half_width < 2 * resolution else line.may_be_motion
     cadences = [fps / frames for frames in _CADENCES]
     for frames, rate in zip(_CADENCES, cadences, strict=True):
-        if is_at(rate, 0.25 * resolution + line.half_width) and not line.is_motion:
+        if is_at(rate, 0.25 * resolution + line.half_width) and not is_machine:
             yield "codec line", f"a cycle of {frames} frames"
     for low, high in combinations(sorted(parents, key=lambda parent: parent.frequency), 2):
         for sign, mark in _SIDES:

@@ -159,7 +159,8 @@ class _Judge:
     def _single(self, line: Line, poles: list[Pole]) -> list[Line]:
         """Return a peak as one mode, or as none if it is only a chance bump."""
         near, far = (prominence(line.signal, line.fit.frequency, bins) for bins in (10, 40))
-        is_sharp, is_tone = max(near, far) > _SHARP, near > 2 * _SHARP
+        is_high, is_tone = line.peak.ratio > 2 * _SHARP, near > 2 * _SHARP
+        is_sharp = max(near, far) > _SHARP or (is_high and line.is_steady)
         # Chance makes a bin of a broad line look sharp, but a broad guess finds a narrow line too.
         broad = complex(-0.03, 1) * line.fit.pole.imag
         fit = self._fitted(
@@ -169,7 +170,7 @@ class _Judge:
             fit.ratio and self._is_line(fit) and not (fit.is_overtopped and line.is_steady)
         )
         if is_resolved and self._may_make(fit.pole, line):
-            shows = poles or is_sharp or line.peak.ratio > 2 * _SHARP
+            shows = poles or is_sharp or is_high
             shows = shows or hump_ratio(line.signal, fit.frequency, fit.half_width)
             if fit.ratio_error and fit.ratio and fit.ratio_error > 0.05 * fit.ratio:
                 fit = damping.from_envelope(line.signal, fit) or fit
