@@ -118,11 +118,17 @@ def fit(candidate: Candidate, inputs: NDArray[Any], codes: NDArray[Any], classes
         else:
             from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
-            # Shrinking blurs the small differences between correlated features.
-            is_ample = len(inputs) >= _AMPLE * inputs.shape[1]
-            model = LinearDiscriminantAnalysis("lsqr", shrinkage=None if is_ample else "auto")
+            model = LinearDiscriminantAnalysis("lsqr", shrinkage=_shrinkage(inputs, codes))
         model.fit(inputs, codes)
     return Rule(name, classes, codes, model.coef_, model.intercept_)
+
+
+def _shrinkage(inputs: NDArray[Any], codes: NDArray[Any]) -> float | str | None:
+    """Return how far a discriminant's covariance is drawn towards the identity."""
+    if len(inputs) >= _AMPLE * inputs.shape[1]:
+        return None  # It would only blur the small differences between correlated features.
+    # Ledoit and Wolf's rule works class by class, and gives a class of two no shrinkage at all.
+    return "auto" if np.median(np.unique(codes, return_counts=True)[1]) > 3 else 0.1
 
 
 def _votes(sums: NDArray[Any], offsets: NDArray[Any]) -> NDArray[Any]:

@@ -15,22 +15,27 @@ _PER_MAGNITUDE = {
     "distortion": 0.002,
 }
 """Differences of these sizes arise from errors of the flow alone."""
+_LEAST_FACTOR = 0.05
+"""Speeds and derivatives vary by at least this share between clips of one motion."""
 _DISTANCES_AT_ONCE = 2**22
 
 
-def noise_levels(known: NDArray[Any], names: Sequence[str]) -> NDArray[np.float64]:
-    """Return how much each feature varies through errors of the flow alone."""
-    magnitude = known[:, names.index("magnitude")].mean() if "magnitude" in names else 0.0
-    return np.array([_RATIOS.get(n, 0) + _PER_MAGNITUDE.get(n, 0) * magnitude for n in names])
+def standardised(known: NDArray[Any], asked: NDArray[Any], names: Sequence[str]) -> NDArray[Any]:
+    """Return the `asked` features in standard deviations from the mean of the `known` ones.
 
-
-def scales(known: NDArray[Any], names: Sequence[str]) -> NDArray[np.float64]:
-    """Each feature's standard deviation, but no less than its noise.
-
-    Otherwise a feature that is the same in all clips would weigh as much as one that tells.
+    Speeds and derivatives count by their logarithms, or one violent example would make all calm
+    motions look alike. A deviation is at least the flow's noise, or a feature that is the same in
+    all clips would weigh as much as one that tells.
     """
-    deviation = np.maximum(known.std(axis=0), noise_levels(known, names))
-    return np.where(deviation > _ROUNDING * np.abs(known.mean(axis=0)), deviation, np.inf)
+    magnitude = known[:, names.index("magnitude")].mean() if "magnitude" in names else 0.0
+    noise = np.array([_RATIOS.get(n, 0) + _PER_MAGNITUDE.get(n, 0) * magnitude for n in names])
+    is_scale = np.array([name in _PER_MAGNITUDE for name in names])
+    floor = np.maximum(noise, _ROUNDING)
+    known, asked = (np.where(is_scale, np.log(abs(v) + floor), v) for v in (known, asked))
+    mean = known.mean(axis=0)
+    deviation = np.maximum(known.std(axis=0), np.where(is_scale, _LEAST_FACTOR, noise))
+    deviation = np.where(deviation > _ROUNDING * np.abs(mean), deviation, np.inf)
+    return np.asarray((asked - mean) / deviation)
 
 
 def nearest(known: NDArray[Any], asked: NDArray[Any]) -> tuple[NDArray[np.intp], NDArray[Any]]:

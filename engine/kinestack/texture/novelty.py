@@ -6,32 +6,21 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kinestack.texture.framing import PER_FRAME
-from kinestack.texture.neighbours import nearest, noise_levels
+from kinestack.texture.neighbours import nearest, standardised
 
-_LEAST_FACTOR = 0.1
-"""Speeds and derivatives vary by at least this share between clips of one motion."""
 _SHRINKAGE = 0.3
 """The weight of the identity in the covariance, which few examples estimate poorly."""
 _COVERED, _MARGIN = 0.95, 1.25
 """The limit is this quantile of the held-out distances, times a margin for small sets."""
-_LEAST_LIMIT = 2.0
+_LEAST_LIMIT = 3.0
 
 
 def distances(known: NDArray[Any], asked: NDArray[Any], names: Sequence[str]) -> NDArray[Any]:
     """Return each asked row's Mahalanobis distance from the nearest known one.
 
-    Speeds and derivatives count by their logarithms. Otherwise one violent example would make all
-    calm motions look alike. The covariance then shows a new blend of familiar values as far, such
-    as a fast motion that is rigid.
+    By the covariance, a new blend of familiar values is far, such as a fast motion that is rigid.
     """
-    noise = noise_levels(known, names)
-    is_scale = np.isin(names, PER_FRAME)
-    floor = np.maximum(noise, 1e-6)
-    known, asked = (np.where(is_scale, np.log(abs(v) + floor), v) for v in (known, asked))
-    mean = known.mean(axis=0)
-    deviation = np.maximum(known.std(axis=0), np.where(is_scale, _LEAST_FACTOR, floor))
-    known, asked = (known - mean) / deviation, (asked - mean) / deviation
+    known, asked = standardised(known, known, names), standardised(known, asked, names)
     covariance = (1 - _SHRINKAGE) * known.T @ known / len(known) + _SHRINKAGE * np.eye(len(names))
     whitening = np.linalg.cholesky(np.linalg.inv(covariance))
     return nearest(known @ whitening, asked @ whitening)[1]

@@ -10,7 +10,7 @@ from kinestack.classification import confusion
 from kinestack.report import plots
 from kinestack.report.page import Figure, Section, Table
 from kinestack.texture.model import Classifier
-from kinestack.texture.neighbours import scales
+from kinestack.texture.neighbours import standardised
 from kinestack.verbs import Summary
 
 _BESIDE = "accuracy_from", "accuracy_to", "majority_rate", "classifier"
@@ -128,7 +128,7 @@ def legend(axes: Any, classes: Sequence[str], shown: Sequence[int]) -> None:
 
 def _spread(model: Classifier) -> Figure:
     count, places = len(model.classes), np.arange(len(model.names))
-    scaled = (model.values - model.values.mean(axis=0)) / scales(model.values, model.names)
+    scaled = standardised(model.values, model.values, model.names)
     with plots.plot(1, height=2.9, right=0.8, bottom=0.2) as drawn:
         axes = drawn.axes[0]
         for k, colour in enumerate(class_colours(count)):

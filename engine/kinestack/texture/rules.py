@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from kinestack.classification import classifiers, selection
 from kinestack.classification.classifiers import Candidate, Rule
-from kinestack.texture.neighbours import nearest, scales
+from kinestack.texture.neighbours import nearest, standardised
 from kinestack.texture.verbs import CLASSIFIERS
 
 NEAREST = Candidate("nearest")
@@ -79,7 +79,7 @@ class Blocks(NamedTuple):
         return next(each for each in accuracies if accuracies[each] >= best - error)
 
     def _standardised(self, values: NDArray[Any]) -> NDArray[Any]:
-        return np.asarray((values - self.values.mean(axis=0)) / scales(self.values, self.names))
+        return standardised(self.values, values, self.names)
 
 
 def _squared_distances(asked: NDArray[Any], known: NDArray[Any]) -> NDArray[Any]:
