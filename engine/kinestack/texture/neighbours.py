@@ -15,8 +15,6 @@ _PER_MAGNITUDE = {
     "distortion": 0.002,
 }
 """Differences of these sizes arise from errors of the flow alone."""
-_LEAST_FACTOR = 0.05
-"""Speeds and derivatives vary by at least this share between clips of one motion."""
 _DISTANCES_AT_ONCE = 2**22
 
 
@@ -27,13 +25,14 @@ def standardised(known: NDArray[Any], asked: NDArray[Any], names: Sequence[str])
     motions look alike. A deviation is at least the flow's noise, or a feature that is the same in
     all clips would weigh as much as one that tells.
     """
-    magnitude = known[:, names.index("magnitude")].mean() if "magnitude" in names else 0.0
+    magnitude = np.median(known[:, names.index("magnitude")]) if "magnitude" in names else 0.0
     noise = np.array([_RATIOS.get(n, 0) + _PER_MAGNITUDE.get(n, 0) * magnitude for n in names])
     is_scale = np.array([name in _PER_MAGNITUDE for name in names])
     floor = np.maximum(noise, _ROUNDING)
     known, asked = (np.where(is_scale, np.log(abs(v) + floor), v) for v in (known, asked))
     mean = known.mean(axis=0)
-    deviation = np.maximum(known.std(axis=0), np.where(is_scale, _LEAST_FACTOR, noise))
+    noise[is_scale] /= np.exp(mean[is_scale])
+    deviation = np.maximum(known.std(axis=0), noise)
     deviation = np.where(deviation > _ROUNDING * np.abs(mean), deviation, np.inf)
     return np.asarray((asked - mean) / deviation)
 

@@ -60,7 +60,9 @@ class Separation:
             noise = replace(noise, method="bound")
         self.optics = Optics(beta or 1.0, noise, grain, gaussian)
         if not self.is_picture:
-            self.optics = self.optics.calibrated(Moments(*some()[0]), beta, setting.pixels.count)
+            full = wide**2 * int(self.pairs.counts.sum())
+            spread = Moments(*some()[0])
+            self.optics = self.optics.calibrated(spread, beta, setting.pixels.count, full)
 
         level = self.squares[0].level
         self.noise = self.optics.camera(level) / level**2

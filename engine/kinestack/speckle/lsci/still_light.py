@@ -73,10 +73,11 @@ class Optics:
         chance = 1.3 * self.grain / moments.samples**0.5
         return moments.pattern > moments.change * (_FAINTEST + sigmas * chance)
 
-    def calibrated(self, wide: Moments, beta: float | None, pixels: int) -> "Optics":
+    def calibrated(self, wide: Moments, beta: float | None, pixels: int, full: int) -> "Optics":
         """Return the optics with what a still part of the frame says of the noise and of β.
 
         `wide` is a sample of a frame of so many `pixels`, on the host. `beta` is the user's.
+        A square from which nothing is left out has `full` samples.
         """
         lit = np.isfinite(wide.power) & (wide.power > 0) & (wide.level > 0)
         wide = Moments(*(values[lit] for values in wide))
@@ -97,9 +98,11 @@ class Optics:
         change = optics.denoised(wide)
         still = optics.has_pattern(wide) & change.is_still(wide.pattern)
         optics = replace(optics, has_still_part=bool(still.any()))
-        if beta is not None or still.sum() <= _STANDARD * len(still):
+        # Saturated pixels are left out, and a pattern without its brightest grains is too faint.
+        standard = still & (wide.samples > 0.99 * full)
+        if beta is not None or standard.sum() <= _STANDARD * len(still):
             return optics
-        found = float(wide.pattern[still].sum() / wide.power[still].sum())
+        found = float(wide.pattern[standard].sum() / wide.power[standard].sum())
         error = self.grain * (10 / (pixels * still.mean())) ** 0.5
         others = (lasting + change.moving / wide.power)[~still]
         # A printed label is still too, but has less contrast than the speckle around it.
