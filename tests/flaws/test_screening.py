@@ -218,7 +218,15 @@ def thrown():
     return light
 
 
+def blinking(part):
+    light = scene("vibration")[0].copy()
+    light[part] *= np.resize([0.5, 0.5, 0.5, 0.8, 1.5, 1.5, 1.2], len(light))[:, None, None]
+    return light
+
+
 EVENTS = {
+    "a blinking LED": (lambda: blinking(np.s_[:, 10:30, 13:37]), VIBRATION),
+    "a blinking lamp": (lambda: blinking(np.s_[:]), VIBRATION),
     "a light blow": (lambda: blow(0.5, 0.11, 0.05), VIBRATION),
     "a hard blow at a quarter of the rate": (lambda: blow(4, 0.25, 0.1), VIBRATION),
     "a dead blow": (lambda: blow(4, 0.3, 0.5), VIBRATION),

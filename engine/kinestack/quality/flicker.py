@@ -9,7 +9,7 @@ from kinestack.quality.probes import Runs
 
 _FAINT = 0.005
 _LEAST_SHARE = 0.02
-"""Flicker is removed if it is this share of the steps' variance in the calmest part of the scene."""
+"""Flicker is removed if it is this share of the steps' variance where the scene is calmest."""
 _FEWEST_FRAMES = 8
 _CELLS = 4
 _LEAST_COHERENCE = 3
@@ -58,7 +58,7 @@ def depth_and_frequency(means: NDArray[np.float64]) -> tuple[float, float]:
 
 
 def _less_trend(values: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Return values less a local straight line, which follows what takes a quarter of the record."""
+    """Return values less a local line, which follows what takes a quarter of the record."""
     from scipy import ndimage
 
     def near(series: NDArray[np.float64]) -> NDArray[np.float64]:

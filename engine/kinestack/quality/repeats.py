@@ -50,11 +50,16 @@ def repeated_frames(
     if not (_ABRUPT * steps[1:] < steps[:-1]).any() and steps[0] > most * steps[1]:
         return frames[:0]
 
+    # What a lamp does by blinking is no change of the picture, beside which a step could be small.
+    spreads = np.sqrt(runs.variances).reshape(len(frames), -1)
+    patterns = (by_run - np.diff(spreads, axis=0) ** 2).clip(min=0)
+    changes = np.concatenate([[np.inf], patterns.mean(axis=1), [np.inf]])
+
     # Where few probes see the scene change, their steps stray far by chance.
     some = by_run[np.argsort(steps)[len(steps) * 3 // 4 :][:: len(steps) // 64 + 1]].astype(float)
     lively = np.median(some.sum(axis=1) ** 2 / np.maximum((some**2).sum(axis=1), 1e-300))
     level = unit**2 * lively / by_run.shape[1]
-    usual = nearby(steps, 0.8)
+    usual = nearby(changes[1:-1], 0.8)
     share = min(most, np.exp(-6 / np.sqrt(max(lively, 1))))
     if level:
         share = np.minimum(share, 0.25 * usual / (_CODING_NOISE * level))
@@ -65,10 +70,10 @@ def repeated_frames(
     alone = small & (_ABRUPT * steps <= np.minimum(before, after))
     for flags in (steps == 0, small, alone):
         for start, stop in stretches(flags):
-            own, sides = steps[start:stop].max(), around[[start, stop + 1]]
+            own, sides = steps[start:stop].max(), changes[[start, stop + 1]]
             is_abrupt = max(_ABRUPT * own, least) < sides.min() < np.inf
             is_short = stop - start <= _LONGEST_NEAR or (own == 0 and not is_lossy)
-            if is_abrupt and is_short:
+            if is_abrupt and is_short and (own == 0 or _is_widely_small(by_run, start, stop)):
                 turns = _turns(probes, frames, start, stop, own, sides)
                 (turning if turns else found)[start:stop] = True
     # Repeats are a class apart. Shake and coding make steps of every size.
@@ -91,6 +96,13 @@ def _shows_in_whole_frames(probes: Probes, frames: NDArray[np.intp], start: int,
     else:
         beside, own = probes.whole_steps(frames[start - 1 : start + 2])
     return bool(_ABRUPT * own < beside)
+
+
+def _is_widely_small(by_run: NDArray[Any], start: int, stop: int) -> bool:
+    """Return whether many parts are calmer, as a repeat brings no new noise to any."""
+    beside = by_run[[k for k in (start - 1, stop) if 0 <= k < len(by_run)]].mean(axis=0)
+    own = by_run[start:stop].mean(axis=0)
+    return bool(np.count_nonzero(own < beside / 2) > 0.4 * np.count_nonzero(beside + own))
 
 
 def _turns(
