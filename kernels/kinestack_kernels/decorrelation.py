@@ -23,10 +23,11 @@ from kinestack_kernels.indices import divided
 from kinestack_kernels.scalars import clamped, greater, lesser
 
 BLOCK = 8
-LONGEST_LAG = 8
-MOMENTS = 5
-MEAN, SPREAD, NEAR, FAR, DRIFT = range(MOMENTS)
-"""The mean, the sd, the roots of half the structure function at both lags, and the slope."""
+MIDDLE_LAG, LONGEST_LAG = 3, 8
+MOMENTS = 6
+NEAR, MIDDLE, FAR, DRIFT, MEAN, SPREAD = range(MOMENTS)
+"""The roots of half the structure function at three lags, the slope, the mean and the sd."""
+LAGS = NEAR, MIDDLE, FAR
 TERMS = MOMENTS + 2
 PICTURE, COUNT = range(MOMENTS, TERMS)
 _FAINTEST = 0.5
@@ -49,14 +50,13 @@ def sum_lags(
 ) -> None:
     """Write the `MOMENTS` of each window to `out`, moment by moment from `first_row` on.
 
-    `partners` names the frames that follow each at both lags, or the frame itself. `scales` holds
-    each window's middle time, and the factors for its sums of `NEAR`, `FAR` and `DRIFT`.
+    `partners` names the frames that follow each at the `LAGS`, or the frame itself. `scales` holds
+    each window's factors for its sums up to `DRIFT`, and then its middle time.
     """
     count = np.int32(starts.shape[0])
     part = registers()
     frame = registers()
-    near = registers()
-    far = registers()
+    later = registers()
     live = registers()
     when = registers()
     for window in range(count):
@@ -68,10 +68,11 @@ def sum_lags(
         for start in range(first, stop, BLOCK):
             for k in unroll(range(BLOCK)):
                 frame[k] = clamped(start + k, stop)
-                near[k] = partners[frame[k], 0] if partners[frame[k], 0] < stop else frame[k]
-                far[k] = partners[frame[k], 1] if partners[frame[k], 1] < stop else frame[k]
+                for lag in unroll(LAGS):
+                    partner = partners[frame[k], lag]
+                    later[lag * BLOCK + k] = partner if partner < stop else frame[k]
                 live[k] = real(1) if start + k < stop else real(0)
-                when[k] = times[frame[k]] - scales[window, 0]
+                when[k] = times[frame[k]] - scales[window, DRIFT + 1]
             for x in range(lane.x, values.shape[2], lanes.x):
                 level = real(values[first, group, x])
                 for name in unroll(range(MOMENTS)):
@@ -79,12 +80,11 @@ def sum_lags(
                 for k in unroll(range(BLOCK)):
                     value = real(values[frame[k], group, x])
                     away = (value - level) * live[k]
-                    step = real(values[near[k], group, x]) - value
-                    leap = real(values[far[k], group, x]) - value
+                    for lag in unroll(LAGS):
+                        step = real(values[later[lag * BLOCK + k], group, x]) - value
+                        part[lag] += step * step
                     part[MEAN] += away
                     part[SPREAD] += away * away
-                    part[NEAR] += step * step
-                    part[FAR] += leap * leap
                     part[DRIFT] += away * when[k]
                 for name in unroll(range(MOMENTS)):
                     sums[name, group, x] += part[name]
@@ -94,9 +94,10 @@ def sum_lags(
             square = sums[SPREAD, group, x] / real(length)
             out[row + MEAN * count, group, x] = real(values[first, group, x]) + shift
             out[row + SPREAD * count, group, x] = standard_deviation(shift, square)
-            out[row + NEAR * count, group, x] = np.sqrt(sums[NEAR, group, x] * scales[window, 1])
-            out[row + FAR * count, group, x] = np.sqrt(sums[FAR, group, x] * scales[window, 2])
-            out[row + DRIFT * count, group, x] = sums[DRIFT, group, x] * scales[window, 3]
+            for lag in unroll(LAGS):
+                half = sums[lag, group, x] * scales[window, lag]
+                out[row + lag * count, group, x] = np.sqrt(half)
+            out[row + DRIFT * count, group, x] = sums[DRIFT, group, x] * scales[window, DRIFT]
 
 
 @kernel
@@ -115,11 +116,11 @@ def local_terms(group: int, moments: Array, span: int, terms: Array, real: Stati
         lower -= real(moments[MEAN, image, y + span, x + span])
         for name in unroll(range(MOMENTS)):
             term[name] = real(moments[name, image, y + half, x + half])
-        for name in unroll((SPREAD, NEAR, FAR)):
+        for name in unroll((SPREAD, NEAR, MIDDLE, FAR)):
             term[name] *= term[name]
         term[PICTURE] = real(0.25) * (upper - lower) * (upper - lower)
         term[COUNT] = real(1)
-        total = term[MEAN] + term[SPREAD] + term[NEAR] + term[FAR] + term[PICTURE]
+        total = term[MEAN] + term[SPREAD] + term[NEAR] + term[MIDDLE] + term[FAR] + term[PICTURE]
         for name in unroll(range(TERMS)):
             terms[name, image, y, x] = term[name] if total - total == real(0) else real(0)
 
@@ -140,11 +141,18 @@ def sum_down(group: int, terms: Array, side: int, sums: Array) -> None:
 
 @helper
 def rate(
-    variance: Scalar, near: Scalar, far: Scalar, noise: Scalar, error: Scalar, lag: Scalar
+    variance: Scalar,
+    near: Scalar,
+    far: Scalar,
+    noise: Scalar,
+    error: Scalar,
+    lag: Scalar,
+    faintest: Scalar,
 ) -> Scalar:
     """Return the decorrelation, from a pattern's variance and its half structure functions.
 
     The variance of the `noise` is good to the relative `error`, and `far` is at the `lag`.
+    Speckle whose variance is `faintest` or less gives NaN.
     """
     zero, one = type(near)(0), type(near)(1)
     rise = far - near
@@ -161,7 +169,9 @@ def rate(
     for power in unroll(range(1, LONGEST_LAG)):
         lasting = one + kept * lasting if type(near)(power) < lag else lasting
     found = (first + rise) / (speckle * lasting)
-    return found if speckle > type(near)(_FAINTEST) * noise else type(near)(np.nan)
+    return (
+        found if speckle > greater(type(near)(_FAINTEST) * noise, faintest) else type(near)(np.nan)
+    )
 
 
 @kernel
@@ -175,6 +185,8 @@ def finish(
     slope: Scalar,
     error: Scalar,
     is_bound: bool,
+    is_smoothed: bool,
+    faintest: Scalar,
     lag: Scalar,
     time_variance: Scalar,
     grain_area: Scalar,
@@ -207,8 +219,16 @@ def finish(
             # Steps far above a bound on the noise are all speckle.
             share = lesser(noise / near, real(1))
             noise *= share * share
+        if is_smoothed and lag > real(MIDDLE_LAG):
+            # Noise that lasts for a frame or two gives a rise that later lags do not continue.
+            later = (mean[FAR] - mean[MIDDLE]) * real(MIDDLE_LAG - 1) / (lag - real(MIDDLE_LAG))
+            early = lesser(mean[MIDDLE] - mean[NEAR] - later, noise)
+            far -= early
+            variance -= early
         own = real(moments[MEAN, image, y + halo, x + halo])
         # A picture of few grains gives its variance only roughly, and a ratio to that is too high.
         lasting = mean[PICTURE] / whole
         bias = real(1) + lasting * lasting * grain_area / work[COUNT, image, y, x]
-        out[image, y, x] = rate(variance, near, far, noise, error, lag) / bias + (own - own)
+        out[image, y, x] = rate(variance, near, far, noise, error, lag, faintest) / bias + (
+            own - own
+        )

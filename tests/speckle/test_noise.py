@@ -154,3 +154,18 @@ def test_a_real_vessel_stands_out(data):
     found, vessel = decorrelation(phantom["frames"]), phantom["vessel"].astype(bool)
     assert found[vessel].mean() > 3 * found[~vessel].mean()
     assert separation(found, vessel) > 0.9
+
+
+def test_noise_that_the_camera_carries_over_is_no_activity():
+    noise = np.random.default_rng(0).normal(0, 1.5, (33, 96, 96))
+    noise = ndimage.uniform_filter(noise[1:] + 0.5 * noise[:-1], (1, 2, 2))
+    frames = np.rint(40 + 6 * light(1)[0] + noise).astype(np.uint8)
+    assert noise_of(frames).is_smoothed
+    assert abs(decorrelation(frames).mean()) < 1e-4
+
+
+def test_the_blank_parts_of_lossy_video_have_no_value():
+    scene = np.hstack([20 + 30 * light(30), np.full(SHAPE, 15)])
+    found = decorrelation(ks.simulate.camera(scene, crf=23, read_noise=1.5).stack())
+    assert found[:86].mean() == pytest.approx(truth(30), rel=0.12)
+    assert np.isnan(found[106:]).all()

@@ -29,6 +29,8 @@ _DETAIL_AREA = 10
 """The pixels for each independent sample of that detail."""
 _BINS = 8
 _ROUNDING = 1 / 12
+_CODING = 0.5
+"""The least that lossy coding is taken to add to a step, in squared grey levels."""
 _SURE = 0.75
 """The share of the way back to lag zero that a bound may rely on."""
 _LIVELY = 1.5
@@ -51,12 +53,16 @@ class Noise(Record, kind="speckle.Noise"):
     method : str
         ``"time"`` or ``"space"``, by what told it from speckle, or ``"gain"`` if that was given.
         ``"bound"`` says that nothing did, and that the line is only the most that it can be.
+        ``"coded"`` says that lossy coding has altered the noise, so that the line is rough.
+    is_smoothed : bool
+        Whether the camera or the coding may have carried the noise over from frame to frame.
     """
 
     floor: float
     slope: float
     level: float
     method: str
+    is_smoothed: bool = False
 
     @property
     def is_bound(self) -> bool:
@@ -66,8 +72,8 @@ class Noise(Record, kind="speckle.Noise"):
     def notes(self, share: float) -> tuple[str, ...]:
         """Return what a reader should know, if the noise has this `share` of the steps."""
         note = (
-            "The speckle is too fast and too fine to be told from the camera's noise, so only "
-            "bounds on that are known. Give the camera's gain (--gain) to resolve it."
+            "The camera's noise cannot be told from fast, fine speckle in this recording, so only "
+            "bounds on it are known. Give the camera's gain (--gain) to resolve it."
         )
         return (note,) if self.is_bound and share > MOSTLY_NOISE else ()
 
@@ -111,7 +117,9 @@ class NoiseSample:
         self._values = context.later(context.xp.concatenate(strips, axis=2))
         kept = [used[top : top + rows, some] for top, some in zip(tops, chosen, strict=True)]
         self._used, self._columns = np.hstack(kept), columns
-        self._dark = getattr(source.recorded.stack, "dark_variance", None)
+        stack = source.recorded.stack
+        self._is_coded = stack is not None and stack.lossy_coding is not None
+        self._dark = getattr(stack, "dark_variance", None)
 
     def estimate(self, gain: float | None = None) -> Noise:
         """Return the noise. `gain` is the electrons for each grey level, if that is known."""
@@ -130,6 +138,9 @@ class NoiseSample:
 
         rounding = _ROUNDING * is_whole
         noise = _separated(by_block(values), by_block(used), rounding)
+        if self._is_coded and noise.variance(noise.level) < _CODING * is_whole:
+            # Coding erases the finest detail and freezes quiet blocks, and adds errors elsewhere.
+            return Noise(_CODING, 0.0, noise.level, "coded", is_smoothed=True)
         return _refined(noise, GAIN.checked(gain), self._dark, rounding)
 
 
@@ -160,9 +171,9 @@ def _separated(blocks: NDArray[np.float64], used: NDArray[np.bool_], rounding: f
     steps, quiet = _quiet_steps(blocks, levels, used, 1)
     speckle = _speckle_in_step(steps, len(blocks))
     lasting, fleeting = float(speckle.mean()), float((steps[0] - speckle).mean())
-    # The part of the way back that rests on the curve's bend alone.
-    bent = lasting - float((steps[min(1, len(steps) - 1)] - steps[0]).mean())
-    levels_off = bent > max(lasting / 2, fleeting / 4)
+    # Where the curve levels off, the way back rests on its bend alone.
+    rises = np.diff([step.mean() for step in steps])
+    levels_off = len(rises) > 1 and rises[1] < rises[0] / 2 and lasting - rises[0] > fleeting / 4
     is_fast = lasting > 2 * fleeting or levels_off or len(blocks) < 3
     centres = (levels * quiet).sum(axis=(1, 2)) / quiet.sum(axis=(1, 2)).clip(min=1)
     pattern = float(np.square(blocks[len(blocks) // 2] - centres[:, None, None])[quiet].mean())
@@ -190,6 +201,7 @@ def _separated(blocks: NDArray[np.float64], used: NDArray[np.bool_], rounding: f
     if not is_fast and fleeting <= pattern / 2:
         return _line(levels[quiet], steps[0] - speckle, "time")
     bound = _line(levels[quiet], steps[0] - _SURE * (not is_smoothed) * speckle, "bound")
+    bound = replace(bound, is_smoothed=bool(is_smoothed))
     most = (_HIGHEST_CONTRAST * level) ** 2
     is_too_high = level > 0 and bound.variance(level) > most > 64 * rounding
     return Noise(0.0, most / level, level, "bound") if is_too_high else bound
@@ -284,4 +296,4 @@ def _refined(noise: Noise, gain: float | None, dark: float | None, rounding: flo
     # What shot noise does not explain is read noise, less that of any black level's counts.
     rest = found - noise.level / gain
     floor = min(rounding, rest) if noise.is_bound else rest
-    return Noise(floor if dark is None else dark, 1 / gain, noise.level, "gain")
+    return replace(noise, floor=floor if dark is None else dark, slope=1 / gain, method="gain")

@@ -9,11 +9,11 @@ from kinestack.backend import Array
 from kinestack.execution import MapStep, Source, Tile, map_tiles
 from kinestack.pca.pixels import ValidPixels
 from kinestack.speckle.descriptors.decorrelation import Lags
-from kinestack.speckle.descriptors.meanings import MIDDLE_LAG, Variance
+from kinestack.speckle.descriptors.meanings import Variance
 from kinestack.speckle.descriptors.windows import Windows
 from kinestack.speckle.noise import Noise
 from kinestack.speckle.regions import Regions
-from kinestack_kernels.decorrelation import MOMENTS
+from kinestack_kernels.decorrelation import MEAN, MIDDLE, MOMENTS, NEAR, SPREAD
 
 _PIXELS = 2048
 _MOST_WINDOWS = 32
@@ -42,7 +42,7 @@ class NoiseShares:
         self.stride = -(-windows.number // _MOST_WINDOWS)
         number = -(-windows.number // self.stride)
         some = Windows(number, windows.length, windows.step * self.stride)
-        self.lags = Lags(source.time_axis, some, pixels.real, MIDDLE_LAG)
+        self.lags = Lags(source.time_axis, some, pixels.real)
         if regions.pixels[0] < pixels.count:
             pixels = replace(pixels, mask=regions.cells >= 0)
         room = source.context.budget // 8 // (source.history_bytes + self.lags.pixel_bytes)
@@ -70,8 +70,9 @@ class NoiseShares:
     def of(self, noise: Noise) -> dict[Variance, NDArray[np.float64]]:
         """Return the share that the `noise` has of each variance, as (windows, regions)."""
         moments = self._moments()[0].reshape(MOMENTS, -1, len(self.places)).astype(np.float64)
-        known = np.isfinite(moments[:4]).all(axis=0)
-        level, spread, near, far = np.where(known, moments[:4], 0)
+        moments = moments[[MEAN, SPREAD, NEAR, MIDDLE]]
+        known = np.isfinite(moments[:3]).all(axis=0)
+        level, spread, near, far = np.where(known, moments, 0)
         members = self.regions.members[:, self.regions.cells.ravel()[self.places]].T.astype(float)
         counts = known @ members
         counts[counts == 0] = np.nan
@@ -82,7 +83,7 @@ class NoiseShares:
         length = self.windows.length
         variances: dict[Variance, NDArray[np.float64]] = {
             "step": mean(near**2),
-            "lags": mean(far**2 if length > self.lags.lag else near**2),
+            "lags": mean(np.fmax(far, near) ** 2),
             "time": mean(spread**2) * length / (length - 1),
             "space": mean(spread**2 + level**2) - mean(level) ** 2,
         }

@@ -127,7 +127,11 @@ def pixels_used(
     title: str, frames: dict[str, Any], mask: NDArray[np.bool_] | None, *more: Panel
 ) -> list[Section]:
     """Show those raw `frames` that are not None under their names, and the mask."""
-    panels = [Panel(name, frame) for name, frame in frames.items() if frame is not None]
+    panels = [
+        Panel(name, frame, unit="grey levels")
+        for name, frame in frames.items()
+        if frame is not None
+    ]
     if mask is not None:
         panels.append(Panel("mask", mask, limits=(0, 1), bar=False))
         caption = f"The white part of the mask, {mask.mean():.1%} of the frame, is used."

@@ -7,7 +7,8 @@ from numpy.typing import NDArray
 
 from kinestack.execution import Context
 from kinestack.pca import PrincipalComponents
-from kinestack.speckle.descriptors.meanings import MIDDLE_LAG, VARIANCES, Variance
+from kinestack.speckle.descriptors.meanings import VARIANCES, Variance
+from kinestack_kernels.decorrelation import MIDDLE_LAG
 
 ONLY_NOISE = 0.8
 """A class is noise if that is more than this share of its variance in time."""

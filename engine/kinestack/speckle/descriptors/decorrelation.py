@@ -21,6 +21,8 @@ _LEAST_SIDE = 11
 _GRAIN_AREA = 1.7
 """In squared spans. Over the window's pixels, it is the bias of a ratio to a still picture's
 variance: a little less for blurred speckle, and a little more for fully developed speckle."""
+_FAINTEST_CODED = 4
+"""In squared grey levels. A fainter pattern in lossy video is that of the coding."""
 _NOISE_ERROR = 0.25
 """How far, relatively, the noise in a part of the frame may lie from the line that was fitted."""
 
@@ -28,19 +30,17 @@ _NOISE_ERROR = 0.25
 class Lags:
     """Takes the moments of a tile's pixels in each window, as `kernels.MOMENTS` lists them."""
 
-    def __init__(
-        self, axis: TimeAxis, windows: Windows, real: Real, longest: int = kernels.LONGEST_LAG
-    ) -> None:
+    def __init__(self, axis: TimeAxis, windows: Windows, real: Real) -> None:
         self.windows, self.real, self.pace = windows, real, axis.pace
-        self.lag = min(max(2, windows.length // 2), longest)
+        self.lag = min(max(2, windows.length // 2), kernels.LONGEST_LAG)
         self.outputs = kernels.MOMENTS * windows.number
         self.pixel_bytes = (kernels.MOMENTS + self.outputs) * np.dtype(real).itemsize
         self.starts, self.times = windows.starts.astype(np.int32), axis.positions.astype(real)
 
         frames = np.arange(len(axis), dtype=np.int32)
-        self.partners = np.column_stack([frames, frames])
+        self.partners = np.column_stack([frames] * len(kernels.LAGS))
         stops, pairs = self.starts + windows.length, []
-        for column, lag in enumerate((1, self.lag)):
+        for column, lag in enumerate((1, min(kernels.MIDDLE_LAG, self.lag), self.lag)):
             earlier, later = axis.pairs(lag)
             self.partners[earlier, column] = later
             pairs.append(np.searchsorted(later, stops) - np.searchsorted(earlier, self.starts))
@@ -50,7 +50,7 @@ class Lags:
             [*(2 * count for count in pairs), times.var(axis=1) * len(times.T)]
         )
         factors = 1 / np.where(totals > 0, totals, np.nan)
-        self.scales = np.column_stack([times.mean(axis=1), factors]).astype(real)
+        self.scales = np.column_stack([factors, times.mean(axis=1)]).astype(real)
 
     def __call__(self, tile: Tile, out: Array, first_row: int) -> None:
         """Write the moments to the rows of `out` from `first_row` on."""
@@ -142,6 +142,8 @@ def decorrelation_maps(context: Context, moments: Array, lags: Lags, camera: Cam
                 real(noise.slope),
                 real(error),
                 noise.is_bound,
+                noise.is_smoothed,
+                real(_FAINTEST_CODED * (noise.method == "coded")),
                 real(lags.lag),
                 real(time_variance),
                 real(_GRAIN_AREA * span**2),

@@ -18,8 +18,9 @@ _BLOCKS = 8
 _LEAST_BLOCK = 20
 """In pixels. Blocks that are wider than decorrelation's window are nearly independent."""
 _METHODS = {
-    "time": "from what does not last for a frame",
-    "space": "from detail finer than the grains",
+    "time": "found in time",
+    "space": "found in space",
+    "coded": "assumed, as lossy coding hides it",
     "gain": "from the given gain",
     "bound": "not resolved; --gain would resolve it",
 }
@@ -64,7 +65,8 @@ def block_mean(image: NDArray[Any], without: NDArray[np.bool_] | None = None) ->
 
 def rate(value: float) -> str:
     """Return a decorrelation with the digits that it can bear."""
-    return np.format_float_positional(value, 2, fractional=False, trim="-").replace("-", "−")
+    digits = np.format_float_positional(round(value, 6) + 0.0, 2, fractional=False, trim="-")
+    return digits.replace("-", "−")
 
 
 def share_of_noise(share: float, noise: Noise | None) -> str:
@@ -84,8 +86,9 @@ def noisy_descriptors(shares: Iterable[tuple[str, float]], noise: Noise | None) 
     names = list(dict.fromkeys(name for name, share in shares if share > MOSTLY_NOISE))
     if not names:
         return ""
-    verb = "may be" if noise is not None and noise.is_bound else "is"
-    return f" Most of what {listing(names, 8)} show{'s' * (len(names) == 1)} {verb} camera noise."
+    verb = "may be" if noise is not None and noise.is_bound else "are" if names[1:] else "is"
+    kind = f"descriptor{'s' * (len(names) > 1)}"
+    return f" The {kind} {listing(names, len(names))} {verb} mostly camera noise."
 
 
 def noise_facts(noise: Noise | None) -> dict[str, str]:

@@ -3,9 +3,8 @@
 from typing import Literal, TypeAlias
 
 Variance: TypeAlias = Literal["step", "lags", "time", "space"]
-"""That of the steps from frame to frame, of those over `MIDDLE_LAG`, over time, or in a frame."""
+"""That of the steps from frame to frame, of those over three frames, over time, or in a frame."""
 VARIANCES: tuple[Variance, ...] = "step", "lags", "time", "space"
-MIDDLE_LAG = 3
 VARIANCE_OF: dict[str, Variance] = {
     **dict.fromkeys(("avd", "fujii", "inertia", "ptd", "mhi"), "step"),
     **dict.fromkeys(("gd", "std", "contrast", "snr", "range", "skewness", "kurtosis"), "time"),
