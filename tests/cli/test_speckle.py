@@ -48,6 +48,30 @@ def test_the_main_job_writes_a_whole_report(kinestack, stack, device):
     assert "20 fps (given)" in html
 
 
+def test_reports_open_on_what_was_found(kinestack):
+    light = ks.simulate.dynamic_speckle((32, 64, 64), 20, exposure=0.01, fps=1, grain=3).stack / 256
+    np.save("wet.npy", ks.simulate.camera(40 * light, electrons=4).frames)
+    np.save("dry.npy", ks.simulate.camera(8 * light[:1].repeat(32, 0), electrons=4).frames)
+    options = "--descriptors", "decorrelation,fujii"
+
+    summary = kinestack.json("speckle", "dry.npy", "-o", "dry", *options)
+    assert summary["finding"].startswith("No change stands out from the noise")
+    assert summary["noise_classes"] == ["P1", "P2", "P3"]
+    assert [row["holds"] for row in read_table("dry/classes.csv")] == ["noise"] * 3
+    printed = kinestack("compare", "wet.npy", "dry.npy", "-o", "both", *options)
+    assert printed.startswith("The speckle slows down")
+    assert "none is claimed in original" in printed
+    summary = kinestack.json("activity", "dry.npy", "-o", "time", *options)
+    assert "fujii is mostly camera noise" in summary["finding"]
+    assert summary["fujii"]["all"]["slope_low"] is None
+
+    for folder in ("dry", "both", "time"):
+        html = Path(folder, "report.html").read_text("utf-8")
+        first = re.search(r'<img alt="([^"]+)', html)
+        assert "decorrelation" in first[1]
+        assert html.index('<p class="finding">') < first.start() < html.index("<dl>")
+
+
 def test_an_empty_class_is_explained_and_not_drawn(kinestack):
     np.save("noise.npy", np.random.default_rng(0).integers(0, 256, (40, 30, 30), np.uint8))
     printed = kinestack("speckle", "noise.npy", "-o", "out", "--classes", "0,0", *QUICK)

@@ -84,6 +84,13 @@ def test_decorrelation_is_the_share_lost_in_a_frame(time, grain):
         assert np.mean(decorrelation(frames)) == pytest.approx(truth(time), rel=0.12)
 
 
+def test_wide_grains_in_dim_light_read_as_in_bright():
+    scene = 0.7 + 0.3 * light(100, 10, (24, 160, 160))
+    dim, bright = (np.nanmean(decorrelation(filmed(level * scene, 2))) for level in (8, 800))
+    assert dim == pytest.approx(bright, rel=0.1)
+    assert bright == pytest.approx(truth(100), rel=0.25)
+
+
 def test_still_speckle_has_none_however_noisy():
     found = decorrelation(filmed(np.repeat(10 * light(1)[:1], 32, axis=0), 1))
     assert abs(found.mean()) < 1e-4
@@ -114,13 +121,13 @@ def test_masked_pixels_units_and_the_budget_change_nothing(device, xp, scale):
 
 
 def test_windows_follow_a_sample_that_slows_and_darkens(device):
-    scene = np.concatenate([80 * light(10), 10 * light(300)])
+    scene = np.concatenate([80 * light(10), 20 * light(300)])
     frames = filmed(scene, 4)
     result = ks.speckle.over_time(frames, ["decorrelation", "fujii"], window=32, device=device)
     curve, shares = result.curves["decorrelation"][::2, 0], result.noise_shares["fujii"][::2, 0]
     np.testing.assert_allclose(curve, truth(np.array([10, 300])), rtol=0.15)
     steps = [np.square(np.diff(part, axis=0)).mean() / 2 for part in np.split(frames * 1.0, 2)]
-    np.testing.assert_allclose(shares, np.divide([20.08, 2.58], steps), rtol=0.2)
+    np.testing.assert_allclose(shares, np.divide([20.08, 5.08], steps), rtol=0.2)
 
 
 def test_shares_of_noise_are_those_of_the_noise_alone(device):

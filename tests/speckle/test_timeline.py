@@ -182,3 +182,16 @@ def test_the_result_is_saved_whole(tmp_path):
 def test_a_bad_option_gets_its_cause(options, cause):
     with pytest.raises(ks.InputError, match=cause):
         ks.speckle.over_time(stacks.lively(), **options)
+
+
+def test_a_name_is_written_inside_its_own_region():
+    from matplotlib.figure import Figure
+
+    from kinestack.speckle.region_figures import _name_region
+
+    radius, axes = np.hypot(*(np.indices((300, 400)) - 150)), Figure().add_subplot()
+    ring, stripe = (radius > 60) & (radius < 100), np.indices(radius.shape)[0] // 10 == 3
+    for inside in (ring, stripe, radius < 60):
+        _name_region(axes, "name", inside, "red")
+        x, y = axes.texts[-1].get_position()
+        assert inside[y, x]

@@ -23,6 +23,7 @@ _ALL = np.ones((1, 1), np.uint8)
 _LANES = 128
 _PLACES = 768, 2048
 _FEWEST_PAIRS = 200
+_ABOVE_NOISE = 1.3
 _LEVEL = 1.2
 """The differences have levelled off where twice the lag adds less than this factor."""
 
@@ -59,12 +60,17 @@ class Pairs:
         """Whether the frame has no finite pair."""
         return not self._values()[0].any()
 
-    def grain_width(self) -> float | None:
+    def grain_width(self, noise: float = 0) -> float | None:
         """The full width at half maximum of the spatial autocorrelation.
 
-        It is at least 1, and None in a scene without speckle or in too small a frame.
+        It is at least 1, and None in a scene without speckle or in too small a frame. Noise
+        passes for the finest grains, unless its variance is given.
         """
-        counts, plain, changed = self._values()[0].reshape(3, -1).tolist()
+        sums = self._values()[0].reshape(3, -1).astype(np.float64)
+        of_noise = np.outer([2, 4], sums[0]) * noise
+        # What is left of the noise by chance must not pass for a level.
+        sums[1:] = np.where(sums[1:] > _ABOVE_NOISE * of_noise, sums[1:] - of_noise, 0)
+        counts, plain, changed = sums.tolist()
         # Where the scene's own pattern drowns the grains, the change between two frames shows them.
         width = self._width(plain, counts)
         if width is None or width < FINE:

@@ -194,6 +194,9 @@ def _separated(blocks: NDArray[np.float64], used: NDArray[np.bool_], rounding: f
         is_camera = is_white and (is_speckle or detail > 2.5 * rounding)
         is_better = detail < 0.8 * fleeting or (lasting > fleeting / 2 and detail < lasting * 2)
         is_better &= not is_fast or detail < 0.6 * steps[0].mean()
+        # Beside grains that last and have no such detail, it is noise however strong it is.
+        remaining = np.square(finest.blocks.mean(axis=0))[kept].mean() * len(blocks)
+        is_better |= pattern / 2 < fleeting < 0.8 * pattern and remaining < 1.5 * detail
         if is_better and (is_camera or is_grainy):
             return _line(finest.levels[kept], details[0], "space")
 

@@ -136,7 +136,7 @@ def _movie(result: Timeline, name: str, unit: str) -> list[Figure]:
             for t, k in zip(titles, chosen, strict=True)
         ]
 
-    limits = common_limits(stills := panels(_STILLS))
+    limits = findings.from_zero(name, common_limits(stills := panels(_STILLS)))
     caption = f"Some windows' maps, on one colour scale. {region_figures.GREY}"
     caption += region_figures.marks(result)
     figures = [Figure(f"maps-{name}", strip([replace(p, limits=limits) for p in stills]), caption)]

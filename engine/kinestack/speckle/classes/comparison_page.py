@@ -56,7 +56,7 @@ def _finding(result: Comparison) -> str:
             way = (
                 way if change.is_significant else "shows no significant change of pace on the whole"
             )
-            first, last = (findings.rate(max(0, side.value)) for side in (before, after))
+            first, last = (findings.rate(side.value) for side in (before, after))
             text = (
                 f"The speckle {way}: decorrelation is {first} per frame before, and {last} after."
             )

@@ -12,7 +12,7 @@ from kinestack.report.page import Figure, Table
 from kinestack.report.panels import ROBUST, bounding_box, common_limits, strip, unmarked
 from kinestack.speckle.classes.analysis import Analysis, label
 from kinestack.speckle.classes.comparison import Comparison
-from kinestack.speckle.descriptors.findings import bar_label
+from kinestack.speckle.descriptors.findings import bar_label, from_zero
 from kinestack.speckle.descriptors.meanings import MEANINGS
 from kinestack.speckle.options import DECORRELATION
 
@@ -70,10 +70,11 @@ def decorrelation(result: Analysis | Comparison) -> list[Figure]:
     caption += " Magenta ones are saturated." * (marked is not None)
     panel = _panel(result, "original", DECORRELATION, marked)
     if isinstance(result, Analysis):
+        panel = replace(panel, limits=from_zero(DECORRELATION, common_limits([panel])))
         return [Figure(f"map-{DECORRELATION}", strip([panel], side=_LEADING_SIDE), caption)]
     sides = {"before": result.before, "after": result.after}
     both = [_panel(side, "original", DECORRELATION, saturated(side)) for side in sides.values()]
-    limits = common_limits(both)
+    limits = from_zero(DECORRELATION, common_limits(both))
     both = [replace(p, title=when, limits=limits) for when, p in zip(sides, both, strict=True)]
     change = strip([panel], "RdBu_r", centred=True)
     return [

@@ -88,18 +88,17 @@ def _finding(result: Analysis, mean: findings.Mean | None) -> str:
         text = ""
     elif mean is None:
         text = findings.NOT_RESOLVED
-    elif mean.value <= mean.margin:
-        most = findings.rate(max(0, mean.value) + mean.margin)
-        text = (
-            f"The speckle is still on the whole: its mean decorrelation is under {most} per frame."
-        )
     else:
-        text = f"The speckle's decorrelation is {findings.rate(mean.value)} per frame on average"
         image = result.maps["original"][DECORRELATION]
-        if limits := robust_limits(image, without=map_figures.saturated(result)):
-            low, high = (findings.rate(min(max(end, 0), 1)) for end in limits)
-            text += f", and runs from {low} to {high} across the picture"
-        text += "."
+        low, high = robust_limits(image, without=map_figures.saturated(result)) or (0, 0)
+        text = (
+            f"The speckle's decorrelation is {findings.rate(mean.value)} per frame on average, and "
+            f"runs from {findings.rate(low)} to {findings.rate(high)} across the picture."
+        )
+        # Chance scatters the map to both sides of zero, and a small active part only to one.
+        if mean.value <= mean.margin and high <= -2 * low:
+            most = findings.rate(max(0, mean.value) + mean.margin)
+            text = f"No change stands out from the noise: decorrelation is under {most} per frame."
     shares = result.noise_shares.get("original", {})
     text += findings.noisy_descriptors(shares.items(), result.noise)
     if noisy := result.noise_classes:

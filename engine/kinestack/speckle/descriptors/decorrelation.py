@@ -1,5 +1,6 @@
 """How fast the speckle changes, free of the camera's noise and of the level of light."""
 
+import functools
 import math
 
 import numpy as np
@@ -75,18 +76,16 @@ class Camera:
     def __init__(self, source: Source, pixels: ValidPixels, gain: float | None) -> None:
         self._sample, self._gain = NoiseSample(source, pixels), gain
         self._pairs = grain.Pairs(source, pixels, source.frame_count // 2)
-        self._noise: Noise | None = None
 
-    @property
+    @functools.cached_property
     def noise(self) -> Noise:
-        if self._noise is None:
-            self._noise = self._sample.estimate(self._gain)
-        return self._noise
+        return self._sample.estimate(self._gain)
 
-    @property
+    @functools.cached_property
     def span(self) -> int:
         """The distance in pixels at which speckle is no longer correlated."""
-        width = self._pairs.grain_width() or _USUAL_GRAIN
+        noise = 0 if self.noise.is_bound else self.noise.variance(self.noise.level)
+        width = self._pairs.grain_width(noise) or _USUAL_GRAIN
         return min(max(_SPANS[0], math.ceil(1.3 * width)), _SPANS[1])
 
     @property

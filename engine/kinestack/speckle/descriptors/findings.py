@@ -11,6 +11,7 @@ from kinestack.io.reader import listing
 from kinestack.report.page import cell
 from kinestack.speckle.descriptors.meanings import UNITS
 from kinestack.speckle.noise import MOSTLY_NOISE, Noise
+from kinestack.speckle.options import DECORRELATION
 
 NOT_RESOLVED = "Decorrelation is not resolved: no speckle stands out from the camera's noise."
 
@@ -64,9 +65,17 @@ def block_mean(image: NDArray[Any], without: NDArray[np.bool_] | None = None) ->
 
 
 def rate(value: float) -> str:
-    """Return a decorrelation with the digits that it can bear."""
-    digits = np.format_float_positional(round(value, 6) + 0.0, 2, fractional=False, trim="-")
-    return digits.replace("-", "−")
+    """Return a decorrelation with the digits that it can bear. Only chance leaves 0 to 1."""
+    return np.format_float_positional(
+        round(min(max(0.0, value), 1), 6), 2, fractional=False, trim="-"
+    )
+
+
+def from_zero(name: str, limits: tuple[float, float] | None) -> tuple[float, float] | None:
+    """Return the ends of a colour bar. That of decorrelation shows no chance values below zero."""
+    if limits is None or name != DECORRELATION or limits[1] <= 0:
+        return limits
+    return max(0, limits[0]), limits[1]
 
 
 def share_of_noise(share: float, noise: Noise | None) -> str:

@@ -54,8 +54,8 @@ def draw(model: PrincipalComponents) -> list[Section]:
     if frame is not None:
         box = bounding_box(model.mask)
         panels = [
-            Panel("first frame", frame[box]),
-            Panel("filtered", model.exhibits["filtered"][box]),
+            Panel("first frame", frame[box], unit="grey levels"),
+            Panel("filtered", model.exhibits["filtered"][box], unit="grey levels"),
         ]
         caption = "The first frame, before and after."
         figure = Figure("filtered", strip(panels, "gray", side=700), caption)
