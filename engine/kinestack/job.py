@@ -87,7 +87,7 @@ class Job:
         return self.enter(execution.running(**self.running, client=self.client))
 
     def open(
-        self, path: str | Path, *, single: bool = False, steady: bool = True, laser: bool = False
+        self, path: Any, *, single: bool = False, steady: bool = True, laser: bool = False
     ) -> io.Stack:
         """Open the recording with its corrections. With `single`, one picture will do.
 

@@ -39,6 +39,44 @@ def test_flow_writes_fields_maps_and_features(kinestack, spiral, device):
     assert Path("o/report.html").read_text("utf-8").count("<img") == 5
 
 
+def test_two_pictures_give_a_table_in_units(kinestack, spiral):
+    for name, frame in zip(("late.png", "early.png"), spiral, strict=False):
+        Image.fromarray(frame).save(name)
+    Image.fromarray(np.indices((60, 70))[1] < 50).save("mask.png")
+    units = "--pixel-size=50um", "--interval=2ms", "--grid=10", "--mask=mask.png"
+    summary = kinestack.json("flow", "late.png", "early.png", "-o", "o", *units, "--device=cpu")
+    assert summary["mean_speed_mm_per_s"] == pytest.approx(25 * summary["mean_speed"])
+    assert summary["valid_share"] == 1
+    table = np.genfromtxt("o/vectors.csv", delimiter=",", names=True)
+    assert np.array_equal(table["valid"], table["x"] < 50)
+    table = table[table["valid"] == 1]
+    truth = 1.5 + 0.01 * (table["x"] - 34.5) - 0.02 * (table["y"] - 29.5)
+    assert np.allclose(table["u_mm_per_s"], 25 * truth, atol=2.5)
+    assert np.allclose(table["x_mm"], 0.05 * table["x"])
+    assert np.median(table["vorticity_per_s"]) == pytest.approx(20, rel=0.05)
+
+
+def test_pairs_are_asked_for_and_then_kept_apart(kinestack):
+    pairs = [scenes.affine((2, 96, 96), shift=(k, 1), seed=k, grain=1)[0] for k in (1, 2, 3)]
+    np.save("pairs.npy", np.concatenate(pairs))
+    words = "flow", "pairs.npy", "--device=cpu", "--fps=10", "--pixel-size=1mm", "--no-report"
+    assert "--pairs" in kinestack(*words, "-o", "film")
+    summary = kinestack.json(*words, "--pairs", "-o", "o")
+    assert (summary["fields"], summary["mean_speed_mm_per_s"], summary["notes"]) == (3, None, [])
+    each, mean = (
+        np.genfromtxt(f"o/{name}.csv", delimiter=",", names=True)
+        for name in ("vectors", "mean_vectors")
+    )
+    assert np.allclose(each["u_mm_per_frame"], each["field"] + 1, atol=0.05)
+    assert np.allclose([mean["u"], mean["valid"]], [[2], [1]], atol=0.05)
+
+
+def test_motion_that_is_all_lost_is_not_resolved(kinestack):
+    np.save("noise.npy", np.random.default_rng(0).random((3, 64, 64)))
+    assert "not resolved" in kinestack("flow", "noise.npy", "-o", "o", "--device=cpu")
+    assert np.isnan(ks.load("o/result.h5").curl).all()
+
+
 def test_numbered_files_are_replaced_as_a_whole(kinestack, spiral):
     words = "flow", "spiral.npy", "-o", "o", "--format", "flo", "--device", "cpu"
     kinestack(*words, "--pictures")

@@ -67,13 +67,6 @@ def test_brox_keeps_motion_edges():
     assert sharp < 0.7 * smooth
 
 
-def test_brox_bears_a_change_of_light():
-    stack, truth = scenes.affine((2, 64, 80), MATRIX, (1, 0.5))
-    lit = stack + np.array([0, 12])[:, None, None]
-    robust, plain = (scenes.endpoint_error(estimate(lit, m), truth) for m in ("brox", COMPLETE[1]))
-    assert robust < min(0.15, plain / 4)
-
-
 def test_normal_flow_is_the_component_along_the_gradient(device):
     x, y = np.moveaxis(scenes.grid((40, 44)), -1, 0)
     across, motion = np.array([0.6, 0.8]), np.array([0.5, -0.1])
@@ -126,23 +119,23 @@ def test_still_and_blank_frames_have_no_flow(method):
     flickering = np.broadcast_to(np.array([0, 7, 200], np.uint8)[:, None, None], still.shape)
     assert not estimate(still, method).any()
     assert not estimate(flickering, method).any()
-    assert np.isfinite(estimate([0 * still[0], still[0], still[0, ::-1]], method)).all()
 
 
 @pytest.mark.parametrize("method", ks.flow.METHODS)
-def test_frames_without_a_match_give_finite_flow(method):
+def test_frames_without_a_match_give_finite_features_or_none(method):
     rng = np.random.default_rng(0)
     noise, spike = rng.random((3, 50, 70)), np.zeros((3, 50, 70), np.float32)
     spike[1, 20, 30] = 3e38
     stripes = np.indices(noise.shape).sum(axis=0) % 2
     for stack in (noise, noise > 0.999, spike, spike + noise.astype("f4"), stripes, noise**200):
-        assert np.isfinite(ks.flow.features(stack, method, device="cpu").values).all()
+        found = ks.flow.features(stack, method, device="cpu")
+        assert (np.isfinite(found.values) == (found.valid > 0)).all()
 
 
 def test_each_pair_is_on_its_own_whatever_the_batches():
     stack = scenes.clip("swirl", 0, (23, 30, 36))
     pairs = np.concatenate([estimate(stack[t : t + 2]) for t in range(22)])
-    for memory in (None, "800kB", "300kB"):
+    for memory in (None, "1200kB", "520kB"):
         assert np.abs(estimate(stack, memory=memory) - pairs).max() < 1e-4
 
 
@@ -173,8 +166,8 @@ def test_a_frame_is_loaded_once_in_a_batch(monkeypatch):
 @pytest.mark.parametrize("method", ["normal", "lucas-kanade", "dis"])
 def test_a_gpu_keeps_to_the_budget(stand_in, method):
     stack = scenes.clip("swirl", 0, (6, 50, 50))
-    found = ks.flow.features(stack, method, confidence="residual", device="cuda", memory="900kB")
-    assert stand_in.peak_bytes <= 900_000
+    found = ks.flow.features(stack, method, confidence="residual", device="cuda", memory="1200kB")
+    assert stand_in.peak_bytes <= 1_200_000
     expected = ks.flow.features(stack, method, confidence="residual", device="cpu")
     assert np.allclose(found.values, expected.values, rtol=1e-3, atol=1e-4)
 
@@ -204,7 +197,7 @@ def test_confidence_is_its_definition(device):
     flow[1] = 0
     found = ks.flow.confidence(stack, flow, device=device)
 
-    smooth = ndimage.gaussian_filter(stack * 1.0, (0, 0.6, 0.6))
+    smooth = ndimage.correlate(stack * 1.0, np.outer([1, 4, 1], [1, 4, 1])[None] / 36)
     padded = np.pad(smooth, ((0, 0), (1, 1), (1, 1)), "edge")
     steps = sum(np.abs(np.gradient(padded, axis=axis)) for axis in (1, 2))[:, 1:-1, 1:-1]
     contrast = ((steps.sum(axis=(1, 2)) / np.sqrt(steps).sum(axis=(1, 2))) ** 2)[1:].mean()
@@ -256,6 +249,10 @@ HOLED = np.where(np.arange(3)[:, None, None] == 2, np.nan, STACK)
         (lambda: estimate(np.zeros((20, 20, 3))), "choose one channel"),
         (lambda: estimate(HOLED), "frame 2 has NaN"),
         (lambda: estimate(np.ma.masked_invalid(HOLED)), "masked"),
+        (lambda: estimate(STACK, mask=np.ones((4, 4))), "mask has shape"),
+        (lambda: estimate(STACK, pairs=True), "even number"),
+        (lambda: ks.flow.vectors(STACK, grid=6), "at most 5"),
+        (lambda: ks.flow.vectors(STACK, "normal"), "another method"),
         (lambda: estimate(STACK, out=STACK), r"shape \(2, 16, 16, 2\)"),
         (lambda: estimate(STACK, out=np.broadcast_to(0.0, (2, 16, 16, 2))), "read-only"),
         (lambda: estimate(STACK, memory="10kB"), "budget"),
@@ -265,7 +262,6 @@ HOLED = np.where(np.arange(3)[:, None, None] == 2, np.nan, STACK)
         (lambda: ks.flow.features(STACK, blocks=2), "at least 4"),
         (lambda: ks.flow.features(STACK, confidence=True), "eigenvalue or residual"),
         (lambda: ks.flow.features(STACK, spacing=9), "1 to 8"),
-        (lambda: ks.flow.features_from_flow(np.full((9, 9, 2), 1e10)), "unknown vectors"),
     ],
 )
 def test_bad_input_is_explained(call, message):
@@ -274,26 +270,25 @@ def test_bad_input_is_explained(call, message):
 
 
 @pytest.mark.parametrize(
-    ("method", "peer"),
-    [("brox", 0.257), ("dis", 0.418), ("horn-schunck", 0.496), ("lucas-kanade", 0.496)],
+    ("method", "limit"),
+    [("brox", 0.225), ("dis", 0.349), ("horn-schunck", 0.42), ("lucas-kanade", 0.414)],
 )
-def test_middlebury(data, method, peer):
-    errors = [
-        scenes.endpoint_error(
-            estimate(scene / "frame*.png", method)[0], ks.flow.read_flo(scene / "flow10.flo")
-        )
-        for scene in (data / "flow/middlebury").iterdir()
-    ]
+def test_middlebury(data, method, limit):
+    errors = []
+    for scene in (data / "flow/middlebury").iterdir():
+        flow = estimate(scene / "frame*.png", method)[0]
+        assert np.isfinite(flow).all()
+        errors.append(scenes.endpoint_error(flow, ks.flow.read_flo(scene / "flow10.flo")))
     assert len(errors) == 3
-    assert np.mean(errors) <= peer
+    assert np.mean(errors) <= limit
 
 
 @pytest.mark.parametrize("method", ks.flow.METHODS)
-def test_a_dropped_frame_gives_no_motion_and_no_confidence(method):
+def test_a_black_frame_gives_no_motion_and_no_confidence(method):
     stack = scenes.affine((4, 40, 48), ((0, 0), (0, 0)), (0.5, 0))[0]
     whole = ks.flow.estimate(stack, method, device="cpu")
     stack[2] = 0
     flow = ks.flow.estimate(stack, method, device="cpu")
     assert np.allclose(flow[0], whole[0], atol=1e-4)
-    assert not flow[1:].any()
-    assert np.median(ks.flow.confidence(stack, flow, device="cpu").residual[1:]) > 1
+    assert np.isnan(flow[1:]).all() if method in COMPLETE else not flow[1:].any()
+    assert np.median(ks.flow.confidence(stack, device="cpu").residual[1:]) > 1

@@ -169,6 +169,8 @@ def flow_by_each_method():
     stack = scenes.affine((3, 49, 53), ((0.05, 0.02), (0, -0.04)), (2, 1))[0]
     for method in ("lucas-kanade", "horn-schunck", "dis"):
         ks.flow.estimate(stack, method, device="cuda")
+    mask = np.arange(stack.shape[2]) > np.zeros((stack.shape[1], 1))
+    ks.flow.features([stack[0], stack[1, ::-1]], mask=mask, confidence="residual", device="cuda")
 
 
 @case

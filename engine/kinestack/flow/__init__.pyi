@@ -4,6 +4,7 @@ from .flo import read_flo, write_flo
 from .motion import Motion
 from .pooling import Features, features, features_from_flow
 from .statistics import FEATURES
+from .table import VectorGrid, vectors
 from .verbs import METHODS
 
 __all__ = [
@@ -13,6 +14,7 @@ __all__ = [
     "Features",
     "Invariants",
     "Motion",
+    "VectorGrid",
     "confidence",
     "estimate",
     "features",
@@ -20,5 +22,6 @@ __all__ = [
     "invariants",
     "read_flo",
     "to_colours",
+    "vectors",
     "write_flo",
 ]

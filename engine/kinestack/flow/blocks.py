@@ -8,6 +8,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from kinestack.flow.cells import edges
 from kinestack.flow.planes import Size
 from kinestack.flow.verbs import BLOCKS
 
@@ -38,11 +39,11 @@ class BlockGrid:
 
         The first `skip` fields belong to none.
         """
-        edges = []
+        cuts = []
         for length, wanted in zip((fields - skip, *size), block_size(blocks), strict=True):
             count = max(1, int(length / (wanted or length) + 0.5))
-            edges.append(_edges(length, count))
-        return cls(edges[0] + skip, edges[1], edges[2])
+            cuts.append(edges(length, count))
+        return cls(cuts[0] + skip, cuts[1], cuts[2])
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -55,22 +56,16 @@ class BlockGrid:
     @functools.cached_property
     def cells(self) -> "BlockGrid":
         """Each block's area in equal parts, which can swing out of step with each other."""
-        edges = []
+        cuts = []
         for axis in (self.rows, self.columns):
             blocks = len(axis) - 1
             parts = min(max(axis[-1] // (blocks * _CELL_SIDE), 1), _MOST_CELLS)
-            edges.append(_edges(axis[-1], blocks * parts))
-        return BlockGrid(self.times, *edges)
+            cuts.append(edges(axis[-1], blocks * parts))
+        return BlockGrid(self.times, *cuts)
 
     def bounds(self) -> NDArray[np.int32]:
         """(blocks, 3, 2): where each block starts and stops along each axis."""
         axes = self.times, self.rows, self.columns
         places = np.indices(self.shape).reshape(3, -1)
-        ends = [(edges[k], edges[k + 1]) for edges, k in zip(axes, places, strict=True)]
+        ends = [(axis[k], axis[k + 1]) for axis, k in zip(axes, places, strict=True)]
         return np.array(ends, np.int32).transpose(2, 0, 1).copy()
-
-
-def _edges(length: int, parts: int) -> NDArray[np.int32]:
-    # Halves are rounded towards the middle, so that a flipped axis is cut in the same places.
-    steps = np.arange(parts + 1)
-    return ((2 * steps * length + parts - (2 * steps > parts)) // (2 * parts)).astype(np.int32)

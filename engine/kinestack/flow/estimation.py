@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 
 from kinestack.backend import Array, host
-from kinestack.errors import InputError
+from kinestack.errors import InputError, warn_of_recording
 from kinestack.execution import Context, Memory, Progress, StackLike, running
 from kinestack.execution.outputs import checked_out, require_room, store
 from kinestack.flow import methods
+from kinestack.flow.pairs import Pairs
 from kinestack.flow.products import MEASURES, Derivatives, Measured, Vectors
-from kinestack.flow.streaming import Fields, Product, open_frames, stream, stream_fields
-from kinestack.flow.verbs import METHOD, SMOOTHNESS
+from kinestack.flow.streaming import Fields, Product, open_frames, stream, stream_fields, stream_raw
+from kinestack.flow.verbs import METHOD, PAIRS, SMOOTHNESS
 from kinestack.results import Result
 
 
@@ -60,6 +61,8 @@ def estimate(
     stack: StackLike,
     method: str = METHOD.default,
     *,
+    pairs: bool = PAIRS.default,
+    mask: Any = None,
     smoothness: float = SMOOTHNESS.default,
     out: Any = None,
     device: str = "auto",
@@ -75,6 +78,10 @@ def estimate(
     method : {"dis", "brox", "lucas-kanade", "horn-schunck", "normal"}
         "brox" is the most accurate. "normal" is the fastest, but gives only the component along
         the gradient, for motions of up to about a pixel.
+    pairs : bool
+        Whether the frames are separate pairs, A, B, A, B…, which give T / 2 fields.
+    mask : array-like, shape (H, W), optional
+        True at the pixels to use. The others have no say, and their flow is NaN.
     smoothness : float
         A factor on the method's regularisation. Raise it for noisy frames.
     out : array-like, optional
@@ -83,7 +90,8 @@ def estimate(
     Returns
     -------
     array of float32, shape (T − 1, H, W, 2)
-        Where each pixel of frame t is in frame t + 1: to the right and down, in pixels.
+        Where each pixel of frame t is in frame t + 1: to the right and down, in pixels. Where
+        the motion was lost it is NaN, and a `kinestack.RecordingWarning` says so.
 
     Examples
     --------
@@ -95,14 +103,15 @@ def estimate(
     """
     chosen = methods.choose(method, smoothness)
     with running(device, memory, progress, stack) as context:
-        source = open_frames(context, stack)
-        vectors, count = Vectors(source.shape[1:]), source.frame_count - 1
+        frames = Pairs(open_frames(context, stack), pairs, mask)
+        vectors, count = Vectors(frames.size), frames.count
         if out is None:
             remedy = "pass an HDF5 dataset or a Zarr array as out=, or use ks.flow.features"
             out = target = _allocate(context, count, [vectors], remedy)[0]
         else:
-            target = checked_out(out, (count, *vectors.shape), stack, source.stack)
-        _fill([vectors], [target], stream(source, chosen, [vectors]))
+            target = checked_out(out, (count, *vectors.shape), stack, frames.source.stack)
+        _fill([vectors], [target], stream(frames, chosen, [vectors]))
+        warn_of_recording(frames.notes)
         return out
 
 
@@ -111,6 +120,8 @@ def confidence(
     flow: Any = None,
     *,
     method: str = METHOD.default,
+    pairs: bool = PAIRS.default,
+    mask: Any = None,
     smoothness: float = SMOOTHNESS.default,
     device: str = "auto",
     memory: Memory = None,
@@ -123,7 +134,7 @@ def confidence(
     stack : array-like or path, shape (T, H, W)
     flow : array-like, shape (T − 1, H, W, 2), optional
         The flow to judge, from any program. By default it is estimated.
-    method, smoothness
+    method, pairs, mask, smoothness
         As for `estimate`. The frames are smoothed as this method smooths them.
 
     Returns
@@ -133,7 +144,8 @@ def confidence(
     chosen = methods.choose(method, smoothness)
     with running(device, memory, progress, stack) as context:
         source = open_frames(context, stack)
-        count, size = source.frame_count - 1, source.shape[1:]
+        frames = Pairs(source, pairs, mask)
+        count, size = frames.count, frames.size
         given = None if flow is None else Fields(context, flow)
         if given is not None and (given.source.frame_count, given.size) != (count, size):
             raise InputError(
@@ -142,8 +154,10 @@ def confidence(
             )
         products = [Measured(size, measure) for measure in MEASURES.values()]
         maps = _allocate(context, count, products, "select fewer frames")
-        eigenvalue, residual = _fill(products, maps, stream(source, chosen, products, given))
-        recorded = source.provenance(**chosen.parameters, estimated=given is None)
+        eigenvalue, residual = _fill(products, maps, stream_raw(frames, chosen, products, given))
+        recorded = source.provenance(
+            **chosen.parameters, **frames.parameters, estimated=given is None
+        )
         return Confidence(eigenvalue, residual, **recorded)
 
 
@@ -170,7 +184,7 @@ def invariants(
         Each map has the shape of one component of `flow`.
     """
     with running(device, memory, progress, flow) as context:
-        given = Fields(context, flow, complete=False)
+        given = Fields(context, flow)
         product = Derivatives(given.size, spacing)
         empty = _allocate(context, given.source.frame_count, [product], "select fewer fields")
         (maps,) = _fill([product], empty, stream_fields(given, [product]))

@@ -22,15 +22,29 @@ _ARROWS = 22
 
 def measure(motion: Motion) -> Summary:
     shown, method, count = motion.exhibits, motion.parameters["method"], len(motion.speeds)
-    speed, fps = float(motion.speeds.mean()), shown.get("fps")
+    valid = np.ones(count) if motion.valid is None else motion.valid
+    speed = float(np.nansum(motion.speeds * valid) / valid.sum()) if valid.any() else None
+    interval = motion.parameters.get("interval", 1 / shown["fps"] if shown.get("fps") else None)
+    sizes = set(motion.parameters.get("pixel_size_um") or ())
+    millimetres = sizes.pop() / 1000 if len(sizes) == 1 else None
+    speeds = {}
+    if speed is not None:
+        speeds["pixels a frame"] = speed
+        if interval or millimetres:
+            unit = f"{'mm' if millimetres else 'pixels'} a {'second' if interval else 'frame'}"
+            speeds[unit] = speed * (millimetres or 1) / (interval or 1)
     facts = {
         "fields": "{} of {}×{} pixels, by {}".format(count, *motion.speed.shape, method),
-        "mean speed": f"{speed:.3g} pixels a frame"
-        + (f", {speed * fps:.3g} a second" if fps else ""),
+        "mean speed": ", ".join(f"{value:.3g} {unit}" for unit, value in speeds.items())
+        or "not resolved, since the motion was lost",
     }
+    if motion.valid is not None and method != "normal":
+        facts["valid"] = f"{valid.mean():.1%} of the vectors"
     if "file" in shown:
         facts["flow"] = shown["file"] + " onwards" * shown["file"].endswith(".flo")
     values = {"method": method, "fields": count, "mean_speed": speed}
+    values["mean_speed_mm_per_s"] = speeds.get("mm a second")
+    values["valid_share"] = float(valid.mean())
     values |= {name: shown.get(name) for name in ("fps", "fps_source", "file", "colour_limit")}
     return Summary(facts, values, title="Optical flow")
 
@@ -52,8 +66,8 @@ def draw(motion: Motion) -> list[Section]:
         Figure(
             "divergence_curl",
             strip(panels, "RdBu_r", centred=True, side=900),
-            "Means, per frame, on one scale. Red is spreading, and turning clockwise. Within "
-            "about ten pixels of the edge, neither is reliable.",
+            "Means, per frame, on one scale. Red is spreading, and turning clockwise. Detail is "
+            "shown as far as it stands out from the noise.",
         ),
     ]
     with plots.plot(1, height=2) as drawn:
@@ -62,11 +76,12 @@ def draw(motion: Motion) -> list[Section]:
         axes.set(
             xlabel="field (pair of frames)",
             ylabel="pixels a frame",
-            ylim=(0, 1.1 * motion.speeds.max() or 1),
+            ylim=(0, 1.1 * np.nan_to_num(motion.speeds).max() or 1),
         )
         axes.xaxis.get_major_locator().set_params(integer=True, min_n_ticks=1)
-    caption = "Each field's mean speed. A lone peak is often a cut or a damaged frame."
-    fields = [_fields(shown["fields"], shown["colour_limit"])] if "fields" in shown else []
+    caption = "Each field's mean speed. A gap is a field whose motion was lost, as at a cut."
+    stride = 1 + motion.parameters.get("pairs", False)
+    fields = [_fields(shown["fields"], shown["colour_limit"], stride)] if "fields" in shown else []
     return [
         Section("Fields", [*fields, Figure("speed_in_time", drawn.image, caption)]),
         Section("Mean motion", maps),
@@ -74,13 +89,17 @@ def draw(motion: Motion) -> list[Section]:
     ]
 
 
-def _fields(fields: dict[str, NDArray[Any]], limit: float) -> Figure:
+def _fields(fields: dict[str, NDArray[Any]], limit: float, stride: int) -> Figure:
     height = plots.height_for(next(iter(fields.values())), 6.8 / (len(fields) + 0.5))
     with plots.plot(*[1] * len(fields), 0.5, height=height, **_PICTURES) as drawn:
         for axes, (place, field) in zip(drawn.axes, fields.items(), strict=False):
-            plots.show(axes, to_colours(field, limit), f"frames {place} to {int(place) + 1}")
+            first = int(place) * stride
+            plots.show(axes, to_colours(field, limit), f"frames {first} to {first + 1}")
         _wheel(drawn.axes[-1], limit)
-    caption = "Hue is direction, as on the wheel, whose rim is that many pixels a frame."
+    caption = (
+        "Hue is direction, as on the wheel, whose rim is that many pixels a frame. Black is lost "
+        "or masked."
+    )
     return Figure("fields", drawn.image, caption)
 
 
@@ -106,7 +125,16 @@ def _mean_flow(motion: Motion, frame: NDArray[Any] | None) -> Figure:
 
 
 def _features(features: Features) -> Table:
-    parts = features.bounds.reshape(-1, 6), features.values, features.direction[:, None]
+    columns = {"direction": features.direction, "valid": features.valid}
+    columns = {name: column for name, column in columns.items() if column is not None}
+    parts = (
+        features.bounds.reshape(-1, 6),
+        features.values,
+        np.stack(list(columns.values()), axis=1),
+    )
     rows = [[*a, *b, *c] for a, b, c in zip(*(part.tolist() for part in parts), strict=True)]
-    caption = "Each block's features, in pixels and frames, and its direction in degrees."
-    return Table("features", [*BOUNDS, *features.names, "direction"], rows, caption, len(rows) > 20)
+    caption = (
+        "Each block's features, in pixels and frames; its direction in degrees; and its share of "
+        "valid vectors."
+    )
+    return Table("features", [*BOUNDS, *features.names, *columns], rows, caption, len(rows) > 20)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kinestack.backend import Array
-from kinestack.execution import Workspace
+from kinestack.execution import Context, Workspace
 from kinestack_kernels.compiler import Kernel
 from kinestack_kernels.flow import planes as kernels
 from kinestack_kernels.flow.planes import MARGIN
@@ -44,15 +44,25 @@ class Planes:
     first_field: int
     """The place in the stack of the first of the fields that products are given."""
 
-    def __init__(self, work: Workspace, finest: Size, launch: Callable[..., None]) -> None:
-        self.work, self.xp, self.finest, self.launch = work, work.xp, finest, launch
+    def __init__(
+        self, work: Workspace, finest: Size, piece: int, launch: Callable[..., None]
+    ) -> None:
+        self.work, self.xp, self.launch = work, work.xp, launch
+        self.finest, self.piece = finest, piece
+        self._grown: set[tuple[str, int]] = set()
+
+    @classmethod
+    def of(cls, context: Context, size: Size) -> "Planes":
+        """Return scratch planes for a little work outside a stream."""
+        return cls(Workspace(context.device), size, 1, context.device.launch)
 
     def new(self, name: str, frames: int, count: int, size: Size, *, grows: bool = False) -> Array:
-        """What `grows` from level to level gets the room for the finest at once."""
-        for rows, columns in (self.finest, size) if grows else (size,):
-            shape = frames, count, rows + 2 * MARGIN, columns + 2 * MARGIN
-            planes = self.work.scratch(name, shape, np.float32)
-        return planes
+        """What `grows` from level to level gets the room for a piece of the finest at once."""
+        if grows and (name, count) not in self._grown:
+            self._grown.add((name, count))
+            self.new(name, self.piece, count, self.finest)
+        shape = frames, count, size[0] + 2 * MARGIN, size[1] + 2 * MARGIN
+        return self.work.scratch(name, shape, np.float32)
 
     def like(self, name: str, planes: Array, count: int | None = None) -> Array:
         return self.new(name, len(planes), count or planes.shape[1], size_of(planes), grows=True)
@@ -71,7 +81,8 @@ class Planes:
 
     def filter(self, planes: Array, taps: NDArray[np.float32], out: Array) -> Array:
         """Filter both axes with symmetric taps, given from the centre; `out` may be `planes`."""
-        half, radius = self.like("filtering", planes), len(taps) - 1
+        half = self.new("filtering", len(planes), planes.shape[1], size_of(planes))
+        radius = len(taps) - 1
         taps, groups = self.work.constant(taps), len(half) * half.shape[1]
         self.run(kernels.filter_down, half, planes, taps, half, radius)
         self.work.device.launch(kernels.mirror_sides, groups, size_of(half)[0], half, radius)
@@ -89,11 +100,27 @@ class Planes:
 
     def enlarge(self, flow: Array, out: Array) -> Array:
         """Interpolate a flow to the larger size of `out`, and express it in its pixels."""
-        (height, width), (rows, columns) = size_of(flow), size_of(out)
-        # Columns need gathers, so they go first, while there are fewer rows.
-        half = self.new("filtering", len(out), 2, (height, columns))
-        self._resize(kernels.resize_across, flow, _enlarging(width, columns, 0), half)
-        return self._resize(kernels.resize_down, half, _enlarging(height, rows, 1), out)
+        wide, table = self.widen(flow, size_of(out), is_flow=True)
+        return self.run(kernels.resize_down, out, wide, *table, out, 2)
+
+    def interpolate(self, planes: Array, out: Array) -> Array:
+        """Interpolate any planes to the larger size of `out`."""
+        wide, table = self.widen(planes, size_of(out))
+        return self.run(kernels.resize_down, out, wide, *table, out, 2)
+
+    def widen(
+        self, planes: Array, size: Size, *, is_flow: bool = False
+    ) -> tuple[Array, list[Array]]:
+        """Interpolate the columns to `size`. Return them with the table that does the rows.
+
+        Columns need gathers, so they go first, while there are fewer rows.
+        """
+        (height, width), count = size_of(planes), planes.shape[1]
+        wide = self.new("filtering", len(planes), count, (height, size[1]))
+        across = _enlarging(width, size[1], count, 0 if is_flow else None)
+        down = _enlarging(height, size[0], count, 1 if is_flow else None)
+        self._resize(kernels.resize_across, planes, across, wide)
+        return wide, [self.work.constant(part) for part in down]
 
     def contrast(self, images: Array) -> Array:
         """Each image's typical gradient, (Σd / Σ√d)² with d = |∂x| + |∂y|.
@@ -128,9 +155,9 @@ def _centres(old: int, new: int) -> NDArray[np.float64]:
 
 @functools.lru_cache(256)
 def _shrinking(old: int, new: int) -> tuple[NDArray[Any], NDArray[Any]]:
-    centres, reach = _centres(old, new), _SHRINKING_TAPS // 2
-    first = (np.floor(centres) - reach + 1).clip(0, old - _SHRINKING_TAPS)
-    distances = np.abs(first + np.arange(_SHRINKING_TAPS)[:, None] - centres)
+    centres, reach, count = _centres(old, new), _SHRINKING_TAPS // 2, min(_SHRINKING_TAPS, old)
+    first = (np.floor(centres) - reach + 1).clip(0, old - count)
+    distances = np.abs(first + np.arange(count)[:, None] - centres)
     sigma = max(_ANTIALIAS * np.sqrt(max((old / new) ** 2 - 1, 0)), 0.5)
     # The Gaussian is lowered to end at zero, so that which taps are taken makes no difference.
     taps = (np.exp(-0.5 * (distances / sigma) ** 2) - np.exp(-0.5 * (reach / sigma) ** 2)).clip(0)
@@ -138,9 +165,13 @@ def _shrinking(old: int, new: int) -> tuple[NDArray[Any], NDArray[Any]]:
 
 
 @functools.lru_cache(256)
-def _enlarging(old: int, new: int, component: int) -> tuple[NDArray[Any], NDArray[Any]]:
+def _enlarging(
+    old: int, new: int, count: int, component: int | None
+) -> tuple[NDArray[Any], NDArray[Any]]:
+    """The table for `count` planes, of which one may be a flow's `component` along this axis."""
     centres = _centres(old, new)
     first = np.floor(centres).clip(0, old - 2)
-    taps = np.array([[1 - (centres - first), centres - first]] * 2)
-    taps[component] *= new / old
+    taps = np.array([[1 - (centres - first), centres - first]] * count)
+    if component is not None:
+        taps[component] *= new / old
     return first.astype(np.int32), taps.astype(np.float32)

@@ -4,15 +4,19 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from kinestack import backend
 from kinestack.backend import Array
+from kinestack.errors import warn_of_recording
 from kinestack.execution import Memory, Progress, Source, StackLike, running
 from kinestack.flow import methods
 from kinestack.flow.blocks import BlockGrid, Blocks, block_size
+from kinestack.flow.pairs import Pairs
 from kinestack.flow.products import Sums
 from kinestack.flow.statistics import FEATURES, Pool
-from kinestack.flow.streaming import Fields, open_frames, stream, stream_fields
-from kinestack.flow.verbs import METHOD, SMOOTHNESS
+from kinestack.flow.streaming import Fields, open_frames, stream, stream_fields, stream_raw
+from kinestack.flow.verbs import METHOD, PAIRS, SMOOTHNESS
 from kinestack.results import Result
 
 SPACING = 6
@@ -37,6 +41,11 @@ class Features(Result, kind="flow.features"):
         The number of blocks along time, rows and columns.
     bounds
         (blocks, 3, 2): the start and stop of each block's fields, rows and columns.
+    valid
+        Each block's share of the unmasked vectors that are not lost. The features are of those
+        alone, and NaN if there are none.
+    notes
+        What a reader should know.
     """
 
     names: tuple[str, ...]
@@ -44,6 +53,8 @@ class Features(Result, kind="flow.features"):
     direction: Array
     grid: tuple[int, int, int]
     bounds: Array
+    valid: Array | None = None
+    notes: tuple[str, ...] = ()
 
     def __getitem__(self, name: str) -> Array:
         if name not in self.names:
@@ -55,6 +66,8 @@ def features(
     stack: StackLike,
     method: str = METHOD.default,
     *,
+    pairs: bool = PAIRS.default,
+    mask: Any = None,
     blocks: Blocks = None,
     confidence: str | None = None,
     smoothness: float = SMOOTHNESS.default,
@@ -68,7 +81,7 @@ def features(
     Parameters
     ----------
     stack : array-like or path, shape (T, H, W)
-    method, smoothness
+    method, pairs, mask, smoothness
         As for `estimate`.
     blocks : (frames, rows, columns) or int, optional
         The size of a block, with None for a whole axis, or the side of squares that last the
@@ -76,7 +89,7 @@ def features(
     confidence : {None, "eigenvalue", "residual"}
         The measure by which pixels are weighted.
     spacing : int
-        Derivatives of the flow are differences over this many pixels to each side, 1 to 8.
+        Derivatives of the flow reach at least this many pixels to each side, 1 to 8.
 
     Returns
     -------
@@ -84,8 +97,13 @@ def features(
     """
     chosen = methods.choose(method, smoothness)
     with running(device, memory, progress, stack) as context:
-        source = open_frames(context, stack)
-        return pooled(source, chosen, [(confidence, blocks)], spacing)[0]
+        frames = Pairs(open_frames(context, stack), pairs, mask)
+        grid = BlockGrid.of(frames.count, frames.size, blocks)
+        sums = Sums(grid, spacing, confidence, frames.rates, fitted=chosen.is_complete)
+        pool = _pools([sums], stream(frames, chosen, [sums]))[0]
+        warn_of_recording(frames.notes)
+        recorded = {"spacing": sums.spacing, "confidence": confidence, "blocks": block_size(blocks)}
+        return finish(frames.source, pool, frames, **chosen.parameters, **recorded)
 
 
 def features_from_flow(
@@ -98,6 +116,8 @@ def features_from_flow(
     progress: Progress = None,
 ) -> Features:
     """`features` of a flow that is known, of shape (T, H, W, 2) or (H, W, 2).
+
+    Derivatives are plain differences, and unknown vectors are left out.
 
     Examples
     --------
@@ -121,13 +141,16 @@ def pooled(
     spacing: int = SPACING,
     skip: int = 0,
 ) -> list[Features]:
-    """The features for each pair of confidence and blocks, all from the fields after `skip`."""
-    fields, size = source.frame_count - 1, source.shape[1:]
+    """The features for each pair of confidence and blocks, all from the fields after `skip`.
+
+    They describe apparent motion, as of fire: every vector counts, with plain differences.
+    """
+    frames = Pairs(source)
     products = [
-        Sums(BlockGrid.of(fields, size, b, skip), spacing, name, source.time_axis)
+        Sums(BlockGrid.of(frames.count, frames.size, b, skip), spacing, name, frames.rates)
         for name, b in variants
     ]
-    pools = _pools(products, stream(source, method, products))
+    pools = _pools(products, stream_raw(frames, method, products))
     shared = {**method.parameters, "spacing": int(spacing)}
     return [
         finish(source, pool, **shared, confidence=name, blocks=block_size(blocks))
@@ -143,9 +166,14 @@ def _pools(products: Sequence[Sums], runs: Iterator[tuple[slice, list[Array]]]) 
     return pools
 
 
-def finish(source: Source, pool: Pool, **parameters: Any) -> Features:
-    """The result of a pool that has had all fields."""
-    arrays = pool.values.reshape(-1, len(FEATURES)), pool.direction.ravel(), pool.grid.bounds()
-    values, direction, bounds = map(source.context.deliver, arrays)
-    recorded = source.provenance(**parameters)
-    return Features(FEATURES, values, direction, pool.grid.shape, bounds, **recorded)
+def finish(source: Source, pool: Pool, frames: Pairs | None = None, **parameters: Any) -> Features:
+    """The result of a pool that has had all fields, of these `frames` if they were checked."""
+    grid = pool.grid
+    areas = np.outer(np.diff(grid.rows), np.diff(grid.columns))
+    if frames is not None:
+        areas, parameters = frames.areas(grid.rows, grid.columns), frames.parameters | parameters
+    shares = (pool.known / np.maximum(areas, 1)).clip(max=1).ravel()
+    arrays = pool.values.reshape(-1, len(FEATURES)), pool.direction.ravel(), grid.bounds(), shares
+    values, direction, bounds, valid = map(source.context.deliver, arrays)
+    notes, recorded = () if frames is None else frames.notes, source.provenance(**parameters)
+    return Features(FEATURES, values, direction, grid.shape, bounds, valid, notes, **recorded)

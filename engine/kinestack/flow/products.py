@@ -8,12 +8,13 @@ from numpy.typing import NDArray
 
 from kinestack.backend import Array
 from kinestack.errors import whole
+from kinestack.flow import fitting
 from kinestack.flow.blocks import BlockGrid
+from kinestack.flow.cells import Cells, covering
+from kinestack.flow.level import Level
 from kinestack.flow.planes import Planes, Size, gaussian, interior, size_of
-from kinestack.flow.pyramid import Level
 from kinestack.flow.streaming import Product
 from kinestack.flow.verbs import CONFIDENCE
-from kinestack.io.time_axis import TimeAxis
 from kinestack_kernels.flow import local, pooling
 from kinestack_kernels.flow.planes import MARGIN, interleave
 
@@ -22,7 +23,7 @@ _WINDOW = 2.5
 _HALF_EIGENVALUE, _HALF_RESIDUAL = 0.1, 0.5
 """The values, in units of contrast, at which a pixel gets half of the full weight."""
 _STRIP_ROWS = 64
-_SHORTEST_INTERVAL = 0.1
+_LEAST_CELL = 4
 _RIM = 4
 """Every method flattens the flow within about so many pixels of the frame's edge."""
 
@@ -39,7 +40,7 @@ def eigenvalue(level: Level, flow: Array) -> Array:
 def residual(level: Level, flow: Array) -> Array:
     """What is left of the difference of the frames after warping."""
     out = level.new("confidence", 1)
-    arguments = level.first, level.warp(flow), level.judging_gain, out
+    arguments = level.first, level.finish(flow), flow, level.judging_gain, out
     return level.planes.run(local.mismatch, out, *arguments)
 
 
@@ -50,11 +51,6 @@ _MEASURE_PLANES = 9
 
 def checked_spacing(spacing: int, size: Size) -> int:
     return whole("spacing", spacing, 1, min(MARGIN, min(size) - 1))
-
-
-def field_rates(axis: TimeAxis) -> NDArray[np.float32]:
-    """Return what turns each field's displacement into one per frame: less across a dropped one."""
-    return np.asarray(1 / np.diff(axis.positions).clip(min=_SHORTEST_INTERVAL), np.float32)
 
 
 class Vectors(Product):
@@ -93,8 +89,30 @@ class Derivatives(Product):
         planes.run(pooling.map_invariants, flow, flow, self.spacing, out)
 
 
+class CellMotion(Product):
+    """The motion that each cell's pixels measure, which `rates` turn into one per frame."""
+
+    scratch_planes = 3
+
+    def __init__(self, cells: Cells, rates: NDArray[np.float32] | None) -> None:
+        self.cells, self.rates, self.shape = cells, rates, (2, 2, *cells.size)
+
+    def __call__(
+        self, planes: Planes, level: Level | None, flow: Array, out: Array, follows: bool
+    ) -> None:
+        assert level is not None
+        out[...] = fitting.measured(level, flow, self.cells)
+        if self.rates is not None:
+            rates = planes.work.constant(self.rates)[planes.first_field :][: len(flow)]
+            out[:, 0] *= rates.reshape(-1, 1, 1, 1)
+            out[:, 1] *= rates.reshape(-1, 1, 1, 1) ** 2
+
+
 class Sums(Product):
-    """The sums of `pooling` over each cell of a field, per frame of the time `axis`."""
+    """The sums of `pooling` over each cell of a field, which its `rates` turn into one per frame.
+
+    Derivatives are `fitted` to the frames, or else differences of the flow.
+    """
 
     looks_back = True
 
@@ -103,13 +121,16 @@ class Sums(Product):
         grid: BlockGrid,
         spacing: int,
         confidence: str | None = None,
-        axis: TimeAxis | None = None,
+        rates: NDArray[np.float32] | None = None,
+        *,
+        fitted: bool = False,
     ) -> None:
-        self.rates = None if axis is None or axis.is_even else field_rates(axis)
+        self.rates = rates
         confidence = CONFIDENCE.checked(confidence)
         self.grid, self.confidence = grid, confidence
         self.spacing = checked_spacing(spacing, grid.size)
-        self.inset = min(self.spacing + _RIM, (min(grid.size) - 1) // 2)
+        self.cells = covering(grid.size, max(self.spacing, _LEAST_CELL)) if fitted else None
+        self.inset = 1 if fitted else min(self.spacing + _RIM, (min(grid.size) - 1) // 2)
         self.shape = (*grid.cells.shape[1:], pooling.SUMS)
         # Tall cells are cut into strips, which gives a GPU enough groups and keeps sums short.
         cuts = [range(top, bottom, _STRIP_ROWS) for top, bottom in pairwise(grid.cells.rows)]
@@ -118,6 +139,7 @@ class Sums(Product):
         columns = -(-pooling.SUMS * len(self.tops) // grid.size[0])
         self.scratch_planes = 2 + columns + (_MEASURE_PLANES if confidence else 0)
         self.scratch_planes += 0 if self.rates is None else 2
+        self.scratch_planes += fitting.SCRATCH_PLANES * fitted
 
     def __call__(
         self, planes: Planes, level: Level | None, flow: Array, out: Array, follows: bool
@@ -137,7 +159,14 @@ class Sums(Product):
         if count > 1:
             earlier[1:] = flow[:-1]
 
-        weights = flow
+        weights = jacobian = flow
+        if self.cells is not None:
+            assert level is not None
+            motion = fitting.measured(level, displacement, self.cells)
+            slopes = fitting.jacobian(planes, self.cells, motion)
+            if self.rates is not None:
+                interior(slopes)[...] *= rates.reshape(-1, 1, 1, 1)
+            jacobian = planes.extend(planes.interpolate(slopes, level.new("slopes", 4)), 1)
         if self.confidence is not None:
             assert level is not None
             weights, rising = (
@@ -148,8 +177,8 @@ class Sums(Product):
             planes.run(local.to_weight, weights, weights, half, int(rising))
         tops, strips, lefts = map(work.constant, (self.tops, self.strips, self.grid.cells.columns))
         sums = work.scratch("columns", (count, len(tops) - 1, pooling.SUMS, width), np.float32)
-        statics = self.spacing, self.confidence is not None
-        arguments = flow, earlier, weights, tops, self.inset, sums, *statics
+        statics = self.spacing, self.confidence is not None, self.cells is not None
+        arguments = flow, earlier, weights, jacobian, tops, self.inset, sums, *statics
         work.device.launch(pooling.sum_columns, count * sums.shape[1], width, *arguments)
         groups, lanes = count * self.shape[0], self.shape[1] * pooling.SUMS
         work.device.launch(pooling.sum_cells, groups, lanes, sums, strips, lefts, self.inset, out)

@@ -1,70 +1,25 @@
 """Each frame at a series of sizes, built once and used for both pairs that it belongs to."""
 
-import functools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from kinestack.backend import Array
 from kinestack.errors import InputError
-from kinestack.flow.planes import SPLINE_TAPS, Planes, Size, gaussian, size_of
+from kinestack.flow.level import Level
+from kinestack.flow.masks import Masks
+from kinestack.flow.planes import Planes, Size, gaussian, plane_bytes
 from kinestack_kernels.flow import planes as kernels
-from kinestack_kernels.flow import warping
 from kinestack_kernels.flow.search import OVERHANG, STRIDE
 
 _LEAST_SIDE = 12
 _SMOOTHING_RADIUS = 2
+_CUBIC_SPLINE = np.array([2 / 3, 1 / 6], np.float32)
 _LEAST_CONTRAST = 0.01
 """A level's contrast counts as at least this share of the frame's, below which lies rounding."""
-
-
-@dataclass(frozen=True)
-class Level:
-    """Pairs of frames at one size."""
-
-    planes: Planes
-    first: Array
-    second: Array
-    gain: Array
-    """One over each pair's contrast. Every threshold is in these units, and so has no scale.
-
-    It is zero where either frame is blank, which leaves that pair at rest."""
-    judging_gain: Array
-    """The same for measures of confidence, to which one blank frame is a mismatch."""
-
-    def __len__(self) -> int:
-        return len(self.first)
-
-    @property
-    def size(self) -> Size:
-        return size_of(self.first)
-
-    def new(self, name: str, count: int) -> Array:
-        """Scratch planes for each pair."""
-        return self.planes.like(name, self.first, count)
-
-    @functools.cached_property
-    def spline(self) -> Array:
-        """The second frames as splines. Cubic convolution would overstate slow motion by 10%."""
-        spline = self.planes.filter(self.second, SPLINE_TAPS, self.new("spline", 1))
-        return self.planes.extend(spline, 2).reshape(len(self), -1)
-
-    def warp(self, flow: Array) -> Array:
-        """The second frames, drawn back along the flow onto the first."""
-        warped = self.new("warped", 1)
-        return self.planes.run(warping.warp, warped, self.second, self.spline, flow, warped)
-
-    def remove_outliers(self, flow: Array) -> None:
-        """Replace each component by the median around it, as Sun et al. (2010) advise."""
-        flow[...] = self.planes.median(flow, self.new("other", 2))
-
-    def linearise(self, flow: Array) -> Array:
-        """Ix, Iy and It after warping, and where they are valid."""
-        warped, slopes = self.planes.extend(self.warp(flow), 2), self.new("slopes", 4)
-        arguments = self.first, warped, flow, self.gain, slopes
-        return self.planes.run(warping.differentiate, slopes, *arguments)
 
 
 def level_sizes(size: Size, factor: float | None) -> list[Size]:
@@ -79,39 +34,84 @@ def level_sizes(size: Size, factor: float | None) -> list[Size]:
     return list(dict.fromkeys(sizes))
 
 
-def pyramids(
-    planes: Planes, frames: Array, sizes: Sequence[Size], sigma: float, pairs: int
-) -> Iterator[list[Level]]:
-    """Yield the levels, finest first, of `pairs` pairs at a time, after smoothing by `sigma`."""
-    xp = planes.xp
-    store = [planes.new(f"level {k}", pairs + 1, 1, size) for k, size in enumerate(sizes)]
-    contrast = planes.work.scratch("contrast", (len(sizes), pairs + 1), np.float32)
-    real = np.float64 if frames.dtype == np.float64 else np.float32
-    level, scale = map(real, _level_and_scale(frames, planes.work.span.start))
-    for start in range(0, len(frames) - 1, pairs):
-        count, known = min(pairs, len(frames) - 1 - start), int(start > 0)
-        if known:
-            contrast[:, 0] = contrast[:, pairs]
-        fresh = [images[known : count + 1] for images in store]
-        for k, images in enumerate(fresh):
-            if known:
-                store[k][0] = store[k][pairs]
-            if k == 0:
-                unread = frames[start + known : start + count + 1]
-                planes.run(kernels.load, images, unread, level, scale, images, real)
-                planes.filter(images, gaussian(sigma, _SMOOTHING_RADIUS), images)
-            else:
-                planes.shrink(fresh[k - 1], images)
-            reach = OVERHANG + 1 if k else 2
-            contrast[k, known : count + 1] = planes.contrast(planes.extend(images, reach))
+@dataclass(frozen=True)
+class Pyramid:
+    """How a stack's frames become levels."""
 
-        both = 0.5 * (contrast[:, :count] + contrast[:, 1 : count + 1])
-        gains = (both[0] > 0) / xp.maximum(xp.maximum(both, _LEAST_CONTRAST * both[0]), 1e-36)
-        usable = gains * (xp.minimum(contrast[0, :count], contrast[0, 1 : count + 1]) > 0)
-        yield [
-            Level(planes, images[:count], images[1 : count + 1], usable[k], gains[k])
-            for k, images in enumerate(store)
-        ]
+    sizes: Sequence[Size]
+    sigma: float | None
+    taps: int
+    """This and `sigma` are those of the `Method`."""
+    stride: int
+    """Pair k is the frames k · stride and k · stride + 1."""
+    mask: NDArray[np.bool_] | None
+
+    @property
+    def planes(self) -> float:
+        """The memory for each pair, in planes of the frame's size."""
+        levels = sum(map(plane_bytes, self.sizes)) / plane_bytes(self.sizes[0])
+        return self.stride * (levels + 1 + (self.sigma is None) + 3 * (self.mask is not None))
+
+    def levels(
+        self, planes: Planes, frames: Array, first_frame: int, most: int
+    ) -> Iterator[list[Level]]:
+        """Yield the levels, finest first, of up to `most` pairs at a time."""
+        xp, total, slots = planes.xp, len(frames) - 1, (most - 1) * self.stride + 2
+        store = [planes.new(f"level {k}", slots, 1, size) for k, size in enumerate(self.sizes)]
+        raw = planes.new("raw", slots, 1, self.sizes[0]) if self.sigma is None else store[0]
+        contrast = planes.work.scratch("contrast", (len(store), slots), np.float32)
+        masks = None if self.mask is None else Masks(planes, self.mask, self.sizes)
+        frames = frames if masks is None else masks.without_values(frames)
+        real = np.float64 if frames.dtype == np.float64 else np.float32
+        level, scale = map(real, _level_and_scale(frames, first_frame))
+        for start in range(0, total, most * self.stride):
+            unread = frames[start : start + slots]
+            fresh = slice(int(start > 0 and self.stride == 1), len(unread))
+            if fresh.start:  # Its first frame was the last of the pairs before.
+                contrast[:, 0] = contrast[:, most]
+                for images in store:
+                    images[0] = images[most]
+            if self.stride == 1:
+                firsts, seconds = slice(len(unread) - 1), slice(1, len(unread))
+            else:
+                firsts, seconds = slice(len(unread) // 2), slice(len(unread) // 2, len(unread))
+                unread = xp.concatenate([unread[::2], unread[1::2]])
+            for one in range(fresh.start, fresh.stop, planes.piece + 1):
+                few = slice(one, min(one + planes.piece + 1, fresh.stop))
+                planes.run(kernels.load, raw[few], unread[few], level, scale, raw[few], real)
+                if masks is not None:
+                    masks.fill_in(raw[few])
+                self._smooth(planes, raw[few], store[0][few])
+                contrast[0, few] = planes.contrast(planes.extend(store[0][few], 2))
+                if len(store) > 1:
+                    planes.shrink(store[0][few], store[1][few])
+            for k, images in enumerate(store[1:], 1):
+                if k > 1:
+                    planes.shrink(store[k - 1][fresh], images[fresh])
+                contrast[k, fresh] = planes.contrast(planes.extend(images[fresh], OVERHANG + 1))
+
+            both = 0.5 * (contrast[:, firsts] + contrast[:, seconds])
+            gains = (both[0] > 0) / xp.maximum(xp.maximum(both, _LEAST_CONTRAST * both[0]), 1e-36)
+            usable = gains * (xp.minimum(contrast[0, firsts], contrast[0, seconds]) > 0)
+            yield [
+                Level(
+                    planes,
+                    images[firsts],
+                    images[seconds],
+                    usable[k],
+                    gains[k],
+                    self.taps,
+                    coefficients=raw[seconds] if k == 0 and self.sigma is None else None,
+                    mask=None if masks is None else masks.weights[k],
+                )
+                for k, images in enumerate(store)
+            ]
+
+    def _smooth(self, planes: Planes, raw: Array, out: Array) -> None:
+        if self.sigma is None:
+            planes.filter(raw, _CUBIC_SPLINE, out)
+        else:
+            planes.filter(raw, gaussian(self.sigma, _SMOOTHING_RADIUS), out)
 
 
 def _level_and_scale(frames: Array, first: int) -> tuple[float, float]:

@@ -12,10 +12,12 @@ from PIL import Image
 from kinestack import execution
 from kinestack.backend import host
 from kinestack.execution.threads import in_order
-from kinestack.flow import flo, methods
+from kinestack.flow import flo, methods, table
 from kinestack.flow.blocks import Blocks
+from kinestack.flow.cells import Cells, lattice
 from kinestack.flow.colours import full_speed, to_colours
 from kinestack.flow.motion import Motion, survey
+from kinestack.flow.pairs import Pairs
 from kinestack.flow.streaming import open_frames
 from kinestack.job import Job
 from kinestack.results.file import new_hdf5
@@ -41,25 +43,52 @@ class _FloFiles:
 
 def flow(
     job: Job,
-    recording: str,
+    recording: str | list[str],
     method: str,
     smoothness: float,
+    pairs: bool,
+    mask: Any,
+    interval: float | None,
+    grid: int | None,
     confidence: str | None,
     blocks: Blocks,
     suffix: str,
     pictures: bool,
 ) -> Motion:
-    """Write the fields, as "h5" or "flo", and perhaps a picture of each."""
+    """Write the fields, as "h5" or "flo", their tables, and perhaps a picture of each."""
     folder = job.output.path(FIELDS if suffix == "h5" else _SERIES + "flo").parent
     if pictures:
         job.output.path(_SERIES + "png")
-    stack, context = job.open(recording), job.context()
-    source = open_frames(context, stack)
-    count, size = source.frame_count - 1, source.shape[1:]
-    store = job.enter(_store(folder, suffix, (count, *size, 2), stack.fps))
-    motion = survey(
-        source, methods.choose(method, smoothness), confidence, blocks, store.__setitem__
-    )
+    chosen = methods.choose(method, smoothness)
+    if grid is not None:
+        table.require_complete(chosen)
+    is_one = isinstance(recording, list) and len(recording) == 1
+    stack, context = job.open(recording[0] if is_one else recording), job.context()
+    if mask is not None:
+        from kinestack.speckle.inputs import mask_of
+
+        mask = mask_of(job, mask, stack)
+    frames = Pairs(open_frames(context, stack), pairs, mask)
+    count = frames.count
+    # A pair's two frames are as a rule much closer in time than the frame rate says.
+    if interval is None and stack.fps and not pairs:
+        interval = 1 / stack.fps
+    cells = lattice(frames.size, grid) if chosen.is_complete else None
+    lists_each = pairs or count == 1 or grid is not None
+    each = _table(job, "vectors.csv", cells, interval) if cells and lists_each else None
+    means = _table(job, "mean_vectors.csv", cells, interval) if cells and count > 1 else None
+    store = job.enter(_store(folder, suffix, (count, *frames.size, 2), stack.fps))
+
+    def keep(fields: slice, vectors: NDArray[Any], nodes: NDArray[Any] | None) -> None:
+        store[fields] = vectors
+        if each is not None and nodes is not None:
+            each.write(fields.start, nodes)
+
+    motion, nodes = survey(frames, chosen, confidence, blocks, cells, keep)
+    if means is not None and nodes is not None:
+        means.write(None, nodes)
+    job.notes += frames.notes
+    motion = motion.recording(interval=interval)
     places = np.unique(np.linspace(0, count - 1, _SHOWN).round().astype(int)).tolist()
     shown = {str(place): store[place] for place in places}
     limit = max(map(full_speed, shown.values()))
@@ -68,6 +97,13 @@ def flow(
     motion = motion.exhibiting(frame=stack[0], fields=shown, colour_limit=limit)
     file = FIELDS if suffix == "h5" else _name(0, "flo")
     return motion.exhibiting(file=file, fps=stack.fps, fps_source=stack.fps_source)
+
+
+def _table(job: Job, name: str, cells: Cells, interval: float | None) -> table.TableWriter:
+    file = job.enter(job.output.path(name).open("w", encoding="utf-8"))
+    size = job.settings["pixel_size"]
+    sizes = None if size is None else [size * (span.step or 1) for span in job.roi]
+    return table.TableWriter(file, cells.centres[1], cells.centres[0], sizes, interval)
 
 
 def _name(index: int, suffix: str) -> str:

@@ -25,6 +25,8 @@ class Pool:
         self.grid = grid
         self.values = np.empty((*grid.shape, len(FEATURES)))
         self.direction = np.empty(grid.shape)
+        self.known = np.empty(grid.shape)
+        """The mean number of vectors that a block has in a field."""
         self._block = self._done = 0
 
     def add(self, fields: NDArray[np.float32]) -> None:
@@ -43,7 +45,8 @@ class Pool:
                 self._total = np.zeros_like(self._first)
                 self._series = np.empty((stop - start, *part.shape[1:-1], 3), np.float32)
             self._total += part.sum(axis=(0, 2, 4), dtype=np.float64)
-            means = _share(part[..., [sums.U, sums.V, sums.SPEED]], part[..., [sums.WEIGHT]])
+            weights = part[..., [sums.WEIGHT]]
+            means = part[..., [sums.U, sums.V, sums.SPEED]] / np.where(weights > 0, weights, np.nan)
             self._series[self._done - start :][: len(part)] = means
             self._done += len(part)
             if self._done == stop:
@@ -63,10 +66,13 @@ class Pool:
             _share(np.hypot(mean[sums.U], mean[sums.V]), magnitude).clip(max=1),
             _share(np.hypot(mean[sums.COS], mean[sums.SIN]), magnitude).clip(max=1),
             *_share(total[sums.DIVERGENCE : sums.BEND + 1], total[sums.INNER]),
-            _share(_share(later[sums.CHANGE], later[sums.WEIGHT]), magnitude),
+            _share(_share(later[sums.CHANGE], later[sums.COMPARED]), magnitude),
             [_periodicity(self._series[:, row], speeds) for row, speeds in enumerate(magnitude)],
         ]
-        self.values[self._block] = np.stack(columns, axis=-1)
+        known = self.known[self._block] = total[sums.KNOWN] / len(self._series)
+        self.values[self._block] = np.where(
+            known[..., None] > 0, np.stack(columns, axis=-1), np.nan
+        )
         direction = np.degrees(np.arctan2(mean[sums.V], mean[sums.U]))
         self.direction[self._block] = np.where(magnitude > 0, direction, np.nan)
 
@@ -82,7 +88,9 @@ def _periodicity(series: NDArray[np.float32], magnitude: NDArray[Any]) -> NDArra
     count = len(series)
     lags = np.arange(count // 2 + 1)
     length = next_fast_len(count + len(lags), real=True)
-    spectra = np.fft.rfft(series - series.mean(axis=0, dtype=np.float64), length, axis=0)
+    known = np.isfinite(series)
+    mean = _share(series.sum(axis=0, dtype=np.float64, where=known), known.sum(axis=0))
+    spectra = np.fft.rfft(np.where(known, series - mean, 0), length, axis=0)
     power = (spectra.real**2 + spectra.imag**2).mean(axis=(1, 3))
     power = np.stack([power[..., 0] + power[..., 1], power[..., 2]], axis=-1)
     covariance = np.fft.irfft(power, length, axis=0)[lags] / (count - lags)[:, None, None]

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kinestack.backend import Array
-from kinestack.flow.pyramid import Level
+from kinestack.flow.level import Level
 from kinestack_kernels.flow import variational as kernels
 
 
@@ -42,18 +42,34 @@ def _array(*numbers: float) -> NDArray[np.float32]:
 
 
 def minimise(level: Level, flow: Array, energy: Energy, sweeps: int) -> None:
-    """Warp, weight the terms by their residuals, and improve `flow` in place."""
+    """Weight the terms by their residuals at the last warp, and improve `flow` in place."""
     planes, constants = level.planes, level.planes.work.constant(energy.constants)
-    slopes, system = planes.extend(level.linearise(flow), 1), level.new("system", 7)
-    other = level.new("other", 2)
-    other[...] = planes.extend(flow, 1)
-    last = constants, system, energy.robust
-    planes.run(kernels.link, system, level.first, flow, level.gain, *last)
-    planes.run(kernels.assemble, system, slopes, flow, *last)
+    slopes, system = planes.extend(level.linearise(), 1), level.new("system", 7)
+    other, steps = level.new("other", 2), _chebyshev(2 * sweeps)
+    planes.extend(flow, 1)
+    planes.run(
+        kernels.link, system, level.first, flow, level.gain, constants, system, energy.robust
+    )
+    given = slopes, level.seen, flow, constants, steps[0][0]
+    planes.run(kernels.assemble, system, *given, system, other, energy.robust)
+    planes.extend(other, 1)
     # Unlike Gauss–Seidel's, a Jacobi step treats all directions alike, and all pixels at once.
-    # Chebyshev polynomials of the fourth kind speed it up with no constant to tune. The two
-    # buffers take turns, so a sweep is two steps.
-    for k in range(1, 2 * sweeps + 1):
-        step, momentum = (4 * k - 2) / (2 * k + 1), max(2 * k - 3, 0) / (2 * k + 1)
-        planes.run(kernels.relax, flow, system, flow, step, momentum, other)
+    # The two buffers take turns, so a sweep is two steps.
+    for step, momentum in steps[1:]:
         flow, other = other, flow
+        planes.run(kernels.relax, flow, system, flow, step, momentum, other)
+
+
+@functools.cache
+def _chebyshev(count: int) -> list[tuple[float, float]]:
+    """Return the length and the momentum of so many Jacobi steps.
+
+    Together they halve the error at least, for all eigenvalues from about 1 / count² to 2.
+    """
+    lowest = (0.93 / count) ** 2
+    centre, radius = 1 + lowest / 2, 1 - lowest / 2
+    steps, ratio = [(1 / centre, 0.0)], radius / centre
+    for _ in range(count - 1):
+        previous, ratio = ratio, 1 / (2 * centre / radius - ratio)
+        steps.append((2 * ratio / radius, ratio * previous))
+    return steps

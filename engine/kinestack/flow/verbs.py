@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from kinestack.verbs import Option, Verb
-from kinestack.verbs.values import Choice, Flag, Number, Value, Whole
+from kinestack.verbs import Option, Verb, shared
+from kinestack.verbs.values import Choice, File, Flag, Number, Positive, Value, Whole
 
 
 class Blocks(Value):
@@ -43,6 +43,15 @@ SMOOTHNESS = Option(
     Number(1e-3, 1e3),
     "A factor on the method's regularisation; raise it for noise.",
 )
+PAIRS = Option(
+    "pairs", False, Flag(), "The frames are separate pairs, A, B, A, B…, as in particle images."
+)
+GRID = Option(
+    "grid",
+    None,
+    Whole(2, form="PIXELS"),
+    "The spacing of the table of vectors; 16 by default. Giving it lists each field of a film too.",
+)
 BLOCKS = Option(
     "blocks",
     (None, None, None),
@@ -60,8 +69,28 @@ FLOW = Verb(
     "flow",
     "Write the optical flow, with maps of speed, divergence and curl.",
     run="kinestack.flow.run:flow",
+    inputs=(
+        shared.argument(
+            "recording",
+            "A stack or video file, a folder or glob of numbered images, or two or more images.",
+            many=True,
+        ),
+    ),
     options=(
-        *(METHOD, SMOOTHNESS),
+        *(METHOD, SMOOTHNESS, PAIRS),
+        Option("mask", None, File(), "A picture that is black at the pixels to leave out."),
+        Option(
+            "interval",
+            None,
+            Positive(
+                unit="s",
+                needs_unit=True,
+                form="TIME",
+                advice="a positive time with its unit, as 200us; a function takes seconds",
+            ),
+            "The time between the two frames of a field; by default that of the frame rate.",
+        ),
+        GRID,
         Option(
             "suffix",
             "h5",

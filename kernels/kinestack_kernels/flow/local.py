@@ -4,7 +4,7 @@ import numpy as np
 
 from kinestack_kernels.compiler import Array, Scalar, kernel, lane, lanes
 from kinestack_kernels.flow.planes import MARGIN, locate, width
-from kinestack_kernels.flow.warping import IT, IX, IY, SEEN, derivatives, gradient
+from kinestack_kernels.flow.warping import IT, IX, IY, derivatives, gradient
 from kinestack_kernels.scalars import greater
 
 XX, XY, YY, XR, YR, U, V = range(7)
@@ -25,7 +25,7 @@ def normal_flow(
 
 
 @kernel
-def constraint_products(group: int, slopes: Array, flow: Array, out: Array) -> None:
+def constraint_products(group: int, slopes: Array, seen: Array, flow: Array, out: Array) -> None:
     """The terms of the least squares of ∇I·w = r, where r = ∇I·flow − It."""
     t, y = locate(group, out)
     for x in range(lane.x, width(out), lanes.x):
@@ -34,14 +34,14 @@ def constraint_products(group: int, slopes: Array, flow: Array, out: Array) -> N
         u, v = flow[t, 0, y, p], flow[t, 1, y, p]
         r = ix * u + iy * v - it
         # Otherwise one strong edge, or one occluded pixel, would decide for its whole window.
-        seen = slopes[t, SEEN, y, p] / (np.float32(1) + ix * ix + iy * iy + it * it)
+        weight = seen[t, 0, y, p] / (np.float32(1) + ix * ix + iy * iy + it * it)
         out[t, U, y, p] = u
         out[t, V, y, p] = v
-        out[t, XX, y, p] = seen * ix * ix
-        out[t, XY, y, p] = seen * ix * iy
-        out[t, YY, y, p] = seen * iy * iy
-        out[t, XR, y, p] = seen * ix * r
-        out[t, YR, y, p] = seen * iy * r
+        out[t, XX, y, p] = weight * ix * ix
+        out[t, XY, y, p] = weight * ix * iy
+        out[t, YY, y, p] = weight * iy * iy
+        out[t, XR, y, p] = weight * ix * r
+        out[t, YR, y, p] = weight * iy * r
 
 
 @kernel
@@ -84,12 +84,13 @@ def smaller_eigenvalue(group: int, tensor: Array, out: Array) -> None:
 
 
 @kernel
-def mismatch(group: int, first: Array, warped: Array, gain: Array, out: Array) -> None:
-    """gain · |warped − first|."""
+def mismatch(group: int, first: Array, warped: Array, flow: Array, gain: Array, out: Array) -> None:
+    """gain · |warped − first|, and NaN where the flow is."""
     t, y = locate(group, out)
     for x in range(lane.x, width(out), lanes.x):
         p = x + MARGIN
-        out[t, 0, y, p] = gain[t] * np.abs(warped[t, 0, y, p] - first[t, 0, y, p])
+        change = np.abs(warped[t, 0, y, p] - first[t, 0, y, p])
+        out[t, 0, y, p] = gain[t] * change + np.float32(0) * flow[t, 0, y, p]
 
 
 @kernel

@@ -169,6 +169,18 @@ def resize_across(
 
 
 @kernel
+def sum_across(group: int, strips: Array, lefts: Array, out: Array) -> None:
+    """Sum the columns from lefts[k] to lefts[k + 1] of `strips`, which is (T, rows, planes, W)."""
+    t, y = locate(group, out)
+    for c in range(out.shape[1]):
+        for x in range(lane.x, width(out), lanes.x):
+            total = np.float32(0)
+            for column in range(lefts[x], lefts[x + 1]):
+                total += strips[t, y - MARGIN, c, column]
+            out[t, c, y, x + MARGIN] = total
+
+
+@kernel
 def roughness(group: int, images: Array, sums: Array) -> None:
     """Sum d and √d down one strip, where d = |∂x| + |∂y|. `sums` is (T, 2, strips, W)."""
     t, strip = divided(group, sums.shape[2])

@@ -6,6 +6,7 @@ Patches overlap by half, and the sides of the planes are multiples of `STRIDE`.
 import numpy as np
 
 from kinestack_kernels.compiler import Array, Scalar, helper, kernel, lane, lanes, unroll
+from kinestack_kernels.flow.agreement import slopes
 from kinestack_kernels.flow.planes import MARGIN, height, locate, width
 from kinestack_kernels.flow.warping import clearance, split
 from kinestack_kernels.indices import divided, within
@@ -22,13 +23,6 @@ _SETTLED = 0.03
 """The step, in pixels, below which a search ends."""
 _NOISE = 0.3
 """The mismatch, in units of contrast, below which a patch gains no more weight."""
-
-
-@helper
-def _slopes(images: Array, t: Scalar, y: Scalar, x: Scalar) -> Scalar:
-    """Twice the central differences."""
-    across = images[t, 0, y, x + 1] - images[t, 0, y, x - 1]
-    return across, images[t, 0, y + 1, x] - images[t, 0, y - 1, x]
 
 
 @helper
@@ -54,7 +48,7 @@ def _compare(
         for x in unroll(range(PATCH)):
             after = up * second[t, 0, j + y, i + x + 1] + down * second[t, 0, j + y + 1, i + x + 1]
             d = gain * (across * after + (back * before - first[t, 0, top + y, left + x]))
-            ix, iy = _slopes(first, t, top + y, left + x)
+            ix, iy = slopes(first, t, top + y, left + x)
             total += d
             squares += d * d
             pull_u += d * ix
@@ -113,7 +107,7 @@ def search(
             xx, xy, yy = np.float32(_DAMPING), np.float32(0), np.float32(_DAMPING)
             for y in range(PATCH):
                 for x in unroll(range(PATCH)):
-                    ix, iy = _slopes(first, t, top + y, left + x)
+                    ix, iy = slopes(first, t, top + y, left + x)
                     ix, iy = np.float32(0.5) * gain * ix, np.float32(0.5) * gain * iy
                     sum_x += ix
                     sum_y += iy

@@ -8,7 +8,7 @@ import numpy as np
 
 from kinestack_kernels.compiler import Array, Scalar, Static, helper, kernel, lane, lanes
 from kinestack_kernels.flow.planes import MARGIN, height, locate, width
-from kinestack_kernels.flow.warping import IT, IX, IY, SEEN
+from kinestack_kernels.flow.warping import IT, IX, IY
 from kinestack_kernels.scalars import greater
 
 EAST, SOUTH, UU, UV, VV, U, V = range(7)
@@ -73,11 +73,28 @@ def _down(slopes: Array, t: Scalar, c: Scalar, y: Scalar, x: Scalar) -> Scalar:
     return np.float32(0.5) * (slopes[t, c, y + 1, x] - slopes[t, c, y - 1, x])
 
 
+@helper
+def _pull(system: Array, flow: Array, t: Scalar, c: Scalar, y: Scalar, x: Scalar) -> Scalar:
+    """Σ s·w′ for one component."""
+    pull = system[t, EAST, y, x] * flow[t, c, y, x + 1]
+    pull += system[t, EAST, y, x - 1] * flow[t, c, y, x - 1]
+    pull += system[t, SOUTH, y, x] * flow[t, c, y + 1, x]
+    return pull + system[t, SOUTH, y - 1, x] * flow[t, c, y - 1, x]
+
+
 @kernel
 def assemble(
-    group: int, slopes: Array, flow: Array, energy: Array, out: Array, robust: Static
+    group: int,
+    slopes: Array,
+    seen: Array,
+    flow: Array,
+    energy: Array,
+    step: Scalar,
+    out: Array,
+    other: Array,
+    robust: Static,
 ) -> None:
-    """Complete the system whose links are in `out`, for derivatives taken at `flow`.
+    """Complete the system whose links are in `out`, and take a first step from `flow` to `other`.
 
     Robust data terms are divided by their own gradients, so that each measures pixels, and are
     weighted by the derivative of √(r² + knee²).
@@ -88,7 +105,7 @@ def assemble(
         p = x + MARGIN
         ix, iy, it = slopes[t, IX, y, p], slopes[t, IY, y, p], slopes[t, IT, y, p]
         u, v = flow[t, 0, y, p], flow[t, 1, y, p]
-        weight = slopes[t, SEEN, y, p]
+        weight = seen[t, 0, y, p]
         if robust:
             norm = ix * ix + iy * iy + floor
             weight /= np.sqrt(norm * (it * it + knee * norm))
@@ -99,7 +116,7 @@ def assemble(
             ixy = np.float32(0.5) * (_down(slopes, t, IX, y, p) + _across(slopes, t, IY, y, p))
             ixt, iyt = _across(slopes, t, IT, y, p), _down(slopes, t, IT, y, p)
             norm = np.float32(0.5) * (ixx * ixx + iyy * iyy) + ixy * ixy + floor
-            weight = slopes[t, SEEN, y, p] * energy[GRADIENT]
+            weight = seen[t, 0, y, p] * energy[GRADIENT]
             weight /= np.sqrt(norm * (ixt * ixt + iyt * iyt + knee * norm))
             uu += weight * (ixx * ixx + ixy * ixy)
             uv += weight * ixy * (ixx + iyy)
@@ -115,6 +132,9 @@ def assemble(
         uu, uv, vv = inverse * (vv + diagonal), -inverse * uv, inverse * (uu + diagonal)
         bu += links * u
         bv += links * v
+        pull_u, pull_v = _pull(out, flow, t, 0, y, p) - bu, _pull(out, flow, t, 1, y, p) - bv
+        other[t, 0, y, p] = u + step * (uu * pull_u + uv * pull_v)
+        other[t, 1, y, p] = v + step * (uv * pull_u + vv * pull_v)
         out[t, UU, y, p] = uu
         out[t, UV, y, p] = uv
         out[t, VV, y, p] = vv
@@ -130,12 +150,7 @@ def relax(
     t, y = locate(group, flow)
     for x in range(lane.x, width(flow), lanes.x):
         p = x + MARGIN
-        east, west = system[t, EAST, y, p], system[t, EAST, y, p - 1]
-        south, north = system[t, SOUTH, y, p], system[t, SOUTH, y - 1, p]
-        pull_u = east * flow[t, 0, y, p + 1] + west * flow[t, 0, y, p - 1]
-        pull_u += south * flow[t, 0, y + 1, p] + north * flow[t, 0, y - 1, p]
-        pull_v = east * flow[t, 1, y, p + 1] + west * flow[t, 1, y, p - 1]
-        pull_v += south * flow[t, 1, y + 1, p] + north * flow[t, 1, y - 1, p]
+        pull_u, pull_v = _pull(system, flow, t, 0, y, p), _pull(system, flow, t, 1, y, p)
         u, v, uv = flow[t, 0, y, p], flow[t, 1, y, p], system[t, UV, y, p]
         aim_u = system[t, U, y, p] + system[t, UU, y, p] * pull_u + uv * pull_v
         aim_v = system[t, V, y, p] + system[t, VV, y, p] * pull_v + uv * pull_u
