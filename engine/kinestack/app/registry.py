@@ -16,12 +16,13 @@ from kinestack.texture import verbs as texture
 from kinestack.verbs import Verb
 from kinestack.vibration import verbs as vibration
 from kinestack.vibration.fabric import verbs as fabric
+from kinestack.vibration.points import verbs as points
 from kinestack.vibration.rod import verbs as rod
 from kinestack.vibration.sound import verbs as sound
 
 _MODULES = (
     *(classes, activity, lsci, history, pca),
-    *(vibration, rod, fabric, sound, learn, magnify),
+    *(vibration, points, rod, fabric, sound, learn, magnify),
     *(flow, texture, tensor, sar, tools, bench),
 )
 VERBS = [verb for module in _MODULES for verb in vars(module).values() if isinstance(verb, Verb)]

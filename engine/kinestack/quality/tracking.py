@@ -139,7 +139,14 @@ def host_source(source: Source) -> Source:
     if context.device.shares_host_memory or not backend.home_of(source.data).shares_host_memory:
         return source
     on_host = replace(context, device=backend.choose("cpu"), budget=context.host_room)
-    return Source(on_host, source.data, raw=True)
+    hosted = Source(on_host, source.data, raw=True)
+    hosted.watcher = source.watcher and partial(_show, source)
+    return hosted
+
+
+def _show(source: Source, frames: NDArray[Any], start: int) -> None:
+    if source.watcher is not None:
+        source.watcher(source.context.device.put(frames), start)
 
 
 def track(

@@ -20,7 +20,6 @@ from kinestack.vibration import peaks
 from kinestack.vibration.cells import CellGrid, Region
 from kinestack.vibration.modes import Evidence, Mode, extract
 from kinestack.vibration.motion.measurement import measure_motion
-from kinestack.vibration.motion.shutter import frames_per_row
 from kinestack.vibration.shapes import Cells, Channels, Geometry
 from kinestack.vibration.signal_files import Signal, resolved
 from kinestack.vibration.signals import Signals
@@ -95,6 +94,7 @@ def analyze(
     band: tuple[float, float] | None = None,
     modes: int = MODES.default,
     at: float | Sequence[float] | None = None,
+    screen: bool = True,
     levels: int | None = None,
     orientations: int = ORIENTATIONS.default,
     device: str = "auto",
@@ -124,6 +124,8 @@ def analyze(
         The most modes to give.
     at
         Frequencies in Hz at which to give the shape of the motion, as `shapes`.
+    screen
+        Whether to repair bad pixels, and to leave out bad frames.
     levels, orientations
         Of the steerable pyramid. The default is four levels, or as many as the region holds.
     device, memory, progress
@@ -148,12 +150,12 @@ def analyze(
                     raise InputError(f"{name} does not apply to a motion signal; leave it out")
             return _of_signal(context, stack, fps, band, modes, at)
         source = Source(context, stack, least_frames=peaks.FEWEST_FRAMES, fps=fps, raw=True)
-        search = _Search(source, fps, band, modes, at)
+        _Search(source, fps, band, modes, at)
         grid = CellGrid.checked(source.shape[1:], region, levels, orientations)
 
-        row_time = frames_per_row(source, search.rate, line_delay)
-        motion = measure_motion(source, grid, static, row_time)
-        phases = motion.phases
+        motion = measure_motion(source, grid, screen, static, line_delay)
+        source, phases = motion.source, motion.phases
+        search = _Search(source, fps, band, modes, at)  # Extra frames may have changed the rate.
         fields = search.fields(phases.signals, Cells(phases))
         fields |= {
             "modes": motion.flagged(fields["modes"]),
@@ -242,6 +244,7 @@ def displacement(
     region: Region = None,
     *,
     static: Region = None,
+    screen: bool = True,
     levels: int | None = None,
     orientations: int = ORIENTATIONS.default,
     device: str = "auto",
@@ -251,11 +254,14 @@ def displacement(
     """A region's mean motion since the first frame, as (T, 2) pixels, right and down.
 
     The mean is weighted by texture, so the region should hold only what moves together. It is
-    NaN in frames where that is lost. The camera's motion is taken out only if `static` is given.
+    NaN in frames where that is lost, and in bad ones. The camera's motion is taken out only if
+    `static` is given.
     Parameters are those of `analyze`.
     """
     with running(device, memory, progress, stack) as context:
         source = Source(context, stack, least_frames=2, raw=True)
         grid = CellGrid.checked(source.shape[1:], region, levels, orientations)
-        motion = measure_motion(source, grid, static, finds_camera=False, evenly=False)
-        return context.deliver(motion.displacement())
+        motion = measure_motion(source, grid, screen, static, is_plain=True)
+        every = context.xp.full((source.frame_count, 2), np.nan)
+        every[context.device.put(motion.source.frame_numbers)] = motion.displacement()
+        return context.deliver(every)

@@ -38,7 +38,9 @@ def measure(
             source = Source(context, recording, least_frames=peaks.FEWEST_FRAMES, fps=fps, raw=True)
             rate = source.time_axis.required_rate(fps, source.name)
             grid = CellGrid.checked(source.shape[1:], region, None, 4)
-            signals = measure_motion(source, grid).phases.signals
+            motion = measure_motion(source, grid)
+            source, signals = motion.source, motion.phases.signals
+            rate = source.time_axis.required_rate(fps, source.name)
         provenance = source.provenance(fps=source.time_axis.capture_fps)
         return Measured(*peaks.search(signals, rate[0]), *rate, provenance)
 

@@ -36,7 +36,17 @@ VIBRATION = Verb(
     "Find the frequencies, damping and shapes of a filmed object's modes.",
     run="kinestack.vibration.run:vibration",
     inputs=[RECORDING],
-    options=(BAND, MODES, AT, STATIC, LINE_DELAY, shared.LEVELS, shared.ORIENTATIONS, REGION),
+    options=(
+        BAND,
+        MODES,
+        AT,
+        STATIC,
+        LINE_DELAY,
+        shared.LEVELS,
+        shared.ORIENTATIONS,
+        REGION,
+        shared.SCREEN,
+    ),
     pages={"vibration.Vibration": "kinestack.vibration.page"},
     batch="vibration",
 )

@@ -1,6 +1,5 @@
 """Motion that is too large for a phase. Cells that leave the reference are tracked against it."""
 
-import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -9,7 +8,7 @@ from numpy.typing import NDArray
 
 from kinestack import backend
 from kinestack.backend import Array
-from kinestack.errors import RecordingWarning
+from kinestack.errors import warn_of_recording
 from kinestack.execution import Source
 from kinestack.io.reader import listing
 from kinestack.quality import tracking
@@ -99,7 +98,7 @@ def warn_of_loss(lost: NDArray[np.bool_], what: str = "Tracking") -> tuple[str, 
     if not runs:
         return ()
     note = f"{what} is lost in frames {listing(runs)}, so the displacement is NaN there."
-    warnings.warn(note, RecordingWarning, stacklevel=5)
+    warn_of_recording([note])
     return (note,)
 
 

@@ -1,6 +1,5 @@
 """The steps from frames to the object's own motion, in order."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
@@ -9,8 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kinestack.backend import Array
-from kinestack.errors import InputError, RecordingWarning
+from kinestack.errors import InputError, warn_of_recording
 from kinestack.execution import Source
+from kinestack.quality.screening import VIBRATION, screened_pass
 from kinestack.verbs.shared import ORIENTATIONS
 from kinestack.vibration.cells import CellGrid, Region
 from kinestack.vibration.motion import camera, large, lighting, shutter
@@ -27,6 +27,8 @@ _MOST_LOST = 0.1
 class Motion:
     """The phases of the object's own motion, and what the user must know about them."""
 
+    source: Source
+    """The screened frames."""
     phases: Phases
     lost: NDArray[np.bool_]
     """(T,): the frames in which the object was not found. Their phases are interpolated."""
@@ -53,32 +55,43 @@ class Motion:
                 flags["tracking"] = f"the object is lost in {self.lost.mean():.0%} of the frames"
             flagged.append(replace(mode, flags=flags))
         if any("camera" in mode.flags for mode in flagged):
-            warnings.warn(camera.AMBIGUOUS, RecordingWarning, stacklevel=4)
+            warn_of_recording([camera.AMBIGUOUS])
         return flagged
 
 
 def measure_motion(
     source: Source,
     grid: CellGrid,
+    screen: bool = True,
     static: Region = None,
-    row_time: float = 0,
+    line_delay: float | None = None,
     *,
-    finds_camera: bool = True,
-    evenly: bool = True,
+    is_plain: bool = False,
 ) -> Motion:
-    """Measure the motion of each cell, less that of the camera.
+    """Measure the motion of each cell at even times, less that of the camera.
 
-    Without a `static` region, `finds_camera` takes it from the part of the scene that moves as one.
-    Frames that were dropped are filled in if the motion is wanted `evenly`. `row_time` is a
-    rolling shutter's delay from row to row, in frames.
+    Without a `static` region, the camera's motion is that of the part of the scene that moves as
+    one. A motion that `is_plain` keeps that, and has only the frames that were recorded.
     """
+
+    def measure(source: Source) -> Motion:
+        return _measured(source, grid, static, shutter.frames_per_row(source, line_delay), is_plain)
+
+    _, motion = screened_pass(source, VIBRATION, screen, measure)
+    return replace(motion, notes=motion.notes + large.warn_of_loss(motion.lost))
+
+
+def _measured(
+    source: Source, grid: CellGrid, static: Region, row_time: float, is_plain: bool
+) -> Motion:
+    evenly = not is_plain
     if static is not None:
         path, unseen = static_path(source, static, grid.size, row_time, evenly)
     motion, sample = _own_and_camera(source, grid, row_time, evenly)
     if static is not None:
         motion = replace(motion, lost=motion.lost | unseen)
         motion = _steadied(motion, path, "the static region")
-    elif finds_camera:
+    elif not is_plain:
         blocks = camera.Blocks(*sample)
         if blocks.share_a_motion() and (blocks.may_wander() or blocks.show_an_object(False)):
             path = camera.path_of(motion.phases, blocks.background(), grid.size)
@@ -88,7 +101,7 @@ def measure_motion(
             elif wanders:
                 notes = (*motion.notes, camera.AMBIGUOUS)
                 motion = replace(motion, notes=notes, may_be_camera=True)
-    return replace(motion, notes=motion.notes + large.warn_of_loss(motion.lost))
+    return motion
 
 
 def static_path(
@@ -104,13 +117,13 @@ def static_path(
 
 
 def sound_phases(source: Source, grid: CellGrid) -> tuple[Phases, tuple[str, ...]]:
-    """Return the phases from which a sound is mixed, at even times, and any notes."""
+    """Return the phases from which a sound is mixed, and any notes."""
     phases, survey = local_phases(source, grid, sums_steps=True)
     _require_texture(survey)
     notes: tuple[str, ...] = ()
     if not grid.strips:
         phases, notes = lighting.steadily_lit(phases, survey, phases.cell_pulls(survey.frames))
-    return phases.evenly(source), notes + _codec_note(survey)
+    return phases, notes + _codec_note(survey)
 
 
 def _own_and_camera(
@@ -133,7 +146,7 @@ def _own_and_camera(
         lost = np.interp(np.arange(axis.span), axis.positions, lost) > 0.01
     if row_time:
         phases = shutter.simultaneous(phases, row_time)
-    return Motion(phases, lost, notes + lit + _codec_note(survey)), sample
+    return Motion(source, phases, lost, notes + lit + _codec_note(survey)), sample
 
 
 def _steadied(motion: Motion, path: camera.Path, origin: str) -> Motion:

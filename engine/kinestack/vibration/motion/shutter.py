@@ -13,11 +13,12 @@ from kinestack.vibration.phases import Phases
 from kinestack.vibration.signals import Signals
 
 
-def frames_per_row(source: Source, fps: float, line_delay: float | None) -> float:
+def frames_per_row(source: Source, line_delay: float | None) -> float:
     """Return the time from one row to the next as a share of the time between frames."""
     if line_delay is None:
         return 0
-    step = 1 if source.stack is None else source.stack.roi[0].step or 1
+    fps, stack = source.time_axis.fps or 1, source.recorded.stack
+    step = 1 if stack is None else stack.roi[0].step or 1
     rows = 1 / (fps * line_delay * step)
     if rows < 0.999 * source.shape[1]:
         raise InputError(

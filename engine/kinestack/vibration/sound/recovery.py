@@ -2,9 +2,10 @@
 
 import os
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol, runtime_checkable
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
+from numpy.typing import NDArray
 
 from kinestack import backend
 from kinestack.backend import Array
@@ -22,6 +23,7 @@ from kinestack.execution import (
 from kinestack.execution.resampling import evenly
 from kinestack.files import atomic
 from kinestack.io.time_axis import Fps
+from kinestack.quality.screening import VIBRATION, screened_pass
 from kinestack.results import Result
 from kinestack.verbs import checking
 from kinestack.verbs.shared import ORIENTATIONS
@@ -100,6 +102,7 @@ def recover_sound(
     highpass: float | None = None,
     denoise: bool = DENOISE.default,
     region: Region = None,
+    screen: bool = True,
     levels: int | None = None,
     orientations: int = ORIENTATIONS.default,
     device: str = "auto",
@@ -121,7 +124,7 @@ def recover_sound(
         In Hz; by default 50, or a twentieth of the Nyquist limit if that is less. Zero is none.
     denoise
         Whether to clean the sound by spectral subtraction.
-    region, levels, orientations, device, memory, progress
+    region, screen, levels, orientations, device, memory, progress
         As in `analyze`.
     """
     method = method if isinstance(method, Listener) else METHOD.checked(method)
@@ -131,32 +134,44 @@ def recover_sound(
     least = 4 if rolling else FEWEST_FRAMES
     with running(device, memory, progress, stack) as context:
         source = Source(context, stack, least_frames=least, fps=fps, raw=True)
-        fps, origin = source.time_axis.required_rate(fps, source.name)
         levels = shutter.LEVELS if rolling and levels is None else levels
         grid = CellGrid.checked(source.shape[1:], region, levels, orientations, strips=rolling)
-        rate = fps if line_delay is None else shutter.sample_rate(source, fps, line_delay)
-        cutoff = min(50, rate / 40) if highpass is None else highpass
-        if cutoff >= rate / 2:
-            raise InputError(f"highpass lies above the Nyquist limit of {rate / 2:g} Hz; lower it")
 
-        notes, agreement, is_shaken = source.notes, 1.0, False
-        if line_delay is not None:
-            phases, _ = sound_phases(source, grid)
-            row_time = frames_per_row(source, fps, line_delay)
-            raw, agreement = shutter.row_signal(phases, fps, rate, row_time)
-        elif isinstance(method, Listener):
-            heard = method.listen(source, grid, device)
-            raw, agreement, is_shaken = bands.combined(heard.phases.evenly(source), rate, cutoff)
-            grid, notes = heard.phases.grid, notes + heard.notes
-        elif method == "intensity":
+        def rates(source: Source) -> tuple[float, str, float, float]:
+            """Return the frame rate, its origin, the rate of the samples and the high-pass."""
+            frame_rate, origin = source.time_axis.required_rate(fps, source.name)
+            rate = shutter.sample_rate(source, frame_rate, line_delay) if line_delay else frame_rate
+            cutoff = min(50, rate / 40) if highpass is None else highpass
+            if cutoff >= rate / 2:
+                raise InputError(
+                    f"highpass lies above the Nyquist limit of {rate / 2:g} Hz; lower it"
+                )
+            return frame_rate, origin, rate, cutoff
+
+        def listen(source: Source) -> Heard | NDArray[Any]:
+            if isinstance(method, Listener):
+                return method.listen(source, grid, device)
+            if method == "phase":
+                return Heard(*sound_phases(source, grid))
             means = [backend.to_host(part) for _, part in map_frames(source, _Brightness(grid))]
-            series = Source(context, np.concatenate(means).reshape(-1, 1, 1))
+            return np.concatenate(means)
+
+        rates(source)  # Bad options are refused before any frame is read.
+        source, heard = screened_pass(source, VIBRATION, screen, listen)
+        frame_rate, origin, rate, cutoff = rates(source)
+        notes, agreement, is_shaken = source.notes, 1.0, False
+        if isinstance(heard, Heard):
+            phases = heard.phases.evenly(source)
+            grid, notes = phases.grid, notes + heard.notes
+            if rolling:
+                row_time = frames_per_row(source, line_delay)
+                raw, agreement = shutter.row_signal(phases, frame_rate, rate, row_time)
+            else:
+                raw, agreement, is_shaken = bands.combined(phases, rate, cutoff)
+        else:
+            series = Source(context, heard.reshape(-1, 1, 1))
             series.stand_in_for(source, source.time_axis)
             raw = backend.to_host(evenly(series).data).ravel()
-        else:
-            phases, lit = sound_phases(source, grid)
-            raw, agreement, is_shaken = bands.combined(phases, rate, cutoff)
-            notes += lit
         if agreement < _SHARED_NOISE + _CHANCE / np.sqrt(len(raw)):
             notes += ("Independent parts of the picture do not agree, so this is mostly noise.",)
         if is_shaken:
@@ -174,7 +189,7 @@ def recover_sound(
         recorded = {"fps": source.time_axis.capture_fps, "method": name}
         recorded |= {"line_delay": line_delay and float(line_delay)}
         recorded |= {"highpass": float(cutoff), "denoise": bool(denoise)} | grid.recorded
-        return Sound(signal, raw, rate, fps, origin, notes, **source.provenance(**recorded))
+        return Sound(signal, raw, rate, frame_rate, origin, notes, **source.provenance(**recorded))
 
 
 class _Brightness(FrameStep):

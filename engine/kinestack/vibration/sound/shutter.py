@@ -21,7 +21,7 @@ _ROWS_A_SAMPLE = 2
 
 def sample_rate(source: Source, fps: float, line_delay: float) -> float:
     """About one sample for every two rows, and a whole number of them to a frame."""
-    rows = 1 / frames_per_row(source, fps, line_delay)
+    rows = 1 / frames_per_row(source, line_delay)
     if rows > 100 * source.shape[1]:
         raise InputError(
             f"line_delay is {line_delay:g} s, so the {source.shape[1]} rows cover less than a "

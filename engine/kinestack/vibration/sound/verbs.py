@@ -49,7 +49,7 @@ SOUND = Verb(
             File(inside=WEIGHTS),
             "Also guess the higher band, with a network from kinestack train extension.",
         ),
-        *(shared.LEVELS, shared.ORIENTATIONS, REGION),
+        *(shared.LEVELS, shared.ORIENTATIONS, REGION, shared.SCREEN),
     ),
     pages=dict.fromkeys(
         ("vibration.Sound", "learn.ExtendedSound"), "kinestack.vibration.sound.page"

@@ -1,0 +1,1 @@
+"""Virtual sensors: the motion of named points and boxes."""
