@@ -58,3 +58,13 @@ def spectrum(stack, transform, batch, device="cpu"):
     signals = (signals - signals.mean(0)) * torch.hann_window(len(stack), device=device)[:, None]
     power = torch.fft.rfft(signals, dim=0).abs() ** 2 @ weights
     return np.fft.rfftfreq(len(stack)), power.cpu().numpy()
+
+
+def pyidi_points(frames, points, size, folder):
+    """(T, P, 2) displacements right and down, by pyidi's compiled Lucas-Kanade as it comes."""
+    import pyidi
+
+    method = pyidi.LucasKanade(pyidi.VideoReader(frames, root=str(folder)))
+    method.set_points(np.array(points))
+    method.configure(roi_size=(size, size), verbose=0, show_pbar=False)
+    return method.get_displacements(autosave=False).transpose(1, 0, 2)[..., ::-1]

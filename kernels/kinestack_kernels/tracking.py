@@ -16,14 +16,15 @@ WEIGHTS, TEMPLATE, FILTERS = range(3)
 """The rows of a box's table. There is a filter for each unknown: two, or six for an affine map."""
 POSE = 6
 """Right and down, and then the matrix that turns and stretches the box, less the identity."""
-USUAL, BEST, UNCHECKED = range(POSE, POSE + 3)
-"""Beside its last pose, a box remembers its usual and its best likeness, and when it searched."""
-STATES = POSE + 3
+USUAL, BEST, UNCHECKED, EXTENT = range(POSE, POSE + 4)
+"""A box remembers its pose, its usual and best likeness, when it searched and how far it went."""
+STATES = POSE + 4
 
 _ROUNDS = 12
 _SETTLED = 5e-4
 _NEAR = 1.5
 """A fit that goes further than this from its start, in pixels, may be on the wrong feature."""
+_FADED = 0.75
 _CHECK_EVERY = 16
 _SURROUNDINGS = 14
 """The samples along each side of what is matched around a box."""
@@ -287,9 +288,11 @@ def _search_alone(sums: Array, box: Array, table: Array, reach: int, pose: Array
 
 @_compiled
 def _cost(likeness: float, pose: Array, last: Array, reach: int) -> float:
-    """Return how bad a match is. One far from both the last place and rest must be the better."""
+    """Return how bad a match is. The less likely its place, the better it must be."""
     away = min(np.hypot(pose[0], pose[1]), np.hypot(pose[0] - last[0], pose[1] - last[1]))
-    return (1.01 - likeness) * (1 + 3 * away / reach)
+    beyond = max(0, np.hypot(pose[0], pose[1]) - last[EXTENT] - _NEAR)
+    cost = (1.01 - likeness) * (1 + 3 * away / reach) * min(1 + 24 * beyond / reach, 5)
+    return cost + 100 * (likeness < _FADED * last[BEST])
 
 
 @_compiled
@@ -345,8 +348,9 @@ def follow(
                     price = handicap * _cost(other, trial, state, reach)
                     if is_credible and price < cost:
                         pose[:], likeness, cost = trial, other, price
-            if likeness > 0.75 * state[BEST]:
+            if likeness > _FADED * state[BEST]:
                 state[:POSE] = pose
+                state[EXTENT] = max(state[EXTENT], np.hypot(pose[0], pose[1]))
                 state[USUAL] += 0.3 * (likeness - state[USUAL])
                 state[BEST] += 0.3 * max(0, likeness - state[BEST])
             for k in range(out.shape[2] - 1):

@@ -114,12 +114,15 @@ def _curves(
         for direction, axes in enumerate(drawn.axes):
             for values in list(curves.values())[:_MOST_DRAWN]:
                 axes.plot(places, values[:, direction], linewidth=0.6)
-            axes.set(xlabel=label, ylabel=f"{quantity} ({unit})", xlim=(0, places[-1]))
-            axes.set_title(_AXES[direction], loc="left")
+            axes.set(xlabel=label, xlim=(0, places[-1]))
+            if name != "spectra":
+                axes.ticklabel_format(axis="y", scilimits=(-2, 4))
+            axes.set_title(_AXES[direction])
             if name == "spectra" and any((values > 0).any() for values in curves.values()):
                 axes.set_yscale("log")
                 top = max(np.nan_to_num(values).max() for values in curves.values())
                 axes.set_ylim(1e-4 * top, 2 * top)
+        drawn.axes[0].set_ylabel(f"{quantity} ({unit})")
         legend = drawn.axes[1].legend(drawn.axes[1].lines, list(curves)[:_MOST_DRAWN], ncols=2)
         for text in legend.get_texts():
             text.set_parse_math(False)
