@@ -147,8 +147,20 @@ def _product(table: Array, row: int, values: Array) -> np.float32:
 
 
 @_compiled
+def _soften_errors(table: Array, contrast: np.float32, values: Array) -> None:
+    """Replace the values by their errors against the template, under Cauchy's weights."""
+    typical = np.float32(1e-12)
+    for i in range(table.shape[1]):
+        values[i] -= contrast * table[TEMPLATE, i]
+        typical += table[WEIGHTS, i] * np.abs(values[i])
+    for i in range(table.shape[1]):
+        # The factor makes up for what the weights take from a step.
+        values[i] *= np.float32(1.5) / (np.float32(1) + (values[i] / (typical + typical)) ** 2)
+
+
+@_compiled
 def _refine(
-    frame: Array, levels: Array, box: Array, table: Array, pose: Array, room: Array
+    frame: Array, levels: Array, box: Array, table: Array, is_robust: bool, pose: Array, room: Array
 ) -> float:
     """Improve `pose` by inverse compositional steps, and return the correlation it reaches."""
     values, is_affine = room[0], len(table) > FILTERS + 2
@@ -171,6 +183,8 @@ def _refine(
         # Taking out the mean and the contrast allows for changes of light.
         contrast = np.sqrt(square)
         likeness, scale = 1 - (1 - shared / contrast) / seen, 1 / (contrast * np.sqrt(seen))
+        if is_robust:
+            _soften_errors(table, contrast, values)
         right = scale * _product(table, FILTERS, values)
         down = scale * _product(table, FILTERS + 1, values)
         size = np.hypot(right, down)
@@ -302,6 +316,7 @@ def follow(
     boxes: Array,
     tables: Array,
     reach: int,
+    is_robust: bool,
     sums: Array,
     states: Array,
     out: Array,
@@ -319,7 +334,7 @@ def follow(
         for number in range(len(boxes)):
             box, table, state = boxes[number], tables[number], states[number]
             pose[:] = state[:POSE]
-            likeness = _refine(frame, levels, box, table, pose, room)
+            likeness = _refine(frame, levels, box, table, is_robust, pose, room)
             enough = 2 * state[USUAL] - 1.02
             state[UNCHECKED] += np.hypot(pose[0], pose[1]) > _NEAR
             is_near = np.hypot(pose[0] - state[0], pose[1] - state[1]) < _NEAR
@@ -342,7 +357,7 @@ def follow(
                     if np.hypot(trial[0] - pose[0], trial[1] - pose[1]) < _NEAR and likeness > 0.8:
                         cost = min(cost, handicap * _cost(likeness, pose, state, reach))
                         continue
-                    other = _refine(frame, levels, box, table, trial, room)
+                    other = _refine(frame, levels, box, table, is_robust, trial, room)
                     # Among so many places, chance alone gives a fair match.
                     is_credible = attempt < 2 or other > 0.9 * state[BEST]
                     price = handicap * _cost(other, trial, state, reach)

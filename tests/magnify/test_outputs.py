@@ -142,7 +142,7 @@ def test_bad_frames_get_their_cause_and_nothing_is_lost(tmp_path, grey):
     with pytest.raises(ks.InputError, match="no band was found"):
         ks.magnify.phase(grey[0] + noise, fps=FPS)
     with pytest.raises(ks.InputError, match="lost in frame 20"):
-        ks.magnify.large_motion(np.concatenate([grey[:20], noise[20:]]), *SETTINGS)
+        ks.magnify.large_motion(np.concatenate([grey[:20], 60 * noise[20:]]), *SETTINGS)
     gaps = grey.astype(np.float32)
     gaps[13, 5, 5] = np.nan
     with pytest.raises(ks.InputError, match="frame 13 holds NaN"):

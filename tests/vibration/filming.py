@@ -1,7 +1,7 @@
 """Moving textures in closed form, made without the engine."""
 
 import numpy as np
-from scipy import signal
+from scipy import fft, ndimage, signal
 
 
 def film(right, down=0.0, size=(64, 80), noise=1.0, seed=0, dtype="uint8"):
@@ -54,3 +54,41 @@ def pinned_beam(motions, size=(16, 64), **camera):
     """A film of such a beam, whose modes move downwards by rows of `motions`."""
     down = np.transpose(motions) @ pinned_shapes(len(motions), size[1])
     return film(0, down[:, None], size=size, **camera)
+
+
+def speckled(size, seed=0):
+    """A random texture that wraps around."""
+    grains = ndimage.gaussian_filter(
+        np.random.default_rng(seed).normal(size=size), 1.4, mode="wrap"
+    )
+    return 125 + 32 * grains / grains.std()
+
+
+def shifted(images, path):
+    """(T, H, W): one image, or one for each frame, moved exactly along (T, 2), right and down."""
+    size, (right, down) = images.shape[-2:], np.transpose(path)[..., None, None]
+    turns = np.exp(-2j * np.pi * right * fft.rfftfreq(size[1])).astype("c8")
+    turns = turns * np.exp(-2j * np.pi * down * fft.fftfreq(size[0])[:, None]).astype("c8")
+    return fft.irfft2(fft.rfft2(np.float32(images)) * turns, size)
+
+
+def layers(back, path, cover=None, own=None, front=None):
+    """Film `back` moving along `path`. A `front` hides the part `cover`, and moves by `own` more."""
+    light = back
+    if cover is not None:
+        cover = ndimage.gaussian_filter(cover, 0.9, mode="wrap")
+        front = speckled(back.shape, seed=77) if front is None else front
+        light = back * (1 - shifted(cover, own)) + shifted(front * cover, own)
+    light = shifted(light, path)
+    light += 1.2 * np.random.default_rng(1).standard_normal(light.shape, np.float32)
+    return light.round().clip(0, 255).astype(np.uint8)
+
+
+def hand(frames, seed):
+    """(T, 2): a sway of about a pixel, with a tremor at 0.15 cycles a frame."""
+    parts = [
+        [size * (q := shaken(frames, *mode, 4 * seed + 2 * axis + k)) / q.std() for axis in (0, 1)]
+        for k, (size, *mode) in enumerate([(1, 0.008, 1.0), (0.12, 0.15, 0.03)])
+    ]
+    path = np.sum(parts, axis=0).T
+    return path - path[0]

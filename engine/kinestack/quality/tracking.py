@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -133,20 +134,68 @@ def cut(frames: NDArray[Any], boxes: NDArray[Any], border: int = 0) -> NDArray[A
     return np.asarray(frames[..., rows[:, :, None], columns[:, None, :]])
 
 
-def host_source(source: Source) -> Source:
-    """Return a source that reads the same frames to the host."""
+def _on_host(source: Source) -> Source:
+    """Return a source that spares the frames a trip to a GPU, unless they are watched there."""
     context = source.context
-    if context.device.shares_host_memory or not backend.home_of(source.data).shares_host_memory:
+    if context.device.shares_host_memory or source.watcher is not None:
+        return source
+    if not backend.home_of(source.data).shares_host_memory:
         return source
     on_host = replace(context, device=backend.choose("cpu"), budget=context.host_room)
-    hosted = Source(on_host, source.data, raw=True)
-    hosted.watcher = source.watcher and partial(_show, source)
-    return hosted
+    return Source(on_host, source.data, raw=True)
 
 
-def _show(source: Source, frames: NDArray[Any], start: int) -> None:
-    if source.watcher is not None:
-        source.watcher(source.context.device.put(frames), start)
+class Tracker:
+    """Follows groups of boxes through the `count` frames that it is given, in order.
+
+    A tracker that `is_robust` lets pixels count for little where they do not follow their box.
+    """
+
+    def __init__(
+        self,
+        reference: NDArray[Any],
+        groups: Sequence[Templates],
+        count: int,
+        *,
+        is_robust: bool = False,
+    ) -> None:
+        from kinestack_kernels import tracking
+
+        self.groups, self.is_robust, self.done = groups, is_robust, 0
+        self.reach = max(32, min(reference.shape) // 4)
+        tables = [group.tables() for group in groups]
+        self.found = [np.empty((count, len(t), t.shape[1] - 1), np.float32) for t in tables]
+        threads = min(backend.choose("cpu").threads, sum(map(len, tables)))
+        self.sums = np.zeros((threads, 2, *np.add(reference.shape, 1)))
+        tracking.integrate(reference, groups[0].levels, self.sums[0, 0])
+        self.sums[1:, 0] = self.sums[0, 0]
+        self.shares: list[list[tuple[Any, ...]]] = [[] for _ in range(threads)]
+        """Each thread takes every so-manyth box, since neighbours are equally hard."""
+        for (number, table), thread in product(enumerate(tables), range(threads)):
+            part = slice((thread + number) % threads, None, threads)
+            states = np.zeros((len(table[part]), tracking.STATES))
+            states[:, tracking.USUAL], states[:, tracking.BEST] = 0.9, _LEAST_LIKENESS
+            if len(states):
+                boxes = groups[number].boxes[part].copy()
+                self.shares[thread].append((number, part, boxes, table[part].copy(), states))
+
+    def add(self, frames: NDArray[Any]) -> None:
+        threads = len(self.shares)
+        workers.together(partial(self._follow, frames), threads, threads)
+        self.done += len(frames)
+
+    def tracks(self) -> list[Tracks]:
+        return [_judged(*pair) for pair in zip(self.found, self.groups, strict=True)]
+
+    def _follow(self, frames: NDArray[Any], threads: slice) -> None:
+        from kinestack_kernels.tracking import follow
+
+        for share, sums in zip(self.shares[threads], self.sums[threads], strict=True):
+            for number, part, boxes, tables, states in share:
+                found, levels = self.found[number], self.groups[number].levels
+                out = np.empty((len(frames), len(boxes), found.shape[2]), np.float32)
+                follow(frames, levels, boxes, tables, self.reach, self.is_robust, sums, states, out)
+                found[self.done : self.done + len(frames), part] = out
 
 
 def track(
@@ -156,39 +205,9 @@ def track(
     watch: Callable[[range, NDArray[Any]], object] | None = None,
 ) -> list[Tracks]:
     """Follow each group's boxes in one pass over the frames, which `watch` is shown too."""
-    from kinestack_kernels import tracking
-
-    source = host_source(source)
-    context, (count, height, width) = source.context, source.shape
-    threads = backend.choose("cpu").threads
-    reach = max(32, min(height, width) // 4)
-    tables = [group.tables() for group in groups]
-    found = [np.empty((len(t), count, t.shape[1] - 1), np.float32) for t in tables]
-    states = [np.zeros((len(table), tracking.STATES)) for table in tables]
-    for state in states:
-        state[:, tracking.USUAL], state[:, tracking.BEST] = 0.9, _LEAST_LIKENESS
-    threads = min(threads, sum(map(len, tables)))
-    sums = np.zeros((threads, 2, height + 1, width + 1))
-    tracking.integrate(reference, groups[0].levels, sums[0, 0])
-    sums[1:, 0] = sums[0, 0]
-    # Each thread takes every so-manyth box, since neighbours are equally hard.
-    shares = [
-        [
-            (k, part, *(array[part].copy() for array in (group.boxes, tables[k], states[k])))
-            for k, group in enumerate(groups)
-            if len(tables[k][part := slice((thread + k) % threads, None, threads)])
-        ]
-        for thread in range(threads)
-    ]
-    del tables
-
-    def follow(span: range, frames: NDArray[Any], own: slice) -> None:
-        for thread in range(threads)[own]:
-            for k, part, boxes, table, state in shares[thread]:
-                out = np.empty((len(frames), len(boxes), found[k].shape[2]), np.float32)
-                levels = groups[k].levels
-                tracking.follow(frames, levels, boxes, table, reach, sums[thread], state, out)
-                found[k][part, span.start : span.stop] = out.swapaxes(0, 1)
+    source = _on_host(source)
+    context, count = source.context, source.frame_count
+    tracker = Tracker(reference, groups, count)
 
     def read(span: range) -> tuple[range, NDArray[Any]]:
         return span, backend.to_host(source.read(span.start, span.stop))
@@ -198,11 +217,11 @@ def track(
     reads_ahead = context.device.shares_host_memory and source.stack is not None
     with closing(prefetched(read, spans) if reads_ahead else (read(s) for s in spans)) as batches:
         for span, frames in batches:
-            workers.together(partial(follow, span, frames), threads, threads)
+            tracker.add(frames)
             if watch is not None:
                 watch(span, frames)
             context.report("tracking", span.stop, count)
-    return [_judged(v.swapaxes(0, 1), group) for v, group in zip(found, groups, strict=True)]
+    return tracker.tracks()
 
 
 def _judged(values: NDArray[np.float32], group: Templates) -> Tracks:

@@ -48,8 +48,10 @@ class Survey(NamedTuple):
     """The share of the frames in which a typical cell that ever changes is the same as before."""
     frames: NDArray[np.intp]
     """A sample of the frames, at random so that no period is missed."""
-    brightness: NDArray[np.float64]
-    """(sample, rows, columns): the mean of each finest cell in those frames, in grey levels."""
+    brightness: Source
+    """(T, rows, columns): the mean of each finest cell, less `level` and over `unit`."""
+    level: float
+    unit: float
 
 
 @dataclass(frozen=True)
@@ -84,6 +86,16 @@ class Phases:
         fresh = Source(context, store)
         fresh.stand_in_for(source, source.time_axis)
         return replace(self, signals=Signals(fresh, self.signals.weights))
+
+    def less(self, courses: NDArray[Any], loads: NDArray[Any]) -> Self:
+        """Return the phases less (n, T) `courses` times their (n, signals) `loads`."""
+        arrays = [np.ascontiguousarray(array, np.float32) for array in (courses.T, loads)]
+        table, factors = self.signals.source.context.device.put_all(arrays)
+
+        def subtract(values: Array, frames: slice) -> None:
+            values -= table[frames] @ factors
+
+        return self.edited(subtract)
 
     def evenly(self, recording: Source) -> Self:
         """Return the phases at even times, if the frames of their `recording` are not."""
@@ -131,8 +143,7 @@ class _Pooling(FrameStep):
 
     def __init__(self, source: Source, grid: CellGrid) -> None:
         context, self.grid = source.context, grid
-        order = np.random.default_rng(0).permutation(source.frame_count)
-        self.sample = np.sort(order[:_SAMPLED_FRAMES])
+        self.cells = -(-grid.size[0] // CELL), -(-grid.size[1] // CELL)
         pixels = math.prod(grid.bank.size)
         working = (32 + 12 * grid.orientations) * pixels
         room = max(context.device.tile_bytes, _CHUNK_PIXELS // pixels * working)
@@ -162,7 +173,7 @@ class _Pooling(FrameStep):
     def __call__(self, frames: Array, work: Workspace) -> tuple[Array, Array]:
         """Return the products of all frames but the first, and the brightness of all."""
         self.grid.cut(frames, work)
-        cells = [-(-side // CELL) for side in self.grid.size]
+        cells = self.cells
         brightness = work.device.empty((len(frames), *cells), np.float32)
         products = self._products(len(frames) - 1, work)
         last = None
@@ -257,10 +268,9 @@ def local_phases(source: Source, grid: CellGrid, sums_steps: bool) -> tuple[Phas
     layout = grid.orientations, groups, LANES
     step = _Pooling(source, grid)  # It has the first claim on the budget.
     store = signal_store(source, (frames, grid.orientations * groups, LANES))
-
-    state, energies, sampled = xp.zeros((phase.STATES, *layout), np.float32), [], []
+    light = signal_store(source, (frames, *step.cells))
+    state, energies, repeats = xp.zeros((phase.STATES, *layout), np.float32), [], 0
     energy = step.responses[0].sum(axis=0).reshape(groups, LANES)
-    sample, repeats = context.device.put(step.sample), 0
     for span, (products, brightness) in map_frames(source, step):
         batch = context.device.empty((len(span), *layout), np.float32)
         by_lane = products.reshape(len(span), -1, *layout)
@@ -269,11 +279,10 @@ def local_phases(source: Source, grid: CellGrid, sums_steps: bool) -> tuple[Phas
         batch = batch.reshape(len(span), -1, LANES)
         backend.assign(store, np.s_[span.start + 1 : span.stop + 1], batch)
         energies.append(products[:, phase.ENERGY].sum(axis=(1, 2)))
-        first, last = np.searchsorted(step.sample, [span.start + (span.start > 0), span.stop + 1])
-        sampled.append(brightness[sample[first:last] - span.start])
+        backend.assign(light, np.s_[span.start : span.stop + 1], brightness)
         repeats = repeats + (brightness[1:] == brightness[:-1]).sum(axis=0)
-    sums, by_frame, responses, repeats, brightness = backend.all_to_host(
-        state, xp.concatenate(energies), step.responses, repeats, xp.concatenate(sampled)
+    sums, by_frame, responses, repeats = backend.all_to_host(
+        state, xp.concatenate(energies), step.responses, repeats
     )
     _refuse_blank(by_frame)
 
@@ -288,10 +297,13 @@ def local_phases(source: Source, grid: CellGrid, sums_steps: bool) -> tuple[Phas
         > 2 * _LEAST_COHERENCE * level.image(sums[phase.ENERGY]).sum()
         for level in grid.levels
     )
-    brightness = brightness / np.float32(CELL**2) / step.levels[2] + np.float64(step.levels[0])
+    sample = np.sort(np.random.default_rng(0).permutation(frames)[:_SAMPLED_FRAMES])
+    scale = step.levels[0], 1 / (CELL**2 * step.levels[2])
     changing = repeats[repeats < frames - 1] / (frames - 1)
     frozen = float(np.median(changing)) if changing.size else 0
-    survey = Survey(texture, stale & is_clear, is_coherent, frozen, step.sample, brightness)
+    survey = Survey(
+        texture, stale & is_clear, is_coherent, frozen, sample, Source(context, light), *scale
+    )
     return Phases(grid, signals, weights, gradients, step.first_frame), survey
 
 

@@ -79,13 +79,7 @@ class Path(NamedTuple):
         excess = signals.projected(shifts) - shifts @ courses.T @ loads
         limit = _PARALLAX * np.hypot(*phases.gradients).ravel()
         loads[:2] += (np.linalg.pinv(shifts @ shifts.T, 1e-3) @ excess).clip(-limit, limit)
-        put = signals.source.context.device.put
-        table, weights = put(np.ascontiguousarray(courses.T, "f4")), put(loads.astype(np.float32))
-
-        def subtract(values: Array, frames: slice) -> None:
-            values -= table[frames] @ weights
-
-        return phases.edited(subtract)
+        return phases.less(courses, loads)
 
 
 def path_of(phases: Phases, background: NDArray[np.bool_], size: tuple[int, int]) -> Path:
@@ -197,7 +191,9 @@ class Blocks:
         model = self._model(inliers)
         # A lone object before a plain wall has no background, whatever its parts do.
         sides = np.array(self.size[::-1]) / max(self.size)
-        if (self.places[:, inliers].std(axis=1) < 0.08 * sides).any():
+        area = len(np.unique(self.blocks[inliers])) / np.prod(self.shape)
+        is_narrow = (self.places[:, inliers].std(axis=1) < 0.08 * sides).any()
+        if is_narrow or area < (0.1 if by_hand else 0.35):
             return False
         if not by_hand:
             spans = self._spread(inliers) > 0.8 * self._spread(np.ones_like(inliers))
@@ -209,6 +205,16 @@ class Blocks:
         # What follows the shifts is parallax, or the shape of an object that fills the picture.
         _, sizes, courses = np.linalg.svd(model, full_matrices=False)
         courses = courses[:2][sizes[:2] > 0.1 * sizes[0]]
+        if not by_hand:
+            # So are their harmonics.
+            powers = [
+                courses,
+                courses**2,
+                courses**3,
+                courses.prod(axis=0),
+                np.ones(model.shape[1]),
+            ]
+            courses = np.linalg.qr(np.vstack(powers).T)[0].T
         rest = self.views - model
         rest -= rest @ courses.T @ courses
         # Near the edges, what comes into the picture or leaves it spoils the measurement.
@@ -216,8 +222,12 @@ class Blocks:
         rest[self.margins < reach + CELL * (reach > 0.5)] = 0
         shapes, sizes, _ = np.linalg.svd(rest, full_matrices=False)
         loads = shapes[:, 0] ** 2
+        # An object's neighbouring parts move the same way.
+        views = np.sign(shapes[:, 0]) * loads @ self.design[:, :2]
+        is_whole = np.linalg.norm(views) > 0.3 * loads @ np.linalg.norm(self.design[:, :2], axis=1)
         return bool(
-            sizes[0] > 2.5 * sizes[min(6, len(sizes) - 1)]
+            (by_hand or is_whole)
+            and sizes[0] > 2.5 * sizes[min(6, len(sizes) - 1)]
             and loads.sum() ** 2 > 2 * (loads**2).sum()
             and loads[inliers].sum() < (0.6 if by_hand else 0.3) * inliers.mean()
         )

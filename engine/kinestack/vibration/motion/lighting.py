@@ -2,7 +2,8 @@
 
 A phase does not depend on how brightly a cell is lit, but it shifts where the light changes more
 on one side than on the other. Motion only carries brightness from cell to cell, by an amount that
-the picture's slopes limit. Cells whose brightness changes by more than that lose their weight.
+the picture's slopes limit, and what exceeds that is light. The cells that it dominates lose their
+weight, and its course over time is taken out of the others.
 """
 
 from typing import Any
@@ -10,78 +11,149 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from kinestack import backend
 from kinestack.vibration.cells import CELL, pooled
 from kinestack.vibration.phases import Phases, Survey
+from kinestack.vibration.shapes import Cells
+from kinestack.vibration.signals import Signals, hann
 
 _FEWEST_FRAMES = 16
 _ABOVE_NOISE = 8
 _ABOVE_MOTION = 16
 """Ratios of variances. A still background can make a cell's motion read four times too small."""
 _REACH = 1.0
-"""How far a band's filters feel a change, in wavelengths."""
+"""How far a band's filters feel a change strongly, in wavelengths."""
 _LEAST_KEPT = 0.02
+_MOST_LAMPS = 3
+_MOSTLY_MOTION = 0.5
 
 
 def steadily_lit(
     phases: Phases, survey: Survey, sample: tuple[NDArray[Any], NDArray[Any]]
 ) -> tuple[Phases, tuple[str, ...]]:
-    """Return the phases without the cells that changing light disturbs, and any note on them.
+    """Return the phases without the effect of changing light, and a note if it had any.
 
     `sample` is `Phases.cell_pulls` of the survey's frames.
     """
-    if len(survey.frames) < _FEWEST_FRAMES:
+    if len(survey.frames) < _FEWEST_FRAMES or min(survey.brightness.shape[1:]) < 2:
         return phases, ()
-    disturbed = _disturbed(phases.first_frame, survey.brightness, *sample)
-    if not disturbed.any():
+    light = _Light(phases.first_frame, survey, *sample)
+    done = []
+    if (disturbed := light.disturbed()).any():
+        weights = phases.weights * ~phases.grid.covering(disturbed, _REACH)
+        information = (phases.gradients**2).sum(axis=0)
+        kept = (weights * information).sum() / (phases.weights * information).sum()
+        if _LEAST_KEPT < kept < 1:
+            phases = phases.weighted(weights)
+            done.append(f"{max(1 - kept, 0.01):.0%} of the texture is left out")
+    motions, lamps = light.lamps()
+    if len(lamps) and (cleaned := _without(phases, survey, motions, lamps)):
+        phases = cleaned
+        done.append("its course is taken out of the motion")
+    if not done:
         return phases, ()
-    weights = phases.weights * ~phases.grid.covering(disturbed, _REACH)
-    information = (phases.gradients**2).sum(axis=0)
-    kept = (weights * information).sum() / (phases.weights * information).sum()
-    if not _LEAST_KEPT < kept < 1:
-        return phases, ()
-    note = (
-        f"The light flickers or blinks unevenly on {max(1 - kept, 0.01):.0%} of the texture, "
-        "which is left out."
-    )
-    return phases.weighted(weights), (note,)
+    return phases, (f"Light flickers or blinks on a part of the scene, so {', and '.join(done)}.",)
 
 
-def _disturbed(
-    frame: NDArray[Any], brightness: NDArray[Any], matrices: NDArray[Any], pulls: NDArray[Any]
-) -> NDArray[np.bool_]:
-    from scipy import ndimage
+class _Light:
+    """The uneven changes of brightness in a sample of the frames, and the motion beside them."""
 
-    mean = brightness.mean(axis=0)
-    changes = _less_common_gain(brightness - mean, mean).astype(np.float32)
-    level = np.maximum(mean - min(mean.min(), 0), 0.05 * np.ptp(mean) + 1e-30)
-    # A gain that neighbours share does no harm.
-    changes -= _around(changes) * (level / _around(level)).astype(np.float32)
-    variance = (changes**2).mean(axis=0)
-    # Shot noise and a codec's errors vary over the picture, so the better cells set the scale.
-    noise = np.quantile(variance[variance > 0], 0.3) if variance.any() else 0
-    suspects = variance > _ABOVE_NOISE * noise
-    if not suspects.any():
-        return np.asarray(suspects)
+    def __init__(
+        self, frame: NDArray[Any], survey: Survey, matrices: NDArray[Any], pulls: NDArray[Any]
+    ) -> None:
+        from scipy import ndimage
 
-    trace = np.trace(matrices)
-    texture = trace + 0.01 * trace.mean()
-    swings = (pulls - pulls.mean(axis=0)) / texture.astype(np.float32)
-    motion = ndimage.maximum_filter(2 * (swings**2).mean(axis=0).sum(axis=0), 3)
-    picture = frame - mean.mean()
-    # Slopes that cancel within a cell still carry some light across its sides.
-    slopes = sum(
-        (pooled(slope, CELL) / CELL**2) ** 2 + pooled(slope**2, CELL) / CELL**2 / 32
-        for slope in np.gradient(picture)
-    )
-    carried = motion * ndimage.maximum_filter(slopes, 3)
-    return np.asarray(variance > _ABOVE_NOISE * noise + _ABOVE_MOTION * carried)
+        brightness = backend.to_host(survey.brightness.frames(survey.frames))
+        self.mean = brightness.mean(axis=0)
+        grey = survey.unit * self.mean + survey.level
+        level = np.maximum(grey - min(grey.min(), 0), 0.05 * np.ptp(grey) + 1e-300)
+        self.changes = self._less_common_gain(brightness - self.mean)
+        # A gain that neighbours share does no harm.
+        self.changes -= _around(self.changes) * (level / _around(level)).astype(np.float32)
+
+        trace = np.trace(matrices)
+        self.pulls = pulls - pulls.mean(axis=0)
+        self.motion = self.pulls * (1.4 / (trace + 0.01 * trace.mean())).astype(np.float32)
+        picture = ((frame - survey.level) / survey.unit).astype(np.float32)
+        # Slopes that cancel within a cell still carry some light across its sides.
+        slopes = sum(
+            (pooled(slope, CELL) / CELL**2) ** 2 + pooled(slope**2, CELL) / CELL**2 / 32
+            for slope in np.gradient(picture)
+        )
+        self.slopes = ndimage.maximum_filter(slopes, 3)
+
+    def disturbed(self) -> NDArray[np.bool_]:
+        """Return the cells whose brightness changes more than their motion allows."""
+        variance = (self.changes**2).mean(axis=0)
+        # Shot noise and a codec's errors vary over the picture, so the better cells set the scale.
+        noise = np.quantile(variance[variance > 0], 0.3) if variance.any() else 0
+        carried = self._carried((self.motion**2).mean(axis=0).sum(axis=0))
+        return np.asarray(variance > _ABOVE_NOISE * noise + _ABOVE_MOTION * carried)
+
+    def lamps(self) -> tuple[NDArray[Any], NDArray[Any]]:
+        """Return the (n, 2) directions of true mean motion, and (m, cells) patterns of light."""
+        totals = self.pulls.sum(axis=(2, 3))
+        courses, _, directions = np.linalg.svd(totals, full_matrices=False)
+        is_motion = np.array([self._excess(course) < 1 for course in courses.T])
+        courses = courses[:, is_motion]
+        changes = self.changes.reshape(len(courses), -1)
+        changes = changes - courses @ (courses.T @ changes)
+        powers, courses = np.linalg.eigh(changes @ changes.T)
+        noise = powers[-min(10, len(powers), changes.shape[1])]
+        found = [
+            course @ changes
+            for power, course in zip(powers[-_MOST_LAMPS:], courses.T[-_MOST_LAMPS:], strict=True)
+            if power > 3 * noise + 1e-6 * powers[-1] and self._excess(course) > _ABOVE_MOTION / 4
+        ]
+        patterns = np.reshape(found, (len(found), *self.mean.shape))
+        return directions[is_motion], self._less_common_gain(patterns)
+
+    def _excess(self, course: NDArray[Any]) -> float:
+        """Return the change of brightness with a course, over what the motion with it allows."""
+        change = np.tensordot(course, self.changes, 1)
+        carried = self._carried((np.tensordot(course, self.motion, 1) ** 2).sum(axis=0))
+        return float((change**2).sum() / (carried.sum() + 1e-300))
+
+    def _carried(self, squares: NDArray[Any]) -> NDArray[Any]:
+        from scipy import ndimage
+
+        return np.asarray(ndimage.maximum_filter(squares, 3) * self.slopes)
+
+    def _less_common_gain(self, changes: NDArray[Any]) -> NDArray[Any]:
+        """Return images less the gain and the offset that fit the whole of each."""
+        basis = np.linalg.qr(np.stack([np.ones_like(self.mean).ravel(), self.mean.ravel()], 1))[0]
+        flat = changes.reshape(len(changes), self.mean.size)
+        return np.asarray(flat - flat @ basis @ basis.T).reshape(changes.shape)
 
 
-def _less_common_gain(changes: NDArray[Any], mean: NDArray[Any]) -> NDArray[Any]:
-    """Return the changes less the gain and the offset that fit the whole of each frame."""
-    basis = np.linalg.qr(np.stack([np.ones(mean.size), (mean - mean.mean()).ravel()], axis=1))[0]
-    flat = changes.reshape(len(changes), -1)
-    return np.asarray(flat - flat @ basis @ basis.T).reshape(changes.shape)
+def _without(
+    phases: Phases, survey: Survey, motions: NDArray[Any], lamps: NDArray[Any]
+) -> Phases | None:
+    """Return the phases less what follows the courses of the `lamps`, unless that is a motion.
+
+    It is one where a surface glints or darkens as it vibrates.
+    """
+    signals = phases.signals
+    every = Signals(survey.brightness, np.ones(lamps[0].size, np.float32))
+    courses, window = every.combined(lamps), hann(signals.frames)
+    if len(motions):
+        moved = signals.combined(np.tensordot(motions, phases.gradients * phases.weights, 1))
+        courses -= (_duals(moved, window) @ courses.T).T @ moved
+    loads = signals.projected(_duals(courses, window))
+    cells = Cells(phases)
+    is_light = [(cells.solve(load).share or 0) < _MOSTLY_MOTION for load in loads]
+    if not any(is_light):
+        return None
+    return phases.less((courses - courses[:, :1])[is_light], loads[is_light])
+
+
+def _duals(series: NDArray[Any], window: NDArray[Any]) -> NDArray[Any]:
+    """Return the templates that give a signal's share of each series, by windowed least squares."""
+    root, sizes = np.sqrt(window), series.std(axis=1, keepdims=True) + 1e-300
+    units = (series - series.mean(axis=1, keepdims=True)) / sizes
+    trends = np.vander(np.linspace(-1, 1, len(window)), 2).T
+    duals = np.linalg.pinv(np.vstack([trends, units]).T * root[:, None], 1e-4)[2:] * root
+    return np.asarray(duals / sizes)
 
 
 def _around(images: NDArray[Any]) -> NDArray[Any]:

@@ -102,7 +102,7 @@ def foregrounds(
             change = _change(crops[is_found], moved[is_found], group.weights[index])
         if change is not None and not change.is_uniform:
             read = np.linalg.norm(moved[is_found].std(axis=0))
-            is_diluted = bool(change.swing < _LINEAR or read < 0.75 * change.swing)
+            is_diluted = bool(change.swing < _LINEAR or read < 0.85 * change.swing)
         is_large = not is_small or (change is not None and change.swing >= _LINEAR)
         fits_badly = mismatch[9 * len(mismatch) // 10] > 0.02 + 3 * mismatch[1]
         if is_large and (is_diluted or fits_badly):
