@@ -14,7 +14,14 @@ from kinestack.bench import machine
 
 MEASURE = pytest.StashKey[Measure]()
 FOUND = pytest.StashKey[dict]()
-PEERS = "scikit-learn", "scikit-image", "opencv-contrib-python-headless", "torch", "plenoptic"
+PEERS = (
+    "scikit-learn",
+    "scikit-image",
+    "opencv-contrib-python-headless",
+    "torch",
+    "plenoptic",
+    "pyidi",
+)
 
 
 def pytest_configure(config):

@@ -28,6 +28,7 @@ FUNCTIONS = {
     "lsci": "speckle.perfusion",
     "history": "speckle.dynamics",
     "vibration": "vibration.analyze",
+    "points": "vibration.measure_points",
     "sound": "vibration.recover_sound",
     "rod": "vibration.rod_modulus",
     "flow": "flow.estimate",

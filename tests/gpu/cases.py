@@ -153,6 +153,7 @@ def vibration():
     motion = 0.1 * np.sin(np.arange(33)) + np.linspace(0, 2, 33)
     frames = ks.simulate.moving_texture(motion, (17, 261), device="cuda")
     ks.vibration.analyze(frames, 100, device="cuda")
+    ks.vibration.recover_sound(frames, 100, device="cuda")
 
 
 @case

@@ -25,6 +25,7 @@ COMMANDS = {
     "lsci": "lsci a.npy --window 3 --exposure 5ms --stack",
     "history": "history a.npy --row 3 --bands 2",
     "vibration": "vibration shaken.npy --fps 250",
+    "points": "points shaken.npy --fps 250 --point 12,12",
     "rod": "rod rod.npy --fps 250 --length 0.5 --diameter 3mm --density 2700",
     "fabric": "fabric fabrics.csv --fps 60",
     "fabric-prediction": "fabric fabric3.npy --model fabric --fps 60",

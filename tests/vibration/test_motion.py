@@ -108,13 +108,14 @@ def lit(kind, frames):
 
 
 @pytest.mark.parametrize("kind", ["lamp", "gain", "stuck", "led", "faint led"])
-def test_light_is_not_read_as_motion(kind):
+@pytest.mark.parametrize("amplitude", [0.02, 0.3])
+def test_light_is_not_read_as_motion(kind, amplitude):
     note = tone(31, 400)
-    frames = lit(kind, layers(speckled((64, 80)), np.outer(0.02 * note, [1, 0])))
+    frames = lit(kind, layers(speckled((64, 80)), np.outer(amplitude * note, [1, 0])))
     frames = np.rint(frames).astype(np.uint16)
     (mode,) = unflagged(result := analyze(frames, 250, screen=False))
     assert result.modes[0] is mode
-    assert (mode.frequency, mode.amplitude) == pytest.approx((31, 0.02), rel=0.07)
+    assert (mode.frequency, mode.amplitude) == pytest.approx((31, amplitude), rel=0.07)
     sound = ks.vibration.recover_sound(frames, 250, screen=False)
     assert np.corrcoef(sound.signal, note)[0, 1] > 0.95
 

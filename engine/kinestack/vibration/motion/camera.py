@@ -228,7 +228,7 @@ class Blocks:
         return bool(
             (by_hand or is_whole)
             and sizes[0] > 2.5 * sizes[min(6, len(sizes) - 1)]
-            and loads.sum() ** 2 > 2 * (loads**2).sum()
+            and loads.sum() ** 2 > 3 * (loads**2).sum()
             and loads[inliers].sum() < (0.6 if by_hand else 0.3) * inliers.mean()
         )
 

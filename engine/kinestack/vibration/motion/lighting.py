@@ -25,6 +25,8 @@ _REACH = 1.0
 """How far a band's filters feel a change strongly, in wavelengths."""
 _LEAST_KEPT = 0.02
 _MOST_LAMPS = 3
+_LEAST_SHARED = 0.03, 0.3
+"""How much of the cells' motion must be their mean, in its main direction and across that."""
 _MOSTLY_MOTION = 0.5
 
 
@@ -72,6 +74,7 @@ class _Light:
         self.changes -= _around(self.changes) * (level / _around(level)).astype(np.float32)
 
         trace = np.trace(matrices)
+        self.texture = trace.sum()
         self.pulls = pulls - pulls.mean(axis=0)
         self.motion = self.pulls * (1.4 / (trace + 0.01 * trace.mean())).astype(np.float32)
         picture = ((frame - survey.level) / survey.unit).astype(np.float32)
@@ -95,6 +98,11 @@ class _Light:
         totals = self.pulls.sum(axis=(2, 3))
         courses, _, directions = np.linalg.svd(totals, full_matrices=False)
         is_motion = np.array([self._excess(course) < 1 for course in courses.T])
+        # A mean that a few cells or the noise have made would carry the lamp's own course.
+        pulls, motions = (np.tensordot(courses.T, both, 1) for both in (self.pulls, self.motion))
+        whole = (pulls * motions).sum(axis=(1, 2, 3))
+        shared = (pulls.sum(axis=(2, 3)) ** 2).sum(axis=1) / self.texture
+        is_motion &= shared > np.multiply(_LEAST_SHARED, whole)
         courses = courses[:, is_motion]
         changes = self.changes.reshape(len(courses), -1)
         changes = changes - courses @ (courses.T @ changes)

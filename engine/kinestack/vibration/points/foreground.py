@@ -163,7 +163,7 @@ def _matched(
     from scipy import ndimage
 
     power = ndimage.gaussian_filter(pattern**2, 1.0)
-    templates = Templates(frame, [box], limits, power / (power + 0.1 * power.max()) + 1e-6)
+    templates = Templates(frame, box[None], limits, power / (power + 0.1 * power.max()) + 1e-6)
     _keep_across(templates, pattern, 1)
     along = (templates.slopes * pattern).sum(axis=(1, 2, 3))
     along /= np.linalg.norm(along) or 1
@@ -207,7 +207,7 @@ def _masked(
     weights = (lasting / (lasting.max() or 1)) ** 2 + 1e-6
     window, own = frame[sample.window], box - [*sample.corner, 0, 0]
     for _ in range(_ROUNDS):
-        templates = Templates(window, [own], limits, weights)
+        templates = Templates(window, own[None], limits, weights)
         poses = track(Source(sample.context, sample.frames), window, [templates])[0].poses[:, 0]
         is_found = ~np.isnan(poses[:, 0])
         if is_found.mean() < 0.5:
@@ -219,6 +219,6 @@ def _masked(
         weights = share**4 / (left + 0.05 * change.max() + 1e-30)
     if not share.min() < 0.5 < share.max():
         return None
-    templates = Templates(frame, [box], limits, weights)
+    templates = Templates(frame, box[None], limits, weights)
     _keep_across(templates, following.mean(axis=0), weights)
     return templates

@@ -93,9 +93,9 @@ class Points(Result, kind="vibration.Points"):
         return "mm" if self.parameters.get("pixel_size_um") else "px"
 
     @property
-    def scale(self) -> NDArray[np.float64]:
+    def scale(self) -> Any:
         """The width and the height of a pixel, in `unit`."""
-        return np.array(self.parameters.get("pixel_size_um") or (1000, 1000))[::-1] / 1000
+        return np.array(self.parameters.get("pixel_size_um") or (1000, 1000), float)[::-1] * 1e-3
 
     @property
     def times(self) -> NDArray[np.float64]:
@@ -183,11 +183,15 @@ def measure_points(
             opened = source.recorded.stack
             steps = (1, 1) if opened is None else [span.step or 1 for span in opened.roi]
             recorded["pixel_size_um"] = [pixel_size * step for step in steps]
-        arrays = context.deliver_all([np.array(boxes), pixels, found.directions, found.frame])
-        return Points(tuple(places), *arrays, rate, origin, notes, **source.provenance(**recorded))
+        arrays = np.array(boxes), pixels, found.directions, found.frame
+        corners, pixels, directions, frame = context.deliver_all(arrays)
+        provenance = source.provenance(**recorded)
+        return Points(
+            tuple(places), corners, pixels, directions, frame, rate, origin, notes, **provenance
+        )
 
 
-def _box(name: str, place: tuple[Any, Any], size: int, shape: tuple[int, ...]) -> Box:
+def _box(name: str, place: Any, size: int, shape: tuple[int, ...]) -> Box:
     """Return a place as a box. That of a point near an edge is cut off there."""
     if not isinstance(place[0], slice):
         centre = [round(value) for value in place]

@@ -31,9 +31,8 @@ def derivative(series: NDArray[Any], order: int) -> NDArray[np.float64]:
         wider = ndimage.correlate1d(series, taps, 0, mode="constant", cval=np.nan)
         found = np.where(np.isnan(wider), found, wider)
     # A run's first and last frames have one neighbour only.
-    steps = np.diff(series, axis=0) if order == 1 else None
-    after, before = (found[1:], found[:-1]) if steps is None else (steps, steps)
-    after, before = after.copy(), before.copy()
+    after = np.diff(series, axis=0) if order == 1 else found[1:].copy()
+    before = after if order == 1 else found[:-1].copy()
     found[:-1] = np.where(np.isnan(found[:-1]), after, found[:-1])
     found[1:] = np.where(np.isnan(found[1:]), before, found[1:])
     return np.where(np.isnan(series), np.nan, found)
