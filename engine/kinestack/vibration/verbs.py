@@ -24,12 +24,7 @@ LINE_DELAY = Option(
     Positive(unit="s", form="TIME", advice="a positive time, as 16us or 16e-6"),
     "A rolling shutter's time from row to row, as 16us or 16e-6.",
 )
-STATIC = Option(
-    "static",
-    None,
-    Rectangle(),
-    "A part of the whole frame that stands still, which shows the camera's motion.",
-)
+STATIC = next(option for option in shared.CORRECTIONS if option.name == "static")
 
 VIBRATION = Verb(
     "vibration",
