@@ -20,7 +20,7 @@ _LARGEST_DIGESTED = 2**26
 _SAME_RUN_SECONDS = 600
 """Data that is this much newer than its report was saved later, not just closed or copied later."""
 _PAGES: dict[str, Role] = {REPORT: "report", "index.html": "index"}
-_SHOWN = re.compile(r'base64,([^"]+)">|<span class="file">([\w.-]+)</span>')
+_SHOWN = re.compile(r'base64,([^"]+)">|data-sha256="(\w+)">|<span class="file">([\w.-]+)</span>')
 _DATA = {
     "PCA filtering": r"filtered\.\w+",
     "Laser speckle contrast": r"contrast\.tif",
@@ -118,7 +118,7 @@ def _is_output(path: Path, records: Mapping[str, Written], keep_data: bool = Fal
 def _from_page(page: Path) -> dict[str, Written]:
     """Return the files that a page names, for a folder that has no manifest.
 
-    The page holds a copy of each figure, by which that is known to be unchanged.
+    The page holds a copy or the digest of each figure, by which that is known to be unchanged.
     """
     files, role = {}, _PAGES[page.name]
     with suppress(OSError):
@@ -127,8 +127,9 @@ def _from_page(page: Path) -> dict[str, Written]:
             return {}
         copies: dict[str, str | None] = {}
         copy = None
-        for embedded, name in _SHOWN.findall(text):
-            copies[name], copy = copy, embedded and hashlib.sha256(b64decode(embedded)).hexdigest()
+        for embedded, stated, name in _SHOWN.findall(text):
+            copies[name] = copy
+            copy = hashlib.sha256(b64decode(embedded)).hexdigest() if embedded else stated
         title = text.partition("<h1>")[2].partition("</h1>")[0] + " "
         unshown = "|".join(names for words, names in _DATA.items() if words in title)
         latest = page.stat().st_mtime + _SAME_RUN_SECONDS

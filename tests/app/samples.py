@@ -1,6 +1,7 @@
 """A verb as a new method would add it, quick enough to run hundreds of times.
 
-A recording with "crash" in its name kills the process halfway through writing.
+A recording with "crash" in its name kills the process halfway through writing. One called "large"
+fits only into a whole machine's memory, and one called "huge" into none.
 """
 
 import os
@@ -26,6 +27,8 @@ class Total(Result, kind="samples.Total"):
 
 def total(job, recording, gain, weights, pause):
     """Writes the stack times `gain`, in two halves with a pause between them."""
+    if Path(recording).stem == "huge" or (Path(recording).stem == "large" and host.is_shared()):
+        raise MemoryError
     factor = np.load(weights) if isinstance(weights, Path) else weights
     data = (job.open(recording)[:] * gain * (1 if factor is None else factor)).tobytes()
     with job.output.path("scaled.raw").open("wb", buffering=0) as file:

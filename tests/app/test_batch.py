@@ -265,22 +265,10 @@ def test_a_worker_that_cannot_start_is_an_error():
         pass
 
 
-@pytest.mark.parametrize(
-    ("visible", "asked", "workers", "files", "expected"),
-    [
-        (None, "auto", None, 9, ["0", "1", "2"]),
-        ("5, GPU-8f,2", "cuda", None, 9, ["5", "GPU-8f", "2"]),
-        ("5,7,2", "cuda:1", None, 9, ["7"]),
-        (None, "auto", 8, 2, ["0", "1"]),
-        (None, "cpu", 2, 9, ["", ""]),
-    ],
-)
-def test_each_gpu_gets_one_worker(stand_in, monkeypatch, visible, asked, workers, files, expected):
-    stand_in.gpus = 3
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible or "")
-    found = pool.layout(asked, None, workers, files)
-    assert [each["CUDA_VISIBLE_DEVICES"] for each in found.environments] == expected
-    assert found.device == asked.partition(":")[0]
+def test_a_recording_too_large_for_a_share_gets_the_whole(run, recordings):
+    assert run(recordings("a.npy", "large.npy", "huge.npy")) == ["done", "done", "failed"]
+    assert [int(row["cores"]) for row in summary()[:2]] == [max(1, host.cores() // 2), host.cores()]
+    assert "out of memory" in summary()[2]["error"]
 
 
 @pytest.mark.parametrize(

@@ -10,9 +10,10 @@ from PIL import Image
 
 from kinestack import backend
 from kinestack.backend import choice, host
-from kinestack.bench import ceilings, precompile, runner
+from kinestack.bench import ceilings, precompile, runner, tables
 from kinestack.bench.cases import CASES
 from kinestack.cli import main
+from kinestack.execution import cluster
 
 SMALL = "--shape", "32x16x20", "--memory", "32MB"
 
@@ -29,8 +30,20 @@ def red_pixels(name):
         return (np.asarray(chart) == (0xD5, 0x5E, 0)).all(axis=2).sum()
 
 
-def test_bench_saves_every_case(kinestack, device):
+def test_a_batch_is_measured_in_recordings_a_second(kinestack):
+    printed = kinestack("bench", *SMALL, "--cases", "batch", "--device", "cpu", "-o", "b")
+    rates = json.loads(Path("b/bench.json").read_text("utf-8"))["batch"]
+    assert f"batch: {tables.figure(rates['without_reports'])} recordings a second" in printed
+    save("a.json", {}, shape=[32, 16, 20], batch=rates | {"with_reports": 1e-3})
+    plain, drawn = kinestack.json("bench", "compare", "a.json", "b")["cases"]
+    assert (plain["ratio"], drawn["before"]) == (1, 1000)
+    assert drawn["after"] == 1 / rates["with_reports"]
+
+
+def test_bench_saves_every_case(kinestack, device, monkeypatch):
+    monkeypatch.setattr(cluster, "find_spec", lambda name: None)
     printed = kinestack("bench", *SMALL, "--repeats", 2, "--device", device, "-o", "b")
+    assert "need Dask" in printed
     record = json.loads(Path("b/bench.json").read_text("utf-8"))
     places = ["host"] if device == "cpu" else ["host", "device"]
     found = {(case["name"], case["data_on"]): case for case in record["cases"]}
@@ -50,7 +63,7 @@ def test_bench_saves_every_case(kinestack, device):
         assert found["flow_fields", place]["bytes"] == 32 * 320 + 31 * 320 * 2 * 4
     assert "exists" in kinestack.refusal("bench", "-o", "b")
     same = kinestack.json("bench", "compare", "b", "b/bench.json", "--threshold", 0)
-    assert [case["ratio"] for case in same["cases"]] == [1] * len(found)
+    assert [case["ratio"] for case in same["cases"]] == [1] * len(found) + [None]
 
 
 def test_every_device_is_measured(kinestack, stand_in, monkeypatch):

@@ -206,7 +206,19 @@ int cuDeviceGetName(char* name, int, int handle) {
 int cuDeviceGetUuid(char* uuid, int handle) { memset(uuid, 0, 16); uuid[15] = handle; return 0; }
 int cuDeviceGetAttribute(int* value, int attribute, int handle) {
   *value = attribute == 75 ? handle - 2 : attribute == 76 ? 6 : -1;
+  if (attribute == 20) *value = handle == 10 ? 0 : 3;
   return 0;
+}
+int cuDeviceTotalMem_v2(size_t* bytes, int) { *bytes = 80ull << 30; return 0; }
+int nvmlInit_v2() { return 0; }
+int nvmlShutdown() { return 0; }
+int nvmlDeviceGetHandleByUUID(const char* uuid, void** handle) {
+  *handle = (void*)(1ull << 40);
+  return strcmp(uuid, "GPU-00000000-0000-0000-0000-00000000000a") != 0;
+}
+int nvmlDeviceGetMemoryInfo(void* handle, unsigned long long* sizes) {
+  sizes[0] = 80ull << 30, sizes[1] = 50ull << 30, sizes[2] = 30ull << 30;
+  return handle != (void*)(1ull << 40);
 }
 }
 """
@@ -223,6 +235,11 @@ def test_gpus_are_named_by_a_driver_that_cannot_open_a_context(tmp_path, monkeyp
     assert (backend.gpus("cuda:1"), backend.gpus("cpu")) == ([second], [])
     with pytest.raises(ks.DeviceError, match="numbered 0 to 1"):
         backend.gpus("cuda:2")
+
+    monkeypatch.setattr(nvidia, "_management", lambda: ctypes.CDLL(tmp_path / "absent.so"))
+    assert nvidia.shareable_bytes(0) == 80 * 2**30
+    monkeypatch.setattr(nvidia, "_management", nvidia._library)
+    assert [nvidia.shareable_bytes(n) for n in (0, 1)] == [50 * 2**30, 0]
 
 
 def test_workers_are_counted_by_their_card():

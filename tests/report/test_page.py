@@ -1,8 +1,14 @@
+import base64
 import csv
+import io
+import re
 
 import numpy as np
 import pytest
+from PIL import Image
 
+import kinestack as ks
+from kinestack import manifest
 from kinestack.backend import host
 from kinestack.report import Link, Table, panels
 from kinestack.speckle.classes import map_figures
@@ -17,6 +23,24 @@ def test_no_cell_becomes_a_formula(tmp_path, text, separator):
     assert all(not cell.strip().startswith(tuple("=+-@")) for cell in cells if cell != "-1.5")
     if separator == ",":
         assert [cell.replace("'", "") for cell in cells] == ["a", text, text, "-1.5", text, ""]
+
+
+def test_the_page_previews_grainy_maps_and_still_vouches_for_their_files(tmp_path):
+    stack = ks.simulate.drying_coin((12, 400, 400)).stack
+    ks.speckle.analyze(stack, classes=(2, 4), descriptors="gd").report(tmp_path)
+    html = (tmp_path / "report.html").read_text("utf-8")
+    data = base64.b64decode(re.search(r'alt="map-gd"[^>]*jpeg;base64,([^"]+)', html)[1])
+    assert len(data) < (tmp_path / "map-gd.png").stat().st_size / 2
+    shown, saved = (
+        np.asarray(Image.open(file).convert("RGB").reduce(16), float)
+        for file in (io.BytesIO(data), tmp_path / "map-gd.png")
+    )
+    assert np.abs(shown - saved).mean() < 2  # Colours hold over areas, not for single pixels.
+
+    listed = manifest.read(tmp_path)
+    (tmp_path / manifest.MANIFEST).unlink()
+    for name in ("map-gd.png", "weights.png"):
+        assert manifest.read(tmp_path)[name] == listed[name]
 
 
 def test_large_maps_are_drawn_and_summed_in_bands(monkeypatch):

@@ -4,12 +4,14 @@ import ctypes
 import sys
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 _CAPABILITY = 75, 76
 """The attributes ``CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR`` and ``…_MINOR``."""
+_COMPUTE_MODE = 20
+"""The attribute that is zero where several processes may use the card at once."""
 _NAME_BYTES = 256
 
 _sharers = ContextVar("sharers", default=1)
@@ -53,6 +55,28 @@ def describe(number: int) -> Gpu:
     return Gpu(number, name.value.decode(), unique, (major.value, minor.value))
 
 
+def shareable_bytes(number: int) -> int:
+    """The memory that processes could share on a GPU; none if it admits only one process."""
+    library, handle, mode, total = _library(), ctypes.c_int(), ctypes.c_int(), ctypes.c_size_t()
+    library.cuDeviceGet(ctypes.byref(handle), number)
+    library.cuDeviceGetAttribute(ctypes.byref(mode), _COMPUTE_MODE, handle)
+    library.cuDeviceTotalMem_v2(ctypes.byref(total), handle)
+    return 0 if mode.value else min([total.value, *_free_bytes(describe(number))])
+
+
+def _free_bytes(gpu: Gpu) -> Iterator[int]:
+    """What other programs have left, if NVML can tell. CUDA tells it only within a context."""
+    with suppress(OSError):
+        library, handle, sizes = _management(), ctypes.c_void_p(), (ctypes.c_ulonglong * 3)()
+        library.nvmlInit_v2()
+        status = library.nvmlDeviceGetHandleByUUID(f"GPU-{gpu.uuid}".encode(), ctypes.byref(handle))
+        status = status or library.nvmlDeviceGetMemoryInfo(handle, sizes)
+        library.nvmlShutdown()
+        if not status:
+            _total, free, _used = sizes
+            yield free
+
+
 @contextmanager
 def sharing_gpu(jobs: int) -> Iterator[None]:
     """Let this thread's jobs take one of `jobs` equal shares of their GPU's memory by default."""
@@ -70,3 +94,7 @@ def sharers() -> int:
 
 def _library() -> Any:
     return ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+
+
+def _management() -> Any:
+    return ctypes.CDLL("nvml.dll" if sys.platform == "win32" else "libnvidia-ml.so.1")

@@ -93,4 +93,8 @@ def _times(run: dict[str, Any]) -> dict[str, float | None]:
         return f"{case['name']}{'' if case['data_on'] == 'host' else ', data on the card'}"
 
     refused = dict.fromkeys(map(label, run.get("skipped", [])))
-    return {label(case): positive("a time", case["seconds"]) for case in run["cases"]} | refused
+    times = {label(case): positive("a time", case["seconds"]) for case in run["cases"]}
+    if rates := run.get("batch"):
+        times["batch"] = 1 / positive("a rate", rates["without_reports"])
+        times["batch with reports"] = 1 / positive("a rate", rates["with_reports"])
+    return {**times, **refused}

@@ -35,6 +35,7 @@ def doctor(job: Job) -> Summary:
 
 def bench(
     job: Job,
+    rates: runner.Rates,
     out: Path,
     shape: tuple[int, int, int],
     cases: tuple[str, ...] | None,
@@ -45,7 +46,7 @@ def bench(
     names = None if cases is None else [name.strip().lower() for name in cases]
     # A place that cannot be written shows at once.
     with atomic(path, job.settings["overwrite"]) as temporary:
-        record = runner.measure(shape, names, repeats, **job.running)
+        record = runner.measure(shape, names, repeats, rates, **job.running)
         temporary.write_text(json.dumps(record, indent=2) + "\n", "utf-8")
 
     notes, lines = list(record["notes"]), []
@@ -59,7 +60,8 @@ def bench(
             f"{run['device']}: {run['hardware']}{threads}",
             f"ceilings: {tables.ceilings(run)}",
         ]
-        lines += [*tables.aligned([tables.COLUMNS, *tables.rows(run)]), ""]
+        lines += tables.aligned([tables.COLUMNS, *tables.rows(run)])
+        lines += [f"batch: {tables.batch(run['batch'])}", ""] if "batch" in run else [""]
     stack = f"{'×'.join(map(str, shape))} {record['dtype']}"
     return Summary({"stack": stack, "saved": str(path)}, record, notes, lines=lines)
 

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, TypeAlias
 
 from kinestack import backend, simulate
 from kinestack.backend import Array, Device, choice, host
@@ -14,6 +14,9 @@ from kinestack.bench.cases import CASES, Call
 from kinestack.errors import InputError
 from kinestack.execution import Memory, Progress
 from kinestack.execution.context import parse_bytes, reporting
+
+Rates: TypeAlias = Callable[[Array, str, Memory], dict[str, float]]
+"""Measures the case "batch", given the stack, the device and the budget."""
 
 _PINNED_CASES = "analyze", "reconstruction"
 """Others make their own input, or have results too large to pin."""
@@ -25,6 +28,7 @@ def measure(
     shape: tuple[int, int, int],
     names: Sequence[str] | None = None,
     repeats: int | None = None,
+    rates: Rates | None = None,
     *,
     device: str = "all",
     memory: Memory = None,
@@ -36,9 +40,11 @@ def measure(
     rest under ``"other_devices"``. On a GPU each case runs twice: on data in host memory, transfers
     included, and on data on the card.
     """
-    names = list(dict.fromkeys(CASES if names is None else names))
-    if unknown := [name for name in names if name not in CASES]:
-        raise InputError(f"no case is called {unknown[0]!r}; use {', '.join(CASES)}")
+    known = [*CASES, "batch"] if rates else list(CASES)
+    asked = dict.fromkeys(known if names is None else names)
+    if unknown := [name for name in asked if name not in known]:
+        raise InputError(f"no case is called {unknown[0]!r}; use {', '.join(known)}")
+    names = [name for name in asked if name in CASES]
     devices, unusable = _devices(device)
     notes = [f"{name} was not measured: {reason}" for name, reason in unusable.items()]
     with reporting(progress) as report:
@@ -56,7 +62,16 @@ def measure(
                 if one.shares_host_memory:
                     meanwhile.close()
                 runs.append(_on_device(one, stack, names, repeats, memory, report))
-    if not any(run["cases"] for run in runs):
+        if rates and "batch" in asked:
+            backend.release_memory()
+            for done, run in enumerate(runs):
+                report(f"{run['device']}: batch", done, len(runs))
+                try:
+                    run["batch"] = rates(stack, run["device"], memory)
+                except (InputError, ImportError, OSError) as error:
+                    entry = {"name": "batch", "data_on": "host", "reason": str(error)}
+                    run["skipped"].append(entry)
+    if not any(run["cases"] or "batch" in run for run in runs):
         raise InputError(runs[0]["skipped"][0]["reason"])
     return {
         "format": tables.FORMAT_VERSION,

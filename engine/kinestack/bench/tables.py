@@ -32,6 +32,14 @@ def ceilings(run: dict[str, Any]) -> str:
     )
 
 
+def batch(rates: dict[str, float]) -> str:
+    """The recordings that a batch does in a second."""
+    return (
+        f"{figure(rates['without_reports'])} recordings a second without reports, and "
+        f"{figure(rates['with_reports'])} with; workers: {rates['workers']}"
+    )
+
+
 def rows(run: dict[str, Any]) -> list[list[str]]:
     """The `COLUMNS` for each case. A GPU's rates are those for data on the card."""
     cases = {(case["name"], case["data_on"]): case for case in run["cases"]}

@@ -15,7 +15,7 @@ DOCTOR = Verb(
 BENCH = Verb(
     "bench",
     "Measure this machine's throughput, or compare two runs.",
-    run="kinestack.bench.run:bench",
+    run="kinestack.app.batch.throughput:bench",
     inputs=(),
     options=(
         Option(

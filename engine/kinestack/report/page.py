@@ -2,6 +2,7 @@
 
 import base64
 import csv
+import hashlib
 import io
 import itertools
 import re
@@ -30,6 +31,11 @@ VECTOR, VALUES = "kinestack vector", "kinestack maps"
 GRAINY = "kinestack grainy"
 """The key that says whether an image's maps have detail down to its single pixels."""
 
+_PREVIEWED_BYTES = 200_000
+"""The page shows a JPEG in place of a larger PNG. Plots of lines stay under this size."""
+_PREVIEW_QUALITY = 50
+"""Enough for a picture that is shown at half its size."""
+
 _encoders: ContextVar[ThreadPoolExecutor | None] = ContextVar("encoders", default=None)
 # A spreadsheet that splits at semicolons starts a cell after each of them too.
 _FORMULA = re.compile(r'(^|[;\t\r\n])(?=[\s"]*[=+\-@])')
@@ -51,6 +57,19 @@ class Link(NamedTuple):
 
     text: str
     href: str
+
+
+class Embedded(NamedTuple):
+    """What the page holds of a figure or a sound."""
+
+    kind: str
+    data: bytes
+    digest: str = ""
+    """The SHA-256 of the file that `data` is a preview of."""
+
+    @property
+    def url(self) -> str:
+        return f"data:{self.kind};base64,{base64.b64encode(self.data).decode()}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,10 +108,14 @@ class Figure:
             else:
                 (folder / name).write_bytes(self.image.info[VECTOR])
 
-    def save(self, folder: Path) -> bytes:
-        """Write the PNG, and return it."""
+    def save(self, folder: Path) -> Embedded:
+        """Write the PNG, and return it or a preview."""
         (folder / f"{self.name}.png").write_bytes(png := self._png())
-        return png
+        if len(png) > _PREVIEWED_BYTES and not self.later:
+            self.image.convert("RGB").save(jpeg := io.BytesIO(), "JPEG", quality=_PREVIEW_QUALITY)
+            if jpeg.tell() < len(png) // 2:
+                return Embedded("image/jpeg", jpeg.getvalue(), hashlib.sha256(png).hexdigest())
+        return Embedded("image/png", png)
 
     def _encoded(self) -> bytes:
         encoded = io.BytesIO()
@@ -114,11 +137,11 @@ class Player:
     write: Callable[[Path], object]
     caption: str
 
-    def save(self, folder: Path) -> bytes:
+    def save(self, folder: Path) -> Embedded:
         """Return the WAV file, which only the page keeps."""
         with tempfile.TemporaryDirectory(dir=folder) as scratch:
             self.write(path := Path(scratch, "sound.wav"))
-            return path.read_bytes()
+            return Embedded("audio/wav", path.read_bytes())
 
 
 @dataclass(frozen=True, eq=False)
@@ -188,7 +211,7 @@ class Page:
         import jinja2
 
         items = [item for section in self.sections for item in section.items]
-        encoded: dict[Figure | Player, Future[bytes]] = {}
+        encoded: dict[Figure | Player, Future[Embedded]] = {}
         with ThreadPoolExecutor(host.cores()) as pool:
             for item in items:
                 if isinstance(item, Figure | Player):
@@ -201,9 +224,7 @@ class Page:
 
             jinja = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
             jinja.filters |= {"cell": cell, "setting": _setting}
-            jinja.filters["embedded"] = lambda item: base64.b64encode(
-                encoded[item].result()
-            ).decode()
+            jinja.filters["embedded"] = lambda item: encoded[item].result()
             template = resources.files(__package__).joinpath("page.html").read_text("utf-8")
             with (folder / name).open("w", encoding="utf-8", errors="backslashreplace") as file:
                 file.writelines(jinja.from_string(template).generate(page=self))

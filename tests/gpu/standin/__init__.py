@@ -36,6 +36,7 @@ def installed():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(choice, "driver", lambda: (0, card.gpus, 13000))
         patch.setattr(nvidia, "describe", lambda n: nvidia.Gpu(n, "a stand-in", f"{n}", (8, 6)))
+        patch.setattr(nvidia, "shareable_bytes", lambda n: card.memory_limit)
         patch.setattr(cuda_memory, "cupy", card.xp)
         patch.setattr(cuda_memory, "_idle", {})
         patch.setattr(cuda_memory, "_local", threading.local())

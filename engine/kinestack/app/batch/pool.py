@@ -1,4 +1,8 @@
-"""The cluster that a batch starts for itself: on loopback, with a worker for each GPU or core.
+"""The cluster that a batch starts for itself: on loopback, with a worker for each core.
+
+A GPU needs a small part of a recording's time, so several workers share it: while one computes,
+the others read, draw and write. They are processes, since threads would wait for each other in
+Python, HDF5 and Matplotlib.
 
 Dask's own launcher would import the caller's script again in each worker, change the caller's
 environment, and give all workers the same GPUs.
@@ -17,10 +21,13 @@ from typing import Any, NamedTuple
 
 from kinestack import backend
 from kinestack.app.batch.worker import LOOPBACK, QUIET, WORKING
-from kinestack.backend import choice, host
+from kinestack.backend import host, nvidia
 
 _PROCESS_BYTES = 300 * 10**6
 _USUAL_BUDGET = 700 * 10**6
+_CUDA_BYTES = 10**9
+"""What a process is allowed for CUDA's context and libraries, on the card and on the host."""
+_USUAL_GPU_BUDGET = 3 * 10**9
 _MOST_IDLE_DEATHS = 3
 _THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 
@@ -33,20 +40,30 @@ class Layout(NamedTuple):
 
 
 def layout(device: str, limit: int | None, wanted: int | None, files: int) -> Layout:
-    """One worker for each GPU, which is the only one that it sees; or CPU workers."""
-    if not backend.gpus(device):
-        room = 2 * host.spare_bytes() // (_PROCESS_BYTES + (limit or _USUAL_BUDGET))
-        device, seen = "cpu", [""] * (wanted or max(1, min(host.cores(), room)))
-    else:
-        count = choice.driver()[1]
-        visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-        seen = visible.split(",")[:count] if visible else [str(k) for k in range(count)]
-        index = device.partition(":")[2]
+    """As many workers as the cores and the memory allow. Each sees one GPU, or none."""
+    gpus = backend.gpus(device)
+    each = _PROCESS_BYTES + _CUDA_BYTES * bool(gpus) + (limit or _USUAL_BUDGET)
+    most = wanted or max(1, len(gpus), min(host.cores(), 2 * host.spare_bytes() // each))
+    if gpus:
         # With "auto", a worker whose CuPy turns out to be broken still has the CPU.
-        device, seen = device.partition(":")[0], [seen[int(index)]] if index else seen[:wanted]
+        device, seen = device.partition(":")[0], _places(gpus, limit)[:most]
+    else:
+        device, seen = "cpu", [""] * most
     seen = seen[:files]
     threads = dict.fromkeys(_THREAD_LIMITS, str(max(1, host.cores() // len(seen))))
     return Layout(device, [threads | {"CUDA_VISIBLE_DEVICES": gpu.strip()} for gpu in seen])
+
+
+def _places(gpus: list[nvidia.Gpu], limit: int | None) -> list[str]:
+    """The GPUs' names in turn, each once for every worker that it has room for."""
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    each = _CUDA_BYTES + (limit or _USUAL_GPU_BUDGET)
+    places = sorted(
+        (turn, gpu.number)
+        for gpu in gpus
+        for turn in range(max(1, nvidia.shareable_bytes(gpu.number) // each))
+    )
+    return [visible.split(",")[number] if visible else str(number) for _, number in places]
 
 
 class _Keeper(threading.Thread):
@@ -54,7 +71,8 @@ class _Keeper(threading.Thread):
 
     def __init__(self, address: str, environment: dict[str, str]) -> None:
         super().__init__(name="kinestack-keeper", daemon=True)
-        self._command = [sys.executable, "-P", "-m", "kinestack.app.batch.worker", address]
+        module, parent = "kinestack.app.batch.worker", str(os.getpid())
+        self._command = [sys.executable, "-P", "-m", module, address, parent]
         self._environment = os.environ | environment | {"PYTHONPATH": os.pathsep.join(sys.path)}
         self._lock, self._ending = threading.Lock(), False
         self._process: subprocess.Popen[bytes] | None = None
@@ -76,10 +94,10 @@ class _Keeper(threading.Thread):
             with self._lock:
                 if self._ending:
                     return None
-                # In a session of its own, Ctrl-C does not reach it. It ends when its input does.
+                # In a session of its own, Ctrl-C does not reach it. It ends with this process.
                 process = self._process = subprocess.Popen(
                     self._command,
-                    stdin=subprocess.PIPE,
+                    stdin=subprocess.DEVNULL,
                     stdout=subprocess.PIPE,
                     stderr=log,
                     env=self._environment,

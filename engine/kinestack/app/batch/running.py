@@ -9,6 +9,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from kinestack import backend
 from kinestack.app import registry, runner
 from kinestack.app.batch import index, pool
 from kinestack.app.batch.ledger import STATE, Ledger, Recipe
@@ -96,7 +97,7 @@ def batch(
     out : path
         The folder to write into.
     workers : int, optional
-        The size of the local cluster: by default one for each GPU, or else for each core.
+        The size of the local cluster: by default one for each core. They share the GPUs.
     client : dask.distributed.Client or str, optional
         A cluster to use instead, whose workers see `inputs` and `out` at the same paths.
     overwrite : bool
@@ -208,15 +209,18 @@ def _results(
     """Yield the recordings as they finish.
 
     Dask blames a worker's death on all that it held, so those get further tries, each by itself.
+    So does a recording that is too large for a worker's share of the memory.
     """
     from distributed import KilledWorker
 
     finished: queue.SimpleQueue[Any] = queue.SimpleQueue()
     pending: dict[Any, tuple[Ledger, int]] = {}
-    waiting, suspects = deque(places), deque[tuple[Ledger, int]]()
+    waiting, suspects = deque(places), deque[tuple[Ledger, int, bool]]()
 
-    def start(place: Ledger, tries: int) -> None:
-        future = cluster.submit(client, task.analyse, place)
+    def start(place: Ledger, tries: int = 0, is_large: bool = False) -> None:
+        if is_large:
+            client.run(backend.release_memory, on_error="ignore")
+        future = cluster.submit(client, (task.alone() if is_large else task).analyse, place)
         pending[future] = place, tries
         future.add_done_callback(finished.put)
 
@@ -229,7 +233,7 @@ def _results(
             # Few tasks are out at once, so that each knows how large the cluster has grown.
             most = _PENDING_FOR_A_THREAD * sum(workers.values())
             while waiting and len(pending) < most:
-                start(waiting.popleft(), 0)
+                start(waiting.popleft())
             if not pending:
                 start(*suspects.popleft())
             check()
@@ -242,14 +246,17 @@ def _results(
                 entry = future.result()
             except KilledWorker:
                 if tries < _TRIES_ALONE:
-                    suspects.append((place, tries + 1))
+                    suspects.append((place, tries + 1, False))
                     continue
                 entry = Entry(place.path, "failed", error=_KILLED)
             except Exception as error:  # The cluster itself has failed.
                 entry = Entry.failure(place, error)
             finally:
                 future.release()  # Or Dask would run it again if its worker died.
-            yield place, entry
+            if not tries and task.may_fit_alone(entry):
+                suspects.append((place, 1, True))
+            else:
+                yield place, entry
     finally:
         for future in pending:
             future.release()

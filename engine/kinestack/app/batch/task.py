@@ -78,6 +78,18 @@ class Task:
         gpus = cluster.per_gpu(client, self.settings["device"], workers)
         return replace(self, machines=cluster.per_machine(workers), gpus=gpus)
 
+    def alone(self) -> "Task":
+        """Return the task with a whole machine and a whole GPU."""
+        return replace(
+            self, machines=dict.fromkeys(self.machines, 1), gpus=dict.fromkeys(self.gpus, 1)
+        )
+
+    def may_fit_alone(self, entry: Entry) -> bool:
+        """Return whether a recording lacked memory while it had only a share of that."""
+        is_shared = max([*self.machines.values(), *self.gpus.values()]) > 1
+        # Every message about a lack of memory names this option as a remedy.
+        return is_shared and "(--memory)" in (entry.error or "")
+
     def analyse(self, place: Ledger) -> Entry:
         """Do one recording, unless that is done already. It may be asked for twice at once."""
         try:

@@ -9,7 +9,7 @@ WORKERS = Option(
     "workers",
     None,
     Whole(1),
-    "Local workers; by default one for each GPU, or else each core.",
+    "Local workers; by default one for each core. They share the GPUs.",
     heading="Running",
 )
 _INPUTS = shared.argument("inputs", "Recordings, or folders or globs that hold them.", many=True)

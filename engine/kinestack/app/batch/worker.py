@@ -1,11 +1,13 @@
-"""A worker of the local cluster: ``python -m kinestack.app.batch.worker ADDRESS``."""
+"""A worker of the local cluster: ``python -m kinestack.app.batch.worker ADDRESS PARENT``."""
 
 import asyncio
 import gc
 import os
 import sys
 import threading
-from importlib import import_module
+from contextlib import suppress
+
+import psutil
 
 LOOPBACK = "127.0.0.1"
 WORKING = b"working"
@@ -49,14 +51,14 @@ async def _serve(scheduler: str) -> None:
         await worker.finished()
 
 
-def _end_with_parent() -> None:
-    os.read(sys.stdin.fileno(), 1)
+def _end_with(parent: int) -> None:
+    """Waiting on a pipe would do too, but on Windows a library then hangs as it is loaded."""
+    with suppress(psutil.NoSuchProcess):
+        psutil.Process(parent).wait()
     os._exit(0)
 
 
 if __name__ == "__main__":
     gc.set_threshold(200_000)  # As in `kinestack.cli.program`.
-    # On Windows, loading these libraries hangs once a thread waits on standard input.
-    import_module("kinestack.app.batch.task")
-    threading.Thread(target=_end_with_parent, daemon=True).start()
+    threading.Thread(target=_end_with, args=[int(sys.argv[2])], daemon=True).start()
     asyncio.run(_serve(sys.argv[1]))
