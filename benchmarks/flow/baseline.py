@@ -30,6 +30,15 @@ def dis_by_pairs(stack):
         cv2.setNumThreads(cores)
 
 
+def multipass(pair):
+    """OpenPIV's three passes with deformed windows of 64, 32 and 32 pixels."""
+    from openpiv import windef
+
+    settings = windef.PIVSettings()
+    settings.windowsizes, settings.overlap, settings.num_iterations = (64, 32, 32), (32, 16, 16), 3
+    return windef.simple_multipass(*pair.astype(float), settings)
+
+
 def deepflow(pair):
     import cv2
 

@@ -20,15 +20,19 @@ PEERS = {
 }
 
 
+def real(name):
+    data = os.environ.get("KINESTACK_TEST_DATA", Path(__file__).parents[3] / "shared/data")
+    if not (folder := Path(data, "flow", name)).is_dir():
+        pytest.skip("no real recordings: set KINESTACK_TEST_DATA to their folder")
+    return folder
+
+
 @pytest.fixture(scope="module")
 def middlebury():
     """Each pair of frames with its true flow."""
-    data = os.environ.get("KINESTACK_TEST_DATA", Path(__file__).parents[3] / "shared/data")
-    if not (folder := Path(data, "flow/middlebury")).is_dir():
-        pytest.skip("no real recordings: set KINESTACK_TEST_DATA to their folder")
     return [
         (np.asarray(ks.open(scene / "frame*.png")), ks.flow.read_flo(scene / "flow10.flo"))
-        for scene in sorted(folder.iterdir())
+        for scene in sorted(real("middlebury").iterdir())
     ]
 
 
@@ -66,7 +70,9 @@ def test_middlebury(measure, middlebury, method, ratio):
 
 @pytest.mark.row('`flow.estimate` by `"dis"` on {shape}')
 @pytest.mark.parametrize(
-    "shape", [(100, 512, 512), (100, 240, 320), (398, 64, 64), (13, 1080, 1920)], ids=shape_id
+    "shape",
+    [(100, 480, 640), (100, 512, 512), (100, 240, 320), (398, 64, 64), (13, 1080, 1920)],
+    ids=shape_id,
 )
 def test_dis_over_a_stack(measure, stirred, shape):
     frames, rows, columns = shape
@@ -74,9 +80,18 @@ def test_dis_over_a_stack(measure, stirred, shape):
     stack = np.ascontiguousarray(stack[:, :rows, :columns])
     beside(measure, "flow_fields", stack, rounds=(3, 2))
     pooled = measure.peer("in a pool", partial(baseline.dis_by_pairs, stack), 2)
-    measure.ratio(2)
+    measure.ratio(2.5 if rows == 480 else 2)
     measure.record("pool ratio", pooled / measure.benchmark.stats["median"])
     measure.require("pool ratio", least=2 if rows == 512 else 1)
+
+
+@pytest.mark.row('`flow.estimate` by `"dis"` on a real pair of particle images')
+def test_particle_images(measure):
+    pytest.importorskip("openpiv")
+    pair = np.asarray(ks.open(real("piv") / "pair_*.png"))
+    measure.ours(partial(ks.flow.estimate, pair, device="cpu"))
+    measure.peer("OpenPIV's multipass", partial(baseline.multipass, pair), 2)
+    measure.ratio(10)
 
 
 @pytest.mark.row('`flow.features` by `"normal"`')

@@ -68,5 +68,5 @@ def reconsider(level: Level, flow: Array, shift: Array) -> None:
         lead = _correlation(level, other)
         interior(lead)[...] -= best
         best += planes.xp.maximum(interior(lead), np.float32(0))
-        leads = planes.interpolate(lead, level.new("lit", 1))
+        leads = planes.interpolate(lead, level.new("lit 0", 1))
         planes.run(agreement.adopt, flow, other, leads, flow)

@@ -49,7 +49,7 @@ class Level:
         """Each cell's correlation under the coarser level's flow, which was not fitted to it."""
         self.measurements: dict[Cells, Array] = {}
         """What `fitting.measured` has found under the final flow."""
-        self._is_finished = False
+        self._relit, self._is_finished = 0, False
 
     def __len__(self) -> int:
         return len(self.first)
@@ -128,8 +128,10 @@ class Level:
         light = planes.new("light", len(self), 2, self.cells.size)
         planes.run(agreement.fit_light, light, sums, self.gain, light)
         wide, table = planes.widen(light, self.size)
-        lit = self.new("lit", 1)
-        self.lit = planes.extend(planes.run(agreement.relight, lit, self.lit, wide, *table, lit), 2)
+        self._relit += 1
+        lit = self.new(f"lit {self._relit % 2}", 1)
+        planes.run(agreement.relight, lit, self.lit, wide, *table, lit)
+        self.lit = planes.extend(lit, 2)
 
     def remove_outliers(self, flow: Array) -> None:
         """Replace each component by the median around it, as Sun et al. (2010) advise."""

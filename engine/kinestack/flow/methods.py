@@ -37,7 +37,7 @@ class Method(ABC):
     """Beyond this octave, the coarser level's flow must hold against other guesses."""
     taps: ClassVar[int] = 4
     """How many a warp takes along each axis: the cubic spline's four, or for speed three."""
-    scratch_planes: ClassVar[int] = 23
+    scratch_planes: ClassVar[int] = 24
 
     @property
     def is_complete(self) -> bool:
@@ -97,7 +97,7 @@ class Normal(Method):
 class LucasKanade(Method):
     """Weighted least squares in a Gaussian window (Lucas and Kanade, 1981)."""
 
-    name, sigma, factor, scratch_planes = "lucas-kanade", 0.45, 0.5, 27
+    name, sigma, factor, scratch_planes = "lucas-kanade", 0.45, 0.5, 28
 
     def improve(self, level: Level, flow: Array) -> None:
         planes, sums = level.planes, level.new("system", 7)

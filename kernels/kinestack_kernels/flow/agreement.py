@@ -16,6 +16,8 @@ _ROWS = 4
 _FAINT = 1e-3
 """The energy, in units of contrast, below which a cell is blank."""
 _MOST_GAIN = 16.0
+_LEAST_MISMATCH = 0.02
+"""As a share of the energy."""
 _CHANCE = 0.1
 """A squared change of light of this share of the mismatch is half believed."""
 _ROUGHNESS_PRICE = 1.5
@@ -76,10 +78,14 @@ def fit_light(group: int, sums: Array, gains: Array, light: Array) -> None:
         first = share * sums[t, FIRST_ENERGY, y, p] + faint
         second = share * sums[t, SECOND_ENERGY, y, p] + faint
         both = np.sqrt(first * second)
-        mismatch = greater(both - share * sums[t, SHARED, y, p], faint)
-        gain = lesser(greater(both / first, np.float32(1 / _MOST_GAIN)), np.float32(_MOST_GAIN))
-        evidence = (gain - one) * (gain - one) * first
-        extra = (gain - one) * evidence / (evidence + np.float32(_CHANCE) * mismatch)
+        mismatch = np.float32(1 + _LEAST_MISMATCH) * both - share * sums[t, SHARED, y, p]
+        # This is √(second / first) − 1, without its rounding.
+        extra = (
+            share * (sums[t, SECOND_ENERGY, y, p] - sums[t, FIRST_ENERGY, y, p]) / (first + both)
+        )
+        extra = lesser(greater(extra, np.float32(1 / _MOST_GAIN - 1)), np.float32(_MOST_GAIN - 1))
+        evidence = extra * extra * first
+        extra *= evidence / (evidence + np.float32(_CHANCE) * mismatch)
         change = share * (sums[t, SECOND, y, p] - sums[t, FIRST, y, p])
         evidence = (gains[t] * change) * (gains[t] * change)
         change *= evidence / (evidence + np.float32(_CHANCE) * mismatch)

@@ -78,7 +78,10 @@ def in_order(files: list[Path], source: Path, by_glob: bool) -> Order:
             [f"{_NUMBER.sub('*', f[0].stem)}{f[0].suffix} ({len(f)})" for f in families.values()]
         )
         if not by_glob:
-            raise InputError(f"{source} holds several sequences: {found}; give a glob for one")
+            raise InputError(
+                f"{source} holds several sequences: {found}; give a glob for one, or one for all "
+                "to join them in name order, as pairs of frames need"
+            )
         ordered = sorted(names, key=lambda file: _natural(names[file]))
         notes.append(f"Files of several patterns were joined in name order: {found}.")
         return Order(ordered, None, notes)
