@@ -1,7 +1,8 @@
 """The pairs of frames whose flow is wanted, and the pixels that count."""
 
 import math
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,8 +12,24 @@ from kinestack.execution import Source
 from kinestack.flow.planes import Size
 from kinestack.flow.verbs import PAIRS
 from kinestack.pca import pixels
+from kinestack.quality import screening
+
+_Outcome = TypeVar("_Outcome")
 
 _SHORTEST_INTERVAL = 0.1
+
+
+def screened_pairs(
+    source: Source, separate: bool, mask: Any, screen: bool, work: Callable[["Pairs"], _Outcome]
+) -> tuple["Pairs", _Outcome]:
+    """Return the pairs of the sound frames, and the outcome of `work`, which streams them."""
+
+    def attempt(sound: Source) -> tuple[Pairs, _Outcome]:
+        frames = Pairs(sound, separate, mask)
+        return frames, work(frames)
+
+    treatment = screening.PAIRS if separate else screening.FLOW
+    return screening.screened_pass(source, treatment, screen, attempt, mask)[1]
 
 
 class Pairs:
@@ -56,6 +73,11 @@ class Pairs:
             return np.outer(np.diff(rows), np.diff(columns)).astype(np.float32)
         strips = np.add.reduceat(self.mask, rows[:-1], axis=0, dtype=np.float32)
         return np.add.reduceat(strips, columns[:-1], axis=1)
+
+    @property
+    def all_notes(self) -> tuple[str, ...]:
+        """What the screening did, and then the `notes`."""
+        return (*(self.source.flaws.notes if self.source.flaws else ()), *self.notes)
 
     @property
     def notes(self) -> tuple[str, ...]:

@@ -12,7 +12,7 @@ from kinestack.errors import warn_of_recording
 from kinestack.execution import Memory, Progress, Source, StackLike, running
 from kinestack.flow import methods
 from kinestack.flow.blocks import BlockGrid, Blocks, block_size
-from kinestack.flow.pairs import Pairs
+from kinestack.flow.pairs import Pairs, screened_pairs
 from kinestack.flow.products import Sums
 from kinestack.flow.statistics import FEATURES, Pool
 from kinestack.flow.streaming import Fields, open_frames, stream, stream_fields, stream_raw
@@ -72,6 +72,7 @@ def features(
     confidence: str | None = None,
     smoothness: float = SMOOTHNESS.default,
     spacing: int = SPACING,
+    screen: bool = True,
     device: str = "auto",
     memory: Memory = None,
     progress: Progress = None,
@@ -90,6 +91,8 @@ def features(
         The measure by which pixels are weighted.
     spacing : int
         Derivatives of the flow reach at least this many pixels to each side, 1 to 8.
+    screen : bool
+        Whether to repair bad pixels and leave out bad frames, as ``flaws`` then lists them.
 
     Returns
     -------
@@ -97,10 +100,15 @@ def features(
     """
     chosen = methods.choose(method, smoothness)
     with running(device, memory, progress, stack) as context:
-        frames = Pairs(open_frames(context, stack), pairs, mask)
-        grid = BlockGrid.of(frames.count, frames.size, blocks)
-        sums = Sums(grid, spacing, confidence, frames.rates, fitted=chosen.is_complete)
-        pool = _pools([sums], stream(frames, chosen, [sums]))[0]
+
+        def pool_of(frames: Pairs) -> tuple[Sums, Pool]:
+            grid = BlockGrid.of(frames.count, frames.size, blocks)
+            sums = Sums(grid, spacing, confidence, frames.rates, fitted=chosen.is_complete)
+            return sums, _pools([sums], stream(frames, chosen, [sums]))[0]
+
+        frames, (sums, pool) = screened_pairs(
+            open_frames(context, stack), pairs, mask, screen, pool_of
+        )
         warn_of_recording(frames.notes)
         recorded = {"spacing": sums.spacing, "confidence": confidence, "blocks": block_size(blocks)}
         return finish(frames.source, pool, frames, **chosen.parameters, **recorded)
@@ -175,5 +183,5 @@ def finish(source: Source, pool: Pool, frames: Pairs | None = None, **parameters
     shares = (pool.known / np.maximum(areas, 1)).clip(max=1).ravel()
     arrays = pool.values.reshape(-1, len(FEATURES)), pool.direction.ravel(), grid.bounds(), shares
     values, direction, bounds, valid = map(source.context.deliver, arrays)
-    notes, recorded = () if frames is None else frames.notes, source.provenance(**parameters)
+    notes, recorded = () if frames is None else frames.all_notes, source.provenance(**parameters)
     return Features(FEATURES, values, direction, grid.shape, bounds, valid, notes, **recorded)

@@ -17,7 +17,7 @@ from kinestack.flow.blocks import Blocks
 from kinestack.flow.cells import Cells, lattice
 from kinestack.flow.colours import full_speed, to_colours
 from kinestack.flow.motion import Motion, survey
-from kinestack.flow.pairs import Pairs
+from kinestack.flow.pairs import screened_pairs
 from kinestack.flow.streaming import open_frames
 from kinestack.job import Job
 from kinestack.results.file import new_hdf5
@@ -54,6 +54,7 @@ def flow(
     blocks: Blocks,
     suffix: str,
     pictures: bool,
+    screen: bool,
 ) -> Motion:
     """Write the fields, as "h5" or "flo", their tables, and perhaps a picture of each."""
     folder = job.output.path(FIELDS if suffix == "h5" else _SERIES + "flo").parent
@@ -68,16 +69,17 @@ def flow(
         from kinestack.speckle.inputs import mask_of
 
         mask = mask_of(job, mask, stack)
-    frames = Pairs(open_frames(context, stack), pairs, mask)
-    count = frames.count
+    # The fields are written as they come, so the frames are judged beforehand.
+    frames, _ = screened_pairs(open_frames(context, stack), pairs, mask, screen, lambda _: None)
+    count, fps = frames.count, frames.source.time_axis.fps
     # A pair's two frames are as a rule much closer in time than the frame rate says.
-    if interval is None and stack.fps and not pairs:
-        interval = 1 / stack.fps
+    if interval is None and fps and not pairs:
+        interval = 1 / fps
     cells = lattice(frames.size, grid) if chosen.is_complete else None
     lists_each = pairs or count == 1 or grid is not None
     each = _table(job, "vectors.csv", cells, interval) if cells and lists_each else None
     means = _table(job, "mean_vectors.csv", cells, interval) if cells and count > 1 else None
-    store = job.enter(_store(folder, suffix, (count, *frames.size, 2), stack.fps))
+    store = job.enter(_store(folder, suffix, (count, *frames.size, 2), fps))
 
     def keep(fields: slice, vectors: NDArray[Any], nodes: NDArray[Any] | None) -> None:
         store[fields] = vectors
@@ -96,7 +98,7 @@ def flow(
         _write_pictures(context, store, count, limit, folder)
     motion = motion.exhibiting(frame=stack[0], fields=shown, colour_limit=limit)
     file = FIELDS if suffix == "h5" else _name(0, "flo")
-    return motion.exhibiting(file=file, fps=stack.fps, fps_source=stack.fps_source)
+    return motion.exhibiting(file=file, fps=fps, fps_source=stack.fps_source)
 
 
 def _table(job: Job, name: str, cells: Cells, interval: float | None) -> table.TableWriter:

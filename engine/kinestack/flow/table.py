@@ -15,7 +15,7 @@ from kinestack.execution import Context, Memory, Progress, StackLike, running
 from kinestack.files import atomic
 from kinestack.flow import fitting, methods
 from kinestack.flow.cells import Cells, lattice
-from kinestack.flow.pairs import Pairs
+from kinestack.flow.pairs import Pairs, screened_pairs
 from kinestack.flow.planes import Planes
 from kinestack.flow.products import CellMotion
 from kinestack.flow.streaming import open_frames, stream
@@ -118,6 +118,7 @@ def vectors(
     mask: Any = None,
     grid: int | None = GRID.default,
     smoothness: float = SMOOTHNESS.default,
+    screen: bool = True,
     device: str = "auto",
     memory: Memory = None,
     progress: Progress = None,
@@ -131,6 +132,8 @@ def vectors(
         As for `estimate`. The method must be a complete one.
     grid : int, optional
         The spacing in pixels: 16, or in small frames a third of the shorter side.
+    screen : bool
+        As for `features`.
 
     Returns
     -------
@@ -139,10 +142,14 @@ def vectors(
     chosen = methods.choose(method, smoothness)
     require_complete(chosen)
     with running(device, memory, progress, stack) as context:
-        frames = Pairs(open_frames(context, stack), pairs, mask)
-        cells = lattice(frames.size, GRID.checked(grid))
-        runs = stream(frames, chosen, [CellMotion(cells, frames.rates)])
-        found = np.concatenate([nodes(context, cells, motion) for _, (motion,) in runs])
+        source = open_frames(context, stack)
+        cells = lattice(source.shape[1:], GRID.checked(grid))
+
+        def on_grid(frames: Pairs) -> NDArray[np.float32]:
+            runs = stream(frames, chosen, [CellMotion(cells, frames.rates)])
+            return np.concatenate([nodes(context, cells, motion) for _, (motion,) in runs])
+
+        frames, found = screened_pairs(source, pairs, mask, screen, on_grid)
         warn_of_recording(frames.notes)
         y, x = (centres.copy() for centres in cells.centres)
         u, v, vorticity = (context.deliver(found[:, k].copy()) for k in range(3))
@@ -150,7 +157,7 @@ def vectors(
         parameters = chosen.parameters | frames.parameters | {"grid": int(x[1] - x[0])}
         recorded = frames.source.provenance(**parameters)
         x, y = context.deliver(x), context.deliver(y)
-        return VectorGrid(x, y, u, v, vorticity, valid, frames.notes, **recorded)
+        return VectorGrid(x, y, u, v, vorticity, valid, frames.all_notes, **recorded)
 
 
 def require_complete(method: methods.Method) -> None:

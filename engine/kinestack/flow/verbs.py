@@ -77,7 +77,7 @@ FLOW = Verb(
         ),
     ),
     options=(
-        *(METHOD, SMOOTHNESS, PAIRS),
+        *(METHOD, SMOOTHNESS, PAIRS, shared.SCREEN),
         Option("mask", None, File(), "A picture that is black at the pixels to leave out."),
         Option(
             "interval",

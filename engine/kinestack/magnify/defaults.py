@@ -2,12 +2,12 @@
 
 import math
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from kinestack import backend, io, vibration
-from kinestack.errors import InputError
+from kinestack.errors import InputError, noting_findings
 from kinestack.execution import Workspace
 from kinestack.execution.scratch import ScratchStack
 from kinestack.magnify.footage import Footage, finite_frames
@@ -119,7 +119,12 @@ def _analysis(footage: Footage, view: View, fps: float, band: Band) -> vibration
             frames[start : span.stop] = backend.to_host(planes)
     # Under this budget the phases of a long record go to scratch space.
     memory = min(context.budget, _SEARCH_BYTES + 400 * math.prod(view.size))
-    found = vibration.analyze(
-        frames, fps, band=band, device=context.device.name, memory=memory, progress=context.report
-    )
+    running: dict[str, Any] = {
+        "device": context.device.name,
+        "memory": memory,
+        "progress": context.report,
+    }
+    # The footage has told of its flaws already.
+    with noting_findings(lambda findings: None):
+        found = vibration.analyze(frames, fps, band=band, screen=footage.screen, **running)
     return found.to_host()
