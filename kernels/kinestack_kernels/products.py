@@ -6,6 +6,7 @@ from kinestack_kernels.compiler import Array, Static, kernel, lane, lanes, regis
 from kinestack_kernels.scalars import clamped, greater, lesser
 
 BLOCK = 8
+LAGS = 3
 
 
 @kernel
@@ -166,3 +167,43 @@ def add_lagged_products(group: int, values: Array, count: int, lags: Array, sums
                 for k in unroll(range(BLOCK)):
                     part += values[start + k * width + x] * values[later + k * width + x]
                 sums[group, index, x] += part
+
+
+@kernel
+def frame_squares(
+    frame: int,
+    tile: Array,
+    centre: Array,
+    shifts: Array,
+    count: int,
+    sums: Array,
+    real: Static,
+) -> None:
+    """Write sums of squares over the groups of a frame, for the first `count` pixels.
+
+    They are of the frame less its shift and each pixel's `centre`, and of its differences from
+    the next `LAGS` frames. The last frame stands in for those past the end.
+    """
+    frames, groups = np.int32(tile.shape[0]), np.int32(tile.shape[1])
+    width = np.int32(tile.shape[2])
+    shift = shifts[frame]
+    total = registers()
+    later = registers()
+    drift = registers()
+    for lag in unroll(range(LAGS)):
+        later[lag] = clamped(frame + lag + 1, frames)
+        drift[lag] = shifts[later[lag]] - shift
+    for x in range(lane.x, width, lanes.x):
+        for term in unroll(range(1 + LAGS)):
+            sums[frame, term, x] = real(0)
+    for part in range(groups):
+        for x in range(lane.x, width, lanes.x):
+            value = real(tile[frame, part, x])
+            total[0] = value - centre[part, x] - shift
+            for lag in unroll(range(LAGS)):
+                total[1 + lag] = real(tile[later[lag], part, x]) - value - drift[lag]
+            for term in unroll(range(1 + LAGS)):
+                square = total[term] * total[term] if part * width + x < count else real(0)
+                total[term] = sums[frame, term, x] + square
+            for term in unroll(range(1 + LAGS)):
+                sums[frame, term, x] = total[term]

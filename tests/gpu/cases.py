@@ -59,6 +59,12 @@ def reconstruction_of_many_pixels():
 
 
 @case
+def leading_components():
+    for dtype in (np.uint8, np.float64):
+        ks.pca.fit(speckle(dtype, (7, 5, 261)), components=2, device="cuda")
+
+
+@case
 def product_of_slices():
     from kinestack.backend import sliced
 

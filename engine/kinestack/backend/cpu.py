@@ -22,6 +22,8 @@ _MOST_GATHERED = 2**21
 """A larger array on a GPU is fetched by itself, which spares a copy of it there."""
 _THREADED_EIGH = 600
 """Below this size more threads do not make the eigendecomposition faster."""
+_QUICK_EIGH = 1200
+"""A larger one may keep Ctrl-C waiting."""
 _PRODUCT_VALUES = 2**18
 """The least of a product that is worth a thread."""
 _TEAM_SAMPLES = 2**15
@@ -128,7 +130,8 @@ class Cpu(Device):
 
     def eigh(self, matrix: Array) -> tuple[Array, Array]:
         with blas.single_thread.held(-1 if len(matrix) >= _THREADED_EIGH else 0):
-            values, vectors = np.linalg.eigh(matrix)
+            solve = partial(np.linalg.eigh, matrix)
+            values, vectors = workers.interruptibly(solve) if len(matrix) > _QUICK_EIGH else solve()
         return values, vectors
 
     @property

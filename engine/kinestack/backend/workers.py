@@ -71,6 +71,20 @@ def in_shares(
     return [work(own), *(other.result() for other in others)]
 
 
+def interruptibly(work: Callable[[], _Result]) -> _Result:
+    """Return the result of a long library call, which Ctrl-C leaves to finish on its own thread."""
+    outcome: Future[_Result] = Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(work())
+        except Exception as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=run, name="kinestack", daemon=True).start()
+    return outcome.result()
+
+
 def _forget() -> None:
     """A forked child has none of the threads."""
     (getattr(_local, "idle", None) or {}).clear()

@@ -92,6 +92,11 @@ class Context:
             self._count(array, "budget")
         return array
 
+    def hold_on_device(self, array: Array) -> Array:
+        """`hold` for an array on the device, whichever that is."""
+        self._count(array, "budget")
+        return array
+
     def _count(self, array: Array, name: str) -> None:
         def change(size: int) -> None:
             setattr(self, name, getattr(self, name) + size)

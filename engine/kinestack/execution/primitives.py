@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass
+from threading import Event
 from typing import Any, TypeVar
 
 import numpy as np
@@ -222,7 +223,8 @@ class _Plan:
         size = self.groups * max(1, min(_MOST_TILES, tile_count // (4 * self.threads)))
         partitions = [range(first, min(first + size, groups)) for first in range(0, groups, size)]
         threads = min(self.threads, len(partitions))
-        results = in_order(lambda part: self._attempt(band, part, work), partitions, threads)
+        self._ended = ended = Event()
+        results = in_order(lambda part: self._attempt(band, part, work), partitions, threads, ended)
         # A traceback that is kept would otherwise keep the threads.
         with closing(results):
             for partition, result in zip(partitions, results, strict=True):
@@ -281,6 +283,8 @@ class _Plan:
         self, tile: Tile, band: _Band, partition: range, groups: int
     ) -> Iterator[tuple[Tile, Array]]:
         for first in partition[::groups]:
+            if self._ended.is_set():  # Ctrl-C waits for a tile, and not for a whole partition.
+                return
             places = band.places[first : min(first + groups, partition.stop)]
             tile.places, tile.groups = places, len(places)
             tile.count = min(places.size, band.count - first * self.lanes)

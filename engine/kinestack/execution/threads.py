@@ -4,6 +4,7 @@ import contextvars
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future
+from threading import Event
 from typing import TypeVar
 
 from kinestack.backend import workers
@@ -13,20 +14,30 @@ _Result = TypeVar("_Result")
 
 
 def in_order(
-    work: Callable[[_Item], _Result], items: Iterable[_Item], threads: int
+    work: Callable[[_Item], _Result],
+    items: Iterable[_Item],
+    threads: int,
+    ended: Event | None = None,
 ) -> Generator[_Result]:
-    """Like ``map`` on threads, holding few finished results. No work outlives the iterator."""
+    """Like ``map`` on threads, holding few finished results. No work outlives the iterator.
+
+    `ended` is set as soon as no more results are wanted, so that long work can give up.
+    """
     if threads == 1:
         yield from map(work, items)
         return
     pending: deque[Future[_Result]] = deque()
     with workers.borrowed(threads) as submit:
-        for item in items:
-            pending.append(submit(work, item))
-            if len(pending) >= 2 * threads:
+        try:
+            for item in items:
+                pending.append(submit(work, item))
+                if len(pending) >= 2 * threads:
+                    yield pending.popleft().result()
+            while pending:
                 yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
+        finally:
+            if ended is not None:
+                ended.set()
 
 
 def prefetched(work: Callable[[_Item], _Result], items: Iterable[_Item]) -> Generator[_Result]:

@@ -2,11 +2,10 @@
 
 import functools
 import os
-from collections.abc import Callable, Iterable
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
-from typing import Any, NamedTuple, Self, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,36 +24,31 @@ from kinestack.execution import (
     running,
 )
 from kinestack.execution.repair import with_sound_frames
-from kinestack.pca.moments import check_size, frame_means, moments
+from kinestack.pca import solvers, summary
+from kinestack.pca.lanczos import RESOLVED
+from kinestack.pca.moments import check_size, frame_means, frame_variances, moments
 from kinestack.pca.pixels import Mask, ValidPixels, select
 from kinestack.pca.projection import Centring, Projection, Real, precision
 from kinestack.results import Result
+from kinestack.verbs import Option
+from kinestack.verbs.values import Positive
 
 Ranks: TypeAlias = int | slice | Iterable[int]
 
-_RESOLVED = 1e-14
-"""An eigenvalue below this share of the largest is rounding error."""
-
-
-class _Summary(NamedTuple):
-    """All that the host needs to know of a model, which is fetched with one wait."""
-
-    eigenvalues: NDArray[np.float64]
-    frame_means: NDArray[np.float64]
-    step_variances: NDArray[np.float64]
-    course_variances: NDArray[np.float64]
-    inverse_diagonal: NDArray[np.float64]
+_TOLERANCE = Option("tolerance", solvers.TOLERANCE, Positive(), "The largest relative residual.")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class PrincipalComponents(Result, kind="pca.Model"):
     """The principal components of a stack's frames. Ranks count from 0.
 
+    A model holds the leading K of the N components, which for a short record is all of them.
+
     Attributes
     ----------
-    eigenvalues : (N,) float64
+    eigenvalues : (K,) float64
         The variance of each component image, in squared grey levels; descending, never negative.
-    eigenvectors : (N, N) float64
+    eigenvectors : (N, K) float64
         Column r is the time course of component r. Its entry of largest magnitude is positive.
     frame_means : (N,) float64
         Each frame's mean over the pixels used, in grey levels.
@@ -62,6 +56,11 @@ class PrincipalComponents(Result, kind="pca.Model"):
         M, the number of pixels used.
     mask : (H, W) bool or None
         The pixels used; None if that is all of them.
+    frame_variances : (4, N) float64 or None
+        If K < N, what all components together hold: the variance over the pixels of each frame less
+        the mean frame, and of its differences from the next three frames.
+    residual : float
+        The largest |S·e − λ·e|/λ that an iteration left; zero for a direct decomposition.
     """
 
     eigenvalues: Array
@@ -69,19 +68,47 @@ class PrincipalComponents(Result, kind="pca.Model"):
     frame_means: Array
     pixel_count: int
     mask: Array | None
+    frame_variances: Array | None = None
+    residual: float = 0.0
 
     def __repr__(self) -> str:
-        values = backend.to_host(self.eigenvalues)
-        leading = ", ".join(f"{weight:.1%}" for weight in values[:3] / values.sum())
+        weights = self._summary.eigenvalues[:3] / self.all_eigenvalues.sum()
+        leading = ", ".join(f"{weight:.1%}" for weight in weights)
+        held = "" if self.frame_variances is None else f"the first {self.component_count} held, "
         return (
-            f"PrincipalComponents({len(self.eigenvalues)} frames, {self.pixel_count} pixels, "
-            f"leading weights {leading})"
+            f"PrincipalComponents({self.frame_count} frames, {self.pixel_count} pixels, "
+            f"{held}leading weights {leading})"
         )
 
     @property
+    def frame_count(self) -> int:
+        """N, the number of frames."""
+        return len(self.frame_means)
+
+    @property
+    def component_count(self) -> int:
+        """K, the number of components that the model holds."""
+        return len(self.eigenvalues)
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether the components that are not held, if any, have no variance."""
+        return resolved_rank(self.all_eigenvalues) <= self.component_count
+
+    @property
     def weights(self) -> Array:
-        """Each eigenvalue's share of their sum."""
-        return self.eigenvalues / self.eigenvalues.sum()
+        """Each eigenvalue's share of the whole variance."""
+        whole = self.eigenvalues if self.frame_variances is None else self.all_eigenvalues
+        return self.eigenvalues / whole.sum()
+
+    def weight_of(self, ranks: Sequence[int]) -> float:
+        """Return the share of the whole variance that a set of ranks has."""
+        return float(self.all_eigenvalues[list(ranks)].sum() / self.all_eigenvalues.sum())
+
+    @property
+    def all_eigenvalues(self) -> NDArray[np.float64]:
+        """The eigenvalues as (N,), where those that are not held share their sum equally."""
+        return self._summary.all_eigenvalues
 
     @property
     def step_variances(self) -> NDArray[np.float64]:
@@ -90,29 +117,23 @@ class PrincipalComponents(Result, kind="pca.Model"):
 
     @property
     def own_variances(self) -> NDArray[np.float64]:
-        """The variance of each frame that all the others leave unexplained, which is 1/(S⁻¹)ₖₖ."""
-        inverse = self._summary.inverse_diagonal
-        return np.asarray(1 / np.maximum(inverse, 1e-9 * inverse.max()))
+        """The variance of each frame that the others leave unexplained.
+
+        It is 1/(S⁻¹)ₖₖ. Without all components, only the two neighbours explain a frame.
+        """
+        return self._summary.own_variances
 
     @property
     def changing_variance(self) -> float:
         """The mean over pixels of the variance in time of the frames less their means."""
-        return float(self._summary.eigenvalues @ self._summary.course_variances)
+        return self._summary.changing_variance
 
     @functools.cached_property
-    def _summary(self) -> _Summary:
-        home = backend.home_of(self.eigenvectors)
-        with home.active():
-            values = home.put(self.eigenvalues)
-            steps = self.eigenvectors[1:] - self.eigenvectors[:-1]
-            steps *= steps
-            variances = steps @ values
-            del steps
-            resolved = home.xp.where(values > _RESOLVED * values[0], values, np.inf)
-            inverse = home.xp.square(self.eigenvectors) @ (1 / resolved)
-            spreads = self.eigenvectors.var(axis=0)
-            arrays = self.eigenvalues, self.frame_means, variances, spreads, inverse
-            return _Summary(*backend.all_to_host(*arrays))
+    def _summary(self) -> summary.Summary:
+        arrays = self.eigenvalues, self.eigenvectors, self.frame_means
+        if self.frame_variances is None:
+            return summary.of_all(*arrays)
+        return summary.of_leading(*arrays, self.frame_variances, self.pixel_count)
 
     def moved(self, **arrays: Any) -> Self:
         """The model with copies of its arrays that lie elsewhere. The host need not ask again."""
@@ -159,7 +180,7 @@ class PrincipalComponents(Result, kind="pca.Model"):
             The stack that was fitted, or another with as many frames. Those that the screening
             of an analysis left out are left out here too.
         ranks : int, slice, range or sequence of int
-            The components to keep.
+            The components to keep. Of those that the model does not hold, give all or none.
         restore_means
             Add each frame's mean back, so that all ranks together give the stack itself.
         out
@@ -178,9 +199,8 @@ class PrincipalComponents(Result, kind="pca.Model"):
 
     def precision_for(self, least: Real, *sets: NDArray[np.intp] | range, slack: float = 1) -> Real:
         """The float type that resolves each set of ranks."""
-        summary = self._summary
-        changing = self.changing_variance + summary.frame_means.var()
-        faintest = min((summary.eigenvalues[s].mean() for s in sets if len(s)), default=np.inf)
+        changing = self.changing_variance + self._summary.frame_means.var()
+        faintest = min((self.all_eigenvalues[s].mean() for s in sets if len(s)), default=np.inf)
         return precision(least, changing, slack**2 * faintest)
 
     def delivered(self, context: Context) -> Self:
@@ -197,14 +217,13 @@ class PrincipalComponents(Result, kind="pca.Model"):
         restore_means: bool = False,
     ) -> Array:
         """`reconstruct`, or else `components`, for a method that holds a source already."""
-        frames = len(self.eigenvalues)
+        frames = self.frame_count
         if source.frame_count != frames:
             raise InputError(
                 f"the model was fitted to {frames} frames, but the stack has {source.frame_count}; "
                 "select the same number"
             )
-        chosen = _checked_ranks(ranks, frames)
-        chosen = np.unique(chosen) if synthesise else chosen
+        chosen = self._checked_ranks(ranks, synthesise)
         count = frames if synthesise else len(chosen)
         if isinstance(out, str | os.PathLike):
             shape, dtype = (count, *source.shape[1:]), np.promote_types(source.dtype, np.float32)
@@ -220,23 +239,43 @@ class PrincipalComponents(Result, kind="pca.Model"):
         real = self.precision_for(pixels.real, *sets)
         means = frame_means(source, pixels.places)
         centring = Centring(means, real)
-        basis = source.context.device.put(self._courses(chosen)).T
+        is_rest = chosen.max() >= self.component_count
+        used = np.setdiff1d(np.arange(self.component_count), chosen) if is_rest else chosen
+        basis = source.context.device.put(self._courses(used)).T
         step = Projection(
             source,
             centring,
             basis.T,
             basis if synthesise else None,
             means if restore_means else None,
+            is_rest,
         )
         images = map_tiles(source, step, pixels.places, out)
         return source.context.deliver(images) if out is None else out
 
+    def _checked_ranks(self, ranks: Ranks, is_set: bool) -> NDArray[np.intp]:
+        """Return the ranks. A set of them is sorted, and may take in all that are not held."""
+        frames, held = self.frame_count, self.component_count
+        is_open = isinstance(ranks, slice) and ranks.stop is None
+        chosen = _checked_ranks(ranks, held if is_open and not is_set else frames)
+        chosen = np.unique(chosen) if is_set else chosen
+        beyond = np.count_nonzero(chosen >= held)
+        if beyond and not (is_set and (beyond == frames - held or self.is_complete)):
+            raise InputError(
+                f"ranks run to {chosen.max()}, but the model holds only the first {held} of "
+                f"{frames} components{', and the rest as a whole' * is_set}; fit more with "
+                "components="
+            )
+        return chosen
+
     def _courses(self, ranks: NDArray[np.intp]) -> Array:
         """The eigenvectors of `ranks` as rows, where the model lies."""
-        if (np.diff(ranks) == 1).all():
+        if len(ranks) and (np.diff(ranks) == 1).all():
             return self.eigenvectors.T[int(ranks[0]) : int(ranks[-1]) + 1]
         home = backend.home_of(self.eigenvectors)
         with home.active():
+            if not len(ranks):
+                return home.xp.zeros((1, self.frame_count))
             return self.eigenvectors.T[home.put(ranks)]
 
 
@@ -262,6 +301,8 @@ def covariance(
 def fit(
     stack: StackLike,
     *,
+    components: int | None = None,
+    tolerance: float = solvers.TOLERANCE,
     mask: Mask = None,
     device: str = "auto",
     memory: Memory = None,
@@ -274,6 +315,11 @@ def fit(
     ----------
     stack : (N, H, W)
         A `Stack`, a path, or a NumPy, CuPy, DLPack, h5py or Zarr array.
+    components
+        How many of the leading components to find. By default that is all of them for up to 2,048
+        frames, and 256 for more. There may be fewer if there are fewer pixels.
+    tolerance
+        Where the components are found by iteration, each has |S·e − λ·e| ≤ tolerance·λ.
     mask : (H, W) bool, "auto" or None
         The pixels to use; ``"auto"`` leaves out unlit areas. A pixel that is not finite in some
         frame is always left out.
@@ -296,9 +342,23 @@ def fit(
     """
     with running(device, memory, progress, stack, client) as context:
         source = Source(context, stack, least_frames=2)
-        check_size(source)
-        model = decompose(source, select(mask, source), mask_name(mask))
+        count = _checked_count(components, source.frame_count)
+        tolerance = _TOLERANCE.checked(tolerance)
+        solvers.check_size(source, count)
+        model = decompose(source, select(mask, source), mask_name(mask), count, None, tolerance)
         return model.delivered(context)
+
+
+def _checked_count(components: int | None, frames: int) -> int:
+    if components is None:
+        return solvers.held_count(frames)
+    is_whole = isinstance(components, Integral) and not isinstance(components, bool)
+    if not (is_whole and 1 <= components <= frames):
+        raise InputError(
+            f"components is {components!r}; give a whole number from 1 to {frames}, "
+            "the number of frames"
+        )
+    return int(components)
 
 
 def mask_name(mask: Mask) -> str | None:
@@ -310,31 +370,32 @@ def decompose(
     source: Source,
     pixels: ValidPixels,
     mask: str | None,
+    count: int | None = None,
     meanwhile: Callable[[], object] | None = None,
+    tolerance: float = solvers.TOLERANCE,
 ) -> PrincipalComponents:
     """The model of a checked source. Its eigenvectors are on the device, and the rest on the host.
 
-    Work on N×N matrices would otherwise take the host longer than a GPU takes over the pixels.
-    The eigendecomposition leaves a GPU mostly idle, so there `meanwhile` queues work beside it.
+    It holds `count` components, or as many as `solvers.held_count` says. A full eigendecomposition
+    leaves a GPU mostly idle, so there `meanwhile` queues work beside it.
     """
-    device = source.context.device
-    means, matrix = moments(source, pixels)
-    overlap: AbstractContextManager[object] = nullcontext()
-    if meanwhile is not None and (covariance_made := device.checkpoint()) is not None:
-        meanwhile()
-        overlap = device.beside(covariance_made)
-    with overlap, device.marked("eigendecomposition"):
-        source.context.report("eigendecomposition", 0, 1)
-        # These stay until the card is awaited: an allocator knows only the stream that made them.
-        rising, columns = device.eigh(matrix)
-    # Each time course is kept contiguous, as all that follows takes them one by one.
-    xp, courses = device.xp, device.xp.ascontiguousarray(columns.T[::-1])
-    del matrix
+    context, frames = source.context, source.frame_count
+    means, found = solvers.solve(
+        source, pixels, count or solvers.held_count(frames), tolerance, meanwhile
+    )
+    xp, courses = context.xp, found.courses
     courses *= xp.sign(courses[xp.arange(len(courses)), xp.abs(courses).argmax(axis=1)])[:, None]
-    vectors = source.context.hold_on_gpu(courses).T
-    values = rising[::-1].clip(0, None)
-    provenance = source.provenance(mask=mask)
-    model = PrincipalComponents(values, vectors, means, pixels.count, pixels.mask, **provenance)
+    is_whole = len(courses) == frames
+    model = PrincipalComponents(
+        found.values,
+        (context.hold_on_gpu if is_whole else context.hold_on_device)(courses).T,
+        means,
+        pixels.count,
+        pixels.mask,
+        None if is_whole else frame_variances(source, pixels, means),
+        found.residual,
+        **source.provenance(mask=mask),
+    )
     values, means = model._summary.eigenvalues, model._summary.frame_means
     if np.sqrt(values[0]) <= 1e-14 * np.abs(means).max():
         raise InputError(
@@ -346,7 +407,7 @@ def decompose(
 
 def resolved_rank(values: NDArray[np.float64]) -> int:
     """How many eigenvalues stand clear of rounding error; repeated frames add ones that do not."""
-    return int((values > _RESOLVED * values[0]).sum())
+    return int((values > RESOLVED * values[0]).sum())
 
 
 def _checked_ranks(ranks: Ranks, frames: int) -> NDArray[np.intp]:

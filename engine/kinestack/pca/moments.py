@@ -1,5 +1,6 @@
 """The frames' means and their covariance over pixels, in one pass."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -10,14 +11,17 @@ from kinestack.backend import Array, sliced
 from kinestack.errors import InputError
 from kinestack.execution import ReduceStep, Source, Tile, reduce_tiles
 from kinestack.pca.pixels import ValidPixels
+from kinestack.pca.projection import Real
 from kinestack_kernels import products
 
 _MID_BYTE = 128
 _MANY_GROUPS = 128
+_FOLDS = 16
+"""A group's pixels share a lane by so many, which keeps their sums smaller than the tile."""
 _PILOT_PIXELS = 256
 _PILOT_RUN = 16
 """Neighbours are taken together, so that few rows of a large file are read for them."""
-_MATRICES = 6
+MATRICES = 6
 """How many N×N float64 arrays the covariance and its eigendecomposition hold at their peak."""
 
 
@@ -67,6 +71,40 @@ class _Pilot(ReduceStep):
         total[1] += tile.xp.abs(values, out=values).sum(axis=1)
 
 
+class _FrameSquares(ReduceStep):
+    """The sums of `products.frame_squares`."""
+
+    stage = "frame variances"
+    lanes = 1024
+
+    def __init__(self, means: Array, real: Real) -> None:
+        self.real, self.shape = real, (len(means), 1 + products.LAGS)
+        self.shifts = (means - means.mean()).astype(real)
+        self.pixel_bytes = self.shifts.itemsize * (1 + math.prod(self.shape) // _FOLDS)
+        self.fixed_bytes = 5 * 8 * math.prod(self.shape)
+
+    def start(self, xp: Any) -> Array:
+        return xp.zeros(self.shape)
+
+    def add(self, tile: Tile, total: Array) -> None:
+        real, width = self.real, tile.lanes // _FOLDS
+        centre = tile.rows("centre", 1, real)[0]
+        tile.launch(products.temporal_centre, tile.values, centre, real, False)
+        sums = tile.scratch("squares", (*self.shape, width), real)
+        tile.device.launch(
+            products.frame_squares,
+            len(total),
+            width,
+            tile.values.reshape(len(total), -1, width),
+            centre.reshape(-1, width),
+            tile.constant(self.shifts),
+            tile.count,
+            sums,
+            real,
+        )
+        total += sums.sum(axis=2)
+
+
 class Gram(ReduceStep):
     """Y·Yᵀ, where Y is the frames less `levels`, with a row of ones that yields their sums.
 
@@ -107,10 +145,22 @@ def check_size(source: Source) -> None:
     """Refuse, before anything is read, a stack whose N×N matrices cannot fit."""
     frames = source.frame_count
     source.context.require(
-        _MATRICES * 8 * frames**2,
+        MATRICES * 8 * frames**2,
         f"the {frames}×{frames} covariance matrix of {frames} frames, with its eigenvectors,",
         "select fewer frames (--frames), check that time is the first axis",
     )
+
+
+def check_pixels(pixels: ValidPixels) -> None:
+    """Refuse a single pixel."""
+    if pixels.count < 2:
+        raise InputError("a covariance needs at least two pixels; widen the mask or the region")
+
+
+def frame_variances(source: Source, pixels: ValidPixels, means: Array) -> Array:
+    """Return `PrincipalComponents.frame_variances`, on the device."""
+    sums = reduce_tiles(source, _FrameSquares(means, pixels.real), pixels.places)
+    return source.context.xp.ascontiguousarray(sums.T) / (pixels.count - 1)
 
 
 def frame_means(source: Source, places: NDArray[np.int32] | None) -> Array:
@@ -123,8 +173,7 @@ def moments(source: Source, pixels: ValidPixels) -> tuple[Array, Array]:
     """The frames' means and S = X·Xᵀ/(M−1), on the device."""
     context, frames, count = source.context, source.frame_count, pixels.count
     xp = context.xp
-    if count < 2:
-        raise InputError("a covariance needs at least two pixels; widen the mask or the region")
+    check_pixels(pixels)
     if source.dtype == np.uint8:
         levels = xp.full(frames, _MID_BYTE, np.uint8)
     elif source.dtype == np.uint16 and source.multiplies_bytes:

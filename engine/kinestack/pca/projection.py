@@ -67,7 +67,10 @@ class Centring:
 
 
 class Projection(MapStep):
-    """synthesis · analysis · X, or analysis · X alone; plus `offsets`, one for each output."""
+    """synthesis · analysis · X, or analysis · X alone; plus `offsets`, one for each output.
+
+    With `is_rest`, it is X less the first of those.
+    """
 
     stage = "projection"
 
@@ -78,11 +81,12 @@ class Projection(MapStep):
         analysis: Array,
         synthesis: Array | None = None,
         offsets: Array | None = None,
+        is_rest: bool = False,
     ) -> None:
-        if synthesis is not None and 2 * len(analysis) > len(synthesis):
+        if synthesis is not None and not is_rest and 2 * len(analysis) > len(synthesis):
             analysis, synthesis = synthesis @ analysis, None
         real = centring.real
-        self.centring = centring
+        self.centring, self.is_rest = centring, is_rest
         self.matrices = [centring.on_rows(analysis)]
         if synthesis is not None:
             self.matrices.append(synthesis.astype(real, "C"))
@@ -95,9 +99,13 @@ class Projection(MapStep):
 
     def __call__(self, tile: Tile) -> Array:
         real = self.centring.real
-        rows = self.centring.rows(tile)
+        rows = whole = self.centring.rows(tile)
         for index, matrix in enumerate(self.matrices):
             rows = tile.multiply(matrix, rows, tile.rows(f"product {index}", len(matrix), real))
+        if self.is_rest:
+            rows -= whole[-1]
+            rows *= -1
+            rows += whole[:-1]
         if self.offsets is not None:
             rows += tile.constant(self.offsets)
         return rows

@@ -110,7 +110,7 @@ def check(
     if in_time:
         depth, frequency = flicker.depth_and_frequency(means if gains is None else means * gains)
     counts, pairs = samples
-    light = counts.exposure(float(means.mean()), float(np.sqrt(model.eigenvalues.mean())))
+    light = counts.exposure(float(means.mean()), float(np.sqrt(model.all_eigenvalues.mean())))
     width = pairs.grain_width()
     if width is not None and width > _COARSE_GRAIN:
         area = max(area, grain.AREA * width**2)

@@ -26,7 +26,7 @@ class Statistics(Protocol):
     @property
     def frame_means(self) -> NDArray[np.float64]: ...
     @property
-    def eigenvalues(self) -> NDArray[np.float64]: ...
+    def all_eigenvalues(self) -> NDArray[np.float64]: ...
     @property
     def step_variances(self) -> NDArray[np.float64]: ...
     @property
@@ -68,7 +68,7 @@ def shake(source: Source, pixels: ValidPixels, model: Statistics, area: float) -
         return 0.0
     excess = steps / np.maximum(nearby(steps, 0.5), 1e-9 * steps.max())
     even = excess.max() < 1 + max(_UNEVEN, chance(pixels.count, area))
-    if even and steps.mean() < model.eigenvalues.mean():
+    if even and steps.mean() < model.all_eigenvalues.mean():
         return 0.0
     chosen = np.argsort(-excess)[:_PAIRS]
     jumps = _jumps(source, pixels, chosen, chosen + 1, area)

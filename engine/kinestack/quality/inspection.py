@@ -130,7 +130,7 @@ class _Frames:
     """`steps.Statistics` from sums over each frame. Their variances stand for the eigenvalues."""
 
     frame_means: NDArray[np.float64]
-    eigenvalues: NDArray[np.float64]
+    all_eigenvalues: NDArray[np.float64]
     step_variances: NDArray[np.float64]
     pixel_count: int
     changing_variance: float

@@ -65,7 +65,7 @@ def exclude_outlier_pixels(
         f"were left out: (row, column) {named}."
     )
     pixels = replace(pixels, mask=mask, notes=(*pixels.notes, note))
-    return pixels, decompose(source, pixels, model.parameters["mask"])
+    return pixels, decompose(source, pixels, model.parameters["mask"], model.component_count)
 
 
 def _unexplained(model: PrincipalComponents) -> tuple[NDArray[np.intp], NDArray[np.float64]]:

@@ -52,7 +52,7 @@ def section(checks: Checks | None, model: PrincipalComponents) -> list[Section]:
     """The frames in time: a table always, and a figure where there is something to see."""
     if checks is None:
         return []
-    count = len(model.eigenvalues)
+    count = model.frame_count
     # In the order of a saved result, so that the sums are rounded as they are for that.
     model = replace(model, eigenvectors=np.ascontiguousarray(model.eigenvectors))
     numbers = np.arange(count) if model.flaws is None else model.flaws.frames

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from kinestack import backend
 from kinestack.backend import Array
 from kinestack.errors import InputError
 from kinestack.execution import Context
@@ -31,9 +32,9 @@ class TimeScales(Record, kind="speckle.TimeScales"):
         The frame rate and where it came from, or None.
     frequencies : (N,)
         The nominal frequency of each component: r·fps/(2N) for PCr.
-    peaks : (N,)
-        The frequency at which each eigenvector's spectrum is highest.
-    spectra : (N, F) float32
+    peaks : (K,)
+        The frequency at which the spectrum of each eigenvector that the model holds is highest.
+    spectra : (K, F) float32
         The power of each eigenvector at `spectrum_frequencies`; each row sums to one.
     alpha, amplitude : float or None
         The fit PSD = amplitude/f^alpha over P1 without PC1, where PSD = 2λ/fps is in squared grey
@@ -111,7 +112,7 @@ def time_scales(
 
     Unless they are to be `delivered`, the arrays stay wherever they were made.
     """
-    xp, frames, fps = context.xp, len(model.eigenvalues), axis.fps or 1.0
+    xp, frames, fps = context.xp, model.frame_count, axis.fps or 1.0
     # PCr has r half cycles in the record, however many frames that has lost.
     mean_rate = fps / axis.pace
     frequencies = rank_frequency(np.arange(1, frames + 1), frames, mean_rate)
@@ -119,7 +120,10 @@ def time_scales(
     # Padding to 2N or more gives the spectra at least the resolution of the ranks.
     length = 1 << (2 * min(axis.span, 4 * frames) - 1).bit_length()
     courses = context.device.put(model.eigenvectors).T.astype(np.float32, "C")
-    if axis.is_even:
+    is_long = model.component_count < frames
+    if is_long and not axis.is_even:
+        courses = _on_grid(context, courses, axis, length)
+    if is_long or axis.is_even:
         spectra = xp.abs(xp.fft.rfft(courses, length, axis=1)) ** 2
     else:
         angles = 2 * np.pi * np.outer(axis.positions, np.fft.rfftfreq(length))
@@ -140,3 +144,13 @@ def time_scales(
     nominal, measured, bins, power = context.deliver_all(arrays) if delivered else arrays
     rate = axis.fps, axis.source
     return TimeScales(*rate, nominal, measured, bins, power, alpha, amplitude, grain, speed)
+
+
+def _on_grid(context: Context, courses: Array, axis: TimeAxis, length: int) -> Array:
+    """Return the courses at the nearest of `length` even steps, which is exact for lost frames.
+
+    A sum over the true times would grow with the square of a long record's length.
+    """
+    slots = np.rint(axis.positions).astype(np.intp) % length
+    rows = [np.bincount(slots, course).astype(np.float32) for course in backend.to_host(courses)]
+    return context.device.put(np.stack(rows))

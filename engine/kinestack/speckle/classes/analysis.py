@@ -12,8 +12,8 @@ from kinestack.execution import Client, Memory, Progress, Source, StackLike, run
 from kinestack.io.time_axis import TimeAxis
 from kinestack.pca import PrincipalComponents
 from kinestack.pca.model import decompose, mask_name
-from kinestack.pca.moments import check_size
 from kinestack.pca.pixels import Mask, ValidPixels, select
+from kinestack.pca.solvers import check_size, held_count
 from kinestack.quality import saturation
 from kinestack.quality.checks import Checks, check, sampled
 from kinestack.quality.outliers import exclude_outlier_pixels
@@ -66,6 +66,7 @@ class Analysis(Result, kind="speckle.Analysis"):
     Attributes
     ----------
     pca : kinestack.pca.PrincipalComponents
+        It holds K components: all N, or for a long record the leading ones. P3 takes in the rest.
     classes : dict of range
         The ranks, from 0, in ``"P1"`` (slow), ``"P2"`` (middle) and ``"P3"`` (fast).
     time_scales : TimeScales
@@ -73,9 +74,9 @@ class Analysis(Result, kind="speckle.Analysis"):
         ``maps[sequence][descriptor]`` for ``"original"`` and each class; an empty class has an
         empty dict. ``snr``, ``contrast``, ``fujii`` and ``lasca`` have no unit, and the others are
         in grey levels. Only the original has ``decorrelation``, which is per frame.
-    eigenvalue_errors : (N,) float64
+    eigenvalue_errors : (K,) float64
         The standard deviation of each eigenvalue, in squared grey levels.
-    kurtosis : (N,) float64
+    kurtosis : (K,) float64
         The excess kurtosis of each component image.
     correlation_area : float
         Pixels per independent sample.
@@ -124,7 +125,10 @@ class Analysis(Result, kind="speckle.Analysis"):
 
     @property
     def bands(self) -> dict[str, tuple[float, float]]:
-        """The measured frequencies between which each class has 80% of its changes' power."""
+        """The measured frequencies between which each class has 80% of its changes' power.
+
+        A class has none if the model does not hold all of its components.
+        """
         scales, bands = self.time_scales, {}
         arrays = self.pca.eigenvalues, scales.spectra, scales.spectrum_frequencies
         values, spectra, frequencies = backend.all_to_host(*arrays)
@@ -133,7 +137,7 @@ class Analysis(Result, kind="speckle.Analysis"):
         for name, ranks in self.classes.items():
             moving = slice(max(still, ranks.start), ranks.stop)
             power = np.cumsum(values[moving] @ spectra[moving])
-            if power[-1] > 0:
+            if power[-1] > 0 and (ranks.stop <= len(values) or self.pca.is_complete):
                 low, high = frequencies[np.searchsorted(power, np.multiply(BAND, power[-1]))]
                 bands[name] = float(low), float(high)
         return bands
@@ -162,13 +166,13 @@ class Settings:
     @classmethod
     def checked(cls, source: Source, given: Mapping[str, Any]) -> Self:
         """Take the options from the arguments of `analyze`, which are `given` by name."""
-        check_size(source)
         request = Request.checked(source, given["descriptors"], given)
         fps, classes, mask = given["fps"], given["classes"], given["mask"]
         z = Z.checked(given.get("z", Z.default))
         optional = chosen((*OPTICS, SATURATION_LEVEL), given)
         axis = source.time_axis.at_rate(fps)
         limits = given_limits(classes, source.frame_count, axis.fps and axis.fps / axis.pace)
+        check_size(source, held_count(source.frame_count, limits or ()))
         grain = time_scales.optional_grain_size(*(optional[each.name] for each in OPTICS))
         recorded = {
             "fps": axis.capture_fps,
@@ -180,6 +184,13 @@ class Settings:
             **{name: value for name, value in optional.items() if value is not None},
         }
         return cls(request, axis, limits, z, grain, recorded)
+
+    def decompose(
+        self, source: Source, pixels: ValidPixels, meanwhile: Callable[[], object] | None = None
+    ) -> PrincipalComponents:
+        """Return a model that holds the components of every class but the last."""
+        count = held_count(source.frame_count, self.limits or ())
+        return decompose(source, pixels, self.recorded["mask"], count, meanwhile)
 
 
 def analyze(
@@ -264,7 +275,7 @@ def fitted(
     """The PCA, and the pixels that it is of: automatic limits need those without wild samples."""
     settings.request.check_values(pixels)
     prepare_errors(source, pixels)
-    model = decompose(source, pixels, settings.recorded["mask"], meanwhile)
+    model = settings.decompose(source, pixels, meanwhile)
     return (
         exclude_outlier_pixels(source, pixels, model)
         if settings.limits is None
@@ -287,10 +298,12 @@ def run(
     errors, kurtosis, area = eigenvalue_errors(source, pixels, model)
     limits, rule = settings.limits, settings.rule
     if limits is None:
-        limits, rule = automatic_limits(model.eigenvalues, errors, settings.z, variances.still)
-    classes, empty = classify(model.eigenvalues, limits)
+        limits, rule = automatic_limits(model.all_eigenvalues, errors, settings.z, variances.still)
+    classes, empty = classify(model.all_eigenvalues, limits)
     mapped = {name: range(0) if name in empty else ranks for name, ranks in classes.items()}
     notes = list(empty.values())
+    if rule == "shares":
+        notes += variances.shortfall(limits[1])
     if (moving := variances.without_still(mapped["P1"], rule == "given")) != mapped["P1"]:
         mapped["P1"] = moving
         notes.insert(0, _WITHOUT_STILL if moving else _ONLY_STILL)

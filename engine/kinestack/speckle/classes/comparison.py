@@ -12,7 +12,6 @@ from kinestack import backend
 from kinestack.backend import Array, host
 from kinestack.errors import InputError
 from kinestack.execution import Client, Context, Memory, Progress, Source, StackLike, running
-from kinestack.pca.model import decompose
 from kinestack.pca.pixels import Mask, select
 from kinestack.quality.screening import SPECKLE, screened_alike
 from kinestack.results import Result
@@ -117,7 +116,7 @@ def compare(
         own, model = fitted(sources[0], select(mask, *sources), first)
         pixels, other = fitted(sources[1], own, second)
         if pixels is not own:  # A wild sample after takes its pixel from before too.
-            model = decompose(sources[0], pixels, first.recorded["mask"])
+            model = first.decompose(sources[0], pixels)
         earlier = run(sources[0], pixels, model, first)
         limits = earlier.classes["P1"].stop, earlier.classes["P2"].stop
         second = replace(second, limits=limits, rule=earlier.rule or second.rule)

@@ -32,7 +32,7 @@ def measure(result: Comparison) -> Summary:
             for sequence, _, before, _, change, *_ in map_figures.changes(result, shown).rows
             if before
         )
-    earlier, later = (checks.facts(s.checks, len(s.pca.eigenvalues)) for s in sides.values())
+    earlier, later = (checks.facts(s.checks, s.pca.frame_count) for s in sides.values())
     for name, text in earlier.items():
         facts[name] = text if text == later[name] else f"{text} before; {later[name]} after"
     warnings = [

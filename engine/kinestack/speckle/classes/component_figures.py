@@ -20,8 +20,11 @@ _MOST_CELLS = 600
 def recording_facts(
     model: PrincipalComponents, fps: float | None, source: str | None
 ) -> dict[str, str]:
+    count = model.component_count
+    held = f"the first {count} are held, with {model.weight_of(range(count)):.1%} of the variance"
     return {
-        "frames": f"{len(model.eigenvalues)}, with {model.pixel_count:,} pixels used",
+        "frames": f"{model.frame_count}, with {model.pixel_count:,} pixels used",
+        **({"components": held} if count < model.frame_count else {}),
         "frame rate": "not known, so frequencies are in cycles per frame"
         if fps is None
         else f"{fps:.6g} fps ({source})",
@@ -37,7 +40,7 @@ def draw_weights(
     style = {"color": plots.INK, **style}
     axes.plot(numbers, weights, "o", markersize=1.8, markeredgewidth=0, **style)
     if errors is not None:
-        reach = errors[:rank] / model.eigenvalues.sum()
+        reach = errors[:rank] / model.all_eigenvalues.sum()
         lower = np.maximum(weights - reach, weights / 1000)
         axes.vlines(numbers, lower, weights + reach, style["color"], linewidth=0.5)
     return weights[-1], weights[0]
@@ -53,7 +56,7 @@ def label_components(axes: Any, count: int, name: str, low: float, high: float) 
 def eigenvectors(model: PrincipalComponents, scales: TimeScales) -> Figure:
     """The first eigenvectors in time, beside their spectra."""
     count = min(SHOWN, resolved_rank(model.eigenvalues))
-    times = np.arange(len(model.eigenvalues)) / (scales.fps or 1)
+    times = np.arange(model.frame_count) / (scales.fps or 1)
     frequencies = scales.spectrum_frequencies
     power = scales.spectra[:count]
     # Wide enough for nine tenths of each one's power.
@@ -82,7 +85,7 @@ def eigenvectors(model: PrincipalComponents, scales: TimeScales) -> Figure:
 
 def spectra(scales: TimeScales, limits: tuple[int, ...]) -> Figure:
     """All spectra as one picture, with the measured and the nominal frequencies."""
-    count, top = len(scales.frequencies), scales.spectrum_frequencies[-1]
+    count, top = len(scales.peaks), scales.spectrum_frequencies[-1]
     power = scales.spectra
     for axis, size in enumerate(power.shape):
         starts = np.arange(0, size, -(-size // _MOST_CELLS))
@@ -95,7 +98,7 @@ def spectra(scales: TimeScales, limits: tuple[int, ...]) -> Figure:
         extent = (0.5, count + 0.5, 0, top)
         picture.imshow(grey, origin="lower", aspect="auto", extent=extent, interpolation="nearest")
         peaks.plot(numbers, scales.peaks, "o", ms=1.8, mew=0, color=plots.INK, label="measured")
-        peaks.plot(numbers, scales.frequencies, color=plots.RED, label="nominal")
+        peaks.plot(numbers, scales.frequencies[:count], color=plots.RED, label="nominal")
         peaks.legend(loc="lower right", markerscale=2, frameon=True, edgecolor="none")
         for axes, title in ((picture, "power spectra"), (peaks, "peak frequency")):
             for limit in {limit for limit in limits if 0 < limit < count}:
@@ -111,7 +114,7 @@ def spectra(scales: TimeScales, limits: tuple[int, ...]) -> Figure:
 
 
 def table(model: PrincipalComponents, **more: Any) -> Table:
-    """A row for each component; `more` adds columns."""
+    """A row for each component that is held; `more` adds columns, which may go on beyond those."""
     columns = {
         "PC": np.arange(1, len(model.eigenvalues) + 1),
         "eigenvalue": model.eigenvalues,
@@ -119,7 +122,8 @@ def table(model: PrincipalComponents, **more: Any) -> Table:
         "cumulative weight": model.weights.cumsum(),
         **more,
     }
-    rows = list(zip(*(np.asarray(column).tolist() for column in columns.values()), strict=True))
+    held = (np.asarray(column)[: model.component_count].tolist() for column in columns.values())
+    rows = list(zip(*held, strict=True))
     return Table("components", list(columns), rows, "Every component", folded=True)
 
 

@@ -34,15 +34,18 @@ def automatic_limits(
 
     The grouping by errors turns on single gaps, which a slight crop can open or close. It is kept
     if its classes are large, or if their limits stand whatever the exact width of the errors.
+    Only the components that have `errors` are held, and P1 and P2 end within those.
     """
-    rank = resolved_rank(values)
-    linked = linked_limits(values, errors, z)
+    rank, held = resolved_rank(values), len(errors)
+    # The components that are not held go on from the last one, as its linked group.
+    known, errors = (np.pad(a, (0, max(0, rank - held)), "edge") for a in (values[:held], errors))
+    linked = linked_limits(known, errors, z)
     fewest = np.diff([still, *linked, rank]).min()
-    others = [linked_limits(values, errors, z * factor) for factor in (1 / _LEEWAY, _LEEWAY)]
+    others = [linked_limits(known, errors, z * factor) for factor in (1 / _LEEWAY, _LEEWAY)]
     is_firm = np.allclose(others, linked, rtol=_FIRM, atol=0)
     if fewest >= (_FEWEST_IF_FIRM if is_firm else _FEWEST_LINKED):
         return linked, "errors"
-    return _limits_by_shares(values[:rank], still), "shares"
+    return _limits_by_shares(values[:rank], still, held), "shares"
 
 
 def classify(
@@ -63,16 +66,20 @@ def classify(
     return classes, empty
 
 
-def _limits_by_shares(values: NDArray[np.float64], still: int) -> Limits:
-    """Return where the moving components reach the `SHARES` of their variance."""
+def _limits_by_shares(values: NDArray[np.float64], still: int, held: int) -> Limits:
+    """Return where the moving components reach the `SHARES` of their variance.
+
+    If the first `held` have less than that, they are shared out in the same proportion.
+    """
     moving = np.cumsum(values[still:])
     if not len(moving):
         return len(values), len(values)
-    first, second = still + 1 + np.searchsorted(moving, np.multiply(SHARES, moving[-1]))
+    whole = min(moving[-1], moving[: held - still][-1] / SHARES[1])
+    first, second = still + 1 + np.searchsorted(moving, np.multiply(SHARES, whole))
     # A slow sample has most of its variance in one or two components, which make no class.
     fewest = max(1, min(_FEWEST_BY_SHARES, round(len(values) / 5)))
     first = max(first, fewest)
-    return int(first), int(min(max(second, first + fewest), len(values)))
+    return int(first), int(min(max(second, first + fewest), len(values), held))
 
 
 def linked_limits(values: NDArray[np.float64], errors: NDArray[np.float64], z: float) -> Limits:

@@ -44,14 +44,13 @@ def measure(result: Analysis) -> Summary:
         "source": result.source,
         "device": result.device,
         "decorrelation": mean and mean.value,
-        "frames": len(result.pca.eigenvalues),
+        "frames": result.pca.frame_count,
+        "components": result.pca.component_count,
         "pixels": result.pca.pixel_count,
         "fps": scales.fps,
         "fps_source": scales.fps_source,
         "limits": [result.classes["P1"].stop, result.classes["P2"].stop],
-        "weights": {
-            name: float(result.pca.weights[ranks].sum()) for name, ranks in result.classes.items()
-        },
+        "weights": {name: result.pca.weight_of(ranks) for name, ranks in result.classes.items()},
         "rule": result.rule,
         "bands": {name: list(band) for name, band in result.bands.items()},
         "noise": result.noise and result.noise.contents(),
@@ -68,7 +67,7 @@ def measure(result: Analysis) -> Summary:
         for name in (("gd", "contrast") if scores else ())
     }
     return Summary(
-        facts(result) | checks.facts(result.checks, len(result.pca.eigenvalues)),
+        facts(result) | checks.facts(result.checks, result.pca.frame_count),
         values | ({"auc": scores} if scores else {}),
         (*checks.warnings(result.checks), *result.notes),
         title="Dynamic speckle analysis",
@@ -166,7 +165,7 @@ def classes(sides: dict[str, Analysis]) -> list[str | Figure | Table]:
 
 def _weights(first: Analysis, sides: dict[str, Analysis]) -> Figure:
     """The weights of all `sides`, and the test that linked the eigenvalues of the `first`."""
-    z, count = first.parameters["z"], len(first.pca.eigenvalues)
+    z, count = first.parameters["z"], first.pca.component_count
     with plots.plot(3, 2) as drawn:
         weights, links = drawn.axes
         ends = [
@@ -205,14 +204,14 @@ def _draw_fit(axes: Any, result: Analysis) -> None:
     assert scales.alpha is not None
     numbers = np.array([2, min(result.classes["P1"].stop, resolved_rank(result.pca.eigenvalues))])
     density = scales.amplitude / scales.frequencies[numbers - 1] ** scales.alpha
-    weights = density * (scales.fps or 1) / 2 / result.pca.eigenvalues.sum()
+    weights = density * (scales.fps or 1) / 2 / result.pca.all_eigenvalues.sum()
     axes.plot(numbers, weights, color=plots.RED, label=f"fit, α = {scales.alpha:.2f}")
 
 
 def _shade_classes(axes: Any, classes: dict[str, range]) -> None:
     low, high = axes.get_xlim()
     for name, ranks in classes.items():
-        if ranks:
+        if ranks and ranks.start + 0.5 < high:
             left, right = max(low, ranks.start + 0.5), min(high, ranks.stop + 0.5)
             axes.axvspan(left, right, color=_CLASS_COLOURS[name], alpha=0.13, linewidth=0)
             middle, above = np.sqrt(left * right), axes.get_xaxis_transform()
@@ -233,12 +232,13 @@ def _class_table(sides: dict[str, Analysis]) -> Table:
     rows = []
     for name, ranks in first.classes.items():
         row: list[Any] = [name, ranks.start + 1, ranks.stop] if ranks else [name, None, None]
-        row += [len(ranks), *(float(side.pca.weights[ranks].sum()) for side in sides.values())]
+        row += [len(ranks), *(side.pca.weight_of(ranks) for side in sides.values())]
         for nominal in (scales.frequencies, scales.periods):
             row += nominal[[ranks[0], ranks[-1]]].tolist() if ranks else [None, None]
         for when, side in sides.items():
             holds = "noise" if name in side.noise_classes else _PACES[name]
-            row += [*bands[when][name], holds] if name in bands[when] else [None] * 3
+            is_mapped = name in bands[when] or side.maps[name]
+            row += [*bands[when].get(name, (None, None)), holds if is_mapped else None]
         rows.append(row)
     caption = (
         "The classes, with their share of the variance and their nominal frequencies and periods. "
@@ -271,7 +271,7 @@ def method(result: Analysis) -> list[str]:
         "that leaves either too few components. Maps of a class compare only under equal limits.",
     }[_rule(result)]
     return [
-        f"X holds the N = {len(result.pca.eigenvalues)} frames of M = {result.pca.pixel_count:,} "
+        f"X holds the N = {result.pca.frame_count} frames of M = {result.pca.pixel_count:,} "
         "pixels, each less its spatial mean, and X·Xᵀ/(M − 1) = EΛEᵀ. The sequence filtered to a "
         "class is X projected on that class's eigenvectors. Component r has the nominal frequency "
         "r·fps/(2N).",

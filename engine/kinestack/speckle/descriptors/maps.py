@@ -26,21 +26,29 @@ class _Filters:
     """The matrices that split a tile into classes of components.
 
     The sequences come out with no mean over time; the last rows of `analysis` give those means.
-    The largest class has no synthesis matrix, as it is what the others leave. Components before
+    The largest class has no synthesis matrix, as it is what the others leave. So has one that goes
+    beyond the components that the model holds, which counts as the largest. Components before
     the first class are the `_STILL` picture, which counts only towards the mean of P1.
     """
 
     def __init__(self, model: PrincipalComponents, classes: dict[str, range], real: Real) -> None:
         self.centring = Centring(model.frame_means, real)
         self.flicker = (model.frame_means - model.frame_means.mean()).astype(real)
-        self.largest = max(reversed(classes), key=lambda name: len(classes[name]))
+        held = model.component_count
+        sizes = {name: (ranks.stop > held, len(ranks)) for name, ranks in classes.items()}
+        self.largest = max(reversed(classes), key=sizes.__getitem__)
         still = range(next(iter(classes.values())).start)
         parts = classes | ({_STILL: still} if still else {})
         bases = {name: model.eigenvectors[:, r.start : r.stop] for name, r in parts.items()}
         others = [name for name in parts if name != self.largest]
         levels = model.eigenvectors.mean(axis=0)
         lit = [slice(0 if name == "P1" else r.start, r.stop) for name, r in classes.items()]
-        means = [(model.eigenvectors[:, ranks] @ levels[ranks])[None] for ranks in lit]
+        # All components together give the plain mean, of which this much is not held.
+        rest = 1 / model.frame_count - model.eigenvectors @ levels
+        means = [
+            (model.eigenvectors[:, ranks] @ levels[ranks] + rest * (ranks.stop > held))[None]
+            for ranks in lit
+        ]
         self.analysis = self.centring.on_rows(*(bases[name].T for name in others), *means)
         self.mean_row = {name: index - len(classes) for index, name in enumerate(classes)}
         self.synthesis = {

@@ -20,9 +20,10 @@ def measure(model: PrincipalComponents) -> Summary:
     shown, kept, scales = model.exhibits, _kept(model), model.exhibits.get("time_scales")
     fps, origin = (None, None) if scales is None else (scales.fps, scales.fps_source)
     facts = components.recording_facts(model, fps, origin)
-    values: dict[str, Any] = {"frames": len(model.eigenvalues), "fps": fps, "fps_source": origin}
+    values: dict[str, Any] = {"frames": model.frame_count, "fps": fps, "fps_source": origin}
+    values["components"] = model.component_count
     if kept:
-        weight = float(model.weights[kept].sum())
+        weight = model.weight_of(kept)
         facts["kept"] = f"PC{model.parameters['kept']}, with {weight:.2%} of the variance"
         values |= {"weight": weight, "kept": [rank + 1 for rank in kept]}
     if "file" in shown:
@@ -33,7 +34,8 @@ def measure(model: PrincipalComponents) -> Summary:
 
 
 def draw(model: PrincipalComponents) -> list[Section]:
-    count, kept, frame = len(model.eigenvalues), _kept(model), model.exhibits.get("frame")
+    count, frame = model.component_count, model.exhibits.get("frame")
+    kept = [rank for rank in _kept(model) if rank < count]
     with plots.plot(1, height=2.4) as drawn:
         axes = drawn.axes[0]
         components.label_components(axes, count, "weight", *components.draw_weights(axes, model))
@@ -45,7 +47,7 @@ def draw(model: PrincipalComponents) -> list[Section]:
     marks = {"kept": np.isin(np.arange(count), kept).astype(int)} if kept else {}
     if (scales := model.exhibits.get("time_scales")) is None:
         with running("cpu", None, None) as context:
-            scales = leading_time_scales(context, model, TimeAxis.even(count))
+            scales = leading_time_scales(context, model, TimeAxis.even(model.frame_count))
     courses = components.eigenvectors(model, scales)
     sections = [
         *components.pixels_used("Recording", {"first frame": frame}, model.mask),
@@ -65,7 +67,7 @@ def draw(model: PrincipalComponents) -> list[Section]:
 
 def _kept(model: PrincipalComponents) -> list[int]:
     texts = filter(None, model.parameters.get("kept", "").split(","))
-    return [int(rank) for text in texts for rank in ranks.parse(text, len(model.eigenvalues))]
+    return [int(rank) for text in texts for rank in ranks.parse(text, model.frame_count)]
 
 
 def leading_time_scales(context: Context, model: PrincipalComponents, axis: TimeAxis) -> TimeScales:

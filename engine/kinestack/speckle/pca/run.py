@@ -10,8 +10,8 @@ from kinestack.execution import Source
 from kinestack.job import Job
 from kinestack.pca import PrincipalComponents
 from kinestack.pca.model import decompose, mask_name
-from kinestack.pca.moments import check_size
 from kinestack.pca.pixels import select
+from kinestack.pca.solvers import check_size, held_count
 from kinestack.quality.outliers import exclude_outlier_pixels
 from kinestack.speckle.classes.eigenvalue_errors import eigenvalue_errors
 from kinestack.speckle.classes.limits import Classes, automatic_limits, classify, given_limits
@@ -33,22 +33,26 @@ def pca(
     """Write the stack filtered to `keep`, such as ``"2-30,35"`` (from PC1) or ``"P3"``."""
     target, stack = job.output.path(f"filtered.{suffix}"), job.open(recording, laser=True)
     source = Source(job.context(), stack, least_frames=2)
-    check_size(source)
     parts = [ranks.parse(text, len(stack)) for text in keep.split(",")]
     axis = source.time_axis
     limits = given_limits(classes, len(stack), axis.fps and axis.fps / axis.pace)
+    spans = [part for part in parts if isinstance(part, range)]
+    cuts = [end for span in spans for end in (span.start, span.stop)]
+    count = held_count(source.frame_count, [*cuts, *(limits or ())])
+    check_size(source, count)
 
     used = mask_of(job, mask, stack)
     pixels = select(used, source)
-    model = decompose(source, pixels, mask_name(used))
+    model = decompose(source, pixels, mask_name(used), count)
     named: dict[str, range] = {}
     if wanted := [part for part in parts if isinstance(part, str)]:
         if (found := limits) is None:
             pixels, model = exclude_outlier_pixels(source, pixels, model)
             errors = eigenvalue_errors(source, pixels, model)[0]
-            still = Variances(source.context, model).still
-            found = automatic_limits(model.eigenvalues, errors, z, still)[0]
-        named, empty = classify(model.eigenvalues, found)
+            variances = Variances(source.context, model)
+            found, rule = automatic_limits(model.all_eigenvalues, errors, z, variances.still)
+            job.notes += variances.shortfall(found[1]) if rule == "shares" else []
+        named, empty = classify(model.all_eigenvalues, found)
         if all(part in empty for part in parts):
             raise InputError(empty[wanted[0]])
         model = model.recording(classes="auto" if limits is None else list(limits), z=z)
