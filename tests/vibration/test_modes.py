@@ -118,6 +118,14 @@ def test_a_few_breaths_under_drift(cycles):
     assert mode.frequency == pytest.approx(cycles / 10, rel=0.04)
 
 
+def test_uneven_breaths_with_pauses_are_counted():
+    starts = np.cumsum([-0.3, 1.7, 1.6, 2.2, 1.7, 2.0, 1.8])
+    shares = np.interp(np.arange(300) / 30, starts, np.arange(len(starts))) % 1
+    motion = 0.3 * np.exp(-(((shares - 0.5) / 0.2) ** 2))
+    mode = analyze(film(motion, size=(24, 24)), 30).modes[0]
+    assert (mode.frequency, mode.flags) == (pytest.approx(0.545, rel=0.08), {})
+
+
 def test_drift_alone_is_no_mode():
     for seed in range(15):
         walk = np.random.default_rng(seed).normal(size=300).cumsum()

@@ -86,12 +86,14 @@ def _suspicions(
         return abs(_alias(frequency, fps) - line.frequency) <= slack
 
     def follows(course: NDArray[Any], *causes: Suspect, in_any_shape: bool = False) -> bool:
-        if not line.may_be_motion:
+        # The phases of a string under a pixel wide fit no smooth motion, even in its first mode.
+        if not line.may_be_motion and all(cause.may_be_motion for cause in causes):
             return True
         # Folding at the Nyquist limit turns a course into its conjugate.
         coherence = max(mac(line.course, course), mac(line.course, course.conj()))
         likeness = max(mac(line.shape, cause.shape) for cause in causes)
-        is_alike = in_any_shape or not line.is_motion or likeness > _LEAST_MAC * line.clean
+        is_rougher = not line.is_motion and all(cause.is_motion for cause in causes)
+        is_alike = in_any_shape or is_rougher or likeness > _LEAST_MAC * line.clean
         return is_alike and coherence > _LEAST_COHERENCE * line.clean
 
     # The mains hold their frequency to 0.2%, so a wider line that moves is a resonance.

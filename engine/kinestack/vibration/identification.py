@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kinestack.vibration import damping, stationarity, subspace
+from kinestack.vibration import cycles, damping, stationarity, subspace
 from kinestack.vibration.components import Components
 from kinestack.vibration.peaks import Band, Peak, Spectrum, bin_powers, hump_ratio, prominence
 from kinestack.vibration.signals import Signals, detrended
@@ -88,6 +88,8 @@ def identify(
             judge.consider(line)
     judge.seek_sweep(spectrum)
     low, high = band or (0, fps)
+    if slow := judge.counted(spectrum):
+        judge.found.lines += [slow] * (low <= slow.peak.frequency <= high)
     for line in judge.unproposed(spectrum):
         if low <= line.peak.frequency <= high and len(judge.found.lines) < most:
             judge.consider(line)
@@ -121,6 +123,20 @@ class _Judge:
         for mode in parted if len(parted) > 1 else self._single(line, cluster[:1]):
             if not self._is_known(mode):
                 self.found.lines.append(mode)
+
+    def counted(self, spectrum: Spectrum) -> Line | None:
+        """Return the strongest motion as a line, if it is a slow rhythm that no peak has shown."""
+        series = self.components.series
+        mix = np.linalg.eigh(series @ series.T)[1][:, -1]
+        if self.found.sweeps or (found := cycles.rhythm(mix @ series)) is None:
+            return None
+        frequency, error = found
+        if any(abs(known.fit.frequency / frequency - 1) < 0.25 for known in self.found.lines):
+            return None
+        peak = spectrum.peak_at(frequency * self.fps)
+        peak = replace(peak, ratio=peak.power / float(np.median(spectrum.power)))
+        fit = damping.Fit(2 * np.pi * complex(-error, frequency), frequency, error)
+        return Line(peak, fit, mix.astype(np.float32) @ self.components.loadings, mix @ series)
 
     def unproposed(self, spectrum: Spectrum) -> list[Line]:
         """Return the stable poles of each octave that raise a hump in their own signal.
