@@ -114,7 +114,7 @@ def test_the_finger_has_three_classes(data):
 
 def test_null_components_are_not_mapped():
     stack = stacks.lively((4, 150, 150), grain=0).repeat(3, axis=0)
-    result = ks.speckle.analyze(stack, classes=(2, 4))
+    result = ks.speckle.analyze(stack, classes=(2, 4), screen=False)
     assert (result.classes["P3"], result.maps["P3"]) == (range(4, 12), {})
     assert "only 4 of the 12" in result.notes[-1]
 
