@@ -1,6 +1,7 @@
 """The features of many clips, of which some may be unreadable or start with a foreign frame."""
 
 import copy
+import math
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -18,11 +19,13 @@ from kinestack.flow.pooling import pooled
 from kinestack.flow.streaming import open_frames
 from kinestack.flow.verbs import CONFIDENCE, METHOD
 from kinestack.io.reader import listing
-from kinestack.quality.screening import FLOW, screened_pass
+from kinestack.quality.screening import FLOW, screened, screened_pass
 from kinestack.texture.framing import Framing, Resampling
 
 Opener: TypeAlias = Callable[[Any], io.Stack]
 
+_HELD_BYTES = 2**26
+"""A clip up to this size is screened first, so that a bad frame does not cost a second flow."""
 _PAIRS_COMPARED = 5
 _FOREIGN = 2.0
 """A first frame is foreign if it differs from the next this many times more than later ones do."""
@@ -154,11 +157,13 @@ def describe_one(
     source: Source, variants: Sequence[Variant], framing: Framing | None, screen: bool
 ) -> Description:
     """Return a clip's features, at the scale and the rate of `framing` if there is one."""
-    wanted = Resampling() if framing is None else Resampling.between(source, framing)
-    return screened_pass(source, FLOW, screen, lambda sound: _pooled(sound, variants, wanted))[1]
+    if source.dtype.itemsize * math.prod(source.shape) <= _HELD_BYTES:
+        return _pooled(screened(source, FLOW, screen), variants, framing)
+    return screened_pass(source, FLOW, screen, lambda sound: _pooled(sound, variants, framing))[1]
 
 
-def _pooled(source: Source, variants: Sequence[Variant], resampling: Resampling) -> Description:
+def _pooled(source: Source, variants: Sequence[Variant], framing: Framing | None) -> Description:
+    resampling = Resampling() if framing is None else Resampling.between(source, framing)
     frames = resampling.frames(source)
     trimmed = _starts_foreign(frames)
     features: dict[Variant, Features] = {}

@@ -33,7 +33,8 @@ class Framing(NamedTuple):
     @classmethod
     def of(cls, source: Source) -> "Framing":
         """Return a clip's own. A roi does not change the scale, so the whole frame counts."""
-        shape = source.shape[1:] if source.stack is None else source.stack.frame_shape
+        stack = source.recorded.stack
+        shape = source.shape[1:] if stack is None else stack.frame_shape
         return cls(min(shape), source.time_axis.fps)
 
     @classmethod
