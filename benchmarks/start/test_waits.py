@@ -26,7 +26,7 @@ def test_the_first_demo(measure, tmp_path, monkeypatch):
     words = "demo", "-o", tmp_path / "out", "--overwrite", "--device=cpu"
     measure.record("peak", measure.benchmark.pedantic(run_command, words), "MB")
     measure.record("kinestack", measure.benchmark.stats["median"], "s")
-    measure.require("kinestack", most=20)
+    measure.require("kinestack", most=15)
     compiled = {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*.nb?")}
     measure.time("the next one", lambda: run_command(*words), 1)
     assert compiled == {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*.nb?")}

@@ -294,6 +294,7 @@ def test_python_and_the_shell_resume_each_other(client, recordings, capsys):
     assert main([*words.split(), "--scheduler", client.scheduler.address]) == 0
     options = {"dark": "m.png", "mask": Path("m.png"), "roi": np.s_[2:20, :30], "fps": 30}
     options |= {"exposure": 5e-4, "depth": "100ms", "regions": {"top": np.s_[2:9, 0:9]}}
+    options["beta"] = 1
     for spelling in ({"keep_stack": True, "channel": 0}, {"stack": True, "channel": "0"}):
         found = ks.batch("lsci", "a.npy", "out", client=client, **options, **spelling)
         assert found.tally == "1 skipped"
@@ -335,7 +336,7 @@ def test_warnings_are_counted_by_kind(client, recordings, capsys):
             f"in/{name}.npy", (np.load(f"in/{name}.npy") * (255 / top)).clip(0, 255).astype("u1")
         )
     np.save("in/c.npy", np.random.default_rng(0).poisson(60, (20, 40, 40)).astype("u1"))
-    words = ["batch", "lsci", "in", "-o", "out", "--no-report"]
+    words = ["batch", "lsci", "in", "-o", "out", "--no-report", "--no-screen"]
     assert main([*words, "--scheduler", client.scheduler.address]) == 0
     lines = [line for line in capsys.readouterr().out.splitlines() if "are saturated" in line]
     assert lines and all(line.startswith("note: 2 of 3 recordings") for line in lines)

@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 from kinestack import backend
-from kinestack.backend import choice, host
+from kinestack.backend import choice, host, rehearsal
 from kinestack.bench import ceilings, precompile, runner, tables
 from kinestack.bench.cases import CASES
 from kinestack.cli import main
@@ -72,7 +72,7 @@ def test_every_device_is_measured(kinestack, stand_in, monkeypatch):
 
     def noted(words, **options):
         process = start(words, **options)
-        started.extend([process] * (precompile.__name__ in words))
+        started.extend([process] * (rehearsal.__name__ in words))
         return process
 
     monkeypatch.setattr(subprocess, "Popen", noted)
