@@ -85,3 +85,13 @@ def test_a_fabric_model_is_trained_saved_and_applied(kinestack):
     assert "replace the input" in kinestack.refusal(*applied, "-o", "model", "--overwrite")
     Path("lab/=3.npy").unlink()
     assert "=3.npy" in kinestack.refusal("fabric", "lab/t.csv", "-o", "again")
+
+
+def test_modes_of_a_signals_file_with_a_named_shape_and_a_universal_file(kinestack):
+    noise = np.random.default_rng(0).normal(0, 0.01, (1000, 3))
+    np.save("s.npy", np.outer(tone(37, 1000, 500), [1, 2, -1]) + noise)
+    found = kinestack.json("vibration", "s.npy", "-o", "out", "--fps", 500, "--at", 90)
+    low, high = found["modes"][0]["frequency_interval"]
+    assert 36.99 < low < high < 37.01
+    names = "modes.uff", "named.png", "stabilisation.png", "spectrogram.png"
+    assert all(Path("out", name).is_file() for name in names)

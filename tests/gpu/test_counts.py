@@ -42,7 +42,8 @@ def test_counts_do_not_grow_with_the_stack(stand_in, xp, name):
         ("perfusion", (128, 64, 64), {"waits": 4, "uploads": 6}),
         # One upload is for the stage that finds the shares of noise.
         ("activity_over_time", (128, 64, 64), {"waits": 3, "uploads": 5}),
-        ("vibration", (128, 64, 64), {"waits": 9, "uploads": 18}),
+        # Two of each are for the passes that find the signals' principal components.
+        ("vibration", (128, 64, 64), {"waits": 13, "uploads": 20}),
         ("sar_segment", (2, 64, 64), {"waits": 19, "calls": 200}),
         ("sar_segment", (2, 512, 512), {"waits": 19, "calls": 200}),
     ],

@@ -49,7 +49,7 @@ class Vibration(Result, kind="vibration.Vibration"):
     notes : tuple of str
     shapes : list of Mode
         The motion at each frequency that was named with `at`.
-    evidence : Evidence
+    evidence : Evidence, or None if no modes were asked for
         The singular values, the stabilisation diagram and the spectrogram.
 
     For motion signals, `frame` is empty, `displacement` holds them, and the unit is theirs.

@@ -130,7 +130,7 @@ class Evidence(Record, kind="vibration.Evidence"):
 class Findings(NamedTuple):
     modes: list[Mode]
     shapes: list[Mode]
-    evidence: Evidence
+    evidence: Evidence | None
     notes: tuple[str, ...]
 
 
@@ -145,6 +145,11 @@ def extract(
     at: Sequence[float] = (),
 ) -> Findings:
     """Return the modes among the peaks and the shapes `at` some frequencies, on the host."""
+    named = lines_at(signals, [spectrum.peak_at(frequency) for frequency in at], fps)
+    shapes = [mode for mode, _ in _described(signals, geometry, spectrum, named, fps, [])]
+    if not most:
+        return Findings([], shapes, None, ())
+
     judged = identify(signals, spectrum, found, fps, band, most)
     sweep = None
     if judged.sweeps:
@@ -160,8 +165,6 @@ def extract(
         if line.peak.wanted and (line.is_proposed or suspect.may_be_motion):
             modes.append(mode)
 
-    named = lines_at(signals, [spectrum.peak_at(frequency) for frequency in at], fps)
-    shapes = [mode for mode, _ in _described(signals, geometry, spectrum, named, fps, [])]
     evidence = Evidence(
         judged.components.singular_values(fps, geometry.scale),
         np.array(judged.diagram).reshape(-1, 3) * (fps, 1, 1),
@@ -175,7 +178,7 @@ def extract(
             "sweep or a run-up, and is no mode; see the spectrogram. For modes, select a steady "
             "part (--frames).",
         )
-    elif most and not modes:
+    elif not modes:
         notes = ("No peak stands clear of the noise, so there is no mode to show.", *notes)
     return Findings(modes, shapes, evidence, notes)
 
