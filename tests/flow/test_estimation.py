@@ -271,7 +271,7 @@ def test_bad_input_is_explained(call, message):
 
 @pytest.mark.parametrize(
     ("method", "limit"),
-    [("brox", 0.225), ("dis", 0.349), ("horn-schunck", 0.42), ("lucas-kanade", 0.414)],
+    [("brox", 0.222), ("dis", 0.349), ("horn-schunck", 0.42), ("lucas-kanade", 0.414)],
 )
 def test_middlebury(data, method, limit):
     errors = []

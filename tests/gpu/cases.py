@@ -173,7 +173,7 @@ def magnification():
 
 @case
 def flow_by_each_method():
-    stack = scenes.affine((3, 49, 53), ((0.05, 0.02), (0, -0.04)), (2, 1))[0]
+    stack = scenes.affine((3, 49, 56), ((0.05, 0.02), (0, -0.04)), (2, 1))[0]
     for method in ("lucas-kanade", "horn-schunck", "dis"):
         ks.flow.estimate(stack, method, device="cuda")
     mask = np.arange(stack.shape[2]) > np.zeros((stack.shape[1], 1))

@@ -117,9 +117,13 @@ class Planes:
         """
         (height, width), count = size_of(planes), planes.shape[1]
         wide = self.new("filtering", len(planes), count, (height, size[1]))
-        across = _enlarging(width, size[1], count, 0 if is_flow else None)
         down = _enlarging(height, size[0], count, 1 if is_flow else None)
-        self._resize(kernels.resize_across, planes, across, wide)
+        if size[1] == 2 * width:
+            self.extend(planes, 1, ramp=True)
+            self.run(kernels.double_across, wide, planes, 2.0 if is_flow else 1.0, wide)
+        else:
+            across = _enlarging(width, size[1], count, 0 if is_flow else None)
+            self._resize(kernels.resize_across, planes, across, wide)
         return wide, [self.work.constant(part) for part in down]
 
     def contrast(self, images: Array) -> Array:

@@ -169,6 +169,18 @@ def resize_across(
 
 
 @kernel
+def double_across(group: int, planes: Array, first_scale: Scalar, out: Array) -> None:
+    """Interpolate to just twice the columns, which needs no gathers, and scale the first plane."""
+    t, y = locate(group, out)
+    for c in range(out.shape[1]):
+        scale = np.float32(0.25) * (first_scale if c == 0 else np.float32(1))
+        for x in range(lane.x, width(planes), lanes.x):
+            own = np.float32(3) * planes[t, c, y, x + MARGIN]
+            out[t, c, y, 2 * x + MARGIN] = scale * (own + planes[t, c, y, x + MARGIN - 1])
+            out[t, c, y, 2 * x + MARGIN + 1] = scale * (own + planes[t, c, y, x + MARGIN + 1])
+
+
+@kernel
 def sum_across(group: int, strips: Array, lefts: Array, out: Array) -> None:
     """Sum the columns from lefts[k] to lefts[k + 1] of `strips`, which is (T, rows, planes, W)."""
     t, y = locate(group, out)
