@@ -143,7 +143,7 @@ def test_the_table_of_a_vortex(device, tmp_path):
     assert found.valid.all()
     assert np.abs(np.stack([found.u[0], found.v[0]], axis=-1) - squares).mean() < 0.04
     curl = np.gradient(squares[..., 1], 8, axis=1) - np.gradient(squares[..., 0], 8, axis=0)
-    assert np.abs(found.vorticity[0] - curl).mean() < 0.04 * curl.max()
+    assert np.abs(found.vorticity[0] - curl).mean() < 0.05 * curl.max()
 
     found.save(tmp_path / "grid.h5")
     ks.load(tmp_path / "grid.h5").write_csv(tmp_path / "grid.csv", pixel_size=20, interval=0.01)

@@ -94,7 +94,10 @@ class Cpu(Device):
     def team(self, threads: int) -> Iterator[Callable[..., None]]:
         def launch(kernel: Kernel, groups: int, lanes: int, *arguments: Any) -> None:
             useful = 1 if kernel.scatters else min(threads, groups * lanes // _TEAM_SAMPLES)
-            workers.in_shares(submit, partial(_run, kernel, arguments), groups, max(1, useful))
+            if useful > 1:
+                workers.in_shares(submit, partial(_run, kernel, arguments), groups, useful)
+            else:
+                compiler.launch(kernel, 0, groups, arguments)
 
         with workers.borrowed(max(1, threads - 1)) as submit:
             yield launch

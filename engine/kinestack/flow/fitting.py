@@ -15,7 +15,7 @@ from kinestack.flow.planes import Planes, interior, size_of
 from kinestack_kernels.flow import fitting as kernels
 
 SCRATCH_PLANES = 10
-_FINEST, _COARSER = (0.35, 0.55, 1.35), (0.5, 1.0, 1.5)
+_FINEST, _COARSER = (0.35, 0.7, 1.35), (0.5, 1.0, 1.5)
 """The weight of a window's outer cells, the threshold of χ², and the gain on a significant change.
 
 Noise alone gives a χ² of about 0.25. A window flattens about four times as much as the next

@@ -49,6 +49,7 @@ class Level:
         """Each cell's correlation under the coarser level's flow, which was not fitted to it."""
         self.measurements: dict[Cells, Array] = {}
         """What `fitting.measured` has found under the final flow."""
+        self.spline: Array | None = None
         self._relit, self._is_finished = 0, False
 
     def __len__(self) -> int:
@@ -59,11 +60,11 @@ class Level:
         arrays = {name: array for name in names if (array := getattr(self, name)) is not None}
         return replace(self, **{name: array[pairs] for name, array in arrays.items()})
 
-    @property
+    @functools.cached_property
     def size(self) -> Size:
         return size_of(self.first)
 
-    @property
+    @functools.cached_property
     def octave(self) -> float:
         """The level is 2^octave times smaller than the frame."""
         return math.log2(math.prod(self.planes.finest) / math.prod(self.size)) / 2
@@ -76,8 +77,7 @@ class Level:
         """Scratch planes for each pair."""
         return self.planes.like(name, self.first, count)
 
-    @functools.cached_property
-    def spline(self) -> Array:
+    def _spline(self) -> Array:
         """The second frames as splines. Cubic convolution would overstate slow motion by 10%."""
         spline = self.new("spline", 1)
         if self.coefficients is None:
@@ -89,6 +89,8 @@ class Level:
     def warp(self, flow: Array) -> Array:
         """Draw the second frames back along the flow onto the first, and note what is `seen`."""
         self.warped, self.seen = self.new("warped", 1), self.new("seen", 1)
+        # Under Python 3.11 a cached property would make all threads wait for this one.
+        self.spline = self._spline() if self.spline is None else self.spline
         run, spline = self.planes.run, self.spline
         run(warping.warp, flow, self.second, spline, flow, self.warped, self.seen, self.taps)
         if self.mask is not None:

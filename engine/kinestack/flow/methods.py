@@ -143,7 +143,7 @@ class InverseSearch(Method):
             level.warp(flow)
         minimise(level, flow, energy, sweeps=5 if level.octave or is_small else 3)
         # A second linearisation is cheap at the coarse levels, and needed if there are none.
-        if level.octave > 1.5 or min(level.size) < 24:
+        if level.octave > 2.5 or (level.octave > 1.5 and is_small) or min(level.size) < 24:
             level.warp(flow)
             minimise(level, flow, energy, sweeps=6)
         if level.octave:

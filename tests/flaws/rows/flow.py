@@ -6,7 +6,9 @@ from tests.flaws.matrix import Row
 
 
 def _speed(stack, film):
-    return np.mean(ks.flow.features(stack)["magnitude"]) / 0.8 - 1
+    # Flow is the motion in the picture, so a camera's shake belongs to its truth.
+    steps = np.diff(film.shifts, axis=0) + np.array([0, 0.8])
+    return np.mean(ks.flow.features(stack)["magnitude"]) / np.hypot(*steps.T).mean() - 1
 
 
 def _curl(stack, film):
