@@ -225,6 +225,10 @@ def blinking(part):
 
 
 EVENTS = {
+    "a lamp turned down": (
+        lambda: scene("speckle")[0] * np.repeat([2, 0.2], 45)[:, None, None],
+        SPECKLE,
+    ),
     "a blinking LED": (lambda: blinking(np.s_[:, 10:30, 13:37]), VIBRATION),
     "a blinking lamp": (lambda: blinking(np.s_[:]), VIBRATION),
     "a light blow": (lambda: blow(0.5, 0.11, 0.05), VIBRATION),

@@ -37,11 +37,12 @@ def test_counts_do_not_grow_with_the_stack(stand_in, xp, name):
         # One for each of a sweep's eight eigenproblems. The error comes with the last.
         ("tucker", (200, 256, 256), {"waits": 8}),
         ("tucker", (100, 256, 256), {"waits": 8}),
-        ("analyze", (128, 64, 64), {"waits": 3, "uploads": 6}),
+        # The screening takes two waits and two uploads of each analysis.
+        ("analyze", (128, 64, 64), {"waits": 5, "uploads": 8}),
         ("temporal_contrast", (128, 64, 64), {"launches": 1, "waits": 0, "uploads": 0}),
-        ("perfusion", (128, 64, 64), {"waits": 4, "uploads": 6}),
+        ("perfusion", (128, 64, 64), {"waits": 6, "uploads": 8}),
         # One upload is for the stage that finds the shares of noise.
-        ("activity_over_time", (128, 64, 64), {"waits": 3, "uploads": 5}),
+        ("activity_over_time", (128, 64, 64), {"waits": 5, "uploads": 7}),
         # Two of each are for the passes that find the signals' principal components.
         ("vibration", (128, 64, 64), {"waits": 13, "uploads": 20}),
         ("sar_segment", (2, 64, 64), {"waits": 19, "calls": 200}),
@@ -79,7 +80,7 @@ def test_a_large_stacks_sample_and_sorting_network_cost_analyze_no_upload(
 
     monkeypatch.setattr("kinestack.speckle.classes.eigenvalue_errors._KURTOSIS_PIXELS", 256)
     found = counts.counted(stand_in, "analyze", xp.asarray(cases.speckle(np.uint8, (260, 20, 24))))
-    assert found.waits <= 3 and found.uploads <= 6
+    assert found.waits <= 5 and found.uploads <= 8
 
 
 def test_automatic_classes_cost_analyze_no_wait_where_no_frame_stands_out(stand_in, xp):
@@ -88,7 +89,7 @@ def test_automatic_classes_cost_analyze_no_wait_where_no_frame_stands_out(stand_
     stand_in.reset()
     ks.speckle.analyze(stack)
     assert "mark_spikes" not in stand_in.launches
-    assert stand_in.waits <= 3 and stand_in.uploads <= 6
+    assert stand_in.waits <= 5 and stand_in.uploads <= 8
 
 
 def test_the_table_sets_transfers_beside_the_least(capsys):

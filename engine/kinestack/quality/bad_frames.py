@@ -19,6 +19,7 @@ _LONGEST_TEAR = 4
 _STANDS_OUT = 2
 """A tear makes the step of the whole frame so many times the usual one."""
 _BRIGHTEST_FLASH = 4
+_LIKE = 0.25
 _REACH = 10
 _FEWEST_FRAMES = 8
 
@@ -40,10 +41,26 @@ def blank_frames(probes: Probes) -> NDArray[np.intp]:
         sides = contrast[max(0, start - 2) : start], contrast[stop : stop + 2]
         beside = min(side.max() for side in sides if len(side))
         if np.median(contrast[start:stop]) < _BLANK * beside and _is_even(contrast[start:stop]):
+            if stop - start > _LONGEST_TEAR and _shows_the_scene(probes, start, stop):
+                continue
             found[start:stop] = True
             for edge in {max(0, start - 1), min(stop, len(found) - 1)}:
                 found[edge] |= contrast[edge] < 0.5 * beside
     return np.flatnonzero(found)
+
+
+def _shows_the_scene(probes: Probes, start: int, stop: int) -> bool:
+    """Return whether faint frames are only dim: they keep the pattern, or at least its grain."""
+    inside, outside = (start + 1, start - 1) if start else (stop - 2, stop)
+    faint, lit = (
+        each - each.mean(axis=0) for each in np.nan_to_num(probes.values([inside, outside]))
+    )
+
+    def likeness(first: NDArray[Any], second: NDArray[Any]) -> float:
+        return float(np.sum(first * second) / np.sqrt(np.sum(first**2) * np.sum(second**2)))
+
+    grains = [likeness(each[1:], each[:-1]) for each in (faint, lit)]
+    return likeness(faint, lit) > _LIKE or grains[0] > max(_LIKE, grains[1] / 2)
 
 
 def _is_even(contrast: NDArray[Any]) -> bool:

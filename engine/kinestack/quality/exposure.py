@@ -61,12 +61,10 @@ class Counts:
     def __init__(
         self, source: Source, pixels: ValidPixels, means: NDArray[np.float64], level: float | None
     ) -> None:
-        if source.flaws is not None:
-            means = np.interp(range(source.recorded.frame_count), source.flaws.frames, means)
-        source = source.recorded
+        numbers, source = source.frame_numbers, source.recorded
         context, (_, height, width) = source.context, source.shape
         self._source, self._level, self._pixels = source, level, pixels.count
-        self._raw = raw = _Raw(source, means, pixels.mask)
+        self._raw = raw = _Raw(source, numbers, means, pixels.mask)
         self._real = np.promote_types(raw.dtype, np.float32).type
         self.black = source.data.black_level if isinstance(source.data, Derived) else 0.0
         lit = range(height)
@@ -175,7 +173,11 @@ class _Raw:
     """Some frames of each channel of a source, as the camera gave them."""
 
     def __init__(
-        self, source: Source, means: NDArray[np.float64], mask: NDArray[np.bool_] | None
+        self,
+        source: Source,
+        numbers: NDArray[np.intp],
+        means: NDArray[np.float64],
+        mask: NDArray[np.bool_] | None,
     ) -> None:
         self.mask, self._rows = mask, range(0)
         self.source, self.device, self.data = source, source.context.device, source.data
@@ -186,6 +188,7 @@ class _Raw:
         self.stack = self.data if isinstance(self.data, io.Stack) else None
         count = min(_MOST_FRAMES, max(1, len(means) // 32) * exposure.BLOCK)
         self.picks = by_brightness(means, count)
+        self.picks[:, 0] = numbers[self.picks[:, 0]]
         copied = 0 if self.data is source.data and source.whole is not None else 2 * count
         copied += 0 if self.stack is None else 6 * _COLOUR_FRAMES
         self.is_copied, self.pixel_bytes = copied > 0, 32 + copied * self.dtype.itemsize

@@ -89,10 +89,17 @@ class Probes:
         self._held[...] = self._device.put(values).transpose(0, 2, 1)
         self.seen[:] = True
 
-    @functools.cached_property
+    @property
     def runs(self) -> Runs:
         """The moments in all frames."""
-        return self._moments(self._device, self._held)
+        return self._fetched[0]
+
+    @functools.cached_property
+    def _fetched(self) -> tuple[Runs, NDArray[Any]]:
+        moments = self._moments(self._device, self._held)
+        # One wait brings both from a GPU.
+        found, samples = backend.all_to_host(moments, self._held)
+        return self._laid_out(found), samples
 
     def whole_steps(self, frames: NDArray[np.intp]) -> NDArray[np.float64]:
         """Return the mean square of the steps between these frames, over all their pixels.
@@ -114,7 +121,7 @@ class Probes:
         is_met = bool(pixels.ravel()[self._places].any())
         if is_met:
             self._used = self._mask.ravel()[self._places].all(axis=0)
-            vars(self).pop("runs", None)
+            vars(self).pop("_fetched", None)
         return is_met
 
     def lit_box(self) -> Box | None:
@@ -136,28 +143,26 @@ class Probes:
         """Return the moments in these frames, as if no others lay between them."""
         if len(frames) == len(self.seen):
             return self.runs
-        return self._moments(backend.choose("cpu"), self._on_host[frames])
+        return self._laid_out(self._moments(backend.choose("cpu"), self._fetched[1][frames]))
 
     def values(self, frames: Any) -> NDArray[Any]:
         """Return the samples of some frames, as (frames, length, rows, across) floats."""
-        values = self._on_host[frames].astype(self._real)
+        values = self._fetched[1][frames].astype(self._real)
         values[~np.isfinite(values)] = np.nan
         if self._used is not None:
             values[:, :, ~self._used] = 0
         return np.reshape(values, (-1, LENGTH, *self._layout))
 
-    @functools.cached_property
-    def _on_host(self) -> NDArray[Any]:
-        return backend.to_host(self._held)
-
-    def _moments(self, device: Device, held: Array) -> Runs:
+    def _moments(self, device: Device, held: Array) -> Array:
         count, _, runs = held.shape
         moments = device.empty((4, count, runs), self._real)
         device.launch(kernels.run_moments, count, runs, held, moments, self._real)
-        found = backend.to_host(moments)
+        return moments
+
+    def _laid_out(self, found: NDArray[Any]) -> Runs:
         if self._used is not None:
             found[:, :, ~self._used] = 0
-        return Runs(*found.reshape(4, count, *self._layout))
+        return Runs(*found.reshape(4, -1, *self._layout))
 
 
 @functools.lru_cache(maxsize=8)
