@@ -5,8 +5,10 @@ import gc
 import inspect
 import io
 import json
+import os
 import signal
 import sys
+import threading
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -93,7 +95,10 @@ def program() -> int:
             signal.signal(number, interrupt)
     status = main()
     gc.freeze()
-    return 128 + ended[0] if ended else status
+    status = 128 + ended[0] if ended else status
+    if status and any(thread.name == "kinestack library call" for thread in threading.enumerate()):
+        os._exit(status)  # All is cleared up, and an orderly exit would wait for the library.
+    return status
 
 
 def _start(

@@ -1,6 +1,8 @@
 """Threads that a call's stages share, since starting one can take as long as a short stage."""
 
+import atexit
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
@@ -81,8 +83,22 @@ def interruptibly(work: Callable[[], _Result]) -> _Result:
         except Exception as error:
             outcome.set_exception(error)
 
-    threading.Thread(target=run, name="kinestack", daemon=True).start()
-    return outcome.result()
+    thread = threading.Thread(target=run, name="kinestack library call", daemon=True)
+    thread.start()
+    try:
+        return outcome.result()
+    except KeyboardInterrupt:
+        atexit.register(_outlast, thread)
+        raise
+
+
+def _outlast(thread: threading.Thread) -> None:
+    """Wait for a call, since OpenBLAS hangs if it is unloaded during one.
+
+    After an uncaught Ctrl-C, Python ends by the signal and unloads nothing.
+    """
+    if not isinstance(getattr(sys, "last_value", None), KeyboardInterrupt):
+        thread.join()
 
 
 def _forget() -> None:

@@ -21,7 +21,6 @@ RESOLVED = 1e-14
 
 _BLOCK = 32, 64
 """A narrower block wastes the pass over the stack, and a wider one converges later for its cost."""
-_SPARE = 8
 _FEWEST_BLOCKS = 6
 """So many give a strong component time to show, even if the start hardly holds it."""
 _MOST_RESTARTS = 50
@@ -44,7 +43,7 @@ class Eigenpairs(NamedTuple):
 
 def block_size(count: int) -> int:
     """Return how many vectors are multiplied at a time, to find `count`."""
-    return min(max(count + _SPARE, _BLOCK[0]), _BLOCK[1])
+    return min(max(count, _BLOCK[0]), _BLOCK[1])
 
 
 def basis_size(count: int) -> int:

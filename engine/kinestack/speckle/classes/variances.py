@@ -104,7 +104,7 @@ class Variances:
         parts = {"original": (range(len(values)), np.full(len(values), noise)), **parts}
         return {
             name: {
-                kind: _share(self._weights[kind][ranks] @ own[ranks], self._parts[kind][ranks])
+                kind: _share(self._weights[kind][ranks] * own[ranks], self._parts[kind][ranks])
                 for kind in VARIANCES
             }
             for name, (ranks, own) in parts.items()
@@ -117,5 +117,5 @@ def _completed(held: NDArray[np.float64], total: float, count: int) -> NDArray[n
     return np.append(held, np.full(missing, max(0, total - held.sum()) / max(1, missing)))
 
 
-def _share(part: float, whole: NDArray[np.float64]) -> float:
-    return min(1.0, float(part) / max(float(whole.sum()), 1e-300))
+def _share(part: NDArray[np.float64], whole: NDArray[np.float64]) -> float:
+    return min(1.0, float(part.sum()) / max(float(whole.sum()), 1e-300))
