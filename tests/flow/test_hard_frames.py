@@ -130,6 +130,7 @@ def test_a_masked_array_and_scattered_holes_leave_the_features():
     holed = np.ma.array(np.where(holes, 255, stack), mask=np.broadcast_to(holes, stack.shape))
     found, whole = (ks.flow.features(frames, device="cpu") for frames in (holed, stack))
     assert found.valid[0] == 1
+    assert np.array_equal(np.isnan(ks.flow.confidence(holed, device="cpu").residual[0]), holes)
     for name in ("magnitude", "curl"):
         assert found[name] == pytest.approx(whole[name], rel=0.03)
 

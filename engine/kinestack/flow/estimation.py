@@ -152,7 +152,7 @@ def confidence(
                 f"the flow does not belong to a stack of shape {source.shape}; "
                 f"give one of shape {(count, *size, 2)}"
             )
-        products = [Measured(size, measure) for measure in MEASURES.values()]
+        products = [Measured(size, measure, frames.holes) for measure in MEASURES.values()]
         maps = _allocate(context, count, products, "select fewer frames")
         eigenvalue, residual = _fill(products, maps, stream_raw(frames, chosen, products, given))
         recorded = source.provenance(

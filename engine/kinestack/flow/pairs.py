@@ -39,6 +39,8 @@ class Pairs:
     ----------
     mask
         True at the pixels to use; None for all.
+    holes
+        The same as a summand: zero at those pixels, and NaN at the others.
     rates
         What turns each field into one per frame, which is less across a dropped frame. None if
         that is always 1.
@@ -56,6 +58,7 @@ class Pairs:
             )
         self.count = (source.frame_count - 2) // self.stride + 1
         self.mask = pixels.given(mask, source).mask
+        self.holes = None if self.mask is None else np.where(self.mask, 0, np.nan).astype("f4")
         self.valid = np.ones(self.count, np.float32)
         self.rates: NDArray[np.float32] | None = None
         if not (separate or source.time_axis.is_even):

@@ -66,14 +66,16 @@ class Vectors(Product):
 class Measured(Product):
     scratch_planes = _MEASURE_PLANES
 
-    def __init__(self, size: Size, measure: Measure) -> None:
-        self.shape, self.measure = size, measure
+    def __init__(self, size: Size, measure: Measure, holes: NDArray[np.float32] | None) -> None:
+        self.shape, self.measure, self.holes = size, measure, holes
 
     def __call__(
         self, planes: Planes, level: Level | None, flow: Array, out: Array, follows: bool
     ) -> None:
         assert level is not None
         out[...] = interior(self.measure(level, flow))[:, 0]
+        if self.holes is not None:
+            out += planes.work.constant(self.holes)
 
 
 class Derivatives(Product):

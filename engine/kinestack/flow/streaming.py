@@ -173,9 +173,7 @@ class _Validity(Product):
 
     def __init__(self, pairs: Pairs, method: Method) -> None:
         self.pairs, self.checks = pairs, method.is_complete
-        self.holes = None
-        if pairs.mask is not None:
-            self.holes = np.where(pairs.mask, 0, np.nan).astype(np.float32)
+        self.holes = pairs.holes
         cells = cells_of(pairs.size, 0)
         areas = pairs.areas(cells.rows, cells.columns)
         self.areas, self.area = areas, np.float32(areas.sum())
