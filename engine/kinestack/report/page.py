@@ -2,6 +2,7 @@
 
 import base64
 import csv
+import functools
 import hashlib
 import io
 import itertools
@@ -208,8 +209,6 @@ class Page:
 
     def write(self, folder: Path, name: str = REPORT) -> None:
         """Write the page, and each figure and table as a file of its own."""
-        import jinja2
-
         items = [item for section in self.sections for item in section.items]
         encoded: dict[Figure | Player, Future[Embedded]] = {}
         with ThreadPoolExecutor(host.cores()) as pool:
@@ -222,12 +221,18 @@ class Page:
                 elif isinstance(item, Table):
                     item.save(folder)
 
-            jinja = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
-            jinja.filters |= {"cell": cell, "setting": _setting}
-            jinja.filters["embedded"] = lambda item: encoded[item].result()
-            template = resources.files(__package__).joinpath("page.html").read_text("utf-8")
+            parts = _template().generate(page=self, embedded=lambda item: encoded[item].result())
             with (folder / name).open("w", encoding="utf-8", errors="backslashreplace") as file:
-                file.writelines(jinja.from_string(template).generate(page=self))
+                file.writelines(parts)
+
+
+@functools.cache
+def _template() -> Any:
+    import jinja2
+
+    jinja = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    jinja.filters |= {"cell": cell, "setting": _setting}
+    return jinja.from_string(resources.files(__package__).joinpath("page.html").read_text("utf-8"))
 
 
 def _setting(value: Any) -> str:

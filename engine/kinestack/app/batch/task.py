@@ -87,8 +87,9 @@ class Task:
     def may_fit_alone(self, entry: Entry) -> bool:
         """Return whether a recording lacked memory while it had only a share of that."""
         is_shared = max([*self.machines.values(), *self.gpus.values()]) > 1
+        has_share = is_shared and self.settings["memory"] is None
         # Every message about a lack of memory names this option as a remedy.
-        return is_shared and "(--memory)" in (entry.error or "")
+        return has_share and "(--memory)" in (entry.error or "")
 
     def analyse(self, place: Ledger) -> Entry:
         """Do one recording, unless that is done already. It may be asked for twice at once."""
