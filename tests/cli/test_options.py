@@ -36,6 +36,7 @@ FUNCTIONS = {
     "sar merge": "sar.merge",
     "sar texseg": "sar.segment_texture",
     "sar colseg": "sar.colour_regions",
+    "sar classify": "sar.classify",
     "tensor compress": "tensor.decompose",
     "tensor classify": "tensor.recognize",
 }

@@ -110,6 +110,23 @@ def test_the_verbs_follow_one_another(sar, tmp_path):
     assert read(tmp_path / "k/texture.tif")[0][64, 60] == pytest.approx(1.25, rel=0.15)
 
 
+def test_classes_are_written_as_a_map_in_place(sar, tmp_path):
+    lake = scenes.disc(96) == 1
+    image = np.random.default_rng(0).gamma(4, np.where(lake, 0.002, 0.03)).astype("f4")
+    image[:5] = np.nan
+    scene = write(tmp_path / "a.tif", 10 * np.log10(image), **PLACE), "--scale", "db"
+    summary = sar("classify", *scene)
+    classes, profile = read(tmp_path / "out/classes.tif")
+    assert (profile["transform"], profile["nodata"]) == (PLACE["transform"], -1)
+    assert (classes[:5] == -1).all() and (classes[5:] != lake[5:]).mean() > 0.995
+    assert summary["share_0"] == pytest.approx(lake[5:].mean(), abs=0.005)
+    assert {f["properties"]["class"] for f in polygons(tmp_path / "out")} == {0, 1}
+    again = sar(
+        "classify", *scene, "--labels", tmp_path / "out", "--thresholds", "-40,-15", out="t"
+    )
+    assert [row["pixels"] for row in again["classes"]] == [0, *np.bincount(classes[5:].ravel())]
+
+
 def test_control_points_are_kept_and_place_the_polygons(sar, tmp_path):
     corners = [(row, column) for row in (0, 90) for column in (0, 110)]
     points = [GroundControlPoint(r, c, 10 + c / 1e3, 50 + r / 1e3) for r, c in corners]

@@ -10,13 +10,15 @@ from kinestack.backend import host
 from kinestack.report import Panel, plots
 from kinestack.report.page import Figure, Section, Table
 from kinestack.report.panels import robust_limits, strip
-from kinestack.sar.results import Colouring, Segmentation
+from kinestack.sar.results import Classification, Colouring, Segmentation
 from kinestack.verbs import Summary
 
+Regions = Segmentation | Colouring | Classification
 SIDE = 1000
 """Of a map, in pixels. A larger scene is sampled, and its middle is shown in full as well."""
 _LISTED = 100
 _MISFIT = 1.5
+_ALIKE_DB = 3.0
 _HISTOGRAM_SAMPLES = 2**20
 
 
@@ -30,7 +32,7 @@ def middle(shape: Sequence[int]) -> tuple[slice, ...]:
     return tuple(slice(max(0, (n - SIDE // 2) // 2), min(n, (n + SIDE // 2) // 2)) for n in shape)
 
 
-def columns(result: Segmentation | Colouring, layers: Sequence[str]) -> dict[str, NDArray[Any]]:
+def columns(result: Regions, layers: Sequence[str]) -> dict[str, NDArray[Any]]:
     """The region table with a column for each layer, and for each element of a matrix."""
     flat: dict[str, NDArray[Any]] = {}
     for name, values in result.regions.items():
@@ -66,7 +68,7 @@ class Rows(Sequence[Any]):
         return map(self.__getitem__, range(len(self)))
 
 
-def measure(result: Segmentation | Colouring) -> Summary:
+def measure(result: Regions) -> Summary:
     pixels, (height, width) = result.regions["pixels"], result.labels.shape
     missing, layers = height * width - int(pixels.sum()), result.exhibits.get("layers")
     values = {"shape": [height, width], "layers": layers and len(layers)}
@@ -77,6 +79,8 @@ def measure(result: Segmentation | Colouring) -> Summary:
         facts["georeferencing"] = result.exhibits["georeferencing"]
     facts["regions"] = f"{len(pixels):,}, with a median of {np.median(pixels):,.0f} pixels"
     facts["in no region"] = f"{missing:,} pixels ({missing / (height * width):.1%})"
+    if isinstance(result, Classification):
+        return _measure_classes(result, facts, values)
     if isinstance(result, Colouring):
         return Summary(facts, values, title="Coloured radar regions")
     speckle = result.speckle
@@ -97,7 +101,27 @@ def measure(result: Segmentation | Colouring) -> Summary:
     return Summary(facts, values | speckle.contents(), title=title, notes=notes)
 
 
-def draw(result: Segmentation | Colouring) -> list[Section]:
+def _measure_classes(
+    result: Classification, facts: dict[str, str], values: dict[str, Any]
+) -> Summary:
+    rows = [dict(zip(result.table, row, strict=True)) for row in Rows(result.table)]
+    parts = [
+        f"class {row['class']} has {row['share']:.1%} of the pixels"
+        + (f", at {row['dB']:.1f} dB" if row["pixels"] else "")
+        for row in rows
+    ]
+    notes = []
+    if len(rows) < result.parameters["classes"]:
+        notes.append(f"The regions fall into {len(rows)} of the classes that were asked for.")
+    is_plain = result.regions.get("mean", np.ones((1, 1))).ndim == 1
+    if is_plain and (np.diff(result.table["dB"]) < _ALIKE_DB).any():
+        notes.append(f"Some classes are under {_ALIKE_DB:g} dB apart, and may be one surface.")
+    values |= {f"share_{row['class']}": row["share"] for row in rows} | {"classes": rows}
+    finding = f"From the darkest, {'; '.join(parts)}."
+    return Summary(facts, values, notes, title="Classes of a radar scene", finding=finding)
+
+
+def draw(result: Regions) -> list[Section]:
     """The exhibit ``powers`` has the mean intensity of the overview, and of any `middle`."""
     table = columns(result, result.exhibits.get("layers", ()))
     shape = result.labels.shape
@@ -110,7 +134,7 @@ def draw(result: Segmentation | Colouring) -> list[Section]:
     figures: list[Figure] = []
     powers = result.exhibits.get("powers", [None] * min(step, 2))
     for (name, view), power in zip(views.items(), powers, strict=False):
-        outlined = name == "detail" or step == 1
+        outlined = (name == "detail" or step == 1) and not isinstance(result, Classification)
         panels = _panels(result, view, power, outlined)
         caption = captions[name] + ". Black lines are the boundaries" * outlined
         caption += (
@@ -127,6 +151,9 @@ def draw(result: Segmentation | Colouring) -> list[Section]:
     sections = [Section("Regions", figures)]
     if isinstance(result, Segmentation):
         sections.append(Section("What is left", [_ratio(result, views["regions"])]))
+    if isinstance(result, Classification):
+        listed = Table("classes", list(result.table), list(Rows(result.table)), "The classes.")
+        sections.append(Section("Classes", [_levels(result), listed]))
 
     rows, largest = Rows(table), np.argsort(-table["pixels"], kind="stable")[:_LISTED]
     caption = f"The {len(largest)} largest of {len(rows):,} regions; regions.csv has them all."
@@ -137,12 +164,19 @@ def draw(result: Segmentation | Colouring) -> list[Section]:
 
 
 def _panels(
-    result: Segmentation | Colouring,
+    result: Regions,
     view: tuple[slice, ...],
     power: NDArray[Any] | None,
     outlined: bool,
 ) -> list[Panel]:
     scale, by = result.parameters["scale"], result.parameters.get("by", "mean")
+    scene = [] if power is None else [Panel("intensity, dB", _decibels(power))]
+    if isinstance(result, Classification):
+        classes, last = _part(result.classes, view), len(result.table["class"]) - 1
+        # White is left for the page, and light grey for missing pixels.
+        limits = 0, max(last, 1) / 0.65
+        title = f"classes, from 0 (black) to {last}"
+        return [*scene, Panel(title, np.where(classes < 0, np.nan, classes), limits, bar=False)]
     if isinstance(result, Colouring):
         painted, title = result.image, by
     elif result.texture is not None:
@@ -158,7 +192,6 @@ def _panels(
         total += np.nan_to_num(part)
         count += ~np.isnan(part)
     shown = total / np.where(count > 0, count, np.nan)
-    scene = [] if power is None else [Panel("intensity, dB", _decibels(power))]
     is_mean = title == "mean"
     if is_mean or title == "determinant":
         shown, title = _decibels(shown), f"{title}, dB"
@@ -205,6 +238,23 @@ def _ratio(result: Segmentation, view: tuple[slice, ...]) -> Figure:
         "structure in it is detail that they missed, or texture."
     )
     return Figure("ratio", drawn.image, caption)
+
+
+def _levels(result: Classification) -> Figure:
+    regions = result.regions
+    edges = np.histogram_bin_edges(regions["dB"], 60)
+    members = [regions["class"] == number for number in result.table["class"]]
+    with plots.plot(1, height=3.0) as drawn:
+        (axes,) = drawn.axes
+        levels, pixels = ([regions[key][own] for own in members] for key in ("dB", "pixels"))
+        names = [f"class {number}" for number in result.table["class"]]
+        axes.hist(levels, edges, weights=pixels, stacked=True, label=names)
+        axes.set(xlabel="a region's intensity, dB", ylabel="pixels")
+        axes.legend()
+    caption = (
+        "Classes that are kinds of surface have a dip between them. --thresholds moves a limit."
+    )
+    return Figure("levels", drawn.image, caption)
 
 
 def _part(image: NDArray[Any], view: tuple[slice, ...]) -> NDArray[Any]:

@@ -80,12 +80,16 @@ def paint(
 
 def _without_gaps(xp: Any, image: Array, values: Array) -> Array:
     """Return (layers, n, h, w) floats with NaN in the layers that a pixel lacks."""
+    if image.ndim == 2:  # It is of all layers together.
+        return image
     present = xp.moveaxis(layers_present(values), 2, 0)[:, None]
     return xp.where(present, image.reshape(len(present), -1, *image.shape[1:]), np.float32("nan"))
 
 
 def _palette(values: NDArray[Any]) -> NDArray[Any]:
-    """([layers,] regions + 1), with NaN last for the label −1. Float32 if the values allow."""
+    """([layers,] regions + 1), with NaN or −1 last for the label −1. Float32 if values allow."""
+    if values.dtype.kind == "i":
+        return np.append(values, -1).astype(values.dtype)
     sizes = np.abs(values[np.isfinite(values) & (values != 0)])
     fits = bool(((sizes > _FLOAT32_RANGE[0]) & (sizes < _FLOAT32_RANGE[1])).all())
     palette = np.full((*values.shape[1:], len(values) + 1), np.nan, np.float32 if fits else float)

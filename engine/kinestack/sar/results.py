@@ -83,6 +83,30 @@ class Colouring(Result, kind="sar.colouring"):
         return np.array(backend.to_host(self.image), dtype, copy=copy)
 
 
+@dataclass(frozen=True, eq=False, repr=False)
+class Classification(Result, kind="sar.classification"):
+    """Regions grouped into classes of backscatter.
+
+    Attributes
+    ----------
+    classes : (H, W) int16
+        Numbered from 0 for the darkest, with −1 outside the regions.
+    labels : (H, W) int32
+        The regions.
+    regions : dict of arrays
+        As in `Segmentation`, with each region's ``class``, and its intensity in ``dB`` averaged
+        over its layers.
+    table : dict of arrays
+        One row for each ``class``: its ``regions``, its ``pixels``, their ``share`` of all that
+        have a class, and the mean of their regions' ``dB``.
+    """
+
+    classes: Array
+    labels: Array
+    regions: dict[str, Array]
+    table: dict[str, Array]
+
+
 def finished(
     context: Context,
     scene: Scene,

@@ -17,13 +17,19 @@ from kinestack.job import Job
 from kinestack.manifest import RESULT
 from kinestack.report import Table
 from kinestack.results import Result
-from kinestack.sar import page, segmentation
+from kinestack.sar import classes, page, segmentation
 from kinestack.sar.colouring import colour_regions
 from kinestack.sar.scene import Scene, Window, intensities, layers_present
 from kinestack.sar.verbs import LABELS
 
 POLYGONS = "regions.geojson"
-_IMAGES = {"cartoon": "cartoon", "ratio": "ratio", "texture": "texture", "image": "coloured"}
+_IMAGES = {
+    "cartoon": "cartoon",
+    "ratio": "ratio",
+    "texture": "texture",
+    "image": "coloured",
+    "classes": "classes",
+}
 _OUTLINE_BYTES = 300
 """What GDAL holds for an outline, for each pixel of the side of a square of its area."""
 _READ_SAMPLES = 2**18
@@ -61,7 +67,8 @@ def _run(
     )
     for field, name in _IMAGES.items():
         if (image := getattr(result, field, None)) is not None:
-            names = scene.names if image.size == result.labels.size * len(scene.names) else ()
+            is_layered = image.size == result.labels.size * len(scene.names) and field != "classes"
+            names = scene.names if is_layered else ()
             target = job.output.path(f"{name}.tif")
             georeferencing.write_geotiff(target, image, grid, names, compress=field != "ratio")
     if polygons and not _write_polygons(job.output.path(POLYGONS), grid, table, context.budget):
@@ -83,6 +90,7 @@ segment = partial(_run, segmentation.segment)
 merge = partial(_run, segmentation.merge)
 texseg = partial(_run, segmentation.segment_texture)
 colseg = partial(_run, colour_regions)
+classify = partial(_run, classes.classify)
 
 
 def _write_polygons(

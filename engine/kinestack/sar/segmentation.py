@@ -265,23 +265,28 @@ def _wishart(scene: Scene, speckle: Speckle) -> Wishart:
     return Wishart(*shared, looks=speckle.looks, channels=scene.channels)
 
 
-def _by_mean(
-    mosaic: Mosaic, scene: Scene, speckle: Speckle, law: Wishart, options: dict[str, Any]
-) -> Segmentation:
-    context, sums, p = mosaic.context, mosaic.graph.sums, scene.channels
+def mean_columns(scene: Scene, law: Wishart, sums: Array) -> dict[str, Array]:
+    """Return the regions' means in the input's scale, or their matrices and determinants."""
     means = law.means(np, sums).transpose(2, 3, 0, 1)
-    if p == 1:
+    if scene.channels == 1:
         columns = {"mean": scene.in_own_scale(means[..., 0, 0])}
     else:
         means = means * scene.level
         columns = {"determinant": np.linalg.det(means).real.clip(0), "covariance": means}
     columns = {name: law.where_seen(column, sums) for name, column in columns.items()}
-    columns = {name: column if scene.stacked else column[:, 0] for name, column in columns.items()}
+    return {name: column if scene.stacked else column[:, 0] for name, column in columns.items()}
+
+
+def _by_mean(
+    mosaic: Mosaic, scene: Scene, speckle: Speckle, law: Wishart, options: dict[str, Any]
+) -> Segmentation:
+    context, sums = mosaic.context, mosaic.graph.sums
+    columns = mean_columns(scene, law, sums)
     factors = context.device.put(law.inverses(np, sums)[1])
 
     def ratio(values: Array, labels: Array) -> Array:
         return law.ratios(context.xp, values, labels, factors)
 
     colours = {"cartoon": next(iter(columns.values()))}
-    painted = paint(mosaic, scene, colours, ratio, speckle=1 / (law.looks * p))
+    painted = paint(mosaic, scene, colours, ratio, speckle=1 / (law.looks * law.channels))
     return Segmentation(**finished(context, scene, painted, columns, options), speckle=speckle)

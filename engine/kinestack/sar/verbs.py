@@ -1,11 +1,12 @@
-"""The verbs ``sar segment``, ``merge``, ``texseg`` and ``colseg``."""
+"""The verbs ``sar segment``, ``merge``, ``texseg``, ``colseg`` and ``classify``."""
 
 from typing import Any
 
 from kinestack.verbs import REQUIRED, Option, Verb, shared
-from kinestack.verbs.values import Choice, File, Flag, Number, Positive, Share, Whole
+from kinestack.verbs.values import Choice, File, Flag, Number, Positive, Several, Share, Whole
 
 LABELS = "labels.tif"
+_KINDS = ("sar.segmentation", "sar.colouring", "sar.classification")
 TEXTURES = ("blacknell-tough", "log")
 STATISTICS = ("mean", *TEXTURES, "order", "contrast")
 
@@ -43,6 +44,10 @@ ABSOLUTE = Option(
 )
 MEASURE = Option("measure", TEXTURES[0], Choice(TEXTURES), "The measure of texture.")
 BY = Option("by", "mean", Choice(STATISTICS), "The statistic to paint.")
+CLASSES = Option("classes", None, Whole(2, 16), "How many classes to find; two by default.")
+THRESHOLDS = Option(
+    "thresholds", None, Several(Number()), "The limits between the classes, in dB of intensity."
+)
 
 _LABELS = Option(
     "labels", REQUIRED, File(inside=LABELS), "A raster of labels, or the folder of an earlier run."
@@ -68,7 +73,7 @@ def _verb(name: str, help: str, *options: Option[Any]) -> Verb:
         run=f"kinestack.sar.run:{name}",
         inputs=[images],
         options=(*_PIXELS, *options),
-        pages=dict.fromkeys(("sar.segmentation", "sar.colouring"), "kinestack.sar.page"),
+        pages=dict.fromkeys(_KINDS, "kinestack.sar.page"),
         batch=f"sar-{name}",
     )
 
@@ -101,4 +106,11 @@ TEXSEG = _verb(
 )
 COLSEG = _verb(
     "colseg", "Paint regions with their mean, texture, gamma order or contrast.", _LABELS, BY
+)
+CLASSIFY = _verb(
+    "classify",
+    "Group a radar scene's regions into a few classes, such as water and land.",
+    Option("labels", None, _LABELS.kind, f"{_LABELS.help} By default the scene is segmented."),
+    CLASSES,
+    THRESHOLDS,
 )
