@@ -4,12 +4,13 @@ from functools import partial
 
 import numpy as np
 import pytest
+from scipy import ndimage
 
 import kinestack as ks
 from benchmarks.peers import PEERS
 from benchmarks.sar import baseline
 from kinestack.bench import cases
-from tests.sar.scores import scores
+from tests.sar.scores import best_overlap, lee_filter, scores
 
 FEATURES = "adapted Rand", "boundary F", "cartoon error in dB"
 
@@ -41,6 +42,42 @@ def test_presets(measure, scenes, peer_scores, preset, ratio):
     measure.ratio(ratio)
     rand, boundary, error = peer_scores if preset == "fast" else (0.96, 0.95, 0.33)
     assert found[0] >= rand and found[1] >= boundary and found[2] <= error
+
+
+def compare_with_lee(measure, images, waters, looks=None):
+    """Record the mean overlap with the water, and return it with that of a Lee filter."""
+    overlaps = []
+    for seed, (image, water) in enumerate(zip(images, waters, strict=True)):
+        result = ks.sar.segment(image, "intensity", seed=seed, device="cpu")
+        filtered = lee_filter(image, looks or result.speckle.looks)
+        overlaps.append([best_overlap(each, water) for each in (result.cartoon, filtered)])
+    ours, lee = np.mean(overlaps, axis=0)
+    measure.record("overlap with the water", ours), measure.record("Lee filter's overlap", lee)
+    measure.ours(lambda: ks.sar.segment(images[0], "intensity", device="cpu"))
+    return ours, lee
+
+
+@pytest.mark.row("`sar.segment` on 512² with rivers, texture and resampled speckle")
+def test_rivers(measure):
+    options = {"looks": 4, "correlation": 0.3, "resampling": 1.5, "rivers": 3, "texture": 2}
+    scenes = [ks.simulate.sar_scene(seed=seed, **options) for seed in range(2000, 2006)]
+    truths = (scene.backscatter for scene in scenes)
+    waters = [ndimage.grey_closing(truth, 9) > 5 * truth for truth in truths]
+    ours, lee = compare_with_lee(measure, [scene.image for scene in scenes], waters)
+    assert ours >= lee
+
+
+@pytest.mark.row("`sar.segment` on a real flood of 512×256, {band}")
+@pytest.mark.parametrize("band", ["VV", "VH"])
+def test_flood(measure, data, band):
+    import rasterio
+
+    with rasterio.open(data / "sar/flood/vv_vh_db.tif") as file:
+        power = 10 ** (file.read(1 if band == "VV" else 2) / 10)
+    with rasterio.open(data / "sar/flood/water.tif") as file:
+        water = file.read(1) == 1
+    ours, lee = compare_with_lee(measure, [power] * 10, [water] * 10, looks=4.4)
+    assert ours >= lee - 0.01
 
 
 @pytest.mark.row("`sar.segment` on 4096²")

@@ -50,20 +50,37 @@ def find_lines(row: int, scores: Array, taps: Array, limits: Array, hits: Array)
 
 @kernel
 def mark_lines(
-    row: int, scores: Array, taps: Array, hits: Array, reach: Scalar, least: Scalar, marks: Array
+    row: int,
+    scores: Array,
+    taps: Array,
+    limits: Array,
+    hits: Array,
+    labels: Array,
+    strictness: Array,
+    reach: Scalar,
+    least: Scalar,
+    marks: Array,
 ) -> None:
     """Add a line's sign to the pixels within `reach` of it that depart its way by over `least`.
 
-    A pixel is judged with its four neighbours, and counts twice. `marks` is shaped as `scores`.
+    A line within one region must exceed the limit by that region's factor of `strictness`. A pixel
+    is judged with its four neighbours, and counts twice. `marks` is shaped as `scores`.
     """
+    height, width = np.int32(hits.shape[0]), np.int32(hits.shape[1])
+    rim = np.int32(taps[0, TAPS // 2, 0])
     for x in range(lane.x, hits.shape[1], lanes.x):
-        if hits[row, x] != 0:
+        own = labels[row + 1, x + 1]
+        if hits[row, x] != 0 and own >= 0:
             for direction in range(DIRECTIONS):
-                if (np.int32(hits[row, x]) >> direction) & 1 != 0:
-                    total = np.int32(0)
-                    for tap in range(TAPS):
-                        top = np.int32(row + taps[direction, tap, 0])
-                        total += np.int32(scores[top, np.int32(x + taps[direction, tap, 1])])
+                total, factor = np.int32(0), strictness[own]
+                for tap in range(TAPS * ((np.int32(hits[row, x]) >> direction) & 1)):
+                    top = np.int32(row + taps[direction, tap, 0])
+                    left = np.int32(x + taps[direction, tap, 1])
+                    total += np.int32(scores[top, left])
+                    if top >= rim and left >= rim and top - rim < height and left - rim < width:
+                        met = labels[top - rim + 1, left - rim + 1]
+                        factor = np.float32(1) if met != own and met >= 0 else factor
+                if np.abs(np.float32(total)) > factor * np.float32(limits[direction]):
                     sign = np.int32(1) if total > 0 else np.int32(-1)
                     for place in range(TAPS):
                         down = np.int32(row + taps[direction, place, 0])

@@ -18,8 +18,10 @@ from kinestack_kernels import region_details as kernels
 
 _FALSE_TARGETS = 1e-9
 """The chance that a pixel of speckle is taken for a point target."""
-_LINE = 5.0
-"""In standard deviations of a line's sum. The test of its boundary follows."""
+_LINE = 3.7
+"""In standard deviations of its sum, for a line that meets a boundary and may go on from there."""
+_LONE_LINE = 9.0
+"""Within a region of N pixels, a line needs √(2·ln N + this), which few regions reach by chance."""
 _ON_LINE = 0.7
 _CLIP = 3.0
 """Scores end at so many standard deviations, so that one bright spot makes no line."""
@@ -50,7 +52,8 @@ def restore_details(tile: Partition, law: Wishart, sums: Array) -> None:
     taps, reach, rim = _taps(round(law.correlation**0.25, 1))
     scores = xp.zeros((shape[0] + 2 * rim, shape[1] + 2 * rim), np.int8)
     scores[rim:-rim, rim:-rim] = _scores(xp, pooled, order)
-    marks = _line_marks(tile, scores, taps, reach)
+    strictness = xp.sqrt(2 * xp.log(sums[:, 0] + 1) + _LONE_LINE).astype(np.float32) / _LINE
+    marks = _line_marks(tile, scores, taps, reach, xp.maximum(strictness, 1))
 
     powers = xp.ascontiguousarray(intensities(xp, values))
     means = xp.ascontiguousarray(law.powers(xp, sums), np.float32)
@@ -107,7 +110,9 @@ def _scores(xp: Any, ratio: Array, order: Array) -> Array:
     return xp.clip(scores, -_CLIP * _UNIT, _CLIP * _UNIT, out=scores)
 
 
-def _line_marks(tile: Partition, scores: Array, taps: NDArray[Any], reach: int) -> Array:
+def _line_marks(
+    tile: Partition, scores: Array, taps: NDArray[Any], reach: int, strictness: Array
+) -> Array:
     """Return an image like `scores` that is positive on bright lines and negative on dark ones."""
     device, xp, (height, width) = tile.device, tile.device.xp, tile.labels.shape
     # Speckle may be correlated more in one direction, and texture widens the spread in all.
@@ -121,11 +126,24 @@ def _line_marks(tile: Partition, scores: Array, taps: NDArray[Any], reach: int) 
     spread = xp.abs(trials).sum(axis=1) / inside * (np.pi / 2) ** 0.5
     limits = (_LINE * xp.clip(spread, kernels.TAPS**0.5 * _UNIT, 2**12)).astype(np.int16)
 
-    taps = device.keep(taps)
+    on_device, labels = device.keep(taps), tile.rimmed
     hits, marks = xp.zeros((height, width), np.uint8), xp.zeros(scores.shape, np.int32)
-    device.launch(kernels.find_lines, height, width, scores, taps, limits, hits)
+    device.launch(kernels.find_lines, height, width, scores, on_device, limits, hits)
     least = round(_ON_LINE * _UNIT)
-    device.launch(kernels.mark_lines, height, width, scores, taps, hits, reach, least, marks)
+    device.launch(
+        kernels.mark_lines,
+        height,
+        width,
+        scores,
+        on_device,
+        limits,
+        hits,
+        labels,
+        strictness,
+        reach,
+        least,
+        marks,
+    )
     return marks
 
 

@@ -17,6 +17,8 @@ _PER_SIDE = 4.4
 longer one has had more chances to follow the speckle, also by the merging of similar parts."""
 _FINE_REGION = 30
 """Below this size the chances are those of pixels, not of rectangles."""
+_FEW_CELLS = 200
+_BLOBS = 4.5
 _TRIAL_CELLS = 900
 _TRIAL_SIDES = (128, 512)
 _TRIAL_RATES = np.geomspace(0.2, 0.004, 12)
@@ -47,7 +49,14 @@ def annealed_test(law: Law, schedule: Schedule, threshold: float) -> Test:
     per_length = _PER_SIDE / max(schedule.region_size, _FINE_REGION) ** 0.5 / law.correlation**0.5
 
     def margins(one: Array, other: Array, length: Array) -> Array:
-        return law.evidence(namespace(one), one, other) - per_length * length - threshold
+        xp = namespace(one)
+        margin = law.evidence(xp, one, other) - per_length * length - threshold
+        if law.correlation == 1:
+            return margin
+        # Correlated speckle has blobs that outgrow the trial's rectangles, and a large region has
+        # had many chances to hold one.
+        cells = xp.maximum(one[:, 0], other[:, 0]) / law.correlation
+        return margin - xp.clip(2 * xp.log(cells / _FEW_CELLS), 0, _BLOBS * np.log(law.correlation))
 
     return margins
 

@@ -27,6 +27,7 @@ _LEAST_PAIRS = 100
 _MOST_LOOKS = 1000.0
 _AXES = (0, 1)
 _SIDES = (16, 32, _BLOCK)
+_PATCH = 12
 _LEAST_BLOCKS = 8
 _CLIPPINGS = 4
 _DEVIATIONS = 2
@@ -108,7 +109,8 @@ def sample(scene: Scene) -> NDArray[np.float32]:
         raise InputError(
             f"{scene.name} has no pixel to segment: each is zero, NaN or nodata; check the input"
         )
-    scales.refuse_linear(scene, powers)
+    if scene.scale == "db":
+        scales.refuse_linear(scene, _cut(powers, _PATCH))
     scene.level = float(np.median(positive[:: positive.size // 1024 + 1]))
     # A zero stands for less than the smallest value that could be stored.
     rounded = positive.min() if (powers <= _ZERO).any() else 0.0
@@ -132,7 +134,7 @@ def survey(scene: Scene, looks: float | None, correlation: float | None) -> Spec
                 "or for segment and merge give looks= (--looks)"
             )
         looks = _looks(float(np.mean([fit.sill for fit in fits.values()])))
-        scales.refuse_decibels(scene, powers, looks)
+        scales.refuse_decibels(scene, _cut(powers, _PATCH), looks)
     down, across = (float(fits[axis].correlations[0]) if axis in fits else 0.0 for axis in _AXES)
     if correlation is not None:
         return Speckle(float(looks), float(correlation), (down, across))
