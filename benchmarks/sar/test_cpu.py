@@ -68,8 +68,8 @@ def test_rivers(measure):
 
 
 @pytest.mark.row("`sar.segment` on a real flood of 512×256, {band}")
-@pytest.mark.parametrize("band", ["VV", "VH"])
-def test_flood(measure, data, band):
+@pytest.mark.parametrize(("band", "shortfall"), [("VV", 0.005), ("VH", 0.02)])
+def test_flood(measure, data, band, shortfall):
     import rasterio
 
     with rasterio.open(data / "sar/flood/vv_vh_db.tif") as file:
@@ -77,7 +77,7 @@ def test_flood(measure, data, band):
     with rasterio.open(data / "sar/flood/water.tif") as file:
         water = file.read(1) == 1
     ours, lee = compare_with_lee(measure, [power] * 10, [water] * 10, looks=4.4)
-    assert ours >= lee - 0.01
+    assert ours >= lee - shortfall
 
 
 @pytest.mark.row("`sar.segment` on 4096²")

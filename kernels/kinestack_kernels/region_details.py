@@ -21,8 +21,8 @@ from kinestack_kernels.compiler import (
 from kinestack_kernels.scalars import lesser
 
 TAPS = 17
-DIRECTIONS = 8
-"""One for each bit of a byte."""
+DIRECTIONS = 16
+"""One for each bit of a pixel's `hits`."""
 _NEIGHBOURS = ((0, 1), (1, 0), (1, 2), (2, 1))
 _STEP = 3.0
 """Across a smaller ratio of powers, the most likely boundary is at half power already."""
@@ -36,7 +36,7 @@ def find_lines(row: int, scores: Array, taps: Array, limits: Array, hits: Array)
     rows = registers()
     columns = registers()
     for direction in range(DIRECTIONS):
-        limit, bit = limits[direction], np.uint8(1 << direction)
+        limit, bit = limits[direction], np.uint16(1 << direction)
         for tap in unroll(range(TAPS)):
             rows[tap] = np.uint32(row + taps[direction, tap, 0])
             columns[tap] = np.uint32(taps[direction, tap, 1])
@@ -45,7 +45,7 @@ def find_lines(row: int, scores: Array, taps: Array, limits: Array, hits: Array)
             for place in unroll(range(TAPS)):
                 total = np.int16(total + scores[rows[place], np.uint64(x) + columns[place]])
             is_line = (total > limit) | (total < np.int16(-limit))
-            hits[row, x] = np.uint8(hits[row, x] | (bit if is_line else np.uint8(0)))
+            hits[row, x] = np.uint16(hits[row, x] | (bit if is_line else np.uint16(0)))
 
 
 @kernel
@@ -56,23 +56,27 @@ def mark_lines(
     limits: Array,
     hits: Array,
     labels: Array,
-    strictness: Array,
+    sums: Array,
+    line: Scalar,
+    lone: Scalar,
     reach: Scalar,
     least: Scalar,
     marks: Array,
 ) -> None:
     """Add a line's sign to the pixels within `reach` of it that depart its way by over `least`.
 
-    A line within one region must exceed the limit by that region's factor of `strictness`. A pixel
-    is judged with its four neighbours, and counts twice. `marks` is shaped as `scores`.
+    The limits are `line` standard deviations, and a line within one region of N pixels needs
+    √(2·ln N + `lone`). A pixel is judged with its four neighbours, and counts twice. `marks` is
+    shaped as `scores`.
     """
     height, width = np.int32(hits.shape[0]), np.int32(hits.shape[1])
     rim = np.int32(taps[0, TAPS // 2, 0])
     for x in range(lane.x, hits.shape[1], lanes.x):
         own = labels[row + 1, x + 1]
         if hits[row, x] != 0 and own >= 0:
+            needed = np.sqrt(np.float32(2) * np.log(np.float32(sums[own, 0] + 1)) + lone)
             for direction in range(DIRECTIONS):
-                total, factor = np.int32(0), strictness[own]
+                total, factor = np.int32(0), np.float32(needed / line)
                 for tap in range(TAPS * ((np.int32(hits[row, x]) >> direction) & 1)):
                     top = np.int32(row + taps[direction, tap, 0])
                     left = np.int32(x + taps[direction, tap, 1])

@@ -32,7 +32,7 @@ def classify(
     labels: Any = None,
     scale: str | None = None,
     *,
-    classes: int | None = None,
+    classes: int = CLASSES.default,
     thresholds: float | Sequence[float] | None = None,
     nodata: float | None = None,
     device: str = "auto",
@@ -51,7 +51,7 @@ def classify(
     labels
         As in `merge`. By default, `segment` finds the regions.
     classes
-        How many to find; two by default. There are fewer if the regions have fewer levels.
+        How many to find. There are fewer if the regions have fewer levels.
     thresholds
         The limits between the classes, in place of `classes`. They apply to a region's intensity
         in dB, averaged over its layers.
@@ -63,9 +63,9 @@ def classify(
     [[0, 0], [1, 1]]
     """
     limits = None if thresholds is None else np.unique(thresholds)
-    if limits is not None and classes not in (None, len(limits) + 1):
+    if limits is not None and classes not in (CLASSES.default, len(limits) + 1):
         raise InputError(f"the thresholds make {len(limits) + 1} classes; leave classes out")
-    options: dict[str, Any] = {"classes": classes or 2}
+    options: dict[str, Any] = {"classes": classes}
     if limits is not None:
         options = {"classes": len(limits) + 1, "thresholds": limits.tolist()}
     if labels is None:

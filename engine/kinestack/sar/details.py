@@ -18,16 +18,16 @@ from kinestack_kernels import region_details as kernels
 
 _FALSE_TARGETS = 1e-9
 """The chance that a pixel of speckle is taken for a point target."""
-_LINE = 3.7
+_LINE = 3.8
 """In standard deviations of its sum, for a line that meets a boundary and may go on from there."""
-_LONE_LINE = 9.0
+_LONE_LINE = 10.0
 """Within a region of N pixels, a line needs √(2·ln N + this), which few regions reach by chance."""
 _ON_LINE = 0.7
 _CLIP = 3.0
 """Scores end at so many standard deviations, so that one bright spot makes no line."""
 _UNIT = 32
 """The integer score of one standard deviation."""
-_TRIALS = 32
+_TRIALS = 24
 """The spread of a line's sum is measured at so many places each way."""
 _ROW_STEP = 4
 _BLURRED = 4.0
@@ -52,8 +52,7 @@ def restore_details(tile: Partition, law: Wishart, sums: Array) -> None:
     taps, reach, rim = _taps(round(law.correlation**0.25, 1))
     scores = xp.zeros((shape[0] + 2 * rim, shape[1] + 2 * rim), np.int8)
     scores[rim:-rim, rim:-rim] = _scores(xp, pooled, order)
-    strictness = xp.sqrt(2 * xp.log(sums[:, 0] + 1) + _LONE_LINE).astype(np.float32) / _LINE
-    marks = _line_marks(tile, scores, taps, reach, xp.maximum(strictness, 1))
+    marks = _line_marks(tile, sums, scores, taps, reach)
 
     powers = xp.ascontiguousarray(intensities(xp, values))
     means = xp.ascontiguousarray(law.powers(xp, sums), np.float32)
@@ -111,7 +110,7 @@ def _scores(xp: Any, ratio: Array, order: Array) -> Array:
 
 
 def _line_marks(
-    tile: Partition, scores: Array, taps: NDArray[Any], reach: int, strictness: Array
+    tile: Partition, sums: Array, scores: Array, taps: NDArray[Any], reach: int
 ) -> Array:
     """Return an image like `scores` that is positive on bright lines and negative on dark ones."""
     device, xp, (height, width) = tile.device, tile.device.xp, tile.labels.shape
@@ -127,7 +126,7 @@ def _line_marks(
     limits = (_LINE * xp.clip(spread, kernels.TAPS**0.5 * _UNIT, 2**12)).astype(np.int16)
 
     on_device, labels = device.keep(taps), tile.rimmed
-    hits, marks = xp.zeros((height, width), np.uint8), xp.zeros(scores.shape, np.int32)
+    hits, marks = xp.zeros((height, width), np.uint16), xp.zeros(scores.shape, np.int32)
     device.launch(kernels.find_lines, height, width, scores, on_device, limits, hits)
     least = round(_ON_LINE * _UNIT)
     device.launch(
@@ -139,7 +138,9 @@ def _line_marks(
         limits,
         hits,
         labels,
-        strictness,
+        sums,
+        _LINE,
+        _LONE_LINE,
         reach,
         least,
         marks,

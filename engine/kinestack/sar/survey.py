@@ -31,7 +31,7 @@ _PATCH = 12
 _LEAST_BLOCKS = 8
 _CLIPPINGS = 4
 _DEVIATIONS = 2
-_KNEE = 0.3
+_KNEE = 0.25
 """The knee is the first lag at which ⟨r²⟩ rises by less than this share of its steepest rise."""
 _VARIED = 0.6
 """In speckle, more than this share of pairs differ."""
@@ -197,11 +197,15 @@ class _Variograms:
         ranked = np.sort(roughness[usable])
         least = ranked[:_LEAST_BLOCKS][-1]
         chosen = usable & (roughness <= max(least, ranked[len(ranked) // 10]))
-        spread = np.sqrt(max(2, _summed(self._fit(chosen))) / self._area[chosen].mean())
+        fits = self._fit(chosen)
         for _ in range(_CLIPPINGS):
-            limit = max(least, roughness[chosen].mean() * np.exp(_DEVIATIONS * spread))
-            chosen = usable & (roughness <= limit)
-        return self._fit(chosen), chosen
+            spread = np.sqrt(max(2, _summed(fits)) / self._area[chosen].mean())
+            limit = max(least, roughness[chosen].mean() * (1 + _DEVIATIONS * spread))
+            chosen, before = usable & (roughness <= limit), chosen
+            if np.array_equal(chosen, before):
+                break
+            fits = self._fit(chosen)
+        return fits, chosen
 
     def _fit(self, chosen: NDArray[np.bool_]) -> dict[int, _Fit]:
         totals, pairs = self.totals @ chosen, self.pairs @ chosen

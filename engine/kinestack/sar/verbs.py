@@ -44,7 +44,9 @@ ABSOLUTE = Option(
 )
 MEASURE = Option("measure", TEXTURES[0], Choice(TEXTURES), "The measure of texture.")
 BY = Option("by", "mean", Choice(STATISTICS), "The statistic to paint.")
-CLASSES = Option("classes", None, Whole(2, 16), "How many classes to find; two by default.")
+CLASSES = Option(
+    "classes", 2, Whole(2, 16), "How many classes to find, if no thresholds are given."
+)
 THRESHOLDS = Option(
     "thresholds", None, Several(Number()), "The limits between the classes, in dB of intensity."
 )
