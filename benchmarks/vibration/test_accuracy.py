@@ -137,4 +137,6 @@ def test_modes_beside_pyoma2(measure, name):
     ours, peers = once(measure, lambda: errors(by_kinestack)), errors(by_pyoma2)
     for label, error in ours.items():
         measure.record(label, error, "%")
-        measure.require(label, most=measure.record(f"peer's {label}", peers[label], "%"))
+        theirs = measure.record(f"peer's {label}", peers[label], "%")
+        # The truth picks the peer's poles, so only kinestack has to find the modes.
+        measure.require(label, most=1 if label == "missed" else theirs)

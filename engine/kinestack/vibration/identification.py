@@ -186,8 +186,8 @@ class _Judge:
             fit.ratio and self._is_line(fit) and not (fit.is_overtopped and line.is_steady)
         )
         if is_resolved and self._may_make(fit.pole, line):
-            shows = poles or is_sharp or is_high
-            shows = shows or hump_ratio(line.signal, fit.frequency, fit.half_width)
+            shows = bool(poles) or is_sharp or is_high
+            shows = shows or hump_ratio(line.signal, fit.frequency, fit.half_width) > 0
             if fit.ratio_error and fit.ratio and fit.ratio_error > 0.05 * fit.ratio:
                 fit = damping.from_envelope(line.signal, fit) or fit
             return [replace(line, fit=fit)] if shows else []
