@@ -80,7 +80,7 @@ class Steerable(Method):
         height, width = self.bank.size
         out = work.scratch("extended", (len(planes), height, width), np.float32)
         tables = map(work.table, self.extension)
-        level, reach, scale = np.float32([0, np.inf, 1])
+        level, reach, scale = np.array([0, np.inf, 1], np.float32)
         arguments = planes, *tables, self.size[1], level, reach, scale, out, np.float32
         work.device.launch(phase.extend, len(out) * height, width, *arguments)
         return work.device.spectra_of(out).view(np.float32)
