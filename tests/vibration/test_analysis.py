@@ -1,3 +1,5 @@
+import warnings
+
 import h5py
 import numpy as np
 import pytest
@@ -166,10 +168,8 @@ def test_bad_frames_get_their_cause():
     plain[:, :, :40] = np.random.default_rng(0).integers(100, 104, (64, 64, 40))
     for stack, options, cause in [
         (0 * frames, {}, "frame 0 is blank"),
-        (dropped, {}, "blank, from frame 20 to 21"),
         (plain, {"region": np.s_[:, :40]}, "no texture"),
         (frames[:1].repeat(40, axis=0), {}, "nothing moves"),
-        (holed, {}, "frame 40 holds NaN"),
         (frames[:31], {}, "too few frames"),
         (frames, {"band": (1, 10)}, "too few frames"),
         (frames, {"band": (100, 130)}, "Nyquist limit of 125"),
@@ -180,6 +180,11 @@ def test_bad_frames_get_their_cause():
     ]:
         with pytest.raises(ks.InputError, match=cause):
             analyze(stack, **{"fps": 250} | options)
+    for stack, cause in (dropped, "blank frames"), (holed, "NaN"):
+        with warnings.catch_warnings(action="ignore", category=ks.RecordingWarning):
+            mended = analyze(stack, 250)
+        assert mended.modes[0].frequency == pytest.approx(30, abs=0.2)
+        assert cause in mended.notes[0]
     assert analyze(holed, 250, region=np.s_[4:, :]).modes[0].frequency == pytest.approx(30, abs=0.2)
 
 

@@ -73,7 +73,7 @@ class Cells:
         seen = (information > _TEXTURED * typical) & (information > 0.03 * self.trace)
         motion, information = motion * seen[..., None], information * seen
         size = np.sqrt(np.average((np.abs(motion) ** 2).sum(axis=2), weights=information))
-        share = self._explained(sides) / (np.abs(amplitudes) ** 2 @ self.weights)
+        share = self._explained(sides) / (float(np.abs(amplitudes) ** 2 @ self.weights) or 1)
         sign = _sign(motion.real @ along)
         return Shape(motion.astype(np.complex64), sign, float(np.degrees(turn)), float(size), share)
 
