@@ -193,9 +193,11 @@ def _indexed(
     shrinks = size[0] < image.shape[1] or size[1] < image.shape[0]
     method = Image.Resampling.BOX if shrinks else Image.Resampling.NEAREST
     shares = _shrunk(image, limits, size) if shrinks else _shares(image, limits)
-    levels = np.rint(shares * np.float32(_COLOURS - 1)) + np.float32(_GREYS)
+    levels = np.multiply(shares, _COLOURS - 1, out=shares)
+    levels += _GREYS + 0.5  # The cast to bytes then rounds them.
     # fmax passes over NaN, and the missing pixels' entry lies below all colours.
-    picture = Image.fromarray(np.fmax(levels, _MISSING).astype(np.uint8)).resize(size, method)
+    np.fmax(levels, _MISSING, out=levels)
+    picture = Image.fromarray(levels.astype(np.uint8)).resize(size, method)
     if marked is not None:
         marks = Image.fromarray(marked.view(np.uint8) * np.uint8(255)).resize(size, method)
         picture.paste(_MARKED, mask=Image.fromarray(np.asarray(marks) >= 64))
@@ -204,9 +206,10 @@ def _indexed(
 
 def _shares(values: NDArray[Any], limits: tuple[float, float]) -> NDArray[np.float32]:
     """How far each value is from the lower limit to the upper, from 0 to 1."""
-    shares = values - np.float64(limits[0])
-    shares /= limits[1] - limits[0]
-    return np.asarray(shares.clip(0, 1, out=shares), np.float32)
+    shares = np.empty(values.shape, np.float32)
+    with np.errstate(over="ignore"):
+        np.multiply(values - np.float64(limits[0]), 1 / (limits[1] - limits[0]), out=shares)
+    return shares.clip(0, 1, out=shares)
 
 
 def _shrunk(
