@@ -317,7 +317,7 @@ def fit(
         A `Stack`, a path, or a NumPy, CuPy, DLPack, h5py or Zarr array.
     components
         How many of the leading components to find. By default that is all of them for up to 2,048
-        frames, and 256 for more. There may be fewer if there are fewer pixels.
+        frames, and for more 256, or 128 beyond 2²⁷ samples. Fewer pixels may give fewer.
     tolerance
         Where the components are found by iteration, each has |S·e − λ·e| ≤ tolerance·λ.
     mask : (H, W) bool, "auto" or None
@@ -342,16 +342,17 @@ def fit(
     """
     with running(device, memory, progress, stack, client) as context:
         source = Source(context, stack, least_frames=2)
-        count = _checked_count(components, source.frame_count)
+        count = _checked_count(components, source)
         tolerance = _TOLERANCE.checked(tolerance)
         solvers.check_size(source, count)
         model = decompose(source, select(mask, source), mask_name(mask), count, None, tolerance)
         return model.delivered(context)
 
 
-def _checked_count(components: int | None, frames: int) -> int:
+def _checked_count(components: int | None, source: Source) -> int:
     if components is None:
-        return solvers.held_count(frames)
+        return solvers.held_count(source)
+    frames = source.frame_count
     is_whole = isinstance(components, Integral) and not isinstance(components, bool)
     if not (is_whole and 1 <= components <= frames):
         raise InputError(
@@ -381,7 +382,7 @@ def decompose(
     """
     context, frames = source.context, source.frame_count
     means, found = solvers.solve(
-        source, pixels, count or solvers.held_count(frames), tolerance, meanwhile
+        source, pixels, count or solvers.held_count(source), tolerance, meanwhile
     )
     xp, courses = context.xp, found.courses
     courses *= xp.sign(courses[xp.arange(len(courses)), xp.abs(courses).argmax(axis=1)])[:, None]

@@ -1,5 +1,6 @@
 """The ways to the eigenvectors of S = X·Xᵀ/(M−1), and the choice among them."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
@@ -21,6 +22,8 @@ LEADING = 256
 """The components that a longer record holds, unless more are asked for."""
 TOLERANCE = 0.01
 
+_MANY_SAMPLES = 2**27
+"""A larger record holds half as many by default, since each costs several passes over it."""
 _CHEAP_COVARIANCE = 4096
 """Up to so many frames, forming the covariance costs less than the passes that it spares."""
 _FLOAT32_ROUNDING = 1e-7
@@ -29,10 +32,12 @@ _BATCH_SAMPLES = 2**21
 _BLOCK = 64
 
 
-def held_count(frames: int, limits: Iterable[int] = ()) -> int:
+def held_count(source: Source, limits: Iterable[int] = ()) -> int:
     """Return how many components a model holds by default, if its ranks are cut at `limits`."""
+    frames = source.frame_count
+    leading = LEADING if math.prod(source.shape) <= _MANY_SAMPLES else LEADING // 2
     needed = [limit for limit in limits if limit < frames]
-    return frames if frames <= SHORT else max([LEADING, *needed])
+    return frames if frames <= SHORT else max([leading, *needed])
 
 
 def check_size(source: Source, count: int, pixels: int | None = None) -> None:

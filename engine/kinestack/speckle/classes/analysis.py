@@ -172,7 +172,7 @@ class Settings:
         optional = chosen((*OPTICS, SATURATION_LEVEL), given)
         axis = source.time_axis.at_rate(fps)
         limits = given_limits(classes, source.frame_count, axis.fps and axis.fps / axis.pace)
-        check_size(source, held_count(source.frame_count, limits or ()))
+        check_size(source, held_count(source, limits or ()))
         grain = time_scales.optional_grain_size(*(optional[each.name] for each in OPTICS))
         recorded = {
             "fps": axis.capture_fps,
@@ -189,7 +189,7 @@ class Settings:
         self, source: Source, pixels: ValidPixels, meanwhile: Callable[[], object] | None = None
     ) -> PrincipalComponents:
         """Return a model that holds the components of every class but the last."""
-        count = held_count(source.frame_count, self.limits or ())
+        count = held_count(source, self.limits or ())
         return decompose(source, pixels, self.recorded["mask"], count, meanwhile)
 
 

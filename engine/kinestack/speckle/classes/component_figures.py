@@ -85,8 +85,10 @@ def eigenvectors(model: PrincipalComponents, scales: TimeScales) -> Figure:
 
 def spectra(scales: TimeScales, limits: tuple[int, ...]) -> Figure:
     """All spectra as one picture, with the measured and the nominal frequencies."""
-    count, top = len(scales.peaks), scales.spectrum_frequencies[-1]
-    power = scales.spectra
+    count, frequencies = len(scales.peaks), scales.spectrum_frequencies
+    # The leading components of a long record fill only the lowest frequencies.
+    frequencies = frequencies[frequencies <= 4 * max(scales.frequencies[count - 1], *scales.peaks)]
+    top, power = frequencies[-1], scales.spectra[:, : len(frequencies)]
     for axis, size in enumerate(power.shape):
         starts = np.arange(0, size, -(-size // _MOST_CELLS))
         power = np.maximum.reduceat(power, starts, axis=axis)

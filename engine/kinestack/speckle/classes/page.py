@@ -165,7 +165,7 @@ def classes(sides: dict[str, Analysis]) -> list[str | Figure | Table]:
 
 def _weights(first: Analysis, sides: dict[str, Analysis]) -> Figure:
     """The weights of all `sides`, and the test that linked the eigenvalues of the `first`."""
-    z, count = first.parameters["z"], first.pca.component_count
+    z, count = first.parameters["z"], first.pca.frame_count
     with plots.plot(3, 2) as drawn:
         weights, links = drawn.axes
         ends = [
@@ -211,7 +211,7 @@ def _draw_fit(axes: Any, result: Analysis) -> None:
 def _shade_classes(axes: Any, classes: dict[str, range]) -> None:
     low, high = axes.get_xlim()
     for name, ranks in classes.items():
-        if ranks and ranks.start + 0.5 < high:
+        if ranks:
             left, right = max(low, ranks.start + 0.5), min(high, ranks.stop + 0.5)
             axes.axvspan(left, right, color=_CLASS_COLOURS[name], alpha=0.13, linewidth=0)
             middle, above = np.sqrt(left * right), axes.get_xaxis_transform()

@@ -38,7 +38,7 @@ def pca(
     limits = given_limits(classes, len(stack), axis.fps and axis.fps / axis.pace)
     spans = [part for part in parts if isinstance(part, range)]
     cuts = [end for span in spans for end in (span.start, span.stop)]
-    count = held_count(source.frame_count, [*cuts, *(limits or ())])
+    count = held_count(source, [*cuts, *(limits or ())])
     check_size(source, count)
 
     used = mask_of(job, mask, stack)
