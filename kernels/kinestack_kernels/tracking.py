@@ -306,7 +306,7 @@ def _cost(likeness: float, pose: Array, last: Array, reach: int) -> float:
     away = min(np.hypot(pose[0], pose[1]), np.hypot(pose[0] - last[0], pose[1] - last[1]))
     beyond = max(0, np.hypot(pose[0], pose[1]) - last[EXTENT] - _NEAR)
     cost = (1.01 - likeness) * (1 + 3 * away / reach) * min(1 + 24 * beyond / reach, 5)
-    return cost + 100 * (likeness < _FADED * last[BEST])
+    return cost + 100 * (likeness < _FADED * last[BEST])  # type: ignore[no-any-return]
 
 
 @_compiled

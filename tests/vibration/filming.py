@@ -73,7 +73,7 @@ def shifted(images, path):
 
 
 def layers(back, path, cover=None, own=None, front=None):
-    """Film `back` moving along `path`. A `front` hides the part `cover`, and moves by `own` more."""
+    """Film `back` moving along `path`. A `front` hides the part `cover`, and adds `own`."""
     light = back
     if cover is not None:
         cover = ndimage.gaussian_filter(cover, 0.9, mode="wrap")

@@ -72,7 +72,7 @@ class Transform(ABC):
 class _HostReader(Reader):
     def __init__(self, raw: Any, transform: Transform) -> None:
         self._raw, self._transform = raw, transform
-        self.shape = transform.length(raw.shape[0]), *raw.shape[1:]
+        self.shape = transform.length(raw.shape[0]), raw.shape[1], raw.shape[2]
         self.dtype = transform.made_type
         self.reads_bands, self.chunk_rows = True, 1
         if isinstance(raw, io.Stack):

@@ -155,7 +155,7 @@ def camera(
 
     scene = scene.clip(min=0)
     if electrons is not None:
-        scene = of_noise.poisson(scene * positive("electrons", electrons)) / electrons
+        scene[...] = of_noise.poisson(scene * positive("electrons", electrons)) / electrons
     noise = not_negative("read_noise", read_noise) * of_noise.standard_normal(scene.shape, "f")
     frames = np.rint(scene + noise + not_negative("black_level", black_level)).clip(0, white)
     frames = frames.astype(np.uint8 if bits == 8 else np.uint16)
@@ -229,5 +229,5 @@ def _coded(frames: NDArray[np.uint8], crf: int) -> NDArray[np.uint8]:
             planes = np.stack([frame, no_colour, no_colour])
             container.mux(stream.encode(av.VideoFrame.from_ndarray(planes, "yuv444p")))
         container.mux(stream.encode(None))
-    with av.open(BytesIO(file.getvalue())) as coded:
+    with av.open(BytesIO(file.getvalue()), "r") as coded:
         return np.stack([frame.to_ndarray()[0] for frame in coded.decode(video=0)])
