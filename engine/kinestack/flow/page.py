@@ -11,7 +11,7 @@ from kinestack.flow.pooling import Features
 from kinestack.report import Panel, plots
 from kinestack.report.page import Figure, Section, Table
 from kinestack.report.panels import robust_limits, strip
-from kinestack.verbs import Summary
+from kinestack.verbs import Measurement, Summary
 
 MAPS = ("speed", "divergence", "curl")
 BOUNDS = ("first_field", "stop_field", "top", "bottom", "left", "right")
@@ -49,13 +49,29 @@ def measure(motion: Motion) -> Summary:
     return Summary(facts, values, title="Optical flow")
 
 
+def measurements(motion: Motion) -> list[Measurement]:
+    values = measure(motion).values
+    found = [Measurement("mean speed", values["mean_speed"], "pixels a frame")]
+    if (speed := values["mean_speed_mm_per_s"]) is not None:
+        found.insert(0, Measurement("speed", speed, "mm/s"))
+    return [*found, Measurement("valid share", values["valid_share"])]
+
+
+def panels(motion: Motion) -> list[Panel]:
+    turning = {"divergence": motion.divergence, "curl": motion.curl}
+    return [
+        Panel("mean speed", motion.speed, key="speed", unit="pixels a frame"),
+        *(Panel(n, image, robust_limits(image, True), key=n) for n, image in turning.items()),
+    ]
+
+
 def draw(motion: Motion) -> list[Section]:
     shown = motion.exhibits
     # On a scale of its own, the noise of one would look as strong as the other.
     both = {"divergence": motion.divergence, "curl": motion.curl}
     ends = [robust_limits(image, True) for image in both.values() if image.any()]
     widest = max(filter(None, ends), key=lambda limits: limits[1], default=None)
-    panels = [Panel(name, image, widest, key=name) for name, image in both.items()]
+    turning = [Panel(name, image, widest, key=name) for name, image in both.items()]
     maps = [
         _mean_flow(motion, shown.get("frame")),
         Figure(
@@ -65,7 +81,7 @@ def draw(motion: Motion) -> list[Section]:
         ),
         Figure(
             "divergence_curl",
-            strip(panels, "RdBu_r", centred=True, side=900),
+            strip(turning, "RdBu_r", centred=True, side=900),
             "Means, per frame, on one scale. Red is spreading, and turning clockwise. Detail is "
             "shown as far as it stands out from the noise.",
         ),

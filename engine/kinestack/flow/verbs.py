@@ -103,4 +103,5 @@ FLOW = Verb(
     ),
     pages={"flow.motion": "kinestack.flow.page"},
     batch="flow",
+    study=(),
 )

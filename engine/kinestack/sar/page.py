@@ -11,7 +11,7 @@ from kinestack.report import Panel, plots
 from kinestack.report.page import Figure, Section, Table
 from kinestack.report.panels import robust_limits, strip
 from kinestack.sar.results import Classification, Colouring, Segmentation
-from kinestack.verbs import Summary
+from kinestack.verbs import Measurement, Summary
 
 Regions = Segmentation | Colouring | Classification
 SIDE = 1000
@@ -119,6 +119,21 @@ def _measure_classes(
     values |= {f"share_{row['class']}": row["share"] for row in rows} | {"classes": rows}
     finding = f"From the darkest, {'; '.join(parts)}."
     return Summary(facts, values, notes, title="Classes of a radar scene", finding=finding)
+
+
+def measurements(result: Regions) -> list[Measurement]:
+    pixels, found = result.regions["pixels"], []
+    if isinstance(result, Classification):
+        found = [
+            Measurement(name, value, unit, f"class {number}")
+            for name, column, unit in (("share", "share", ""), ("backscatter", "dB", "dB"))
+            for number, value in zip(result.table["class"], result.table[column], strict=True)
+        ]
+    return [
+        *found,
+        Measurement("regions", len(pixels)),
+        Measurement("median area", float(np.median(pixels)), "pixels"),
+    ]
 
 
 def draw(result: Regions) -> list[Section]:

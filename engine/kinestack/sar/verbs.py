@@ -77,6 +77,7 @@ def _verb(name: str, help: str, *options: Option[Any]) -> Verb:
         options=(*_PIXELS, *options),
         pages=dict.fromkeys(_KINDS, "kinestack.sar.page"),
         batch=f"sar-{name}",
+        study=(),
     )
 
 

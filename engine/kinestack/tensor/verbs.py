@@ -102,6 +102,7 @@ COMPRESS = Verb(
     pages={"tensor.Tucker": "kinestack.tensor.compress.page"},
     check=_check,
     batch="compress",
+    study=(),
 )
 EXPAND = Verb(
     "tensor expand",

@@ -56,11 +56,15 @@ class Verb:
     pages
         The module that shows each kind of result. It has ``measure(result)``, which returns a
         `Summary`, and ``draw(result)``, which returns the sections of the report. Its ``MAPS``, if
-        any, are the names by which colour limits can be set.
+        any, are the names by which colour limits can be set. For batches and studies it may have
+        ``measurements(result)`` and ``panels(result)``, which list the leading one first.
     check
         Refuses options that do not go together, given them all by name.
     batch
         The verb's name in a batch, if that can run it on each of many recordings.
+    study
+        None if the verb has no measurements. Otherwise, those of its options that a study makes
+        equal for all recordings: ``channel``, ``frames``, ``window`` or ``classes``.
     checkpoint
         A file in the output folder that outlives a failed run, for the option ``resume``.
     """
@@ -75,6 +79,7 @@ class Verb:
     pages: Mapping[str, str] = field(default_factory=dict)
     check: Callable[[Mapping[str, Any]], object] | None = None
     batch: str = ""
+    study: Sequence[str] | None = None
     checkpoint: str = ""
     out: Option[Any] = shared.OUT
 

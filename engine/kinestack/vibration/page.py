@@ -4,7 +4,7 @@ import numpy as np
 
 from kinestack.report import plots
 from kinestack.report.page import Figure, Section, Table, cell
-from kinestack.verbs import Summary
+from kinestack.verbs import Measurement, Summary
 from kinestack.vibration import modal_page, spectrum_figure
 from kinestack.vibration.analysis import Vibration
 
@@ -25,6 +25,16 @@ def measure(result: Vibration) -> Summary:
     values = {"fps": result.fps, "fps_source": result.fps_source}
     values |= {name: modes[0][name] if modes else None for name in names[:4]}
     return Summary(facts, values | {"modes": modes}, result.notes, title="Vibration analysis")
+
+
+def measurements(result: Vibration) -> list[Measurement]:
+    """Return those of the strongest mode that is no artefact.
+
+    Weaker modes change places from one recording to the next, and so do not compare by rank.
+    """
+    mode = next((mode for mode in result.modes if not mode.flags), None)
+    units = {"frequency": "Hz", "damping": "", "amplitude": "px" if result.frame.size else ""}
+    return [Measurement(name, getattr(mode, name, None), unit) for name, unit in units.items()]
 
 
 def draw(result: Vibration) -> list[Section]:

@@ -44,4 +44,5 @@ VIBRATION = Verb(
     ),
     pages={"vibration.Vibration": "kinestack.vibration.page"},
     batch="vibration",
+    study=(),
 )

@@ -14,10 +14,10 @@ from kinestack.speckle import region_figures
 from kinestack.speckle.activity.timeline import Timeline
 from kinestack.speckle.activity.trends import CONFIDENCE, Trend, trend
 from kinestack.speckle.descriptors import findings
-from kinestack.speckle.descriptors.meanings import MEANINGS
+from kinestack.speckle.descriptors.meanings import MEANINGS, UNITS
 from kinestack.speckle.noise import MOSTLY_NOISE
 from kinestack.speckle.options import DECORRELATION
-from kinestack.verbs import Summary
+from kinestack.verbs import Measurement, Summary
 
 MAPS = tuple(MEANINGS)
 
@@ -57,6 +57,25 @@ def measure(result: Timeline) -> Summary:
     title = "Speckle activity over time"
     summary = region_figures.summary(title, result, head, facts, values, frames)
     return replace(summary, finding=finding.strip())
+
+
+def measurements(result: Timeline) -> list[Measurement]:
+    """Return the mean of each curve."""
+    return [
+        Measurement(name, row["mean"], UNITS[name], part, is_noise=share > MOSTLY_NOISE)
+        for name, parts in sorted(trends(result).items(), key=lambda n: n[0] != DECORRELATION)
+        for (part, row), share in zip(parts.items(), _noise_shares(result, name), strict=True)
+    ]
+
+
+def panels(result: Timeline) -> list[Panel]:
+    """Return the maps of the middle window, and of those at the ends."""
+    shown = [
+        region_figures.panel(result, f"{name}, middle window", name, movie[window])
+        for name, movie in sorted(result.maps.items(), key=lambda item: item[0] != DECORRELATION)
+        for window in (len(movie) // 2, 0, -1)
+    ]
+    return [findings.with_scale(panel) for panel in shown]
 
 
 def draw(result: Timeline) -> list[Section]:
@@ -125,7 +144,7 @@ def _movie(result: Timeline, name: str, unit: str) -> list[Figure]:
     """Some windows' maps side by side, and as an animation, all on one colour scale."""
     movie, look = result.maps[name], style.current()
 
-    def panels(most: int) -> list[Panel]:
+    def spaced(most: int) -> list[Panel]:
         chosen = np.unique(np.linspace(0, len(movie) - 1, most).round().astype(int))
         titles = (
             f"{name}, {cell(float(result.times[k]))} {region_figures.time_unit(result)}"
@@ -136,13 +155,13 @@ def _movie(result: Timeline, name: str, unit: str) -> list[Figure]:
             for t, k in zip(titles, chosen, strict=True)
         ]
 
-    limits = findings.from_zero(name, common_limits(stills := panels(_STILLS)))
+    limits = findings.from_zero(name, common_limits(stills := spaced(_STILLS)))
     caption = f"Some windows' maps, on one colour scale. {region_figures.GREY}"
     caption += region_figures.marks(result)
     figures = [Figure(f"maps-{name}", strip([replace(p, limits=limits) for p in stills]), caption)]
     if len(movie) > 1:
         with replace(look, vector=None, tiff=False).applied():
-            first, *later = (strip([replace(p, limits=limits)]) for p in panels(_MOVIE_FRAMES))
+            first, *later = (strip([replace(p, limits=limits)]) for p in spaced(_MOVIE_FRAMES))
         if look.tiff:
             first.info[VALUES] = lambda: {
                 f"{name}, frames {start} to {start + result.parameters['window'] - 1}": (

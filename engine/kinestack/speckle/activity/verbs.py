@@ -27,4 +27,5 @@ ACTIVITY = Verb(
     pages={"speckle.Timeline": "kinestack.speckle.activity.page"},
     check=options.check_regions,
     batch="activity",
+    study=("channel", "window"),
 )

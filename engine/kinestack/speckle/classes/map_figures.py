@@ -12,7 +12,7 @@ from kinestack.report.page import Figure, Table
 from kinestack.report.panels import ROBUST, bounding_box, common_limits, strip, unmarked
 from kinestack.speckle.classes.analysis import Analysis, label
 from kinestack.speckle.classes.comparison import Comparison
-from kinestack.speckle.descriptors.findings import bar_label, from_zero
+from kinestack.speckle.descriptors.findings import bar_label, from_zero, with_scale
 from kinestack.speckle.descriptors.meanings import MEANINGS
 from kinestack.speckle.options import DECORRELATION
 
@@ -53,12 +53,22 @@ def grid(result: Analysis | Comparison) -> list[str | Figure]:
     for name, meaning in MEANINGS.items():
         if name in result.maps["original"] and name != DECORRELATION:
             shown = [s for s in titles if name not in _SAY_LITTLE or s in ("original", "P1")]
-            panels = [_panel(result, s, name, marked, window) for s in shown]
+            panels = [panel(result, s, name, marked, window) for s in shown]
             if len(shown) < len(titles):
                 meaning += " For P2 and P3 it says little, and is only in result.h5."
             image = strip(panels, "RdBu_r" if change else "viridis", centred=change)
             items.append(Figure(f"map-{name}", image, meaning))
     return items if items[1:] else []
+
+
+def telling(result: Analysis) -> list[tuple[str, str]]:
+    """Return the sequence and the descriptor of each map that is worth showing, best first."""
+    return [
+        (sequence, name)
+        for name in MEANINGS
+        for sequence, maps in result.maps.items()
+        if name in maps and (name not in _SAY_LITTLE or sequence in ("original", "P1"))
+    ]
 
 
 def decorrelation(result: Analysis | Comparison) -> list[Figure]:
@@ -68,15 +78,15 @@ def decorrelation(result: Analysis | Comparison) -> list[Figure]:
     caption, marked = MEANINGS[DECORRELATION], saturated(result)
     caption += " Light grey pixels are masked, or show no speckle above the noise."
     caption += " Magenta ones are saturated." * (marked is not None)
-    panel = _panel(result, "original", DECORRELATION, marked)
+    shown = panel(result, "original", DECORRELATION, marked)
     if isinstance(result, Analysis):
-        panel = replace(panel, limits=from_zero(DECORRELATION, common_limits([panel])))
-        return [Figure(f"map-{DECORRELATION}", strip([panel], side=_LEADING_SIDE), caption)]
+        shown = with_scale(shown)
+        return [Figure(f"map-{DECORRELATION}", strip([shown], side=_LEADING_SIDE), caption)]
     sides = {"before": result.before, "after": result.after}
-    both = [_panel(side, "original", DECORRELATION, saturated(side)) for side in sides.values()]
+    both = [panel(side, "original", DECORRELATION, saturated(side)) for side in sides.values()]
     limits = from_zero(DECORRELATION, common_limits(both))
     both = [replace(p, title=when, limits=limits) for when, p in zip(sides, both, strict=True)]
-    change = strip([panel], "RdBu_r", centred=True)
+    change = strip([shown], "RdBu_r", centred=True)
     return [
         Figure(DECORRELATION, strip(both), caption),
         Figure(
@@ -107,7 +117,7 @@ def saturated(result: Analysis | Comparison) -> NDArray[np.bool_] | None:
     return np.asarray(np.any(marks, axis=0)) if marks else None
 
 
-def _panel(
+def panel(
     result: Analysis | Comparison,
     sequence: str,
     name: str,
@@ -139,10 +149,10 @@ def side_by_side(result: Comparison) -> list[Figure]:
     name, sides = leading(result), (result.before, result.after)
     rows: dict[str, list[Panel]] = {"before": [], "after": []}
     for sequence in _titles(result):
-        panels = [_panel(side, sequence, name, saturated(side)) for side in sides]
+        panels = [panel(side, sequence, name, saturated(side)) for side in sides]
         limits = common_limits(panels)
-        for row, panel in zip(rows.values(), panels, strict=True):
-            row.append(replace(panel, limits=limits))
+        for row, each in zip(rows.values(), panels, strict=True):
+            row.append(replace(each, limits=limits))
     return [
         Figure(when, strip(row), f"{name} {when}. Each column's two maps share their colours.")
         for when, row in rows.items()

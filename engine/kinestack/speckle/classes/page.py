@@ -14,9 +14,10 @@ from kinestack.speckle.classes.analysis import BAND, Analysis, label
 from kinestack.speckle.classes.eigenvalue_errors import resolved_rank
 from kinestack.speckle.classes.limits import SHARES
 from kinestack.speckle.descriptors import findings
-from kinestack.speckle.descriptors.meanings import MEANINGS
+from kinestack.speckle.descriptors.meanings import MEANINGS, UNITS
+from kinestack.speckle.noise import MOSTLY_NOISE
 from kinestack.speckle.options import DECORRELATION
-from kinestack.verbs import Summary
+from kinestack.verbs import Measurement, Summary
 
 _CLASS_COLOURS = {"P1": plots.BLUE, "P2": plots.ORANGE, "P3": plots.GREEN}
 _CLASSES = (
@@ -103,6 +104,26 @@ def _finding(result: Analysis, mean: findings.Mean | None) -> str:
     if noisy := result.noise_classes:
         text += f" {' and '.join(noisy)} hold{'s' * (len(noisy) == 1)} only noise."
     return text.strip()
+
+
+def measurements(result: Analysis) -> list[Measurement]:
+    """Return each map's mean over its unsaturated pixels, and each class's share of variance."""
+    found, marked = [], map_figures.saturated(result)
+    for sequence, name in map_figures.telling(result):
+        mean = findings.block_mean(result.maps[sequence][name], marked)
+        is_noise = (map_figures.noise_share(result, sequence, name) or 0) > MOSTLY_NOISE
+        value = mean and mean.value
+        found.append(Measurement(name, value, UNITS[name], sequence=sequence, is_noise=is_noise))
+    return found + [
+        Measurement("weight", result.pca.weight_of(ranks), sequence=name)
+        for name, ranks in result.classes.items()
+    ]
+
+
+def panels(result: Analysis) -> list[Panel]:
+    marked = map_figures.saturated(result)
+    shown = (map_figures.panel(result, *each, marked) for each in map_figures.telling(result))
+    return [findings.with_scale(panel) for panel in shown]
 
 
 def draw(result: Analysis) -> list[Section]:

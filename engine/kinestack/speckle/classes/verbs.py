@@ -29,6 +29,7 @@ SPECKLE = Verb(
     takes=(*TAKEN, shared.SCHEDULER),
     pages={"speckle.Analysis": "kinestack.speckle.classes.page"},
     batch="speckle",
+    study=("channel", "frames", "classes"),
 )
 COMPARE = replace(
     SPECKLE,
@@ -38,6 +39,7 @@ COMPARE = replace(
     inputs=[replace(shared.RECORDING, name=name) for name in ("before", "after")],
     pages={"speckle.Comparison": "kinestack.speckle.classes.comparison_page"},
     batch="",
+    study=None,
 )
 DEMO = Verb(
     "demo",

@@ -2,13 +2,15 @@
 
 import math
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from kinestack.io.reader import listing
-from kinestack.report.page import cell
+from kinestack.report import Panel, cell
+from kinestack.report.panels import common_limits
 from kinestack.speckle.descriptors.meanings import UNITS
 from kinestack.speckle.noise import MOSTLY_NOISE, Noise
 from kinestack.speckle.options import DECORRELATION
@@ -76,6 +78,12 @@ def from_zero(name: str, limits: tuple[float, float] | None) -> tuple[float, flo
     if limits is None or name != DECORRELATION or limits[1] <= 0:
         return limits
     return max(0, limits[0]), limits[1]
+
+
+def with_scale(panel: Panel) -> Panel:
+    """Return a descriptor's panel with its unit and the ends of its colour bar."""
+    name = str(panel.key).rpartition(".")[2]
+    return replace(panel, limits=from_zero(name, common_limits([panel])), unit=UNITS[name])
 
 
 def share_of_noise(share: float, noise: Noise | None) -> str:

@@ -12,7 +12,7 @@ from kinestack.report.panels import common_limits, finite_values, strip, unmarke
 from kinestack.speckle.history.dynamics import Dynamics
 from kinestack.speckle.history.structure_function import FEWEST_FRAMES
 from kinestack.speckle.region_figures import GREY, marks, number, panel, summary, time_unit
-from kinestack.verbs import Summary
+from kinestack.verbs import Measurement, Summary
 
 MAPS = ("correlation_time", "structure", "band")
 _ACROSS = 4
@@ -57,6 +57,25 @@ def _finding(result: Dynamics, found: dict[str, Any]) -> str:
         f"The correlation time is not resolved: only {resolved} have one. Most others are faster "
         "than the camera, or change no more than its noise."
     )
+
+
+def measurements(result: Dynamics) -> list[Measurement]:
+    found = _values(result)
+    units = {"avd": "grey levels", "inertia": _SQUARED, "numad": ""}
+    units["correlation_time"] = time_unit(result)
+    return [Measurement(name.replace("_", " "), found[name], unit) for name, unit in units.items()]
+
+
+def panels(result: Dynamics) -> list[Panel]:
+    shown = [
+        panel(result, f"structure function, lag {result.lags[k]}", "structure", result.structure[k])
+        for k in (0, -1)
+    ]
+    shown += [panel(result, "power", "band", image) for image in result.bands]
+    shown = [replace(each, unit=_SQUARED) for each in shown]
+    if result.correlation_time is not None:
+        shown.append(panel(result, "τ", "correlation_time", result.correlation_time))
+    return shown
 
 
 def draw(result: Dynamics) -> list[Section]:

@@ -50,4 +50,5 @@ HISTORY = Verb(
     takes=options.TAKEN,
     pages={"speckle.Dynamics": "kinestack.speckle.history.page"},
     batch="history",
+    study=("channel",),
 )

@@ -4,11 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from kinestack.report import Panel
 from kinestack.report.page import Figure, Section, Table, cell
 from kinestack.report.panels import strip, unmarked
 from kinestack.speckle import region_figures
 from kinestack.speckle.lsci.perfusion import Perfusion
-from kinestack.verbs import Summary
+from kinestack.verbs import Measurement, Summary
 
 MAPS = {
     "flow": "flow index",
@@ -71,21 +72,33 @@ def _finding(result: Perfusion) -> str:
     return words
 
 
-def draw(result: Perfusion) -> list[Section]:
-    found = levels(result)
-    panels = [
+def measurements(result: Perfusion) -> list[Measurement]:
+    found, units = levels(result), {"correlation_time": "s"}
+    return [
+        Measurement(name.replace("_", " "), value, units.get(name, ""), part)
+        for name in _LEVELS
+        for part, value in found.get(name, {}).items()
+    ]
+
+
+def panels(result: Perfusion) -> list[Panel]:
+    shown = [
         replace(region_figures.panel(result, title, name, result.maps[name]), unit=_UNITS[name])
         for name, title in MAPS.items()
         if name in result.maps
     ]
-    panels = [replace(p, limits=(0, 1)) if p.key == "still_share" else p for p in panels]
+    return [replace(p, limits=(0, 1)) if p.key == "still_share" else p for p in shown]
+
+
+def draw(result: Perfusion) -> list[Section]:
+    found = levels(result)
     caption = (
         "Fast flow has a high index and a short correlation time τ. Both are of the moving light "
         "alone; the contrast is as it was measured. "
         f"{region_figures.GREY}{region_figures.marks(result)}"
     )
     sections = [
-        Section("Maps", [Figure("maps", strip(panels, side=700), caption)]),
+        Section("Maps", [Figure("maps", strip(panels(result), side=700), caption)]),
         Section("Regions", [region_figures.region_figure(result)]),
     ]
     if len(result.times) > 1:

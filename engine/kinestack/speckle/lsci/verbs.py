@@ -53,4 +53,5 @@ LSCI = Verb(
     pages={"speckle.Perfusion": "kinestack.speckle.lsci.page"},
     check=options.check_regions,
     batch="lsci",
+    study=("channel",),
 )

@@ -13,7 +13,7 @@ from kinestack.report.panels import bounding_box, strip
 from kinestack.speckle.classes import component_figures as components
 from kinestack.speckle.pca import ranks
 from kinestack.speckle.time_scales import TimeScales, time_scales
-from kinestack.verbs import Summary
+from kinestack.verbs import Measurement, Summary
 
 
 def measure(model: PrincipalComponents) -> Summary:
@@ -31,6 +31,10 @@ def measure(model: PrincipalComponents) -> Summary:
         facts["filtered stack"] = f"{shown['file']}, {shown['filtered'].dtype}, frame means {means}"
     values |= {name: shown[name] for name in ("limits", "file") if name in shown}
     return Summary(facts, values, title="PCA filtering" if kept else "Principal components")
+
+
+def measurements(model: PrincipalComponents) -> list[Measurement]:
+    return [Measurement("weight", measure(model).values.get("weight"), sequence="kept")]
 
 
 def draw(model: PrincipalComponents) -> list[Section]:

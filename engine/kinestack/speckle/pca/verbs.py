@@ -29,4 +29,5 @@ PCA = Verb(
     takes=(*TAKEN, shared.SCHEDULER),
     pages={"pca.Model": "kinestack.speckle.pca.page"},
     batch="pca",
+    study=("channel", "frames", "classes"),
 )

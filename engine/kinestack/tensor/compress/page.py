@@ -16,7 +16,7 @@ from kinestack.report.panels import robust_limits, strip
 from kinestack.tensor.energy_figure import AXES, energy
 from kinestack.tensor.modes import words
 from kinestack.tensor.tucker import Tucker
-from kinestack.verbs import Summary
+from kinestack.verbs import Measurement, Summary
 
 _HEADER_BYTES = 2**16
 """With a tenth of its voxels, what a file of one volume may hold besides them."""
@@ -73,6 +73,12 @@ def describe(shape: tuple[int, ...], storage: Storage, where: Geometry) -> str:
         return text
     steps = "×".join(f"{step:.4g}" for step in where.spacing)
     return f"{text}, spacing {steps} {where.unit or ''}".strip()
+
+
+def measurements(result: Tucker) -> list[Measurement]:
+    values = measure(result).values
+    names = "compression", "relative_error", "rms_error"
+    return [Measurement(name.replace("_", " "), values[name]) for name in names]
 
 
 def draw(result: Tucker) -> list[Section]:

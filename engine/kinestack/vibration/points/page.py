@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from kinestack.report import plots
 from kinestack.report.page import Figure, Section, Table
 from kinestack.report.panels import robust_limits
-from kinestack.verbs import Summary
+from kinestack.verbs import Measurement, Summary
 from kinestack.verbs.verb import first_few
 from kinestack.vibration import spectrum_figure
 from kinestack.vibration.points.sensors import Points, Sensor
@@ -33,6 +33,17 @@ def measure(result: Points) -> Summary:
     values: dict[str, Any] = {"fps": result.fps, "fps_source": result.fps_source, "unit": unit}
     values |= {f"{name}.{key}": value for name, row in rows.items() for key, value in row.items()}
     return Summary(facts, values, result.notes, title="Virtual sensors", details=first_few(details))
+
+
+def measurements(result: Points) -> list[Measurement]:
+    units = {f"rms_{quantity}": result.unit + per for quantity, per in _QUANTITIES.items()}
+    units |= {"peak": result.unit, "frequency": "Hz", "amplitude": result.unit}
+    rows = {sensor.name: _levels(result, sensor) for sensor in result}
+    return [
+        Measurement(name.replace("_", " "), row[name], unit, point)
+        for name, unit in units.items()
+        for point, row in rows.items()
+    ]
 
 
 def draw(result: Points) -> list[Section]:

@@ -56,4 +56,5 @@ POINTS = Verb(
     takes=[option for option in shared.READING if option is not shared.ROI],
     pages={"vibration.Points": "kinestack.vibration.points.page"},
     batch="points",
+    study=(),
 )

@@ -3,7 +3,7 @@
 import numpy as np
 
 from kinestack.report import Section, Table
-from kinestack.verbs import Summary
+from kinestack.verbs import Measurement, Summary
 from kinestack.vibration import spectrum_figure
 from kinestack.vibration.rod.modulus import RATIOS, Rod
 
@@ -16,6 +16,13 @@ def measure(rod: Rod) -> Summary:
     names = "fps", "fps_source", "modulus", "modulus_error", "frequency", "frequency_error"
     values = {name: getattr(rod, name) for name in names}
     return Summary(facts, values, rod.notes, title="Young's modulus of a rod")
+
+
+def measurements(rod: Rod) -> list[Measurement]:
+    return [
+        Measurement("modulus", rod.modulus, "Pa"),
+        Measurement("frequency", rod.frequency, "Hz"),
+    ]
 
 
 def draw(rod: Rod) -> list[Section]:

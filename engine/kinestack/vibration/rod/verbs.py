@@ -46,4 +46,5 @@ ROD = Verb(
     pages={"vibration.Rod": "kinestack.vibration.rod.page"},
     check=checked_section,
     batch="rod",
+    study=(),
 )
