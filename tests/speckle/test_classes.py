@@ -26,14 +26,41 @@ def test_limits_survive_a_crop(shape):
     assert_stable(ks.simulate.drying_coin(shape).stack)
 
 
-@pytest.mark.parametrize("name", ["glue/minute00", "glue/minute10", "glue/minute20", "vessel"])
+@pytest.mark.parametrize(
+    "name", ["glue/minute00", "glue/minute10", "glue/minute15", "glue/minute20", "vessel"]
+)
 def test_real_limits_survive_a_crop(data, name):
     assert_stable(np.load(data / f"speckle/{name}.npz")["frames"])
 
 
+def test_the_limits_of_a_real_fruit_do_not_jump_between_rules(data):
+    stack = ks.open(data / "speckle/blueberry/A5LEP.mp4", channel="red")
+    assert_stable(np.asarray(stack[:, 110:366, 400:656]))
+
+
+def test_limits_follow_the_errors_without_a_jump():
+    rng = np.random.default_rng(0)
+    values = np.sort(1e4 / np.arange(1, 301) ** 2 * rng.normal(1, 0.01, 300) + 1)[::-1]
+    found, rules = zip(
+        *(
+            automatic_limits(values, each * values, 2.576, 1)
+            for each in np.geomspace(2e-3, 0.2, 99)
+        ),
+        strict=True,
+    )
+    assert {rules[0], rules[-1]} == {"errors", "shares"}
+    np.testing.assert_allclose(found[1:], found[:-1], rtol=0.2)
+
+
+def test_noise_has_no_share_of_the_moving_variance():
+    slow = np.r_[1000, 60 / np.arange(1, 128) ** 2]
+    clean = automatic_limits(slow, slow, 2.576, 1)
+    assert automatic_limits(slow + 1, slow + 1, 2.576, 1, noise=1) == clean
+
+
 def test_firm_groups_are_kept_and_others_go_by_shares():
     groups = np.r_[1000, 200:100:-20, 60:56:-1, 30:20:-1].astype(float)
-    assert automatic_limits(groups, np.full(20, 0.5), 2, 1) == ((6, 10), "errors")
+    assert automatic_limits(groups, np.full(20, 0.5), 2, 1) == ((6, 10), "groups")
     flat = np.r_[1000, np.linspace(10.1, 9.9, 100)]
     assert automatic_limits(flat, np.ones(101), 2, 1) == ((51, 71), "shares")
 

@@ -25,7 +25,6 @@ from kinestack.speckle.classes.limits import (
     Classes,
     Limits,
     Rule,
-    automatic_limits,
     classify,
     given_limits,
 )
@@ -92,7 +91,8 @@ class Analysis(Result, kind="speckle.Analysis"):
     noise_classes : tuple of str
         The classes that hold only noise.
     rule : str or None
-        What set the limits: ``"errors"``, ``"shares"`` or ``"given"``.
+        What set the limits: ``"given"``; firm ``"groups"`` of eigenvalues; the count of those that
+        their ``"errors"`` tell apart; ``"shares"`` of the variance; or ``"errors and shares"``.
     """
 
     pca: PrincipalComponents
@@ -298,11 +298,11 @@ def run(
     errors, kurtosis, area = eigenvalue_errors(source, pixels, model)
     limits, rule = settings.limits, settings.rule
     if limits is None:
-        limits, rule = automatic_limits(model.all_eigenvalues, errors, settings.z, variances.still)
+        limits, rule = variances.automatic_limits(errors, settings.z, camera.noise)
     classes, empty = classify(model.all_eigenvalues, limits)
     mapped = {name: range(0) if name in empty else ranks for name, ranks in classes.items()}
     notes = list(empty.values())
-    if rule == "shares":
+    if rule != "given":
         notes += variances.shortfall(limits[1])
     if (moving := variances.without_still(mapped["P1"], rule == "given")) != mapped["P1"]:
         mapped["P1"] = moving

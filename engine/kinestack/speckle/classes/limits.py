@@ -16,36 +16,48 @@ Classes: TypeAlias = Literal["auto"] | Sequence[int | str]
 """``"auto"``, or the last members of P1 and P2: ``(30, 68)`` or ``("0.5 Hz", "2 Hz")``."""
 Limits: TypeAlias = tuple[int, int]
 """How many components lie in P1, and in P1 and P2 together."""
-Rule: TypeAlias = Literal["given", "errors", "shares"]
+Rule: TypeAlias = Literal["given", "groups", "errors", "shares", "errors and shares"]
 
 SHARES = 0.5, 0.7
 """Of the moving variance: in P1, and in P1 and P2 together."""
 
-_LEEWAY, _FIRM = 1.4, 0.1
-"""Limits are firm if errors wider or narrower by this factor move them by less than this share."""
-_FEWEST_IF_FIRM, _FEWEST_LINKED, _FEWEST_BY_SHARES = 3, 24, 6
+_LEEWAYS, _FIRM = (0.7, 2.0), 0.1
+"""Groups are firm if errors scaled by these factors move their limits by less than this share."""
+_FEWEST_IF_FIRM, _FEWEST = 3, 6
 """The components that a class needs."""
+_NOISE_EDGE = 1.25
+"""The eigenvalues of noise scatter up to about this multiple of its variance."""
 
 
 def automatic_limits(
-    values: NDArray[np.float64], errors: NDArray[np.float64], z: float, still: int
+    values: NDArray[np.float64], errors: NDArray[np.float64], z: float, still: int, noise: float = 0
 ) -> tuple[Limits, Rule]:
     """Return the limits, and the rule that gave them. The first `still` components do not move.
 
-    The grouping by errors turns on single gaps, which a slight crop can open or close. It is kept
-    if its classes are large, or if their limits stand whatever the exact width of the errors.
+    Linked groups are kept if they stand whatever the exact width of the errors. Otherwise they turn
+    on single gaps, which a slight crop can open or close. Each limit is then the later of two that
+    change smoothly, so that it makes no jump where one takes over from the other.
     Only the components that have `errors` are held, and P1 and P2 end within those.
     """
     rank, held = resolved_rank(values), len(errors)
     # The components that are not held go on from the last one, as its linked group.
     known, errors = (np.pad(a, (0, max(0, rank - held)), "edge") for a in (values[:held], errors))
     linked = linked_limits(known, errors, z)
-    fewest = np.diff([still, *linked, rank]).min()
-    others = [linked_limits(known, errors, z * factor) for factor in (1 / _LEEWAY, _LEEWAY)]
+    others = [linked_limits(known, errors, z * factor) for factor in _LEEWAYS]
     is_firm = np.allclose(others, linked, rtol=_FIRM, atol=0)
-    if fewest >= (_FEWEST_IF_FIRM if is_firm else _FEWEST_LINKED):
-        return linked, "errors"
-    return _limits_by_shares(values[:rank], still, held), "shares"
+    if is_firm and np.diff([still, *linked, rank]).min() >= _FEWEST_IF_FIRM:
+        return linked, "groups"
+    if rank <= still:
+        return (rank, rank), "shares"
+
+    by_errors = _limits_by_errors(known[:rank], errors[:rank], z)
+    by_shares = _limits_by_shares((values[:rank] - _NOISE_EDGE * noise).clip(0), still, held)
+    # A slow sample has most of its variance in one or two components, which make no class.
+    fewest = max(1, min(_FEWEST, round(rank / 5)))
+    first = max(by_errors[0], by_shares[0], fewest)
+    second = min(max(by_errors[1], by_shares[1], first + fewest), rank, held)
+    rules: list[Rule] = ["shares", "errors and shares", "errors"]
+    return (first, second), rules[np.greater(by_errors, by_shares).sum()]
 
 
 def classify(
@@ -72,14 +84,20 @@ def _limits_by_shares(values: NDArray[np.float64], still: int, held: int) -> Lim
     If the first `held` have less than that, they are shared out in the same proportion.
     """
     moving = np.cumsum(values[still:])
-    if not len(moving):
-        return len(values), len(values)
     whole = min(moving[-1], moving[: held - still][-1] / SHARES[1])
     first, second = still + 1 + np.searchsorted(moving, np.multiply(SHARES, whole))
-    # A slow sample has most of its variance in one or two components, which make no class.
-    fewest = max(1, min(_FEWEST_BY_SHARES, round(len(values) / 5)))
-    first = max(first, fewest)
-    return int(first), int(min(max(second, first + fewest), len(values), held))
+    return int(first), int(second)
+
+
+def _limits_by_errors(values: NDArray[np.float64], errors: NDArray[np.float64], z: float) -> Limits:
+    """Return how many gaps exceed z·(sd₁ + sd₂), and half of that. One near it counts in part.
+
+    Many pixels resolve every gap of a short record, so each class is left a third of it.
+    """
+    gaps, bounds = -np.diff(values), z * (errors[:-1] + errors[1:])
+    ratios = gaps / np.maximum(bounds, 1e-12 * values[0])
+    first, second = (np.sum(1 - 1 / (1 + (ratios / share) ** 4)) for share in (1, 0.5))
+    return round(min(first, len(values) / 3)), round(min(second, 2 * len(values) / 3))
 
 
 def linked_limits(values: NDArray[np.float64], errors: NDArray[np.float64], z: float) -> Limits:

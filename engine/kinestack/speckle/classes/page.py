@@ -28,6 +28,8 @@ _CLASSES = (
 _PACES = {"P1": "slow", "P2": "middle", "P3": "fast"}
 _RULES = {
     "given": "limits given",
+    "groups": "limits found from groups of eigenvalues",
+    "errors and shares": "limits found from the eigenvalues' errors and the moving variance",
     "errors": "limits found from the eigenvalues' errors",
     "shares": "limits found from shares of the moving variance",
 }
@@ -176,7 +178,7 @@ def facts(result: Analysis) -> dict[str, str]:
 
 
 def _rule(result: Analysis) -> str:
-    return result.rule or ("errors" if result.parameters["classes"] == "auto" else "given")
+    return result.rule or ("groups" if result.parameters["classes"] == "auto" else "given")
 
 
 def classes(sides: dict[str, Analysis]) -> list[str | Figure | Table]:
@@ -284,13 +286,15 @@ def _component_table(result: Analysis) -> Table:
 def method(result: Analysis) -> list[str]:
     limits = {
         "given": "The class limits were given.",
-        "errors": "P1 is the leading run of unlinked components, P3 runs from the start of the "
-        "largest linked group to the end, and P2 lies between. These limits fall with the number "
-        "of pixels, so maps of a class compare only under equal limits.",
-        "shares": "Here those links give no three firm classes. So P1 holds "
-        f"{SHARES[0]:.0%} of the variance that moves, and P1 and P2 hold {SHARES[1]:.0%}, unless "
-        "that leaves either too few components. Maps of a class compare only under equal limits.",
-    }[_rule(result)]
+        "groups": "P1 is the leading run of unlinked components, P3 runs from the start of the "
+        "largest linked group to the end, and P2 lies between.",
+    }.get(
+        _rule(result),
+        "Here those links give no three firm groups. So P1 has as many components as there are "
+        "gaps above that bound, and P1 and P2 as many as there are above half of it. They hold at "
+        f"least {SHARES[0]:.0%} and {SHARES[1]:.0%} of the variance that moves and is not noise.",
+    )
+    limits += " Maps of a class compare only under equal limits."
     return [
         f"X holds the N = {result.pca.frame_count} frames of M = {result.pca.pixel_count:,} "
         "pixels, each less its spatial mean, and X·Xᵀ/(M − 1) = EΛEᵀ. The sequence filtered to a "

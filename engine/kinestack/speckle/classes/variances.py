@@ -10,8 +10,9 @@ from kinestack import backend
 from kinestack.execution import Context
 from kinestack.pca import PrincipalComponents
 from kinestack.pca.model import resolved_rank
-from kinestack.speckle.classes.limits import SHARES
+from kinestack.speckle.classes.limits import SHARES, Limits, Rule, automatic_limits
 from kinestack.speckle.descriptors.meanings import VARIANCES, Variance
+from kinestack.speckle.noise import Noise
 from kinestack_kernels.decorrelation import MIDDLE_LAG
 
 ONLY_NOISE = 0.8
@@ -65,6 +66,13 @@ class Variances:
         time = self._weights["time"]
         return int(time[0] * len(time) < _STILL)
 
+    def automatic_limits(
+        self, errors: NDArray[np.float64], z: float, noise: Noise
+    ) -> tuple[Limits, Rule]:
+        """Return the limits that the eigenvalues and their `errors` give, and by which rule."""
+        floor = 0 if noise.is_bound else noise.variance(float(self.model.frame_means.mean()))
+        return automatic_limits(self.model.all_eigenvalues, errors, z, self.still, floor)
+
     def without_still(self, slow: range, is_given: bool) -> range:
         """Return the ranks of P1, less the still picture if its maps would show that."""
         changes = self._parts["time"][slow]
@@ -75,7 +83,8 @@ class Variances:
         """Return a note if the first `limit` components hold less than P1 and P2 are meant to."""
         values = self.model.all_eigenvalues
         moving, rest = values[self.still : limit].sum(), values[limit:].sum()
-        if self.model.is_complete or moving >= SHARES[1] * (moving + rest):
+        is_cut_short = not self.model.is_complete and limit >= self.model.component_count - 1
+        if not is_cut_short or moving >= SHARES[1] * (moving + rest):
             return []
         return [
             f"P1 and P2 hold {moving / (moving + rest):.0%} of the variance that moves, not the "

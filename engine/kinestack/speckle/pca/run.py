@@ -14,9 +14,10 @@ from kinestack.pca.pixels import select
 from kinestack.pca.solvers import check_size, held_count
 from kinestack.quality.outliers import exclude_outlier_pixels
 from kinestack.speckle.classes.eigenvalue_errors import eigenvalue_errors
-from kinestack.speckle.classes.limits import Classes, automatic_limits, classify, given_limits
+from kinestack.speckle.classes.limits import Classes, classify, given_limits
 from kinestack.speckle.classes.variances import Variances
 from kinestack.speckle.inputs import mask_of
+from kinestack.speckle.noise import estimate_noise
 from kinestack.speckle.pca import page, ranks
 
 
@@ -50,8 +51,8 @@ def pca(
             pixels, model = exclude_outlier_pixels(source, pixels, model)
             errors = eigenvalue_errors(source, pixels, model)[0]
             variances = Variances(source.context, model)
-            found, rule = automatic_limits(model.all_eigenvalues, errors, z, variances.still)
-            job.notes += variances.shortfall(found[1]) if rule == "shares" else []
+            found, _ = variances.automatic_limits(errors, z, estimate_noise(source, pixels))
+            job.notes += variances.shortfall(found[1])
         named, empty = classify(model.all_eigenvalues, found)
         if all(part in empty for part in parts):
             raise InputError(empty[wanted[0]])
