@@ -12,7 +12,7 @@ from kinestack.execution import Context, Progress
 from kinestack.io.laser import open_in_laser_colour
 from kinestack.io.opening import locate, open_with
 from kinestack.io.options import Options
-from kinestack.io.wrapping import open_pictures
+from kinestack.io.wrapping import is_path, open_pictures, wrap_with
 from kinestack.output import Output
 from kinestack.verbs import shared
 
@@ -93,7 +93,7 @@ class Job:
 
         With `laser`, colour is read in the laser's channel. A method that does without `steady`
         frames measures a static region itself. If there is one, it gets the whole frames, and
-        applies the roi too.
+        applies the roi too. A viewer may give an array for `path`.
         """
         given: dict[str, Any] = {
             name: self.settings.get(name) for name in ("dark", "flat", "static")
@@ -103,7 +103,8 @@ class Job:
         roi = None if given["static"] is None else self.reading.roi
         options = self.reading if roi is None else replace(self.reading, roi=None)
         given["static"] = given["static"] if steady else None
-        opener = open_pictures if single else open_with
+        opener: Callable[[Any, Options], io.Stack] = open_with if is_path(path) else wrap_with
+        opener = open_pictures if single and isinstance(path, str | os.PathLike) else opener
         stack = open_in_laser_colour(opener, path, options) if laser else opener(path, options)
         self.enter(stack)
         if any(value is not None for value in given.values()):

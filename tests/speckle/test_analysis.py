@@ -160,3 +160,29 @@ def test_maps_made_beside_the_eigendecomposition_are_those_of_one_pass(stand_in,
         assert beside.maps[sequence].keys() == maps.keys()
         for name, image in maps.items():
             np.testing.assert_array_equal(beside.maps[sequence][name], image)
+
+
+@pytest.mark.parametrize("mask", [None, stacks.disc((24, 28))])
+def test_an_earlier_pca_gives_the_maps_of_a_new_one(device, mask, monkeypatch):
+    stack = stacks.lively((30, 24, 28))
+    earlier = ks.speckle.analyze(stack, classes=(2, 20), mask=mask, device=device)
+    expected = ks.speckle.analyze(stack, classes=(5, 12), mask=mask, device=device)
+    monkeypatch.delattr("kinestack.pca.solvers.solve")
+    found = ks.speckle.analyze(stack, classes=(5, 12), pca=earlier.pca, device=device)
+    assert found.classes == expected.classes
+    for sequence, maps in expected.maps.items():
+        for name, image in maps.items():
+            np.testing.assert_allclose(found.maps[sequence][name], image, 1e-4, 1e-4)
+
+
+@pytest.mark.parametrize("part", [np.s_[1:], np.s_[::-1], np.s_[:, 1:], np.s_[:, ::2, ::2]])
+def test_the_pca_of_other_frames_is_refused(part):
+    stack = stacks.lively((30, 24, 28))
+    with pytest.raises(ks.InputError, match="the PCA is of other frames"):
+        ks.speckle.analyze(stack[part], pca=ks.speckle.analyze(stack).pca)
+
+
+def test_limits_beyond_an_earlier_pca_are_refused():
+    stack = stacks.lively((30, 24, 28))
+    with pytest.raises(ks.InputError, match="only the first 8 components"):
+        ks.speckle.analyze(stack, classes=(4, 9), pca=ks.pca.fit(stack, components=8))

@@ -38,34 +38,50 @@ def run(
     A batch gives its own `output`, and `watch` is told of each file before that is read.
     """
     job = Job(settings, progress, watch)
-    job.enter(noting_findings(job.notes.extend))
-    function = pkgutil.resolve_name(verb.run)
-    own = {option.name: settings[option.name] for option in verb.options}
     if not verb.pages:
-        with job.cleanup:
-            summary: Summary = function(job, **inputs, **own)
+        summary: Summary = _called(verb, job, inputs)
         return summary
 
     require_known_maps(verb, settings)
     job.output = output = output or Output(settings["out"], _replaces(verb, settings))
-    files = {name: v for name, v in settings.items() if isinstance(v, Path) and name != "out"}
     with output.staged(RESULT, REPORT):
-        for given in (*inputs.values(), *files.values()):
+        for given in (*inputs.values(), *_files(settings).values()):
             job.reads(*(given if isinstance(given, list) else [given]))
-        with job.cleanup:
-            result: Result = function(job, **inputs, **own)
-        result = result.recording(**{name: str(path) for name, path in files.items()})
-        result = _scaled(result.to_host(), settings["pixel_size"])
-        # A result that has notes of its own has chosen among those of its recording.
-        own_notes = getattr(result, "notes", None)
-        notes = (job.reading_notes if own_notes is None else []) + job.notes
-        if notes := [note for note in dict.fromkeys(notes) if note not in (own_notes or ())]:
-            result = result.exhibiting(notes=tuple(notes))
-        result.save(output.staging / RESULT)
-        result = _of_file(result, output.staging / RESULT).exhibiting(**job.unsaved)
-        pages = import_module(verb.pages[result.kind])
-        summary = _shown(result, pages, settings, output if settings["report"] else None)
+        summary = written(verb, computed(verb, job, inputs), job)
     return replace(summary, notes=[*summary.notes, *output.notes])
+
+
+def computed(verb: Verb, job: Job, inputs: Mapping[str, Any]) -> Result:
+    """Return the result of a verb that has pages, on the host and as it is saved."""
+    result: Result = _called(verb, job, inputs)
+    result = result.recording(**{name: str(path) for name, path in _files(job.settings).items()})
+    result = _scaled(result.to_host(), job.settings["pixel_size"])
+    # A result that has notes of its own has chosen among those of its recording.
+    own_notes = getattr(result, "notes", None)
+    notes = (job.reading_notes if own_notes is None else []) + job.notes
+    if notes := [note for note in dict.fromkeys(notes) if note not in (own_notes or ())]:
+        result = result.exhibiting(notes=tuple(notes))
+    return result
+
+
+def written(verb: Verb, result: Result, job: Job) -> Summary:
+    """Put a result and its report into the job's output, which is being staged."""
+    output, settings = job.output, job.settings
+    result.save(output.staging / RESULT)
+    result = _of_file(result, output.staging / RESULT).exhibiting(**job.unsaved)
+    pages = import_module(verb.pages[result.kind])
+    return _shown(result, pages, settings, output if settings["report"] else None)
+
+
+def _called(verb: Verb, job: Job, inputs: Mapping[str, Any]) -> Any:
+    own = {option.name: job.settings[option.name] for option in verb.options}
+    with noting_findings(job.notes.extend), job.cleanup:
+        return pkgutil.resolve_name(verb.run)(job, **inputs, **own)
+
+
+def _files(settings: Mapping[str, Any]) -> dict[str, Path]:
+    """Return the options that name files to read."""
+    return {name: v for name, v in settings.items() if isinstance(v, Path) and name != "out"}
 
 
 def report(result: Result, verb: Verb | None = None, **options: Any) -> Summary:

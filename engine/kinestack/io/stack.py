@@ -139,9 +139,14 @@ class Stack:
         return self.black_level
 
     @property
+    def size(self) -> int:
+        """The number of samples in the selection."""
+        return math.prod(self.shape)
+
+    @property
     def nbytes(self) -> int:
         """Bytes that the selection takes once it is read."""
-        return math.prod(self.shape) * self.dtype.itemsize
+        return self.size * self.dtype.itemsize
 
     @property
     def path(self) -> Path | None:

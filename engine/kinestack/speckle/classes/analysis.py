@@ -8,10 +8,12 @@ import numpy as np
 
 from kinestack import backend
 from kinestack.backend import Array
+from kinestack.errors import InputError
 from kinestack.execution import Client, Memory, Progress, Source, StackLike, running
 from kinestack.io.time_axis import TimeAxis
 from kinestack.pca import PrincipalComponents
 from kinestack.pca.model import decompose, mask_name
+from kinestack.pca.moments import frame_means
 from kinestack.pca.pixels import Mask, ValidPixels, select
 from kinestack.pca.solvers import check_size, held_count
 from kinestack.quality import saturation
@@ -51,6 +53,8 @@ FEWEST_FRAMES = 3
 BAND = 0.1, 0.9
 """A class's band lies between these shares of its power."""
 
+_SAME_MEANS = 1e-6
+_PIXELS_OF_PCA = "The pixels used are those that the earlier PCA was fitted to."
 _ONLY_STILL = "P1 is only the still picture, which is no activity, and so is not mapped."
 _WITHOUT_STILL = (
     "The maps of P1 leave out PC1. That is the still picture, and it changes enough, as under a "
@@ -212,6 +216,7 @@ def analyze(
     magnification: float | None = None,
     saturation_level: float | None = None,
     screen: bool = True,
+    pca: PrincipalComponents | None = None,
     device: str = "auto",
     memory: Memory = None,
     progress: Progress = None,
@@ -244,6 +249,9 @@ def analyze(
         The raw value from which a sample counts as saturated; found from the data by default.
     screen
         Whether to leave out or repair bad pixels and bad frames, as ``flaws`` then lists them.
+    pca
+        The ``pca`` of an earlier analysis of the same frames, to try other `classes` on its
+        components and pixels without fitting them again.
     device, memory, progress, client
         As in `kinestack.pca.fit`.
 
@@ -262,7 +270,10 @@ def analyze(
         source = screened(source, SPECKLE, screen, mask)
         settings = Settings.checked(source, given)
         original = Original(source, select(mask, source), settings.request)
-        pixels, model = fitted(source, original.pixels, settings, original.make)
+        if pca is None:
+            pixels, model = fitted(source, original.pixels, settings, original.make)
+        else:
+            pixels, model = reused(source, original.pixels, settings, pca)
         return run(source, pixels, model, settings, original)
 
 
@@ -281,6 +292,35 @@ def fitted(
         if settings.limits is None
         else (pixels, model)
     )
+
+
+def reused(
+    source: Source, pixels: ValidPixels, settings: Settings, model: PrincipalComponents
+) -> tuple[ValidPixels, PrincipalComponents]:
+    """Return what `fitted` does, from an earlier PCA. Its frames are known by their means."""
+    other = InputError(
+        "the PCA is of other frames than these; give the recording that it was fitted to, with "
+        "the same selection and corrections"
+    )
+    model = model.to_host()
+    shape = pixels.shape if model.mask is None else model.mask.shape
+    if (model.frame_count, *shape) != tuple(source.shape):
+        raise other
+    if not np.array_equal(np.asarray(model.mask), np.asarray(pixels.mask)):
+        pixels = replace(select(model.mask, source), notes=(_PIXELS_OF_PCA,))
+    means = backend.to_host(frame_means(source, pixels.places))
+    rounding = _SAME_MEANS * (np.abs(means).max() + np.sqrt(model.eigenvalues.mean()))
+    if pixels.count != model.pixel_count or np.abs(means - model.frame_means).max() > rounding:
+        raise other
+    held = model.component_count
+    if any(held < limit < source.frame_count for limit in settings.limits or ()):
+        raise InputError(
+            f"the PCA holds only the first {held} components; keep the class limits within those, "
+            "or analyse the recording anew"
+        )
+    settings.request.check_values(pixels)
+    prepare_errors(source, pixels)
+    return pixels, model.moved(eigenvectors=source.context.device.put(model.eigenvectors))
 
 
 def run(
