@@ -47,6 +47,18 @@ def refuse_existing(path: Path, overwrite: bool) -> None:
         raise InputError(
             f"{path} exists; choose another name, or replace it with overwrite=True (--overwrite)"
         )
+    refuse_in_use(path)
+
+
+def refuse_in_use(path: Path) -> None:
+    """Raise an `InputError` if Windows would not let a file go, as one that is open in Excel."""
+    if sys.platform == "win32" and path.is_file():
+        try:
+            path.rename(path)
+        except PermissionError as error:
+            raise InputError(
+                f"{path} is open in a program, and so cannot be replaced; close it there"
+            ) from error
 
 
 @contextmanager
@@ -98,9 +110,10 @@ def sweep(folder: Path) -> None:
             is_old = time.time() - marker.stat().st_mtime > _OTHER_HOSTS_SECONDS
             if (stem.startswith(PARTIAL + _host()) or is_old) and _lock(file):
                 # A store that was being replaced (.old) may be the only copy, and stays.
-                for leftover in [*folder.glob(stem), *folder.glob(f"{stem}.*"), marker]:
+                for leftover in [*folder.glob(stem), *folder.glob(f"{stem}.*")]:
                     if leftover.suffix != ".old":
                         remove(leftover)
+                _remove_lock(file, marker)
 
 
 _sweep_once = functools.lru_cache(maxsize=64)(sweep)
@@ -122,13 +135,24 @@ def locked(path: Path, *, wait: bool = True) -> Iterator[bool]:
                 try:
                     yield True
                 finally:
-                    with suppress(OSError):
-                        path.unlink()
+                    _remove_lock(file, path)
                 return
         if not (wait or is_free):
             yield False
             return
         time.sleep(0.01)
+
+
+def _remove_lock(file: BinaryIO, path: Path) -> None:
+    """Remove a lock file that is held, so that nobody can take it in between.
+
+    Windows removes no open file. So a process that opens it in between keeps it, and removes it
+    in its own turn.
+    """
+    if sys.platform == "win32":
+        file.close()
+    with suppress(OSError):
+        path.unlink()
 
 
 def _is_at(file: BinaryIO, path: Path) -> bool:

@@ -44,6 +44,7 @@ class Output:
         if self.folder.exists() and not self.folder.is_dir():
             raise InputError(f"{self.folder} is a file; give a folder to write into (-o)")
         self._claim(names)
+        self._refuse_in_use()
         made = [path for path in (self.folder, *self.folder.parents) if not path.exists()]
         try:
             self._make()
@@ -116,6 +117,12 @@ class Output:
                     )
                 files.refuse_existing(target, self.overwrite)
 
+    def _refuse_in_use(self) -> None:
+        """An earlier run's file that cannot go would leave the folder with parts of two runs."""
+        for name, file in manifest.read(self.folder).items() if self.overwrite else ():
+            if name in self._roles or self._is_outdated(name, file.role):
+                files.refuse_in_use(self.folder / name)
+
     def _may_go(self, name: str, file: Written) -> bool:
         """Return whether a file of the manifest is neither an input nor known to be edited."""
         path = self.folder / name
@@ -151,6 +158,7 @@ class Output:
         with files.locked(self.folder / files.FOLDER_LOCK):
             # Another run may have finished here in the meantime.
             self._refuse_replacing(self._claims)
+            self._refuse_in_use()
             earlier, kept, doubtful = manifest.read(self.folder), {}, set(new)
             for name, file in sorted(earlier.items(), key=lambda item: item[0] != RESULT):
                 if not (name in new or self._is_outdated(name, file.role)):

@@ -4,14 +4,12 @@ A recording with "crash" in its name kills the process halfway through writing. 
 fits only into a whole machine's memory, and one called "huge" into none.
 """
 
-import os
-import resource
-import signal
 import time
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import psutil
 
 from kinestack.backend import host
 from kinestack.report import Section, Table
@@ -34,7 +32,7 @@ def total(job, recording, gain, weights, pause):
     with job.output.path("scaled.raw").open("wb", buffering=0) as file:
         file.write(data[: len(data) // 2])
         if "crash" in Path(recording).name:
-            os.kill(os.getpid(), signal.SIGKILL)
+            psutil.Process().kill()
         time.sleep(pause)
         file.write(data[len(data) // 2 :])
     return Total(float(np.frombuffer(data).sum()), source=recording)
@@ -50,6 +48,8 @@ def draw(result):
 
 def limit_files(size):
     """Make writes past `size` bytes fail in this process, as they do on a full disk."""
+    import resource
+
     _, most = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (most if size is None else size, most))
 

@@ -358,7 +358,7 @@ def test_workers_that_are_killed_as_they_start_are_given_up(tmp_path, monkeypatc
         f"import os; open({str(tmp_path / 'starts')!r}, 'a').write('x'); os.kill(os.getpid(), 9)"
     )
     monkeypatch.syspath_prepend(tmp_path)
-    with pytest.raises(OSError, match=r"cannot be started.*-9"), pool.started([{}]):
+    with pytest.raises(OSError, match=r"cannot be started.*status -?9"), pool.started([{}]):
         pass
     assert (tmp_path / "starts").read_text() == "xxx"
 

@@ -18,6 +18,7 @@ from tests.app import samples
 from tests.processes import environment
 
 NAMES = [f"in/{k}.npy" for k in range(60)]
+IS_POSIX = os.name == "posix"
 
 
 def until(condition):
@@ -39,7 +40,7 @@ def started(out, *more):
         text=True,
         start_new_session=True,
         # A test runner in the background ignores Ctrl-C, and would pass that on.
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        preexec_fn=(lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)) if IS_POSIX else None,
     ) as process:
         try:
             yield process
@@ -67,14 +68,14 @@ def test_kills_and_ctrl_c_at_random_moments(client, recordings):
         until(lambda: finished() > before)
         time.sleep(rng.uniform(0, 0.12))
 
-    for stop in (signal.SIGKILL, signal.SIGINT):
+    for stop in (signal.SIGKILL, signal.SIGINT) if IS_POSIX else ["kill"]:
         with started("out", "--workers", "2") as process:
             wait_for_work()
             workers = psutil.Process(process.pid).children()
-            os.killpg(process.pid, stop)
+            os.killpg(process.pid, stop) if IS_POSIX else process.kill()
             _, errors = process.communicate()
         until(lambda: all(map(is_gone, workers)))  # noqa: B023
-        results = {n: data for n, data in samples.outputs("out").items() if "/" in n}
+        results = {n: data for n, data in samples.outputs("out").items() if os.sep in n}
         if stop == signal.SIGINT:
             assert (process.returncode, errors.strip()) == (130, "")
             assert "not run" in Path("out/summary.csv").read_text()
@@ -104,6 +105,7 @@ def test_a_file_that_kills_its_worker_fails_alone(recordings, sample_verb, monke
     assert capfd.readouterr() == ("", "") and os.environ == before
 
 
+@pytest.mark.skipif(not IS_POSIX, reason="needs a limit on the size of files")
 @pytest.mark.parametrize("room", [3_000, 60_000])
 def test_a_full_disk(client, recordings, room):
     inputs, options = (

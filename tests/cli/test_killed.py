@@ -12,8 +12,6 @@ import pytest
 from kinestack import files
 from tests.processes import environment
 
-pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs signals and flock")
-
 WRITER = """if True:
     import sys, time
     from pathlib import Path
@@ -71,6 +69,7 @@ def test_another_machine_gets_a_week(kinestack, monkeypatch):
     assert hidden() == []
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows ends a process at once")
 def test_a_polite_signal_leaves_nothing(kinestack):
     with writer() as process:
         process.terminate()
@@ -80,17 +79,17 @@ def test_a_polite_signal_leaves_nothing(kinestack):
 
 def test_a_kill_while_files_move_in_leaves_nothing_after_a_sweep():
     script = """if True:
-        import os, signal
+        import os
         from pathlib import Path
         from kinestack import manifest
         from kinestack.output import Output
 
-        manifest.write = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
+        manifest.write = lambda *_: os._exit(9)
         with (output := Output(Path("out"))).staged():
             output.path("a.npy").write_text("whole")
     """
     done = subprocess.run([sys.executable, "-c", script], env=environment(), check=False)
-    assert done.returncode == -signal.SIGKILL and Path("out", files.FOLDER_LOCK) in hidden()
+    assert done.returncode == 9 and Path("out", files.FOLDER_LOCK) in hidden()
     assert all(path.name.startswith(files.PARTIAL) for path in hidden())
     files.sweep(Path("out"))
     assert not hidden()

@@ -1,13 +1,13 @@
 """An output folder loses nothing of the user's, and never holds parts of two runs."""
 
 import os
-import resource
 import shutil
 import subprocess
 import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
@@ -96,6 +96,23 @@ def test_a_manifest_removes_nothing_outside_its_folder(tmp_path):
     assert mine.exists()
 
 
+@pytest.mark.skipif(sys.platform != "win32", reason="only Windows keeps a file that is open")
+@pytest.mark.parametrize("name", ["a.csv", "result.h5", "x.npy"])
+@pytest.mark.parametrize("is_early", [True, False], ids=["from the start", "during the run"])
+def test_a_file_that_is_open_elsewhere_keeps_the_earlier_run_whole(tmp_path, name, is_early):
+    run(tmp_path, "first", ["a", "b"], ["x.npy"])
+    before = contents(tmp_path)
+    with ExitStack() as opened, pytest.raises(ks.InputError, match=f"{name} is open in a program"):
+
+        def hold():
+            opened.enter_context((tmp_path / name).open())
+
+        if is_early:
+            hold()
+        run(tmp_path, "second", ["a", "b"], ["x.npy"], meanwhile=pytest.fail if is_early else hold)
+    assert contents(tmp_path) == before
+
+
 @pytest.mark.parametrize("overwrite", [False, True])
 def test_runs_that_end_together_leave_one_whole(tmp_path, overwrite):
     together = threading.Barrier(4)
@@ -163,6 +180,7 @@ def test_figures_among_frames_are_no_frames(kinestack, stack):
     ],
 )
 def test_a_limit_on_the_size_of_files_gets_one_line(tmp_path, words):
+    resource = pytest.importorskip("resource")
     np.save(tmp_path / "s.npy", stacks.lively((40, 48, 64)))
     done = subprocess.run(
         [sys.executable, "-m", "kinestack", *words.split(), "-o", "out", "--device", "cpu"],

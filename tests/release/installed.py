@@ -11,6 +11,7 @@ import json
 import re
 import subprocess
 import sys
+import sysconfig
 import tempfile
 import time
 from importlib import metadata
@@ -26,11 +27,12 @@ SOURCES = {"kinestack": "engine", "kinestack_kernels": "kernels"}
 OF_EXTRAS = {
     *("cupy", "cupyx", "cupy_backends", "dask", "distributed"),
     *("affine", "pydicom", "rasterio", "safetensors", "torch"),
+    *("napari", "qtpy"),
 }
 
 
 def program(*words):
-    command = [Path(sys.executable).with_name("kinestack"), *words]
+    command = [Path(sysconfig.get_path("scripts"), "kinestack"), *words]
     return subprocess.run(command, capture_output=True, text=True)
 
 

@@ -18,13 +18,13 @@ _LEAST_SIDE = 4
 
 
 def measure(result: Result) -> Summary:
-    values = {name: part for name, part in _parts(result) if isinstance(part, int | float | str)}
+    values = {name: part for name, part in parts(result) if isinstance(part, int | float | str)}
     facts = {"kind": result.kind} | {name: cell(value) for name, value in values.items()}
     return Summary(facts, values, title=type(result).__name__)
 
 
 def draw(result: Result) -> list[Section]:
-    arrays = {name: part for name, part in _parts(result) if getattr(part, "size", 0) > 1}
+    arrays = {name: part for name, part in parts(result) if getattr(part, "size", 0) > 1}
     rows = [
         (name, "×".join(map(str, a.shape)), str(a.dtype), *_range(a)) for name, a in arrays.items()
     ]
@@ -33,14 +33,14 @@ def draw(result: Result) -> list[Section]:
     return [Section("Arrays", [table, *islice(figures, _MOST_FIGURES)])]
 
 
-def _parts(value: Any, name: str = "") -> Iterator[tuple[str, Any]]:
+def parts(value: Any, name: str = "") -> Iterator[tuple[str, Any]]:
     """Yield the numbers, texts and arrays within a result, each with its place."""
     if isinstance(value, Record):
         common = Result.__dataclass_fields__
         value = {key: item for key, item in value.contents().items() if key not in common}
     if isinstance(value, dict | list):
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _parts(item, f"{name}-{key}" if name else str(key))
+            yield from parts(item, f"{name}-{key}" if name else str(key))
     else:
         yield name, value
 

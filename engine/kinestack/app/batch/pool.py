@@ -102,6 +102,7 @@ class _Keeper(threading.Thread):
                     stderr=log,
                     env=self._environment,
                     start_new_session=True,
+                    creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
                 )
             with process:
                 assert process.stdout is not None
