@@ -1,0 +1,1 @@
+"""The plugin for napari. Only `form`, `widgets` and `panel` import Qt."""

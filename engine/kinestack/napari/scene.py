@@ -1,0 +1,106 @@
+"""The viewer's layers, as the panel reads and changes them."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kinestack.errors import InputError
+from kinestack.io import Stack
+from kinestack.napari import layers, plots
+from kinestack.napari.layers import PART, PATH, SHOWN, Layer, Shown
+
+
+class Scene:
+    """The recordings, maps and drawn regions of a napari viewer."""
+
+    def __init__(self, viewer: Any) -> None:
+        self.viewer = viewer
+        self._shapes: Any = None
+
+    def recordings(self) -> list[Any]:
+        """Return the image layers that are no maps, whichever plugin has opened them."""
+        images = (layer for layer in self.viewer.layers if hasattr(layer, "rgb"))
+        return [layer for layer in images if SHOWN not in layer.metadata and layer.ndim <= 3]
+
+    def recording_of(self, layer: Any) -> Any:
+        """Return a layer's path if it has been opened here, and otherwise its array."""
+        if PATH in layer.metadata and isinstance(layer.data, Stack):
+            return layer.metadata[PATH]
+        data = layer.data[0] if layer.multiscale else layer.data
+        return data[None] if layer.ndim == 2 else data
+
+    def frame_shape(self, layer: Any) -> tuple[int, ...]:
+        """Return the rows and columns of a recording's layer."""
+        return tuple(map(int, layer.level_shapes[0][-2:]))
+
+    def layers_of(self, shown: Shown) -> dict[str, Any]:
+        """Return the layers that show a result, by their part of it."""
+        own = (layer for layer in self.viewer.layers if layer.metadata.get(SHOWN) is shown)
+        return {layer.metadata[PART]: layer for layer in own}
+
+    def add(self, found: list[Layer]) -> list[Any]:
+        """Add layers to the viewer, and return them."""
+        return [getattr(self.viewer, f"add_{kind}")(data, **how) for data, how, kind in found]
+
+    def show(self, shown: Shown, recording: Any = None, *, is_new: bool = False) -> None:
+        """Bring a result's layers up to date, and lay them over the layer of their `recording`.
+
+        A layer that the user has removed comes back only if the result `is_new`.
+        """
+        present = self.layers_of(shown)
+        for data, keywords, kind in layers.of_result(shown):
+            if recording is not None:
+                keywords["translate"] *= recording.scale[-2:]
+                keywords["translate"] += recording.translate[-2:]
+                keywords["scale"] *= recording.scale[-2:]
+            if (layer := present.pop(keywords["metadata"][PART], None)) is not None:
+                layer.data = data
+                layer.reset_contrast_limits_range()
+                for name in ("name", "contrast_limits", "scale", "translate"):
+                    setattr(layer, name, keywords[name])
+            elif is_new:
+                (layer,) = self.add([(data, keywords, kind)])
+                layer.colorbar.visible = layer.name_overlay.visible = True
+        for outdated in present.values():
+            self.viewer.layers.remove(outdated)
+        if is_new:
+            self.viewer.grid.enabled = True
+            self.viewer.fit_to_view()
+
+    def begin_drawing(self, recording: Any, changed: Callable[[], object]) -> None:
+        """Put the layer of regions on top, ready for a rectangle. `changed` hears of each edit."""
+        stack = self.viewer.layers
+        if self._shapes not in stack:
+            self._shapes = self.viewer.add_shapes(name="regions", ndim=2, face_color="transparent")
+            self._shapes.events.data.connect(lambda _: changed())
+        self._shapes.scale, self._shapes.translate = recording.scale[-2:], recording.translate[-2:]
+        self._shapes.selected_data = set()
+        self._shapes.current_edge_width = max(self.frame_shape(recording)) / 200
+        self._shapes.current_edge_color = plots.colour_of(self._shapes.nshapes)
+        self._shapes.visible, self._shapes.opacity = True, 1
+        stack.move(stack.index(self._shapes), len(stack))
+        stack.selection.active = self._shapes
+        # In a grid, the shapes would have a cell of their own.
+        self.viewer.grid.enabled = False
+        self.viewer.fit_to_view()
+        self._shapes.mode = "add_rectangle"
+
+    @property
+    def has_regions(self) -> bool:
+        """Whether any shape has been drawn."""
+        return self._shapes in self.viewer.layers and self._shapes.nshapes > 0
+
+    def regions(self, recording: Any) -> dict[str, NDArray[np.bool_]]:
+        """Return the recording's pixels in each shape, and colour the shapes as their curves."""
+        shapes = self._shapes
+        shapes.edge_color = [plots.colour_of(number) for number in range(shapes.nshapes)]
+        masks = shapes.to_masks(self.frame_shape(recording))
+        regions = {str(number): mask for number, mask in enumerate(masks, 1)}
+        for name, mask in regions.items():
+            if not mask.any():
+                raise InputError(
+                    f"the region {name} lies outside the frame; move or delete it"
+                )
+        return regions
