@@ -77,3 +77,9 @@ def test_ordinary_columns_are_let_be(tmp_path, seed):
 def test_a_doubtful_table_gets_its_cause(tmp_path, columns, cause):
     with pytest.raises(ks.InputError, match=cause):
         read(tmp_path, columns)
+
+
+def test_subjects_may_differ_in_what_comes_before_their_number(tmp_path):
+    names = ["P-01", "p_1", "P1", "P10", "1-12", "11-2"]
+    table = read(tmp_path, {"label": names, "group": names})
+    assert (table.labels, table.groups) == (names, ["P-01"] * 3 + names[3:])

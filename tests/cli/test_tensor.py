@@ -78,7 +78,7 @@ def test_nifti_gets_back_its_scaling_and_description(kinestack, dtype, scale, of
     assert (back.get_data_dtype(), back.dataobj.slope, back.dataobj.inter) == (dtype, scale, offset)
     assert back.header["descrip"] == text
     assert relative_error(true, back.get_fdata()) == pytest.approx(found["relative_error"], 1e-3)
-    assert np.sqrt(np.mean((true - back.get_fdata()) ** 2)) <= 0.01 * true.std()
+    assert np.sqrt(np.mean((true - back.get_fdata()) ** 2)) <= abs(scale)  # One grey level.
     assert "true values" in kinestack("tensor", "expand", "c", "-o", "out.npy")
     np.testing.assert_allclose(np.load("out.npy").T, back.get_fdata())
     kinestack("tensor", "expand", "c", "-o", "floats.nii", "--float")

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from scipy import ndimage
 
 import kinestack as ks
+from kinestack.sar import page
 from tests.sar import scenes
 from tests.sar.scores import adapted_rand, best_overlap
 
@@ -91,3 +92,11 @@ def test_the_darker_class_of_a_real_flood_is_its_water(data):
     found = ks.sar.classify(path, regions).classes == 0
     best = best_overlap(regions.cartoon.mean(axis=0), water)
     assert (found & water).sum() / (found | water).sum() > best - 0.05
+
+
+@pytest.mark.parametrize(("change", "is_noted"), [(1, True), (4, False)])
+def test_classes_that_are_alike_on_every_date_are_noted(change, is_noted):
+    halves = scenes.squares((20, 40), 20)
+    dates = -15.0 + np.stack([change * halves, -change * halves])
+    summary = page.measure(ks.sar.classify(dates, halves, "db"))
+    assert any("one surface" in note for note in summary.notes) == is_noted

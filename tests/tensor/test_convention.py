@@ -85,3 +85,37 @@ def test_a_blank_volume_stays_blank_and_a_bad_one_is_named(tmp_path, index):
     volumes[0, 1, 2, 3] = np.nan
     with pytest.raises(ks.InputError, match=r"bad\.nii holds NaN"):
         model.transform([scan(tmp_path / "bad.nii", volumes[0])])
+
+
+def test_ct_keeps_its_units_and_a_signed_map_does_not(tmp_path):
+    rng = np.random.default_rng(0)
+    body = np.linalg.norm(np.indices((12, 12, 12)) - 5.5, axis=0) < 5
+    kinds = {
+        "ct": lambda: np.where(body, 40, -1000) + rng.normal(0, 15, body.shape),
+        "phase": lambda: rng.uniform(-4096, 4096, body.shape),
+        "mri": lambda: np.where(body, 900, 20) + rng.normal(0, 15, body.shape),
+    }
+    for kind, make in kinds.items():
+        paths = [scan(tmp_path / f"{kind}{n}.nii", make().astype("i2")) for n in range(4)]
+        assert ks.tensor.build_index(paths).standardises == (kind != "ct")
+
+
+@pytest.mark.parametrize(
+    "layout", ["{label}/p{subject}/{visit}.npy", "all/p{subject}/{visit}/t1.npy"]
+)
+def test_folders_of_subjects_stay_together(tmp_path, layout):
+    rng, lines = np.random.default_rng(1), ["path,label"]
+    for subject, body in enumerate(rng.random((20, 5, 5, 5))):
+        for visit in range(3):
+            label = "ab"[subject % 2]
+            path = tmp_path / "set" / layout.format(label=label, subject=subject, visit=visit)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            np.save(path, body + 0.1 * rng.random(body.shape))
+            lines.append(f"{path.relative_to(tmp_path)},{label}")
+    (tmp_path / "set.csv").write_text("\n".join(lines))
+    options = {"classifier": "nearest", "ranks": 4, "device": "cpu"}
+    for source in ["set.csv", "set"][: 1 + ("label" in layout)]:
+        found = ks.tensor.recognize(tmp_path / source, **options)
+        assert found.accuracy < 0.85 and len(set(found.groups)) == 10
+        assert "taken for subjects" in found.notes[0]
+        assert ks.tensor.recognize(tmp_path / source, groups="none", **options).accuracy == 1

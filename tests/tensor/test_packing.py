@@ -94,3 +94,15 @@ def test_values_that_are_not_finite_have_no_variation(value):
     volume[2, 1, 1] = value
     with pytest.raises(ks.InputError, match="holds NaN, infinity"):
         packed(volume)
+
+
+@pytest.mark.parametrize(("deviation", "rms"), [(10, 0.4), (35, 1), (300, 3)])
+def test_the_default_error_of_whole_numbers_is_raised_to_a_grey_level(deviation, rms):
+    volume = np.random.default_rng(0).normal(2000, deviation, (30, 30, 30)).astype("u2")
+    difference = packed(volume).reconstruct(dtype="u2").astype(float) - volume
+    assert 0.9 * rms < np.sqrt(np.mean(difference**2)) <= 1.02 * rms
+
+
+def test_a_mask_comes_back_exactly_by_default():
+    mask = np.linalg.norm(np.indices((24, 24, 24)) - 10.3, axis=0) < 9
+    np.testing.assert_array_equal(packed(mask.astype("u1")).reconstruct(dtype="u1"), mask)

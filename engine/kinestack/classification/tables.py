@@ -19,6 +19,7 @@ SUFFIXES = (".csv", ".tsv", ".txt")
 _FILE_COLUMNS = ("file", "path", "clip")
 _PLACEHOLDERS = re.compile(r"NA|(?i:#?n/a|nan|null|\?+)")
 _WHOLE_NUMBER = re.compile(r"0*(\d+)(\.0*)?")
+_BEFORE_NUMBER = re.compile(r"(?<=[^\W\d_])[-_.#\u2010-\u2015]*0*(?=\d)")
 _SUBJECT_COLUMN = re.compile(
     r"(group|pat|patient|sub|subj|subject|participant|proband|person|individual|volunteer|donor"
     r"|case|animal|mouse|rat|specimen|recording)s?(id|uid|no|nr|num|number|name|code)?"
@@ -83,6 +84,13 @@ def evened(texts: Sequence[str]) -> list[str]:
     return [spellings[_key(text)] for text in texts]
 
 
+def evened_subjects(texts: Sequence[str]) -> list[str]:
+    """As `evened`, with P-01, P_1 and P1 as one name too. In labels, T-1 and T1 may differ."""
+    keys = [_BEFORE_NUMBER.sub("", _key(text)) for text in texts]
+    spellings = dict(zip(reversed(keys), reversed(evened(texts)), strict=True))
+    return [spellings[key] for key in keys]
+
+
 def _key(text: str) -> str:
     plain = unicodedata.normalize("NFKC", text).casefold()
     visible = "".join(c for c in plain if not c.isspace() and unicodedata.category(c) != "Cf")
@@ -126,13 +134,14 @@ def _column(
             raise InputError(
                 f"{file} has no {name} for {listed}{shown}; fill it in, or drop the row"
             )
-    return evened([row[name] for row in rows])
+    even = evened if name == "label" else evened_subjects
+    return even([row[name] for row in rows])
 
 
 def _looks_like_subjects(table: FileTable, name: str) -> bool:
     """Return whether a column joins rows that the groups keep apart, as subjects would."""
     filled = [place for place, row in enumerate(table.rows) if row[name]]
-    values = evened([table.rows[place][name] for place in filled])
+    values = evened_subjects([table.rows[place][name] for place in filled])
     units = [(table.groups or table.names)[place] for place in filled]
     subjects = len(set(values))
     repeats = len(set(zip(values, units, strict=True))) - subjects

@@ -1,6 +1,7 @@
 """Regions grouped into a few classes of backscatter, such as water and land: `classify`."""
 
 from collections.abc import Sequence
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -86,8 +87,9 @@ def classify(
         pixels = sums[:, 0]
         powers = law.powers(np, sums).reshape(len(sums), law.layers, -1).clip(law.floor)
         levels = np.nanmean(law.where_seen(10 * np.log10(powers * scene.level), sums), axis=(1, 2))
+        points = _logarithms(law, sums)
         if limits is None:
-            groups = _grouped(_logarithms(law, sums), pixels, options["classes"])
+            groups = _grouped(points, pixels, options["classes"])
             found = _from_darkest(groups, levels, pixels)
         else:
             found = np.digitize(levels, limits)
@@ -95,7 +97,9 @@ def classify(
         painted = paint(mosaic, scene, {"classes": found.astype(np.int16)}, names=names)
         columns = {"class": found, "dB": levels} | mean_columns(scene, law, sums)
         table = {name: context.deliver(column) for name, column in table.items()}
-        return Classification(**finished(context, scene, painted, columns, options), table=table)
+        fields = finished(context, scene, painted, columns, options)
+        shown = {"least_gap": _least_gap(points, pixels, found)}
+        return Classification(**fields, table=table, exhibits=shown)
 
 
 def _logarithms(law: Wishart, sums: NDArray[Any]) -> NDArray[Any]:
@@ -126,6 +130,15 @@ def _grouped(points: NDArray[Any], pixels: NDArray[Any], count: int) -> NDArray[
         if np.array_equal(groups, before):
             break
     return groups
+
+
+def _least_gap(points: NDArray[Any], pixels: NDArray[Any], classes: NDArray[Any]) -> float:
+    """Return how far apart the two most alike classes are, in dB, where they differ most."""
+    known = np.ma.masked_invalid(points)
+    members = (classes == each for each in np.unique(classes))
+    centres = [np.ma.average(known[own], axis=0, weights=pixels[own]) for own in members]
+    gaps = (np.ma.filled(abs(a - b).max(), np.inf) for a, b in combinations(centres, 2))
+    return float(min(gaps, default=np.inf))
 
 
 def _mean(points: NDArray[Any], weights: NDArray[Any]) -> NDArray[Any]:

@@ -113,8 +113,7 @@ def _measure_classes(
     notes = []
     if len(rows) < result.parameters["classes"]:
         notes.append(f"The regions fall into {len(rows)} of the classes that were asked for.")
-    is_plain = result.regions.get("mean", np.ones((1, 1))).ndim == 1
-    if is_plain and (np.diff(result.table["dB"]) < _ALIKE_DB).any():
+    if result.exhibits.get("least_gap", np.inf) < _ALIKE_DB:
         notes.append(f"Some classes are under {_ALIKE_DB:g} dB apart, and may be one surface.")
     values |= {f"share_{row['class']}": row["share"] for row in rows} | {"classes": rows}
     finding = f"From the darkest, {'; '.join(parts)}."

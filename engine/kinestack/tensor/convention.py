@@ -75,7 +75,7 @@ def conform(
     target = common if ORIENTATION.checked(orientation) == "auto" else None
     if INTENSITY.checked(intensity) == "auto":
         is_of_files = not hasattr(volumes.items, "shape") and all(map(_is_file, volumes.items))
-        intensity = "standard" if is_of_files else "keep"
+        intensity = "standard" if is_of_files and not _is_ct(volumes) else "keep"
     size = _turned_shape(found[0], target) if shape is None else checks.shape(shape)
     convention = Convention(size, shape is not None, target, intensity == "standard")
     return _applied(context, volumes, found, convention, volumes.names[0]), convention
@@ -176,6 +176,24 @@ def _turned_shape(header: _Header, target: str | None) -> Shape:
     if header.orientation is None:
         return header.shape
     return checks.shape(_turned(np.broadcast_to(0, header.shape), header.orientation, target).shape)
+
+
+def _is_ct(volumes: VolumeSet) -> bool:
+    """Return whether the first, the middle and the last volume are all in Hounsfield units."""
+    places = sorted({0, len(volumes) // 2, len(volumes) - 1})
+    return all(_in_hounsfield(sets.read_one(volumes.items[k], volumes.names[k])) for k in places)
+
+
+def _in_hounsfield(volume: NDArray[Any]) -> bool:
+    """Return whether a scan has air or lung at −1000 to −700, soft tissue near 0, and little bone.
+
+    NIfTI does not name the modality. MRI is positive, and maps of phase or change are symmetric.
+    """
+    air, tissue, bone = (
+        np.count_nonzero((volume >= low) & (volume <= high)) / volume.size
+        for low, high in ((-1050, -700), (-150, 150), (700, 1050))
+    )
+    return bool(min(air, tissue) > 0.01 and air > 4 * bone)
 
 
 def _is_file(item: Any) -> bool:

@@ -3,6 +3,7 @@
 import glob
 import os
 import re
+from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -27,6 +28,8 @@ SPLITS = {"train": "train", "training": "train", "val": "val", "valid": "val"} |
 }
 """The names that a split goes by."""
 _BIDS_SUBJECT = re.compile(r"(?:^|[/_])(sub-[a-zA-Z0-9]+)")
+_SUBJECTS = 3
+"""With fewer folders, a class cannot be trained, validated and tested on different ones."""
 
 
 @dataclass(frozen=True)
@@ -101,13 +104,37 @@ def _from_table(path: Path, group: str | None) -> VolumeSet:
             )
         splits = [SPLITS[row["split"].lower()] for row in table.rows]
     found = VolumeSet(table.paths, table.names, table.labels, splits, notes=table.notes)
-    return replace(found, groups=table.groups or _named_subjects(table.names, group))
+    if table.groups or group is not None:
+        return replace(found, groups=table.groups)
+    return _with_implied_subjects(found)
 
 
-def _named_subjects(names: Sequence[str], group: str | None) -> list[str] | None:
-    """Return the subjects that all names state in the manner of BIDS, as in sub-01_T1w.nii."""
-    subjects = [found[1] for name in names if (found := _BIDS_SUBJECT.search(name))]
-    return subjects if group is None and len(subjects) == len(names) else None
+def _with_implied_subjects(found: VolumeSet) -> VolumeSet:
+    """Return the set grouped by the subjects that its paths state, if they state any."""
+    subjects = [match[1] for name in found.names if (match := _BIDS_SUBJECT.search(name))]
+    if len(subjects) == len(found):
+        return replace(found, groups=subjects)
+    if found.labels is None:
+        return found
+    folders = _subject_folders(found.items, found.labels)
+    of_classes = Counter(label for label, _ in set(zip(found.labels, folders, strict=True)))
+    if "" in folders or len(set(folders)) == len(found) or min(of_classes.values()) < _SUBJECTS:
+        return found
+    note = (
+        f"The folders {listing(list(dict.fromkeys(folders)))} are taken for subjects; give "
+        f"--group {NO_GROUP} if all volumes are independent."
+    )
+    return replace(found, groups=folders, notes=(*found.notes, note))
+
+
+def _subject_folders(paths: Sequence[Path], labels: Sequence[str]) -> list[str]:
+    """Return each path's first own folder that names neither its split nor its class, or ""."""
+    parents = [Path(os.path.abspath(path)).parent.parts for path in paths]
+    shared = len(os.path.commonprefix(parents))
+    return [
+        next((p for p in parts[shared:] if p.lower() not in (*SPLITS, label.lower())), "")
+        for parts, label in zip(parents, labels, strict=True)
+    ]
 
 
 def _from_folder(place: Path, group: str | None) -> VolumeSet:
@@ -121,7 +148,8 @@ def _from_folder(place: Path, group: str | None) -> VolumeSet:
     if all(len(each) > 1 and each[0].lower() in SPLITS for each in parts):
         splits, parts = [SPLITS[each[0].lower()] for each in parts], [each[1:] for each in parts]
     labels = [each[0] for each in parts] if all(len(each) > 1 for each in parts) else None
-    return VolumeSet(paths, names, labels, splits, _named_subjects(names, group))
+    found = VolumeSet(paths, names, labels, splits)
+    return _with_implied_subjects(found) if group is None else found
 
 
 def _from_arrays(

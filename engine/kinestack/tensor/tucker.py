@@ -28,6 +28,8 @@ from kinestack.verbs import checking
 _LEAST_FLOAT32_ERROR = 1e-5
 _LEAST_ERROR = 1e-12
 """Below this, float64 no longer resolves a variation on its level."""
+_MOST_DEFAULT_ERROR = 0.04
+"""Of the standard deviation. Masks and dim volumes have too few grey levels to spare one."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -231,7 +233,8 @@ def decompose(
         Take the error after rounding to the volume's own type, as ``reconstruct(dtype=…)`` does.
     packed
         Spend the error on quantising the core and the factors, so that `save` writes a small
-        file. Without `ranks` or `error`, the rms error is then 1% of the standard deviation.
+        file. Without `ranks` or `error`, the rms error is then 1% of the standard deviation,
+        or for whole numbers one grey level if that is more, up to 4%.
     spacing : (3,), affine : (4, 4)
         To be kept with the result, in place of the file's own.
     device : "auto", "cpu", "cuda" or "cuda:n"
@@ -275,7 +278,7 @@ def of_source(
     shown = {}
     if sizes is None and error is None:
         mean, shown["deviation"] = Volume(source, np.float64).moments()
-        error = _default_error(mean, shown["deviation"])
+        error = _default_error(mean, shown["deviation"], storage.resolution)
 
     def fit(volume: Volume) -> tuple[Volume, fitting.Fit]:
         if sizes is None:
@@ -329,11 +332,15 @@ def of_source(
     )
 
 
-def _default_error(mean: float, deviation: float) -> float:
-    """Return the relative error at which the rms error is the default share of the deviation."""
+def _default_error(mean: float, deviation: float, grey_level: float) -> float:
+    """Return the relative error at which the rms error is the default share of the deviation.
+
+    An error far below one grey level takes more bits than the voxels have, so it is raised.
+    """
     if not deviation:
         return 1e-6
-    return max(DEFAULT_ERROR * deviation / math.hypot(mean, deviation), _LEAST_ERROR)
+    rms = min(max(DEFAULT_ERROR * deviation, grey_level), _MOST_DEFAULT_ERROR * deviation)
+    return max(rms / math.hypot(mean, deviation), _LEAST_ERROR)
 
 
 def _region(region: Any, shape: Shape) -> tuple[list[range], tuple[int, ...]]:

@@ -42,7 +42,7 @@ ERROR = Option(
         1,
         advice="a share from 1e-6 to 1, or the volume's shape as ranks to keep everything",
     ),
-    f"The largest error, as a share of the norm; by default {DEFAULT_ERROR} of the variation.",
+    "The largest error, as a share of the norm; by default 1 to 4% of the variation.",
 )
 OF_CLASSIFYING = CLASSIFIER, ANY_METHOD, SELECT, SET_SIZE = (
     Option(
@@ -63,7 +63,7 @@ INTENSITY = Option(
     "intensity",
     "auto",
     Choice(("auto", "standard", "keep")),
-    "auto standardises volumes that are each a file; keep suits calibrated values, as of CT.",
+    "auto standardises volumes that are each a file, but for CT; keep suits calibrated values.",
 )
 ORIENTATION = Option(
     "orientation",

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from kinestack import backend
 from kinestack.classification import scores, selection
-from kinestack.classification.tables import evened
+from kinestack.classification.tables import evened_subjects
 from kinestack.errors import InputError
 from kinestack.execution import Memory, Progress, running
 from kinestack.results import Record, Result
@@ -299,7 +299,7 @@ def _annotated(data: VolumeSet, labels: Any, splits: Any, groups: Any) -> Volume
                 raise InputError(f"{name} does not hold a value for each of {len(data)} volumes")
             given[name] = [str(value) for value in array.tolist()]
     if "groups" in given:
-        given["groups"] = evened(given["groups"])
+        given["groups"] = evened_subjects(given["groups"])
     if odd := [split for split in given.get("splits", ()) if split not in SPLITS]:
         raise InputError(f"splits holds {odd[0]!r}; use train, val and test")
     if "splits" in given:
@@ -327,7 +327,10 @@ def _split(
     if data.groups is not None:
         unit, homes = "groups", Counter(g for g, _ in set(zip(data.groups, splits, strict=True)))
         if parted := sorted(group for group, count in homes.items() if count > 1):
-            raise InputError(f"the group {parted[0]!r} is in several splits; keep it in one")
+            raise InputError(
+                f"the group {parted[0]!r} is in several splits; keep it in one, or give "
+                "--group none if all volumes are independent"
+            )
     protocol = "the set's own test volumes"
     if "test" not in splits and "val" in splits:
         splits[splits == "val"], protocol = "test", "the set's validation volumes test"

@@ -1,6 +1,7 @@
 """A volume compressed and expanded, from file to file."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -23,6 +24,10 @@ from kinestack.tensor.volume import Volume, checked_source, working_type
 from kinestack.verbs import Summary
 from kinestack.verbs.values import File
 
+_FEW_SLICES = 128
+_CODES_PER_SLICE = 2048
+"""With so many in the core for each slice, the slices' errors add a few percent to the file."""
+
 
 def compress(
     job: Job, volume: str, ranks: Ranks | None, error: float | None, method: str
@@ -37,11 +42,13 @@ def compress(
     real = working_type(result.core.dtype)
     core, given = Volume(Source(context, result.core), real), Volume(source, real)
     squares, peaks, _ = errors(given, core, result.factors, result.storage)
+    size = sum(file.stat().st_size for file in finding.all_files(locate(volume)))
+    shown: dict[str, Any] = {"input_bytes": size, "largest_error": float(peaks.max())}
     # The original's cuts, and the errors of many slices, can be larger than the compressed file.
     job.unsaved["cuts"] = given.cuts([size // 2 for size in stack.shape])
-    job.unsaved["slice_errors"] = np.stack([squares, peaks])
-    size = sum(file.stat().st_size for file in finding.all_files(locate(volume)))
-    return result.exhibiting(input_bytes=size, largest_error=float(peaks.max()))
+    has_room = len(squares) <= max(_FEW_SLICES, result.core.size // _CODES_PER_SLICE)
+    (shown if has_room else job.unsaved)["slice_errors"] = np.stack([squares, peaks])
+    return result.exhibiting(**shown)
 
 
 def expand(job: Job, compressed: str, out: Path, floats: bool) -> Summary:
