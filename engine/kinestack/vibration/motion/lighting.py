@@ -27,6 +27,8 @@ _LEAST_KEPT = 0.02
 _MOST_LAMPS = 3
 _LEAST_SHARED = 0.03, 0.3
 """How much of the cells' motion must be their mean, in its main direction and across that."""
+_FAR = 0.7
+"""In pixels, as a root mean square."""
 _MOSTLY_MOTION = 0.5
 
 
@@ -84,6 +86,10 @@ class _Light:
             for slope in np.gradient(picture)
         )
         self.slopes = ndimage.maximum_filter(slopes, 3)
+        # What moves far carries any amount of light, also into plain cells and those left out.
+        is_far = (self.motion**2).mean(axis=0).sum(axis=0) > _FAR**2
+        is_most = trace[is_far].sum() > 0.5 * self.texture
+        self.changes *= ~(ndimage.maximum_filter(is_far, 7) | is_most)
 
     def disturbed(self) -> NDArray[np.bool_]:
         """Return the cells whose brightness changes more than their motion allows."""
