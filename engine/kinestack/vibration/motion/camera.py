@@ -24,7 +24,7 @@ _MOST_BLOCKS = 400
 _FEWEST_VIEWS = 12
 _TRIMMED = 0.35
 """The least share of the texture that a background must have."""
-_APART = 6
+_APART = 2.5
 """A block moves apart from the rest if it leaves so many times their variance unexplained."""
 _PARALLAX = 0.1
 """The share by which a cell may move more or less than the background when the camera does."""
@@ -229,7 +229,7 @@ class Blocks:
             (by_hand or is_whole)
             and sizes[0] > 2.5 * sizes[min(6, len(sizes) - 1)]
             and loads.sum() ** 2 > 3 * (loads**2).sum()
-            and loads[inliers].sum() < (0.6 if by_hand else 0.3) * inliers.mean()
+            and (by_hand or loads[inliers].sum() < 0.3 * inliers.mean())
         )
 
     @functools.cached_property
