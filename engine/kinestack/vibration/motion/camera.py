@@ -242,15 +242,20 @@ class Blocks:
         if errors.max() <= _APART * np.quantile(errors, _TRIMMED / 2):
             return everything
         x, y = self.places - np.median(self.places, axis=1, keepdims=True)
-        cores = []
-        for order in (errors, x, -x, y, -y, -np.abs(x), -np.abs(y)):
-            for _ in range(4):
-                core = order <= np.quantile(order, _TRIMMED)
-                order = self._errors(core)
-            cores.append((np.median(order[core]), order))
-        noise = min(level for level, _ in cores)
-        parts = [order <= _APART * level for level, order in cores if level <= 3 * noise]
+        starts = errors, x, -x, y, -y, -np.abs(x), -np.abs(y)
+        rigid, affine = ([self._core(start, motions) for start in starts] for motions in (3, 6))
+        # A stretch could pass through two parts that move apart, so it must fit clearly better.
+        least = [min(level for level, _ in cores) for cores in (rigid, affine)]
+        cores, noise = (affine, least[1]) if least[0] > 1.5 * least[1] else (rigid, least[0])
+        parts = [order <= _APART * level for level, order in cores if level <= 1.5 * noise]
         return np.asarray(max(parts, key=lambda part: self._spread(part) * part.sum() ** 0.25))
+
+    def _core(self, order: NDArray[Any], motions: int) -> tuple[float, NDArray[Any]]:
+        """Refit the views that come first in `order`; return their usual error, and all errors."""
+        for _ in range(3):
+            core = order <= np.quantile(order, _TRIMMED)
+            order = self._errors(core, motions)
+        return float(np.median(order[core])), order
 
     def _spread(self, chosen: NDArray[np.bool_]) -> float:
         return float(np.sqrt(self.places[:, chosen].var(axis=1).sum()))
@@ -260,5 +265,5 @@ class Blocks:
         inverse = np.linalg.pinv(design.T @ design, 1e-4, hermitian=True)
         return np.asarray(self.design[:, :motions] @ (inverse @ (design.T @ self.views[chosen])))
 
-    def _errors(self, chosen: NDArray[np.bool_]) -> NDArray[np.float64]:
-        return np.asarray(((self.views - self._model(chosen)) ** 2).mean(axis=1))
+    def _errors(self, chosen: NDArray[np.bool_], motions: int = 6) -> NDArray[np.float64]:
+        return np.asarray(((self.views - self._model(chosen, motions)) ** 2).mean(axis=1))
