@@ -193,3 +193,41 @@ def test_modes_are_read_back_from_uff(tmp_path):
     assert mac(mode["r2"], np.sin(np.pi * np.array(nodes["x"]) / (64 * 2e-4))) > 0.97
     assert abs(mode["r2"]).max() == pytest.approx(2e-4 * abs(result.modes[0].shape).max(), 0.02)
     assert named["freq"] == 30
+
+
+def plucked(starts, frames, glide=0.0):
+    """Pulled aside over 30 frames and let go at each start, to ring at 0.21 with damping 0.06."""
+    motion = np.zeros(frames)
+    for start in starts:
+        envelope = np.exp(-0.06 * 2 * np.pi * 0.21 * np.arange(frames - start))
+        turns = 2 * np.pi * np.cumsum(0.21 * (1 - glide * envelope))
+        motion[start - 30 : start] += np.sin(np.linspace(0, np.pi / 2, 30))
+        motion[start:] += envelope * np.cos(turns - turns[0])
+    return motion
+
+
+@pytest.mark.parametrize("starts", [range(50, 560, 75), [45, 130, 195, 280, 350, 440, 515], [80]])
+@pytest.mark.parametrize("glide", [0, 0.1])
+def test_plucks_give_their_mode_and_not_their_rhythm(starts, glide):
+    result = analyze(noisy(plucked(starts, starts[-1] + 60, glide), 0.003), FPS)
+    (mode,) = result.modes
+    assert mode.frequency / FPS == pytest.approx(0.21, rel=0.005 + 0.7 * glide)
+    assert (mode.damping, mode.flags) == (pytest.approx(0.06, rel=0.15), {})
+    assert ("rings down 7 times" in " ".join(result.notes)) == (len(starts) == 7)
+
+
+@pytest.mark.parametrize("spacing", [5.6, 7.3])
+def test_crowded_modes_are_found_beside_a_part_that_moves_at_random(spacing):
+    motions = [tone(spacing * number, 300, 300) / number for number in (2, 3, 4, 5)]
+    signals = np.transpose(motions) @ pinned_shapes(4, 12)
+    wandering = np.random.default_rng(1).normal(size=(300, 1)).cumsum(axis=0)
+    modes = unflagged(analyze(noisy(np.hstack([signals, 0.7 * wandering])), FPS))
+    assert [m.frequency * 300 / FPS / spacing for m in modes] == pytest.approx([2, 3, 4, 5], 0.02)
+
+
+@pytest.mark.parametrize("frequency", [0.21, 9.9])
+def test_a_plain_motion_is_not_taken_for_folded_flicker(frequency):
+    frames = film(0.2 * tone(frequency, 900, 30), size=(24, 24))
+    assert [mode.frequency for mode in unflagged(analyze(frames, 30))] == pytest.approx(
+        [frequency], abs=0.01
+    )

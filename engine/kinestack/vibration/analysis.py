@@ -156,7 +156,7 @@ def analyze(
         motion = measure_motion(source, grid, screen, static, line_delay)
         source, phases = motion.source, motion.phases
         search = _Search(source, fps, band, modes, at)  # Extra frames may have changed the rate.
-        fields = search.fields(phases.signals, Cells(phases))
+        fields = search.fields(phases.signals, Cells(phases, motion.is_lossy))
         fields |= {
             "modes": motion.flagged(fields["modes"]),
             "notes": motion.notes + fields["notes"],

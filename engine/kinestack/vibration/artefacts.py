@@ -25,6 +25,8 @@ _CADENCES = (2, 3, 4)
 _LEAST_MOTION = 0.8
 _LEAST_COHERENCE = 0.3
 _LEAST_MAC = 0.5
+_CODEC_PIXELS = 0.03
+"""The most motion that a lossy codec is taken to invent."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +35,7 @@ class Suspect:
     half_width: float
     """Both in Hz."""
     power: float
+    amplitude: float
     course: NDArray[np.complex128]
     """Its analytic signal."""
     shape: NDArray[Any]
@@ -48,28 +51,47 @@ class Suspect:
         return self.motion_share is None or self.motion_share > _LEAST_MOTION * self.clean
 
     @property
+    def is_clear_motion(self) -> bool:
+        """Whether it is also clear of the noise, a part of which passes for motion."""
+        return self.is_motion and (self.motion_share is None or self.clean > 0.5)
+
+    @property
     def may_be_motion(self) -> bool:
         return self.motion_share is None or self.motion_share > 0.5 * self.clean
 
 
-def mains(frequency: float, fps: float, resolution: float) -> str | None:
-    """Return the line of the mains power that shows at a frequency, if any."""
+def mains(frequency: float, fps: float, resolution: float, folded: bool = True) -> str | None:
+    """Return the line of the mains power that shows at a frequency, perhaps `folded`, if any."""
     for line in reversed(MAINS):
         is_close = abs(_alias(line, fps) - frequency) <= 0.25 * resolution + 0.002 * line
-        if is_close and (line <= 120 or line < fps / 2):
+        if is_close and ((folded and line <= 120) or line < fps / 2):
             return f"{'flicker' if line in (100, 120) else 'hum'} at {line} Hz"
     return None
 
 
-def flags(lines: Sequence[Suspect], fps: float, resolution: float) -> list[dict[str, str]]:
+def flags(
+    lines: Sequence[Suspect], fps: float, resolution: float, is_lossy: bool
+) -> list[dict[str, str]]:
     """Return for each line what else than a mode it is likely to be, and why."""
     parents: list[Suspect] = []
     flagged: dict[Suspect, dict[str, str]] = {}
     for line in sorted(lines, key=lambda line: -line.power):
         flagged[line] = dict(_suspicions(line, parents, fps, resolution))
+        if is_lossy and not flagged[line]:
+            flagged[line] = _codec_noise(line, parents)
         if flagged[line].keys() <= {"mains"} and len(parents) < _MOST_PARENTS:
             parents.insert(0, line)
     return [flagged[line] for line in lines]
+
+
+def _codec_noise(line: Suspect, parents: list[Suspect]) -> dict[str, str]:
+    """Flag a faint companion of a strong line. A codec that holds blocks back makes many such."""
+    for parent in parents:
+        is_alike = mac(line.shape, parent.shape) > _LEAST_MAC * line.clean
+        is_faint = line.amplitude < (1 if is_alike else 0.3) * _CODEC_PIXELS
+        if is_faint and line.power < 0.02 * parent.power:
+            return {"codec image": f"a faint companion of {parent.frequency:.4g} Hz"}
+    return {}
 
 
 def _alias(frequency: float, fps: float) -> float:
@@ -98,11 +120,14 @@ def _suspicions(
 
     # The mains hold their frequency to 0.2%, so a wider line that moves is a resonance.
     is_narrow = line.half_width < 0.002 * line.frequency + resolution or not line.may_be_motion
-    if is_narrow and (reason := mains(line.frequency, fps, resolution)):
+    # At an everyday frame rate, flicker folds onto the frequencies of cables and of breathing.
+    if is_narrow and (reason := mains(line.frequency, fps, resolution, not line.is_clear_motion)):
         yield "mains", reason
-    is_machine = line.is_motion if line.half_width < 2 * resolution else line.may_be_motion
+    is_tone = line.half_width < 2 * resolution
     cadences = [fps / frames for frames in _CADENCES]
     for frames, rate in zip(_CADENCES, cadences, strict=True):
+        # At the Nyquist limit itself, no width can be measured.
+        is_machine = line.is_clear_motion if is_tone else line.may_be_motion and frames > 2
         if is_at(rate, 0.25 * resolution + line.half_width) and not is_machine:
             yield "codec line", f"a cycle of {frames} frames"
     for low, high in combinations(sorted(parents, key=lambda parent: parent.frequency), 2):

@@ -13,9 +13,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kinestack.vibration import cycles, damping, stationarity, subspace
+from kinestack.vibration import blows, cycles, damping, stationarity, subspace
 from kinestack.vibration.components import Components
-from kinestack.vibration.peaks import Band, Peak, Spectrum, bin_powers, hump_ratio, prominence
+from kinestack.vibration.peaks import (
+    Band,
+    Peak,
+    Spectrum,
+    bin_powers,
+    crowded,
+    hump_ratio,
+    prominence,
+    stands_alone,
+)
 from kinestack.vibration.signals import Signals, detrended
 from kinestack.vibration.subspace import Pole, overlap
 
@@ -52,6 +61,8 @@ class Identification:
     lines: list[Line] = field(default_factory=list)
     sweeps: list[tuple[float, float]] = field(default_factory=list)
     diagram: list[tuple[float, int, bool]] = field(default_factory=list)
+    repeats: blows.Blows | None = None
+    """The blows, if the object was struck or let go more than once."""
 
 
 def most_real(amplitudes: NDArray[Any], weights: NDArray[Any]) -> NDArray[Any]:
@@ -80,19 +91,35 @@ def identify(
 ) -> Identification:
     """Judge the peaks in their order, and then look between them, until `most` modes are found."""
     outsiders = sorted((p for p in found if not p.wanted), key=lambda peak: -peak.power)
-    proposed = lines_at(signals, [p for p in found if p.wanted] + outsiders[:_MOST_OUTSIDERS], fps)
+    low, high = band or (0, fps)
+    doubtful = [peak for peak in crowded(spectrum, found) if low <= peak.frequency <= high]
+    wanted = sorted([p for p in found if p.wanted] + doubtful, key=lambda peak: -peak.ratio)
+    proposed = [
+        line
+        for line in lines_at(signals, wanted + outsiders[:_MOST_OUTSIDERS], fps)
+        if line.peak not in doubtful or stands_alone(line.signal, line.fit.frequency)
+    ]
     starts = np.array([line.signal for line in proposed]).reshape(-1, signals.frames)
     judge = _Judge(Components.of(signals, spectrum, starts), signals.weights, proposed, fps)
+    poles = [line for line in judge.stable_poles(spectrum) if low <= line.peak.frequency <= high]
+    struck = judge.struck(poles, spectrum)
+    struck = [(line, hit) for line, hit in struck if low <= hit.fit.frequency * fps <= high]
+    for line, hit in struck:
+        # The likelihood judges a single ring-down better, if its peak shows.
+        if len(hit.frames) > 1:
+            judge.add_struck(line, hit)
     for line in proposed:
-        if line.peak.wanted and len(judge.found.lines) < most:
+        is_open = line.peak.wanted and len(judge.found.lines) < most
+        if is_open and not judge.is_in_comb(line, spectrum):
             judge.consider(line)
     judge.seek_sweep(spectrum)
-    low, high = band or (0, fps)
     if slow := judge.counted(spectrum):
         judge.found.lines += [slow] * (low <= slow.peak.frequency <= high)
-    for line in judge.unproposed(spectrum):
-        if low <= line.peak.frequency <= high and len(judge.found.lines) < most:
+    for line in judge.unproposed(poles):
+        if len(judge.found.lines) < most and not judge.is_in_comb(line, spectrum):
             judge.consider(line)
+    for line, hit in struck:
+        judge.add_struck(line, hit)
     lines = sorted(judge.found.lines[:most], key=lambda line: -line.peak.ratio)
     return replace(judge.found, lines=lines + [line for line in proposed if not line.peak.wanted])
 
@@ -104,6 +131,8 @@ class _Judge:
         self.found, self.components = Identification(components), components
         self.weights, self.proposed, self.fps = weights, proposed, fps
         self.frames = components.series.shape[1]
+        count = math.ceil(math.log2(0.375 * self.frames / _FEWEST_CYCLES))
+        self.octaves = [0.375 / 2**octave for octave in range(count)]
         self.glides: list[tuple[float, float]] = []
 
     def consider(self, line: Line) -> None:
@@ -128,7 +157,7 @@ class _Judge:
         """Return the strongest motion as a line, if it is a slow rhythm that no peak has shown."""
         series = self.components.series
         mix = np.linalg.eigh(series @ series.T)[1][:, -1]
-        if self.found.sweeps or (found := cycles.rhythm(mix @ series)) is None:
+        if self.found.sweeps or self.found.repeats or not (found := cycles.rhythm(mix @ series)):
             return None
         frequency, error = found
         if any(abs(known.fit.frequency / frequency - 1) < 0.25 for known in self.found.lines):
@@ -138,27 +167,77 @@ class _Judge:
         fit = damping.Fit(2 * np.pi * complex(-error, frequency), frequency, error)
         return Line(peak, fit, mix.astype(np.float32) @ self.components.loadings, mix @ series)
 
-    def unproposed(self, spectrum: Spectrum) -> list[Line]:
-        """Return the stable poles of each octave that raise a hump in their own signal.
-
-        In the mean spectrum, such a mode may be lost in the skirts of those with other shapes.
-        """
-        lines, centre = [], 0.375
-        while centre * self.frames > _FEWEST_CYCLES:
+    def stable_poles(self, spectrum: Spectrum) -> list[Line]:
+        """Return the stable poles of each octave, each with the signal of its own shape."""
+        lines = []
+        for centre in self.octaves:
             mixes = self.components.around(centre, centre / 3)
             channels = mixes @ self.components.series
             poles, diagram = subspace.identify(channels, centre, centre / 3)
             self.found.diagram += diagram
             for pole in poles:
                 mix = most_real(pole.shape, np.ones(len(mixes))).real
-                mix /= np.linalg.norm(mix)
-                signal = mix @ channels
-                if ratio := hump_ratio(signal, pole.frequency, pole.decay / (2 * np.pi)):
-                    peak = replace(spectrum.peak_at(pole.frequency * self.fps), ratio=ratio)
-                    fit = damping.Fit(pole.value, pole.frequency, 0.5 / self.frames)
-                    loading = (mix @ mixes).astype(np.float32) @ self.components.loadings
-                    lines.append(Line(peak, fit, loading, signal, is_proposed=False))
-            centre /= 2
+                lines.append(self._line(mix / np.linalg.norm(mix) @ mixes, pole.value, spectrum))
+        return lines
+
+    def struck(self, poles: list[Line], spectrum: Spectrum) -> list[tuple[Line, blows.Blows]]:
+        """Return the lines that ring down after blows, the highest first.
+
+        A pull can keep SSI from finding a pole, so the strongest part of each octave is tried too.
+        """
+        lines, frequencies = list(poles), spectrum.frequencies / self.fps
+        steps = spectrum.power * np.sin(np.pi * frequencies) ** 2
+        for centre in self.octaves:
+            inside = np.abs(frequencies - centre) <= centre / 3
+            frequency = float(frequencies[inside][steps[inside].argmax()])
+            mix = self.components.around(frequency, 0.1 * frequency)[0]
+            lines.append(self._line(mix, 2j * np.pi * frequency, spectrum))
+        hits = [
+            (line, hit) for line in lines if (hit := blows.find(line.signal, line.fit.frequency))
+        ]
+        return sorted(hits, key=lambda pair: -pair[1].ratio)
+
+    def _line(self, mix: NDArray[Any], pole: complex, spectrum: Spectrum) -> Line:
+        """Return a combination of the components as a line that no peak has proposed."""
+        fit = damping.Fit(pole, abs(pole) / (2 * np.pi), 0.5 / self.frames)
+        loading = mix.astype(np.float32) @ self.components.loadings
+        peak = spectrum.peak_at(fit.frequency * self.fps)
+        return Line(peak, fit, loading, mix @ self.components.series, is_proposed=False)
+
+    def add_struck(self, line: Line, hit: blows.Blows) -> None:
+        """Add a mode that rings down after blows, unless a known one lies there."""
+        for known in self.found.lines:
+            reach = 2 * max(hit.fit.half_width, known.fit.half_width) + 1 / self.frames
+            if abs(hit.fit.frequency - known.fit.frequency) < reach:
+                return
+        peak = replace(line.peak, ratio=hit.ratio)
+        self.found.lines.append(replace(line, peak=peak, fit=hit.fit, is_proposed=True))
+        if len(hit.frames) > 1 and not self.found.repeats:
+            self.found.repeats = hit
+
+    def is_in_comb(self, line: Line, spectrum: Spectrum) -> bool:
+        """Return whether a peak is only a multiple of the rate at which blows repeat."""
+        if (repeats := self.found.repeats) is None or len(repeats.frames) < 3:
+            return False
+        frequency, rate = line.fit.frequency, repeats.rate
+        multiple = max(1, round(frequency / rate))
+        slack = 1.5 / self.frames + np.diff(repeats.frames).std() * rate * frequency
+        is_broad = not line.is_proposed and -line.fit.pole.real > np.pi * rate / 2
+        if is_broad or abs(frequency - multiple * rate) > min(slack, rate / 3):
+            return False
+        teeth = np.abs(np.abs(spectrum.frequencies / self.fps - frequency) - rate) < rate / 2
+        return multiple == 1 or bool(line.peak.power < 10 * spectrum.power[teeth].max())
+
+    def unproposed(self, poles: list[Line]) -> list[Line]:
+        """Return those of the `stable_poles` that raise a hump in their own signal.
+
+        In the mean spectrum, such a mode may be lost in the skirts of those with other shapes.
+        """
+        lines = []
+        for line in poles:
+            half_width = -line.fit.pole.real / (2 * np.pi)
+            if ratio := hump_ratio(line.signal, line.fit.frequency, half_width):
+                lines.append(replace(line, peak=replace(line.peak, ratio=ratio)))
         lines.sort(key=lambda line: -line.peak.ratio)
         # A faint pole within a known line was judged with that line.
         return [

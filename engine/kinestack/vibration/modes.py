@@ -155,7 +155,8 @@ def extract(
     if judged.sweeps:
         sweep = fps * float(np.min(judged.sweeps)), fps * float(np.max(judged.sweeps))
     described = _described(signals, geometry, spectrum, judged.lines, fps, judged.lines)
-    suspicions = artefacts.flags([suspect for _, suspect in described], fps, spectrum.resolution)
+    suspects = [suspect for _, suspect in described]
+    suspicions = artefacts.flags(suspects, fps, spectrum.resolution, geometry.is_lossy)
     modes = []
     for line, (mode, suspect), flags in zip(judged.lines, described, suspicions, strict=True):
         mode.flags.update(flags)
@@ -172,6 +173,11 @@ def extract(
         sweep,
     )
     notes = slow_motion(spectrum, found)
+    if repeats := judged.repeats:
+        notes = (
+            f"The object rings down {len(repeats.frames)} times, about every "
+            f"{1 / (repeats.rate * fps):.3g} s. That rhythm and its multiples are no modes.",
+        )
     if sweep:
         notes += (
             f"A frequency moves between {sweep[0]:.3g} and {sweep[1]:.3g} Hz at least, as in a "
@@ -229,6 +235,7 @@ def _described(
             frequency=mode.frequency,
             half_width=fit.half_width * fps,
             power=line.peak.power,
+            amplitude=shape.amplitude,
             course=template.conj() / (np.abs(template).max() or 1),
             shape=amplitude * np.sqrt(signals.weights),
             clean=max(0.2, 1 - noise / (np.abs(amplitude) ** 2 @ signals.weights)),

@@ -25,6 +25,9 @@ _LEAST_RATIO = 1.3
 _SIGNIFICANCE = 5.5
 _ONE_SIGNAL = 0.37
 """The spread of the cube root of a single signal's power, which no mean of powers exceeds."""
+_MOST_CROWDED = 8
+_ALONE = 45
+"""One random signal has a peak so far above both its valleys in about 0.1% of records."""
 _HUMP_WIDTHS = (0.04, 0.12)
 """The widths of the broad peaks that are sought, as shares of their frequency."""
 
@@ -129,6 +132,31 @@ def search(signals: Signals, fps: float, band: Band = None) -> tuple[Spectrum, l
     return whole, found[: min(wanted, MOST)] + found[wanted : wanted + MOST]
 
 
+def crowded(spectrum: Spectrum, found: list[Peak]) -> list[Peak]:
+    """Return the other high peaks. Their neighbours may have raised the running median.
+
+    The mean spectrum cannot tell them from chance, but the signal of each one's own shape can.
+    """
+    power, bins = spectrum.power, spectrum.frequencies / spectrum.resolution
+    is_high = (power > 3 * spectrum.background) & (bins >= _DRIFTING_BINS + 1)
+    is_top = (power[1:-1] > power[:-2]) & (power[1:-1] >= power[2:])
+    tops = 1 + np.flatnonzero(is_top & is_high[1:-1])
+    taken = np.array([peak.frequency / spectrum.resolution for peak in found])
+    tops = tops[(np.abs(bins[tops, None] - taken) > 2).all(axis=1)]
+    tops = tops[np.argsort(-power[tops])[:_MOST_CROWDED]]
+    return [spectrum.peak_at(spectrum.frequencies[1] * _vertex(power, top)) for top in tops]
+
+
+def stands_alone(signal: NDArray[Any], frequency: float) -> bool:
+    """Return whether one signal's power at a frequency is far above that on both sides of it."""
+    frames = len(signal)
+    power = np.abs(np.fft.rfft(hann(frames) * signal, 2 * frames)) ** 2
+    away = np.arange(len(power)) / 2 - frequency * frames
+    sides = [power[np.abs(away - middle) <= 1.75] for middle in (-4, 4)]
+    level = max(side.mean() if len(side) > 5 else np.inf for side in sides)
+    return bool(power[np.abs(away) <= 0.5].max() > _ALONE * level)
+
+
 def slow_motion(spectrum: Spectrum, found: list[Peak]) -> tuple[str, ...]:
     """A note, if the highest peak is a swing that the record is too short to measure."""
     top = max(found, key=lambda peak: peak.power, default=None)
@@ -230,8 +258,7 @@ def _lines(spectrum: Spectrum) -> list[Peak]:
         higher = highest[power[highest] > power[top]]
         bins = np.abs(higher - top) / per_bin
         lobes = 5 * power[higher] / (np.pi * bins * (bins**2 - 1)).clip(min=1) ** 2
-        below, at, above = np.log(power[top - 1 : top + 2])
-        frequency = frequencies[1] * (top + (above - below) / (2 * (2 * at - above - below)))
+        frequency = frequencies[1] * _vertex(power, top)
         close = (
             abs(p.frequency - frequency) < max(2 * resolution, 0.005 * frequency) for p in lines
         )
@@ -242,6 +269,12 @@ def _lines(spectrum: Spectrum) -> list[Peak]:
         found = float(frequency), float(power[top]), float(ratio[top]), spectrum.window
         lines.append(Peak(*found, bool(searched[top]), next(joined, None)))
     return lines
+
+
+def _vertex(power: NDArray[Any], top: int) -> float:
+    """Return where a peak lies between the points of a spectrum."""
+    below, at, above = np.log(power[top - 1 : top + 2] + 1e-300)
+    return float(top + (above - below) / (2 * (2 * at - above - below)))
 
 
 def _swings(spectrum: Spectrum) -> Iterator[Peak]:

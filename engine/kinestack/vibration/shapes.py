@@ -28,6 +28,8 @@ class Shape(NamedTuple):
 class Channels:
     """Signals that are motions already, once they are multiplied by `scale`."""
 
+    is_lossy = False
+
     def __init__(self, count: int, scale: float) -> None:
         self.size, self.scale = (1, count), scale
 
@@ -43,7 +45,8 @@ class Cells:
     scale = 1.0
     """Phases need none."""
 
-    def __init__(self, phases: Phases) -> None:
+    def __init__(self, phases: Phases, is_lossy: bool = False) -> None:
+        self.is_lossy = is_lossy
         self.grid, self.size = phases.grid, phases.grid.size
         self.weights, self.pull = phases.weights.ravel(), phases.gradients * phases.weights
         matrices = phases.normal_matrices()

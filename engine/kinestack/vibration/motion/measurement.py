@@ -33,6 +33,8 @@ class Motion:
     lost: NDArray[np.bool_]
     """(T,): the frames in which the object was not found. Their phases are interpolated."""
     notes: tuple[str, ...]
+    is_lossy: bool
+    """Whether a codec has held blocks of the picture back."""
     may_be_camera: bool = False
     """Whether the picture wanders as if the camera were held by hand, and that is left in."""
 
@@ -146,7 +148,8 @@ def _own_and_camera(
         lost = np.interp(np.arange(axis.span), axis.positions, lost) > 0.01
     if row_time:
         phases = shutter.simultaneous(phases, row_time)
-    return Motion(source, phases, lost, notes + lit + _codec_note(survey)), sample
+    coded = _codec_note(survey)
+    return Motion(source, phases, lost, notes + lit + coded, bool(coded)), sample
 
 
 def _steadied(motion: Motion, path: camera.Path, origin: str) -> Motion:
