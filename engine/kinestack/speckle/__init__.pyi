@@ -13,7 +13,10 @@ from .lsci.correlation_time import correlation_time, flow_index
 from .lsci.perfusion import Perfusion, perfusion
 from .noise import Noise
 from .options import DESCRIPTORS, EXTRA_DESCRIPTORS
+from .region_levels import Level, Levels
 from .regions import Regions
+from .segmentation.method import segment
+from .segmentation.result import Segmentation
 from .time_scales import TimeScales, grain_size, rank_frequency
 
 __all__ = [
@@ -25,9 +28,12 @@ __all__ = [
     "Cooccurrence",
     "Corrected",
     "Dynamics",
+    "Level",
+    "Levels",
     "Noise",
     "Perfusion",
     "Regions",
+    "Segmentation",
     "TimeScales",
     "Timeline",
     "analyze",
@@ -47,6 +53,7 @@ __all__ = [
     "over_time",
     "perfusion",
     "rank_frequency",
+    "segment",
     "structure_function",
     "time_history",
 ]

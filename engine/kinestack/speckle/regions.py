@@ -17,7 +17,8 @@ from kinestack_kernels import windows as kernels
 
 RegionsLike: TypeAlias = Any
 """Rectangles as (rows, columns) pairs of slices, in a list or by name; boolean images by name; an
-image of whole labels, in which 0 is no region; or None for the whole frame."""
+image of whole labels, in which 0 is no region; a `Segmentation`, or another result that has regions;
+or None for the whole frame."""
 
 _MOST_REGIONS = 4096
 _FORMS = "give rectangles such as {'seed': np.s_[10:60, 20:90]}, or an image of whole labels"
@@ -43,21 +44,36 @@ class Regions(Record, kind="speckle.Regions"):
     members: NDArray[np.bool_]
 
     @classmethod
-    def checked(cls, regions: RegionsLike, used: ValidPixels) -> Self:
-        if regions is None:
-            names, cells, members = ["all"], np.zeros(used.shape, np.int32), np.eye(1, dtype=bool)
+    def of_frame(cls, regions: RegionsLike, shape: tuple[int, int]) -> Self:
+        """Return the regions in a frame of this `shape`, with no pixel left out."""
+        regions = getattr(regions, "regions", None) or regions
+        if isinstance(regions, Regions):
+            names, cells, members = _from_found(regions, shape)
         elif hasattr(regions, "shape"):
-            names, cells, members = _from_labels(backend.to_host(regions), used.shape)
+            names, cells, members = _from_labels(backend.to_host(regions), shape)
         elif isinstance(regions, Mapping | list | tuple) and len(regions):
-            names, cells, members = _from_parts(regions, used.shape)
+            names, cells, members = _from_parts(regions, shape)
         else:
             raise InputError(f"regions is {regions!r}; {_FORMS}")
+        return cls(tuple(names), _sizes(cells, members), cells, members)
+
+    @classmethod
+    def checked(cls, regions: RegionsLike, used: ValidPixels) -> Self:
+        """Return the regions among the pixels that are `used`."""
+        if regions is None:
+            names: tuple[str, ...] = ("all",)
+            cells, members = np.zeros(used.shape, np.int32), np.eye(1, dtype=bool)
+        else:
+            whole = cls.of_frame(regions, used.shape)
+            if used.mask is None:
+                return whole
+            names, cells, members = whole.names, whole.cells, whole.members
         if used.mask is not None:
             np.copyto(cells, -1, where=~used.mask)
         sizes = np.array([used.count], np.int64) if regions is None else _sizes(cells, members)
         if not sizes.any():
             raise InputError("every region is masked; move them, or use no mask (--mask none)")
-        return cls(tuple(names), sizes, cells, members)
+        return cls(names, sizes, cells, members)
 
     def without(self, saturated: NDArray[np.bool_] | None) -> Self:
         """The regions less their saturated pixels, unless that would leave nothing at all."""
@@ -112,6 +128,16 @@ def _sizes(cells: NDArray[np.int32], members: NDArray[np.bool_]) -> NDArray[np.i
     return np.asarray(members @ counts[1:], np.int64)
 
 
+def _from_found(regions: Regions, shape: tuple[int, int]) -> _Parts:
+    if regions.cells.shape != shape:
+        raise InputError(
+            f"the regions were found in frames of shape {regions.cells.shape}, but these have shape "
+            f"{shape}; select the same part of both (--roi)"
+        )
+    cells, members = (backend.to_host(each) for each in (regions.cells, regions.members))
+    return list(regions.names), cells.copy(), members
+
+
 def _from_labels(image: NDArray[Any], shape: tuple[int, int]) -> _Parts:
     if image.shape != shape:
         raise InputError(
@@ -122,7 +148,10 @@ def _from_labels(image: NDArray[Any], shape: tuple[int, int]) -> _Parts:
         # ImageJ and GIS tools clear a float image's background to NaN. Infinity is refused.
         values = np.nan_to_num(values, posinf=-1, neginf=-1)
     if values.dtype.kind not in "buif" or not ((values >= 0) & (values == values.round())).all():
-        raise InputError("the labels are not all whole numbers from 0; use 0 for no region")
+        raise InputError(
+            "the labels are not all whole numbers from 0; use 0 for no region, or give the result "
+            "of segment itself, since its labels use −1"
+        )
     labels = np.unique(values[values > 0])
     if not 0 < len(labels) <= _MOST_REGIONS:
         raise InputError(

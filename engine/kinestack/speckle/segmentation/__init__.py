@@ -1,0 +1,1 @@
+"""Regions of like activity, found in the maps of an analysis."""

@@ -1,0 +1,290 @@
+"""What pixels are grouped by: the logarithms of their descriptors, freed of the level of light.
+
+Beside these *features*, a result gives *gauges*. Those are plain powers and levels, whose means
+over two regions say whether the regions differ in activity, and which is the more active.
+"""
+
+import itertools
+import math
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kinestack import backend
+from kinestack.backend import Array, host
+from kinestack.errors import InputError
+from kinestack.execution import Context
+from kinestack.speckle.classes.analysis import Analysis
+from kinestack.speckle.lsci.perfusion import Perfusion
+from kinestack.speckle.noise import Noise
+from kinestack.speckle.options import DECORRELATION
+from kinestack.speckle.pooling import box_sums
+from kinestack.speckle.region_levels import Footprint
+from kinestack.speckle.bands import Band
+
+LEAST_DIFFERENCE = 0.15
+"""Two regions are distinct only if a gauge of one is lower than the other's by this share."""
+
+NEEDED = "mean", "std", "avd"
+_OF_CLASSES = "std", "avd"
+_CHANCE = 3
+"""The standard errors by which a difference must pass the least one."""
+_NOISE_ERROR = 0.3
+_HIGHEST_BLACK = 0.35
+"""The share of the brighter region's light that may be a black level which was not taken off."""
+_SAMPLE_SIDE = 128
+_DIM = 5
+"""The percentile of the light whose share of noise all pixels are given."""
+_LEAST_POWER = 0.2
+"""Of the noise's power. Chance must not take a corrected power to zero."""
+_STEP_NOISE = 4 / math.pi
+"""The square of avd for Gaussian noise of unit variance."""
+
+
+class Features(ABC):
+    """The features and gauges of a result, which are computed band by band."""
+
+    shape: tuple[int, int]
+    names: list[str]
+    gauge_count: int
+    reach: int
+    """The distance in pixels beyond which two pixels' features are nearly independent."""
+    halo = 0
+
+    @property
+    def working_images(self) -> int:
+        """The float32 images that `of_band` holds at once."""
+        return len(self.names) + self.gauge_count + 12
+
+    @abstractmethod
+    def of_band(self, context: Context, band: Band, gauges: bool = True) -> tuple[Array, Array]:
+        """Return the features, then any `gauges`, and the pixels that are used, on the device.
+
+        Pixels that are left out hold zeros.
+        """
+
+    @abstractmethod
+    def differ(self, first: NDArray[Any], second: NDArray[Any]) -> bool:
+        """Return whether two regions differ in activity, given (gauges, cells) of each."""
+
+    def light(self, gauges: NDArray[Any]) -> NDArray[Any] | None:
+        """Return the level of light among the `gauges`, if the features may still depend on it."""
+        return None
+
+    def pace(self, gauges: NDArray[Any]) -> NDArray[Any] | None:
+        """Return the decorrelation among the `gauges`, if the result has it."""
+        return None
+
+    def leak(self, light: NDArray[Any]) -> NDArray[np.float64]:
+        """Return the covariance that these levels of `light` may give the features by themselves."""
+        return np.zeros((len(self.names),) * 2)
+
+    @abstractmethod
+    def activity(self, gauges: NDArray[Any]) -> float:
+        """Return a number that ranks a region by its activity, given its (gauges, cells)."""
+
+
+def features_of(result: Analysis | Perfusion) -> Features:
+    return _OfAnalysis(result) if isinstance(result, Analysis) else _OfPerfusion(result)
+
+
+def _read(context: Context, image: Array, rows: slice, unit: float = 1) -> Array:
+    """Return a copy of some `rows` as float32 on the device, in this `unit`."""
+    values = (context.device.put(image[rows]) * (1 / unit)).astype(np.float32, copy=False)
+    host.release(image)
+    return values
+
+
+def _sample(image: Array) -> NDArray[np.float64]:
+    rows, columns = (max(1, size // _SAMPLE_SIDE) for size in image.shape)
+    sample = backend.to_host(image[::rows, ::columns]).astype(np.float64)
+    host.release(image)
+    return sample
+
+
+def _relative_error(numerator: NDArray[Any], denominator: NDArray[Any]) -> float:
+    """Return the relative standard error of the ratio of two means over cells."""
+    tiny = np.finfo(np.float32).tiny
+    parts = numerator / max(numerator.mean(), tiny) - denominator / max(denominator.mean(), tiny)
+    return float(parts.std()) / math.sqrt(len(parts))
+
+
+def _one_is_lower(pairs: list[tuple[float, float]], error: float) -> bool:
+    """Return whether the same member of every pair is clearly the lower."""
+    first, second = np.transpose(pairs)
+    share = 1 - (1 - LEAST_DIFFERENCE) * math.exp(-_CHANCE * error)
+    margin = share * np.maximum(np.abs(first), np.abs(second))
+    return bool((first - second > margin).all() or (second - first > margin).all())
+
+
+class _OfAnalysis(Features):
+    """The size of the changes and of the steps, in the original and in each class.
+
+    Dividing by the light is not enough, since the camera's noise is a greater share of dim light.
+    So each power has its noise replaced by one that is the same share of the light everywhere.
+    """
+
+    def __init__(self, result: Analysis) -> None:
+        original = result.maps["original"]
+        if missing := [name for name in NEEDED if name not in original]:
+            raise InputError(
+                f"the analysis has no map of {missing[0]}, which regions are found by; run it with "
+                f"the descriptors {', '.join(NEEDED)} among its own, or with the default ones"
+            )
+        keys = [(s, name) for s, maps in result.maps.items() for name in _OF_CLASSES if maps]
+        self.names = [f"{sequence}.{name}" for sequence, name in keys]
+        self.shape = original["mean"].shape
+        others = {name: original.get(name) for name in (DECORRELATION, "lasca")}
+        others["saturation"] = result.checks and result.checks.saturation
+        self.ranking = [name for name, image in others.items() if image is not None]
+        self.gauge_count = 4 + len(self.ranking)
+        self.images = [result.maps[sequence][name] for sequence, name in keys]
+        self.images += [original["mean"], *(others[name] for name in self.ranking)]
+
+        self.reach = max(3, math.ceil(1.3 * Footprint.of(result).grain))
+        self.halo = self.reach
+        self.noise = result.noise or Noise(0.0, 0.0, 0.0, "gain")
+        self._gauge_noise(result, keys)
+
+    def _gauge_noise(self, result: Analysis, keys: list[tuple[str, str]]) -> None:
+        """Find how much of the camera's variance each power has, and what is put in its place."""
+        from scipy import ndimage
+
+        light = _sample(result.maps["original"]["mean"])
+        known = np.isfinite(light)
+        if not known.any() or light[known].mean() <= 0:
+            raise InputError(
+                "the recording has no light above zero, which activity is measured against; if a "
+                "mean or a black level was taken off, add it back"
+            )
+        sums, counts = (
+            ndimage.uniform_filter(a, 5) for a in (np.where(known, light, 0), 1.0 * known)
+        )
+        level = light[known].mean()
+        dim = max(np.percentile(sums[known] / counts[known], _DIM), level / 20)
+        variance = max(self.noise.variance(level), np.finfo(np.float32).tiny)
+        powers = np.array(
+            [np.mean(_sample(image)[known] ** 2) for image in self.images[: len(keys)]]
+        )
+        shares = np.array([result.noise_shares.get(s, {}).get(name, 0) for s, name in keys])
+        # All that is known under a bound is that the noise lies between it and nothing.
+        self.parts = shares * powers / variance / (1 + self.noise.is_bound)
+        worst = max(self.noise.variance(dim) / dim**2, variance / level**2)
+        self.cushions = self.parts * worst + 1e-3 * powers / level**2 + 1e-12
+        self.level, self.powers = float(level), powers / level**2
+        frame = result.exhibits.get("frame")
+        # No sample lies much below the black level.
+        darkest = light if frame is None or frame.shape != self.shape else _sample(frame)
+        floor = np.nanpercentile(darkest[known], 0.5) + math.sqrt(self.noise.variance(dim))
+        self.black = max(0.0, float(floor / level))
+
+    def light(self, gauges: NDArray[Any]) -> NDArray[Any]:
+        return np.asarray(gauges[2])
+
+    def pace(self, gauges: NDArray[Any]) -> NDArray[Any] | None:
+        return np.asarray(gauges[4]) if DECORRELATION in self.ranking else None
+
+    def leak(self, light: NDArray[Any]) -> NDArray[np.float64]:
+        shares = self.noise.variance(light * self.level) / (light * self.level) ** 2
+        error = 1 if self.noise.is_bound else _NOISE_ERROR
+        of_noise = error * shares.std() * self.parts / (self.powers + self.cushions)
+        dim, bright = np.percentile(light, [_DIM, 100 - _DIM])
+        black = min(self.black, _HIGHEST_BLACK * bright, 0.8 * dim) / 2
+        of_black = 4 * np.log1p(-black / np.maximum(light, dim)).var()
+        return np.asarray(np.diag(of_noise**2) + np.outer(of_noise, of_noise) + of_black)
+
+    def of_band(self, context: Context, band: Band, gauges: bool = True) -> tuple[Array, Array]:
+        xp, count, real = context.xp, len(self.names), np.float32
+        mean = _read(context, self.images[count], band.read, self.level)
+        around = box_sums(context, xp.stack([mean, mean * 0 + 1]), 2 * self.halo + 1)[:, band.inner]
+        light = xp.maximum(around[0] / xp.maximum(around[1], 1), real(1e-3))
+        mean = mean[band.inner]
+        noise = self.noise.variance(mean * real(self.level)) * real(self.level**-2)
+        # A pixel's own brightness scales its changes, unless it is a dark spot in still speckle.
+        scale = xp.square(1 / (xp.maximum(mean, 0) + light / 4))
+        light *= light * scale
+        noise *= scale
+
+        values = context.device.empty((count + gauges * self.gauge_count, *mean.shape), real)
+        for index, image in enumerate(self.images[:count]):
+            power = _read(context, image, band.rows, self.level)
+            power *= power
+            if gauges and index < len(_OF_CLASSES):
+                values[count + index] = power
+            cushion = light * real(self.cushions[index])
+            power *= scale
+            power += cushion
+            power -= noise * real(self.parts[index])
+            cushion *= real(_LEAST_POWER)
+            xp.log(xp.maximum(power, cushion, out=power), out=values[index])
+        used = xp.isfinite(values[:count].sum(axis=0))
+        if gauges:
+            values[count + 2], values[count + 3] = mean, mean * mean
+            for index, image in enumerate(self.images[count + 1 :], count + 4):
+                other = _read(context, image, band.rows)
+                values[index] = xp.where(xp.isfinite(other), other, real(0))
+        if not bool(used.all()):
+            xp.copyto(values, real(0), where=~used)
+        return values, used
+
+    def differ(self, first: NDArray[Any], second: NDArray[Any]) -> bool:
+        """The regions must differ whatever the noise and the black level are, within reason."""
+        sides = first, second
+        changes, steps, light, square = np.transpose([side[:4].mean(axis=1) for side in sides])
+        noise = self.noise.variance(light * self.level) / self.level**2
+        # In equal light the regions have the same noise, however wrong its estimate is.
+        unlike = min(1, abs(light[0] - light[1]) / max(light.min(), 1e-3)) * _NOISE_ERROR
+        common = (0, 0.5, 1) if self.noise.is_bound else (1 - _NOISE_ERROR, 1, 1 + _NOISE_ERROR)
+        noises = [
+            noise * scale * np.array([1 + tilt, 1 - tilt])
+            for scale, tilt in itertools.product(common, (-unlike / 2, unlike / 2))
+        ]
+        clipped = 0.0
+        if "saturation" in self.ranking:
+            clipped = abs(math.sqrt(first[-1].mean()) - math.sqrt(second[-1].mean()))
+        blacks = 0, max(0, min(self.black, _HIGHEST_BLACK * light.max(), 0.9 * light.min()))
+        contrasts = [
+            tuple((changes - each) / np.maximum(square - 2 * black * light + black**2, 1e-12))
+            for each, black in itertools.product(noises, blacks)
+        ]
+        error = math.hypot(*(_relative_error(side[0], side[3]) for side in sides))
+        if _one_is_lower(contrasts, error + clipped * 0.7):
+            return True
+        noises = [each for each in noises if (changes > 1.2 * each).all()]
+        paces = [tuple((steps - _STEP_NOISE * each) / (changes - each)) for each in noises]
+        error = math.hypot(*(_relative_error(side[1], side[0]) for side in sides))
+        return len(noises) > 2 and _one_is_lower(paces, error + clipped * 0.25)
+
+    def activity(self, gauges: NDArray[Any]) -> float:
+        """Decorrelation rises with speed until frames are unlike, and from there on blur does."""
+        _, steps, _, square, *others = gauges.mean(axis=1)
+        known = dict(zip(self.ranking, others, strict=True))
+        pace = max(0, known.get(DECORRELATION, 0)) + 1e-3 * steps / max(square, 1e-12)
+        return float(pace / max(known.get("lasca", 1), 1e-3) ** 2)
+
+
+class _OfPerfusion(Features):
+    """The flow index, which is free of the noise and of the level of light already."""
+
+    gauge_count = 1
+
+    def __init__(self, result: Perfusion) -> None:
+        self.names, self.flow, self.shape = ["flow"], result.maps["flow"], result.maps["flow"].shape
+        self.saturated = result.saturated
+        self.reach = max(3, result.parameters["window"] - 1 + math.ceil(result.grain or 1))
+
+    def of_band(self, context: Context, band: Band, gauges: bool = True) -> tuple[Array, Array]:
+        xp, flow = context.xp, _read(context, self.flow, band.rows)
+        used = xp.isfinite(flow) & (flow > 0)
+        if self.saturated is not None:
+            used &= ~context.device.put(self.saturated[band.rows])
+        return xp.stack([xp.log(xp.where(used, flow, np.float32(1)))] * (1 + gauges)), used
+
+    def differ(self, first: NDArray[Any], second: NDArray[Any]) -> bool:
+        error = math.sqrt(first.var() / first.size + second.var() / second.size)
+        return _one_is_lower([(math.exp(first.mean()), math.exp(second.mean()))], error)
+
+    def activity(self, gauges: NDArray[Any]) -> float:
+        return float(gauges.mean())

@@ -1,0 +1,243 @@
+"""Regions of like activity, found by combining the descriptors of all classes."""
+
+import inspect
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kinestack import backend
+from kinestack.backend import Array, host
+from kinestack.errors import InputError
+from kinestack.execution import Context, Memory, Progress, StackLike, running
+from kinestack.results import Result
+from kinestack.speckle.bands import bands
+from kinestack.speckle.classes.analysis import Analysis, analyze
+from kinestack.speckle.lsci.perfusion import Perfusion
+from kinestack.speckle.options import DECORRELATION
+from kinestack.speckle.region_levels import Footprint, regional_levels
+from kinestack.speckle.regions import Regions, RegionsLike
+from kinestack.speckle.segmentation import clusters, potts, strokes
+from kinestack.speckle.segmentation.cells import Cells
+from kinestack.speckle.segmentation.features import LEAST_DIFFERENCE, Features, features_of
+from kinestack.speckle.segmentation.lighting import Evened, evened
+from kinestack.speckle.segmentation.result import Segmentation
+from kinestack.speckle.segmentation.verbs import COUNT, MOST_REGIONS
+from kinestack.verbs import checking
+from kinestack.verbs.shared import PIXEL_SIZE
+from kinestack.verbs.values import Span
+
+_NOT_DISTINCT = (
+    f"Some of these regions are not shown to differ in activity by {LEAST_DIFFERENCE:.0%} or more. "
+    "Their outlines may follow chance or the light, so their levels get no intervals."
+)
+_GRADUAL = (
+    "Activity changes gradually between the regions. Their outline is a contour halfway between "
+    "them, and no sharp edge."
+)
+
+
+@checking(COUNT)
+def segment(
+    stack_or_result: StackLike | Analysis | Perfusion,
+    count: int | None = None,
+    *,
+    labels: RegionsLike = None,
+    pixel_size: float | str | None = None,
+    device: str = "auto",
+    memory: Memory = None,
+    progress: Progress = None,
+    **options: Any,
+) -> Segmentation:
+    """Group the pixels of a speckle recording into regions of like activity.
+
+    Parameters
+    ----------
+    stack_or_result
+        A recording as `analyze` takes it, or the result of `analyze` or of `perfusion`.
+    count
+        The number of regions. By default it is found, and is 1 for an even sample.
+    labels
+        A few painted places of each region, to learn from: an (H, W) image of whole numbers that
+        is 0 where nothing is painted, or rectangles or boolean images by name.
+    pixel_size
+        A pixel's size on the sample, as ``"12.5um"`` or in µm, for areas in mm².
+    device, memory, progress
+        As in `kinestack.pca.fit`.
+    **options
+        Those of `analyze`, such as `mask`, if a recording is given.
+
+    Returns
+    -------
+    Segmentation
+
+    References
+    ----------
+    P. Switzer and A. A. Green, "Min/max autocorrelation factors for multivariate spatial imagery",
+    Technical Report 6, Department of Statistics, Stanford University, 1984.
+
+    Examples
+    --------
+    >>> import kinestack as ks
+    >>> stack, relief = ks.simulate.drying_coin((200, 128, 128))
+    >>> found = ks.speckle.segment(stack)
+    >>> found.count, bool(((found.labels == 0) == relief).mean() > 0.9)
+    (2, True)
+    """
+    size = PIXEL_SIZE.read(pixel_size, "pixel_size")
+    if count is not None and labels is not None:
+        raise InputError("the painted labels set the number of regions; leave out count")
+    result = _analysed(stack_or_result, options, device=device, memory=memory, progress=progress)
+    maps = result.maps if isinstance(result, Analysis) else {"original": result.maps}
+    features, footprint = features_of(result), Footprint.of(result)
+    painted = None if labels is None else Regions.of_frame(labels, features.shape)
+    if painted is not None:
+        strokes.check_strokes(painted, MOST_REGIONS)
+
+    with running(device, memory, progress, next(iter(maps["original"].values()))) as context:
+        image = context.result(features.shape, np.int32)
+        cells = Cells.of(context, features, image)
+        found = _grouped(context, features, cells, image, count, painted)
+        regions = Regions(found.names, found.pixels, image, np.eye(len(found.names), dtype=bool))
+        levels = regional_levels(context, maps, regions, footprint, inner=len(found.names) > 1)
+        if _NOT_DISTINCT in found.notes:
+            for margins in (each for named in levels.margins.values() for each in named.values()):
+                margins[:] = np.nan
+
+        parameters = result.parameters | {"count": count or "auto", "maps_of": result.kind}
+        if size is not None:
+            spans = map(Span().parse, parameters.get("roi", (":", ":")))
+            parameters["pixel_size_um"] = [size * (span.step or 1) for span in spans]
+        warnings = result.checks.warnings if result.checks else ()
+        return Segmentation(
+            labels=context.deliver(image),
+            names=found.names,
+            pixels=found.pixels,
+            pixel_bounds=found.bounds,
+            levels=levels,
+            grain=footprint.grain,
+            window=found.window,
+            notes=(*found.notes, *warnings, *result.notes),
+            parameters=parameters,
+            source=result.source,
+            device=context.device.name,
+            exhibits=_exhibits(result, maps["original"]),
+            flaws=result.flaws,
+        )
+
+
+def _analysed(given: Any, options: dict[str, Any], **running: Any) -> Analysis | Perfusion:
+    if unknown := set(options) - set(inspect.signature(analyze).parameters) | set(options) & {
+        "regions"
+    }:
+        raise TypeError(f"segment() got an unexpected keyword argument {min(unknown)!r}")
+    if not isinstance(given, Result):
+        return analyze(given, **options, **running)
+    if not isinstance(given, Analysis | Perfusion):
+        raise InputError(
+            f"regions cannot be found in a {type(given).__name__}; give a recording, or the result "
+            "of analyze (kinestack speckle) or of perfusion (kinestack lsci)"
+        )
+    if options:
+        raise InputError(f"{min(options)} applies to a recording, not to a result; leave it out")
+    return given
+
+
+def _exhibits(result: Result, maps: dict[str, Array]) -> dict[str, Any]:
+    """Return the frame, and the map that the report draws the outlines on."""
+    shown = next(name for name in (DECORRELATION, "flow", "avd") if name in maps)
+    return {"frame": result.exhibits.get("frame"), "map": maps[shown], "map_name": shown}
+
+
+class _Found(NamedTuple):
+    names: tuple[str, ...]
+    pixels: NDArray[np.int64]
+    bounds: NDArray[np.int64]
+    window: int
+    notes: tuple[str, ...]
+
+
+def _grouped(
+    context: Context,
+    features: Features,
+    cells: Cells,
+    image: NDArray[np.int32],
+    count: int | None,
+    painted: Regions | None,
+) -> _Found:
+    """Label the `image`, which comes with 0 for the pixels that are used and −1 for the others."""
+    if count == 1:
+        return _one_region(image, ())
+    even = evened(cells, features, every_factor=painted is not None)
+    if painted is None:
+        groups = clusters.chosen(even.cells, even.factors, features, count)
+        if groups is None:
+            return _one_region(image, _fewer(1, count))
+        factors = _factor_images(context, features, even)
+        centres, owners = clusters.core_centres(groups), np.arange(len(groups.centres))
+    else:
+        factors = _factor_images(context, features, even)
+        centres, owners = strokes.painted_centres(painted, factors, cells.side)
+        groups = clusters.around(even.cells, even.factors, centres, owners)
+
+    activities = [features.activity(each) if each.size else 0 for each in groups.gauges(cells)]
+    order = np.argsort(activities, kind="stable")
+    model = potts.Model.of(centres, np.argsort(order)[owners], cells.side)
+    bounds = potts.labelled(context, factors, model, image)
+    if painted is not None:
+        for label, index in enumerate(order):
+            image[painted.image(painted.names[index]) & (image >= 0)] = label
+
+    pixels = _sizes(image, len(order))
+    kept = np.flatnonzero(pixels)
+    if len(kept) < len(order):
+        numbers = np.append(np.cumsum(pixels > 0) - 1, -1).astype(np.int32)
+        for rows in host.bands(image):
+            image[rows] = numbers[image[rows]]
+    if len(kept) == 1:
+        return _one_region(image, _fewer(1, count))
+    names = (
+        [painted.names[i] for i in order[kept]] if painted else map(str, range(1, len(kept) + 1))
+    )
+    notes = _fewer(len(kept), count)
+    if not (even.factors.is_patterned and clusters.are_distinct(groups, cells, features)):
+        notes += (_NOT_DISTINCT,)
+    elif painted is None and not clusters.are_separate(groups):
+        notes += (_GRADUAL,)
+    bounds = np.column_stack([np.minimum(bounds[:, 0], pixels), np.maximum(bounds[:, 1], pixels)])
+    return _Found(tuple(names), pixels[kept], bounds[kept], model.window, notes)
+
+
+def _sizes(image: NDArray[np.int32], count: int) -> NDArray[np.int64]:
+    sizes = np.zeros(count, np.int64)
+    for rows in host.bands(image):
+        sizes += [np.count_nonzero(image[rows] == label) for label in range(count)]
+    return sizes
+
+
+def _one_region(image: NDArray[np.int32], notes: tuple[str, ...]) -> _Found:
+    pixels = _sizes(image, 1)
+    return _Found(("1",), pixels, np.column_stack([pixels, pixels]), 0, notes)
+
+
+def _fewer(found: int, count: int | None) -> tuple[str, ...]:
+    note = f"Of the {count} regions that were asked for, only {found} can be told from chance."
+    return (note,) if found < (count or 0) else ()
+
+
+def _factor_images(context: Context, features: Features, even: Evened) -> Array:
+    """Return the (factors, H, W) of single pixels, with NaN for those that are left out."""
+    xp, put, factors, side = context.xp, context.device.put, even.factors, even.cells.side
+    count, width = len(features.names), features.shape[1]
+    images = context.result_nearby((len(factors.weights), *features.shape), np.float32)
+    weights = put(factors.weights.astype(np.float32))
+    centre = put((factors.weights @ factors.centre).astype(np.float32)[:, None, None])
+    for band in bands(context, features.shape, features.working_images, features.halo, side):
+        values, used = features.of_band(context, band, gauges=False)
+        part = (weights @ values.reshape(count, -1)).reshape(-1, *used.shape) - centre
+        if even.of_light is not None:
+            rows = np.arange(band.rows.start, band.rows.stop) // side
+            part -= put(even.of_light[:, rows].repeat(side, axis=2)[:, :, :width])
+        backend.assign(images, np.s_[:, band.rows], xp.where(used, part, np.float32(np.nan)))
+        host.release(images)
+    return images
