@@ -3,16 +3,12 @@
 import numpy as np
 
 from kinestack_kernels.compiler import Array, Scalar, Static, helper, kernel, lane, lanes, unroll
-from kinestack_kernels.scalars import greater, lesser
+from kinestack_kernels.scalars import clamped, greater, lesser
 
-STUCK, IN_COLUMN, IN_ROW, STAMP = 1, 2, 4, 8
-"""The bits that `mark_pixels` sets."""
+WIDEST = 3
+"""A cluster of bad pixels, or a dead line, is at most so many pixels wide."""
 
 _AROUND = ((0, 0), (0, 1), (0, 2), (1, 0), (1, 2), (2, 0), (2, 1), (2, 2))
-_HOT = 6
-"""A hot pixel lies so many of its neighbours' spans, and of the scene's, beyond them."""
-_RESTLESS = 8
-"""A stamp changes so many times as much as the pixels of the next row."""
 
 
 @helper
@@ -23,7 +19,8 @@ def _is_finite(value: Scalar) -> Scalar:
 @helper
 def _mirrored(index: Scalar, size: Scalar) -> Scalar:
     inside = np.int32(size + size - 2 - index) if index >= size else np.int32(index)
-    return np.int32(0 - index) if index < 0 else inside
+    inside = np.int32(0 - index) if index < 0 else inside
+    return clamped(inside if inside > 0 else np.int32(0), size)
 
 
 @kernel
@@ -74,68 +71,89 @@ def run_moments(frame: int, probes: Array, out: Array, real: Static) -> None:
 
 
 @kernel
-def mark_pixels(
-    y: int, ends: Array, scales: Array, first: int, last: int, marks: Array, real: Static
+def pixel_ranges(
+    y: int, stack: Array, frames: Array, top: int, out: Array, real: Static, trims: Static
 ) -> None:
-    """Mark the pixels that do not behave as their eight neighbours do.
+    """Write each pixel's least, greatest and mean value in up to 16 `frames`, from the row `top` on.
 
-    `ends` has each pixel's least and greatest value, with a mirrored column on either side.
-    `scales` are the scene's local sd, the range from which a pixel is surely alive, and the
-    value at which the scene is clipped. Cameras
-    stamp the rows `first` and `last`.
+    Samples that are not finite do not count. With `trims` the two extremes do not either, so that
+    one bad frame changes nothing. A pixel without enough samples gets NaN as its mean.
     """
-    height = np.int32(ends.shape[1])
-    spread = scales[0]
-    alive = scales[1]
-    for x in range(lane.x, marks.shape[1], lanes.x):
-        low = ends[0, y, x + 1]
-        high = ends[1, y, x + 1]
+    sampled = np.int32(frames.shape[0])
+    row = np.int32(top + y)
+    for x in range(lane.x, out.shape[2], lanes.x):
         least = real(np.inf)
+        low = real(np.inf)
         most = real(-np.inf)
-        outer_least = real(np.inf)
-        outer_most = real(-np.inf)
-        outer_range = real(0)
-        nearest = real(np.inf)
-        lively = np.int32(0)
-        noisy = np.int32(0)
-        beside = np.int32(0)
-        upright = np.int32(0)
-        for down, right in unroll(_AROUND):
-            near_low = ends[0, _mirrored(y + down - 1, height), x + right]
-            near_high = ends[1, _mirrored(y + down - 1, height), x + right]
-            is_lively = np.int32(1) if near_high - near_low >= alive else np.int32(0)
-            lively += is_lively
-            noisy += np.int32(1) if near_high > near_low else np.int32(0)
-            nearest = lesser(greater(near_high - low, high - near_low), nearest)
-            least = lesser(near_low, least)
-            most = greater(near_high, most)
-            if down == 1:
-                beside += is_lively
-            else:
-                outer_least = lesser(near_low, outer_least)
-                outer_most = greater(near_high, outer_most)
-                outer_range = greater(near_high - near_low, outer_range)
-            if right == 1:
-                upright += is_lively
-        is_constant = low == high
-        apart = greater(low - most, least - high)
-        room = most - least + spread
-        is_hot = apart > real(_HOT) * room
-        # A pixel that is merely clipped has a neighbour that stays near it, or is clipped too.
-        is_alone = (lively >= 7) & (nearest > spread) & (high != most)
-        is_apart = (noisy >= 7) & (apart > room) & (alive < real(np.inf))
-        is_dead = is_constant & (is_alone | is_apart) & (high != scales[2])
-        beyond = greater(high - outer_most, outer_least - low)
-        is_wild = beyond > real(_HOT) * (outer_most - outer_least + spread)
-        is_restless = high - low > greater(real(_RESTLESS) * outer_range + alive, spread)
-        is_stamp = ((y == first) | (y == last)) & (
-            is_wild | (is_restless & (outer_most > outer_least))
-        )
-        bits = np.int32(STUCK) if is_hot | is_dead else np.int32(0)
-        bits += np.int32(IN_COLUMN) if is_constant & (beside == 2) else np.int32(0)
-        bits += np.int32(IN_ROW) if is_constant & (upright == 2) else np.int32(0)
-        bits += np.int32(STAMP) if is_stamp else np.int32(0)
-        marks[y, x] = np.uint8(bits if (most >= least) & (high >= low) else np.int32(0))
+        high = real(-np.inf)
+        total = real(0)
+        count = real(0)
+        for k in unroll(range(16)):
+            value = real(stack[frames[clamped(k, sampled)], row, x])
+            counts = _is_finite(value) & (k < sampled)
+            upper = value if counts else real(np.inf)
+            lower = value if counts else real(-np.inf)
+            low = lesser(greater(upper, least), low)
+            least = lesser(upper, least)
+            high = greater(lesser(lower, most), high)
+            most = greater(lower, most)
+            total += value if counts else real(0)
+            count += real(1) if counts else real(0)
+        if trims:
+            total -= least + most
+            count -= real(2)
+            least = low
+            most = high
+        out[0, y, x] = least
+        out[1, y, x] = most
+        out[2, y, x] = total / count if count > real(0) else real(np.nan)
+
+
+@helper
+def _stands_out(
+    ranges: Array,
+    y: Scalar,
+    x: Scalar,
+    y0: Scalar,
+    x0: Scalar,
+    y1: Scalar,
+    x1: Scalar,
+    limits: Array,
+) -> Scalar:
+    """Return whether a pixel is unlike both of the two at (y0, x0) and (y1, x1)."""
+    mean = ranges[2, y, x]
+    first = ranges[2, y0, x0]
+    second = ranges[2, y1, x1]
+    apart = greater(mean - greater(first, second), lesser(first, second) - mean)
+    calmer = lesser(ranges[1, y0, x0] - ranges[0, y0, x0], ranges[1, y1, x1] - ranges[0, y1, x1])
+    is_constant = (ranges[0, y, x] == ranges[1, y, x]) & (ranges[1, y, x] != limits[3])
+    is_unlike = (calmer >= limits[2]) | ((calmer > type(mean)(0)) & (apart > limits[1]))
+    return (apart > limits[0]) | (is_constant & is_unlike)
+
+
+@kernel
+def mark_suspects(y: int, ranges: Array, limits: Array, marks: Array) -> None:
+    """Mark the pixels that stand out from those `WIDEST` away, in their row or in their column.
+
+    `limits` has how far the mean of any pixel must lie from theirs; how far that of a constant
+    one; their range, from which being constant is enough; and the value that is merely clipped.
+    """
+    height = np.int32(marks.shape[0])
+    width = np.int32(marks.shape[1])
+    above = _mirrored(y - WIDEST, height)
+    below = _mirrored(y + WIDEST, height)
+    # The columns at the sides have their own loop, so that this one needs no mirrored index.
+    for left in range(lane.x, marks.shape[1] - 2 * WIDEST, lanes.x):
+        x = left + WIDEST
+        across = _stands_out(ranges, y, x, y, left, y, left + 2 * WIDEST, limits)
+        down = _stands_out(ranges, y, x, above, x, below, x, limits)
+        marks[y, x] = np.uint8(1) if across | down else np.uint8(0)
+    for side in range(lane.x, 2 * WIDEST, lanes.x):
+        at = np.int32(side) if side < WIDEST else np.int32(width - 2 * WIDEST + np.int32(side))
+        inward = np.int32(at + WIDEST) if side < WIDEST else np.int32(at - WIDEST)
+        across = _stands_out(ranges, y, at, y, inward, y, inward, limits)
+        down = _stands_out(ranges, y, at, above, at, below, at, limits)
+        marks[y, at] = np.uint8(1) if across | down else np.uint8(0)
 
 
 @kernel
@@ -145,6 +163,7 @@ def fill_samples(
     shown: Array,
     rows: Array,
     bad: Array,
+    reach: int,
     out: Array,
     real: Static,
     stored: Static,
@@ -155,7 +174,7 @@ def fill_samples(
     `shown` has for each frame of `out` its frame of `raw`, and the sound ones before and after.
     A sample is the mean of its own two neighbours in time, plus the mean by which the pixels around
     it depart from theirs. That is exact for a still scene, and still good for a fast one. A bad
-    pixel has no such history, and takes the mean of those around it.
+    pixel has no such history, and takes the mean of the nearest sound ones within `reach`.
     """
     frame = np.int32(group // rows.shape[0])
     y = np.int32(rows[group % rows.shape[0]])
@@ -177,6 +196,11 @@ def fill_samples(
             for down, right in unroll(_AROUND):
                 row = _mirrored(y + down - 1, height)
                 column = _mirrored(np.int32(x) + right - 1, width)
+                steps = np.int32(1)
+                while bad[y, x] > 0 and bad[row, column] > 0 and steps < reach:
+                    steps += np.int32(1)
+                    row = _mirrored(y + steps * (down - 1), height)
+                    column = _mirrored(np.int32(x) + steps * (right - 1), width)
                 near = real(raw[now, row, column])
                 if has_history:
                     usual = (real(raw[back, row, column]) + real(raw[forth, row, column])) * real(
@@ -184,9 +208,9 @@ def fill_samples(
                     )
                     near = near - usual + own
                 if bad[row, column] == 0 and _is_finite(near):
-                    share = real(1)
+                    share = real(1) / real(steps * steps)
                     if down == 1 or right == 1:
-                        share = real(4)
+                        share *= real(4)
                     total += share * near
                     weight += share
             if weight > real(0):

@@ -273,8 +273,12 @@ def test_a_file_is_read_again_only_for_a_bad_frame(device, tmp_path, flaws, pass
 def test_real_recordings_lose_only_their_known_flaws(data):
     speckle = data / "speckle"
     clean = [np.load(path)["frames"] for path in [*speckle.glob("glue/*"), speckle / "vessel.npz"]]
-    clean.append(np.array(Image.open(speckle / "finger/temporal.png")).reshape(1000, 64, 64))
-    assert [screen(frames, SPECKLE)[0] for frames in clean] == [None] * 6
+    assert [screen(frames, SPECKLE)[0] for frames in clean] == [None] * 5
+    finger = np.array(Image.open(speckle / "finger/temporal.png")).reshape(1000, 64, 64)
+    flaws = screen(finger, SPECKLE)[0]
+    # This pixel is hot: it never falls to twice the greatest value of those around it.
+    assert (flaws.stuck.tolist(), len(flaws.notes)) == ([[63, 27]], 1)
+    assert finger[:, 63, 27].min() > 2 * finger[:, 62, 26:29].max()
     with ks.open(speckle / "blueberry/A5LEP.mp4", roi=np.s_[110:366, 400:656]) as berry:
         flaws = screen(berry, SPECKLE)[0]
     assert (len(flaws.repeated), len(flaws.notes)) == (49, 1)

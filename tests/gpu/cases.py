@@ -235,8 +235,9 @@ def products_of_patches():
 
 @case
 def screening():
-    light = ks.simulate.moving_texture(np.zeros(11), (19, 261), device="cpu")
+    light = ks.simulate.moving_texture(np.zeros(14), (19, 261), device="cpu")
     for flaws in ({"stuck": 3, "bits": 12}, {"lost": 0.03}):
         frames = ks.simulate.camera(light, black=1, **flaws).frames
+        frames[:, 8:11, 50:53] = 4095
         with running("cuda", None, None) as context:
             screened(Source(context, frames), VIBRATION, True).read(0, 9)

@@ -69,6 +69,7 @@ class _Repair(Transform):
                     put(shown.astype(np.int32)),
                     put(filled),
                     work.constant(self.bad)[held.start : held.stop],
+                    self.halo - self.is_mosaic,
                     whole,
                     real,
                     self.dtype.type,
@@ -87,6 +88,18 @@ def _unbroken(frames: NDArray[np.intp]) -> list[tuple[int, int]]:
     """Return the start and the stop of each stretch of consecutive frames."""
     edges = [0, *(1 + np.flatnonzero(np.diff(frames) != 1)).tolist(), len(frames)]
     return list(itertools.pairwise(edges))
+
+
+def _depth(bad: NDArray[np.bool_]) -> int:
+    """Return how far a bad pixel lies from a sound one at most, in its row or its column."""
+    depth = 1
+    while depth < max(bad.shape):
+        around = np.pad(bad, 1, "edge")
+        bad = bad & around[:-2, 1:-1] & around[2:, 1:-1] & around[1:-1, :-2] & around[1:-1, 2:]
+        if not bad.any():
+            break
+        depth += 1
+    return depth
 
 
 def _smooth(images: Array) -> None:
@@ -122,7 +135,7 @@ def repaired(
         has_lost=has_lost,
         gains=gains,
         is_mosaic=is_mosaic,
-        halo=is_filled + is_mosaic,
+        halo=(_depth(marks) if is_filled else 0) + is_mosaic,
     )
     return _applied(repair, source, axis)
 

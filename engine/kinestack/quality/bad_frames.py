@@ -22,6 +22,7 @@ _BRIGHTEST_FLASH = 4
 _LIKE = 0.25
 _REACH = 10
 _FEWEST_FRAMES = 8
+_FLAT_BY_CHANCE = 0.002
 
 
 def stretches(flags: NDArray[np.bool_]) -> NDArray[np.intp]:
@@ -46,7 +47,31 @@ def blank_frames(probes: Probes) -> NDArray[np.intp]:
             found[start:stop] = True
             for edge in {max(0, start - 1), min(stop, len(found) - 1)}:
                 found[edge] |= contrast[edge] < 0.5 * beside
-    return np.flatnonzero(found)
+    return np.flatnonzero(found | _partly_blank(probes, found))
+
+
+def _partly_blank(probes: Probes, is_blank: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """Return where a band from side to side briefly has one exact value, as when a transfer fails."""
+    runs, found = probes.runs, np.zeros(len(is_blank), bool)
+    suspects = np.flatnonzero(~runs.variances.reshape(len(found), -1).all(axis=1) & ~is_blank)
+    if not len(suspects) or len(found) < 3:
+        return found
+    some = runs.variances[:: len(found) // 16 + 1]
+    usual = np.sort(some, axis=0)[len(some) // 2]
+    lit = usual > 0.1 * usual.mean()
+    is_flat = runs.variances[suspects] == 0
+    # A glint or a flash clips at white, which a lost band never is.
+    is_flat &= runs.means[suspects] < runs.means.max()
+    for axis, fewest in ((2, min(2, lit.shape[1])), (1, _FEWEST_FRAMES)):
+        is_band = is_flat.all(axis=axis) & (lit.sum(axis=axis - 1) >= fewest)
+        found[suspects] |= is_band.any(axis=1)
+    for start, stop in stretches(found):
+        found[start:stop] = stop - start <= _LONGEST_TEAR
+    if not found.any():
+        return found
+    # In light so dim that a run is often flat by chance, a band may be too.
+    by_chance = (runs.variances[~found & ~is_blank][:, lit] == 0).mean()
+    return np.asarray(found & (by_chance < _FLAT_BY_CHANCE))
 
 
 def _shows_the_scene(probes: Probes, start: int, stop: int) -> bool:

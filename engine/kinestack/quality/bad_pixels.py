@@ -6,21 +6,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kinestack import backend
+from kinestack.backend import Array
 from kinestack.execution import Source
+from kinestack.quality import stamps, stuck
 from kinestack.quality.probes import Probes
 from kinestack_kernels import screening as kernels
-from kinestack_kernels import tiles
 
 SAMPLED_FRAMES = 16
-_FEWEST_FRAMES = 8
-"""In fewer, a sound pixel may keep its value by chance."""
-_ALIVE = 8
-"""A pixel's range in grey levels, beside which a constant one is no chance."""
-_MOST_STUCK = 0.01
+_TRIMMED_FROM = 12
+"""Of so many frames, a pixel's two extremes can be spared."""
+_MOST_SUSPECTS = 0.06
 """More than this share of a frame is a pattern of the scene."""
-_CLIPPED = 0.02
-_LONGEST_STAMP = 64
+_RIM = 4
+"""Stamps are looked for in the first and the last quarter of the rows."""
 _LEAST_MOSAIC = 0.05
+_RARE = 0.005
 
 
 class BadPixels(NamedTuple):
@@ -59,64 +59,46 @@ def bad_pixels(
     """Return the pixels of `mask` that are stuck or stamped in the sound `frames`."""
     context, (_, height, width) = source.context, source.shape
     real = np.promote_types(source.dtype, np.float32).type
-    variances = probes.runs.variances[frames]
-    spread = np.sqrt(variances.mean(axis=0).clip(max=25 * np.median(variances) or None).mean())
-    alive = _ALIVE * unit if len(frames) >= _FEWEST_FRAMES else np.inf
-    values = probes.values(frames[:1])
-    highest = np.fmax.reduce(values, axis=None)
-    ceiling = highest if np.mean(values == highest) > _CLIPPED else np.inf
-    scales = context.device.put(np.array([spread + unit, alive, ceiling], real))
+    scene = stuck.describe_scene(probes, frames, unit)
+    limits = context.device.put(np.array(stuck.limits(scene), real))
+    pixel_bytes = 2 * len(frames) * source.dtype.itemsize + 4 * np.dtype(real).itemsize
+    band = max(stamps.MOST_ROWS, context.budget // (2 * pixel_bytes * width) - 2 * stuck.REACH)
+    rim = min(max(2, height // _RIM), band)
 
-    pixel_bytes = 2 * len(frames) * source.dtype.itemsize + 6 * np.dtype(real).itemsize
-    band = max(1, context.budget // (2 * pixel_bytes * width) - 2)
-    places, bits = [np.empty(0, np.intp)], [np.empty(0, np.uint8)]
+    verdicts, stamped = [], [np.empty(0, np.intp)]
     for top in range(0, height, band):
-        held = slice(max(0, top - 1), min(height, top + band + 1))
-        sample = context.xp.ascontiguousarray(source.frames(frames, held))
-        rows = sample.shape[1]
-        survey = context.device.empty((3, rows, width), real)
-        context.launch(tiles.survey, rows, width, sample, survey, real)
-        ends = context.device.empty((2, rows, width + 2), real)
-        ends[:, :, 1:-1] = survey[:2]
-        ends[:, :, :: width + 1] = survey[:2, :, 1 : -1 : width - 3]
-        marks = context.device.empty((rows, width), np.uint8)
-        first, last = -held.start, height - 1 - held.start
-        context.launch(kernels.mark_pixels, rows, width, ends, scales, first, last, marks, real)
-        marks = marks[top - held.start : top - held.start + band]
-        if marks.any():
-            found = backend.to_host(marks).ravel()
-            places.append(top * width + np.flatnonzero(found))
-            bits.append(found[found > 0])
-    return _judged(np.concatenate(places), np.concatenate(bits), (height, width), mask)
+        stop = min(height, top + band)
+        first = max(0, min(top - stuck.REACH, height - rim if stop == height else top))
+        held = range(first, min(height, stop + stuck.REACH))
+        ranges = _ranges(source, frames, held, real)
+        marks = context.device.empty(ranges.shape[1:], np.uint8)
+        context.launch(kernels.mark_suspects, *marks.shape, ranges, limits, marks)
+        marks, upper, lower = backend.all_to_host(marks, ranges[:2, :rim], ranges[:2, -rim:])
+        suspects = np.flatnonzero(marks[top - first : stop - first].view(bool))
+        if 0 < len(suspects) <= max(_MOST_SUSPECTS * (stop - top) * width, 4 * max(marks.shape)):
+            verdicts.append(stuck.judged(ranges, suspects + (top - first) * width, first, scene))
+        if top == 0:
+            stamped.append(stamps.stamped(source, frames, range(rim), upper, scene))
+        if stop == height:
+            inwards = range(height - 1, height - 1 - rim, -1)
+            stamped.append(stamps.stamped(source, frames, inwards, lower[:, ::-1], scene))
+
+    found = np.unique(np.concatenate(stamped))
+    kinds = np.setdiff1d(stuck.places(verdicts, (height, width)), found), found
+    used = (places if mask is None else places[mask.flat[places]] for places in kinds)
+    return BadPixels(*(np.column_stack(np.divmod(places, width)) for places in used))
 
 
-def _judged(
-    places: NDArray[np.intp],
-    bits: NDArray[np.uint8],
-    size: tuple[int, int],
-    mask: NDArray[np.bool_] | None,
-) -> BadPixels:
-    """Return the bad pixels, from those that the kernel has marked."""
-    if not len(places):
-        return BadPixels(*np.empty((2, 0, 2), np.intp))
-    height, width = size
-    rows, columns = np.divmod(places, width)
-    stuck, stamped = np.zeros((2, *size), bool)
-    single = (bits & kernels.STUCK) > 0
-    if np.count_nonzero(single) <= max(8, _MOST_STUCK * height * width):
-        stuck.flat[places[single]] = True
-    # A constant line is a dead one only if it crosses the frame; a bright string may be clipped.
-    stuck[:, np.bincount(columns, (bits & kernels.IN_COLUMN) > 0, width) >= 0.75 * height] = True
-    stuck[np.bincount(rows, (bits & kernels.IN_ROW) > 0, height) >= 0.75 * width] = True
-    stamped.flat[places[(bits & kernels.STAMP) > 0]] = True
-    for row in (0, height - 1):
-        if stamped[row].mean() < 0.5:
-            # A stamp starts its row. The slow digits of a counter look sound in a few frames.
-            marked = np.flatnonzero(stamped[row, : min(_LONGEST_STAMP, width // 4)])
-            is_alone = len(marked) == 1 and marked[0] > _LONGEST_STAMP // 8
-            stamped[row] = np.arange(width) <= (-1 if is_alone else marked.max(initial=-1))
-    used = True if mask is None else mask
-    return BadPixels(np.argwhere(stuck & ~stamped & used), np.argwhere(stamped & used))
+def _ranges(source: Source, frames: NDArray[np.intp], rows: range, real: type[Any]) -> Array:
+    """Return the least, the greatest and the mean value of the pixels, as (3, rows, columns)."""
+    context, stack, top = source.context, source.whole, rows.start
+    if stack is None:
+        stack = context.xp.ascontiguousarray(source.frames(frames, slice(rows.start, rows.stop)))
+        frames, top = np.arange(len(frames)), 0
+    ranges = context.device.empty((3, len(rows), source.shape[2]), real)
+    chosen, trims = context.device.put(frames.astype(np.int32)), len(frames) >= _TRIMMED_FROM
+    context.launch(kernels.pixel_ranges, *ranges.shape[1:], stack, chosen, top, ranges, real, trims)
+    return ranges
 
 
 def mosaic_corner(probes: Probes, frames: NDArray[np.intp]) -> tuple[int, int] | None:
@@ -149,8 +131,11 @@ def lost_share(probes: Probes, frames: NDArray[np.intp]) -> float:
     An area without values, such as a border or a masked part, does not count.
     """
     lost: NDArray[Any] = np.isnan(probes.values(frames[:: len(frames) // 512 + 1]))
-    if not lost.any():
-        return 0.0
+    if lost.mean() < _RARE:
+        # Probes miss rare ones, and show too few of them to tell how they lie.
+        share = probes.share_not_finite(frames)
+        if 0 < share < 2 * _RARE or not lost.any():
+            return share if share < 2 * _RARE else 0.0
     is_area = lost.mean(axis=1, keepdims=True) > 0.75
     scattered = lost & ~is_area & (lost.mean(axis=0) < 0.75)
     beside = np.count_nonzero(scattered[:, 1:] & scattered[:, :-1]) / max(1, scattered.sum())

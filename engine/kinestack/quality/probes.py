@@ -46,10 +46,17 @@ def can_be_probed(source: Source) -> bool:
 
 
 class Probes:
-    """The probes of a source, or of its `box`. Those outside `mask` count as dark and still."""
+    """The probes of a source, or of its `box`. Those outside `mask` count as dark and still.
+
+    With `sums_frames`, whole frames of floats are summed as well, which shows even a single NaN.
+    """
 
     def __init__(
-        self, source: Source, mask: NDArray[np.bool_] | None, box: Box | None = None
+        self,
+        source: Source,
+        mask: NDArray[np.bool_] | None,
+        box: Box | None = None,
+        sums_frames: bool = False,
     ) -> None:
         self._source, self._device, self._mask = source, source.context.device, mask
         count, _, width = source.shape
@@ -64,6 +71,8 @@ class Probes:
         self._real = np.float32 if source.dtype.kind == "u" else np.float64
         self._held = self._device.empty((count, *self._places.shape), source.dtype)
         self.seen = np.zeros(count, bool)
+        is_summed = sums_frames and source.given_type.kind == "f"
+        self._sums = source.context.xp.zeros(count, source.dtype) if is_summed else None
 
     def add(self, frames: Array, start: int) -> None:
         """Take the probes of some whole frames on the device, from the frame `start` on."""
@@ -76,6 +85,9 @@ class Probes:
             self._device.launch(
                 kernels.copy_runs, count, runs, frames, starts, held, threads=threads
             )
+            if self._sums is not None:
+                with np.errstate(all="ignore"):
+                    self._sums[part] = frames.sum(axis=(1, 2))
             self.seen[part] = True
 
     def gather(self) -> None:
@@ -114,6 +126,18 @@ class Probes:
         images = (backend.to_host(store[int(k)])[rows].astype(self._real) for k in frames)
         squares = (np.square(later - earlier) for earlier, later in itertools.pairwise(images))
         return np.array([s.sum(where=used & np.isfinite(s), dtype=float) / s.size for s in squares])
+
+    def share_not_finite(self, frames: NDArray[np.intp]) -> float:
+        """Return about what share of all samples in these frames is NaN or infinite."""
+        if self._sums is None:
+            return 0.0
+        spoiled = frames[~np.isfinite(backend.to_host(self._sums))[frames]]
+        if not len(spoiled):
+            return 0.0
+        store = self._source.nearest_copy
+        some = (backend.to_host(store[int(k)]) for k in spoiled[:: len(spoiled) // 4 + 1])
+        share = np.mean([1 - np.isfinite(frame).mean() for frame in some])
+        return float(share * len(spoiled) / len(frames))
 
     def leave_out(self, pixels: NDArray[np.bool_]) -> bool:
         """Count these pixels as outside the mask, and return whether a probe is among them."""

@@ -102,7 +102,7 @@ def screened_pass(
     screening = _Screening(source, treatment, mask)
     screening.judge_opening()
     hoped = screening.mended()
-    probes = Probes(hoped, screening.mask)
+    probes = Probes(hoped, screening.mask, sums_frames=treatment.is_motion)
     if (bad := screening.bad_map) is not None:
         probes.leave_out(bad)
     hoped.watcher = probes.add
@@ -143,7 +143,7 @@ class _Screening:
 
     def judge_whole(self) -> Probes:
         """Judge the frames and the pixels of a source that can be staged."""
-        probes = Probes(self.source, self.mask)
+        probes = Probes(self.source, self.mask, sums_frames=self.treatment.is_motion)
         probes.gather()
         if not self.treatment.is_motion and (box := probes.lit_box()) is not None:
             probes = Probes(self.source, self.mask, box)
@@ -174,7 +174,10 @@ class _Screening:
             kept = np.setdiff1d(kept, self.torn, assume_unique=True)
             self.repeated = repeated_frames(probes, kept, most, unit, self.is_lossy)
             if len(self.repeated):
-                kept = np.setdiff1d(kept, self.repeated, assume_unique=True)
+                # An end has one side to be judged by, and after repeats any new frame is a jump.
+                self.torn = self.torn[(self.torn > kept[0]) & (self.torn < kept[-1])]
+                bad = np.concatenate([self.blank, self.torn, self.repeated])
+                kept = np.delete(np.arange(source.frame_count), bad)
                 self.torn = np.union1d(self.torn, torn_frames(probes, kept))
                 kept = np.setdiff1d(kept, self.torn, assume_unique=True)
         self.kept = self.shown = kept
@@ -197,7 +200,7 @@ class _Screening:
         count = min(bad_pixels.SAMPLED_FRAMES, source.context.budget // (4 * _frame_bytes(source)))
         frames = source.read(0, max(1, min(count, source.frame_count)))
         opening = Source(replace(source.context), frames, raw=True)
-        probes = Probes(opening, self.mask)
+        probes = Probes(opening, self.mask, sums_frames=self.treatment.is_motion)
         probes.gather()
         with np.errstate(all="ignore"):
             sound = np.delete(np.arange(len(frames)), blank_frames(probes))
@@ -343,7 +346,8 @@ class _Screening:
                 f"Only {len(self.kept):,} frames were used, as the other recording has no more."
             )
         if self.lost:
-            notes.append(f"About {self.lost:.2%} of the samples were NaN, and were filled in.")
+            share = f"About {self.lost:.2%}" if self.lost >= 1e-4 else "Under 0.01%"
+            notes.append(f"{share} of the samples were NaN, and were filled in.")
         if self.gains is not None:
             notes.append(f"Flicker of {self.gains.std():.1%} was divided out of the frames.")
         if self.is_mosaic:
