@@ -32,10 +32,12 @@ def run(
     *,
     output: Output | None = None,
     watch: Callable[[list[Path]], object] | None = None,
+    read: Callable[[Result], object] = lambda result: None,
 ) -> Summary:
     """Run a verb on its `inputs`, with the checked `settings` of `Verb.settings`.
 
-    A batch gives its own `output`, and `watch` is told of each file before that is read.
+    A batch gives its own `output`, `watch` is told of each file before that is read, and `read`
+    is given the result.
     """
     job = Job(settings, progress, watch)
     if not verb.pages:
@@ -47,7 +49,9 @@ def run(
     with output.staged(RESULT, REPORT):
         for given in (*inputs.values(), *_files(settings).values()):
             job.reads(*(given if isinstance(given, list) else [given]))
-        summary = written(verb, computed(verb, job, inputs), job)
+        result = computed(verb, job, inputs)
+        summary = written(verb, result, job)
+        read(_of_file(result, output.staging / RESULT))
     return replace(summary, notes=[*summary.notes, *output.notes])
 
 

@@ -15,6 +15,8 @@ from kinestack.report.page import Link, Page, Section, Table
 from kinestack.results import Result
 
 _LIMITS = ("last PC of P1", "last PC of P2")
+_CHECKS = ("checks ", "noise ", "fps source")
+"""How the names of the columns begin that stand behind the results."""
 _LONGEST_LIST = 4
 _TELLING_WORDS = 4
 _ELSEWHERE = ("source", "device", "file")
@@ -22,17 +24,14 @@ _ELSEWHERE = ("source", "device", "file")
 
 
 def page(recipe: Recipe, rows: Sequence[Entry]) -> Page:
-    home = Path(os.path.commonpath([row.input.parent for row in rows]))
-    # The slash also keeps a folder called 001 from becoming a number in a spreadsheet.
-    names = [str(row.input.relative_to(home)) + "/" * row.input.is_dir() for row in rows]
-    found = [dict(_cells(row.values)) for row in rows]
-    columns = list(dict.fromkeys(name for cells in found for name in cells))
-    columns.sort(key=lambda name: name not in _LIMITS)
+    home, names = names_of(rows)
+    measured = [_measured(row) for row in rows]
+    found = [own | dict(_cells(row.values)) for row, own in zip(rows, measured, strict=True)]
+    columns = list(dict.fromkeys(name for cells in (*measured, *found) for name in cells))
+    columns.sort(key=lambda name: name.startswith(_CHECKS))
     table = [
         [
-            Link(name, f"{quote(row.folder.name)}/{REPORT}")
-            if row.folder and (row.folder / REPORT).exists()
-            else name,
+            link(name, row),
             _status(row),
             *(cells.get(column) for column in columns),
             row.folder and row.folder.name,
@@ -43,14 +42,14 @@ def page(recipe: Recipe, rows: Sequence[Entry]) -> Page:
     ]
     heads = ["input", "status", *columns, "folder", "error", "notes"]
     caption = "Each name leads to its report. The file also has the folders, errors and notes."
-    sections = [Section("Summary", [Table("summary", heads, table, caption, shown=len(heads) - 3)])]
+    sections = [Section("Results", [Table("summary", heads, table, caption, shown=len(heads) - 3)])]
 
     named = list(zip(names, rows, strict=True))
     failed = [(name, str(row.input), row.error) for name, row in named if row.error]
     if failures := [
         e.replace(path, name) if path in e else f"{name}: {e}" for name, path, e in failed
     ]:
-        sections.insert(0, Section("Failures", failures))
+        sections.append(Section("Failures", failures))
     noted: dict[str, list[str]] = {}
     for name, row in named:
         for note in row.notes:
@@ -59,12 +58,15 @@ def page(recipe: Recipe, rows: Sequence[Entry]) -> Page:
         sections.append(Section("Notes", [f"{_some(who)}: {note}" for note, who in noted.items()]))
 
     states = [_status(row) for row in rows]
-    facts = {state: f"{states.count(state)} of {len(rows)}" for state in sorted(set(states))}
     devices = sorted({row.values["device"] for row in rows if "device" in row.values})
     about = Result(
         parameters=recipe.options, source=str(home), device=", ".join(devices) or "no device"
     )
-    return Page(f"Batch of {recipe.verb}", about, facts, sections, _unequal_limits(found))
+    finding = f"Of {len(rows)} recording{'s' * (len(rows) > 1)}: " + ", ".join(
+        f"{states.count(state)} {state}" for state in sorted(set(states))
+    )
+    title, notes = f"Batch of {recipe.verb}", _unequal_limits(found)
+    return Page(title, about, {}, sections, notes, f"{finding}.")
 
 
 def counted_notes(entries: Sequence[Entry]) -> list[str]:
@@ -81,6 +83,24 @@ def counted_notes(entries: Sequence[Entry]) -> list[str]:
         )
         for notes in sorted(kinds.values(), key=len, reverse=True)
     ]
+
+
+def names_of(rows: Sequence[Entry]) -> tuple[Path, list[str]]:
+    """Return the folder that the recordings share, and their paths within it."""
+    home = Path(os.path.commonpath([row.input.parent for row in rows]))
+    # The slash also keeps a folder called 001 from becoming a number in a spreadsheet.
+    return home, [str(row.input.relative_to(home)) + "/" * row.input.is_dir() for row in rows]
+
+
+def link(name: str, entry: Entry) -> Link | str:
+    """Return a recording's name, which leads to its report if it has one."""
+    if entry.folder and (entry.folder / REPORT).exists():
+        return Link(name, f"{quote(entry.folder.name)}/{REPORT}")
+    return name
+
+
+def _measured(entry: Entry) -> dict[str, Any]:
+    return {each.name: each.value for each in entry.readings.measurements}
 
 
 def _status(entry: Entry) -> str:
@@ -111,7 +131,7 @@ def _unequal_limits(found: list[dict[str, Any]]) -> list[str]:
     first, second = (statistics.median_low(each) for each in zip(*limits, strict=True))
     return [
         "The class limits differ between recordings, and maps of a class compare only under equal "
-        f"limits. To compare them, run again with the same for all, such as the medians: "
+        "limits. To compare them, run a study, or give the same for all, such as the medians: "
         f"--classes {first},{second}."
     ]
 

@@ -7,7 +7,7 @@ import re
 import uuid
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -15,6 +15,7 @@ import numpy as np
 
 from kinestack import manifest
 from kinestack._version import __version__
+from kinestack.app.batch.readings import Readings
 from kinestack.errors import InputError
 from kinestack.files import atomic, locked, sweep
 from kinestack.io import finding
@@ -89,6 +90,7 @@ class Record(NamedTuple):
     files: dict[Path, Stamp]
     summary: Summary
     run: str
+    readings: Readings
 
 
 def stamps(inputs: Iterable[Path]) -> dict[Path, Stamp]:
@@ -127,6 +129,8 @@ class Ledger:
     name: str
     run: str
     """Tells this run of the batch from earlier ones."""
+    own: Mapping[str, Any] = field(default_factory=dict, compare=False)
+    """The settings in which this recording departs from the batch's."""
 
     @classmethod
     def all_of(cls, paths: Sequence[Path], root: Path, verb: str) -> list[Self]:
@@ -155,17 +159,22 @@ class Ledger:
         return self.root / self.name
 
     @property
+    def state(self) -> Path:
+        """The hidden folder of the record, which `held` makes and keeps tidy."""
+        return self.root / STATE / self.name
+
+    @property
     def _file(self) -> Path:
-        return self.root / STATE / self.name / "record.json"
+        return self.state / "record.json"
 
     @contextmanager
     def held(self, *, wait: bool = True) -> Iterator[None]:
         """Keep other processes away, and clear up after any that was killed here."""
-        self._file.parent.mkdir(parents=True, exist_ok=True)
+        self.state.mkdir(parents=True, exist_ok=True)
         with locked(self._file.with_name("lock"), wait=wait) as is_free:
             if is_free:
                 sweep(self.folder)
-                sweep(self._file.parent)
+                sweep(self.state)
                 with suppress(OSError):
                     self.folder.rmdir()
             yield
@@ -180,7 +189,8 @@ class Ledger:
             known = {self.folder / file: Stamp(*stamp) for file, stamp in record["files"].items()}
             inputs = [Path(path) for path in record["inputs"]]
             summary = Summary({}, record["values"], tuple(record["notes"]))
-            found = Record(Recipe(*record["recipe"]), inputs, known, summary, record["run"])
+            made, readings = Recipe(*record["recipe"]), Readings.of_json(*record["readings"])
+            found = Record(made, inputs, known, summary, record["run"], readings)
             needed = stamps(inputs) if thorough else finding.listed_files(self.path)
             if found.recipe._replace(style=recipe.style) != recipe or not set(needed) <= set(known):
                 return None
@@ -211,7 +221,7 @@ class Ledger:
 
     def keep(self, finished: Record) -> None:
         """Note a finished run."""
-        recipe, inputs, files, found, run = finished
+        recipe, inputs, files, found, run, readings = finished
         # Outputs are named from the folder, so that the batch can be moved.
         names = (f.relative_to(self.folder) if f.is_relative_to(self.folder) else f for f in files)
         record = {
@@ -221,6 +231,7 @@ class Ledger:
             "files": dict(zip(map(str, names), files.values(), strict=True)),
             "values": found.values,
             "notes": found.notes,
+            "readings": readings,
         }
         with atomic(self._file, overwrite=True) as temporary:
             temporary.write_text(json.dumps(record, indent=1), "utf-8")

@@ -1,17 +1,16 @@
 """A batch from its inputs to its index, for Python and for the shell alike."""
 
 import os
-import queue
-from collections import Counter, deque
-from collections.abc import Callable, Generator, Iterable
-from contextlib import ExitStack, closing, suppress
-from dataclasses import asdict, dataclass
+from collections import Counter
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from kinestack import backend
 from kinestack.app import registry, runner
-from kinestack.app.batch import index, pool
+from kinestack.app.batch import common, index
+from kinestack.app.batch.dispatch import Workers
 from kinestack.app.batch.ledger import STATE, Ledger, Recipe
 from kinestack.app.batch.task import Entry, Task
 from kinestack.app.batch.verbs import WORKERS
@@ -23,17 +22,10 @@ from kinestack.io import finding
 from kinestack.job import Job
 from kinestack.manifest import holds_only_outputs
 from kinestack.output import Output
-from kinestack.verbs import Summary
+from kinestack.verbs import Summary, Verb
 from kinestack.verbs.values import absolute
 
 INDEX, SUMMARY = "index.html", "summary.csv"
-
-_TRIES_ALONE = 2
-_PENDING_FOR_A_THREAD = 4
-_KILLED = (
-    "its worker died each time that it was tried, as when the system runs out of memory or a "
-    "damaged file crashes a decoder; run it by itself to see why"
-)
 
 
 @dataclass(frozen=True)
@@ -112,59 +104,136 @@ def batch(
     if verb not in verbs:
         raise InputError(f"a batch cannot run {verb!r}; use {', '.join(verbs)}")
     given = options | {"out": out, "overwrite": overwrite, "device": device}
-    settings = {name: absolute(v) for name, v in verbs[verb].settings(given).items()}
-    settings["memory"] = None if memory is None else parse_bytes(memory)
-    runner.require_known_maps(verbs[verb], settings)
-    cluster.require_dask()
-    if WORKERS.checked(workers) and client is not None:
-        raise InputError(f"workers is {workers!r}; give that only for a local cluster")
-    recorded = Recipe.of(verbs[verb], settings)
-
-    root = settings["out"].resolve()
+    run = Run(verbs[verb], given, memory, workers, client)
     paths = finding.recordings([inputs] if isinstance(inputs, str | os.PathLike) else inputs)
     # A shell's * takes in the output folder of an earlier run.
-    paths = [path for path in paths if not holds_only_outputs(path)] or paths
-    _check_folder(root, paths, overwrite)
-    places = Ledger.all_of(paths, root, verb)
+    places = run.places([path for path in paths if not holds_only_outputs(path)] or paths)
+    with run.working(progress):
+        # A window that is a share of its own recording would make the sums in it differ.
+        run.agree(places, {"window"}.intersection(run.task.verb.study or ()))
+        run.analyse(run.task)
+    return run.indexed()
 
-    entries = {place: Entry(place.path, "not run") for place in places}
-    for place in () if overwrite else places:
-        found = place.finished(recorded, thorough=False)
-        if found and place.is_drawn(recorded, found):
-            entries[place] = Entry.of(place, found)
-    left = [place for place in places if entries[place].status == "not run"]
-    begun = False
-    try:
-        with ExitStack() as cleanup:
-            report = cleanup.enter_context(reporting(progress))
-            report("recordings", len(places) - len(left), len(places))
-            if left:
-                client, settings["device"], check = _cluster(
-                    cleanup, client, settings, workers, len(left)
-                )
-                task = Task(verbs[verb], settings, recorded)
-                results = cleanup.enter_context(closing(_results(client, check, task, left)))
-                begun = True
-                for done, (place, entry) in enumerate(results, len(places) - len(left) + 1):
-                    entries[place] = entry
-                    report("recordings", done, len(places))
-    except BaseException:
-        if begun:
-            _tidy(place for place in left if entries[place].folder is None)
-            with suppress(OSError):
-                _write_index(root, recorded, tuple(entries.values()))
-        raise
-    _tidy(place for place in left if entries[place].folder is None)
-    return _write_index(root, recorded, tuple(entries.values()))
+
+class Run:
+    """A batch at work: its checked options, its workers, and how far each recording has come."""
+
+    def __init__(
+        self,
+        verb: Verb,
+        given: Mapping[str, Any],
+        memory: Memory,
+        workers: int | None,
+        client: Client,
+    ) -> None:
+        settings = {name: absolute(value) for name, value in verb.settings(given).items()}
+        settings["memory"] = None if memory is None else parse_bytes(memory)
+        runner.require_known_maps(verb, settings)
+        cluster.require_dask()
+        if WORKERS.checked(workers) and client is not None:
+            raise InputError(f"workers is {workers!r}; give that only for a local cluster")
+        self.task = Task(verb, settings, Recipe.of(verb, settings))
+        self.root: Path = settings["out"].resolve()
+        self.entries: dict[Ledger, Entry] = {}
+        self.agreement = common.Agreement([], {}, {}, [])
+        self._workers = Workers(client, workers)
+        self._report: Callable[[str, int, int], object] = lambda stage, done, total: None
+        self._has_begun = False
+
+    def places(self, paths: list[Path], *files: str) -> list[Ledger]:
+        """Check that the folder can take the index and further `files`, and give out its places."""
+        if not paths:
+            raise InputError("the batch has no inputs; give files, or folders that hold them")
+        root = self.root
+        if root.exists() and not root.is_dir():
+            raise InputError(f"{root} is a file; give a folder to write into (-o)")
+        if root in paths:
+            raise InputError(f"{root} is an input too; choose another folder to write into (-o)")
+        for name in (INDEX, SUMMARY, *files):
+            refuse_existing(root / name, self.task.settings["overwrite"] or (root / STATE).is_dir())
+        return Ledger.all_of(paths, root, self.task.recipe.verb)
+
+    @contextmanager
+    def working(self, progress: Progress) -> Iterator[None]:
+        """Keep the workers for a block. If that is broken off, the index says how far it came."""
+        try:
+            with reporting(progress) as self._report, closing(self._workers):
+                yield
+        except BaseException:
+            if self._has_begun:
+                with suppress(OSError):
+                    self.indexed()
+            raise
+
+    def agree(self, places: list[Ledger], names: Collection[str]) -> None:
+        """Take these recordings on, with one value for each of the options in `names`."""
+        self.agreement = common.agree(self.task, places, names, self._dispatch)
+        for place in self.agreement.places:
+            error = self.agreement.refused.get(place)
+            self.entries[place] = Entry(place.path, "failed" if error else "not run", error=error)
+
+    def analyse(self, task: Task, stage: str = "recordings") -> None:
+        """Do what is left of a task, for each recording that has not failed."""
+        places = [place for place, entry in self.entries.items() if entry.status != "failed"]
+        finished = {place: entry for place in places if (entry := task.finished(place))}
+        self.entries |= finished
+        left = [place for place in places if place not in finished]
+        results = self._dispatch(task, left, stage, len(finished))
+        self._has_begun |= bool(left)
+        with closing(results):
+            for place, entry in results:
+                self.entries[place] = entry
+
+    def indexed(self) -> Batch:
+        """Remove what killed workers left, and write the index."""
+        for place, entry in self.entries.items():
+            if entry.folder is None and place.folder.exists():
+                # A worker that is still at a recording keeps its files.
+                with suppress(OSError), place.held(wait=False):
+                    pass
+        entries, recipe = tuple(self.entries.values()), self.task.recipe
+        recipe = recipe._replace(options=recipe.options | self.agreement.chosen)
+        page, output = index.page(recipe, entries), Output(self.root, overwrite=True)
+        with output.staged(INDEX, SUMMARY):
+            output.show(page, INDEX)
+        notes = (*page.notes, *index.counted_notes(entries), *output.notes)
+        return Batch(entries, self.root / INDEX, self.root / SUMMARY, notes)
+
+    def _dispatch(
+        self, task: Task, places: list[Ledger], stage: str, before: int = 0
+    ) -> Generator[tuple[Ledger, Entry]]:
+        """Start the workers if they are needed, and return the recordings as they finish."""
+        total = before + len(places)
+        if total:
+            self._report(stage, before, total)
+        results = self._workers.results(task, places) if places else (none for none in ())
+
+        def counted() -> Generator[tuple[Ledger, Entry]]:
+            with closing(results):
+                for done, result in enumerate(results, before + 1):
+                    yield result
+                    self._report(stage, done, total)
+
+        return counted()
 
 
 def command(job: Job, verb: str, inputs: list[str]) -> Summary:
     """The verbs ``batch VERB``."""
+    return summary_of(batch(verb, inputs, **keywords(job)))
+
+
+def keywords(job: Job) -> dict[str, Any]:
+    """Return a command's options as `batch` takes them."""
     options = {k: v for k, v in job.settings.items() if k not in ("verb", "json", "scheduler")}
-    found = batch(verb, inputs, client=job.client, progress=job.running["progress"], **options)
+    return options | {"client": job.client, "progress": job.running["progress"]}
+
+
+def summary_of(found: Batch) -> Summary:
+    """Return what a command tells of a batch."""
     files = {"summary": str(found.summary), "index": str(found.index)}
     entries = [
-        asdict(entry) | {"input": str(entry.input), "folder": entry.folder and str(entry.folder)}
+        {name: value for name, value in vars(entry).items() if name != "readings"}
+        | {"input": str(entry.input), "folder": entry.folder and str(entry.folder)}
         for entry in found.entries
     ]
     failures = [
@@ -175,104 +244,3 @@ def command(job: Job, verb: str, inputs: list[str]) -> Summary:
     ]
     facts, values = {"recordings": found.tally} | files, {"recordings": entries} | files
     return Summary(facts, values, found.notes, failures=failures)
-
-
-def _check_folder(root: Path, paths: list[Path], overwrite: bool) -> None:
-    if not paths:
-        raise InputError("the batch has no inputs; give files, or folders that hold them")
-    if root.exists() and not root.is_dir():
-        raise InputError(f"{root} is a file; give a folder to write into (-o)")
-    if root in paths:
-        raise InputError(f"{root} is an input too; choose another folder to write into (-o)")
-    for name in (INDEX, SUMMARY):
-        refuse_existing(root / name, overwrite or (root / STATE).is_dir())
-
-
-def _cluster(
-    cleanup: ExitStack,
-    client: Client,
-    settings: dict[str, Any],
-    workers: int | None,
-    files: int,
-) -> tuple[Any, str, Callable[[], None]]:
-    """A client, the device for its jobs, and a check that it can still get workers."""
-    if client is not None:
-        return cleanup.enter_context(cluster.connected(client)), settings["device"], lambda: None
-    device, environments = pool.layout(settings["device"], settings["memory"], workers, files)
-    client, check = cleanup.enter_context(pool.started(environments))
-    return client, device, check
-
-
-def _results(
-    client: Any, check: Callable[[], None], task: Task, places: list[Ledger]
-) -> Generator[tuple[Ledger, Entry]]:
-    """Yield the recordings as they finish.
-
-    Dask blames a worker's death on all that it held, so those get further tries, each by itself.
-    So does a recording that is too large for a worker's share of the memory.
-    """
-    from distributed import KilledWorker
-
-    finished: queue.SimpleQueue[Any] = queue.SimpleQueue()
-    pending: dict[Any, tuple[Ledger, int]] = {}
-    waiting, suspects = deque(places), deque[tuple[Ledger, int, bool]]()
-
-    def start(place: Ledger, tries: int = 0, is_large: bool = False) -> None:
-        if is_large:
-            client.run(backend.release_memory, on_error="ignore")
-        future = cluster.submit(client, (task.alone() if is_large else task).analyse, place)
-        pending[future] = place, tries
-        future.add_done_callback(finished.put)
-
-    workers = cluster.workers(client)
-    task = task.among(client, workers)
-    try:
-        while waiting or pending or suspects:
-            if (now := client.nthreads()) and now != workers:
-                workers, task = now, task.among(client, now)
-            # Few tasks are out at once, so that each knows how large the cluster has grown.
-            most = _PENDING_FOR_A_THREAD * sum(workers.values())
-            while waiting and len(pending) < most:
-                start(waiting.popleft())
-            if not pending:
-                start(*suspects.popleft())
-            check()
-            try:
-                future = finished.get(timeout=0.2)
-            except queue.Empty:
-                continue
-            place, tries = pending.pop(future)
-            try:
-                entry = future.result()
-            except KilledWorker:
-                if tries < _TRIES_ALONE:
-                    suspects.append((place, tries + 1, False))
-                    continue
-                entry = Entry(place.path, "failed", error=_KILLED)
-            except Exception as error:  # The cluster itself has failed.
-                entry = Entry.failure(place, error)
-            finally:
-                future.release()  # Or Dask would run it again if its worker died.
-            if not tries and task.may_fit_alone(entry):
-                suspects.append((place, 1, True))
-            else:
-                yield place, entry
-    finally:
-        for future in pending:
-            future.release()
-
-
-def _tidy(places: Iterable[Ledger]) -> None:
-    """Remove what killed workers left. Any that still works on a recording keeps its files."""
-    for place in places:
-        if place.folder.exists():
-            with suppress(OSError), place.held(wait=False):
-                pass
-
-
-def _write_index(root: Path, recipe: Recipe, entries: tuple[Entry, ...]) -> Batch:
-    page, output = index.page(recipe, entries), Output(root, overwrite=True)
-    with output.staged(INDEX, SUMMARY):
-        output.show(page, INDEX)
-    notes = (*page.notes, *index.counted_notes(entries), *output.notes)
-    return Batch(entries, root / INDEX, root / SUMMARY, notes)

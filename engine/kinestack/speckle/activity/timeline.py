@@ -30,7 +30,7 @@ from kinestack.quality.screening import SPECKLE, screened, within_sound_frames
 from kinestack.results import Result
 from kinestack.speckle import regions as averaging
 from kinestack.speckle.activity.noise_shares import NoiseShares
-from kinestack.speckle.activity.verbs import MAPS, NAMES
+from kinestack.speckle.activity.verbs import MAPS, NAMES, default_window
 from kinestack.speckle.descriptors.decorrelation import Camera, Lags, decorrelation_maps
 from kinestack.speckle.descriptors.meanings import VARIANCE_OF
 from kinestack.speckle.descriptors.request import Request
@@ -167,7 +167,7 @@ def over_time(
         frames = source.frame_count
         if not (names := request.descriptors):
             raise InputError("no descriptor is named; give one, such as avd")
-        window = max(min(frames, 4), frames // 10) if window is None else window
+        window = default_window(frames) if window is None else window
         window = within_sound_frames(window, source)
         length = Windows.checked(frames, "window", window, 1, 2).length
         windows = Windows.checked(

@@ -11,6 +11,12 @@ MAPS = Option(
     "maps", True, Flag(), "Keep each window's maps, or only the curves.", flag="--movie/--no-movie"
 )
 
+
+def default_window(frames: int) -> int:
+    """Return the frames in a window of a recording that has so many."""
+    return max(min(frames, 4), frames // 10)
+
+
 ACTIVITY = Verb(
     "activity",
     "Follow speckle activity over time, as for drying or germination.",
