@@ -25,6 +25,7 @@ if TYPE_CHECKING:
         vibration,
     )
     from kinestack.app.batch.running import batch
+    from kinestack.app.study.running import study
     from kinestack.io import Stack, open
     from kinestack.results import load
 
@@ -46,12 +47,19 @@ __all__ = [
     "sar",
     "simulate",
     "speckle",
+    "study",
     "tensor",
     "texture",
     "vibration",
 ]
 
-_HOMES = {"Stack": "io", "open": "io", "load": "results", "batch": "app.batch.running"}
+_HOMES = {
+    "Stack": "io",
+    "open": "io",
+    "load": "results",
+    "batch": "app.batch.running",
+    "study": "app.study.running",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -20,6 +20,7 @@ from typer.core import TyperCommand
 from kinestack._version import __version__
 from kinestack.app.batch import verbs as batch_verbs
 from kinestack.app.registry import GROUPS, VERBS
+from kinestack.app.study import verbs as study_verbs
 from kinestack.errors import DeviceError, InputError
 from kinestack.manifest import REPORT, RESULT
 from kinestack.verbs import REQUIRED, Option, Summary, Verb
@@ -41,6 +42,7 @@ def application() -> typer.Typer:
     )
     root.callback(invoke_without_command=True)(_start)
     verbs = [*VERBS, *(batch_verbs.of(verb) for verb in VERBS if verb.batch)]
+    verbs += [study_verbs.of(verb) for verb in VERBS if verb.batch and verb.study is not None]
     parents = dict.fromkeys(verb.name.split()[0] for verb in verbs if " " in verb.name)
     groups = {name: typer.Typer(help=GROUPS.get(name), rich_markup_mode=None) for name in parents}
     for name, group in groups.items():

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from kinestack.app.batch.verbs import WORKERS
 from kinestack.app.registry import VERBS
+from kinestack.app.study.verbs import MEASURES
 from kinestack.verbs import REQUIRED, shared
 
 PAGE = Path(__file__).parents[2] / "docs" / "options.md"
@@ -12,6 +13,7 @@ GROUPS = {
     "Corrections": shared.CORRECTIONS,
     "Figures": shared.FIGURES,
     "Running": (*shared.RUNNING, shared.REPORT, shared.JSON, shared.SCHEDULER, WORKERS),
+    "Studies": (MEASURES,),
 }
 HEAD = """# Options
 
@@ -49,7 +51,8 @@ def section(verb):
             if whole
             else [f"`{o.flags[0].partition('/')[0]}`" for o in held]
         )
-    batch = f" In a batch it is `{verb.batch}`." * bool(verb.batch)
+    where = "a batch" if verb.study is None else "a batch or a study"
+    batch = f" In {where} it is `{verb.batch}`." * bool(verb.batch)
     return "\n\n".join(filter(None, [*parts, f"Shared: {', '.join(others)}.{batch}"]))
 
 

@@ -69,7 +69,7 @@ def test_each_command_has_an_example():
         tuple(words[:k]) for page in PAGES for words in examples.commands(page) for k in (1, 2)
     }
     for name, command in typer.main.get_command(application()).commands.items():
-        parts = () if name == "batch" else getattr(command, "commands", ())
+        parts = () if name in ("batch", "study") else getattr(command, "commands", ())
         assert {(name,), *((name, part) for part in parts)} <= shown
 
 

@@ -136,6 +136,14 @@ def require_known_maps(verb: Verb, settings: Mapping[str, Any]) -> None:
             )
 
 
+def style_of(settings: Mapping[str, Any], pixel_size: Any) -> Style:
+    """Return the style that the settings ask for, of maps whose pixels have this size in µm."""
+    limits, colours, vector, tiff = (settings[option.name] for option in shared.STYLE)
+    limits = dict(limits or {})
+    is_shared = limits.pop("shared", True) is None
+    return Style(pixel_size and tuple(pixel_size), is_shared, limits, vector, tiff, colours)
+
+
 def _replaces(verb: Verb, settings: Mapping[str, Any]) -> bool:
     """Return whether the run may take an earlier one's place, as one that resumes it does."""
     if not (verb.checkpoint and (settings["out"] / verb.checkpoint).exists()):
@@ -165,10 +173,8 @@ def _shown(
     result: Result, pages: ModuleType, settings: Mapping[str, Any], output: Output | None
 ) -> Summary:
     """Measure a result and, if there is an `output`, draw its report."""
-    limits, vector, tiff = (settings[option.name] for option in shared.STYLE)
-    limits, size = dict(limits or {}), result.parameters.get("pixel_size_um")
-    is_shared = limits.pop("shared", True) is None
-    with Style(size and tuple(size), is_shared, limits, vector, tiff).applied():
+    style = style_of(settings, result.parameters.get("pixel_size_um"))
+    with style.applied():
         summary: Summary = pages.measure(result)
         notes = [*summary.notes, *result.exhibits.get("notes", ())]
         notes = list(dict.fromkeys(notes))
@@ -177,7 +183,7 @@ def _shown(
                 sections = pages.draw(result)
                 page = Page(summary.title, result, summary.facts, sections, notes, summary.finding)
                 output.show(page)
-            if tiff and not any(output.staging.glob(f"*{TIFF_SUFFIX}")):
+            if style.tiff and not any(output.staging.glob(f"*{TIFF_SUFFIX}")):
                 output.notes.append("No figure of this report has maps to save as float TIFF.")
     origin = {"source": result.source, "device": result.device}
     return replace(summary, values=origin | summary.values, notes=notes)

@@ -16,7 +16,7 @@ from kinestack.io.tables import column_name, read_table
 
 SUFFIXES = (".csv", ".tsv", ".txt")
 
-_FILE_COLUMNS = ("file", "path", "clip")
+_FILE_COLUMNS = ("file", "path", "clip", "filename", "file_name")
 _PLACEHOLDERS = re.compile(r"NA|(?i:#?n/a|nan|null|\?+)")
 _WHOLE_NUMBER = re.compile(r"0*(\d+)(\.0*)?")
 _BEFORE_NUMBER = re.compile(r"(?<=[^\W\d_])[-_.#\u2010-\u2015]*0*(?=\d)")
@@ -73,6 +73,16 @@ def read_examples(
     return found
 
 
+def read_files(file: Path) -> FileTable:
+    """Read a table of files, whose paths are relative to it, and give no other column a meaning."""
+    return _listed(file, "file", ())
+
+
+def is_named_like_subjects(column: str) -> bool:
+    """Return whether a column's name is one of those that people give their subjects."""
+    return _SUBJECT_COLUMN.fullmatch(re.sub(r"[\W_]", "", column)) is not None
+
+
 def evened(texts: Sequence[str]) -> list[str]:
     """Give texts that differ only in spaces or capitals their commonest spelling.
 
@@ -98,7 +108,7 @@ def _key(text: str) -> str:
     return number[1] if number else visible.rstrip(".")
 
 
-def _read(file: Path, files: str, required: Sequence[str], group: str | None) -> FileTable:
+def _listed(file: Path, files: str, required: Sequence[str]) -> FileTable:
     rows = read_table(
         file, [files, *required], {files: list(dict.fromkeys([files, *_FILE_COLUMNS]))}
     )
@@ -111,8 +121,14 @@ def _read(file: Path, files: str, required: Sequence[str], group: str | None) ->
                 f"{file} lists one file twice, as {names[earlier]} and {names[place]}; "
                 "keep one row for it"
             )
-    labels = _column(file, names, rows, "label")
-    groups = None if group is None else _column(file, names, rows, group)
+    return FileTable(names, paths, None, None, rows, ())
+
+
+def _read(file: Path, files: str, required: Sequence[str], group: str | None) -> FileTable:
+    listed = _listed(file, files, required)
+    names, paths, rows = listed.names, listed.paths, listed.rows
+    labels = filled_column(file, names, rows, "label")
+    groups = None if group is None else filled_column(file, names, rows, group)
     written = (" ".join(row["label"].split()) for row in rows) if labels else ()
     respelt = dict.fromkeys(
         f"{text!r} as {label!r}"
@@ -123,9 +139,10 @@ def _read(file: Path, files: str, required: Sequence[str], group: str | None) ->
     return FileTable(names, paths, labels, groups, rows, notes)
 
 
-def _column(
+def filled_column(
     file: Path, names: list[str], rows: list[dict[str, str]], name: str
 ) -> list[str] | None:
+    """Return a column with its spellings evened; None if it is empty. A gap in it is refused."""
     if not any(row.get(name) for row in rows):
         return None
     for listed, row in zip(names, rows, strict=True):
@@ -147,7 +164,7 @@ def _looks_like_subjects(table: FileTable, name: str) -> bool:
     repeats = len(set(zip(values, units, strict=True))) - subjects
     if subjects < 2 or not repeats:
         return False
-    if _SUBJECT_COLUMN.fullmatch(re.sub(r"[\W_]", "", name)):
+    if is_named_like_subjects(name):
         return True
     if table.groups or not table.labels:
         return False

@@ -100,7 +100,5 @@ class Scene:
         regions = {str(number): mask for number, mask in enumerate(masks, 1)}
         for name, mask in regions.items():
             if not mask.any():
-                raise InputError(
-                    f"the region {name} lies outside the frame; move or delete it"
-                )
+                raise InputError(f"the region {name} lies outside the frame; move or delete it")
         return regions

@@ -32,6 +32,16 @@ class Panel:
     """What is written under the colour bar."""
 
 
+def fitted_title(title: str, room: int) -> tuple[str, int]:
+    """Return a title and its font's size, shrunk and then shortened to fit so many pixels."""
+    size = next((size for size in (30, 26, 22) if font(size).getlength(title) <= room), 20)
+    text, kept = title, min(len(title), room) // 2
+    while kept > 1 and font(size).getlength(text) > room:
+        kept -= 1
+        text = f"{title[:kept]}…{title[-kept:]}"
+    return text, size
+
+
 def ticks_for(limits: tuple[float, float], side: int) -> tuple[list[float], list[str]]:
     """As many round values as fit under a colour bar, and their labels."""
     from matplotlib.ticker import MaxNLocator

@@ -6,6 +6,7 @@ bytes and a tenth of the time of a Matplotlib figure.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -15,8 +16,10 @@ from PIL import Image, ImageDraw
 from kinestack.backend import host
 from kinestack.report import plots, style, vector
 from kinestack.report.page import GRAINY, VALUES, VECTOR
-from kinestack.report.panel import MARKED, Panel, font, ticks_for
+from kinestack.report.panel import MARKED, Panel, fitted_title, font, ticks_for
 
+LEVELS = "viridis"
+"""The colour map of levels, unless the style has another."""
 ROBUST = (1, 99)
 """The percentiles between which colours run."""
 
@@ -88,7 +91,7 @@ def robust_limits(
 
 def strip(
     panels: Sequence[Panel],
-    colours: str = "viridis",
+    colours: str = LEVELS,
     *,
     centred: bool = False,
     side: int = 512,
@@ -98,9 +101,47 @@ def strip(
 
     With `centred`, zero takes the middle colour. `step` is as in `Style.scale_bar`.
     """
-    rows, columns = panels[0].image.shape[:2]
+    return grid([panels], colours, centred=centred, side=side, step=step)
+
+
+def grid(
+    lines: Sequence[Sequence[Panel]],
+    colours: str = LEVELS,
+    *,
+    centred: bool = False,
+    side: int = 512,
+    step: float | None = 1,
+) -> Image.Image:
+    """Return several rows of panels as one picture. The options are those of `strip`."""
     look = style.current()
-    panels, scale_bar = _with_limits(panels, centred, look), look.scale_bar(columns, step)
+    colours = look.colours or colours if colours == LEVELS else colours
+    lines = [_with_limits(line, centred, look) for line in lines]
+    scale_bar = look.scale_bar(lines[0][0].image.shape[1], step)
+    sheet = _stacked([_row(line, colours, side, scale_bar) for line in lines])
+    if look.vector:
+        sheet.info[VECTOR] = vector.grid(lines, colours, side, scale_bar, look.vector)
+    if look.tiff and (maps := [p for line in lines for p in line if p.key is not None]):
+        sheet.info[VALUES] = lambda: {p.title: p.values() if p.values else p.image for p in maps}
+    return sheet
+
+
+def _stacked(rows: list[Image.Image]) -> Image.Image:
+    """Return rows of maps, which share a palette, one below the other."""
+    if len(rows) == 1:
+        return rows[0]
+    size = max(row.width for row in rows), sum(row.height for row in rows)
+    sheet = rows[0].crop((0, 0, *size))
+    sheet.paste(_GREYS - 1, (0, 0, *size))
+    for row, top in zip(rows, accumulate((row.height for row in rows), initial=0), strict=False):
+        sheet.paste(row, (0, top))
+    return sheet
+
+
+def _row(
+    panels: Sequence[Panel], colours: str, side: int, scale_bar: style.ScaleBar | None
+) -> Image.Image:
+    """Draw panels whose limits are settled."""
+    rows, columns = panels[0].image.shape[:2]
     scale = side / max(rows, columns)
     size = max(_BAR, round(columns * scale)), max(_BAR, round(rows * scale))
     foot = _FOOT if any(panel.bar for panel in panels) else _GAP // 2
@@ -111,7 +152,8 @@ def strip(
     for index, panel in enumerate(panels):
         left = _GAP // 2 + index * (side + _GAP)
         middle, bottom = left + side // 2, _TITLE + size[1]
-        draw.text((middle, _TITLE - 14), panel.title, 0, font(30), anchor="ms")
+        title, points = fitted_title(panel.title, side + _GAP // 2)
+        draw.text((middle, _TITLE - 14), title, 0, font(points), anchor="ms")
         if (limits := panel.limits) is None:
             draw.text((middle, _TITLE + size[1] // 2), "undefined", 110, font(26), anchor="mm")
             continue
@@ -141,10 +183,6 @@ def strip(
     for bar, corner in bars if pictures else ():
         sheet.paste(bar, corner)
     sheet.info[GRAINY] = scale <= 1 and not pictures
-    if look.vector:
-        sheet.info[VECTOR] = vector.strip(panels, colours, side, scale_bar, look.vector)
-    if look.tiff and (maps := [p for p in panels if p.key is not None]):
-        sheet.info[VALUES] = lambda: {p.title: p.values() if p.values else p.image for p in maps}
     return sheet
 
 

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 BLUE, ORANGE, GREEN, RED, INK = "#0072b2", "#e69f00", "#009e73", "#d55e00", "#222222"
 
+_COLOURS = BLUE, ORANGE, GREEN, RED, "#cc79a7", "#56b4e9", INK
 _WIDTH = 7.3
 _MARGINS = {"left": 0.68, "right": 0.14, "bottom": 0.45, "top": 0.24}
 _BETWEEN = 0.72
@@ -118,6 +119,13 @@ def colour_map(name: str) -> Any:
     import matplotlib
 
     return matplotlib.colormaps[name]
+
+
+def colours(count: int) -> list[Any]:
+    """Return so many colours for lines that must be told apart."""
+    if count <= len(_COLOURS):
+        return list(_COLOURS[:count])
+    return list(colour_map("turbo")(np.linspace(0.05, 0.95, count)))
 
 
 def logarithmic(axes: Any, which: str, low: float, high: float) -> None:

@@ -33,6 +33,8 @@ class Style:
         Another format in which each figure is saved.
     tiff : bool
         Whether the values of each figure of maps are saved as float TIFF.
+    colours : str or None
+        The colour map of levels. Frames stay grey, and signed maps red and blue.
     """
 
     pixel_size: tuple[float, float] | None = None
@@ -40,6 +42,7 @@ class Style:
     limits: Mapping[str, tuple[float, float]] = field(default_factory=dict)
     vector: str | None = None
     tiff: bool = False
+    colours: str | None = None
 
     @contextmanager
     def applied(self) -> Iterator[None]:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from kinestack.report import plots
 from kinestack.report.page import DPI
-from kinestack.report.panel import MARKED, MISSING, Panel, ticks_for
+from kinestack.report.panel import MARKED, MISSING, Panel, fitted_title, ticks_for
 from kinestack.report.style import ScaleBar
 
 _MOST_PIXELS = 2048
@@ -17,16 +17,21 @@ _TITLE, _FOOT, _BAR, _GAP = 0.22, 0.36, 0.07, 0.14
 """In inches."""
 
 
-def strip(
-    panels: Sequence[Panel], colours: str, side: int, bar: ScaleBar | None, kind: str
+def grid(
+    lines: Sequence[Sequence[Panel]], colours: str, side: int, bar: ScaleBar | None, kind: str
 ) -> bytes:
-    """What `kinestack.report.panels.strip` draws, for panels whose limits are settled."""
+    """What `kinestack.report.panels.grid` draws, for panels whose limits are settled."""
     from matplotlib import figure
 
-    rows, columns = panels[0].image.shape[:2]
+    rows, columns = lines[0][0].image.shape[:2]
     inches = side / DPI
     width, height = (max(_BAR, inches * size / max(rows, columns)) for size in (columns, rows))
-    size = len(panels) * (inches + _GAP), _TITLE + height + _FOOT
+    size = max(map(len, lines)) * (inches + _GAP), len(lines) * (_TITLE + height + _FOOT)
+    places = [
+        (_GAP / 2 + index * (inches + _GAP), _FOOT + level * size[1] / len(lines), panel)
+        for level, line in enumerate(reversed(lines))
+        for index, panel in enumerate(line)
+    ]
     shades = plots.colour_map(colours).with_extremes(bad=np.divide(MISSING, 255).tolist())
     with plots.settings():
         sheet = figure.Figure(size, DPI)
@@ -34,11 +39,11 @@ def strip(
         def add(*box: float) -> Any:
             return sheet.add_axes(tuple(np.divide(box, 2 * size)))
 
-        for index, panel in enumerate(panels):
-            left = _GAP / 2 + index * (inches + _GAP)
-            axes = add(left + (inches - width) / 2, _FOOT, width, height)
+        for left, foot, panel in places:
+            axes = add(left + (inches - width) / 2, foot, width, height)
             axes.set_axis_off()
-            axes.set_title(panel.title, pad=4, fontsize=7.5, parse_math=False)
+            title, points = fitted_title(panel.title, round(side + _GAP * DPI / 2))
+            axes.set_title(title, pad=4, fontsize=points / 4, parse_math=False)
             if panel.limits is None:
                 axes.text(0.5, 0.5, "undefined", color="0.4", ha="center", va="center")
                 continue
@@ -47,7 +52,7 @@ def strip(
             if bar is not None:
                 _draw_bar(axes, bar, columns, (width, height))
             if panel.bar:
-                ramp = add(left, _FOOT - _BAR - 0.04, inches, _BAR)
+                ramp = add(left, foot - _BAR - 0.04, inches, _BAR)
                 low, high = panel.limits
                 ramp.imshow(np.arange(256)[None], shades, aspect="auto", extent=(low, high, 0, 1))
                 ramp.set_xticks(*ticks_for(panel.limits, side), fontsize=6.5)

@@ -59,6 +59,7 @@ class Result(Record):
         *,
         pixel_size: float | str | None = None,
         colour_limits: str | dict[str, tuple[float, float]] | None = None,
+        colour_map: str | None = None,
         vector: str | None = None,
         tiff: bool = False,
         overwrite: bool = False,
@@ -70,5 +71,5 @@ class Result(Record):
         # The pages stand above the results, so they are looked up when they are needed.
         report = pkgutil.resolve_name("kinestack.app.runner:report")
         figures = {"pixel_size": pixel_size, "colour_limits": colour_limits, "vector": vector}
-        report(self, out=folder, tiff=tiff, overwrite=overwrite, **figures)
+        report(self, out=folder, colour_map=colour_map, tiff=tiff, overwrite=overwrite, **figures)
         return expanded(folder) / REPORT

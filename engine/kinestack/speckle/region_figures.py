@@ -14,7 +14,6 @@ from kinestack.verbs import Summary
 
 GREY = "Light grey pixels are masked or undefined."
 
-_COLOURS = (plots.BLUE, plots.ORANGE, plots.GREEN, plots.RED, "#cc79a7", "#56b4e9", plots.INK)
 _MOST_NAMED = 14
 _MOST_TOLD = 3
 _NAMING_CELLS = 128
@@ -72,17 +71,11 @@ def time_unit(result: Any) -> str:
     return "frames" if result.fps is None else "s"
 
 
-def _colours(count: int) -> list[Any]:
-    if count <= len(_COLOURS):
-        return list(_COLOURS[:count])
-    return list(plots.colour_map("turbo")(np.linspace(0.05, 0.95, count)))
-
-
 def region_figure(result: Any) -> Figure:
     from matplotlib.colors import to_rgba_array
 
     regions = result.regions
-    colours = _colours(len(regions.names))
+    colours = plots.colours(len(regions.names))
     # Where regions overlap, the smallest gives the colour.
     owner = np.where(regions.members, regions.pixels[:, None], np.inf).argmin(axis=0)
     tints = np.vstack([to_rgba_array(colours, 0.4)[owner], np.zeros(4)])
@@ -134,7 +127,7 @@ def curve_figure(result: Any, name: str, label: str, caption: str) -> Figure:
         axes, mark = drawn.axes[0], ".-" if len(result.times) < 80 else "-"
         lines = [
             axes.plot(result.times, curve, mark, color=colour, markersize=3)[0]
-            for curve, colour in zip(curves.T, _colours(len(names)), strict=True)
+            for curve, colour in zip(curves.T, plots.colours(len(names)), strict=True)
         ]
         axes.set(xlabel=f"time ({time_unit(result)})", ylabel=label)
         if (known := curves[np.isfinite(curves)]).size and known.min() >= 0 < known.max():

@@ -8,6 +8,7 @@ from kinestack.verbs.option import REQUIRED, Option
 from kinestack.verbs.values import (
     Choice,
     ColourLimits,
+    ColourMap,
     Either,
     File,
     Flag,
@@ -144,6 +145,12 @@ FIGURES = PIXEL_SIZE, *STYLE = under(
         None,
         ColourLimits(),
         "One scale for each row of maps, or fixed ones, as gd=0:9e5,P3.avd=0:12.",
+    ),
+    Option(
+        "colour_map",
+        None,
+        ColourMap(),
+        "One of Matplotlib's, as magma, gray or jet, in place of viridis.",
     ),
     Option("vector", None, Choice(("svg", "pdf")), "Save each figure in this format too."),
     Option("tiff", False, Flag(), "Save the maps as float TIFF for ImageJ too."),

@@ -336,6 +336,22 @@ class ColourLimits(Value):
         return limits
 
 
+class ColourMap(Value):
+    """The name of one of Matplotlib's colour maps."""
+
+    def metavar(self) -> str:
+        return "NAME"
+
+    def wanted(self) -> str:
+        return "one of Matplotlib's colour maps, such as viridis, magma, cividis, gray or jet"
+
+    def check(self, value: Any) -> str:
+        import matplotlib
+
+        names = {name.lower(): name for name in matplotlib.colormaps}
+        return str(value if value in matplotlib.colormaps else names[str(value).lower()])
+
+
 def _scalar(value: Any) -> Any:
     """Return NumPy's scalars, and arrays of no axes, as Python's numbers."""
     return value.item() if getattr(value, "ndim", None) == 0 else value

@@ -85,8 +85,8 @@ class Trial(Task):
 class Memo:
     """What a series' runs have chosen, which holds for as long as the options are the same."""
 
-    def __init__(self, root: Path, task: Task) -> None:
-        self._file = root / STATE / f"{task.recipe.verb}.json"
+    def __init__(self, root: Path, task: Task, subject: str) -> None:
+        self._file = root / STATE / f"{task.recipe.verb}.{subject}.json"
         recipe = [task.recipe.version, task.recipe.options]
         self.known: dict[str, Any] = {"recipe": recipe}
         with suppress(OSError, ValueError, KeyError, TypeError):
@@ -110,7 +110,7 @@ def agree(
     names = [name for name in names if name == "frames" or task.settings[name] in _UNSET]
     if not names:
         return Agreement(list(places), {}, {}, [])
-    memo = Memo(places[0].root, task)
+    memo = Memo(places[0].root, task, "settings")
     headers, earlier = _headers(task, places, memo, dispatch)
     own: dict[Ledger, dict[str, Any]] = {place: dict(place.own) for place in places}
     chosen: dict[str, Any] = {}

@@ -35,7 +35,9 @@ class Exponential(NamedTuple):
     start: float
 
     def at(self, times: NDArray[Any]) -> NDArray[Any]:
-        return np.asarray(self.final + self.step * np.exp((self.start - times) / self.time_constant))
+        return np.asarray(
+            self.final + self.step * np.exp((self.start - times) / self.time_constant)
+        )
 
 
 @dataclass(frozen=True)
@@ -147,12 +149,18 @@ def _tested(course: Course, data: _Data) -> Course:
     if data.is_followed:
         data = data.where(np.bincount(data.samples)[data.samples] > 1)
         times = _centred(data.times, data.samples)
-        slopes = np.bincount(data.samples, times * data.values) / np.bincount(data.samples, times**2)
+        slopes = np.bincount(data.samples, times * data.values) / np.bincount(
+            data.samples, times**2
+        )
         if len(slopes) < FEWEST_SAMPLES:
             return course
         if not scatters(slopes.tolist()):
             return replace(course, test=NO_SCATTER)
-        name, slope, p = "t-test of the samples' slopes", slopes.mean(), stats.ttest_1samp(slopes, 0)[1]
+        name, slope, p = (
+            "t-test of the samples' slopes",
+            slopes.mean(),
+            stats.ttest_1samp(slopes, 0)[1],
+        )
     else:
         times, values = (_block_means(each, data.samples) for each in (data.times, data.values))
         if len(times) < 2 * FEWEST_SAMPLES or not scatters(times.tolist()):

@@ -46,7 +46,9 @@ def groups(series: Sequence[Series], found: Statistics, design: Design) -> Image
     with plots.plot(*[1] * len(series), height=2.6, **placing) as drawn:
         for axes, each in zip(drawn.axes, series, strict=True):
             _draw_groups(axes, each, found, design)
-            names = [textwrap.fill(name, 14, max_lines=2, placeholder="…") for name in design.groups]
+            names = [
+                textwrap.fill(name, 14, max_lines=2, placeholder="…") for name in design.groups
+            ]
             slant = {"rotation": 40, "ha": "right"} if is_crowded else {}
             axes.set_xticks(range(len(names)), names, parse_math=False, **slant)
             axes.set_xlim(-0.6, len(names) - 0.4)

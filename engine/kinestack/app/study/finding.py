@@ -80,7 +80,9 @@ def _of_difference(found: Difference, others: list[Difference], time_unit: str) 
         f"corrected {chance(found.corrected_p)}"
     )
     if not found.is_significant:
-        return f"No difference between the groups is shown in {quantity.name}: {levels} ({evidence})."
+        return (
+            f"No difference between the groups is shown in {quantity.name}: {levels} ({evidence})."
+        )
     way = "higher" if found.difference > 0 else "lower"
     return f"The {quantity.name} is {way} in {second}: {levels} ({evidence})."
 
@@ -88,17 +90,18 @@ def _of_difference(found: Difference, others: list[Difference], time_unit: str) 
 def _of_course(course: Course, time_unit: str) -> str:
     subject = course.quantity.name + f" of {course.group}" * bool(course.group)
     ends = f"from {number(course.means[0])} to {_with_unit(course.means[-1], course.quantity.unit)}"
-    steps = {(later > earlier) - (later < earlier) for earlier, later in itertools.pairwise(course.means)}
+    steps = {
+        (later > earlier) - (later < earlier) for earlier, later in itertools.pairwise(course.means)
+    }
     if course.corrected_p is None:
         way = "falls" if steps == {-1} else "rises" if steps == {1} else "goes"
         text = f"The {subject} {way} {ends}"
     else:
         evidence = f"{course.samples} samples; corrected {chance(course.corrected_p)}"
-        text = f"No trend is shown in the {subject}, which goes {ends} ({evidence})"
-        if course.is_significant:
-            text = f"The {subject} {'rises' if (course.slope or 0) > 0 else 'falls'} {ends} ({evidence})"
-        else:
-            return f"{text}."
+        if not course.is_significant:
+            return f"No trend is shown in the {subject}, which goes {ends} ({evidence})."
+        way = "rises" if (course.slope or 0) > 0 else "falls"
+        text = f"The {subject} {way} {ends} ({evidence})"
     if course.time_constant is not None:
         text += f", with a time constant of {_with_unit(course.time_constant, time_unit)}"
     if course.low is not None and course.high is not None:

@@ -117,7 +117,9 @@ def _courses(found: Statistics, design: Design) -> Table:
         ]
         for each in found.courses
     ]
-    return Table("courses", columns, rows, "Each group's course over time. The test is of its slope.")
+    return Table(
+        "courses", columns, rows, "Each group's course over time. The test is of its slope."
+    )
 
 
 def _method(found: Statistics, design: Design) -> list[str]:
@@ -157,7 +159,9 @@ def _recordings(design: Design, entries: Sequence[Entry], main: list[Series]) ->
         values = {each.name: each.value for each in entry.readings.measurements}
         conditions = entry.readings.level, entry.values.get("fps"), entry.readings.frames
         own = (row.cells[name] for name in columns)
-        rows.append([link(row.name, entry), *own, *map(values.get, shown), *conditions, entry.error])
+        rows.append(
+            [link(row.name, entry), *own, *map(values.get, shown), *conditions, entry.error]
+        )
     heads = ["file", *columns, *shown, "mean grey level", "frame rate", "frames used", "error"]
     caption = "Each name leads to its report. index.html has all that was found of each."
     return Table("recordings", heads, rows, caption)

@@ -114,7 +114,9 @@ def study(
     """
     verbs = {each.batch: each for each in registry.VERBS if each.batch and each.study is not None}
     if verb not in verbs:
-        raise InputError(f"a study needs a verb with measurements, not {verb!r}; use {', '.join(verbs)}")
+        raise InputError(
+            f"a study needs a verb with measurements, not {verb!r}; use {', '.join(verbs)}"
+        )
     given = options | {"out": out, "overwrite": overwrite, "device": device}
     run = Run(verbs[verb], given, memory, workers, client)
     chosen = MEASURES.read(measures, "measures")
@@ -143,7 +145,9 @@ def command(job: Job, verb: str, table: str) -> Summary:
         "differences": [_as_json(each, "difference") for each in found.differences],
         "courses": [_as_json(each, "time_constant") for each in found.courses],
     }
-    return replace(summary, finding=found.finding, facts=facts, values=summary.values | values | files)
+    return replace(
+        summary, finding=found.finding, facts=facts, values=summary.values | values | files
+    )
 
 
 def _analysed(run: Run) -> dict[str, Any]:
@@ -185,11 +189,18 @@ def _reported(
     words = finding(found, design.time_unit)
     if subjects := [change.subject for change in changes if change.subject]:
         words += f" The recordings also differ in {' and in '.join(subjects)}."
-    failures = [f"{row.name} is left out: {entry.error}" for row, entry in everything if entry.error]
+    failures = [
+        f"{row.name} is left out: {entry.error}" for row, entry in everything if entry.error
+    ]
     if failures:
         left_out = [row.name for row, entry in everything if entry.error]
         words += f" {listing(left_out, 3)} could not be analysed."
-    notes = [*(change.note for change in changes), *design.notes, *run.agreement.notes, *batch.notes]
+    notes = [
+        *(change.note for change in changes),
+        *design.notes,
+        *run.agreement.notes,
+        *batch.notes,
+    ]
 
     verb, devices = run.task.verb, sorted({entry.values["device"] for _, entry in done})
     about = Result(
@@ -203,7 +214,9 @@ def _reported(
     style = runner.style_of(settings, size and [size * step for step in steps])
     with output.staged(REPORT, MEASUREMENTS), style.applied():
         sections = page.sections(design, batch.entries, found, sheet(verb, done, design))
-        output.show(Page(f"Study of {verb.batch}", about, facts, sections, [*failures, *notes], words))
+        output.show(
+            Page(f"Study of {verb.batch}", about, facts, sections, [*failures, *notes], words)
+        )
     return Study(
         *(batch.entries, batch.index, batch.summary, (*notes, *output.notes)),
         finding=words,
@@ -228,4 +241,6 @@ def _as_json(found: Difference | Course, derived: str) -> dict[str, Any]:
     quantity = fields.pop("quantity")._asdict()
     fields.pop("curve", None)
     del quantity["value"]
-    return quantity | fields | {derived: getattr(found, derived), "significant": found.is_significant}
+    return (
+        quantity | fields | {derived: getattr(found, derived), "significant": found.is_significant}
+    )

@@ -45,7 +45,9 @@ class Series(NamedTuple):
         return list(dict.fromkeys(point.group for point in self.points))
 
 
-def gather(recordings: Sequence[tuple[Row, Sequence[Measurement]]], groups: list[str]) -> list[Series]:
+def gather(
+    recordings: Sequence[tuple[Row, Sequence[Measurement]]], groups: list[str]
+) -> list[Series]:
     """Return a series for each quantity that has any value, in the verb's order."""
     found: dict[Measurement, list[tuple[Row, Measurement]]] = defaultdict(list)
     for row, measurements in recordings:

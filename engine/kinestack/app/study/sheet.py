@@ -13,7 +13,7 @@ from kinestack.app.batch.task import Entry
 from kinestack.app.study.finding import number
 from kinestack.app.study.table import Design, Row
 from kinestack.manifest import RESULT
-from kinestack.report import Figure, Panel
+from kinestack.report import Figure, Panel, style
 from kinestack.report.panels import grid
 from kinestack.results import load
 from kinestack.verbs import Verb
@@ -45,7 +45,7 @@ def sheet(verb: Verb, recordings: Sequence[tuple[Row, Entry]], design: Design) -
     shape = np.max([panel.image.shape for line in shown for panel in line], axis=0)
     shown = [[_padded(panel, shape) for panel in line] for line in shown]
     shown = [[replace(panel, unit="") for panel in line] for line in shown]
-    shown[-1][0] = replace(shown[-1][0], bar=True, unit=first.unit)
+    shown[-1] = [replace(panel, bar=True, unit=first.unit) for panel in shown[-1]]
     side = min(_WIDEST, _WIDTH // max(map(len, shown)))
     count = sum(map(len, shown))
     caption = (
@@ -53,7 +53,9 @@ def sheet(verb: Verb, recordings: Sequence[tuple[Row, Entry]], design: Design) -
         + ("each recording" if count == len(mapped) else f"{count} of {len(mapped)} recordings")
         + ", on one colour scale. Light grey pixels have no value, and magenta ones are saturated."
     )
-    return [Figure("sheet", grid(shown, side=side, step=step), caption)]
+    # Each recording's own folder has its maps as TIFF, with all of their pixels.
+    with replace(style.current(), tiff=False).applied():
+        return [Figure("sheet", grid(shown, side=side, step=step), caption)]
 
 
 def _lines(recordings: list[tuple[Row, Entry]], design: Design) -> list[list[tuple[Row, Entry]]]:
@@ -73,7 +75,9 @@ def _lines(recordings: list[tuple[Row, Entry]], design: Design) -> list[list[tup
         series = _spread(series, _MOST_MAPS // _MOST_ACROSS)
         lines_each = _MOST_MAPS // _MOST_ACROSS // len(series)
         series = [_spread(line, lines_each * _MOST_ACROSS) for line in series]
-    return [line[k : k + _MOST_ACROSS] for line in series for k in range(0, len(line), _MOST_ACROSS)]
+    return [
+        line[k : k + _MOST_ACROSS] for line in series for k in range(0, len(line), _MOST_ACROSS)
+    ]
 
 
 def _spread(items: list[Any], most: int) -> list[Any]:
@@ -102,7 +106,11 @@ def _padded(panel: Panel, shape: NDArray[Any]) -> Panel:
 def _title(row: Row, design: Design) -> str:
     parts = [row.group, row.sample * design.names_samples]
     if design.has_times and row.time is not None:
-        parts.append(f"{number(row.time)} {design.time_unit}" if design.time_unit else f"t = {number(row.time)}")
+        parts.append(
+            f"{number(row.time)} {design.time_unit}"
+            if design.time_unit
+            else f"t = {number(row.time)}"
+        )
     elif not design.names_samples:
         parts.append(row.path.stem)
     return ", ".join(filter(None, parts))
