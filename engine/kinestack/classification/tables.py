@@ -12,7 +12,7 @@ from kinestack.classification.options import NO_GROUP
 from kinestack.errors import InputError
 from kinestack.files import expanded
 from kinestack.io.reader import listing
-from kinestack.io.tables import column_name, read_table
+from kinestack.io.tables import Rows, column_name, read_table
 
 SUFFIXES = (".csv", ".tsv", ".txt")
 
@@ -38,7 +38,7 @@ class FileTable:
     paths: list[Path]
     labels: list[str] | None
     groups: list[str] | None
-    rows: list[dict[str, str]]
+    rows: Rows
     notes: tuple[str, ...]
 
 

@@ -17,11 +17,17 @@ _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 """A number in which the mark may just as well set thousands apart."""
 
 
+class Rows(list[dict[str, str]]):
+    """A table's rows, whose `headings` have each column's name as the file spells it."""
+
+    headings: dict[str, str]
+
+
 def read_table(
     path: str | os.PathLike[str],
     required: Sequence[str],
     aliases: Mapping[str, Sequence[str]] | None = None,
-) -> list[dict[str, str]]:
+) -> Rows:
     """The rows of a UTF-8 table of commas, semicolons or tabs, as text by column name.
 
     The header is the first line that has all the `required` names. Names are put in lower case,
@@ -41,7 +47,9 @@ def read_table(
                         names[names.index(present[0])] = name
                 if set(required) <= set(names):
                     rows = _rows(file, names, lines[index + 1 :], index + 2, required)
-                    return _with_decimal_points(file, rows) if delimiter == ";" else rows
+                    table = Rows(_with_decimal_points(file, rows) if delimiter == ";" else rows)
+                    table.headings = dict(zip(names, map(str.strip, cells), strict=True))
+                    return table
     except (UnicodeDecodeError, csv.Error) as error:
         raise InputError(f"{file} is not a UTF-8 table ({error}); save it as CSV UTF-8") from error
     wanted = ", ".join(" or ".join((aliases or {}).get(name, [name])) for name in required)

@@ -75,7 +75,7 @@ class Trial(Task):
     """Analyses a recording for its class limits alone, and keeps none of the output."""
 
     def work(self, place: Ledger) -> Entry:
-        settings = self.settings | {"report": False, "descriptors": ()}
+        settings = self.settings | {"report": False, "descriptors": (), "paper": False}
         with place.held(), claimed(place.state) as scratch:
             output = Output(scratch)
             summary = runner.run(self.verb, self.inputs(place), settings, output=output)

@@ -23,14 +23,14 @@ def changes(recordings: Sequence[tuple[Row, Entry]], has_equal_frames: bool) -> 
     """Return what differs between the recordings, besides their samples."""
 
     def span(value: Callable[[Row, Entry], float | None], ratio: float, unit: str = "") -> str:
-        known = [(v, row.name) for row, entry in recordings if (v := value(row, entry))]
+        known = [(v, row.short_name) for row, entry in recordings if (v := value(row, entry))]
         if not known or min(known)[0] <= 0 or max(known)[0] < ratio * min(known)[0]:
             return ""
         ends = min(known), max(known)
         return "from " + " to ".join(f"{cell(v)}{unit} in {name}" for v, name in ends)
 
     found = []
-    unknown = [row.name for row, entry in recordings if not entry.values.get("fps")]
+    unknown = [row.short_name for row, entry in recordings if not entry.values.get("fps")]
     if rates := span(lambda row, entry: entry.values.get("fps"), _RATE, " fps"):
         note = f"The frame rate changes, {rates}. Whatever is measured per frame changes with it."
         found.append(Change("frame rate", note))

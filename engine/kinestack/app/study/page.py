@@ -35,7 +35,10 @@ Drawing = Callable[[Sequence[Series], Statistics, Design], Image.Image]
 def tidy(recordings: Sequence[tuple[Row, Entry]]) -> list[dict[str, Any]]:
     """Return a row for each measurement of each recording, after the table's own columns."""
     return [
-        {f"table_{name}" if name in MEASURED else name: own for name, own in row.cells.items()}
+        {
+            f"table_{name}" if name.lower() in MEASURED else name: own
+            for name, own in row.cells.items()
+        }
         | {name: getattr(measurement, name) for name in MEASURED}
         for row, entry in recordings
         for measurement in entry.readings.measurements

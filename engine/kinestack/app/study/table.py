@@ -53,6 +53,11 @@ class Row(NamedTuple):
     settings: dict[str, Any]
     """The options that the table sets for this recording."""
 
+    @property
+    def short_name(self) -> str:
+        """The name for a sentence, with at most one of its folders."""
+        return "/".join(Path(self.name).parts[-2:])
+
 
 @dataclass(frozen=True)
 class Design:
@@ -101,6 +106,7 @@ def read_design(table: str | os.PathLike[str], verb: Verb, given: Mapping[str, A
         for role, evened in (("group", groups), ("sample", samples)):
             if evened:
                 cells[columns[role]] = _as_number(evened[index])
+        cells = {_heading(column, listed): value for column, value in cells.items()}
         group, sample = groups[index] if groups else "", samples[index] if samples else name
         time = times[index] if times else None
         rows.append(Row(name, path, group, time, sample, exposure, cells, settings))
@@ -208,6 +214,11 @@ def _settings(
     if settings and verb.check is not None:
         verb.check({**given, **settings})
     return settings
+
+
+def _heading(column: str, listed: FileTable) -> str:
+    """Return a column's name as it was written, or the plain name of one that a study reads."""
+    return column if column in ("file", *_HEADINGS) else listed.rows.headings[column]
 
 
 def _as_number(text: str) -> str | float:

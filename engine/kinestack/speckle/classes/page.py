@@ -9,7 +9,7 @@ from kinestack.report.page import Figure, Section, Table, cell
 from kinestack.report.panels import robust_limits
 from kinestack.speckle import checks_page as checks
 from kinestack.speckle.classes import component_figures as components
-from kinestack.speckle.classes import map_figures, relief
+from kinestack.speckle.classes import map_figures, paper, relief
 from kinestack.speckle.classes.analysis import BAND, Analysis, label
 from kinestack.speckle.classes.eigenvalue_errors import resolved_rank
 from kinestack.speckle.classes.limits import SHARES
@@ -150,6 +150,7 @@ def draw(result: Analysis) -> list[Section]:
             [components.eigenvectors(result.pca, scales), components.spectra(scales, limits)],
         ),
         *maps,
+        *paper.section(result),
         Section("Method", method(result)),
     ]
 

@@ -8,17 +8,20 @@ import numpy as np
 
 from kinestack import simulate
 from kinestack.backend import rehearsal
+from kinestack.execution import Source
 from kinestack.job import Job
 from kinestack.speckle.classes import analysis, comparison
+from kinestack.speckle.classes.paper import with_class_frames
 from kinestack.speckle.descriptors.describe import describe
 from kinestack.speckle.inputs import mask_of
 from kinestack.speckle.options import NAMES
 
 
-def speckle(job: Job, recording: str, mask: Any, **options: Any) -> analysis.Analysis:
+def speckle(job: Job, recording: str, mask: Any, paper: bool, **options: Any) -> analysis.Analysis:
     stack = job.open(recording, laser=True)
     options |= {"mask": mask_of(job, mask, stack), "client": job.client}
-    return analysis.analyze(stack, **options, **job.running)
+    result = analysis.analyze(stack, **options, **job.running)
+    return with_class_frames(result, Source(job.context(), stack)) if paper else result
 
 
 def compare(job: Job, before: str, after: str, mask: Any, **options: Any) -> comparison.Comparison:
@@ -27,11 +30,12 @@ def compare(job: Job, before: str, after: str, mask: Any, **options: Any) -> com
     return comparison.compare(first, second, **options, **job.running)
 
 
-def demo(job: Job, shape: tuple[int, int, int], seed: int) -> analysis.Analysis:
+def demo(job: Job, shape: tuple[int, int, int], seed: int, paper: bool) -> analysis.Analysis:
     """Analyse a simulated coin. Its report scores each map against the true relief."""
     job.enter(rehearsal.when_cold(_last_stages, shape[0]))
     stack, relief = simulate.drying_coin(shape, seed=seed, **job.running)
     result = analysis.analyze(stack, **job.running).exhibiting(relief=relief)
+    result = with_class_frames(result, Source(job.context(), stack)) if paper else result
     return replace(result, source=f"a simulated coin under drying paint (seed {seed})")
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from kinestack.speckle.options import MASK, NAMES, OF_DESCRIPTORS, OPTICS, SATURATION_LEVEL, TAKEN
 from kinestack.verbs import Option, Verb, shared
-from kinestack.verbs.values import Choice, CountOrQuantity, Either, Positive, Several
+from kinestack.verbs.values import Choice, CountOrQuantity, Either, Flag, Positive, Several
 
 CLASSES = Option(
     "classes",
@@ -20,12 +20,20 @@ CLASSES = Option(
 Z = Option(
     "z", 2.576, Positive(), "For automatic classes: eigenvalues within z·(sd₁ + sd₂) are linked."
 )
+PAPER = Option(
+    "paper",
+    False,
+    Flag(),
+    "Draw a frame of each class, P3's mean, sd and SNR, and all maps as one figure too.",
+    heading="Figures",
+)
+_OF_ANALYSIS = (MASK, CLASSES, Z, SATURATION_LEVEL, shared.SCREEN, NAMES, *OF_DESCRIPTORS, *OPTICS)
 
 SPECKLE = Verb(
     "speckle",
     "Map the slow, middle and fast activity of dynamic speckle.",
     run="kinestack.speckle.classes.run:speckle",
-    options=(MASK, CLASSES, Z, SATURATION_LEVEL, shared.SCREEN, NAMES, *OF_DESCRIPTORS, *OPTICS),
+    options=(*_OF_ANALYSIS, PAPER),
     takes=(*TAKEN, shared.SCHEDULER),
     pages={"speckle.Analysis": "kinestack.speckle.classes.page"},
     batch="speckle",
@@ -37,6 +45,7 @@ COMPARE = replace(
     help="Map the change in speckle activity between two recordings.",
     run="kinestack.speckle.classes.run:compare",
     inputs=[replace(shared.RECORDING, name=name) for name in ("before", "after")],
+    options=_OF_ANALYSIS,
     pages={"speckle.Comparison": "kinestack.speckle.classes.comparison_page"},
     batch="",
     study=None,
@@ -46,7 +55,7 @@ DEMO = Verb(
     "Find the relief of a simulated coin under drying paint.",
     run="kinestack.speckle.classes.run:demo",
     inputs=(),
-    options=(shared.SHAPE, shared.SEED),
+    options=(shared.SHAPE, shared.SEED, PAPER),
     takes=(),
     pages=SPECKLE.pages,
     out=replace(shared.OUT, default=Path("kinestack-demo")),
