@@ -109,15 +109,17 @@ def test_from_a_recording_to_classes_curves_and_a_saved_result(user, coin, monke
     assert user.message == "" and len(user.viewer.layers) == 6
 
     expected = ks.speckle.analyze(coin, classes=(4, 30), mask="auto")
+    saturated = expected.checks.saturated_pixels
+    maps = {name: np.where(saturated, np.nan, image) for name, image in expected.maps["P3"].items()}
     monkeypatch.delattr(solvers, "solve")
     user.drag_limit(12, to=30)
     assert user.panel.limits.limits == (4, 30)
-    np.testing.assert_allclose(user.layer("P3 gd, PC31–200").data, expected.maps["P3"]["gd"], 1e-4)
+    np.testing.assert_allclose(user.layer("P3 gd, PC31–200").data, maps["gd"], 1e-4)
     user.panel.limits.boxes[0].setValue(10)
     user.look("classes")
     assert user.layer("P2 gd, PC11–30")
     user.panel.descriptor.textActivated.emit("avd")
-    np.testing.assert_allclose(user.layer("P3 avd").data, expected.maps["P3"]["avd"], 1e-3)
+    np.testing.assert_allclose(user.layer("P3 avd").data, maps["avd"], 1e-3)
 
     user.draw_rectangle((-60, -60), (60, 60))
     user.draw_rectangle((-300, -300), (-200, -200))

@@ -27,6 +27,7 @@ Layer: TypeAlias = tuple[Any, dict[str, Any], str]
 PATH, SHOWN, PART = "kinestack path", "kinestack result", "kinestack part"
 """The keys of a layer's metadata: a recording's path, a `Shown`, and which of its layers it is."""
 
+_AXES = "frame", "row", "column"
 _LEAST_SIDE = 16
 _NO_MAPS = {"checks", "regions", "pca", "time_scales", "features", "curves", "saturated", "mask"}
 
@@ -68,8 +69,9 @@ def of_recording(stack: Stack, path: Path | list[Path]) -> Layer:
     keywords = {
         "name": (path[0] if isinstance(path, list) else path).name,
         "rgb": False,
+        "axis_labels": _AXES,
         "contrast_limits": robust_limits(frames.reshape(-1, frames.shape[2])) or (0, 1),
-        "metadata": {PATH: path, "fps": stack.fps, "notes": stack.notes},
+        "metadata": {PATH: path},
     }
     return stack, keywords, "image"
 
@@ -84,6 +86,7 @@ def of_result(shown: Shown) -> list[Layer]:
     layers = []
     for part, (image, keywords, kind) in found.items():
         keywords["name"] = f"{keywords['name']} · {shown.name}"
+        keywords["axis_labels"] = _AXES[-image.ndim :]
         keywords["metadata"] = {SHOWN: shown, PART: part}
         layers.append((image, keywords | _placement(shown, image), kind))
     return layers
@@ -94,9 +97,6 @@ def _of_classes(shown: Shown) -> dict[str, Layer]:
     result, name = shown.result, shown.chosen
     is_change, marked = isinstance(result, Comparison), map_figures.saturated(result)
     original, found = result.maps["original"], {}
-    if DECORRELATION in original:
-        image = unmarked(original[DECORRELATION], marked)
-        found[DECORRELATION] = _map(image, DECORRELATION, is_change)
     for sequence, maps in result.maps.items() if name else ():
         title = f"{sequence} {name}"
         if sequence in result.classes:
@@ -108,7 +108,10 @@ def _of_classes(shown: Shown) -> dict[str, Layer]:
             title += f", {share_of_noise(share, map_figures.noisier(result, sequence, name).noise)}"
         image = unmarked(maps[name], marked) if maps else np.full_like(original[name], np.nan)
         found[sequence] = _map(image, title, is_change)
-    return dict(reversed(found.items()))
+    if DECORRELATION in original:
+        image = unmarked(original[DECORRELATION], marked)
+        found[DECORRELATION] = _map(image, DECORRELATION, is_change)
+    return found
 
 
 def _of_arrays(result: Any) -> dict[str, Layer]:

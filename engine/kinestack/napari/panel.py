@@ -92,8 +92,8 @@ class Panel(QWidget):  # type: ignore[misc]
         layout = QVBoxLayout(self)
         layout.addWidget(row("Recording", self.recording, button("Open…", self._ask_to_open)))
         layout.addWidget(row("Analysis", self.verb, self.run_button))
-        layout.addWidget(self.status)
         layout.addWidget(self.tabs, 1)
+        layout.addWidget(self.status)
         self.setMinimumWidth(380)
 
     @property
@@ -143,7 +143,10 @@ class Panel(QWidget):  # type: ignore[misc]
     def draw(self) -> None:
         """Let the user draw a region over the maps."""
         assert self.shown is not None
-        self.scene.begin_drawing(self._behind(self.shown)[0], self._regions_changed)
+        recording = self._behind(self.shown)[0]
+        if self.scene.is_grid:
+            self.scene.arrange(self.shown, side_by_side=False)
+        self.scene.begin_drawing(recording, self._regions_changed)
 
     def follow_regions(self) -> None:
         """Plot the curves of the drawn regions."""
@@ -189,6 +192,7 @@ class Panel(QWidget):  # type: ignore[misc]
         shown.result, shown.frame_shape = result, self.scene.frame_shape(layer)
         self._runs[shown] = layer, new
         self.scene.show(shown, layer, is_new=True)
+        self.scene.arrange(shown, side_by_side=isinstance(result, Analysis))
         self._show(shown)
         self.tabs.setCurrentIndex(1)
         self._regions_rest.start()
@@ -196,6 +200,8 @@ class Panel(QWidget):  # type: ignore[misc]
     def _reclassified(self, shown: Shown, result: Any) -> None:
         shown.result = result
         self._redraw(shown)
+        if not self.scene.is_grid:
+            self.scene.arrange(shown, side_by_side=True)
 
     def _redraw(self, shown: Shown) -> None:
         self.scene.show(shown, self._runs[shown][0] if shown in self._runs else None)

@@ -24,8 +24,10 @@ def colour_of(region: int) -> str:
 
 def draw_classes(figure: Figure, result: Analysis, limits: tuple[int, int]) -> None:
     """Draw each component's share of the variance, with a line at each of the `limits`."""
-    figure.clear()
-    axes = figure.add_subplot(xscale="log", yscale="log")
+    # New axes would lie elsewhere until they are drawn, and a limit that is dragged would jump.
+    axes = figure.gca()
+    axes.clear()
+    axes.set(xscale="log", yscale="log")
     shares = np.asarray(result.pca.weights)
     # Components of repeated frames hold only rounding error, which would flatten the rest.
     shares = np.where(shares > 1e-12, shares, np.nan)

@@ -10,6 +10,7 @@ from kinestack.errors import InputError
 from kinestack.io import Stack
 from kinestack.napari import layers, plots
 from kinestack.napari.layers import PART, PATH, SHOWN, Layer, Shown
+from kinestack.report.panels import bounding_box
 
 
 class Scene:
@@ -18,6 +19,7 @@ class Scene:
     def __init__(self, viewer: Any) -> None:
         self.viewer = viewer
         self._shapes: Any = None
+        viewer.canvas.grid.events.enabled.connect(self._suit_grid)
 
     def recordings(self) -> list[Any]:
         """Return the image layers that are no maps, whichever plugin has opened them."""
@@ -40,9 +42,10 @@ class Scene:
         own = (layer for layer in self.viewer.layers if layer.metadata.get(SHOWN) is shown)
         return {layer.metadata[PART]: layer for layer in own}
 
-    def add(self, found: list[Layer]) -> list[Any]:
-        """Add layers to the viewer, and return them."""
-        return [getattr(self.viewer, f"add_{kind}")(data, **how) for data, how, kind in found]
+    def add(self, found: list[Layer]) -> None:
+        """Add layers to the viewer."""
+        for data, keywords, kind in found:
+            getattr(self.viewer, f"add_{kind}")(data, **keywords)
 
     def show(self, shown: Shown, recording: Any = None, *, is_new: bool = False) -> None:
         """Bring a result's layers up to date, and lay them over the layer of their `recording`.
@@ -61,13 +64,38 @@ class Scene:
                 for name in ("name", "contrast_limits", "scale", "translate"):
                     setattr(layer, name, keywords[name])
             elif is_new:
-                (layer,) = self.add([(data, keywords, kind)])
-                layer.colorbar.visible = layer.name_overlay.visible = True
+                self.add([(data, keywords, kind)])
         for outdated in present.values():
             self.viewer.layers.remove(outdated)
-        if is_new:
-            self.viewer.grid.enabled = True
-            self.viewer.fit_to_view()
+
+    def arrange(self, shown: Shown, *, side_by_side: bool) -> None:
+        """Show the layers in a grid or over each other, and fill the view with a result's pixels."""
+        self.viewer.canvas.grid.enabled = side_by_side
+        self._suit_grid()
+        self.viewer.fit_to_view()
+        if not (maps := list(self.layers_of(shown).values())) or self.viewer.dims.ndisplay == 3:
+            return
+        box = bounding_box(shown.result.mask)
+        ends = [span.indices(size)[:2] for span, size in zip(box, maps[0].data.shape, strict=True)]
+        low, high = (np.array(maps[0].data_to_world(corner - 0.5)) for corner in np.transpose(ends))
+        whole = np.ptp(self.viewer.layers.extent.world[:, -2:], axis=0)
+        camera = self.viewer.scene.camera
+        camera.center = tuple((low + high) / 2)
+        camera.zoom *= max(1, (whole / np.abs(high - low)).min())
+
+    @property
+    def is_grid(self) -> bool:
+        """Whether the layers lie side by side."""
+        return bool(self.viewer.canvas.grid.enabled)
+
+    def _suit_grid(self, event: Any = None) -> None:
+        """In a grid each map needs its name, and the shapes would have a cell of their own."""
+        for layer in self.viewer.layers:
+            if SHOWN in layer.metadata:
+                layer.name_overlay.update({"font_size": 8, "color": "white", "box": True})
+                layer.name_overlay.visible = self.is_grid
+            elif layer is self._shapes:
+                layer.visible = not self.is_grid
 
     def begin_drawing(self, recording: Any, changed: Callable[[], object]) -> None:
         """Put the layer of regions on top, ready for a rectangle. `changed` hears of each edit."""
@@ -79,12 +107,9 @@ class Scene:
         self._shapes.selected_data = set()
         self._shapes.current_edge_width = max(self.frame_shape(recording)) / 200
         self._shapes.current_edge_color = plots.colour_of(self._shapes.nshapes)
-        self._shapes.visible, self._shapes.opacity = True, 1
+        self._shapes.opacity = 1
         stack.move(stack.index(self._shapes), len(stack))
         stack.selection.active = self._shapes
-        # In a grid, the shapes would have a cell of their own.
-        self.viewer.grid.enabled = False
-        self.viewer.fit_to_view()
         self._shapes.mode = "add_rectangle"
 
     @property

@@ -82,6 +82,9 @@ class StatusBar(QWidget):  # type: ignore[misc]
         self.bar, self.message = QProgressBar(), paragraph()
         self.stage, self.cancel = QLabel(), button("Cancel", cancel)
         self._busy = row(self.stage, self.bar, self.cancel)
+        # Otherwise the tabs would jump at each step of a limit.
+        (policy := self._busy.sizePolicy()).setRetainSizeWhenHidden(True)
+        self._busy.setSizePolicy(policy)
         layout = QVBoxLayout(self)
         layout.setContentsMargins(4, 0, 4, 0)
         layout.addWidget(self.message)
