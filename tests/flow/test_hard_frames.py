@@ -53,6 +53,29 @@ def test_a_real_pair_of_particle_images_agrees_with_correlation(data, method):
     assert found.valid.mean() > 0.8
 
 
+def over_a_still_ground(seed):
+    """A pair in which particles pass in two streams before a ground that outshines them."""
+    streams = [particles((128, 160), shift, seed) for shift in ((7, 2), (-6, 0))]
+    upper = scenes.grid((128, 160))[..., 1:] < 0
+    ground = scenes.texture((128, 160), seed, grain=5)(scenes.grid((128, 160)))
+    pair = scenes.recorded(np.where(upper[..., 0], *streams) + ground - 60, 1.5)
+    return pair, np.where(upper, (7, 2), (-6, 0))
+
+
+@pytest.mark.parametrize("method", COMPLETE)
+def test_particles_are_followed_before_a_still_ground(method):
+    pair, truth = over_a_still_ground(1)
+    errors = np.linalg.norm(estimate(pair, method)[0] - truth, axis=-1)
+    # Windows cannot resolve the jump between the streams.
+    assert np.mean(np.delete(errors, np.s_[40:88], axis=0) < 1) > (0.7 if method == "brox" else 0.9)
+
+
+def test_windows_change_only_the_pair_that_needs_them(device):
+    pairs = [over_a_still_ground(2)[0], scenes.clip("swirl", 0, (2, 128, 160))]
+    found = backend.to_host(ks.flow.estimate(np.concatenate(pairs), pairs=True, device=device))
+    assert np.abs(found - np.concatenate([estimate(pair) for pair in pairs])).max() < 0.01
+
+
 @settings(max_examples=16, deadline=None, derandomize=True)
 @given(st.sampled_from(COMPLETE), st.integers(-30, 30), st.integers(-25, 25), st.integers(0, 9))
 def test_a_shift_of_a_quarter_of_the_frame_is_followed(method, right, down, seed):

@@ -24,15 +24,21 @@ def common_shift(levels: Sequence[Level]) -> Array:
     """
     small = (level for level in levels[1:] if np.prod(level.size) <= _MOST_PIXELS)
     level = next(small, levels[-1])
-    work, xp, (rows, columns) = level.planes.work, level.planes.xp, level.size
-    window, passed, shifts = map(work.constant, _tables(level.size))
-    frames = xp.stack([interior(level.first)[:, 0], interior(level.second)[:, 0]])
+    frames = level.planes.xp.stack([interior(level.first)[:, 0], interior(level.second)[:, 0]])
+    surfaces = phase_correlation(level, frames, level.gain[:, None, None])
+    shifts = level.planes.work.constant(_tables(level.size)[2])
+    return shifts[surfaces.reshape(len(level), -1).argmax(axis=1)]
+
+
+def phase_correlation(level: Level, frames: Array, gain: Array) -> Array:
+    """Return the surface whose peak is each pair's shift. `frames`, (2, N, H, W), is changed."""
+    work, size = level.planes.work, frames.shape[2:]
+    window, passed = map(work.constant, _tables(size)[:2])
     frames -= frames.mean(axis=(2, 3), keepdims=True)
-    first, second = work.device.fft.rfft2(frames * level.gain[:, None, None] * window)
+    first, second = work.device.fft.rfft2(frames * gain * window)
     cross = second * first.conj()
     cross *= passed / (abs(cross) + np.float32(1e-3))
-    surface = work.device.fft.irfft2(cross, (rows, columns))
-    return shifts[surface.reshape(len(level), -1).argmax(axis=1)]
+    return work.device.fft.irfft2(cross, size)
 
 
 @functools.lru_cache(64)
@@ -59,14 +65,23 @@ def reconsider(level: Level, flow: Array, shift: Array) -> None:
     A level that is too coarse to show the texture follows shading instead. This undoes that at
     the first level that does show it.
     """
-    planes, other = level.planes, level.new("other", 2)
-    best = interior(_correlation(level, flow))
-    best = planes.xp.maximum(best, np.float32(_LEAST_CORRELATION)) + np.float32(_LEAD)
+    other, bar = level.new("other", 2), to_beat(level, flow) + np.float32(_LEAD)
     for share in (0, 1):
         for axis, side in enumerate(reversed(level.size)):
             other[:, axis] = (share * side * shift[:, axis])[:, None, None]
-        lead = _correlation(level, other)
-        interior(lead)[...] -= best
-        best += planes.xp.maximum(interior(lead), np.float32(0))
-        leads = planes.interpolate(lead, level.new("lit 0", 1))
-        planes.run(agreement.adopt, flow, other, leads, flow)
+        offer(level, flow, other, bar)
+
+
+def to_beat(level: Level, flow: Array) -> Array:
+    """Return the flow's correlation in each cell, which a guess must exceed by some lead."""
+    own = interior(_correlation(level, flow))
+    return level.planes.xp.maximum(own, np.float32(_LEAST_CORRELATION))
+
+
+def offer(level: Level, flow: Array, guess: Array, bar: Array) -> None:
+    """Put the guess in place of the flow where its correlation exceeds the `bar`, which rises."""
+    planes, lead = level.planes, _correlation(level, guess)
+    interior(lead)[...] -= bar
+    bar += planes.xp.maximum(interior(lead), np.float32(0))
+    leads = planes.interpolate(lead, level.new("lit 0", 1))
+    planes.run(agreement.adopt, flow, guess, leads, flow)

@@ -43,14 +43,21 @@ class Level:
     """One plane for all pairs, which is 1 at the pixels to use and 0 at the others."""
 
     def __post_init__(self) -> None:
-        self.lit = self.first
-        """The first frames in the light of the second, as far as that is known."""
-        self.first_match: Array | None = None
-        """Each cell's correlation under the coarser level's flow, which was not fitted to it."""
         self.measurements: dict[Cells, Array] = {}
         """What `fitting.measured` has found under the final flow."""
         self.spline: Array | None = None
-        self._relit, self._is_finished = 0, False
+        self._is_finished = False
+        self.forget_light()
+
+    def forget_light(self) -> None:
+        """Undo `relight`, for a flow that starts anew."""
+        self.lit = self.first
+        """The first frames in the light of the second, as far as that is known."""
+        self.first_match: Array = None
+        """Each cell's correlation under the coarser level's flow, which was not fitted to it."""
+        self.first_energy: Array = None
+        """The first frames' squared gradients around each cell. Both are of the finest level."""
+        self._relit = 0
 
     def __len__(self) -> int:
         return len(self.first)
@@ -125,8 +132,9 @@ class Level:
         changes nothing under steady light.
         """
         planes, sums = self.planes, self.compare(flow)
-        if self.first_match is None:
+        if self.first_match is None and not self.octave:
             self.first_match = self.correlation(sums, "first match")
+            self.first_energy = interior(sums)[:, agreement.FIRST_ENERGY].copy()
         light = planes.new("light", len(self), 2, self.cells.size)
         planes.run(agreement.fit_light, light, sums, self.gain, light)
         wide, table = planes.widen(light, self.size)

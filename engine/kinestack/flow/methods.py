@@ -10,6 +10,7 @@ import numpy as np
 
 from kinestack.backend import Array
 from kinestack.flow.guesses import common_shift, reconsider
+from kinestack.flow.interrogation import interrogate
 from kinestack.flow.level import Level
 from kinestack.flow.planes import gaussian, plane_bytes
 from kinestack.flow.variational import Energy, minimise
@@ -23,6 +24,8 @@ _FEW_PIXELS = 2000
 class Method(ABC):
     smoothness: float
     """The user's factor on the method's own regularisation."""
+    interrogates: bool = True
+    """Whether windows are correlated where the finest level matches poorly."""
 
     name: ClassVar[str]
     sigma: ClassVar[float | None]
@@ -76,12 +79,16 @@ class Method(ABC):
             if shifts is not None and finer and is_coarse:
                 reconsider(level, flow, shifts)
                 level.relight(flow)  # Shading is steep here, and one fit leaves some of it.
+            if self.is_complete:
+                level.relight(flow)
+                if self.interrogates and not finer:
+                    interrogate(level, flow)
             self.improve(level, flow)
             yield from self._descend(finer, flow, shifts) if finer else [(level, flow)]
 
     @abstractmethod
     def improve(self, level: Level, flow: Array) -> None:
-        """Change `flow` in place."""
+        """Change `flow` in place. For a complete method, the level has been relit along it."""
 
 
 class Normal(Method):
@@ -136,7 +143,6 @@ class InverseSearch(Method):
             weight = 0.7 * self.smoothness
             energy = Energy(weight, 2.0, floor=0.4, data_knee=0.4, flow_knee=0.04, edge=0.4)
         is_small = min(level.size) < 64
-        level.relight(flow)
         # At the finer levels the flow is known to within a pixel, and a search would gain nothing.
         if level.octave > 2.5 or (level.octave and is_small):
             self.search(level, flow)
@@ -177,7 +183,7 @@ def _warp(level: Level, flow: Array, turn: int) -> None:
     """Warp for one of a level's linearisations, and fit the light at every second."""
     if turn % 2:
         level.warp(flow)
-    else:
+    elif turn:
         level.relight(flow)
 
 

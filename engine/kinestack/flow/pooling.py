@@ -1,7 +1,7 @@
 """Features of a flow, pooled over blocks of space and time as the fields stream by."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -153,7 +153,7 @@ def pooled(
 
     They describe apparent motion, as of fire: every vector counts, with plain differences.
     """
-    frames = Pairs(source)
+    frames, method = Pairs(source), replace(method, interrogates=False)
     products = [
         Sums(BlockGrid.of(frames.count, frames.size, b, skip), spacing, name, frames.rates)
         for name, b in variants
