@@ -6,9 +6,12 @@ from tests.flaws.matrix import Row
 
 
 def _speed(stack, film):
-    # Flow is the motion in the picture, so a camera's shake belongs to its truth.
+    # A shaking camera and a scene that shakes as a whole give the same film, so the speed is the
+    # picture's. The mean velocity is the scene's, since shake leads nowhere.
+    found = ks.flow.features(stack)
     steps = np.diff(film.shifts, axis=0) + np.array([0, 0.8])
-    return np.mean(ks.flow.features(stack)["magnitude"]) / np.hypot(*steps.T).mean() - 1
+    speed, velocity = found["magnitude"][0], found["magnitude"][0] * found["coherence"][0]
+    return max(speed / np.hypot(*steps.T).mean() - 1, velocity / 0.8 - 1, key=abs)
 
 
 def _curl(stack, film):
@@ -25,7 +28,8 @@ ROWS = [
     ),
     Row(
         "flow",
-        "A texture that moves by 0.8 pixels a frame: its speed",
+        "A texture that moves by 0.8 pixels a frame: the worse of its mean velocity, and of the "
+        "picture's speed, which includes any shake",
         lambda: ks.simulate.moving_texture(0.8 * np.arange(-15, 15), (64, 64), noise=0, blur=1.3),
         _speed,
         tolerance=0.1,
