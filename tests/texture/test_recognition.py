@@ -11,7 +11,7 @@ from sklearn.svm import SVC
 
 import kinestack as ks
 from kinestack.classification.classifiers import Candidate
-from kinestack.texture import novelty
+from kinestack.texture import finding, novelty
 from kinestack.texture.evaluation import evaluate
 from kinestack.texture.rules import Blocks
 from tests import scenes
@@ -90,6 +90,34 @@ def test_the_classifier_suits_the_data_and_is_chosen_without_the_held_out_clips(
     assert accuracy(oblique, "auto") > 0.95 > 0.85 > accuracy(oblique, "nearest")
     assert accuracy(rings, "auto") > 0.95
     assert accuracy(rng.normal(size=(60, 6)), "auto") < 0.65
+
+
+def test_a_large_set_gets_the_plain_discriminant_unless_logarithms_are_better():
+    rng, codes, names = np.random.default_rng(0), np.arange(150) % 3, ("magnitude", "coherence")
+    hours, values = np.arange(150) // 10, rng.normal(size=(150, 2)) * [0.35, 1]
+    values[:, 0] += 3 + codes
+    score = evaluate(Blocks(values, codes, hours, names), np.arange(150), "auto", False)
+    peer = LinearDiscriminantAnalysis()
+    wanted = cross_val_predict(peer, values, codes, groups=hours, cv=LeaveOneGroupOut())
+    assert np.array_equal(score.predicted, wanted)
+
+    values[:, 0] = 20 ** values[:, 0]
+    assert Blocks(values, codes, hours, names).on_best_scale("auto").logarithms
+
+
+def test_a_model_of_many_blocks_keeps_its_scale(clips, tmp_path):
+    model = train(clips[:8], LABELS[:8], blocks=(4, 14, 16), classifier="discriminant")
+    model.save(tmp_path / "model.h5")
+    loaded = ks.load(tmp_path / "model.h5")
+    assert not loaded.logarithms
+    assert [loaded.classify(clips[k], device="cpu").label for k in (0, 7)] == ["drift", "shake"]
+
+
+def test_highway_clips_are_grouped_by_their_hour(tmp_path):
+    names = "cam1x2004080516x01", "cam1x2004080516x02", "cam1x2004080517x03"
+    (tmp_path / "ImageMaster").write_text("".join(f"0\t{name}\theavy\n" for name in names))
+    assert finding.labelled(tmp_path).folds(range(3)) == [0, 0, 2]
+    assert finding.labelled(tmp_path, "none").folds(range(3)) == [0, 1, 2]
 
 
 @pytest.mark.parametrize("count", [8, 20, 100])

@@ -67,10 +67,11 @@ def evaluate(blocks: Blocks, owners: NDArray[Any], classifier: str, by_block: bo
     found = np.empty_like(blocks.codes)
     for choice in np.unique(turns % _CHOICES):
         part = turns % _CHOICES == choice
-        candidate = NEAREST if part.all() else left_out.take(~part).choose(classifier)
+        others = left_out.take(~part).on_best_scale(classifier)
+        candidate = NEAREST if part.all() else others.choose(classifier)
         for fold in np.unique(numbers[part] % _MOST_FITS):
             held = part & (numbers % _MOST_FITS == fold)
-            known = blocks.take(~held)
+            known = blocks.take(~held)._replace(logarithms=others.logarithms)
             found[held] = known.predict(known.fit(candidate), blocks.values[held])
 
     far = _held_out_distances(blocks)

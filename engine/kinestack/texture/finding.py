@@ -1,6 +1,7 @@
 """Finding clips and their labels: in a folder for each class, or in a table."""
 
 import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from kinestack.texture.training import Examples
 
 _UCSD_INDEX = "ImageMaster"
 """The UCSD traffic database lists its clips in a file of this name."""
+_UCSD_HOUR = re.compile(r"x(\d{10})x")
 
 
 def labelled(path: Path, group: str | None = None) -> Examples:
@@ -21,7 +23,7 @@ def labelled(path: Path, group: str | None = None) -> Examples:
     path = expanded(path)
     index = path / _UCSD_INDEX if path.is_dir() else path
     if index.name == _UCSD_INDEX and index.is_file():
-        return _from_ucsd(index)
+        return _from_ucsd(index, by_hour=group != NO_GROUP)
     if not path.is_dir():
         if path.exists() and path.suffix.lower() not in tables.SUFFIXES:
             raise InputError(
@@ -66,11 +68,14 @@ def _clips_in(folder: Path) -> list[Path]:
     ]
 
 
-def _from_ucsd(index: Path) -> Examples:
+def _from_ucsd(index: Path, by_hour: bool) -> Examples:
     lines = index.read_text("utf-8", errors="replace").splitlines()
     rows = [line.split() for line in lines if line.strip() and not line.startswith("#")]
     if any(len(row) != 3 for row in rows):
         raise InputError(f"{index} is damaged; each line needs a number, a name and a class")
     names = [f"video/{name}.avi" for _, name, _ in rows]
     labels = [label for _, _, label in rows]
-    return Examples([index.parent / name for name in names], names, labels, [""] * len(rows))
+    # The clips of one hour share their light and weather, and would recognise each other.
+    hours = [_UCSD_HOUR.search(name) if by_hour else None for name in names]
+    groups = [hour[1] if hour else "" for hour in hours]
+    return Examples([index.parent / name for name in names], names, labels, groups)

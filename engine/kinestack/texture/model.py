@@ -94,6 +94,8 @@ class Classifier(Result, kind="texture.model"):
         The distance beyond which a clip is unknown; None if no clip could be held out for it.
     side, fps
         The shorter side and the rate that clips are brought to; None if they are left as they are.
+    logarithms
+        Whether the `rule` takes speeds and derivatives by their logarithms.
     """
 
     classes: tuple[str, ...]
@@ -110,6 +112,7 @@ class Classifier(Result, kind="texture.model"):
     limit: float | None = None
     side: int | None = None
     fps: float | None = None
+    logarithms: bool = True
 
     def __repr__(self) -> str:
         score = self.evaluation
@@ -206,5 +209,6 @@ class Classifier(Result, kind="texture.model"):
 
     def _label(self, features: Features) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
         asked = np.stack([features[name] for name in self.names], axis=1)
-        known = rules.Blocks(self.values, self.labels[self.owners], self.owners, self.names)
+        codes = self.labels[self.owners]
+        known = rules.Blocks(self.values, codes, self.owners, self.names, self.logarithms)
         return known.predict(self.rule, asked), novelty.distances(self.values, asked, self.names)

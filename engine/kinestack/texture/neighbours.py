@@ -18,16 +18,18 @@ _PER_MAGNITUDE = {
 _DISTANCES_AT_ONCE = 2**22
 
 
-def standardised(known: NDArray[Any], asked: NDArray[Any], names: Sequence[str]) -> NDArray[Any]:
+def standardised(
+    known: NDArray[Any], asked: NDArray[Any], names: Sequence[str], logarithms: bool = True
+) -> NDArray[Any]:
     """Return the `asked` features in standard deviations from the mean of the `known` ones.
 
-    Speeds and derivatives count by their logarithms, or one violent example would make all calm
-    motions look alike. A deviation is at least the flow's noise, or a feature that is the same in
-    all clips would weigh as much as one that tells.
+    With `logarithms` of speeds and derivatives, one violent example does not make all calm motions
+    look alike. A deviation is at least the flow's noise, or a feature that is the same in all
+    clips would weigh as much as one that tells.
     """
     magnitude = np.median(known[:, names.index("magnitude")]) if "magnitude" in names else 0.0
     noise = np.array([_RATIOS.get(n, 0) + _PER_MAGNITUDE.get(n, 0) * magnitude for n in names])
-    is_scale = np.array([name in _PER_MAGNITUDE for name in names])
+    is_scale = np.array([logarithms and name in _PER_MAGNITUDE for name in names])
     floor = np.maximum(noise, _ROUNDING)
     known, asked = (np.where(is_scale, np.log(abs(v) + floor), v) for v in (known, asked))
     mean = known.mean(axis=0)

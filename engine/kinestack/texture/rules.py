@@ -12,11 +12,13 @@ from kinestack.classification.classifiers import Candidate, Rule
 from kinestack.texture.neighbours import nearest, standardised
 from kinestack.texture.verbs import CLASSIFIERS
 
-NEAREST = Candidate("nearest")
+NEAREST, DISCRIMINANT = Candidate("nearest"), Candidate("discriminant")
 MOST_FOR_SVM = 2000
 """An SVM holds the distances between all blocks, so it is tried on no more than these."""
 
 _FOLDS = 5
+_LARGE_SET = 10
+"""In blocks for each feature."""
 
 
 class Blocks(NamedTuple):
@@ -26,10 +28,13 @@ class Blocks(NamedTuple):
     codes: NDArray[Any]
     groups: NDArray[Any]
     names: Sequence[str]
+    logarithms: bool = True
+    """Whether speeds and derivatives count by their logarithms."""
 
     def take(self, chosen: NDArray[Any]) -> "Blocks":
         """Return some of the blocks."""
-        return Blocks(self.values[chosen], self.codes[chosen], self.groups[chosen], self.names)
+        values, codes, groups = self.values[chosen], self.codes[chosen], self.groups[chosen]
+        return self._replace(values=values, codes=codes, groups=groups)
 
     def fit(self, candidate: Candidate) -> Rule:
         """Return a classifier of these blocks. Too few for it get the nearest neighbour."""
@@ -47,6 +52,19 @@ class Blocks(NamedTuple):
         inputs = _squared_distances(asked, known) if rule.classifier == "svm" else asked
         return np.asarray(rule.scores(inputs).argmax(axis=1))
 
+    def on_best_scale(self, classifier: str) -> "Blocks":
+        """Return the blocks with or without `logarithms`, as suits a discriminant.
+
+        Logarithms keep one violent clip from spoiling a small set. A large set takes the features
+        as they are, unless logarithms do better by a standard error of the paired difference.
+        """
+        is_large = len(self.codes) >= _LARGE_SET * len(self.names)
+        if classifier not in ("auto", DISCRIMINANT.classifier) or not is_large:
+            return self
+        plain = self._replace(logarithms=False)
+        gains = self._recognised(DISCRIMINANT).astype(int) - plain._recognised(DISCRIMINANT)
+        return self if gains.sum() > math.sqrt(np.count_nonzero(gains)) else plain
+
     def choose(self, classifier: str) -> Candidate:
         """Return the simplest variant that is within a standard error of the best, in folds.
 
@@ -55,31 +73,31 @@ class Blocks(NamedTuple):
         names = CLASSIFIERS if classifier == "auto" else [classifier]
         names = [name for name in names if name != "svm" or len(self.codes) <= MOST_FOR_SVM]
         tried = classifiers.candidates(names, self.codes)
-        folds = selection.folds(
-            np.arange(len(self.codes)), self.codes, self.groups.tolist(), _FOLDS
-        )
-        if len(tried) == 1 or not folds:
+        if len(tried) == 1 or not self._folds():
             return NEAREST if classifier == "auto" else tried[0]
-
-        def accuracy(candidate: Candidate) -> float:
-            right = 0
-            for known, held in folds:
-                part = self.take(known)
-                found = part.predict(part.fit(candidate), self.values[held])
-                right += int(np.count_nonzero(found == self.codes[held]))
-            return right / len(self.codes)
-
         accuracies = {}
         for each in tried:
-            accuracies[each] = accuracy(each)
+            accuracies[each] = float(self._recognised(each).mean())
             if accuracies[each] == 1:
                 break
         best = max(accuracies.values())
         error = math.sqrt(best * (1 - best) / len(np.unique(self.groups)))
         return next(each for each in accuracies if accuracies[each] >= best - error)
 
+    def _folds(self) -> list[selection.Fold]:
+        places = np.arange(len(self.codes))
+        return selection.folds(places, self.codes, self.groups.tolist(), _FOLDS)
+
+    def _recognised(self, candidate: Candidate) -> NDArray[np.bool_]:
+        """Return whether each block gets its own class from the other folds."""
+        right = np.zeros(len(self.codes), bool)
+        for known, held in self._folds():
+            part = self.take(known)
+            right[held] = part.predict(part.fit(candidate), self.values[held]) == self.codes[held]
+        return right
+
     def _standardised(self, values: NDArray[Any]) -> NDArray[Any]:
-        return standardised(self.values, values, self.names)
+        return standardised(self.values, values, self.names, self.logarithms)
 
 
 def _squared_distances(asked: NDArray[Any], known: NDArray[Any]) -> NDArray[Any]:

@@ -232,6 +232,7 @@ def _model(
     blocks = rules.Blocks(values, labels[owners], together, names)
     score = evaluate(blocks, owners, classifier, by_block=leave_out == "block")
     assert score.distances is not None
+    blocks = blocks.on_best_scale(classifier)
 
     notes = [*examples.notes, *described.notes]
     first: dict[bytes, tuple[int, int]] = {}
@@ -270,6 +271,7 @@ def _model(
         limit=novelty.limit(score.distances, score.predicted == labels),
         side=side,
         fps=fps,
+        logarithms=blocks.logarithms,
         parameters={**way._asdict(), "classifier": classifier, "leave_out": leave_out},
         source="clips",
         device=results[0].device,
