@@ -132,6 +132,14 @@ def test_a_laser_that_is_off_for_a_while_gives_blank_frames(dark):
     assert screen(frames, SPECKLE)[0].blank.tolist() == list(range(90))[dark]
 
 
+@pytest.mark.parametrize("name", SCENES)
+def test_a_camera_that_freezes_until_the_end_repeats_its_frame(name):
+    light, treatment = scene(name)
+    frames = ks.simulate.camera(light).frames
+    frames[-15:] = frames[-16]
+    assert screen(frames, treatment)[0].repeated.tolist() == list(range(len(frames)))[-15:]
+
+
 def test_a_dead_column_and_a_hot_pixel_are_filled_in():
     light = scene("flow")[0]
     frames = ks.simulate.camera(light, bits=12).frames
@@ -200,6 +208,12 @@ def burst(length):
     return frames[pace.cumsum()]
 
 
+def boiling(times, exposure=0.01):
+    shape, times = (len(times), 80, 80), np.asarray(times)[:, None, None]
+    light = ks.simulate.dynamic_speckle(shape, times, exposure=exposure, fps=1, device="cpu").stack
+    return light * (35 / light.mean())
+
+
 def glint(name):
     light = scene(name)[0].copy()
     spot = np.zeros(light.shape[1:])
@@ -234,6 +248,12 @@ EVENTS = {
     "a light blow": (lambda: blow(0.5, 0.11, 0.05), VIBRATION),
     "a hard blow at a quarter of the rate": (lambda: blow(4, 0.25, 0.1), VIBRATION),
     "a dead blow": (lambda: blow(4, 0.3, 0.5), VIBRATION),
+    "a blow at the start": (lambda: blow(6, 0.21, 0.3)[38:], VIBRATION),
+    "a pluck": (lambda: texture(6 * np.exp((1.3j - 0.8) * np.arange(60)).real), VIBRATION),
+    "a stepper motor": (lambda: texture(np.arange(60) // 3 * 2.0), FLOW),
+    "a quick pulse": (lambda: boiling(20 * (1.1 + np.sin(2.1 * np.arange(90)))), SPECKLE),
+    "a flow that stops briefly": (lambda: boiling(np.repeat([1, 1e5, 1], [20, 3, 20])), SPECKLE),
+    "a spurt that blurs": (lambda: boiling(np.repeat([5, 0.005, 5], [10, 3, 10]), 0.5), SPECKLE),
     "a slip": (lambda: texture(3.0 * (np.arange(60) > 30)), VIBRATION),
     "a wide swing": (lambda: texture(3 * np.cos(2 * np.pi * (np.arange(99) + 0.5) / 14)), FLOW),
     "a square wave": (lambda: texture(np.arange(90) // 3 % 2), VIBRATION),

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kinestack.quality.probes import LENGTH, Probes
+from kinestack.quality.probes import LENGTH, Probes, Runs
 
 _BLANK = 0.25
 """A blank frame keeps less than this share of the local contrast."""
@@ -42,6 +42,8 @@ def blank_frames(probes: Probes) -> NDArray[np.intp]:
         sides = contrast[max(0, start - 2) : start], contrast[stop : stop + 2]
         beside = min(side.max() for side in sides if len(side))
         if np.median(contrast[start:stop]) < _BLANK * beside and _is_even(contrast[start:stop]):
+            if _keeps_its_level(probes.runs, start, stop):
+                continue
             if stop - start > _LONGEST_TEAR and _shows_the_scene(probes, start, stop):
                 continue
             found[start:stop] = True
@@ -72,6 +74,13 @@ def _partly_blank(probes: Probes, is_blank: NDArray[np.bool_]) -> NDArray[np.boo
     # In light so dim that a run is often flat by chance, a band may be too.
     by_chance = (runs.variances[~found & ~is_blank][:, lit] == 0).mean()
     return np.asarray(found & (by_chance < _FLAT_BY_CHANCE))
+
+
+def _keeps_its_level(runs: Runs, start: int, stop: int) -> bool:
+    """Return whether faint frames are as bright as before. Then quick motion has blurred them."""
+    outside = max(0, start - 2) if start else min(stop + 1, len(runs.means) - 1)
+    change = runs.means[(start + stop) // 2].mean() - runs.means[outside].mean()
+    return bool(abs(change) < 0.5 * np.sqrt(runs.variances[outside]).mean())
 
 
 def _shows_the_scene(probes: Probes, start: int, stop: int) -> bool:
@@ -120,7 +129,9 @@ def torn_frames(probes: Probes, frames: NDArray[np.intp]) -> NDArray[np.intp]:
                 # At an end, a frame far from the sound ones may differ only by its motion.
                 if (start == 0 or stop == count) and not 2 >= len(torn) == len(stretch):
                     continue
-                if torn and _shows_in_whole_frames(probes, frames, stretch):
+                # A swing leaves and comes back by degrees.
+                is_abrupt = start in torn and stop - 1 in torn
+                if is_abrupt and _shows_in_whole_frames(probes, frames, stretch):
                     found.update(torn)
     return frames[sorted(found)]
 
@@ -132,6 +143,10 @@ def _leaves_no_trace(steps: NDArray[Any], start: int, stop: int) -> bool:
         return False
     around = np.sort(np.append(before, after))
     jumps = [steps[edge] for edge in (start, stop) if 0 < edge < len(steps)]
+    # A blow at the start has no calm before it, but its ringing dies away.
+    if len(before) < 2 and len(after) == _REACH:
+        if after[:2].max() > max(3 * after[_REACH // 2 :].max(), min(jumps) / 20):
+            return False
     return bool(min(jumps) > _STANDS_OUT * around[len(around) * 3 // 4])
 
 

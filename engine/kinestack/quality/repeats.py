@@ -25,6 +25,7 @@ _LEAST_CODED_CHANGE = 1.0
 _CODING_NOISE = 16
 """Steps of this many squared levels stand so far above a codec's own that any small one counts."""
 _LEAST_NOISE = 0.3
+_COPIED = 0.45
 _CONFIRMED = 8
 _TURNING = 12
 _COMPONENTS = 8
@@ -66,7 +67,7 @@ def repeated_frames(
     least = level * (_LEAST_CODED_CHANGE if is_lossy else _LEAST_CHANGE)
     small = steps <= share * usual
 
-    found, turning = np.zeros((2, len(steps)), bool)
+    found, is_real = np.zeros((2, len(steps)), bool)
     alone = small & (_ABRUPT * steps <= np.minimum(before, after))
     for flags in (steps == 0, small, alone):
         for start, stop in stretches(flags):
@@ -74,13 +75,17 @@ def repeated_frames(
             is_abrupt = max(_ABRUPT * own, least) < sides.min() < np.inf
             is_short = stop - start <= _LONGEST_NEAR or (own == 0 and not is_lossy)
             if is_abrupt and is_short and (own == 0 or _is_widely_small(by_run, start, stop)):
-                turns = _turns(probes, frames, start, stop, own, sides)
-                (turning if turns else found)[start:stop] = True
+                is_event = _turns(probes, frames, start, stop, own, sides)
+                is_event |= not (
+                    own == 0 or is_lossy or _is_copied(probes, frames[start : stop + 1])
+                )
+                (is_real if is_event else found)[start:stop] = True
     # Repeats are a class apart. Shake and coding make steps of every size.
-    dips = ~found & (turning | (2 * steps < np.minimum(before, after)))
+    dips = ~found & (is_real | (2 * steps < np.minimum(before, after)))
     is_amid = any(start > 0 and stop < len(found) for start, stop in stretches(found))
     if np.count_nonzero(dips) >= np.count_nonzero(found) or not is_amid:
         # A sensor's noise is new in each frame, so an exact copy amid it is still a repeat.
+        usual = np.maximum(usual, np.median(changes[1:-1][steps > 0]) if steps.any() else 0)
         found &= (steps == 0) & (usual > _LEAST_NOISE * unit**2) & (not is_lossy)
     some = stretches(found)[:: np.count_nonzero(found) // _CONFIRMED + 1]
     shown = [_shows_in_whole_frames(probes, frames, *stretch) for stretch in some]
@@ -96,6 +101,13 @@ def _shows_in_whole_frames(probes: Probes, frames: NDArray[np.intp], start: int,
     else:
         beside, own = probes.whole_steps(frames[start - 1 : start + 2])
     return bool(_ABRUPT * own < beside)
+
+
+def _is_copied(probes: Probes, frames: NDArray[np.intp]) -> bool:
+    """Return whether many samples stay exactly, as in a codec's copy. A pause brings new noise."""
+    values = probes.values(frames)
+    is_lit = values[1:] > np.nanmean(values) / 2
+    return bool(np.sum(is_lit & (values[1:] == values[:-1])) >= _COPIED * is_lit.sum())
 
 
 def _is_widely_small(by_run: NDArray[Any], start: int, stop: int) -> bool:
