@@ -59,6 +59,13 @@ def reconstruction_of_many_pixels():
 
 
 @case
+def running_maps():
+    live = ks.speckle.Live(["std", "avd", "fujii", "inertia", "ptd"], 3, device="cuda")
+    live.push(speckle(np.uint8, (5, 3, 301)))
+    assert len(live.maps) == 5
+
+
+@case
 def leading_components():
     for dtype in (np.uint8, np.float64):
         ks.pca.fit(speckle(dtype, (7, 5, 261)), components=2, device="cuda")

@@ -44,6 +44,17 @@ class Record:
         return replace(self, **_on_host(self.contents()))
 
 
+class Maps(dict[str, Any]):
+    """A dict of arrays, or of such dicts, that prints their shapes and not their values."""
+
+    def __repr__(self) -> str:
+        return _brief(self)
+
+    @classmethod
+    def of(cls, maps: dict[str, Any]) -> Self:
+        return cls({k: cls.of(v) if isinstance(v, dict) else v for k, v in maps.items()})
+
+
 def _on_host(value: Any) -> Any:
     if isinstance(value, Record):
         return value.to_host()
@@ -57,6 +68,8 @@ def _on_host(value: Any) -> Any:
 def _brief(value: Any) -> str:
     if isinstance(value, list):
         return f"[{', '.join(map(_brief, value))}]"
+    if isinstance(value, dict):
+        return f"{{{', '.join(f'{key!r}: {_brief(item)}' for key, item in value.items())}}}"
     if getattr(value, "ndim", 0):
         return f"<{'×'.join(map(str, value.shape))} {value.dtype}>"
     return f"{value:.4g}" if isinstance(value, float) else repr(value)

@@ -8,6 +8,7 @@ from .history.dynamics import Dynamics, dynamics
 from .history.filter_bands import band_pass, band_power
 from .history.structure_function import autocorrelation_time, structure_function
 from .history.thsp import correlation_curve, time_history
+from .live import Live
 from .lsci.contrast import contrast
 from .lsci.correlation_time import correlation_time, flow_index
 from .lsci.perfusion import Perfusion, perfusion
@@ -30,6 +31,7 @@ __all__ = [
     "Dynamics",
     "Level",
     "Levels",
+    "Live",
     "Noise",
     "Perfusion",
     "Regions",

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from kinestack.backend import Array
 from kinestack.execution import Client, Memory, Progress, Source, StackLike, running
 from kinestack.pca.pixels import Mask, select
+from kinestack.results import Maps
 from kinestack.speckle.descriptors.decorrelation import Camera
 from kinestack.speckle.descriptors.maps import activity_maps
 from kinestack.speckle.descriptors.request import Request
@@ -90,4 +91,4 @@ def describe(
         camera = (
             Camera(source, pixels, request.gain) if DECORRELATION in request.descriptors else None
         )
-        return activity_maps(source, pixels, request, camera)["original"]
+        return Maps(activity_maps(source, pixels, request, camera)["original"])

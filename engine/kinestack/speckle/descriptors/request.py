@@ -19,6 +19,12 @@ from kinestack.speckle.options import (
 from kinestack.verbs import chosen
 
 
+def checked_names(names: str | Iterable[str]) -> tuple[str, ...]:
+    """Return the descriptors that `names` stands for, each once."""
+    names = tuple(dict.fromkeys(NAMES.checked(names)))
+    return ALL_DESCRIPTORS if "all" in names else names
+
+
 @dataclass(frozen=True)
 class Request:
     descriptors: tuple[str, ...]
@@ -33,8 +39,7 @@ class Request:
     def checked(cls, source: Source, names: str | Iterable[str], given: Mapping[str, Any]) -> Self:
         """Take the descriptors' options from those that a function was `given`."""
         frames, options = source.recorded.frame_count, chosen(OF_DESCRIPTORS, given)
-        names = tuple(dict.fromkeys(NAMES.checked(names)))
-        names = ALL_DESCRIPTORS if "all" in names else names
+        names = checked_names(names)
         if frames < 2 and (temporal := [name for name in names if name not in ("mean", "lasca")]):
             raise InputError(f"too few frames: {temporal[0]} needs at least 2, and the stack has 1")
         frame = frames // 2 if options["lasca_frame"] is None else options["lasca_frame"]
