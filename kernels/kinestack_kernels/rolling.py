@@ -38,9 +38,9 @@ def roll_changes(
     for fixed in unroll(range(TERMS)):
         if kind == fixed:
             for x in range(lane.x, total.shape[1], lanes.x):
-                old = _term(np.float64(oldest[row, x]), np.float64(after_oldest[row, x]), fixed)
-                new = _term(np.float64(before_newest[row, x]), np.float64(newest[row, x]), fixed)
-                value = total[row, x] + (entering * new - leaving * old)
+                gone = _term(np.float64(oldest[row, x]), np.float64(after_oldest[row, x]), fixed)
+                come = _term(np.float64(before_newest[row, x]), np.float64(newest[row, x]), fixed)
+                value = total[row, x] + (entering * come - leaving * gone)
                 if fixed == RELATIVE:
                     value = value if value > np.float64(_LEAST_RELATIVE) else np.float64(0)
                 total[row, x] = value

@@ -98,12 +98,21 @@ def report(result: Result, verb: Verb | None = None, **options: Any) -> Summary:
             f"{settings['out']} holds the result of another run; give this report its own folder"
         )
     result = _scaled(result, settings["pixel_size"])
-    verb = verb or next((v for v in registry.VERBS if result.kind in v.pages), verbs.REPORT)
+    verb = verb or _verb_of(result)
     require_known_maps(verb, settings)
-    pages = import_module(verb.pages[result.kind]) if verb.pages else arrays
     with output.staged(REPORT):
-        summary = _shown(result, pages, settings, output)
+        summary = _shown(result, pages_of(result, verb), settings, output)
     return replace(summary, notes=[*summary.notes, *output.notes])
+
+
+def pages_of(result: Result, verb: Verb | None = None) -> ModuleType:
+    """Return the module that measures and draws a result."""
+    verb = verb or _verb_of(result)
+    return import_module(verb.pages[result.kind]) if verb.pages else arrays
+
+
+def _verb_of(result: Result) -> Verb:
+    return next((verb for verb in registry.VERBS if result.kind in verb.pages), verbs.REPORT)
 
 
 def report_saved(path: Path, **options: Any) -> Summary:

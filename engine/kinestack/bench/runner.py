@@ -13,7 +13,8 @@ from kinestack.bench import ceilings, machine, precompile, tables, work
 from kinestack.bench.cases import CASES, Call
 from kinestack.errors import InputError
 from kinestack.execution import Memory, Progress
-from kinestack.execution.context import parse_bytes, reporting
+from kinestack.execution.context import parse_bytes
+from kinestack.execution.progress import reporting
 
 Rates: TypeAlias = Callable[[Array, str, Memory], dict[str, float]]
 """Measures the case "batch", given the stack, the device and the budget."""

@@ -7,7 +7,8 @@ from typing import Any
 
 from kinestack import backend
 from kinestack.execution import cluster
-from kinestack.execution.context import Context, Memory, Progress, reporting
+from kinestack.execution.context import Context, Memory
+from kinestack.execution.progress import Progress, reporting
 from kinestack.execution.shares import Remote, Shares
 from kinestack.execution.sizes import parse_bytes
 

@@ -3,8 +3,8 @@
 import functools
 import math
 import weakref
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from typing import Any, Protocol, Self, TypeAlias
 
@@ -16,6 +16,7 @@ from kinestack.backend import Array, Device, host
 from kinestack.errors import InputError
 from kinestack.execution import outputs, scratch
 from kinestack.execution.derived import origin
+from kinestack.execution.progress import Report
 from kinestack.execution.sizes import format_bytes as format_bytes
 from kinestack.execution.sizes import parse_bytes as parse_bytes
 from kinestack.execution.tile import MapStep, PixelIndices, ReduceStep
@@ -23,8 +24,6 @@ from kinestack_kernels.compiler import Kernel
 
 Memory: TypeAlias = int | str | None
 """A budget in bytes, or as text such as ``"2GB"``; None takes a safe share of what is free."""
-Progress: TypeAlias = bool | Callable[[str, int, int], object] | None
-"""True for a bar on standard error, or a function of the stage, the part done and the whole."""
 
 _SAMPLES_PER_THREAD = 2**17
 _LEAST_PROBE = 2**16
@@ -52,7 +51,7 @@ class Context:
     """Where the input lives, and results go."""
     budget: int
     """Bytes of the device's memory that the call may still take."""
-    report: Callable[[str, int, int], object]
+    report: Report
     cleanup: ExitStack
     share_out: Callable[[io.Stack], Workers] | None = None
     """Spreads a stack over the call's cluster, if it has one."""
@@ -216,26 +215,3 @@ class Context:
         """Run a kernel over whole arrays, on all threads if it is large enough to gain."""
         threads = max(1, min(self.device.threads, groups * lanes // _SAMPLES_PER_THREAD))
         self.device.launch(kernel, groups, lanes, *arguments, threads=threads)
-
-
-@contextmanager
-def reporting(progress: Progress) -> Iterator[Callable[[str, int, int], object]]:
-    """The function that `progress` stands for."""
-    if progress is True:
-        with _bar() as report:
-            yield report
-    else:
-        yield progress if callable(progress) else lambda stage, done, total: None
-
-
-@contextmanager
-def _bar() -> Iterator[Callable[[str, int, int], object]]:
-    from rich import console, progress
-
-    with progress.Progress(
-        console=console.Console(stderr=True), transient=True, redirect_stdout=False
-    ) as bar:
-        task = bar.add_task("starting", total=None)
-        yield lambda stage, done, total: bar.update(
-            task, description=stage, completed=done, total=total
-        )

@@ -148,8 +148,9 @@ class Source:
 
     def provenance(self, **parameters: Any) -> dict[str, Any]:
         """The fields by which a result records how it was made."""
+        rate = {"fps": self.time_axis.capture_fps} if self.time_axis.capture_fps else {}
         return {
-            "parameters": {**self._selection, **parameters},
+            "parameters": {**self._selection, **rate, **parameters},
             "source": self.name,
             "device": self.shares.device_name if self.shares else self.context.device.name,
             "flaws": self.flaws,

@@ -15,7 +15,7 @@ from kinestack import backend
 from kinestack.backend import host, tensors
 from kinestack.errors import InputError, positive
 from kinestack.execution import Memory, Progress
-from kinestack.execution.context import reporting
+from kinestack.execution.progress import reporting
 from kinestack.execution.sizes import parse_bytes
 from kinestack.learn import overtones, spectra, voices
 from kinestack.learn import speech as speeches

@@ -12,7 +12,7 @@ from kinestack import backend
 from kinestack.backend import Array, tensors
 from kinestack.errors import InputError
 from kinestack.execution import Progress, Source
-from kinestack.execution.context import reporting
+from kinestack.execution.progress import reporting
 from kinestack.learn import listening, patches, textures
 from kinestack.learn.models import TrainedNetwork
 from kinestack.learn.patches import Network, patches_of

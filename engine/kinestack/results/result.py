@@ -4,14 +4,27 @@ import os
 import pkgutil
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from kinestack._version import __version__
 from kinestack.files import expanded
 from kinestack.manifest import REPORT
 from kinestack.results.file import save
 from kinestack.results.flaws import Flaws
-from kinestack.results.record import Record
+from kinestack.results.record import Maps, Record
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+class _RecordedRate:
+    """A result's `fps` from its parameters. Unlike a property, it gives way to a field."""
+
+    def __get__(self, result: "Result | None", owner: type) -> float | None:
+        if result is None:
+            raise AttributeError("fps")  # Or a dataclass would take this for the field's default.
+        rate, step = result.parameters.get("fps"), f"{result.parameters.get('frames')}::"
+        return rate / int(step.split(":")[2] or 1) if isinstance(rate, int | float) else None
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -32,6 +45,8 @@ class Result(Record):
         What only the report shows, such as the first frame. A report does without any of them.
     flaws
         What the screening left out or repaired; None if that was nothing.
+    fps
+        The rate of the frames that were analysed; None if it is unknown, or there is no time axis.
     """
 
     parameters: dict[str, Any] = field(default_factory=dict)
@@ -40,6 +55,11 @@ class Result(Record):
     version: str = __version__
     exhibits: dict[str, Any] = field(default_factory=dict)
     flaws: Flaws | None = None
+    fps = _RecordedRate()
+
+    def __post_init__(self) -> None:
+        for name in {"maps", "curves"} & vars(self).keys():
+            object.__setattr__(self, name, Maps.of(getattr(self, name)))
 
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write the result as plain HDF5, which `kinestack.load` reads back."""
@@ -68,8 +88,43 @@ class Result(Record):
 
         The options are those of ``kinestack report``. A bare `pixel_size` is in µm.
         """
-        # The pages stand above the results, so they are looked up when they are needed.
-        report = pkgutil.resolve_name("kinestack.app.runner:report")
         figures = {"pixel_size": pixel_size, "colour_limits": colour_limits, "vector": vector}
+        report = _above("runner:report")
         report(self, out=folder, colour_map=colour_map, tiff=tiff, overwrite=overwrite, **figures)
         return expanded(folder) / REPORT
+
+    def plot(self, name: str | None = None, *, ax: "Axes | None" = None) -> "Axes":
+        """Show a figure of the report with Matplotlib.
+
+        Parameters
+        ----------
+        name
+            The name of the figure's file, without ``.png``; by default the first figure.
+        ax
+            The axes to draw on; by default those of a new figure of pyplot's.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+        """
+        axes: Axes = _above("notebook.views:plot")(self, name, ax)
+        return axes
+
+    def to_pandas(self, name: str | None = None) -> Any:
+        """Return a table of the report as a ``pandas.DataFrame``.
+
+        `name` is that of the table's file, without ``.csv``; by default it is the first table.
+        """
+        return _above("notebook.views:data_frame")(self, name)
+
+    def to_xarray(self) -> Any:
+        """Return the arrays as an ``xarray.Dataset``, with named axes and units."""
+        return _above("notebook.datasets:dataset")(self)
+
+    def _repr_html_(self) -> str:
+        return str(_above("notebook.views:html")(self))
+
+
+def _above(name: str) -> Any:
+    """Return a function of `kinestack.app`, which stands above the results and so comes later."""
+    return pkgutil.resolve_name(f"kinestack.app.{name}")

@@ -124,11 +124,12 @@ class Live:
         with self._lock:
             if self.count < 2:
                 raise InputError(f"maps need two frames, and there are {self.count}; push more")
-            held = range(max(0, self.count - self.window), self.count)
+            held, size = range(max(0, self.count - self.window), self.count), self.window + 1
             with running(self._device, self._memory, None, self._ring) as context:
                 found = {name: self._running_map(context, name, held) for name in self._running}
                 if others := [name for name in self.descriptors if name not in found]:
-                    frames = self._ring.take(self._slots[: len(held)] + held.start, 0, mode="wrap")
+                    order = (self._slots[: len(held)] + held.start % size) % size
+                    frames = self._ring.take(order, axis=0)
             home = self._home
         if others:
             found |= describe(

@@ -33,6 +33,12 @@ class _OnVolumes(BaseEstimator):  # type: ignore[misc]
     memory: Memory
     progress: Progress
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        # A set has four axes, or is a list of paths.
+        tags.input_tags.two_d_array, tags.input_tags.string = False, True
+        return tags
+
     @contextmanager
     def _training(self, volumes: VolumeSet) -> Iterator[tuple[Context, VolumeSet]]:
         with running(self.device, self.memory, self.progress, sets.home(volumes)) as context:
@@ -110,6 +116,11 @@ class TensorPCA(TransformerMixin, _OnVolumes):  # type: ignore[misc]
         self.center, self.shape = center, shape
         self.intensity, self.orientation = intensity, orientation
         self.device, self.memory, self.progress = device, memory, progress
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
 
     def fit(self, X: Volumes, y: Any = None) -> Self:
         """Find the factors of a set."""

@@ -16,7 +16,8 @@ from kinestack.app.batch.task import Entry, Task
 from kinestack.app.batch.verbs import WORKERS
 from kinestack.errors import InputError
 from kinestack.execution import Client, Memory, Progress, cluster
-from kinestack.execution.context import parse_bytes, reporting
+from kinestack.execution.context import parse_bytes
+from kinestack.execution.progress import reporting
 from kinestack.files import refuse_existing
 from kinestack.io import finding
 from kinestack.job import Job

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from kinestack.classification.tables import read_examples
 from kinestack.errors import InputError
-from kinestack.execution.context import reporting
+from kinestack.execution.progress import reporting
 from kinestack.io.opening import format_name, locate
 from kinestack.io.tables import column_name, number
 from kinestack.job import Job

@@ -1,0 +1,1 @@
+"""Results in a notebook: a short view, figures, tables and labelled arrays."""
