@@ -313,6 +313,8 @@ def encode(labels: ArrayLike, count: int) -> tuple[NDArray[Any], NDArray[np.intp
         )
     if values.dtype.kind == "f" and not np.isfinite(values).all():
         raise InputError("some labels are NaN or infinite; leave those volumes out")
+    if values.dtype.kind == "f" and (values % 1).any():
+        raise InputError("the labels are continuous values; give a class for each volume")
     classes, codes = np.unique(values.ravel(), return_inverse=True)
     if len(classes) < 2:
         raise InputError("all volumes have the same label; give at least two classes")
