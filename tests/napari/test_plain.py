@@ -137,7 +137,7 @@ def test_a_regions_curve_is_the_mean_of_its_pixels(stack):
     looking = Inspection(SPECKLE, stack, {"roi": "10:40,0:50", "mask": "none"})
     result = looking.run()
     found = looking.curves(result, {"1": disc}, "avd")
-    steps = np.abs(np.diff(stack[:, 10:].astype(float), axis=0))[:, disc[10:]]
+    steps = np.abs(np.diff(stack[:, 10:].astype(float), axis=0))[:, disc[10:] & ~found.saturated]
     window = found.parameters["window"]
     expected = [steps[start : start + window - 1].mean() for start in found.starts]
     np.testing.assert_allclose(found.curves["avd"][:, 0], expected, 1e-5)

@@ -8,7 +8,7 @@ from kinestack.job import reading
 from kinestack.speckle.classes.verbs import SPECKLE
 from kinestack.speckle.lsci.verbs import LSCI
 from kinestack.verbs import Option, Verb, shared
-from kinestack.verbs.values import Flag
+from kinestack.verbs.values import Flag, Number, Span
 
 VERBS = {verb.name: verb for verb in (SPECKLE, LSCI)}
 
@@ -54,11 +54,11 @@ def texts_of(verb: Verb, result: Any) -> dict[str, Any]:
         recorded.pop("fps", None)
     if recorded.get("mask", "") is None:
         recorded["mask"] = "none"
+    if isinstance(recorded.get("dark"), float):
+        recorded["black_level"] = recorded.pop("dark")
     if "pixel_size_um" in recorded:
-        rows = recorded.get("roi", [":"])[0]
-        recorded["pixel_size"] = recorded["pixel_size_um"][0] / (
-            shared.FRAMES.kind.parse(rows).step or 1
-        )
+        rows = Span().parse(recorded.get("roi", [":"])[0])
+        recorded["pixel_size"] = recorded["pixel_size_um"][0] / (rows.step or 1)
     texts = {}
     for option in (option for group in fields(verb).values() for option in group):
         value = recorded.get(option.name)
@@ -73,5 +73,5 @@ def texts_of(verb: Verb, result: Any) -> dict[str, Any]:
 
 def _text(option: Option[Any], value: Any) -> str:
     items = value if isinstance(value, list | tuple) else [value]
-    unit = getattr(option.kind, "unit", "")
+    unit = option.kind.unit if isinstance(option.kind, Number) else ""
     return ",".join(f"{item}{unit}" for item in items)
