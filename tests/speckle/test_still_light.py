@@ -43,7 +43,7 @@ def counted(frames, electrons=200):
 
 
 @pytest.mark.parametrize(("window", "depth"), WINDOWS)
-@pytest.mark.parametrize(("still", "blur"), [(0, 6), (0.4, 3), (0.6, 6)])
+@pytest.mark.parametrize(("still", "blur"), [(0, 6), (0.4, 3), (0.6, 6), (0.8, 3)])
 def test_still_light_and_shot_noise_do_not_change_the_time(device, window, depth, still, blur):
     stack = counted(light(still, blur), 40)
     found = ks.speckle.perfusion(stack, window, depth, exposure=blur, device=device)
@@ -117,7 +117,46 @@ def test_fine_grains_need_the_gain_and_say_so():
     assert "--gain" in " ".join(ks.speckle.perfusion(stack).notes)
     found = ks.speckle.perfusion(stack, exposure=6, gain=1)
     assert found.levels["correlation_time"].item() == pytest.approx(1, rel=0.1)
-    assert not found.notes
+    assert "--gain" not in " ".join(found.notes)
+
+
+def test_slow_speckle_of_low_contrast_gets_no_short_time():
+    film = ks.simulate.dynamic_speckle((16, 64, 64), 10, exposure=0.1, fps=1).stack
+    found = ks.speckle.perfusion(counted(0.7 + 0.3 * film / film.mean(), 2000), exposure=0.1)
+    assert found.is_slow
+    assert "several frames" in " ".join(found.notes)
+    assert np.isnan(found.levels["correlation_time"]).all()
+    assert np.isfinite(found.maps["correlation_time"]).mean() < 0.01
+
+
+def test_the_still_share_needs_no_beta():
+    found = ks.speckle.perfusion(counted(light(0.7, 3, modes=3), 2000))
+    assert found.levels["still_share"].item() == pytest.approx(0.7, abs=0.05)
+
+
+@pytest.mark.parametrize(("window", "depth"), WINDOWS)
+@pytest.mark.parametrize("modes", [1, 3])
+def test_a_standard_of_another_brightness_gives_the_black_level(device, window, depth, modes):
+    frames = np.concatenate([light(0, 6, modes=modes), 3 * light(1, 1, modes=modes)], axis=1)
+    options = {"exposure": 6, "regions": [np.s_[:84, :]], "device": device}
+    clean, raised = (
+        ks.speckle.perfusion(counted(frames) + np.uint16(black), window, depth, **options)
+        for black in (0, 100)
+    )
+    assert "black level" not in " ".join(clean.notes)
+    assert "black level" in " ".join(raised.notes)
+    for found in (clean, raised):
+        assert found.levels["correlation_time"].item() == pytest.approx(1, rel=0.2)
+        assert np.nanmedian(found.maps["correlation_time"][:84]) == pytest.approx(1, rel=0.2)
+
+
+def test_a_time_without_a_standard_is_called_a_lower_bound():
+    stack = counted(light(0, 6)) + np.uint16(100)
+    (note,) = ks.speckle.perfusion(stack, exposure=6).notes
+    assert all(words in note for words in ("--black-level", "--beta", "lower bounds"))
+    found = ks.speckle.perfusion(ks.speckle.correct(stack, dark=100), exposure=6, beta=1)
+    assert "lower bounds" not in " ".join(found.notes)
+    assert found.levels["correlation_time"].item() == pytest.approx(1, rel=0.12)
 
 
 def test_noise_alone_is_no_flow():

@@ -28,6 +28,7 @@ _ORDERS = 6, 8
 _DETAIL_AREA = 10
 """The pixels for each independent sample of that detail."""
 _BINS = 8
+_SLOW_LAG = 4
 _ROUNDING = 1 / 12
 _CODING = 0.5
 """The least that lossy coding is taken to add to a step, in squared grey levels."""
@@ -71,9 +72,14 @@ class Noise(Record, kind="speckle.Noise"):
 
     def notes(self, share: float) -> tuple[str, ...]:
         """Return what a reader should know, if the noise has this `share` of the steps."""
+        other = (
+            "a faint, quick change, as the camera may have smoothed it over time"
+            if self.is_smoothed
+            else "fast, fine speckle in this recording"
+        )
         note = (
-            "The camera's noise cannot be told from fast, fine speckle in this recording, so only "
-            "bounds on it are known. Give the camera's gain (--gain) to resolve it."
+            f"The camera's noise cannot be told from {other}, so only bounds on it are known. "
+            "Give the camera's gain (--gain) to resolve it."
         )
         return (note,) if self.is_bound and share > MOSTLY_NOISE else ()
 
@@ -121,6 +127,20 @@ class NoiseSample:
         self._is_coded = stack is not None and stack.lossy_coding is not None
         self._dark = getattr(stack, "dark_variance", None)
 
+    def _by_block(self, array: NDArray[Any]) -> NDArray[Any]:
+        split = array.reshape(*array.shape[:-1], -1, self._columns)
+        return np.ascontiguousarray(np.moveaxis(split, -2, -3))
+
+    def is_slow(self, noise: Noise) -> bool:
+        """Return whether nearly all speckle that moves takes several frames to change."""
+        blocks = self._by_block(np.where(self._used, self._values()[0], 0).astype(np.float64))
+        if len(blocks) <= _SLOW_LAG:
+            return False
+        floor = 0 if noise.is_bound else noise.variance(blocks.mean(axis=(0, 2, 3)))
+        near, far = (_steps(blocks, lag).mean(axis=(1, 2)) - floor for lag in (1, _SLOW_LAG))
+        moves = far > floor
+        return bool((near < 0.6 * far)[moves].sum() > 0.8 * moves.sum())
+
     def estimate(self, gain: float | None = None) -> Noise:
         """Return the noise. `gain` is the electrons for each grey level, if that is known."""
         values = self._values()[0]
@@ -132,12 +152,8 @@ class NoiseSample:
         used = unclipped if unclipped.any() else used
         is_whole = is_whole or not (values % 1).any()
 
-        def by_block(array: NDArray[Any]) -> NDArray[Any]:
-            split = array.reshape(*array.shape[:-1], -1, self._columns)
-            return np.ascontiguousarray(np.moveaxis(split, -2, -3))
-
         rounding = _ROUNDING * is_whole
-        noise = _separated(by_block(values), by_block(used), rounding)
+        noise = _separated(self._by_block(values), self._by_block(used), rounding)
         if self._is_coded and noise.variance(noise.level) < _CODING * is_whole:
             # Coding erases the finest detail and freezes quiet blocks, and adds errors elsewhere.
             return Noise(_CODING, 0.0, noise.level, "coded", is_smoothed=True)

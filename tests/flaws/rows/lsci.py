@@ -8,14 +8,14 @@ SLOW_TIME = 5
 
 
 def _blurred():
-    """Below the flow lies a motionless standard, with enough grains to give β."""
-    times = np.where(np.arange(192) < 48, TIME, 1e6)[:, None]
-    film = ks.simulate.dynamic_speckle((24, 192, 112), times, exposure=EXPOSURE, fps=1, grain=3)
+    """The lower half is a motionless standard of the same mean."""
+    times = np.where(np.arange(128) < 64, TIME, 1e6)[:, None]
+    film = ks.simulate.dynamic_speckle((24, 128, 64), times, exposure=EXPOSURE, fps=1, grain=3)
     return film.stack * (30 / film.stack.mean())
 
 
 def _perfusion(stack, film):
-    regions = {"flowing": np.s_[:42, :], "still": np.s_[54:, :]}
+    regions = {"flowing": np.s_[:58, :], "still": np.s_[70:, :]}
     found = ks.speckle.perfusion(stack, 1, 12, exposure=EXPOSURE, regions=regions)
     flowing, still = found.levels["correlation_time"]
     if np.isnan(flowing):

@@ -23,6 +23,8 @@ BLOCK = 2 * kernels.PAIRS
 _GAUGES = 1024
 """The pixels by which the brightness of two frames is compared."""
 _RUN_TILES = 32
+_DIMMEST = 0.02
+"""A place is taken to have at least this share of the black level in light."""
 
 
 class Moments(NamedTuple):
@@ -42,6 +44,13 @@ class Moments(NamedTuple):
     def power(self) -> Array:
         """The squared mean of the light, which turns a variance into a K²."""
         return self.product - self.pattern
+
+    def above(self, black: float) -> "Moments":
+        """Return the moments of the light above a black level."""
+        if not black:
+            return self
+        level = (self.level - black).clip(_DIMMEST * black, None)
+        return self._replace(level=level, product=self.product - self.level**2 + level**2)
 
 
 class FramePairs:

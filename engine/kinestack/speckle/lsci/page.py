@@ -54,6 +54,11 @@ def _finding(result: Perfusion) -> str:
     flows = maps["flow"][np.isfinite(maps["flow"])]
     if not len(flows):
         return "No flow is resolved: the frames have no contrast beyond their noise."
+    if result.is_slow:
+        return (
+            "No flow is resolved: the speckle takes several frames to change, and so hardly blurs. "
+            "Map its decorrelation instead (kinestack speckle)."
+        )
     low, middle, high = (f"{value:.3g}" for value in np.percentile(flows, [10, 50, 90]))
     words = f"The flow index is {middle} at the median, and {low} to {high} in most pixels."
     if (times := maps.get("correlation_time")) is not None:
@@ -61,8 +66,9 @@ def _finding(result: Perfusion) -> str:
         if len(times) < _FEW * len(flows):
             words += " The correlation time is not resolved."
         else:
-            words += f" The median correlation time is {1000 * np.median(times):.3g} ms, in the"
-            words += f" {len(times) / len(flows):.0%} of the pixels that have one."
+            least = "at least " * (not result.is_calibrated)
+            words += f" The median correlation time is {least}{1000 * np.median(times):.3g} ms,"
+            words += f" in the {len(times) / len(flows):.0%} of the pixels that have one."
     shares = maps.get("still_share", np.empty(0))
     still, moving = shares[shares == 1], shares[shares < 1]
     if len(still) > _FEW * len(flows):

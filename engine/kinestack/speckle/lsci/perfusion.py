@@ -36,6 +36,13 @@ from kinestack.verbs import checking
 
 _BRIM = 0.05
 """The share of pixels without a correlation time that is worth a note."""
+_SHORTEST_IF_SLOW = 0.5
+"""The least correlation time, in exposures, of speckle that lasts from frame to frame."""
+_SLOW = (
+    "The speckle takes several frames to change, so it hardly blurs in one exposure, and its "
+    "contrast says little about flow. Its decorrelation (kinestack speckle) and its "
+    "autocorrelation time (kinestack history) measure such a sample."
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -73,6 +80,10 @@ class Perfusion(Result, kind="speckle.Perfusion"):
         The camera's noise. It was taken off K² unless it is only a bound.
     beta : float or None
         The β that was used.
+    is_calibrated : bool
+        Whether β and the black level were given or measured. If not, times are lower bounds.
+    is_slow : bool
+        Whether the speckle lasts for several frames, so that its contrast does not show its pace.
     """
 
     maps: dict[str, Array]
@@ -89,6 +100,8 @@ class Perfusion(Result, kind="speckle.Perfusion"):
     checks: Checks | None = None
     noise: Noise | None = None
     beta: float | None = None
+    is_calibrated: bool = True
+    is_slow: bool = False
 
     def __repr__(self) -> str:
         side, depth = self.parameters["window"], self.parameters["depth"]
@@ -192,7 +205,10 @@ def perfusion(
             found = {"contrast": xp.sqrt(square), "flow": flow_index(blur)}
             if exposure is not None:
                 blur = xp.where(light.is_moving, blur, np.nan)
-                found["correlation_time"] = inverted(context, blur, exposure, optics.beta, gaussian)
+                times = inverted(context, blur, exposure, optics.beta, gaussian)
+                # Speckle that outlasts a frame has lost its contrast to β, and not to blur.
+                shortest = _SHORTEST_IF_SLOW * exposure * separation.is_slow
+                found["correlation_time"] = xp.where(times < shortest, np.nan, times)
             return found | ({"still_share": light.still_share} if source.frame_count > 1 else {})
 
         grain = grain or grain_width(source, pixels)
@@ -230,9 +246,11 @@ def perfusion(
             "gain": gain,
         }
         notes = (*source.notes, *pixels.notes, *clipping, *parts.notes, *_assumed(optics, beta))
+        notes += (_SLOW,) * separation.is_slow
+        assumed = _uncalibrated(optics, beta, getattr(source.data, "black_level", 0))
         if exposure is not None:
             recorded |= {"exposure": exposure, "beta": optics.beta, "model": model}
-            notes += _untimed(untimed(), optics.beta)
+            notes += () if separation.is_slow else assumed + _untimed(untimed(), optics.beta)
         return Perfusion(
             maps={name: deliver(values) for name, values in maps.items()},
             curves={name: values[:-1] for name, values in series.items()},
@@ -249,6 +267,8 @@ def perfusion(
             checks=quality,
             noise=optics.noise,
             beta=optics.beta,
+            is_calibrated=not assumed,
+            is_slow=separation.is_slow,
             exhibits=source.exhibits(),
             **source.provenance(
                 **recorded, edges=edges, fps=source.time_axis.capture_fps, mask=mask_name(mask)
@@ -263,8 +283,25 @@ def _assumed(optics: Optics, beta: float | None) -> Iterator[str]:
             "The grains are too fine and too fast to be told from noise, so that is not taken off "
             "K². In dim light, flow then comes out too low; give the camera's gain (--gain)."
         )
+    if optics.black:
+        yield (
+            f"A part of the frame is still, and shows a black level or stray light of "
+            f"{optics.black:.3g} grey levels. That was taken off for all but the contrast. Give it "
+            "(--black-level) for recordings that have no still part."
+        )
     if beta is None and optics.beta != 1:
         yield f"A part of the frame is still, and its K² of {optics.beta:.3g} was taken for β."
+
+
+def _uncalibrated(optics: Optics, beta: float | None, black: float) -> tuple[str, ...]:
+    """Return a note if τ rests on a `beta` or a `black` level that nothing has given."""
+    unknown = {"β (--beta)": beta is None, "the camera's black level (--black-level)": not black}
+    names = " or ".join(name for name, is_unknown in unknown.items() if is_unknown)
+    note = (
+        f"No still part of the frame gives {names}. Correlation times are those of an ideal "
+        "camera, and so are lower bounds; their ratios at equal brightness hold."
+    )
+    return (note,) if names and not optics.has_standard else ()
 
 
 def _untimed(counts: list[NDArray[Any]], beta: float) -> tuple[str, ...]:
