@@ -37,10 +37,10 @@ def test_texture_and_small_fields_are_not_taken_for_speckle(speckle):
 @pytest.mark.parametrize("resampling", [1.5, 4, 8])
 def test_upsampled_sea_is_one_region(resampling):
     images = (
-        ks.simulate.sar_scene((256, 256), regions=1, resampling=resampling, seed=seed).image
-        for seed in range(5)
+        ks.simulate.sar_scene((side, side), regions=1, resampling=resampling, seed=seed).image
+        for seed, side in enumerate([256] * 5 + [128] * 15)
     )
-    assert sum(ks.sar.segment(image, "intensity").count == 1 for image in images) >= 4
+    assert sum(ks.sar.segment(image, "intensity").count == 1 for image in images) >= 19
 
 
 def test_speckle_that_is_correlated_along_one_axis_makes_no_lines():
@@ -99,15 +99,15 @@ def test_the_ratio_image_tells_speckle_from_texture():
     assert ks.sar.segment(flat, "intensity", looks=2).ratio_variance == pytest.approx(0.5, abs=0.04)
 
 
-def test_a_real_flood_scores_as_a_lee_filter_does(data):
+def test_a_real_flood_scores_above_a_lee_filter(data):
     with rasterio.open(data / "sar/flood/vv_vh_db.tif") as file:
         power = 10 ** (file.read(1) / 10)
     with rasterio.open(data / "sar/flood/water.tif") as file:
         water = file.read(1) == 1
-    results = [ks.sar.segment(power, "intensity", seed=seed) for seed in range(4)]
+    results = [ks.sar.segment(power, "intensity", seed=seed) for seed in range(8)]
     assert 8 < results[0].speckle.correlation < 13
     ours = np.mean([best_overlap(result.cartoon, water) for result in results])
-    assert ours > best_overlap(lee_filter(power, 4.4), water) - 0.005
+    assert ours > best_overlap(lee_filter(power, 4.4), water)
 
 
 def test_each_pixel_is_judged_by_the_dates_that_it_has(device):

@@ -18,11 +18,16 @@ from kinestack_kernels import region_details as kernels
 
 _FALSE_TARGETS = 1e-9
 """The chance that a pixel of speckle is taken for a point target."""
+_INTERPOLATED = 2.25
+"""Bilinear resampling multiplies the looks by this on average, but not for a pixel that falls on
+the original grid. Point targets are judged by the looks of such a pixel."""
 _LINE = 3.8
 """In standard deviations of its sum, for a line that meets a boundary and may go on from there."""
 _LONE_LINE = 10.0
 """Within a region of N pixels, a line needs √(2·ln N + this), which few regions reach by chance."""
-_ON_LINE = 0.7
+_ON_LINE = (0.7, 1.3)
+"""How far a pixel and its neighbours must depart to be on a line, in independent speckle and at
+most. Correlated neighbours average less of the speckle out, and would widen and dilute the line."""
 _CLIP = 3.0
 """Scores end at so many standard deviations, so that one bright spot makes no line."""
 _UNIT = 32
@@ -43,16 +48,18 @@ def restore_details(tile: Partition, law: Wishart, sums: Array) -> None:
     values = law.values(tile.features)
     ratios = law.ratios(xp, values, tile.labels, law.inverses(xp, sums)[1])
     pooled, order = _pooled(xp, law, ratios)
-    targets = pooled > _brightest(law.looks * law.channels * law.layers / law.redundancy)
+    fewest = max(min(law.looks, 1), law.looks / min(law.correlation, _INTERPOLATED)) * law.channels
+    targets = pooled > _brightest(fewest * law.layers / law.redundancy)
     if law.layers > 1:
         if law.gaps:
             targets &= ~xp.isnan(ratios).any(axis=2)
-        targets |= (ratios > _brightest(law.looks * law.channels)).any(axis=2)
+        targets |= (ratios > _brightest(fewest)).any(axis=2)
 
     taps, reach, rim = _taps(round(law.correlation**0.25, 1))
     scores = xp.zeros((shape[0] + 2 * rim, shape[1] + 2 * rim), np.int8)
     scores[rim:-rim, rim:-rim] = _scores(xp, pooled, order)
-    marks = _line_marks(tile, sums, scores, taps, reach)
+    least = round(min(_ON_LINE[0] * law.correlation**0.2, _ON_LINE[1]) * _UNIT)
+    marks = _line_marks(tile, sums, scores, taps, reach, least)
 
     powers = xp.ascontiguousarray(intensities(xp, values))
     means = xp.ascontiguousarray(law.powers(xp, sums), np.float32)
@@ -110,7 +117,7 @@ def _scores(xp: Any, ratio: Array, order: Array) -> Array:
 
 
 def _line_marks(
-    tile: Partition, sums: Array, scores: Array, taps: NDArray[Any], reach: int
+    tile: Partition, sums: Array, scores: Array, taps: NDArray[Any], reach: int, least: int
 ) -> Array:
     """Return an image like `scores` that is positive on bright lines and negative on dark ones."""
     device, xp, (height, width) = tile.device, tile.device.xp, tile.labels.shape
@@ -128,7 +135,6 @@ def _line_marks(
     on_device, labels = device.keep(taps), tile.rimmed
     hits, marks = xp.zeros((height, width), np.uint16), xp.zeros(scores.shape, np.int32)
     device.launch(kernels.find_lines, height, width, scores, on_device, limits, hits)
-    least = round(_ON_LINE * _UNIT)
     device.launch(
         kernels.mark_lines,
         height,

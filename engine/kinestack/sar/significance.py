@@ -18,6 +18,8 @@ longer one has had more chances to follow the speckle, also by the merging of si
 _FINE_REGION = 30
 """Below this size the chances are those of pixels, not of rectangles."""
 _FEW_CELLS = 200
+_FINE_SPECKLE = 4.0
+"""Beyond this summed correlation, the trial's rectangles hold too few cells to show a blob."""
 _BLOBS = 4.5
 _TRIAL_CELLS = 900
 _TRIAL_SIDES = (128, 512)
@@ -47,6 +49,7 @@ def fixed_test(law: Wishart, pfa: float) -> Test:
 def annealed_test(law: Law, schedule: Schedule, threshold: float) -> Test:
     """For boundaries that an annealer has chosen, with the `calibrated` threshold."""
     per_length = _PER_SIDE / max(schedule.region_size, _FINE_REGION) ** 0.5 / law.correlation**0.5
+    few = _FEW_CELLS * min(1, _FINE_SPECKLE / law.correlation) ** 2
 
     def margins(one: Array, other: Array, length: Array) -> Array:
         xp = namespace(one)
@@ -56,7 +59,7 @@ def annealed_test(law: Law, schedule: Schedule, threshold: float) -> Test:
         # Correlated speckle has blobs that outgrow the trial's rectangles, and a large region has
         # had many chances to hold one.
         cells = xp.maximum(one[:, 0], other[:, 0]) / law.correlation
-        return margin - xp.clip(2 * xp.log(cells / _FEW_CELLS), 0, _BLOBS * np.log(law.correlation))
+        return margin - xp.clip(2 * xp.log(cells / few), 0, _BLOBS * np.log(law.correlation))
 
     return margins
 
