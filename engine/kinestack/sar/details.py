@@ -48,7 +48,8 @@ def restore_details(tile: Partition, law: Wishart, sums: Array) -> None:
     values = law.values(tile.features)
     ratios = law.ratios(xp, values, tile.labels, law.inverses(xp, sums)[1])
     pooled, order = _pooled(xp, law, ratios)
-    fewest = max(min(law.looks, 1), law.looks / min(law.correlation, _INTERPOLATED)) * law.channels
+    is_blurred = law.correlation >= _BLURRED
+    fewest = max(min(law.looks, 1), law.looks / (_INTERPOLATED if is_blurred else 1)) * law.channels
     targets = pooled > _brightest(fewest * law.layers / law.redundancy)
     if law.layers > 1:
         if law.gaps:
@@ -63,7 +64,7 @@ def restore_details(tile: Partition, law: Wishart, sums: Array) -> None:
 
     powers = xp.ascontiguousarray(intensities(xp, values))
     means = xp.ascontiguousarray(law.powers(xp, sums), np.float32)
-    before, is_blurred = tile.rimmed.copy(), law.correlation >= _BLURRED
+    before = tile.rimmed.copy()
     device.launch(
         kernels.relabel, *shape, before, powers, means, targets, marks, rim, tile.rimmed, is_blurred
     )
