@@ -20,6 +20,7 @@ from tests.manual import inputs
 COMMANDS = {
     "speckle": "speckle a.npy --classes 2,6 --fps 30 --descriptors gd,mean,lasca --pixel-size 9um",
     "compare": "compare a.npy b.npy --classes 2,6 --descriptors gd",
+    "regions": "segment a.npy --count 2 --pixel-size 9um",
     "pca": "pca a.npy --keep 2-4,7 --fps 30",
     "activity": "activity a.npy --window 8 --region left=:,:12 --region :,12: --fps 30",
     "lsci": "lsci a.npy --window 3 --exposure 5ms --stack",

@@ -11,6 +11,7 @@ from kinestack.speckle.classes import verbs as classes
 from kinestack.speckle.history import verbs as history
 from kinestack.speckle.lsci import verbs as lsci
 from kinestack.speckle.pca import verbs as pca
+from kinestack.speckle.segmentation import verbs as segmentation
 from kinestack.tensor import verbs as tensor
 from kinestack.texture import verbs as texture
 from kinestack.verbs import Verb
@@ -21,7 +22,7 @@ from kinestack.vibration.rod import verbs as rod
 from kinestack.vibration.sound import verbs as sound
 
 _MODULES = (
-    *(classes, activity, lsci, history, pca),
+    *(classes, segmentation, activity, lsci, history, pca),
     *(vibration, points, rod, fabric, sound, learn, magnify),
     *(flow, texture, tensor, sar, tools, bench),
 )

@@ -15,6 +15,7 @@ import kinestack
 from kinestack.backend import host
 from kinestack.errors import InputError
 from kinestack.files import atomic, expanded
+from kinestack.manifest import RESULT
 from kinestack.results.record import Record
 
 FORMAT_VERSION = 2
@@ -59,6 +60,19 @@ def is_of_run(path: Path, result: Any) -> bool:
         same = saved == (result.kind, result.source, json.loads(json.dumps(result.parameters)))
         return same and (array is None or np.array_equal(file[place], array, equal_nan=True))
     return False
+
+
+def result_file(path: Any) -> Path | None:
+    """Return the result that `path` is, or that a run wrote into that folder; None for all else."""
+    if not isinstance(path, str | os.PathLike):
+        return None
+    file = expanded(path) / RESULT if expanded(path).is_dir() else expanded(path)
+    if file.suffix.lower() in (".h5", ".hdf5"):
+        import h5py
+
+        with suppress(OSError), h5py.File(file, "r") as opened:
+            return file if "kinestack_format" in opened.attrs else None
+    return None
 
 
 def _arrays(value: Any, place: str = "") -> Iterator[tuple[str, Any]]:

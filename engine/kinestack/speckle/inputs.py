@@ -1,5 +1,6 @@
 """A command's mask, regions and stretches of time, as the speckle functions take them."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -7,19 +8,20 @@ import numpy as np
 
 from kinestack import io
 from kinestack.errors import InputError
-from kinestack.io.labels import read_labels
+from kinestack.io import imagej_rois
 from kinestack.job import Job
 from kinestack.pca.pixels import Mask
-from kinestack.speckle.regions import RegionsLike, place_of
+from kinestack.speckle.region_files import Frame, read_regions
+from kinestack.speckle.regions import Regions, RegionsLike, place_of
 from kinestack.verbs import units
-
-_MOST_COLOURS = 256
 
 
 def mask_of(job: Job, mask: Any, stack: io.Stack) -> Mask:
-    """Read a mask that is a picture. One of the whole frame is cut to the roi."""
+    """Read a mask from a picture or Fiji's selections. One of the whole frame is cut to the roi."""
     if not isinstance(mask, Path):
         return mask
+    if mask.suffix.lower() in imagej_rois.SUFFIXES:
+        return Regions.of_frame(regions_of(job, mask, stack), stack.shape[1:]).cells >= 0
     picture = io.read_image(mask)
     picture = picture[job.roi] if picture.shape == stack.frame_shape else picture
     if not picture.any():
@@ -30,22 +32,28 @@ def mask_of(job: Job, mask: Any, stack: io.Stack) -> Mask:
 
 
 def regions_of(job: Job, given: Any, stack: io.Stack) -> RegionsLike:
-    """Return the regions of a picture, or of rectangles of the whole frame by their names."""
-    if given is None:
-        return None
+    """Return the regions of a file, or of rectangles of the whole frame by their names."""
+    return regions_in(given, Frame.of(stack.frame_shape, job.roi))
+
+
+def regions_in(given: Any, frame: Frame) -> RegionsLike:
+    """Return `regions_of` for the analysed part of a `frame`."""
     if isinstance(given, Path):
-        labels, coloured = read_labels(given)
-        labels = labels[job.roi] if labels.shape == stack.frame_shape else labels
-        if not coloured or labels.shape != stack.shape[1:] or not labels.any():
-            return labels
-        if len(colours := np.unique(labels[labels > 0])) > _MOST_COLOURS:
-            raise InputError(f"{given} has {len(colours)} colours; paint each region in a flat one")
-        return {f"#{colour % 2**24:06x}": labels == colour for colour in colours.tolist()}
+        return read_regions(given, frame)
+    if not isinstance(given, Mapping):
+        return given
     parts = {}
     for name, part in given.items():
-        inside = np.zeros(stack.frame_shape, bool)
-        inside[place_of(name, part, stack.frame_shape)] = True
-        parts[name] = inside[job.roi]
+        place = place_of(name, part, frame.bounds)
+        if isinstance(place, tuple):
+            spans = (range(size)[span] for size, span in zip(frame.bounds, place, strict=True))
+            down, across = (
+                np.array([pixel in span for pixel in axis])
+                for axis, span in zip((frame.rows, frame.columns), spans, strict=True)
+            )
+            parts[name] = np.outer(down, across)
+        else:
+            parts[name] = frame.cut(place)
         if not parts[name].any():
             raise InputError(f"the region {name} lies outside --roi; both count in the whole frame")
     return parts

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from kinestack.errors import InputError
+from kinestack.manifest import RESULT
 from kinestack.verbs import Option, shared
 from kinestack.verbs.values import Choice, File, Number, Positive, Rectangles, Several, Whole
 from kinestack_kernels.descriptor_names import EXTRA_MAPS, MAPS
@@ -38,11 +39,16 @@ REGIONS = (
         "regions",
         None,
         Rectangles(),
-        "A rectangle of the whole frame that gets a curve; repeat it for more.",
+        "A rectangle of the whole frame to measure in; repeat it for more.",
         flag="--region",
         many=True,
     ),
-    Option("labels", None, File(), "A picture with a value or colour for each region; 0 is none."),
+    Option(
+        "labels",
+        None,
+        File(inside=RESULT),
+        "Regions from a picture (0 is none), Fiji's .roi or RoiSet.zip, or the output of segment.",
+    ),
 )
 
 NAMES = Option(

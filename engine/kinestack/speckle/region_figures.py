@@ -71,7 +71,7 @@ def time_unit(result: Any) -> str:
     return "frames" if result.fps is None else "s"
 
 
-def region_figure(result: Any) -> Figure:
+def region_figure(result: Any, frame: Any = None, use: str = "make the curves") -> Figure:
     from matplotlib.colors import to_rgba_array
 
     regions = result.regions
@@ -80,7 +80,7 @@ def region_figure(result: Any) -> Figure:
     owner = np.where(regions.members, regions.pixels[:, None], np.inf).argmin(axis=0)
     tints = np.vstack([to_rgba_array(colours, 0.4)[owner], np.zeros(4)])
     cells = regions.cells
-    frame = result.exhibits.get("frame")
+    frame = result.exhibits.get("frame", frame)
     low, high = (frame is not None and common_limits([Panel("", frame)])) or (0, 1)
     margins = {"left": 0.01, "right": 0.99, "bottom": 0.02, "wspace": 0.04}
     with plots.plot(
@@ -96,7 +96,7 @@ def region_figure(result: Any) -> Figure:
             if regions.pixels[index]:
                 inside = shown if shown.any() else regions.image(name)
                 _name_region(drawn.axes[-1], name, inside, colours[index])
-    caption = "The tinted pixels make the curves. Masked and saturated ones are left out."
+    caption = f"The tinted pixels {use}. Masked and saturated ones are left out."
     return Figure("regions", drawn.image, caption)
 
 

@@ -19,12 +19,12 @@ from kinestack.execution import Context
 from kinestack.quality.grain import AREA
 from kinestack.results import Record
 from kinestack.speckle.bands import bands
-from kinestack.speckle.descriptors.meanings import UNITS
+from kinestack.speckle.descriptors import meanings
 from kinestack.speckle.options import DECORRELATION
 from kinestack.speckle.regions import Regions, add
 
 CONFIDENCE = 0.95
-FLOW_UNITS = {"flow": "no unit", "correlation_time": "s", "still_share": "no unit"}
+UNITS = meanings.UNITS | {"flow": "no unit", "correlation_time": "s", "still_share": "no unit"}
 
 _MOST_BLOCKS = 48
 """Along each side of a region. More would hardly make the error surer."""
@@ -69,10 +69,9 @@ class Levels(Record, kind="speckle.Levels"):
             for sequence, means in self.means.items():
                 for name, values in means.items():
                     mean, margin = float(values[index]), float(self.margins[sequence][name][index])
-                    ends = (
-                        None if math.isnan(v) else v for v in (mean, mean - margin, mean + margin)
-                    )
-                    yield Level(region, sequence, name, *ends, (UNITS | FLOW_UNITS)[name])  # type: ignore[call-arg]
+                    ends = mean, mean - margin, mean + margin
+                    value, low, high = (None if math.isnan(end) else end for end in ends)
+                    yield Level(region, sequence, name, value, low, high, UNITS[name])
 
     def __repr__(self) -> str:
         count = sum(map(len, self.means.values()))

@@ -1,8 +1,10 @@
 """Regions of the frame, and the means of maps over each."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
+from pathlib import Path
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -11,14 +13,17 @@ from numpy.typing import NDArray
 from kinestack import backend
 from kinestack.backend import Array, Device
 from kinestack.errors import InputError
+from kinestack.io.imagej_rois import Patch
 from kinestack.pca.pixels import ValidPixels
 from kinestack.results import Record
+from kinestack.speckle.region_files import Frame, read_regions
 from kinestack_kernels import windows as kernels
 
 RegionsLike: TypeAlias = Any
 """Rectangles as (rows, columns) pairs of slices, in a list or by name; boolean images by name; an
-image of whole labels, in which 0 is no region; a `Segmentation`, or another result that has regions;
-or None for the whole frame."""
+image of whole labels, in which 0 is no region; a `Segmentation`, or another result with regions;
+the path of a label picture, a ``.roi``, a ``RoiSet.zip`` or a saved result; or None for the whole
+frame."""
 
 _MOST_REGIONS = 4096
 _FORMS = "give rectangles such as {'seed': np.s_[10:60, 20:90]}, or an image of whole labels"
@@ -46,6 +51,8 @@ class Regions(Record, kind="speckle.Regions"):
     @classmethod
     def of_frame(cls, regions: RegionsLike, shape: tuple[int, int]) -> Self:
         """Return the regions in a frame of this `shape`, with no pixel left out."""
+        if isinstance(regions, str | os.PathLike):
+            regions = read_regions(Path(regions), Frame.of(shape))
         regions = getattr(regions, "regions", None) or regions
         if isinstance(regions, Regions):
             names, cells, members = _from_found(regions, shape)
@@ -87,7 +94,7 @@ class Regions(Record, kind="speckle.Regions"):
     @property
     def notes(self) -> tuple[str, ...]:
         empty = [name for name, size in zip(self.names, self.pixels, strict=True) if not size]
-        note = f"These regions are masked or saturated, and have no curve: {', '.join(empty)}."
+        note = f"These regions are masked or saturated, and have no values: {', '.join(empty)}."
         return (note,) if empty else ()
 
     def image(self, name: str) -> NDArray[np.bool_]:
@@ -131,8 +138,8 @@ def _sizes(cells: NDArray[np.int32], members: NDArray[np.bool_]) -> NDArray[np.i
 def _from_found(regions: Regions, shape: tuple[int, int]) -> _Parts:
     if regions.cells.shape != shape:
         raise InputError(
-            f"the regions were found in frames of shape {regions.cells.shape}, but these have shape "
-            f"{shape}; select the same part of both (--roi)"
+            f"the regions were found in frames of shape {regions.cells.shape}, but these have "
+            f"shape {shape}; select the same part of both (--roi)"
         )
     cells, members = (backend.to_host(each) for each in (regions.cells, regions.members))
     return list(regions.names), cells.copy(), members
@@ -170,11 +177,15 @@ def _from_parts(parts: Mapping[Any, Any] | Sequence[Any], shape: tuple[int, int]
     cells, owners = np.zeros(shape, np.int32), [frozenset[int]()]
     for index, (name, part) in enumerate(named.items()):
         # Each region splits the cells that it covers.
-        place = place_of(str(name), part, shape)
-        covered = np.unique(_runs(inside := cells[place])[0])
+        view, place = (
+            (cells[part.place], part.inside)
+            if isinstance(part, Patch)
+            else (cells, place_of(str(name), part, shape))
+        )
+        covered = np.unique(_runs(inside := view[place])[0])
         split = np.zeros(len(owners), np.int32)
         split[covered] = len(owners) + np.arange(len(covered))
-        cells[place] = split[covered[0]] if len(covered) == 1 else split.take(inside)
+        view[place] = split[covered[0]] if len(covered) == 1 else split.take(inside)
         owners += [owners[cell] | {index} for cell in covered]
     kept = np.setdiff1d(_runs(cells)[0], 0)
     members = np.array([[index in owners[cell] for cell in kept] for index in range(len(named))])

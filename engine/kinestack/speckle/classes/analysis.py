@@ -9,7 +9,7 @@ import numpy as np
 from kinestack import backend
 from kinestack.backend import Array
 from kinestack.errors import InputError
-from kinestack.execution import Client, Memory, Progress, Source, StackLike, running
+from kinestack.execution import Client, Context, Memory, Progress, Source, StackLike, running
 from kinestack.io.time_axis import TimeAxis
 from kinestack.pca import PrincipalComponents
 from kinestack.pca.model import decompose, mask_name
@@ -46,6 +46,8 @@ from kinestack.speckle.options import (
     SATURATION_LEVEL,
     WGD_WEIGHTS,
 )
+from kinestack.speckle.region_levels import Footprint, Levels, regional_levels
+from kinestack.speckle.regions import Regions, RegionsLike
 from kinestack.speckle.time_scales import TimeScales
 from kinestack.verbs import chosen
 
@@ -97,6 +99,8 @@ class Analysis(Result, kind="speckle.Analysis"):
     rule : str or None
         What set the limits: ``"given"``; firm ``"groups"`` of eigenvalues; the count of those that
         their ``"errors"`` tell apart; ``"shares"`` of the variance; or ``"errors and shares"``.
+    regions, levels : Regions and Levels, or None
+        The regions that were given, and the mean of every map in each, with a 95% interval.
     """
 
     pca: PrincipalComponents
@@ -112,6 +116,8 @@ class Analysis(Result, kind="speckle.Analysis"):
     noise_shares: dict[str, dict[str, float]] = field(default_factory=dict)
     noise_classes: tuple[str, ...] = ()
     rule: Rule | None = None
+    regions: Regions | None = None
+    levels: Levels | None = None
 
     def __repr__(self) -> str:
         classes = ", ".join(f"{name} {label(ranks)}" for name, ranks in self.classes.items())
@@ -204,6 +210,7 @@ def analyze(
     descriptors: str | Iterable[str] = NAMES.default,
     mask: Mask = None,
     *,
+    regions: RegionsLike = None,
     z: float = Z.default,
     wgd_weights: Sequence[float] = WGD_WEIGHTS.default,
     lasca_frame: int | None = None,
@@ -239,6 +246,8 @@ def analyze(
         The maps to compute; see `describe`.
     mask : (H, W) bool, "auto" or None
         The pixels to use; ``"auto"`` leaves out unlit areas.
+    regions
+        Parts of the frame to measure every map in, as in `over_time`, or a result of `segment`.
     z
         Neighbouring eigenvalues are linked when their gap is at most z·(sd₁ + sd₂).
     wgd_weights, lasca_frame, lasca_window, ptd_power, mhi_threshold, gain
@@ -267,6 +276,7 @@ def analyze(
         source = Source(context, stack, least_frames=FEWEST_FRAMES, fps=fps, laser=True)
         given = dict(locals())
         Settings.checked(source, given)  # A wrong option is refused before any pixel is read.
+        parts = None if regions is None else Regions.of_frame(regions, source.shape[1:])
         source = screened(source, SPECKLE, screen, mask)
         settings = Settings.checked(source, given)
         original = Original(source, select(mask, source), settings.request)
@@ -274,7 +284,27 @@ def analyze(
             pixels, model = fitted(source, original.pixels, settings, original.make)
         else:
             pixels, model = reused(source, original.pixels, settings, pca)
-        return run(source, pixels, model, settings, original)
+        result = run(source, pixels, model, settings, original)
+        return result if parts is None else in_regions(context, [result], parts, pixels)[0]
+
+
+def in_regions(
+    context: Context, results: list[Analysis], parts: Regions, pixels: ValidPixels
+) -> list[Analysis]:
+    """Return the results with their levels, over the pixels that are saturated in none of them."""
+    parts = Regions.checked(parts, pixels)
+    for checks in (result.checks for result in results):
+        if checks is not None and checks.saturation is not None:
+            parts = parts.without(backend.to_host(checks.saturated_pixels))
+    return [
+        replace(
+            result,
+            regions=parts,
+            levels=regional_levels(context, result.maps, parts, Footprint.of(result)),
+            notes=(*result.notes, *parts.notes),
+        )
+        for result in results
+    ]
 
 
 def fitted(

@@ -21,10 +21,13 @@ from kinestack.speckle.classes.analysis import (
     Settings,
     analyze,
     fitted,
+    in_regions,
     run,
 )
 from kinestack.speckle.classes.limits import Classes
 from kinestack.speckle.options import NAMES
+from kinestack.speckle.region_levels import Footprint, Levels, regional_levels
+from kinestack.speckle.regions import Regions, RegionsLike
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -36,11 +39,14 @@ class Comparison(Result, kind="speckle.Comparison"):
     before, after : Analysis
     maps : dict of dict of (H, W) arrays
         After − before, as ``maps[sequence][descriptor]``, in the units of `Analysis.maps`.
+    levels : Levels or None
+        The mean of each change in the regions that were given. Each side has its own levels too.
     """
 
     before: Analysis
     after: Analysis
     maps: dict[str, dict[str, Array]]
+    levels: Levels | None = None
 
     def __repr__(self) -> str:
         return f"Comparison(before={self.before!r}, after={self.after!r})"
@@ -54,6 +60,11 @@ class Comparison(Result, kind="speckle.Comparison"):
     def mask(self) -> Array | None:
         """The pixels used in both; None if that is all of them."""
         return self.before.mask
+
+    @property
+    def regions(self) -> Regions | None:
+        """The regions that were given, less the pixels that either recording leaves out."""
+        return self.before.regions
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -78,6 +89,7 @@ def compare(
     descriptors: str | Iterable[str] = NAMES.default,
     mask: Mask = None,
     *,
+    regions: RegionsLike = None,
     device: str = "auto",
     memory: Memory = None,
     progress: Progress = None,
@@ -103,6 +115,7 @@ def compare(
             )
         given = options | {"fps": fps, "classes": classes, "descriptors": descriptors, "mask": mask}
         Settings.checked(sources[0], given)  # A wrong option is refused before any pixel is read.
+        parts = None if regions is None else Regions.of_frame(regions, sources[0].shape[1:])
         rates = [source.time_axis.at_rate(fps).fps for source in sources]
         sources = screened_alike(sources, SPECKLE, options.get("screen", True), mask)
         first = Settings.checked(sources[0], given)
@@ -122,9 +135,15 @@ def compare(
         second = replace(second, limits=limits, rule=earlier.rule or second.rule)
         later = run(sources[1], pixels, other, second)
         change = _differences(context, earlier, later)
+        levels = None
+        if parts is not None:
+            earlier, later = in_regions(context, [earlier, later], parts, pixels)
+            assert earlier.regions is not None
+            wider = max(map(Footprint.of, (earlier, later)), key=lambda each: each.grain)
+            levels = regional_levels(context, change, earlier.regions, wider)
         provenance = sources[0].provenance(**first.recorded)
         provenance["source"] = f"{sources[0].name} → {sources[1].name}"
-        return Comparison(earlier, later, change, **provenance)
+        return Comparison(earlier, later, change, levels, **provenance)
 
 
 def _differences(

@@ -2,6 +2,7 @@
 
 from kinestack.report import Section
 from kinestack.speckle import checks_page as checks
+from kinestack.speckle import levels_page
 from kinestack.speckle.classes import component_figures, map_figures, page
 from kinestack.speckle.classes.comparison import Comparison
 from kinestack.speckle.descriptors import findings
@@ -32,6 +33,7 @@ def measure(result: Comparison) -> Summary:
             for sequence, _, before, _, change, *_ in map_figures.changes(result, shown).rows
             if before
         )
+    facts |= levels_page.facts(result.levels, label="change in ")
     earlier, later = (checks.facts(s.checks, s.pca.frame_count) for s in sides.values())
     for name, text in earlier.items():
         facts[name] = text if text == later[name] else f"{text} before; {later[name]} after"
@@ -41,6 +43,8 @@ def measure(result: Comparison) -> Summary:
         for text in checks.warnings(side.checks)
     ]
     values = {name: page.measure(side).values for name, side in sides.items()}
+    if result.levels is not None:
+        values["change"] = {"levels": levels_page.values(result.levels)}
     notes, title = (*warnings, *result.notes), "Change in dynamic speckle"
     return Summary(facts, values, notes, title=title, finding=_finding(result))
 
@@ -82,6 +86,7 @@ def draw(result: Comparison) -> list[Section]:
         maps.append(Section("Change in activity", changes))
     return [
         *maps[:1],
+        *levels_page.section(result),
         *component_figures.pixels_used("Recordings", frames, result.mask),
         Section("Classes", page.classes(sides)),
         *maps[1:],

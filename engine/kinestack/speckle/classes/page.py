@@ -8,6 +8,7 @@ from kinestack.report import Panel, plots
 from kinestack.report.page import Figure, Section, Table, cell
 from kinestack.report.panels import robust_limits
 from kinestack.speckle import checks_page as checks
+from kinestack.speckle import levels_page
 from kinestack.speckle.classes import component_figures as components
 from kinestack.speckle.classes import map_figures, paper, relief
 from kinestack.speckle.classes.analysis import BAND, Analysis, label
@@ -65,12 +66,16 @@ def measure(result: Analysis) -> Summary:
         "speed_limit": scales.speed_limit,
         "checks": result.checks and checks.values(result.checks),
     }
+    if result.levels is not None:
+        values["levels"] = levels_page.values(result.levels)
     details = {
         f"relief in {name}": ", ".join(f"AUC {row[name]:.2f} in {s}" for s, row in scores.items())
         for name in (("gd", "contrast") if scores else ())
     }
     return Summary(
-        facts(result) | checks.facts(result.checks, result.pca.frame_count),
+        facts(result)
+        | levels_page.facts(result.levels)
+        | checks.facts(result.checks, result.pca.frame_count),
         values | ({"auc": scores} if scores else {}),
         (*checks.warnings(result.checks), *result.notes),
         title="Dynamic speckle analysis",
@@ -116,10 +121,20 @@ def measurements(result: Analysis) -> list[Measurement]:
         is_noise = (map_figures.noise_share(result, sequence, name) or 0) > MOSTLY_NOISE
         value = mean and mean.value
         found.append(Measurement(name, value, UNITS[name], sequence=sequence, is_noise=is_noise))
-    return found + [
-        Measurement("weight", result.pca.weight_of(ranks), sequence=name)
-        for name, ranks in result.classes.items()
+    levels = levels_page.by_map(result.levels)
+    regional = [
+        whole._replace(value=level.value, region=level.region)
+        for whole in found
+        for level in levels.get((whole.sequence, whole.measure), ())
     ]
+    return (
+        regional
+        + found
+        + [
+            Measurement("weight", result.pca.weight_of(ranks), sequence=name)
+            for name, ranks in result.classes.items()
+        ]
+    )
 
 
 def panels(result: Analysis) -> list[Panel]:
@@ -141,6 +156,7 @@ def draw(result: Analysis) -> list[Section]:
         truth.append(Panel("the hidden relief", hidden, limits=(-0.3, 1.1), bar=False))
     return [
         Section("Decorrelation", leading) if leading else maps.pop(),
+        *levels_page.section(result),
         *([relief.section(scores)] if scores else []),
         *components.pixels_used("Recording", frames, result.mask, *truth),
         *checks.section(result.checks, result.pca),

@@ -13,21 +13,29 @@ from kinestack.job import Job
 from kinestack.speckle.classes import analysis, comparison
 from kinestack.speckle.classes.paper import with_class_frames
 from kinestack.speckle.descriptors.describe import describe
-from kinestack.speckle.inputs import mask_of
+from kinestack.speckle.inputs import mask_of, recorded_regions, regions_of
 from kinestack.speckle.options import NAMES
 
 
-def speckle(job: Job, recording: str, mask: Any, paper: bool, **options: Any) -> analysis.Analysis:
+def speckle(
+    job: Job, recording: str, mask: Any, regions: Any, labels: Any, paper: bool, **options: Any
+) -> analysis.Analysis:
     stack = job.open(recording, laser=True)
     options |= {"mask": mask_of(job, mask, stack), "client": job.client}
+    options["regions"] = regions_of(job, labels or regions, stack)
     result = analysis.analyze(stack, **options, **job.running)
+    result = result.recording(**recorded_regions(regions))
     return with_class_frames(result, Source(job.context(), stack)) if paper else result
 
 
-def compare(job: Job, before: str, after: str, mask: Any, **options: Any) -> comparison.Comparison:
+def compare(
+    job: Job, before: str, after: str, mask: Any, regions: Any, labels: Any, **options: Any
+) -> comparison.Comparison:
     first, second = job.open(before, laser=True), job.open(after, laser=True)
     options |= {"mask": mask_of(job, mask, first), "client": job.client}
-    return comparison.compare(first, second, **options, **job.running)
+    options["regions"] = regions_of(job, labels or regions, first)
+    result = comparison.compare(first, second, **options, **job.running)
+    return result.recording(**recorded_regions(regions))
 
 
 def demo(job: Job, shape: tuple[int, int, int], seed: int, paper: bool) -> analysis.Analysis:

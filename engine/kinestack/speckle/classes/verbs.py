@@ -3,7 +3,16 @@
 from dataclasses import replace
 from pathlib import Path
 
-from kinestack.speckle.options import MASK, NAMES, OF_DESCRIPTORS, OPTICS, SATURATION_LEVEL, TAKEN
+from kinestack.speckle.options import (
+    MASK,
+    NAMES,
+    OF_DESCRIPTORS,
+    OPTICS,
+    REGIONS,
+    SATURATION_LEVEL,
+    TAKEN,
+    check_regions,
+)
 from kinestack.verbs import Option, Verb, shared
 from kinestack.verbs.values import Choice, CountOrQuantity, Either, Flag, Positive, Several
 
@@ -27,7 +36,17 @@ PAPER = Option(
     "Draw a frame of each class, P3's mean, sd and SNR, and all maps as one figure too.",
     heading="Figures",
 )
-_OF_ANALYSIS = (MASK, CLASSES, Z, SATURATION_LEVEL, shared.SCREEN, NAMES, *OF_DESCRIPTORS, *OPTICS)
+_OF_ANALYSIS = (
+    *REGIONS,
+    MASK,
+    CLASSES,
+    Z,
+    SATURATION_LEVEL,
+    shared.SCREEN,
+    NAMES,
+    *OF_DESCRIPTORS,
+    *OPTICS,
+)
 
 SPECKLE = Verb(
     "speckle",
@@ -36,6 +55,7 @@ SPECKLE = Verb(
     options=(*_OF_ANALYSIS, PAPER),
     takes=(*TAKEN, shared.SCHEDULER),
     pages={"speckle.Analysis": "kinestack.speckle.classes.page"},
+    check=check_regions,
     batch="speckle",
     study=("channel", "frames", "classes"),
 )

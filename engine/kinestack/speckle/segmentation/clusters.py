@@ -3,6 +3,7 @@
 import functools
 import itertools
 import math
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,8 +17,15 @@ MOST_FOUND = 6
 
 _SEPARATION = 6
 """Cells are averaged until the closest two centres lie this many standard errors apart."""
-_WIDEST = 9
+_WIDEST, _ROUNDS = 9, 3
 _SAMPLE = 4096
+_FEWEST_CELLS = 30
+_EDGES = 1 / 3, 1 / 2, 2 / 3
+"""An outline lies in the middle third of the way between two centres."""
+_STEEP = 2
+"""Under this ratio of two activities, their logarithm is nearly straight."""
+_SLOPE = 0.2
+"""Of the distance between two centres. The halves of an even slope scatter by 0.29 of it."""
 _VALLEY = 0.5
 """Between two centres, the cells must thin out to this share of those at the sparser centre."""
 
@@ -71,9 +79,8 @@ def clustered(cells: Cells, factors: Factors, count: int) -> Clusters:
     """Return `count` clusters, or fewer if the cells do not have so many different values."""
     whole = cells.whole
     values = factors.of(cells.features) * whole
-    # The first guess takes the pattern for two regions of equal size.
-    wanted = _side(2 * math.sqrt(max(factors.patterns[0], 0)), whole.shape)
-    for _ in range(3):
+    wanted = 1
+    for _ in range(_ROUNDS):
         side, points = wanted, _points(values, whole, wanted)
         centres = k_means(points, count)
         if (wanted := _side(_least_distance(centres), whole.shape)) == side:
@@ -122,22 +129,72 @@ def are_distinct(clusters: Clusters, cells: Cells, features: Features) -> bool:
     return all(features.differ(*pair) for pair in itertools.combinations(gauges, 2))
 
 
-def are_separate(clusters: Clusters) -> bool:
-    """Return whether each cluster is a peak of its own, and no slice of a slope or of an edge."""
+def _crowding(clusters: Clusters) -> Iterator[list[tuple[int, int]]]:
+    """Yield for each pair the cells halfway between them and at the sparser centre, in two views.
+
+    More averaging deepens a valley between wide regions, but fills one between thin ones.
+    """
     whole = clusters.members >= 0
     members, centres = clusters.members[whole], clusters.centres
-    # More averaging deepens a valley between wide regions, but fills one between thin ones.
     views = [_points(clusters.values, whole, clusters.side + more) for more in (0, 2)]
+    for first, second in itertools.combinations(range(len(centres)), 2):
+        counts = []
+        for points in views:
+            own = points[(members == first) | (members == second)]
+            places = _places(own, centres[first], centres[second])
+            near, between, far = (int((abs(places - at) < 1 / 6).sum()) for at in (0, 0.5, 1))
+            counts.append((between, min(near, far)))
+        yield counts
 
-    def has_valley(points: NDArray[Any], first: int, second: int) -> bool:
-        way = centres[second] - centres[first]
-        points = points[(members == first) | (members == second)]
-        places = (points - centres[first]) @ way / (way @ way)
-        near, between, far = (np.count_nonzero(np.abs(places - at) < 1 / 6) for at in (0, 0.5, 1))
-        return between + 2 * math.sqrt(between + 1) < _VALLEY * min(near, far)
 
-    pairs = itertools.combinations(range(len(centres)), 2)
-    return all(any(has_valley(points, *pair) for points in views) for pair in pairs)
+def _places(points: NDArray[Any], start: NDArray[Any], end: NDArray[Any]) -> NDArray[Any]:
+    """Return how far each point has come on the way from `start` to `end`."""
+    way = end - start
+    return np.asarray((points - start) @ way / max(way @ way, 1e-12))
+
+
+def are_separate(clusters: Clusters) -> bool:
+    """Return whether each cluster is a peak of its own, and no slice of a slope or of an edge."""
+    return all(
+        any(between + 2 * math.sqrt(between + 1) < _VALLEY * peak for between, peak in views)
+        for views in _crowding(clusters)
+    )
+
+
+def are_gradual(clusters: Clusters) -> bool:
+    """Return whether activity varies much within the clusters, away from their edges."""
+    whole = clusters.members >= 0
+    points = _points(clusters.values, whole, clusters.side + 2)
+    inner = np.zeros(whole.shape, bool)
+    for index in range(len(clusters.centres)):
+        inside = clusters.members == index
+        inner |= inside & (box(np.float32(whole & ~inside), clusters.side + 4) < 0.5)
+    spread = points[inner[whole]] - clusters.centres[clusters.members[inner]]
+    if len(spread) < _FEWEST_CELLS:
+        return False
+    return bool(
+        np.sqrt((spread**2).sum(axis=1).mean()) > _SLOPE * _least_distance(clusters.centres)
+    )
+
+
+def half_height(
+    clusters: Clusters, centres: NDArray[Any], cells: Cells, features: Features
+) -> float:
+    """Return how far from the first of two `centres` to the second the activity is halfway.
+
+    The features are logarithms, which would draw a blurred edge into the halo of the active side.
+    """
+    whole = clusters.members >= 0
+    places = _places(_points(clusters.values, whole, clusters.side), *centres[:2])
+    gauges = cells.gauges[:, whole]
+    bins = [np.abs(places - at) < 0.1 for at in (0, *_EDGES, 1)]
+    if len(centres) != 2 or min(map(np.count_nonzero, bins)) < _FEWEST_CELLS:
+        return 0.5
+    first, *heights, last = (features.height(gauges[:, each]) for each in bins)
+    if not min(first, last) < max(first, last) / _STEEP > 0:
+        return 0.5
+    shares = np.maximum.accumulate((np.array(heights) - first) / (last - first))
+    return float(np.interp(0.5, shares, _EDGES)) if np.isfinite(shares).all() else 0.5
 
 
 def chosen(

@@ -16,13 +16,13 @@ from kinestack import backend
 from kinestack.backend import Array, host
 from kinestack.errors import InputError
 from kinestack.execution import Context
+from kinestack.speckle.bands import Band
 from kinestack.speckle.classes.analysis import Analysis
 from kinestack.speckle.lsci.perfusion import Perfusion
 from kinestack.speckle.noise import Noise
 from kinestack.speckle.options import DECORRELATION
 from kinestack.speckle.pooling import box_sums
 from kinestack.speckle.region_levels import Footprint
-from kinestack.speckle.bands import Band
 
 LEAST_DIFFERENCE = 0.15
 """Two regions are distinct only if a gauge of one is lower than the other's by this share."""
@@ -32,8 +32,8 @@ _OF_CLASSES = "std", "avd"
 _CHANCE = 3
 """The standard errors by which a difference must pass the least one."""
 _NOISE_ERROR = 0.3
-_HIGHEST_BLACK = 0.35
-"""The share of the brighter region's light that may be a black level which was not taken off."""
+_HIGHEST_BLACK = 0.4
+"""The share of the brightest light that may be a black level which was not taken off."""
 _SAMPLE_SIDE = 128
 _DIM = 5
 """The percentile of the light whose share of noise all pixels are given."""
@@ -77,8 +77,12 @@ class Features(ABC):
         """Return the decorrelation among the `gauges`, if the result has it."""
         return None
 
+    def height(self, gauges: NDArray[Any]) -> float:
+        """Return the activity of (gauges, cells) on a linear scale, unblurred; NaN if unknown."""
+        return math.nan
+
     def leak(self, light: NDArray[Any]) -> NDArray[np.float64]:
-        """Return the covariance that these levels of `light` may give the features by themselves."""
+        """Return the covariance that these levels of `light` alone may give the features."""
         return np.zeros((len(self.names),) * 2)
 
     @abstractmethod
@@ -163,7 +167,8 @@ class _OfAnalysis(Features):
             ndimage.uniform_filter(a, 5) for a in (np.where(known, light, 0), 1.0 * known)
         )
         level = light[known].mean()
-        dim = max(np.percentile(sums[known] / counts[known], _DIM), level / 20)
+        smoothed = sums[known] / counts[known]
+        dim = max(np.percentile(smoothed, _DIM), level / 20)
         variance = max(self.noise.variance(level), np.finfo(np.float32).tiny)
         powers = np.array(
             [np.mean(_sample(image)[known] ** 2) for image in self.images[: len(keys)]]
@@ -178,7 +183,8 @@ class _OfAnalysis(Features):
         # No sample lies much below the black level.
         darkest = light if frame is None or frame.shape != self.shape else _sample(frame)
         floor = np.nanpercentile(darkest[known], 0.5) + math.sqrt(self.noise.variance(dim))
-        self.black = max(0.0, float(floor / level))
+        bright = np.percentile(smoothed, 100 - _DIM)
+        self.black = max(0.0, float(min(floor, _HIGHEST_BLACK * bright) / level))
 
     def light(self, gauges: NDArray[Any]) -> NDArray[Any]:
         return np.asarray(gauges[2])
@@ -190,8 +196,8 @@ class _OfAnalysis(Features):
         shares = self.noise.variance(light * self.level) / (light * self.level) ** 2
         error = 1 if self.noise.is_bound else _NOISE_ERROR
         of_noise = error * shares.std() * self.parts / (self.powers + self.cushions)
-        dim, bright = np.percentile(light, [_DIM, 100 - _DIM])
-        black = min(self.black, _HIGHEST_BLACK * bright, 0.8 * dim) / 2
+        dim = np.percentile(light, _DIM)
+        black = min(self.black, 0.8 * dim) / 2
         of_black = 4 * np.log1p(-black / np.maximum(light, dim)).var()
         return np.asarray(np.diag(of_noise**2) + np.outer(of_noise, of_noise) + of_black)
 
@@ -244,7 +250,7 @@ class _OfAnalysis(Features):
         clipped = 0.0
         if "saturation" in self.ranking:
             clipped = abs(math.sqrt(first[-1].mean()) - math.sqrt(second[-1].mean()))
-        blacks = 0, max(0, min(self.black, _HIGHEST_BLACK * light.max(), 0.9 * light.min()))
+        blacks = 0, max(0, min(self.black, 0.9 * light.min()))
         contrasts = [
             tuple((changes - each) / np.maximum(square - 2 * black * light + black**2, 1e-12))
             for each, black in itertools.product(noises, blacks)
@@ -256,6 +262,13 @@ class _OfAnalysis(Features):
         paces = [tuple((steps - _STEP_NOISE * each) / (changes - each)) for each in noises]
         error = math.hypot(*(_relative_error(side[1], side[0]) for side in sides))
         return len(noises) > 2 and _one_is_lower(paces, error + clipped * 0.25)
+
+    def height(self, gauges: NDArray[Any]) -> float:
+        """This is the steps' share of all the speckle's variance, still or moving."""
+        changes, steps, light, square = gauges[:4].mean(axis=1, dtype=float)
+        noise = self.noise.variance(light * self.level) / self.level**2 * (not self.noise.is_bound)
+        total = changes - noise + square - np.square(gauges[2]).mean(dtype=float)
+        return float((steps - _STEP_NOISE * noise) / total) if total > 0 else math.nan
 
     def activity(self, gauges: NDArray[Any]) -> float:
         """Decorrelation rises with speed until frames are unlike, and from there on blur does."""

@@ -10,7 +10,8 @@ from kinestack import backend
 from kinestack.backend import Array, host
 from kinestack.errors import InputError
 from kinestack.execution import Context, Memory, Progress, StackLike, running
-from kinestack.results import Result
+from kinestack.results import Result, load
+from kinestack.results.file import result_file
 from kinestack.speckle.bands import bands
 from kinestack.speckle.classes.analysis import Analysis, analyze
 from kinestack.speckle.lsci.perfusion import Perfusion
@@ -87,7 +88,7 @@ def segment(
     size = PIXEL_SIZE.read(pixel_size, "pixel_size")
     if count is not None and labels is not None:
         raise InputError("the painted labels set the number of regions; leave out count")
-    result = _analysed(stack_or_result, options, device=device, memory=memory, progress=progress)
+    result = analysed(stack_or_result, options, device=device, memory=memory, progress=progress)
     maps = result.maps if isinstance(result, Analysis) else {"original": result.maps}
     features, footprint = features_of(result), Footprint.of(result)
     painted = None if labels is None else Regions.of_frame(labels, features.shape)
@@ -104,7 +105,7 @@ def segment(
             for margins in (each for named in levels.margins.values() for each in named.values()):
                 margins[:] = np.nan
 
-        parameters = result.parameters | {"count": count or "auto", "maps_of": result.kind}
+        parameters = result.parameters | {"count": "painted" if painted else count or "auto"}
         if size is not None:
             spans = map(Span().parse, parameters.get("roi", (":", ":")))
             parameters["pixel_size_um"] = [size * (span.step or 1) for span in spans]
@@ -126,11 +127,14 @@ def segment(
         )
 
 
-def _analysed(given: Any, options: dict[str, Any], **running: Any) -> Analysis | Perfusion:
+def analysed(given: Any, options: dict[str, Any], **running: Any) -> Analysis | Perfusion:
+    """Return the result to find regions in, which is `given`, saved, or made of a recording."""
     if unknown := set(options) - set(inspect.signature(analyze).parameters) | set(options) & {
         "regions"
     }:
         raise TypeError(f"segment() got an unexpected keyword argument {min(unknown)!r}")
+    if (saved := result_file(given)) is not None:
+        given = load(saved)
     if not isinstance(given, Result):
         return analyze(given, **options, **running)
     if not isinstance(given, Analysis | Perfusion):
@@ -146,7 +150,7 @@ def _analysed(given: Any, options: dict[str, Any], **running: Any) -> Analysis |
 def _exhibits(result: Result, maps: dict[str, Array]) -> dict[str, Any]:
     """Return the frame, and the map that the report draws the outlines on."""
     shown = next(name for name in (DECORRELATION, "flow", "avd") if name in maps)
-    return {"frame": result.exhibits.get("frame"), "map": maps[shown], "map_name": shown}
+    return {"frame": result.exhibits.get("frame"), "map": maps[shown]}
 
 
 class _Found(NamedTuple):
@@ -175,6 +179,10 @@ def _grouped(
             return _one_region(image, _fewer(1, count))
         factors = _factor_images(context, features, even)
         centres, owners = clusters.core_centres(groups), np.arange(len(groups.centres))
+        # Moving both centres moves the outline that lies halfway between them.
+        centres += (clusters.half_height(groups, centres, cells, features) - 0.5) * (
+            centres[1] - centres[0]
+        )
     else:
         factors = _factor_images(context, features, even)
         centres, owners = strokes.painted_centres(painted, factors, cells.side)
@@ -202,7 +210,7 @@ def _grouped(
     notes = _fewer(len(kept), count)
     if not (even.factors.is_patterned and clusters.are_distinct(groups, cells, features)):
         notes += (_NOT_DISTINCT,)
-    elif painted is None and not clusters.are_separate(groups):
+    elif painted is None and clusters.are_gradual(groups):
         notes += (_GRADUAL,)
     bounds = np.column_stack([np.minimum(bounds[:, 0], pixels), np.maximum(bounds[:, 1], pixels)])
     return _Found(tuple(names), pixels[kept], bounds[kept], model.window, notes)

@@ -22,6 +22,7 @@ _WINDOWS = 3, 41
 _OWN_SHARE = 0.3
 """A pixel's own evidence is averaged over this share of the window's side."""
 _EVIDENCE, _COUPLING = 4.5, 8.0
+_MOST_EVIDENCE = 1.5
 _SWEEPS = 5
 _DOUBT = 0.05
 """A pixel may belong to any region that has this probability."""
@@ -74,6 +75,8 @@ def labelled(
         values = xp.ascontiguousarray(put(factors[:, band.read]))
         used = xp.isfinite(values[0])
         scores = (slopes @ values.reshape(len(values), -1)).reshape(count, *used.shape) + offsets
+        # One wild pixel must not outweigh its neighbours.
+        scores = xp.maximum(scores - scores.max(axis=0), np.float32(-_MOST_EVIDENCE))
         scores = xp.where(used, scores, np.float32(0))
         evidence = mean(scores, _odd(_OWN_SHARE * model.window)) * np.float32(_EVIDENCE)
         shares = _softmax(xp, mean(scores, *sides) * np.float32(_COUPLING))
