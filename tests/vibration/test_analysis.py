@@ -200,7 +200,8 @@ def test_bad_frames_get_their_cause():
 )
 def test_the_tuning_forks(data, name, fps, frequency):
     (path,) = (data / "motion/forks").glob(f"tuning_hz{name}_fps{fps}_*")
-    mode = analyze(path, fps, device="cpu").modes[0]
+    mode, *others = analyze(path, fps, device="cpu").modes
+    assert all(other.flags for other in others)
     assert mode.frequency == pytest.approx(frequency, abs=0.2)
     if (name, fps) == (128, 500):
         left, right = mode.shape[60:120, 290:330].mean(), mode.shape[60:120, 340:376].mean()

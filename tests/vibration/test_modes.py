@@ -231,3 +231,13 @@ def test_a_plain_motion_is_not_taken_for_folded_flicker(frequency):
     assert [mode.frequency for mode in unflagged(analyze(frames, 30))] == pytest.approx(
         [frequency], abs=0.01
     )
+
+
+def test_overtones_on_a_short_span_of_a_cable_in_wind_are_not_flagged():
+    motions = [
+        0.3 / number * ambient(900, 0.0477 * number, 0.003, number) for number in range(1, 6)
+    ]
+    shapes = np.sin(np.pi * np.outer(range(1, 6), np.linspace(0.08, 0.16, 48)))
+    frames = film(0, (np.transpose(motions) @ shapes)[:, None], size=(16, 48))
+    found = [mode.frequency / (0.0477 * 30) for mode in unflagged(analyze(frames, 30))]
+    assert found == pytest.approx([1, 2, 3, 4, 5], abs=0.02)

@@ -25,6 +25,8 @@ _CADENCES = (2, 3, 4)
 _LEAST_MOTION = 0.8
 _LEAST_COHERENCE = 0.3
 _LEAST_MAC = 0.5
+_PLAINLY = 0.9
+"""The coherence and the MAC that a strong motion needs with its cause, to pass for a harmonic."""
 _CODEC_PIXELS = 0.03
 """The most motion that a lossy codec is taken to invent."""
 
@@ -76,20 +78,20 @@ def flags(
     parents: list[Suspect] = []
     flagged: dict[Suspect, dict[str, str]] = {}
     for line in sorted(lines, key=lambda line: -line.power):
-        flagged[line] = dict(_suspicions(line, parents, fps, resolution))
+        flagged[line] = dict(_suspicions(line, parents, fps, resolution, is_lossy))
         if is_lossy and not flagged[line]:
-            flagged[line] = _codec_noise(line, parents)
+            flagged[line] = _codec_noise(line, parents, fps)
         if flagged[line].keys() <= {"mains"} and len(parents) < _MOST_PARENTS:
             parents.insert(0, line)
     return [flagged[line] for line in lines]
 
 
-def _codec_noise(line: Suspect, parents: list[Suspect]) -> dict[str, str]:
+def _codec_noise(line: Suspect, parents: list[Suspect], fps: float) -> dict[str, str]:
     """Flag a faint companion of a strong line. A codec that holds blocks back makes many such."""
     for parent in parents:
         is_alike = mac(line.shape, parent.shape) > _LEAST_MAC * line.clean
         is_faint = line.amplitude < (1 if is_alike else 0.3) * _CODEC_PIXELS
-        if is_faint and line.power < 0.02 * parent.power:
+        if is_faint and line.power < 0.02 * parent.power and parent.frequency > fps / 30:
             return {"codec image": f"a faint companion of {parent.frequency:.4g} Hz"}
     return {}
 
@@ -99,7 +101,7 @@ def _alias(frequency: float, fps: float) -> float:
 
 
 def _suspicions(
-    line: Suspect, parents: list[Suspect], fps: float, resolution: float
+    line: Suspect, parents: list[Suspect], fps: float, resolution: float, is_lossy: bool
 ) -> Iterator[tuple[str, str]]:
     """Yield flags and their reasons, the likeliest last. So the highest of `parents` is last."""
     ticks = 2j * np.pi * np.arange(len(line.course)) / fps
@@ -107,7 +109,9 @@ def _suspicions(
     def is_at(frequency: float, slack: float) -> bool:
         return abs(_alias(frequency, fps) - line.frequency) <= slack
 
-    def follows(course: NDArray[Any], *causes: Suspect, in_any_shape: bool = False) -> bool:
+    def follows(
+        course: NDArray[Any], *causes: Suspect, in_any_shape: bool = False, is_wary: bool = False
+    ) -> bool:
         # The phases of a string under a pixel wide fit no smooth motion, even in its first mode.
         if not line.may_be_motion and all(cause.may_be_motion for cause in causes):
             return True
@@ -115,6 +119,9 @@ def _suspicions(
         coherence = max(mac(line.course, course), mac(line.course, course.conj()))
         likeness = max(mac(line.shape, cause.shape) for cause in causes)
         is_rougher = not line.is_motion and all(cause.is_motion for cause in causes)
+        # Over a short span and a short time, a cable's overtones are fairly alike and in step.
+        if is_wary and not is_rougher and line.power > 0.005 * max(c.power for c in causes):
+            return min(coherence, likeness) > _PLAINLY * line.clean
         is_alike = in_any_shape or is_rougher or likeness > _LEAST_MAC * line.clean
         return is_alike and coherence > _LEAST_COHERENCE * line.clean
 
@@ -134,7 +141,8 @@ def _suspicions(
         for sign, mark in _SIDES:
             course = high.course * (low.course if sign > 0 else low.course.conj())
             slack = 0.3 * resolution + line.half_width
-            if is_at(high.frequency + sign * low.frequency, slack) and follows(course, low, high):
+            is_there = is_at(high.frequency + sign * low.frequency, slack)
+            if is_there and follows(course, low, high, is_wary=True):
                 yield "harmonic", f"{high.frequency:.4g} {mark} {low.frequency:.4g} Hz"
     for parent in parents:
         base = parent.frequency
@@ -145,7 +153,10 @@ def _suspicions(
         for (rate, times), (sign, mark) in product(images, _SIDES):
             slack = 0.3 * min(times, 3) * resolution
             if is_at(rate + sign * times * base, slack) and follows(
-                np.exp(sign * rate * ticks) * parent.course**times, parent, in_any_shape=is_faint
+                np.exp(sign * rate * ticks) * parent.course**times,
+                parent,
+                in_any_shape=is_faint,
+                is_wary=not is_lossy,
             ):
                 multiple = f"{times} × " * (times > 1)
                 yield "codec image", f"{rate:.4g} {mark} {multiple}{base:.4g} Hz"
@@ -153,7 +164,8 @@ def _suspicions(
             slack = 0.3 * resolution + 0.001 * times * base + line.half_width
             # Even a true overtone shows at a wrong frequency once it is folded.
             folded = ", folded at the Nyquist limit" if 2 * times * base > fps else ""
+            is_wary = not folded or times > 3
             if is_at(times * base, slack) and follows(
-                parent.course**times, parent, in_any_shape=bool(folded)
+                parent.course**times, parent, in_any_shape=bool(folded), is_wary=is_wary
             ):
                 yield "harmonic", f"{times} × {base:.4g} Hz{folded}"

@@ -20,6 +20,9 @@ AMBIGUOUS = (
     "motion from the object's. Name a part that stands still with static= (--static)."
 )
 
+FASTEST_TREMOR = 25
+"""No hand shakes faster, in Hz."""
+
 _MOST_BLOCKS = 400
 _FEWEST_VIEWS = 12
 _TRIMMED = 0.35

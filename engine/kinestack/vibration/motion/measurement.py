@@ -51,7 +51,8 @@ class Motion:
         flagged = []
         for mode in modes:
             flags = dict(mode.flags)
-            if self.may_be_camera and camera.is_rigid(mode.motion):
+            is_slow = mode.frequency < camera.FASTEST_TREMOR
+            if self.may_be_camera and is_slow and camera.is_rigid(mode.motion):
                 flags["camera"] = "the whole picture moves in it, and wanders as if held by hand"
             if self.lost.mean() > _MOST_LOST:
                 flags["tracking"] = f"the object is lost in {self.lost.mean():.0%} of the frames"
