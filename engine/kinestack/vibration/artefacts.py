@@ -62,11 +62,20 @@ class Suspect:
         return self.motion_share is None or self.motion_share > 0.5 * self.clean
 
 
-def mains(frequency: float, fps: float, resolution: float, folded: bool = True) -> str | None:
-    """Return the line of the mains power that shows at a frequency, perhaps `folded`, if any."""
+def mains(frequency: float, fps: float, resolution: float, is_motion: bool = False) -> str | None:
+    """Return the line of the mains power that shows at a frequency, if any.
+
+    An everyday frame rate folds those lines onto the frequencies of cables, and of breathing near
+    zero. So what clearly `is_motion` must lie very close to a folded one.
+    """
     for line in reversed(MAINS):
-        is_close = abs(_alias(line, fps) - frequency) <= 0.25 * resolution + 0.002 * line
-        if is_close and ((folded and line <= 120) or line < fps / 2):
+        alias, slack = _alias(line, fps), 0.002 * line
+        if is_motion and line > fps / 2:
+            if alias < slack:
+                continue
+            slack /= 4
+        is_close = abs(alias - frequency) <= 0.25 * resolution + slack
+        if is_close and (line <= 120 or line < fps / 2):
             return f"{'flicker' if line in (100, 120) else 'hum'} at {line} Hz"
     return None
 
@@ -127,8 +136,7 @@ def _suspicions(
 
     # The mains hold their frequency to 0.2%, so a wider line that moves is a resonance.
     is_narrow = line.half_width < 0.002 * line.frequency + resolution or not line.may_be_motion
-    # At an everyday frame rate, flicker folds onto the frequencies of cables and of breathing.
-    if is_narrow and (reason := mains(line.frequency, fps, resolution, not line.is_clear_motion)):
+    if is_narrow and (reason := mains(line.frequency, fps, resolution, line.is_clear_motion)):
         yield "mains", reason
     is_tone = line.half_width < 2 * resolution
     cadences = [fps / frames for frames in _CADENCES]

@@ -1,7 +1,7 @@
 """A slow rhythm such as breathing, by counting its cycles. Frequencies are in cycles per frame.
 
-A few uneven cycles raise no more of a peak than drift does. But unlike drift, they return to the
-same level again and again.
+A few uneven cycles raise no more of a peak than drift does. But unlike drift, they are of much
+the same length and height, and return to the same level again and again.
 """
 
 from typing import Any
@@ -11,8 +11,11 @@ from numpy.typing import NDArray
 
 _FEWEST_TURNS = 7
 _MOST_TURNS = 40
-_LEAST_SWING = 0.3
+_LEAST_SWING = 0.2
 """A turn reverses the signal by this share of its range."""
+_DRIFT_SCATTER = 0.41
+_LEAST_EVENNESS = 1.6
+"""Random walks and low-pass noise are as even in under 1% of records."""
 
 
 def rhythm(signal: NDArray[Any]) -> tuple[float, float] | None:
@@ -32,11 +35,13 @@ def rhythm(signal: NDArray[Any]) -> tuple[float, float] | None:
     sides = turns[::2], turns[1::2]
     periods = min((np.diff(side) for side in sides), key=lambda found: found.std(ddof=1))
     period, spread = float(periods.mean()), float(periods.std(ddof=1))
-    unrest = min(levels[side].std(ddof=1) for side in sides)
+    cycles, swings = turns[2:] - turns[:-2], np.abs(np.diff(levels[turns]))
+    unrest = min(np.diff(levels[side]).std(ddof=1) for side in sides)
+    scatters = np.array([spread, cycles.std(), swings.std(), unrest])
+    scatters /= period, cycles.mean(), swings.mean(), swings.mean()
     # The fewer the cycles, the more easily drift looks even.
-    slack = min(1.2, (len(turns) - 4) / 5)
-    lasts = max(turns[0], frames - turns[-1]) < 1.2 * period
-    if not lasts or spread > 0.2 * slack * period or unrest > 0.045 * slack:
+    evenness = np.log(_DRIFT_SCATTER / (scatters + 0.03)).mean() * np.sqrt(len(turns) - 4)
+    if evenness < _LEAST_EVENNESS or max(turns[0], frames - turns[-1]) > 1.2 * period:
         return None
     return 1 / period, max(spread, 1) / float(np.sqrt(len(periods))) / period**2
 

@@ -20,6 +20,8 @@ _LEAST_FALL = 0.1
 _CROOKEDNESS = 0.03
 """How far an envelope's logarithm may stray from a line, as a share of its fall."""
 _MOST_NEIGHBOURS = 3
+_MARGIN = 1.1
+"""Fisher's errors are those of a long record. Broad lines and short records stray by more."""
 _TILTS = np.array([4.0, 1.5])
 """How steeply noise and forcing are expected to rise or fall, as powers of the frequency."""
 
@@ -77,9 +79,9 @@ def estimate(signal: NDArray[Any], pole: complex, neighbours: Sequence[complex] 
     return Fit(
         poles[0],
         natural / cycles,
-        turn_error / cycles,
+        _MARGIN * turn_error / cycles,
         fall / natural,
-        fall_error / natural,
+        _MARGIN * fall_error / natural,
         is_free=band.is_free(values),
         is_overtopped=bool((excess > math.log(1 + len(excess)) + 6).any()),
     )
