@@ -126,7 +126,7 @@ def test_from_a_recording_to_classes_curves_and_a_saved_result(user, coin, monke
     user.look("curves")
     shapes = user.layer("regions")
     regions = dict(zip("12", shapes.to_masks((192, 192)), strict=True))
-    curves = ks.speckle.over_time(coin, regions=regions, mask="auto").curves["avd"]
+    curves = ks.speckle.over_time(coin, regions=regions, mask="auto", checks=True).curves["avd"]
     np.testing.assert_allclose(user.panel.curves.curves["avd"], curves, 1e-5)
     shapes.selected_data = {0}
     shapes.remove_selected()
@@ -140,6 +140,14 @@ def test_from_a_recording_to_classes_curves_and_a_saved_result(user, coin, monke
     user.panel.save("out")
     user.wait()
     assert "exists" in user.message
+    user.panel.save("curves", curves=True)
+    user.wait()
+    np.testing.assert_allclose(ks.load("curves/result.h5").curves["avd"], curves[:, 1:], 1e-5)
+    assert Path("curves/curves.csv").is_file()
+
+    shapes.add_ellipses(np.array([[-50, -50], [10, 10]]))
+    user.wait()
+    assert "region 2 lies outside the frame" in user.message and user.panel.curves is None
 
 
 def test_a_saved_result_lies_on_its_recording_and_takes_new_limits(user, coin, monkeypatch):

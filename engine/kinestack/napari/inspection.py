@@ -108,13 +108,16 @@ def _are_alike(first: NDArray[Any], second: NDArray[Any]) -> bool:
     return bool(np.isclose(first, second, rtol=1e-3, equal_nan=True).mean() > 0.9)
 
 
+def _maker(result: Any) -> Verb | None:
+    return next((verb for verb in registry.VERBS if result.kind in verb.pages), None)
+
+
 def findings(shown: Shown) -> str:
     """Return what the mapped descriptor means, and what the command says of the result."""
     result = shown.result
     paragraphs = [f"{shown.chosen}: {MEANINGS[shown.chosen]}"] if shown.chosen else []
-    pages = next((v.pages[result.kind] for v in registry.VERBS if result.kind in v.pages), None)
-    if pages is not None:
-        summary: Summary = import_module(pages).measure(result)
+    if (verb := _maker(result)) is not None:
+        summary: Summary = import_module(verb.pages[result.kind]).measure(result)
         notes = dict.fromkeys([*summary.notes, *result.exhibits.get("notes", ())])
         paragraphs += [summary.finding, *(f"Note: {note}" for note in notes)]
         paragraphs.append("\n".join(f"{name}: {fact}" for name, fact in summary.facts.items()))
@@ -126,7 +129,7 @@ def save(result: Any, folder: Path, texts: Mapping[str, Any], report: Report) ->
 
     Of the `texts`, only those on the figures and on replacing files count.
     """
-    verb = options.verb_of(result)
+    verb = _maker(result)
     assert verb is not None
     names = [option.name for option in (*shared.STYLE, shared.OVERWRITE, shared.REPORT)]
     job = Job(options.settings(verb, {name: texts[name] for name in names if name in texts}))

@@ -60,6 +60,7 @@ class Panel(QWidget):  # type: ignore[misc]
         self.destroyed.connect(self.tasks.close)
         self._layers_changed()
         self._show(None)
+        self._plot(None)
         self._selected()
 
     def _build(self) -> None:
@@ -82,13 +83,14 @@ class Panel(QWidget):  # type: ignore[misc]
         self._choice = row("Descriptor", self.descriptor)
         self.save_button = button("Save result and report…", self._ask_to_save)
         self.draw_button = button("Draw a region", self._guarded(self.draw))
+        self.curves_button = button("Save curves…", partial(self._ask_to_save, curves=True))
         self.plot = widgets.canvas()
 
         self.tabs = QTabWidget()
         self.tabs.addTab(scrolling(self.forms), "Options")
         maps = column(self._choice, self.limits, self.save_button, scrolling(self.findings))
         self.tabs.addTab(maps, "Maps")
-        self.tabs.addTab(column(self.draw_button, self.plot), "Curves")
+        self.tabs.addTab(column(row(self.draw_button, self.curves_button), self.plot), "Curves")
         layout = QVBoxLayout(self)
         layout.addWidget(row("Recording", self.recording, button("Open…", self._ask_to_open)))
         layout.addWidget(row("Analysis", self.verb, self.run_button))
@@ -112,7 +114,6 @@ class Panel(QWidget):  # type: ignore[misc]
         layer = self._chosen_recording()
         verb = options.VERBS[self.verb.currentText()]
         new = Inspection(verb, self.scene.recording_of(layer), self.form.texts())
-        self.tasks.cancel()
         self._start("analysing", new.run, partial(self._ran, layer, new))
 
     def cancel(self) -> None:
@@ -146,7 +147,7 @@ class Panel(QWidget):  # type: ignore[misc]
         recording = self._behind(self.shown)[0]
         if self.scene.is_grid:
             self.scene.arrange(self.shown, side_by_side=False)
-        self.scene.begin_drawing(recording, self._regions_changed)
+        self.scene.begin_drawing(recording, self._regions_rest.start)
 
     def follow_regions(self) -> None:
         """Plot the curves of the drawn regions."""
@@ -161,23 +162,20 @@ class Panel(QWidget):  # type: ignore[misc]
         work = partial(behind.curves, shown.result, self.scene.regions(layer), shown.chosen)
         self._start("following", work, self._plot)
 
-    def save(self, folder: str) -> None:
-        """Write the result, as it is shown, and its report."""
+    def save(self, folder: str, *, curves: bool = False) -> None:
+        """Write the result as it is shown, or else that of the curves, and its report."""
         assert self.shown is not None
-        result, texts = self.shown.result, self.form.texts()
-        self._start(
-            "saving",
-            lambda report: inspection.save(result, Path(folder), texts, report),
-            self.status.show_message,
-        )
+        result = self.curves if curves else self.shown.result
+        work = partial(inspection.save, result, Path(folder), self.form.texts())
+        self._start(f"saving the {'curves' if curves else 'maps'}", work, self.status.show_message)
 
     def _ask_to_open(self) -> None:
         if path := QFileDialog.getOpenFileName(self, "Open a recording or a result")[0]:
             self._guarded(partial(self.open, path))()
 
-    def _ask_to_save(self) -> None:
+    def _ask_to_save(self, *, curves: bool = False) -> None:
         if folder := QFileDialog.getExistingDirectory(self, "The folder to write into"):
-            self.save(folder)
+            self.save(folder, curves=curves)
 
     def _start(self, name: str, *steps: Any) -> None:
         self.status.show_message("")
@@ -188,6 +186,8 @@ class Panel(QWidget):  # type: ignore[misc]
         earlier = (s for s, (of, old) in self._runs.items() if of is layer and old.verb is new.verb)
         shown = next((s for s in earlier if not s.is_saved), None) or Shown(result, layer.name)
         if shown in self._runs:
+            self._limits_rest.stop()
+            self.tasks.cancel("mapping", "following")
             self.tasks.afterwards(self._runs[shown][1].close)
         shown.result, shown.frame_shape = result, self.scene.frame_shape(layer)
         self._runs[shown] = layer, new
@@ -210,6 +210,8 @@ class Panel(QWidget):  # type: ignore[misc]
 
     def _behind(self, shown: Shown) -> tuple[Any, Inspection]:
         """Return a result's recording and inspection. A saved one's is the chosen recording."""
+        # A copy of a layer, or one of a panel that was closed, is as good as saved.
+        shown.is_saved |= shown not in self._runs
         if shown.is_saved:
             layer = self._chosen_recording(f"open the result's recording, {shown.result.source}")
             if shown not in self._runs or self._runs[shown][0] is not layer:
@@ -250,6 +252,9 @@ class Panel(QWidget):  # type: ignore[misc]
         self.plot.figure.clear()
         if curves is not None:
             plots.draw_curves(self.plot.figure, curves)
+            if notes := curves.regions.notes:
+                self.status.show_message(" ".join(notes))
+        self.curves_button.setEnabled(curves is not None)
         self.plot.draw_idle()
 
     def _layers_changed(self, event: Any = None) -> None:
@@ -272,9 +277,6 @@ class Panel(QWidget):  # type: ignore[misc]
         shown = None if layer is None else layer.metadata.get(SHOWN)
         if shown is not None and shown is not self.shown:
             self._show(shown)
-
-    def _regions_changed(self) -> None:
-        self._regions_rest.start()
 
     def _call(self, function: Callable[[], object]) -> None:
         self._guarded(function)()

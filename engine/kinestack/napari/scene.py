@@ -103,7 +103,7 @@ class Scene:
         if self._shapes not in stack:
             self._shapes = self.viewer.add_shapes(name="regions", ndim=2, face_color="transparent")
             self._shapes.events.data.connect(lambda _: changed())
-        self._shapes.scale, self._shapes.translate = recording.scale[-2:], recording.translate[-2:]
+        self._lay_over(recording)
         self._shapes.selected_data = set()
         self._shapes.current_edge_width = max(self.frame_shape(recording)) / 200
         self._shapes.current_edge_color = plots.colour_of(self._shapes.nshapes)
@@ -120,6 +120,7 @@ class Scene:
     def regions(self, recording: Any) -> dict[str, NDArray[np.bool_]]:
         """Return the recording's pixels in each shape, and colour the shapes as their curves."""
         shapes = self._shapes
+        self._lay_over(recording)
         shapes.edge_color = [plots.colour_of(number) for number in range(shapes.nshapes)]
         masks = shapes.to_masks(self.frame_shape(recording))
         regions = {str(number): mask for number, mask in enumerate(masks, 1)}
@@ -127,3 +128,8 @@ class Scene:
             if not mask.any():
                 raise InputError(f"the region {name} lies outside the frame; move or delete it")
         return regions
+
+    def _lay_over(self, recording: Any) -> None:
+        """Make the shapes count in the recording's pixels."""
+        self._shapes.scale = recording.scale[-2:]
+        self._shapes.translate = recording.translate[-2:]
