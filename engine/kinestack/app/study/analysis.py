@@ -1,5 +1,6 @@
 """All statistics of a study, with its tests corrected for their number."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -38,7 +39,8 @@ class Statistics(NamedTuple):
 def analyse(series: list[Series], names_samples: bool) -> Statistics:
     """Compare the groups and follow the courses of every series.
 
-    The first measure has half of the error rate, so that dozens of others do not drown it.
+    The first measure has half of the error rate, so that dozens of others do not drown it. For the
+    same reason, trends and overall differences each have as much as all single times together.
     """
     found = Statistics(
         series,
@@ -48,14 +50,22 @@ def analyse(series: list[Series], names_samples: bool) -> Statistics:
     if not (tests := found.tests):
         return found
     main = {each.quantity for each in samples.leading(series)}
-    is_main = np.array([test.quantity in main for test in tests])
-    weights = 1 / np.where(is_main, is_main.sum(), (~is_main).sum())
-    corrected = iter(holm([test.p or 0.0 for test in tests], weights.tolist()))
+    families = [(test.quantity in main, _kind(test)) for test in tests]
+    sizes = Counter(families)
+    kinds = Counter(is_main for is_main, _ in sizes)
+    weights = [1 / (kinds[family[0]] * sizes[family]) for family in families]
+    corrected = iter(holm([test.p or 0.0 for test in tests], weights))
 
     def with_correction(results: list[Any]) -> list[Any]:
         return [r if r.p is None else replace(r, corrected_p=next(corrected)) for r in results]
 
     return Statistics(series, with_correction(found.differences), with_correction(found.courses))
+
+
+def _kind(test: Difference | Course) -> str:
+    if isinstance(test, Course):
+        return "trend"
+    return "overall" if test.time is None else "at one time"
 
 
 def holm(p_values: Sequence[float], weights: Sequence[float]) -> list[float]:

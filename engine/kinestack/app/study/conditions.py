@@ -9,13 +9,13 @@ from kinestack.io.reader import listing
 from kinestack.report import cell
 from kinestack.verbs import units
 
-_RATE, _FRAMES, _LIGHT = 1.02, 1.02, 1.3
+_RATE, _FRAMES, _LIGHT = 1.02, 1.1, 1.3
 """Recordings differ if their greatest value is so many times their least."""
 
 
 class Change(NamedTuple):
     subject: str
-    """What changes, such as "frame rate"."""
+    """What changes, such as "frame rate"; empty if the finding need not name it."""
     note: str
 
 
@@ -57,10 +57,10 @@ def changes(recordings: Sequence[tuple[Row, Entry]], has_equal_frames: bool) -> 
 
     if has_equal_frames and (used := span(lambda row, entry: entry.readings.frames, _FRAMES)):
         note = (
-            f"The screening left different numbers of frames, {used}. Sums over the frames, such "
-            "as gd, change with that."
+            f"The screening left different numbers of frames, {used}. Sums such as gd are scaled "
+            "to the whole length, but the class limits stand for somewhat different frequencies."
         )
-        found.append(Change("number of frames", note))
+        found.append(Change("", note))
     return found
 
 

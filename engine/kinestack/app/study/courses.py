@@ -184,7 +184,7 @@ def _fitted(course: Course, data: _Data) -> Course:
     ratio = (fit.total - left) / 2 / (left / fit.freedom) if fit.total else 0
     has_samples = course.samples >= FEWEST_SAMPLES
     if stats.f.sf(ratio, 2, fit.freedom) > (_STRICT if has_samples else LEVEL):
-        return replace(course, unresolved="no change stands out")
+        return replace(course, unresolved="no exponential change stands out")
     if fit.lack(curve) > 1 - _EXPLAINED:
         return replace(course, unresolved="the course is no exponential")
     if curve.time_constant < bounds[0]:

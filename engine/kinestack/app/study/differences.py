@@ -129,18 +129,21 @@ def _difference(
     if not (scatters(a) or scatters(b)) or (is_paired and not scatters(steps)):
         return replace(found, test=NO_SCATTER)
 
-    spreads = [statistics.stdev(side) for side in (a, b)]
-    errors = [spread**2 / count for spread, count in zip(spreads, found.counts, strict=True)]
     if is_paired:
-        test = stats.ttest_rel(b, a)
-        name, p, (low, high) = "paired t-test", test.pvalue, test.confidence_interval(1 - LEVEL)
+        tests = {"paired t-test": stats.ttest_rel(b, a)}
     else:
-        sides = means[1], spreads[1], len(b), means[0], spreads[0], len(a)
-        name, p = "Welch's t-test", stats.ttest_ind_from_stats(*sides, equal_var=False).pvalue
-        freedom = sum(errors) ** 2 / (errors[0] ** 2 / (len(a) - 1) + errors[1] ** 2 / (len(b) - 1))
-        reach = stats.t.ppf(1 - LEVEL / 2, freedom) * math.sqrt(sum(errors))
-        low, high = found.difference - reach, found.difference + reach
-    pooled = len(a) + len(b) - 2
-    spread = math.sqrt(((len(a) - 1) * spreads[0] ** 2 + (len(b) - 1) * spreads[1] ** 2) / pooled)
-    size = found.difference / spread * (1 - 3 / (4 * pooled - 1))
-    return replace(found, test=name, low=float(low), high=float(high), effect_size=size, p=float(p))
+        # Welch's test alone finds too much when a small group is, by chance, close together.
+        # SciPy warns of a group of equal values, so such a group is first moved to zero.
+        zero = next((side[0] for side in (a, b) if not scatters(side)), 0.0)
+        moved = np.subtract(b, zero), np.subtract(a, zero)
+        tests = {
+            "Welch's t-test": stats.ttest_ind(*moved, equal_var=False),
+            "Student's t-test": stats.ttest_ind(*moved),
+        }
+    name = max(tests, key=lambda name: round(tests[name].pvalue, 15))
+    low, high = map(float, tests[name].confidence_interval(1 - LEVEL))
+    freedom = len(a) + len(b) - 2
+    spread = math.sqrt((len(a) * np.var(a) + len(b) * np.var(b)) / freedom)
+    size = found.difference / spread * (1 - 3 / (4 * freedom - 1))
+    p = float(tests[name].pvalue)
+    return replace(found, test=name, low=low, high=high, effect_size=size, p=p)

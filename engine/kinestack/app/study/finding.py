@@ -99,7 +99,7 @@ def _of_course(course: Course, time_unit: str) -> str:
     else:
         evidence = f"{course.samples} samples; corrected {chance(course.corrected_p)}"
         if not course.is_significant:
-            return f"No trend is shown in the {subject}, which goes {ends} ({evidence})."
+            return f"The {subject} goes {ends}, but the samples establish no trend ({evidence})."
         way = "rises" if (course.slope or 0) > 0 else "falls"
         text = f"The {subject} {way} {ends} ({evidence})"
     if course.time_constant is not None:

@@ -134,6 +134,8 @@ def _method(found: Statistics, design: Design) -> list[str]:
         "recorded more than once, add a column sample."
     )
     text += f" A test needs {FEWEST_SAMPLES} samples in each group."
+    if any(each.test.startswith(("Welch", "Student")) for each in found.differences):
+        text += " Of Welch's and Student's t-tests, the one with the larger p-value is given."
     if any(each.test.startswith("paired") for each in found.differences):
         text += (
             " Groups that name the same samples are compared in pairs. If those are different "

@@ -188,7 +188,7 @@ def _reported(
 
     words = finding(found, design.time_unit)
     if subjects := [change.subject for change in changes if change.subject]:
-        words += f" The recordings also differ in {' and in '.join(subjects)}."
+        words += f" The recordings also differ in {' and in '.join(subjects)}, which can pass for an effect."
     failures = [
         f"{row.name} is left out: {entry.error}" for row, entry in everything if entry.error
     ]

@@ -119,7 +119,7 @@ def measurements(result: Analysis) -> list[Measurement]:
     for sequence, name in map_figures.telling(result):
         mean = findings.block_mean(result.maps[sequence][name], marked)
         is_noise = (map_figures.noise_share(result, sequence, name) or 0) > MOSTLY_NOISE
-        value = mean and mean.value
+        value = mean and mean.value * _whole_over_used(result, name)
         found.append(Measurement(name, value, UNITS[name], sequence=sequence, is_noise=is_noise))
     levels = levels_page.by_map(result.levels)
     regional = [
@@ -135,6 +135,17 @@ def measurements(result: Analysis) -> list[Measurement]:
             for name, ranks in result.classes.items()
         ]
     )
+
+
+def _whole_over_used(result: Analysis, name: str) -> float:
+    """Return what makes up in a sum over the frames for those that the screening left out."""
+    used, weights = result.pca.frame_count, result.parameters.get("wgd_weights", ())
+
+    def terms(frames: int) -> float:
+        lagged = sum(abs(weight) * max(0, frames - lag) for lag, weight in enumerate(weights, 1))
+        return {"gd": frames * (frames - 1), "fujii": frames - 1, "wgd": lagged}.get(name) or 1
+
+    return terms(result.flaws.given if result.flaws else used) / terms(used)
 
 
 def panels(result: Analysis) -> list[Panel]:
