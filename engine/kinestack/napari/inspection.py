@@ -61,10 +61,12 @@ class Inspection:
 
         For a speckle analysis it is that of the verb ``activity``, with `descriptor`.
         """
-        verb, changes = self.verb, {"labels": dict(regions)}
+        verb = self.verb
+        changes: dict[str, Any] = {"labels": dict(regions)}
         if verb is SPECKLE:
             names = dict.fromkeys([NAMES.default[0], descriptor or NAMES.default[1]])
-            verb, changes = ACTIVITY, changes | {"descriptors": ",".join(names), "maps": False}
+            verb = ACTIVITY
+            changes |= {"descriptors": ",".join(names), "maps": False}
         found = self._computed(verb, changes, progress)
         frames = [each.exhibits.get("frame") for each in (result, found)]
         if all(frame is not None for frame in frames) and not _are_alike(*frames):

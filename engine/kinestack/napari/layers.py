@@ -16,8 +16,9 @@ from kinestack.report.plots import colour_map
 from kinestack.speckle.classes import map_figures
 from kinestack.speckle.classes.analysis import Analysis, label
 from kinestack.speckle.classes.comparison import Comparison
-from kinestack.speckle.descriptors.findings import MOSTLY_NOISE, from_zero, share_of_noise
+from kinestack.speckle.descriptors.findings import from_zero, share_of_noise
 from kinestack.speckle.descriptors.meanings import MEANINGS
+from kinestack.speckle.noise import MOSTLY_NOISE
 from kinestack.speckle.options import DECORRELATION
 from kinestack.verbs.values import Span
 
@@ -121,7 +122,7 @@ def _of_arrays(result: Any) -> dict[str, Layer]:
     for place, array in parts(result):
         if getattr(array, "ndim", 0) not in (2, 3) or array.dtype.kind not in "buif":
             continue
-        is_frame = array.shape[-2:] == np.shape(frame)
+        is_frame = array.shape[-2:] == getattr(frame, "shape", None)
         is_image = is_frame or min(array.shape[-2:]) >= _LEAST_SIDE
         if not is_image or _NO_MAPS.intersection(place.split("-")):
             continue
@@ -129,7 +130,9 @@ def _of_arrays(result: Any) -> dict[str, Layer]:
         if "label" in name and array.dtype.kind != "f":
             found[place] = array, {"name": name}, "labels"
         else:
-            is_marked = array.dtype.kind == "f" and array.shape[-2:] == np.shape(marked)
+            is_marked = array.dtype.kind == "f" and array.shape[-2:] == getattr(
+                marked, "shape", None
+            )
             found[place] = _map(unmarked(array, marked) if is_marked else array, name)
     # Flow is what speckle contrast is measured for.
     return dict(sorted(found.items(), key=lambda item: item[0] == "maps-flow"))

@@ -69,7 +69,7 @@ class Scene:
             self.viewer.layers.remove(outdated)
 
     def arrange(self, shown: Shown, *, side_by_side: bool) -> None:
-        """Show the layers in a grid or over each other, and fill the view with a result's pixels."""
+        """Show the layers in a grid or over each other, and zoom in on a result's pixels."""
         self.viewer.canvas.grid.enabled = side_by_side
         self._suit_grid()
         self.viewer.fit_to_view()

@@ -70,7 +70,7 @@ class Tasks:
         def run() -> None:
             try:
                 report(name, 0, 0)
-                outcome = partial(then, work(report))
+                outcome: Callable[[], object] = partial(then, work(report))
             except CancelledError:
                 return
             except Exception as error:
