@@ -22,7 +22,7 @@ _MOST_CELLS = 2**17
 _MOST_FACTORS = 3
 _RING = 3, 7
 """The sides of two squares of cells. What lies between them shares no grain with the middle."""
-_CHANCE = 4
+_CHANCE = 3
 """The standard errors by which a pattern must pass the strongest that chance is likely to give."""
 _WEAKEST = 0.03
 """A factor with a smaller share of the first one's pattern is left out."""
@@ -128,7 +128,7 @@ def autocorrelation_factors(cells: Cells, leak: NDArray[Any] | float, every: boo
     first = np.tensordot(weights[0], centred, 1)
     spread = math.sqrt(2 * max(0, (first**2 * _ring(first**2)).sum())) / max(pairs, 1)
     # The greatest eigenvalue of a matrix of chance covariances is about this many errors high.
-    errors = 1.2 * math.sqrt(2 * (count - 1)) + _CHANCE
+    errors = math.sqrt(2 * (count - 1)) + _CHANCE
     is_patterned = bool(patterns[0] > errors * spread > 0)
     least = max(0 if every else _WEAKEST * strengths[0], errors * math.sqrt(2 / max(pairs, 1)))
     kept = max(1, min(_MOST_FACTORS + every, np.count_nonzero(strengths > least)))

@@ -22,6 +22,7 @@ _SAMPLE = 4096
 _FEWEST_CELLS = 30
 _EDGES = 1 / 3, 1 / 2, 2 / 3
 """An outline lies in the middle third of the way between two centres."""
+_WIDEST_EDGE = 3
 _STEEP = 2
 """Under this ratio of two activities, their logarithm is nearly straight."""
 _SLOPE = 0.2
@@ -230,3 +231,14 @@ def core_centres(clusters: Clusters) -> NDArray[np.float64]:
             core = depth >= np.quantile(depth, 2 / 3)
             centres[index] = clusters.values[:, inside][:, core].mean(axis=1)
     return centres
+
+
+def edge_width(clusters: Clusters, centres: NDArray[Any]) -> float:
+    """Return the width in cells over which two clusters blend, beyond that of a sharp edge."""
+    whole, members = clusters.members >= 0, clusters.members
+    if len(centres) != 2:
+        return 0
+    places = _places(_points(clusters.values, whole, clusters.side), *centres)
+    blended = np.count_nonzero(np.abs(places - 0.5) < 0.25)
+    length = sum(np.count_nonzero((m[1:] + m[:-1] == 1)) for m in (members, members.T))
+    return float(np.clip(2 * blended / max(length, 1) - clusters.side, 0, _WIDEST_EDGE))

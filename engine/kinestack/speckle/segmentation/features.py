@@ -28,7 +28,7 @@ LEAST_DIFFERENCE = 0.15
 """Two regions are distinct only if a gauge of one is lower than the other's by this share."""
 
 NEEDED = "mean", "std", "avd"
-_OF_CLASSES = "std", "avd"
+_OF_CLASSES = "std", "avd", "fujii", "wgd"
 _CHANCE = 3
 """The standard errors by which a difference must pass the least one."""
 _NOISE_ERROR = 0.3
@@ -49,6 +49,7 @@ class Features(ABC):
     shape: tuple[int, int]
     names: list[str]
     gauge_count: int
+    grain: float
     reach: int
     """The distance in pixels beyond which two pixels' features are nearly independent."""
     halo = 0
@@ -137,8 +138,11 @@ class _OfAnalysis(Features):
                 f"the analysis has no map of {missing[0]}, which regions are found by; run it with "
                 f"the descriptors {', '.join(NEEDED)} among its own, or with the default ones"
             )
-        keys = [(s, name) for s, maps in result.maps.items() for name in _OF_CLASSES if maps]
+        keys = [
+            (s, name) for s, maps in result.maps.items() for name in _OF_CLASSES if name in maps
+        ]
         self.names = [f"{sequence}.{name}" for sequence, name in keys]
+        self.are_ratios = [name == "fujii" for _, name in keys]
         self.shape = original["mean"].shape
         others = {name: original.get(name) for name in (DECORRELATION, "lasca")}
         others["saturation"] = result.checks and result.checks.saturation
@@ -147,7 +151,8 @@ class _OfAnalysis(Features):
         self.images = [result.maps[sequence][name] for sequence, name in keys]
         self.images += [original["mean"], *(others[name] for name in self.ranking)]
 
-        self.reach = max(3, math.ceil(1.3 * Footprint.of(result).grain))
+        self.grain = Footprint.of(result).grain
+        self.reach = max(3, math.ceil(1.3 * self.grain))
         self.halo = self.reach
         self.noise = result.noise or Noise(0.0, 0.0, 0.0, "gain")
         self._gauge_noise(result, keys)
@@ -170,9 +175,11 @@ class _OfAnalysis(Features):
         smoothed = sums[known] / counts[known]
         dim = max(np.percentile(smoothed, _DIM), level / 20)
         variance = max(self.noise.variance(level), np.finfo(np.float32).tiny)
-        powers = np.array(
-            [np.mean(_sample(image)[known] ** 2) for image in self.images[: len(keys)]]
+        sizes = (
+            _sample(image)[known] * (light[known] if is_ratio else 1)
+            for image, is_ratio in zip(self.images, self.are_ratios, strict=False)
         )
+        powers = np.array([np.mean(size**2) for size in sizes])
         shares = np.array([result.noise_shares.get(s, {}).get(name, 0) for s, name in keys])
         # All that is known under a bound is that the noise lies between it and nothing.
         self.parts = shares * powers / variance / (1 + self.noise.is_bound)
@@ -215,9 +222,11 @@ class _OfAnalysis(Features):
 
         values = context.device.empty((count + gauges * self.gauge_count, *mean.shape), real)
         for index, image in enumerate(self.images[:count]):
-            power = _read(context, image, band.rows, self.level)
+            power = _read(context, image, band.rows, 1 if self.are_ratios[index] else self.level)
+            if self.are_ratios[index]:
+                power *= mean
             power *= power
-            if gauges and index < len(_OF_CLASSES):
+            if gauges and index < 2:
                 values[count + index] = power
             cushion = light * real(self.cushions[index])
             power *= scale
@@ -287,6 +296,7 @@ class _OfPerfusion(Features):
         self.names, self.flow, self.shape = ["flow"], result.maps["flow"], result.maps["flow"].shape
         self.saturated = result.saturated
         self.reach = max(3, result.parameters["window"] - 1 + math.ceil(result.grain or 1))
+        self.grain = self.reach / 2
 
     def of_band(self, context: Context, band: Band, gauges: bool = True) -> tuple[Array, Array]:
         xp, flow = context.xp, _read(context, self.flow, band.rows)

@@ -21,6 +21,7 @@ from kinestack.speckle.regions import Regions, RegionsLike
 from kinestack.speckle.segmentation import clusters, potts, strokes
 from kinestack.speckle.segmentation.cells import Cells
 from kinestack.speckle.segmentation.features import LEAST_DIFFERENCE, Features, features_of
+from kinestack.speckle.segmentation.islands import absorb_islands, least_island
 from kinestack.speckle.segmentation.lighting import Evened, evened
 from kinestack.speckle.segmentation.result import Segmentation
 from kinestack.speckle.segmentation.verbs import COUNT, MOST_REGIONS
@@ -179,6 +180,7 @@ def _grouped(
             return _one_region(image, _fewer(1, count))
         factors = _factor_images(context, features, even)
         centres, owners = clusters.core_centres(groups), np.arange(len(groups.centres))
+        blur = clusters.edge_width(groups, centres)
         # Moving both centres moves the outline that lies halfway between them.
         centres += (clusters.half_height(groups, centres, cells, features) - 0.5) * (
             centres[1] - centres[0]
@@ -187,11 +189,13 @@ def _grouped(
         factors = _factor_images(context, features, even)
         centres, owners = strokes.painted_centres(painted, factors, cells.side)
         groups = clusters.around(even.cells, even.factors, centres, owners)
+        blur = 0
 
     activities = [features.activity(each) if each.size else 0 for each in groups.gauges(cells)]
     order = np.argsort(activities, kind="stable")
-    model = potts.Model.of(centres, np.argsort(order)[owners], cells.side)
+    model = potts.Model.of(centres, np.argsort(order)[owners], cells.side, blur)
     bounds = potts.labelled(context, factors, model, image)
+    absorb_islands(context, image, len(order), least_island(features.grain, model.window))
     if painted is not None:
         for label, index in enumerate(order):
             image[painted.image(painted.names[index]) & (image >= 0)] = label

@@ -37,11 +37,14 @@ class Model(NamedTuple):
     window: int
 
     @classmethod
-    def of(cls, centres: NDArray[Any], owners: NDArray[Any], side: int) -> "Model":
-        """Take `centres` in units of the scatter in a cell of this `side`."""
+    def of(cls, centres: NDArray[Any], owners: NDArray[Any], side: int, blur: float) -> "Model":
+        """Take `centres` in units of the scatter in a cell of this `side`.
+
+        No detail is finer than the edges' `blur`, which is in cells.
+        """
         distances = np.linalg.norm(centres[:, None] - centres, axis=2)
         least = max(distances[owners[:, None] != owners].min(), 1e-3)
-        window = _odd(np.clip(side * _SEPARATION / least, *_WINDOWS))
+        window = _odd(np.clip(side * max(_SEPARATION / least, blur), *_WINDOWS))
         slopes, offsets = centres / least**2, -(centres**2).sum(axis=1) / 2 / least**2
         return cls(slopes.astype(np.float32), offsets.astype(np.float32), owners, window)
 
