@@ -77,6 +77,14 @@ def differences(series: Series) -> list[Difference]:
     ]
 
 
+def by_clearness(found: list[Difference]) -> list[Difference]:
+    """Return differences with the significant ones first, and among those the overall ones."""
+    return sorted(
+        found,
+        key=lambda each: (not each.is_significant, each.p is None, each.time is not None, each.p or 0),
+    )
+
+
 def comparable(groups: list[list[Point]]) -> Iterator[tuple[float | None, list[dict[str, float]]]]:
     """Yield a time, or None for the mean over time, with each group's values by sample."""
     by_time: list[dict[float | None, dict[str, float]]] = [defaultdict(dict) for _ in groups]

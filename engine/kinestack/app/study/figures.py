@@ -11,7 +11,7 @@ from PIL import Image
 
 from kinestack.app.study.analysis import Statistics
 from kinestack.app.study.courses import Course
-from kinestack.app.study.differences import comparable
+from kinestack.app.study.differences import by_clearness, comparable
 from kinestack.app.study.finding import chance, number
 from kinestack.app.study.samples import Series, margin
 from kinestack.app.study.table import Design
@@ -20,6 +20,9 @@ from kinestack.report import plots
 _WIDE_RANGE = 100
 """Values that span this ratio are drawn on a logarithmic axis too."""
 _MOST_NAMED = 12
+_NAMES_ACROSS = 4
+_LINE = 0.17
+"""The height of a line of the legend, in inches."""
 _MOST_BRACKETS = 6
 
 
@@ -27,13 +30,21 @@ def curves(series: Sequence[Series], found: Statistics, design: Design) -> Image
     """Draw each series over time: the samples, their means with intervals, and the fitted curve."""
     values = [point.value for point in series[0].points]
     is_wide = len(series) == 1 and max(values) > _WIDE_RANGE * min(values) > 0
-    with plots.plot(*[1] * (len(series) + is_wide), height=2.6) as drawn:
+    count = len(design.groups)
+    lines = -(-count // _NAMES_ACROSS) * (1 < count <= _MOST_NAMED)
+    height = 2.6 + _LINE * lines
+    bottom = (0.45 + _LINE * lines) / height
+    with plots.plot(*[1] * (len(series) + is_wide), height=height, bottom=bottom) as drawn:
         for axes, each in zip(drawn.axes, [*series, series[0]], strict=False):
             is_logarithmic = is_wide and axes is drawn.axes[-1]
             _draw_curves(axes, each, found, design, with_fit=not is_logarithmic)
             if is_logarithmic:
                 plots.logarithmic(axes, "y", min(values) / 2, max(values) * 2)
                 axes.set_title("on a logarithmic axis")
+        if lines:
+            keys = [drawn.axes[0].plot([], [], "o", color=c, ms=3.5)[0] for c in plots.colours(count)]
+            names = [name if len(name) <= 32 else f"{name[:31]}…" for name in design.groups]
+            _legend(drawn.axes[0].figure, keys, names, loc="lower center", ncols=_NAMES_ACROSS)
     return drawn.image
 
 
@@ -80,34 +91,34 @@ def _draw_curves(
         if not path:
             continue
         faint = {"color": colour, "alpha": 0.45, "linewidth": 0.4, "ms": 2.2, "mew": 0}
-        handle = axes.plot(*zip(*path, strict=True), "o-", **faint)[0]
-        label = group
+        axes.plot(*zip(*path, strict=True), "o-", **faint)
         if course := courses.get(group):
-            handle = _draw_course(axes, course, colour, shift, with_fit)
-            if course.time_constant is not None and with_fit:
-                constant = f"τ = {number(course.time_constant)} {design.time_unit}".strip()
-                label = f"{group}, {constant}" if group else constant
-        handles.append(handle)
-        names.append(label)
+            _draw_course(axes, course, colour, shift)
+        if course and course.curve is not None and with_fit:
+            fine = np.linspace(course.times[0], course.times[-1], 200)
+            handles += axes.plot(fine + shift, course.curve.at(fine), color=colour)
+            names.append(f"τ = {number(course.curve.time_constant)} {design.time_unit}")
+        elif course:
+            axes.plot(np.add(course.times, shift), course.means, ":", color=colour)
     _label(axes, series)
     unit = f" ({design.time_unit})" * bool(design.time_unit)
     axes.set_xlabel(f"time{unit}", parse_math=False)
-    if any(names) and len(names) <= _MOST_NAMED:
-        # Matplotlib would pass over a name that starts with an underscore.
-        legend = axes.legend(handles, [f" {name}" for name in names], handletextpad=0.2)
-        for text in legend.get_texts():
-            text.set_parse_math(False)
+    if 0 < len(names) <= _MOST_NAMED // 2:
+        _legend(axes, handles, names, handlelength=1)
 
 
-def _draw_course(axes: Any, course: Course, colour: Any, shift: float, with_fit: bool) -> Any:
+def _legend(owner: Any, handles: list[Any], names: list[str], **placing: Any) -> None:
+    # Matplotlib would pass over a name that starts with an underscore.
+    legend = owner.legend(handles, [f" {name}" for name in names], handletextpad=0.2, **placing)
+    for text in legend.get_texts():
+        text.set_parse_math(False)
+
+
+def _draw_course(axes: Any, course: Course, colour: Any, shift: float) -> None:
     times = np.add(course.times, shift)
-    is_fitted = with_fit and course.curve is not None
-    if with_fit and course.curve is not None:
-        fine = np.linspace(course.times[0], course.times[-1], 200)
-        axes.plot(fine + shift, course.curve.at(fine), color=colour)
     means, margins = np.array(course.means), np.array(course.margins, float)
     axes.vlines(times, means - margins, means + margins, colour, linewidth=0.9)
-    return axes.plot(times, means, "o" if is_fitted else "o:", color=colour, ms=3.5)[0]
+    axes.plot(times, means, "o", color=colour, ms=3.5)
 
 
 def _draw_groups(axes: Any, series: Series, found: Statistics, design: Design) -> None:
@@ -115,8 +126,9 @@ def _draw_groups(axes: Any, series: Series, found: Statistics, design: Design) -
     if not choices:
         _label(axes, series, ": the groups share no time")
         return
-    # The mean over time if there is one, or else the last of the times with the most samples.
-    time = max(reversed(choices), key=lambda t: (t is None, sum(map(len, choices[t]))))
+    own = by_clearness([each for each in found.differences if each.quantity == series.quantity])
+    # The time that the finding tells of, or else the last that all groups share.
+    time = next((each.time for each in own if each.time in choices), list(choices)[-1])
     colours = plots.colours(len(design.groups))
     for group, by_sample in zip(series.groups, choices[time], strict=True):
         place, values = design.groups.index(group), list(by_sample.values())
@@ -125,11 +137,8 @@ def _draw_groups(axes: Any, series: Series, found: Statistics, design: Design) -
         mean, reach = statistics.fmean(values), margin(values)
         axes.errorbar(place + 0.14, mean, reach, fmt="_", color=plots.INK, ms=9, capsize=2)
 
-    tested = [
-        each
-        for each in found.differences
-        if (each.quantity, each.time) == (series.quantity, time) and each.corrected_p is not None
-    ]
+    tested = [each for each in own if each.time == time and each.corrected_p is not None]
+    tested.sort(key=lambda each: np.ptp(list(map(design.groups.index, each.groups))))
     tested = tested if len(tested) <= 3 else [each for each in tested if each.is_significant]
     low, high = axes.get_ylim()
     rise = 0.11 * (high - low)

@@ -1,10 +1,11 @@
 """What a study found, in words."""
 
 import itertools
+from collections.abc import Sequence
 
 from kinestack.app.study.analysis import Statistics
 from kinestack.app.study.courses import Course
-from kinestack.app.study.differences import TOO_FEW, Difference
+from kinestack.app.study.differences import TOO_FEW, Difference, by_clearness
 from kinestack.app.study.samples import FEWEST_SAMPLES, Series, margin
 from kinestack.io.reader import listing
 
@@ -30,9 +31,14 @@ def finding(statistics: Statistics, time_unit: str) -> str:
         some = "One recording has" if unresolved == 1 else f"{unresolved} recordings have"
         sentences.append(f"{some} no value of it.")
     told = {series.quantity for series in main.series}
-    others = (t.quantity for t in statistics.tests if t.is_significant and t.quantity not in told)
-    if names := list(dict.fromkeys(quantity.name for quantity in others)):
-        sentences.append(f"Among the other measures, an effect shows in {listing(names, 4)}.")
+    kinds: dict[str, Sequence[Difference | Course]] = {
+        "the groups differ": statistics.differences,
+        "a trend shows": statistics.courses,
+    }
+    for effect, tests in kinds.items():
+        others = (t.quantity for t in tests if t.is_significant and t.quantity not in told)
+        if names := list(dict.fromkeys(quantity.name for quantity in others)):
+            sentences.append(f"Among the other measures, {effect} in {listing(names, 3)}.")
     return " ".join(sentences)
 
 
@@ -52,13 +58,13 @@ def _with_unit(value: float, unit: str) -> str:
 
 def _of_groups(differences: list[Difference], time_unit: str) -> list[str]:
     """Tell the clearest difference of each pair of groups, or else that none shows."""
-    ranked = sorted(differences, key=lambda d: (not d.is_significant, d.time is not None, d.p or 0))
+    ranked = by_clearness(differences)
     clearest: dict[object, Difference] = {}
     for each in ranked:
         if each.is_significant:
             clearest.setdefault((each.quantity, each.groups), each)
     told = list(clearest.values())[:_MOST_TOLD]
-    told = told or sorted(ranked, key=lambda each: each.p is None)[:1]
+    told = told or ranked[:1]
     return [_of_difference(each, differences, time_unit) for each in told]
 
 
@@ -66,7 +72,7 @@ def _of_difference(found: Difference, others: list[Difference], time_unit: str) 
     (first, second), quantity = found.groups, found.quantity
     when = ""
     if any(other.time != found.time for other in others):
-        when = " over time" if found.time is None else f" at {_with_unit(found.time, time_unit)}"
+        when = " on average over time" if found.time is None else f" at {_with_unit(found.time, time_unit)}"
     levels = (
         f"{_with_unit(found.means[1], quantity.unit)} in {second} against "
         f"{number(found.means[0])} in {first}{when}"
@@ -84,7 +90,8 @@ def _of_difference(found: Difference, others: list[Difference], time_unit: str) 
             f"No difference between the groups is shown in {quantity.name}: {levels} ({evidence})."
         )
     way = "higher" if found.difference > 0 else "lower"
-    return f"The {quantity.name} is {way} in {second}: {levels} ({evidence})."
+    means = f"{number(found.means[1])} against {_with_unit(found.means[0], quantity.unit)}"
+    return f"The {quantity.name} is {way} in {second} than in {first}{when}: {means} ({evidence})."
 
 
 def _of_course(course: Course, time_unit: str) -> str:

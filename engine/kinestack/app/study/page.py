@@ -50,7 +50,8 @@ def sections(
 ) -> list[Section]:
     """Return the report's sections, of which the first shows the leading measure."""
     main = found.leading.series if found.series else []
-    others = found.series[len(main) :]
+    shown = {series.quantity for series in main}
+    others = [series for series in found.series if series.quantity not in shown]
     others = sorted(others, key=lambda series: series.quantity.is_noise)[:_MOST_OTHERS]
     tests = [
         *([_differences(found, design)] if found.differences else []),

@@ -123,7 +123,10 @@ def measurements(result: Analysis) -> list[Measurement]:
         found.append(Measurement(name, value, UNITS[name], sequence=sequence, is_noise=is_noise))
     levels = levels_page.by_map(result.levels)
     regional = [
-        whole._replace(value=level.value, region=level.region)
+        whole._replace(
+            value=level.value and level.value * _whole_over_used(result, level.measure),
+            region=level.region,
+        )
         for whole in found
         for level in levels.get((whole.sequence, whole.measure), ())
     ]
