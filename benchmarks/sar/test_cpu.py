@@ -68,7 +68,7 @@ def test_rivers(measure):
 
 
 @pytest.mark.row("`sar.segment` on a real flood of 512×256, {band}")
-@pytest.mark.parametrize(("band", "shortfall"), [("VV", 0), ("VH", 0.015)])
+@pytest.mark.parametrize(("band", "shortfall"), [("VV", 0), ("VH", 0.01)])
 def test_flood(measure, data, band, shortfall):
     import rasterio
 

@@ -81,7 +81,8 @@ class Annealer:
     def anneal(self, sums: Array, temperatures: Sequence[float]) -> None:
         """One sweep at each temperature. `sums` follows the moves."""
         tile, device = self.partition, self.partition.device
-        penalty, single = np.float32(1 / self.schedule.shape), tile.features.shape[2] == 1
+        penalty = np.float32(self.law.stiffness / self.schedule.shape)
+        single = tile.features.shape[2] == 1
         all_keys = self._rng.integers(
             2**32, size=(len(temperatures), len(_COLOURS)), dtype=np.uint32
         )

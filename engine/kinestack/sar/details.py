@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kinestack.backend import Array
-from kinestack.sar.laws import Wishart
+from kinestack.sar.laws import BLURRED, Wishart
 from kinestack.sar.partition import Partition
 from kinestack.sar.scene import intensities
 from kinestack_kernels import region_details as kernels
@@ -35,8 +35,6 @@ _UNIT = 32
 _TRIALS = 24
 """The spread of a line's sum is measured at so many places each way."""
 _ROW_STEP = 4
-_BLURRED = 4.0
-"""From this summed correlation on, the pixels at an edge mix the powers of both sides."""
 
 
 def restore_details(tile: Partition, law: Wishart, sums: Array) -> None:
@@ -48,7 +46,7 @@ def restore_details(tile: Partition, law: Wishart, sums: Array) -> None:
     values = law.values(tile.features)
     ratios = law.ratios(xp, values, tile.labels, law.inverses(xp, sums)[1])
     pooled, order = _pooled(xp, law, ratios)
-    is_blurred = law.correlation >= _BLURRED
+    is_blurred = law.correlation >= BLURRED
     fewest = max(min(law.looks, 1), law.looks / (_INTERPOLATED if is_blurred else 1)) * law.channels
     targets = pooled > _brightest(fewest * law.layers / law.redundancy)
     if law.layers > 1:

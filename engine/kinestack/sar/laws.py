@@ -18,6 +18,8 @@ from kinestack.sar.scene import intensities, layers_present
 from kinestack.simulate import radar
 from kinestack_kernels import regions
 
+BLURRED = 4.0
+"""From this summed correlation on, a resolution cell spans several pixels each way."""
 _CERTAIN = 1e30
 _COHERENCE = 1 - 1e-5
 """Scales the off-diagonal elements, so that two equal channels leave a matrix invertible."""
@@ -37,6 +39,11 @@ class Law(ABC):
     @abstractmethod
     def freedom(self) -> float:
         """The degrees of freedom of `evidence`."""
+
+    @property
+    def stiffness(self) -> float:
+        """The factor on the cost of a boundary's length."""
+        return 1.0
 
     @abstractmethod
     def features(self, xp: Any, values: Array) -> Array:
@@ -120,6 +127,11 @@ class Wishart(Law):
     @property
     def freedom(self) -> float:
         return self.layers * self.channels**2 / self.redundancy
+
+    @property
+    def stiffness(self) -> float:
+        """A blurred image resolves no fine bends, so those of a boundary follow the speckle."""
+        return min(max(self.correlation / BLURRED, 1.0), 2.0)
 
     def features(self, xp: Any, values: Array) -> Array:
         flat = values.reshape(*values.shape[:2], -1)

@@ -9,7 +9,7 @@ from kinestack import backend
 from kinestack.backend import Array, Device
 from kinestack.sar.annealing import Annealer, Schedule
 from kinestack.sar.graph import Test, namespace
-from kinestack.sar.laws import Law, Wishart
+from kinestack.sar.laws import BLURRED, Law, Wishart
 from kinestack.sar.partition import Partition
 
 _PER_SIDE = 4.4
@@ -18,8 +18,6 @@ longer one has had more chances to follow the speckle, also by the merging of si
 _FINE_REGION = 30
 """Below this size the chances are those of pixels, not of rectangles."""
 _FEW_CELLS = 200
-_FINE_SPECKLE = 4.0
-"""Beyond this summed correlation, the trial's rectangles hold too few cells to show a blob."""
 _BLOBS = 4.5
 _TRIAL_CELLS = 900
 _TRIAL_SIDES = (128, 512)
@@ -49,7 +47,8 @@ def fixed_test(law: Wishart, pfa: float) -> Test:
 def annealed_test(law: Law, schedule: Schedule, threshold: float) -> Test:
     """For boundaries that an annealer has chosen, with the `calibrated` threshold."""
     per_length = _PER_SIDE / max(schedule.region_size, _FINE_REGION) ** 0.5 / law.correlation**0.5
-    few = _FEW_CELLS * min(1, _FINE_SPECKLE / law.correlation) ** 2
+    # In blurred speckle, the trial's rectangles hold too few cells to show a blob.
+    few = _FEW_CELLS * min(1, BLURRED / law.correlation) ** 2
 
     def margins(one: Array, other: Array, length: Array) -> Array:
         xp = namespace(one)
