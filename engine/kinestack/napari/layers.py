@@ -117,12 +117,14 @@ def _of_classes(shown: Shown) -> dict[str, Layer]:
 
 def _of_arrays(result: Any) -> dict[str, Layer]:
     """Return a layer for each array that is an image, or a stack of images."""
-    frame, marked = result.exhibits.get("frame"), getattr(result, "saturated", None)
+    marked = getattr(result, "saturated", None)
+    marked = marked if getattr(marked, "ndim", 0) == 2 else None
+    shape = getattr(result.exhibits.get("frame") if marked is None else marked, "shape", None)
     found: dict[str, Layer] = {}
     for place, array in parts(result):
         if getattr(array, "ndim", 0) not in (2, 3) or array.dtype.kind not in "buif":
             continue
-        is_frame = array.shape[-2:] == getattr(frame, "shape", None)
+        is_frame = array.shape[-2:] == shape
         is_image = is_frame or min(array.shape[-2:]) >= _LEAST_SIDE
         if not is_image or _NO_MAPS.intersection(place.split("-")):
             continue
