@@ -23,6 +23,7 @@ from kinestack_kernels.indices import divided
 from kinestack_kernels.scalars import clamped, greater, lesser
 
 BLOCK = 8
+ROWS = 4
 MIDDLE_LAG, LONGEST_LAG = 3, 8
 MOMENTS = 6
 NEAR, MIDDLE, FAR, DRIFT, MEAN, SPREAD = range(MOMENTS)
@@ -30,6 +31,7 @@ NEAR, MIDDLE, FAR, DRIFT, MEAN, SPREAD = range(MOMENTS)
 LAGS = NEAR, MIDDLE, FAR
 TERMS = MOMENTS + 2
 PICTURE, COUNT = range(MOMENTS, TERMS)
+_LEAST_KEPT = 0.02
 _FAINTEST = 0.5
 """Speckle with less than this share of the noise's variance has no decorrelation."""
 
@@ -127,16 +129,39 @@ def local_terms(group: int, moments: Array, span: int, terms: Array, real: Stati
 
 @kernel
 def sum_down(group: int, terms: Array, side: int, sums: Array) -> None:
-    """Add up `side` rows of the terms. `side` is odd."""
-    image, y = divided(group, sums.shape[2])
+    """Add up `side` rows of the terms. `side` is odd. A group's `ROWS` sums share most of those."""
+    image, quad = divided(group, sums.shape[2] // ROWS)
+    y = np.int32(quad * ROWS)
+    end = np.int32(y + side)
     for name in range(TERMS):
         for x in range(lane.x, sums.shape[3], lanes.x):
-            sums[name, image, y, x] = terms[name, image, y, x]
-        for row in range(y + 1, y + side, 2):
+            sums[name, image, y, x] = terms[name, image, y + 3, x] + terms[name, image, y + 4, x]
+        for row in range(y + 5, end, 2):
             for x in range(lane.x, sums.shape[3], lanes.x):
                 sums[name, image, y, x] += (
                     terms[name, image, row, x] + terms[name, image, row + 1, x]
                 )
+        for x in range(lane.x, sums.shape[3], lanes.x):
+            shared = sums[name, image, y, x]
+            above = terms[name, image, y + 1, x] + terms[name, image, y + 2, x]
+            below = terms[name, image, end, x] + terms[name, image, end + 1, x]
+            first, last = terms[name, image, y, x], terms[name, image, end + 2, x]
+            before, after = terms[name, image, y + 2, x], terms[name, image, end, x]
+            sums[name, image, y, x] = shared + above + first
+            sums[name, image, y + 1, x] = shared + above + after
+            sums[name, image, y + 2, x] = shared + below + before
+            sums[name, image, y + 3, x] = shared + below + last
+
+
+@helper
+def first_step(left: Scalar, rise: Scalar, lag: Scalar) -> Scalar:
+    """Return what an exponential lost by lag 1, if it then has `left` and loses `rise` by `lag`."""
+    one = type(left)(1)
+    kept = greater(one - rise / left, type(left)(_LEAST_KEPT))
+    # Simpson's rule gives the logarithm, which would not be vectorised.
+    decay = type(left)(6) * (one - kept) / (one + type(left)(4) * np.sqrt(kept) + kept)
+    decay /= lag - one
+    return left * decay * (one + decay / (one + one))
 
 
 @helper
@@ -159,6 +184,9 @@ def rate(
     # The first step loses at least what the later ones do, which needs no estimate of the noise.
     usual = rise / (lag - one) * (variance / greater(variance - rise / (one + one), rise + rise))
     usual = usual if rise < variance else zero
+    # An exponential decay loses more at first, if the noise leaves room for that.
+    left = variance - near
+    usual = greater(usual, lesser(first_step(left, rise, lag), near - noise)) if left > zero else usual
     # What it loses beyond that counts only as far as the noise's estimate cannot have erred.
     excess, doubt = near - noise - usual, error * noise
     first = usual + (excess - doubt * (doubt / excess) if excess > doubt else zero)

@@ -176,3 +176,13 @@ def test_the_blank_parts_of_lossy_video_have_no_value():
     found = decorrelation(ks.simulate.camera(scene, crf=23, read_noise=1.5).stack())
     assert found[:86].mean() == pytest.approx(truth(30), rel=0.12)
     assert np.isnan(found[106:]).all()
+
+
+@pytest.mark.parametrize(("tau", "is_hidden"), [(100, False), (3000, True)])
+def test_lossy_video_gives_the_pace_or_a_bound_on_it(tau, is_hidden):
+    light = ks.simulate.dynamic_speckle((48, 96, 96), tau, exposure=0.01, fps=1).stack
+    film = ks.simulate.camera(50 + 10 * light / light.mean(), crf=18)
+    result = ks.speckle.analyze(film.stack(1), descriptors="decorrelation", screen=False)
+    ratio = np.nanmean(result.maps["original"]["decorrelation"]) / (1 - np.exp(-2 / tau))
+    assert ("upper bound" in " ".join(result.notes)) == is_hidden
+    assert ratio > 1 if is_hidden else ratio == pytest.approx(1, rel=0.2)

@@ -32,6 +32,8 @@ _SLOW_LAG = 4
 _ROUNDING = 1 / 12
 _CODING = 0.5
 """The least that lossy coding is taken to add to a step, in squared grey levels."""
+_FAINTEST_RISE = 0.4
+"""Per frame. Coding raises the structure function by up to a quarter of this."""
 _SURE = 0.75
 """The share of the way back to lag zero that a bound may rely on."""
 _LIVELY = 1.5
@@ -57,6 +59,8 @@ class Noise(Record, kind="speckle.Noise"):
         ``"coded"`` says that lossy coding has altered the noise, so that the line is rough.
     is_smoothed : bool
         Whether the camera or the coding may have carried the noise over from frame to frame.
+    hides_motion : bool
+        Whether the speckle changes so little that lossy coding adds much to its decorrelation.
     """
 
     floor: float
@@ -64,6 +68,7 @@ class Noise(Record, kind="speckle.Noise"):
     level: float
     method: str
     is_smoothed: bool = False
+    hides_motion: bool = False
 
     @property
     def is_bound(self) -> bool:
@@ -72,6 +77,11 @@ class Noise(Record, kind="speckle.Noise"):
 
     def notes(self, share: float) -> tuple[str, ...]:
         """Return what a reader should know, if the noise has this `share` of the steps."""
+        if self.hides_motion:
+            return (
+                "The speckle changes by little more than lossy coding does, so its decorrelation "
+                "is only an upper bound. Record without loss, or at a lower frame rate.",
+            )
         other = (
             "a faint, quick change, as the camera may have smoothed it over time"
             if self.is_smoothed
@@ -156,7 +166,8 @@ class NoiseSample:
         noise = _separated(self._by_block(values), self._by_block(used), rounding)
         if self._is_coded and noise.variance(noise.level) < _CODING * is_whole:
             # Coding erases the finest detail and freezes quiet blocks, and adds errors elsewhere.
-            return Noise(_CODING, 0.0, noise.level, "coded", is_smoothed=True)
+            hides = _is_rise_faint(self._by_block(values), self._by_block(used))
+            return Noise(_CODING, 0.0, noise.level, "coded", is_smoothed=True, hides_motion=hides)
         return _refined(noise, GAIN.checked(gain), self._dark, rounding)
 
 
@@ -177,6 +188,15 @@ def _block_columns(used: NDArray[np.bool_]) -> NDArray[np.intp]:
     middles = inside[(2 * np.arange(count) + 1) * len(inside) // (2 * count)]
     lefts = (middles - side // 2).clip(0, len(used) - side)
     return np.asarray(lefts[:, None] + np.arange(side)).ravel()
+
+
+def _is_rise_faint(blocks: NDArray[np.float64], used: NDArray[np.bool_]) -> bool:
+    """Return whether the errors that coding builds up could be much of nearly every block's rise."""
+    lag = len(blocks) - 1
+    rises = (_steps(blocks, lag) - _steps(blocks, 1)).sum(axis=(1, 2))
+    per_frame = rises / used.sum(axis=(1, 2)).clip(min=1) / max(1, lag - 1)
+    is_changing = _steps(blocks, 1).mean() > _CODING
+    return not is_changing and bool(np.quantile(per_frame, 0.8) < _FAINTEST_RISE)
 
 
 def _separated(blocks: NDArray[np.float64], used: NDArray[np.bool_], rounding: float) -> Noise:

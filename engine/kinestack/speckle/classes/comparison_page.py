@@ -60,6 +60,9 @@ def _finding(result: Comparison) -> str:
             way = (
                 way if change.is_significant else "shows no significant change of pace on the whole"
             )
+            faster = result.after if change.value > 0 else result.before
+            if faster.noise is not None and faster.noise.hides_motion:
+                way = "changes too little for lossy coding to show a change of pace"
             first, last = (findings.rate(side.value) for side in (before, after))
             text = (
                 f"The speckle {way}: decorrelation is {first} per frame before, and {last} after."

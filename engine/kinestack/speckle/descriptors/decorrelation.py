@@ -117,17 +117,19 @@ def decorrelation_maps(context: Context, moments: Array, lags: Lags, camera: Cam
                 :, first : first + batch, max(0, top - halo) : top + rows + margin - halo
             ]
             images, band = part.shape[1], min(rows, height - top)
-            shape = images, band + margin, width + margin
-            padded = context.xp.full((kernels.MOMENTS, *shape), np.nan, real)
+            quads = -(-band // kernels.ROWS)
+            tall = quads * kernels.ROWS
+            shape = kernels.MOMENTS, images, tall + margin, width + margin
+            padded = context.xp.full(shape, np.nan, real)
             above = max(0, halo - top)
             padded[:, :, above : above + part.shape[2], halo : halo + width] = device.put(part)
 
             wide = width + side - 1
-            terms = device.empty((kernels.TERMS, images, band + side - 1, wide), real)
+            terms = device.empty((kernels.TERMS, images, tall + side - 1, wide), real)
             groups = images * terms.shape[2]
             context.launch(kernels.local_terms, groups, wide, padded, span, terms, real)
-            sums = device.empty((kernels.TERMS, images, band, wide), real)
-            context.launch(kernels.sum_down, images * band, wide, terms, side, sums)
+            sums = device.empty((kernels.TERMS, images, tall, wide), real)
+            context.launch(kernels.sum_down, images * quads, wide, terms, side, sums)
             out = device.empty((images, band, width), moments.dtype)
             context.launch(
                 kernels.finish,

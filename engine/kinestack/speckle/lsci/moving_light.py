@@ -69,7 +69,7 @@ class Separation:
             full = wide**2 * int(self.pairs.counts.sum())
             pixel, spread = (Moments(*each) for each in np.split(some()[0], 2))
             self.optics = self.optics.calibrated(pixel, spread, beta, setting.pixels.count, full)
-            self.may_beat = self.optics.may_beat(spread.above(self.optics.black))
+            self.may_beat = not self.is_slow and self.optics.may_beat(*self._lit([spread]))
         self.pixel, *self.squares = self._lit([self.pixel, *self.squares])
 
         level = self.squares[0].level
