@@ -186,7 +186,9 @@ def rate(
     usual = usual if rise < variance else zero
     # An exponential decay loses more at first, if the noise leaves room for that.
     left = variance - near
-    usual = greater(usual, lesser(first_step(left, rise, lag), near - noise)) if left > zero else usual
+    usual = (
+        greater(usual, lesser(first_step(left, rise, lag), near - noise)) if left > zero else usual
+    )
     # What it loses beyond that counts only as far as the noise's estimate cannot have erred.
     excess, doubt = near - noise - usual, error * noise
     first = usual + (excess - doubt * (doubt / excess) if excess > doubt else zero)

@@ -227,3 +227,11 @@ def test_a_recording_too_long_for_its_curves_keeps_the_rest():
     found = ks.speckle.dynamics(stacks.lively((400, 5, 7)), bands=2, memory="4MB", device="cpu")
     assert (found.correlation, found.bands.shape) == ({}, (2, 5, 7))
     assert found.notes[-1].startswith("There are no correlation curves")
+
+
+def test_a_slow_sample_has_no_islands_of_short_times():
+    times = np.where(np.arange(96) < 64, 100, 8)[:, None]
+    film = ks.simulate.dynamic_speckle((128, 96, 64), times, exposure=0.01, fps=1, seed=2)
+    found = ks.speckle.autocorrelation_time(film.stack, screen=False)
+    assert np.isfinite(found[:50]).mean() < 0.05
+    assert np.nanmedian(found[74:]) == pytest.approx(8, rel=0.15)

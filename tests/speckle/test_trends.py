@@ -47,3 +47,13 @@ def test_drying_paint_has_a_trend_and_steady_speckle_none():
     assert drying["slope_high"] < 0
     assert drying["halfway_low"] < drying["halfway"] < drying["halfway_high"]
     assert flat["slope"] is flat["halfway"] is None
+
+
+@pytest.mark.parametrize("tau", [30, 300])
+def test_a_small_region_of_steady_slow_speckle_seldom_has_a_trend(tau):
+    claims = 0
+    for seed in range(12):
+        film = ks.simulate.dynamic_speckle((160, 32, 32), tau, exposure=0.01, fps=1, seed=seed)
+        found = trends(ks.speckle.over_time(film.stack, screen=False))
+        claims += sum(each["all"]["slope"] is not None for each in found.values())
+    assert claims <= 1  # Of 24 intervals at 99%, two miss in one trial of forty.

@@ -12,7 +12,7 @@ from kinestack.report.page import VALUES, Figure, Section, Table, cell
 from kinestack.report.panels import common_limits, strip, unmarked
 from kinestack.speckle import region_figures
 from kinestack.speckle.activity.timeline import Timeline
-from kinestack.speckle.activity.trends import CONFIDENCE, Trend, trend
+from kinestack.speckle.activity.trends import CONFIDENCE, Trend, chance_wander, trend
 from kinestack.speckle.descriptors import findings
 from kinestack.speckle.descriptors.meanings import MEANINGS, UNITS
 from kinestack.speckle.noise import MOSTLY_NOISE
@@ -25,6 +25,9 @@ _NO_CLAIM = "too noisy for a trend"
 _STILLS = 4
 _MOVIE_FRAMES = 40
 _MOVIE_RATE = 8
+_USUAL_GRAIN = 3
+_RATIO_WANDER = 2.5
+"""Decorrelation is a ratio to the pattern's variance, which wanders so much more than its mean."""
 
 
 def measure(result: Timeline) -> Summary:
@@ -112,13 +115,24 @@ def trends(result: Timeline) -> dict[str, dict[str, Trend]]:
     """Return each curve's trend, by descriptor and region."""
     overlap = result.parameters["window"] / result.parameters["step"]
     found: dict[str, dict[str, Trend]] = {name: {} for name in result.curves}
+    wanders = _wanders(result)
     for name, curves in result.curves.items():
-        shares = _noise_shares(result, name)
-        for part, curve, share in zip(result.regions.names, curves.T, shares, strict=True):
-            row = trend(result.times, curve, overlap)
+        columns = result.regions.names, curves.T, _noise_shares(result, name), wanders
+        factor = _RATIO_WANDER if name == DECORRELATION else 1
+        for part, curve, share, wander in zip(*columns, strict=True):
+            row = trend(result.times, curve, overlap, factor * wander)
             claims = [field for field in row if field.startswith(("slope", "halfway"))]
             found[name][part] = row | dict.fromkeys(claims if share > MOSTLY_NOISE else ())
     return found
+
+
+def _wanders(result: Timeline) -> list[float]:
+    """Return how far each region's curves may drift by chance, if the speckle's pace is known."""
+    if DECORRELATION not in result.curves:
+        return [0.0] * len(result.regions.names)
+    width = (result.checks and result.checks.grain) or _USUAL_GRAIN
+    renewals = np.nansum(result.curves[DECORRELATION], axis=0) * result.parameters["step"]
+    return list(map(chance_wander, (result.regions.pixels / width**2).tolist(), renewals.tolist()))
 
 
 def _noise_shares(result: Timeline, name: str) -> NDArray[np.float64]:

@@ -17,13 +17,15 @@ CONFIDENCE = 0.99
 """A report holds many curves, so at 95% most reports would claim a false trend."""
 FEWEST_WINDOWS = 4
 _MOST_BATCHES = 12
+_WANDER = 2.0
 
 
-def trend(times: NDArray[Any], curve: NDArray[Any], overlap: float) -> Trend:
+def trend(times: NDArray[Any], curve: NDArray[Any], overlap: float, wander: float = 0) -> Trend:
     """Return the `FIELDS` of a curve whose windows are `overlap` times as long as their step.
 
     The slope's interval needs four windows that share no frame. The slope itself is given only
     if that interval excludes zero, and the halfway time if the ends also differ clearly.
+    By chance, the curve may `wander` by this share of its mean too slowly for its scatter to show.
     """
     from scipy.special import stdtrit
 
@@ -49,11 +51,19 @@ def trend(times: NDArray[Any], curve: NDArray[Any], overlap: float) -> Trend:
     freedom = len(batches) - degree - 1
     scatter = max(math.sqrt(residuals @ residuals / freedom), 1e-7 * float(np.abs(levels).max()))
     reach = float(stdtrit(freedom, (1 + CONFIDENCE) / 2)) * scatter
-    margin = reach / math.sqrt(when @ when)
+    margin = math.hypot(reach / math.sqrt(when @ when), wander * curve.mean() / np.ptp(times))
     found |= {"slope_low": slope - margin, "slope_high": slope + margin}
     if abs(slope) <= margin:
         return found
     return found | {"slope": slope} | _halfway(times, curve, reach * len(batches[0]) ** 0.5, slope)
+
+
+def chance_wander(grains: float, renewals: float) -> float:
+    """Return the share by which the mean of a descriptor over steady speckle may drift, at 99%.
+
+    The region holds so many `grains`, whose pattern is renewed so many times in the record.
+    """
+    return _WANDER / math.sqrt(max(1.0, grains) * max(1.0, renewals / 10))
 
 
 def _halfway(times: NDArray[Any], curve: NDArray[Any], reach: float, slope: float) -> Trend:

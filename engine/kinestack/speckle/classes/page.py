@@ -108,7 +108,9 @@ def _finding(result: Analysis, mean: findings.Mean | None) -> str:
             text = f"No change stands out from the noise: decorrelation is under {most} per frame."
         if result.noise is not None and result.noise.hides_motion:
             most = findings.rate(max(0, mean.value) + mean.margin)
-            text = f"Lossy coding hides the speckle's pace: decorrelation is under {most} per frame."
+            text = (
+                f"Lossy coding hides the speckle's pace: decorrelation is under {most} per frame."
+            )
     shares = result.noise_shares.get("original", {})
     text += findings.noisy_descriptors(shares.items(), result.noise)
     if noisy := result.noise_classes:

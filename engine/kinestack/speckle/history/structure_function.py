@@ -34,6 +34,8 @@ _UNBENT = 0.7, 0.6
 """Between half the longest lag and all of it, a structure function that keeps this share of its
 first slope has not levelled off. In simulations that happens from a τ of 0.4 records on, and
 never below the longest lag. The second value is for a Gaussian decay."""
+_DOUBTFUL = 0.8
+"""From this share of that slope on, the doubtful places around decide by their majority."""
 _LATE_SHARE = 0.15
 """A late rise under this share of the covariance at lag 1 is only the tail of a faster decay."""
 
@@ -148,10 +150,15 @@ def decay_times(
     half, longest = step.lags[[-3, -1]].tolist()
     power = 2 if gaussian else 1
     straight = (longest**power - 1) / (half**power - 1)
-    slow = late > _UNBENT[gaussian] * straight * early
-    slow &= late - early > _LATE_SHARE * covariance
-    slow &= covariance > count * (1 / source.frame_count**0.5)
-    slow &= xp.isfinite(maps[1])
+    unbent = _UNBENT[gaussian] * straight * early
+    rises = late - early > _LATE_SHARE * covariance
+    rises &= covariance > count * (1 / source.frame_count**0.5)
+    rises &= xp.isfinite(maps[1])
+    slow, doubtful = rises & (late > unbent), rises & (late > _DOUBTFUL * unbent)
+    # Places of a slow sample that bend by chance would get the shortest times, and only those.
+    votes = xp.stack([slow, doubtful]).astype(maps.dtype)
+    slow_around, doubtful_around = box_sums(context, votes, 3 * _POOLED)
+    slow |= doubtful & (2 * slow_around > doubtful_around)
     real = maps.dtype.type
     bound = xp.where(slow, real(longest / (fps or 1)), real(np.nan))
     return xp.where(slow, real(np.nan), maps[0]), bound
