@@ -91,7 +91,7 @@ def test_regions_may_overlap_and_leave_out_masked_pixels(device, xp, maps):
     found = ks.speckle.over_time(xp.asarray(stack), ["std", "avd"], regions=parts, **options)
     assert isinstance(found.curves["avd"], xp.ndarray)
     assert (bool(found.maps), found.regions.names) == (maps, tuple(parts))
-    assert found.notes == ("These regions are masked or saturated, and have no curve: dark.",)
+    assert found.notes == ("These regions are masked or saturated, and have no values: dark.",)
     for name, movie in expected_movies(stack, 10, 5, mask).items():
         if name in found.curves:
             means = [np.nanmean(movie[(..., *p)], (1, 2)) for p in list(parts.values())[:2]]

@@ -191,7 +191,7 @@ def _block_columns(used: NDArray[np.bool_]) -> NDArray[np.intp]:
 
 
 def _is_rise_faint(blocks: NDArray[np.float64], used: NDArray[np.bool_]) -> bool:
-    """Return whether the errors that coding builds up could be much of nearly every block's rise."""
+    """Return whether the errors of coding could be much of nearly every block's rise."""
     lag = len(blocks) - 1
     rises = (_steps(blocks, lag) - _steps(blocks, 1)).sum(axis=(1, 2))
     per_frame = rises / used.sum(axis=(1, 2)).clip(min=1) / max(1, lag - 1)
