@@ -47,14 +47,17 @@ class Workspace:
         if self.device.shares_host_memory and not self._memory:
             self._reserved = self.device.empty((size,), np.uint8)
 
-    def scratch(self, name: str, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
-        """An uninitialised array. A name keeps its memory and its type from tile to tile."""
+    def scratch(self, name: str, shape: tuple[int, ...], dtype: DTypeLike, lead: int = 0) -> Array:
+        """An uninitialised array. A name keeps its memory and its type from tile to tile.
+
+        It starts `lead` elements into a cache line.
+        """
         view = self._views.get((name, shape))
         if view is None:
             size = math.prod(shape)
             if name not in self._memory or self._memory[name].size < size:
                 self._views = {key: old for key, old in self._views.items() if key[0] != name}
-                self._memory[name] = self._allocate(size, np.dtype(dtype))
+                self._memory[name] = self._allocate(lead + size, np.dtype(dtype))[lead:]
             view = self._views[name, shape] = self._memory[name][:size].reshape(shape)
         return view
 

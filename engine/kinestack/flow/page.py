@@ -86,6 +86,18 @@ def draw(motion: Motion) -> list[Section]:
             "shown as far as it stands out from the noise.",
         ),
     ]
+    stride = 1 + motion.parameters.get("pairs", False)
+    fields = [_fields(shown["fields"], shown["colour_limit"], stride)] if "fields" in shown else []
+    if len(motion.speeds) > 1:
+        fields.append(_speeds(motion))
+    return [
+        *([Section("Fields", fields)] if fields else []),
+        Section("Mean motion", maps),
+        Section("Features", [_features(motion.features)]),
+    ]
+
+
+def _speeds(motion: Motion) -> Figure:
     with plots.plot(1, height=2) as drawn:
         axes = drawn.axes[0]
         axes.plot(motion.speeds, ".-" if len(motion.speeds) < 100 else "-", color=plots.BLUE)
@@ -96,13 +108,7 @@ def draw(motion: Motion) -> list[Section]:
         )
         axes.xaxis.get_major_locator().set_params(integer=True, min_n_ticks=1)
     caption = "Each field's mean speed. A gap is a field whose motion was lost, as at a cut."
-    stride = 1 + motion.parameters.get("pairs", False)
-    fields = [_fields(shown["fields"], shown["colour_limit"], stride)] if "fields" in shown else []
-    return [
-        Section("Fields", [*fields, Figure("speed_in_time", drawn.image, caption)]),
-        Section("Mean motion", maps),
-        Section("Features", [_features(motion.features)]),
-    ]
+    return Figure("speed_in_time", drawn.image, caption)
 
 
 def _fields(fields: dict[str, NDArray[Any]], limit: float, stride: int) -> Figure:

@@ -20,6 +20,8 @@ SPLINE_TAPS = (np.sqrt(3) * _POLE ** np.arange(MARGIN + 1)).astype(np.float32)
 """Turn samples into the coefficients of the cubic spline through them, to a part in 10⁵."""
 SPLINE_TAPS[-1] /= 1 - _POLE  # The last tap stands for all later ones, so the sum is one.
 
+_LEAD = -MARGIN % 16
+"""So many floats before a plane put its first pixel at the start of a cache line."""
 _SHRINKING_TAPS = 6
 _ANTIALIAS = 0.55
 """Shrinking by r blurs by this times √(r² − 1) pixels, which keeps all levels equally sharp."""
@@ -62,7 +64,7 @@ class Planes:
             self._grown.add((name, count))
             self.new(name, self.piece, count, self.finest)
         shape = frames, count, size[0] + 2 * MARGIN, size[1] + 2 * MARGIN
-        return self.work.scratch(name, shape, np.float32)
+        return self.work.scratch(name, shape, np.float32, lead=_LEAD)
 
     def like(self, name: str, planes: Array, count: int | None = None) -> Array:
         return self.new(name, len(planes), count or planes.shape[1], size_of(planes), grows=True)
