@@ -24,13 +24,13 @@ def _mirrored(index: Scalar, size: Scalar) -> Scalar:
 
 
 @kernel
-def copy_runs(frame: int, frames: Array, starts: Array, probes: Array) -> None:
+def copy_runs(frame: int, frames: Array, starts: Array, channels: int, probes: Array) -> None:
     """Copy the runs of pixels at the rows and columns `starts` to (frames, length, runs)."""
     for run in range(lane.x, probes.shape[2], lanes.x):
         row = starts[0, run]
-        column = starts[1, run]
+        column = starts[1, run] * channels + channels // 2
         for k in range(probes.shape[1]):
-            probes[frame, k, run] = frames[frame, row, column + k]
+            probes[frame, k, run] = frames[frame, row, column + k * channels]
 
 
 @kernel

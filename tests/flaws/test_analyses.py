@@ -83,6 +83,15 @@ def test_a_command_notes_the_flaws_unless_told_not_to(film, tmp_path, capsys, ve
         assert sum("blank frame" in note for note in notes) == count
 
 
+@pytest.mark.parametrize("flaw", ["black", "torn", "repeated"])
+def test_colour_is_magnified_as_if_no_frame_were_bad(flaw):
+    light = ks.simulate.moving_texture(0.2 * np.sin(0.7 * np.arange(60)), (32, 48), noise=0)
+    films = (ks.simulate.camera(light, **flaws).frames for flaws in ({}, {flaw: 1}))
+    colours = (np.stack([frames, frames // 2, frames // 3], axis=-1) for frames in films)
+    clean, mended = (np.asarray(ks.magnify.phase(each, gain=3, fps=60), float) for each in colours)
+    assert np.abs(mended - clean).mean(axis=(1, 2, 3)).max() < 2
+
+
 def test_workers_repair_their_own_rows(film, tmp_path):
     distributed = pytest.importorskip("distributed")
     np.save(tmp_path / "a.npy", film.frames)

@@ -62,6 +62,13 @@ def test_many_flaws_at_once_leave_a_vibration_as_it_is(flaws):
     assert ks.vibration.analyze(film.stack(100)).modes[0].amplitude == pytest.approx(0.05, rel=0.1)
 
 
+def test_a_stuck_pixel_beside_a_dead_column_is_found_and_named():
+    frames, treatment = filmed("speckle")
+    frames[:, :, 50], frames[:, -1, 51] = 0, 400
+    notes = screen(frames, treatment)[0].notes
+    assert notes == ("81 stuck pixels were left out: in column 50; at (79, 51).",)
+
+
 def test_a_frame_that_passes_for_sound_hides_no_stuck_pixel():
     light = ks.simulate.dynamic_speckle((14, 64, 64), 0.05, exposure=1, fps=1).stack
     film = ks.simulate.camera(light * (300 / light.mean()), bits=12, stuck=4, torn=1)

@@ -6,7 +6,7 @@ import warnings
 import numpy as np
 import pytest
 from PIL import Image
-from scipy import ndimage
+from scipy import ndimage, signal
 
 import kinestack as ks
 from kinestack import backend
@@ -140,6 +140,21 @@ def test_a_camera_that_freezes_until_the_end_repeats_its_frame(name):
     assert screen(frames, treatment)[0].repeated.tolist() == list(range(len(frames)))[-15:]
 
 
+def test_frames_that_a_codec_skips_in_a_calm_scene_are_no_repeats():
+    time = np.arange(300)
+    sway = 0.1 * np.sin(0.3 * time) * np.sin(0.04 * time) + 0.05 * np.sin(0.61 * time)
+    film = ks.simulate.camera(texture(sway, blur=1.3), crf=23)
+    assert screen(film.stack(30), VIBRATION)[0] is None
+
+
+def test_a_tear_shows_in_a_scene_that_is_mostly_plain():
+    light = scene("vibration")[0].copy()
+    light[:, :, 40:] = 120
+    frames = ks.simulate.camera(light).frames
+    frames[70, 32:, :40] = np.roll(frames[70, 32:, :40], 17, axis=1)
+    assert screen(frames, VIBRATION)[0].torn.tolist() == [70]
+
+
 def test_a_dead_column_and_a_hot_pixel_are_filled_in():
     light = scene("flow")[0]
     frames = ks.simulate.camera(light, bits=12).frames
@@ -214,6 +229,19 @@ def boiling(times, exposure=0.01):
     return light * (35 / light.mean())
 
 
+def cable():
+    """A thin one before plain sky, which the wind shakes in five modes."""
+    rows, columns = np.indices((88, 152), dtype="f")
+    force = np.random.default_rng(0).normal(size=(5, 1500))
+    poles = np.exp(0.3 * np.arange(1, 6) * (1j - 0.003))
+    modes = [
+        signal.lfilter([1], np.poly([p, p.conj()]), f)[600:]
+        for p, f in zip(poles, force, strict=True)
+    ]
+    sway = sum(0.15 * mode / mode.std() for mode in modes).astype("f")[:, None, None]
+    return 30 + 160 * (np.abs(rows - 17 - 0.35 * columns - sway) - 1.5).clip(0, 1)
+
+
 def glint(name):
     light = scene(name)[0].copy()
     spot = np.zeros(light.shape[1:])
@@ -254,6 +282,7 @@ EVENTS = {
     "a quick pulse": (lambda: boiling(20 * (1.1 + np.sin(2.1 * np.arange(90)))), SPECKLE),
     "a flow that stops briefly": (lambda: boiling(np.repeat([1, 1e5, 1], [20, 3, 20])), SPECKLE),
     "a spurt that blurs": (lambda: boiling(np.repeat([5, 0.005, 5], [10, 3, 10]), 0.5), SPECKLE),
+    "a cable in the wind": (cable, VIBRATION),
     "a slip": (lambda: texture(3.0 * (np.arange(60) > 30)), VIBRATION),
     "a wide swing": (lambda: texture(3 * np.cos(2 * np.pi * (np.arange(99) + 0.5) / 14)), FLOW),
     "a square wave": (lambda: texture(np.arange(90) // 3 % 2), VIBRATION),

@@ -59,7 +59,8 @@ class Footage:
         stack = self._stack = self.source.stack
         has_colour = self.is_interleaved or (stack is not None and stack.has_colour)
         # The colours of a pixel lie side by side, so there only whole frames are judged.
-        treatment = replace(VIBRATION, judges_pixels=not has_colour)
+        side_by_side = 3 if self.is_interleaved else 1
+        treatment = replace(VIBRATION, judges_pixels=not has_colour, channels=side_by_side)
         self.source, _ = screened_pass(self.source, treatment, screen, lambda source: None)
         self._mended: Source | None = self.source
         self.recorded = self.source

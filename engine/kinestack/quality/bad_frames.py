@@ -147,7 +147,12 @@ def _leaves_no_trace(steps: NDArray[Any], start: int, stop: int) -> bool:
     if len(before) < 2 and len(after) == _REACH:
         if after[:2].max() > max(3 * after[_REACH // 2 :].max(), min(jumps) / 20):
             return False
-    return bool(min(jumps) > _STANDS_OUT * around[len(around) * 3 // 4])
+    nearby = around[len(around) * 3 // 4]
+    if len(jumps) == 2:
+        # Among the many inner steps of a random vibration, some stand out locally by chance.
+        anywhere = np.quantile(np.delete(steps, np.s_[start : stop + 1]), 0.9)
+        nearby = np.clip(anywhere, nearby, 10 * nearby)
+    return bool(min(jumps) > _STANDS_OUT * nearby)
 
 
 def _shows_in_whole_frames(probes: Probes, frames: NDArray[np.intp], stretch: range) -> bool:
@@ -186,8 +191,11 @@ def _is_torn(probes: Probes, frames: NDArray[np.intp], frame: int, stretch: rang
     # A glint or a hammer covers part of a row. A tear spans it, or most of what is lit.
     lit = usual > 0.1 * usual.mean()
     rows = jumped.all(axis=1)
-    if np.count_nonzero(jumped & lit) >= max(8, 0.6 * np.count_nonzero(lit)):
-        rows = jumped.any(axis=1)
+    # Counted from each row down to the last, since a tear spoils the rest of its frame.
+    torn_below, lit_below = (each.sum(axis=1)[::-1].cumsum()[::-1] for each in (jumped & lit, lit))
+    is_tear = torn_below >= np.maximum(8, 0.6 * lit_below)
+    is_tear[1:] &= bool((jumped & lit).any(axis=0).mean() >= 0.5)
+    rows |= jumped.any(axis=1) & np.logical_or.accumulate(is_tear)
     # The fewer the rows, the further their sums stray by chance.
     margin = 1.5 + 2 * _ABRUPT / max(1, int(rows.sum()))
     return bool(jump[rows].sum() > max(usual[rows].sum(), margin * bridge[rows].sum()))

@@ -39,9 +39,9 @@ class Runs(NamedTuple):
     step_variances: NDArray[Any]
 
 
-def can_be_probed(source: Source) -> bool:
+def can_be_probed(source: Source, channels: int = 1) -> bool:
     """Return whether the frames are pictures, and not a few signals side by side."""
-    _, height, width = source.shape
+    height, width = source.shape[1], source.shape[2] // channels
     return height >= _FEWEST_ROWS and width >= LENGTH and height * width >= 16 * LENGTH
 
 
@@ -49,6 +49,7 @@ class Probes:
     """The probes of a source, or of its `box`. Those outside `mask` count as dark and still.
 
     With `sums_frames`, whole frames of floats are summed as well, which shows even a single NaN.
+    Where the `channels` of a pixel lie side by side, one of them is probed.
     """
 
     def __init__(
@@ -57,16 +58,18 @@ class Probes:
         mask: NDArray[np.bool_] | None,
         box: Box | None = None,
         sums_frames: bool = False,
+        channels: int = 1,
     ) -> None:
         self._source, self._device, self._mask = source, source.context.device, mask
         count, _, width = source.shape
-        box = box or (range(source.shape[1]), range(width))
+        box = box or (range(source.shape[1]), range(width // channels))
         rows = max(_FEWEST_ROWS, min(_MOST_RUNS // (count * ACROSS), _MOST_ROWS, len(box[0]) // 2))
         rows = min(rows, len(box[0]) - 2)
-        self._starts = _starts(*box, rows)
+        self._starts, self._channels = _starts(*box, rows), channels
         self._layout = rows, self._starts.shape[1] // rows
         self.rows: NDArray[np.int32] = self._starts[0, :: self._layout[1]]
-        self._places = self._starts[0] * width + self._starts[1] + np.arange(LENGTH)[:, None]
+        columns = (self._starts[1] + np.arange(LENGTH)[:, None]) * channels + channels // 2
+        self._places = self._starts[0] * width + columns
         self._used = None if mask is None else mask.ravel()[self._places].all(axis=0)
         self._real = np.float32 if source.dtype.kind == "u" else np.float64
         self._held = self._device.empty((count, *self._places.shape), source.dtype)
@@ -83,7 +86,14 @@ class Probes:
             # Each run is a miss of the cache, so threads pay sooner than for whole rows.
             threads = max(1, min(self._device.threads, count * runs // _RUNS_PER_THREAD))
             self._device.launch(
-                kernels.copy_runs, count, runs, frames, starts, held, threads=threads
+                kernels.copy_runs,
+                count,
+                runs,
+                frames,
+                starts,
+                self._channels,
+                held,
+                threads=threads,
             )
             if self._sums is not None:
                 with np.errstate(all="ignore"):

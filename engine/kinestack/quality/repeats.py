@@ -25,6 +25,7 @@ _LEAST_CODED_CHANGE = 1.0
 _CODING_NOISE = 16
 """Steps of this many squared levels stand so far above a codec's own that any small one counts."""
 _LEAST_NOISE = 0.3
+_DIP = 0.25
 _COPIED = 0.45
 _CONFIRMED = 8
 _TURNING = 12
@@ -81,7 +82,8 @@ def repeated_frames(
                 )
                 (is_real if is_event else found)[start:stop] = True
     # Repeats are a class apart. Shake and coding make steps of every size.
-    dips = ~found & (is_real | (2 * steps < np.minimum(before, after)))
+    dips = is_real | (2 * steps < np.minimum(before, after)) | (steps < _DIP * usual)
+    dips &= ~found
     is_amid = any(start > 0 and stop < len(found) for start, stop in stretches(found))
     if np.count_nonzero(dips) >= np.count_nonzero(found) or not is_amid:
         # A sensor's noise is new in each frame, so an exact copy amid it is still a repeat.

@@ -22,7 +22,7 @@ from kinestack.pca.pixels import Mask, given, select
 from kinestack.quality import bad_pixels, flicker, frame_steps, grain
 from kinestack.quality.bad_frames import blank_frames, stretches, torn_frames
 from kinestack.quality.inspection import grain_width
-from kinestack.quality.probes import Probes, can_be_probed
+from kinestack.quality.probes import Box, Probes, can_be_probed
 from kinestack.quality.repeats import repeated_frames, retimed
 from kinestack.results.flaws import UNSCREENED, Flaws
 
@@ -50,6 +50,8 @@ class Treatment:
     judges_pixels: bool = True
     keeps_length: bool = False
     """Whether a bad frame at an end gives way to its neighbour, so that time starts as it did."""
+    channels: int = 1
+    """How many values of each pixel lie side by side in a row."""
 
 
 SPECKLE = Treatment(is_motion=False, steadies=True)
@@ -68,7 +70,7 @@ def screened_alike(
     sources: list[Source], treatment: Treatment, screen: bool, mask: Mask = None
 ) -> list[Source]:
     """`screened` for sources of one shape, which are all cut to the fewest sound frames."""
-    if not (screen and can_be_probed(sources[0])):
+    if not (screen and can_be_probed(sources[0], treatment.channels)):
         return sources
     screenings = [_Screening(source, treatment, mask) for source in sources]
     probes = [screening.judge_whole() for screening in screenings]
@@ -96,13 +98,13 @@ def screened_pass(
     A file is decoded once. Its pixels are judged by its first frames, and its frames as `work`
     reads them. Only if one of those is bad is the work done again.
     """
-    if not (screen and can_be_probed(source)) or source.is_at_hand:
+    if not (screen and can_be_probed(source, treatment.channels)) or source.is_at_hand:
         source = screened(source, treatment, screen, mask)
         return source, work(source)
     screening = _Screening(source, treatment, mask)
     screening.judge_opening()
     hoped = screening.mended()
-    probes = Probes(hoped, screening.mask, sums_frames=treatment.is_motion)
+    probes = screening.probes_of(hoped)
     if (bad := screening.bad_map) is not None:
         probes.leave_out(bad)
     hoped.watcher = probes.add
@@ -141,12 +143,15 @@ class _Screening:
         self.lost = 0.0
         self.gains: NDArray[np.float64] | None = None
 
+    def probes_of(self, source: Source, box: Box | None = None) -> Probes:
+        return Probes(source, self.mask, box, self.treatment.is_motion, self.treatment.channels)
+
     def judge_whole(self) -> Probes:
         """Judge the frames and the pixels of a source that can be staged."""
-        probes = Probes(self.source, self.mask, sums_frames=self.treatment.is_motion)
+        probes = self.probes_of(self.source)
         probes.gather()
         if not self.treatment.is_motion and (box := probes.lit_box()) is not None:
-            probes = Probes(self.source, self.mask, box)
+            probes = self.probes_of(self.source, box)
             probes.gather()
         self.judge_frames(probes)
         self.judge_pixels(self.source, probes, self.kept)
@@ -200,7 +205,7 @@ class _Screening:
         count = min(bad_pixels.SAMPLED_FRAMES, source.context.budget // (4 * _frame_bytes(source)))
         frames = source.read(0, max(1, min(count, source.frame_count)))
         opening = Source(replace(source.context), frames, raw=True)
-        probes = Probes(opening, self.mask, sums_frames=self.treatment.is_motion)
+        probes = self.probes_of(opening)
         probes.gather()
         with np.errstate(all="ignore"):
             sound = np.delete(np.arange(len(frames)), blank_frames(probes))
@@ -326,9 +331,8 @@ class _Screening:
         fate = "filled in from those around" if self.treatment.is_motion else "left out"
         for kind, places in zip(("stuck", "stamped"), self.pixels, strict=True):
             if len(places):
-                where = listing([f"({row}, {column})" for row, column in places[:4]], 4)
-                more = f" and {len(places) - 4:,} more" * (len(places) > 4)
-                notes.append(f"{_so_many(places, kind + ' pixel')} {fate}: at {where}{more}.")
+                where = _located(places, self.source.shape[1:])
+                notes.append(f"{_so_many(places, kind + ' pixel')} {fate}: {where}.")
         for kind, frames in (("blank", self.blank), ("torn", self.torn)):
             if len(frames):
                 notes.append(f"{_so_many(frames, kind + ' frame')} left out: {_listed(frames)}.")
@@ -386,6 +390,20 @@ def _every_other(source: Source, corner: tuple[int, int]) -> str:
 
 def _so_many(items: NDArray[np.intp], noun: str) -> str:
     return f"One {noun} was" if len(items) == 1 else f"{len(items):,} {noun}s were"
+
+
+def _located(places: NDArray[np.intp], size: tuple[int, ...]) -> str:
+    """Return where pixels lie: the lines that they fill, and the first few of the others."""
+    parts = []
+    for name, axis in (("column", 1), ("row", 0)):
+        lines = np.flatnonzero(np.bincount(places[:, axis]) >= max(16, size[1 - axis] // 8))
+        if 0 < len(lines) <= 4:
+            parts.append(f"in {name}{'s' * (len(lines) > 1)} {_listed(lines)}")
+            places = places[~np.isin(places[:, axis], lines)]
+    if len(places):
+        first = listing([f"({row}, {column})" for row, column in places[:4]], 4)
+        parts.append(f"at {first}" + f" and {len(places) - 4:,} more" * (len(places) > 4))
+    return "; ".join(parts)
 
 
 def _listed(frames: NDArray[np.intp]) -> str:

@@ -128,7 +128,9 @@ def _judge_rays(rays: NDArray[Any], scene: Scene) -> tuple[NDArray[Any], ...]:
     is_hot &= ends.is_found.all(axis=0) & (low[0, 0] > height / 2)
     is_hot &= _middle(near[:4] - ends.second(mean)[:4]) < _BLUR * height + scene.lasting_spread
 
-    ends = _Ends((low == high) & (low == low[0, 0]))
+    # Amid lively pixels any constant one is stuck too. In a quiet scene it is only quiet.
+    is_lively = _middle(high[:, WIDEST] - low[:, WIDEST]) >= scene.alive
+    ends = _Ends((low == high) & (is_lively | (low == low[0, 0])))
     near, near_low, near_high = ends.first(mean), ends.first(low), ends.first(high)
     is_noisy = ends.is_found & (near_high > near_low)
     farthest = np.maximum(near_high - height, height - near_low)
