@@ -57,7 +57,7 @@ def test_a_video_too_long_to_keep_is_decoded_once_for_each_pass(tmp_path, monkey
     monkeypatch.setattr(video, "RECENT_BYTES", 1)
     monkeypatch.setattr(video, "_Decoder", lambda *given: opened.append(given) or decoder(*given))
     np.testing.assert_array_equal(ks.magnify.riesz(tmp_path / "in.mkv", *SETTINGS), expected)
-    assert len(opened) <= 4
+    assert len(opened) <= 6  # The screening reads the opening, and then all frames.
 
 
 def test_other_layouts_and_types_agree(tmp_path, grey, colour):
@@ -84,12 +84,13 @@ def test_twelve_bits_do_not_come_out_black_and_white_does_not_wrap(tmp_path, gre
 
 
 def test_memory_does_not_grow_with_the_length(tmp_path, grey):
+    """The screening's probes do, by about 2 kB a frame whatever its size."""
     peaks = []
     for repeats in (15, 15, 120):
         tifffile.imwrite(tmp_path / "in.tif", np.tile(grey, (repeats, 2, 2)))
         stack = ks.open(tmp_path / "in.tif")
         tracemalloc.start()
-        ks.magnify.riesz(stack, *SETTINGS, out=tmp_path / "out.npy", overwrite=True)
+        ks.magnify.riesz(stack, *SETTINGS, out=tmp_path / "out.npy", overwrite=True, screen=False)
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[2] < peaks[1] + stack.nbytes / 10
@@ -146,8 +147,10 @@ def test_bad_frames_get_their_cause_and_nothing_is_lost(tmp_path, grey):
     gaps = grey.astype(np.float32)
     gaps[13, 5, 5] = np.nan
     with pytest.raises(ks.InputError, match="frame 13 holds NaN"):
-        ks.magnify.riesz(gaps, *SETTINGS, out=tmp_path / "a.h5")
+        ks.magnify.riesz(gaps, *SETTINGS, out=tmp_path / "a.h5", screen=False)
     assert not list(tmp_path.iterdir())
+    with pytest.warns(ks.RecordingWarning, match="NaN"):
+        assert np.isfinite(ks.magnify.riesz(gaps, *SETTINGS)).all()
     with pytest.raises(ks.InputError, match="shares memory"):
         ks.magnify.riesz(grey, *SETTINGS, out=grey)
     with io.write_stack(path := tmp_path / "in.h5", grey.shape, grey.dtype) as out:

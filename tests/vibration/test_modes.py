@@ -90,9 +90,10 @@ def test_an_unresolved_damping_has_a_bound():
         (0.3 * RAMP, RAMP**2),
         (0.3 * np.exp(-3 * RAMP), np.exp(-4 * RAMP)),
         (0.05 + 0.2 * (4 * RAMP % 1), 1),
+        (np.minimum(0.36 * RAMP, 0.21), 1),
         (0.05 + 0.1 * RAMP, 1 / abs(1 - (0.5 + RAMP) ** 2 + 0.1j * (0.5 + RAMP))),
     ],
-    ids=["wide", "narrow", "run-up", "coast-down", "repeated", "through a resonance"],
+    ids=["wide", "narrow", "run-up", "coast-down", "repeated", "to speed", "through a resonance"],
 )
 def test_a_sweep_is_no_mode(frequencies, amplitude):
     result = analyze(noisy(swept(frequencies, amplitude)), FPS)
@@ -124,6 +125,23 @@ def test_uneven_breaths_with_pauses_are_counted():
     motion = 0.3 * np.exp(-(((shares - 0.5) / 0.2) ** 2))
     mode = analyze(film(motion, size=(24, 24)), 30).modes[0]
     assert (mode.frequency, mode.flags) == (pytest.approx(0.545, rel=0.08), {})
+
+
+def test_breaths_of_many_kinds_are_found():
+    found = []
+    for seed in range(30):
+        rng = np.random.default_rng(seed)
+        starts = 80 * np.cumsum([-rng.random(), *rng.normal(1, 0.12, 10)])
+        turns = np.interp(np.arange(440), starts, np.arange(11))
+        breaths = rng.normal(1, 0.2, 11)[turns.astype(int)] * np.sin(np.pi * turns) ** 4
+        modes = unflagged(analyze(noisy(breaths + 0.02 * rng.normal(size=440).cumsum()), 440))
+        found.append([m.frequency for m in modes[:1]] == pytest.approx([np.ptp(turns)], rel=0.15))
+    assert np.mean(found) > 0.8
+
+
+@pytest.mark.parametrize(("start", "stop"), [(0.005, 0.025), (0.016, 0.006), (0.012, 0.02)])
+def test_a_sweep_of_few_cycles_is_no_rhythm(start, stop):
+    assert unflagged(analyze(noisy(swept(np.linspace(start, stop, 1200))), FPS)) == []
 
 
 def test_drift_alone_is_no_mode():

@@ -43,6 +43,10 @@ def rhythm(signal: NDArray[Any]) -> tuple[float, float] | None:
     evenness = np.log(_DRIFT_SCATTER / (scatters + 0.03)).mean() * np.sqrt(len(turns) - 4)
     if evenness < _LEAST_EVENNESS or max(turns[0], frames - turns[-1]) > 1.2 * period:
         return None
+    # Cycles that steadily shorten or lengthen are a slow sweep.
+    trend = np.polyval(np.polyfit(turns[1:-1], 1 / cycles, 1), turns[1:-1])
+    if np.ptp(trend) > max(0.3 / period, 8 * np.std(1 / cycles - trend)):
+        return None
     return 1 / period, max(spread, 1) / float(np.sqrt(len(periods))) / period**2
 
 

@@ -61,6 +61,8 @@ class Identification:
     lines: list[Line] = field(default_factory=list)
     sweeps: list[tuple[float, float]] = field(default_factory=list)
     diagram: list[tuple[float, int, bool]] = field(default_factory=list)
+    speeds: list[Peak] = field(default_factory=list)
+    """The steady lines at which a sweep starts or ends."""
     repeats: blows.Blows | None = None
     """The blows, if the object was struck or let go more than once."""
 
@@ -303,7 +305,11 @@ class _Judge:
             return False
         low, high = span
         if line.is_steady and (high - low) * self.frames > 20:
-            return False  # A sweep crosses this line, and has led the ridge away.
+            # A sweep has led the ridge away. It crosses this line, or ends in a steady speed.
+            if min(line.fit.frequency - low, high - line.fit.frequency) < 0.05 * (high - low):
+                self.found.sweeps.append(span)
+                self.found.speeds.append(line.peak)
+            return False
         is_narrow = high < _WIDEST_WANDER * low
         if is_narrow and damping.from_envelope(line.signal, line.fit):
             self.glides.append(span)

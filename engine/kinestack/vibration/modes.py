@@ -161,7 +161,9 @@ def extract(
     for line, (mode, suspect), flags in zip(judged.lines, described, suspicions, strict=True):
         mode.flags.update(flags)
         is_inside = sweep and 0.9 * sweep[0] < mode.frequency < 1.1 * sweep[1]
-        if sweep and not line.is_steady and (is_inside or not suspect.is_motion):
+        is_wide = sweep and fps * line.fit.half_width > 0.05 * (sweep[1] - sweep[0])
+        is_own = line.is_steady and not is_wide and line.peak not in judged.speeds
+        if sweep and not is_own and (is_inside or not suspect.is_motion):
             mode.flags["sweep"] = f"from {sweep[0]:.3g} to {sweep[1]:.3g} Hz"
         if line.peak.wanted and (line.is_proposed or suspect.may_be_motion):
             modes.append(mode)

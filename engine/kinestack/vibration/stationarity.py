@@ -8,8 +8,9 @@ from numpy.typing import NDArray
 
 from kinestack.vibration.signals import detrended, hann
 
-_SEGMENTS = (10, 30, 90, 270)
-"""Slow sweeps show in long segments, and quick or repeated ones in short segments."""
+_SEGMENTS = {5: 0.12, 10: 0.005, 30: 0.005, 90: 0.005, 270: 0.005}
+"""Slow sweeps show in long segments, and quick or repeated ones in short segments. For each number
+of them, this is the least relative spread of a sweep. Chance smooths a ridge of very few."""
 _FEWEST_CYCLES = 2.5
 _ROUGHEST = 0.12
 """A ridge's second differences over its spread. Random forcing gives about 1."""
@@ -41,7 +42,8 @@ def sweep(signal: NDArray[Any], frequency: float) -> tuple[float, float] | None:
     a ring-down whose frequency creeps.
     """
     frames = len(signal)
-    for length in (frames // segments for segments in _SEGMENTS):
+    for segments, least in _SEGMENTS.items():
+        length = frames // segments
         if length < 12 or length * frequency < _FEWEST_CYCLES:
             break
         hop = length // 4
@@ -55,7 +57,7 @@ def sweep(signal: NDArray[Any], frequency: float) -> tuple[float, float] | None:
         )
         bends = np.abs(ridge[6:] - 2 * ridge[3:-3] + ridge[:-6])
         roughness = np.quantile(bends, 0.6, weights=powers[3:-3], method="inverted_cdf") / spread
-        if roughness < _ROUGHEST and spread > max(3 * fading, 1.5 / frames, 0.005 * frequency):
+        if roughness < _ROUGHEST and spread > max(3 * fading, 1.5 / frames, least * frequency):
             return float(ridge.min()), float(ridge.max())
     return None
 
