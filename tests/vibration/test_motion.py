@@ -86,6 +86,15 @@ def test_a_hands_tremor_is_flagged_where_nothing_tells_it_from_the_object():
     np.testing.assert_allclose(result.displacement, path, atol=0.05)
 
 
+def test_a_tremor_is_flagged_on_a_cable_against_the_sky_and_its_own_line_is_not():
+    down = hand(900, 1)[:, 1] + 0.3 * tone(2.3, 900, 60)
+    light = 190 - 150 * np.exp(-(((np.arange(48) - 24 - down[:, None]) / 2.5) ** 2))
+    frames = light[..., None] + np.random.default_rng(0).normal(0, 1, (900, 48, 32))
+    with pytest.warns(ks.RecordingWarning, match="static="):
+        result = analyze(frames.round().astype(np.uint8), 60)
+    assert [mode.frequency for mode in unflagged(result)] == pytest.approx([2.3], abs=0.03)
+
+
 def test_a_vibrating_tripod_is_told_from_the_object():
     cover = np.zeros((96, 96))
     cover[32:64, 32:64] = 1

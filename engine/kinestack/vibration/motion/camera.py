@@ -22,6 +22,7 @@ AMBIGUOUS = (
 
 FASTEST_TREMOR = 25
 """No hand shakes faster, in Hz."""
+LEAST_TREMOR_DAMPING = 0.015
 
 _MOST_BLOCKS = 400
 _FEWEST_VIEWS = 12
@@ -43,13 +44,23 @@ def fields(points: NDArray[Any]) -> NDArray[np.float64]:
 def wanders(shifts: NDArray[Any]) -> bool:
     """Return whether (2, T) shifts are like a hand's: both ways, and about no one frequency."""
     shifts = shifts - shifts.mean(axis=1, keepdims=True)
-    if not _go_both_ways(shifts):
-        return False
     axes = np.linalg.eigh(shifts @ shifts.T)[1]
-    powers = np.cumsum(np.abs(np.fft.rfft(axes.T @ shifts)) ** 2, axis=1)
-    middles = (powers < powers[:, -1:] / 2).sum(axis=1)
-    slow = powers[[0, 1], np.maximum(middles // 2, 2).clip(max=powers.shape[1] - 1)]
-    return bool((slow > 0.1 * powers[:, -1]).all())
+    return _go_both_ways(shifts) and all(map(_is_broad, axes.T @ shifts))
+
+
+def wanders_across_edges(phases: Phases) -> bool:
+    """Return whether only parallel edges show, as of cables against the sky, and they wander."""
+    values, axes = np.linalg.eigh(phases.normal_matrices().sum(axis=2))
+    if values[0] > 0.1 * values[1]:
+        return False
+    (shift,) = phases.signals.combined(np.tensordot(axes[:, 1], phases.mean_motion(), 1)[None])
+    return bool(shift.std() > 0.2) and _is_broad(shift - shift.mean())
+
+
+def _is_broad(shift: NDArray[Any]) -> bool:
+    powers = np.cumsum(np.abs(np.fft.rfft(shift)) ** 2)
+    middle = int((powers < powers[-1] / 2).sum())
+    return bool(powers[min(max(middle // 2, 2), len(powers) - 1)] > 0.1 * powers[-1])
 
 
 def _go_both_ways(shifts: NDArray[Any]) -> bool:

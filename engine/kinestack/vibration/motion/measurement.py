@@ -37,6 +37,9 @@ class Motion:
     """Whether a codec has held blocks of the picture back."""
     may_be_camera: bool = False
     """Whether the picture wanders as if the camera were held by hand, and that is left in."""
+    is_one_way: bool = False
+    """Whether that shows in one direction only. A cable in wind wanders so too, but its own lines
+    are narrower than a tremor's."""
 
     def displacement(self) -> Array:
         """(T, 2) on the device: the mean motion, which is NaN where the object is lost."""
@@ -51,8 +54,9 @@ class Motion:
         flagged = []
         for mode in modes:
             flags = dict(mode.flags)
-            is_slow = mode.frequency < camera.FASTEST_TREMOR
-            if self.may_be_camera and is_slow and camera.is_rigid(mode.motion):
+            is_broad = (mode.damping or 0) > camera.LEAST_TREMOR_DAMPING or not self.is_one_way
+            is_tremor = is_broad and mode.frequency < camera.FASTEST_TREMOR
+            if self.may_be_camera and is_tremor and camera.is_rigid(mode.motion):
                 flags["camera"] = "the whole picture moves in it, and wanders as if held by hand"
             if self.lost.mean() > _MOST_LOST:
                 flags["tracking"] = f"the object is lost in {self.lost.mean():.0%} of the frames"
@@ -96,7 +100,10 @@ def _measured(
         motion = _steadied(motion, path, "the static region")
     elif not is_plain:
         blocks = camera.Blocks(*sample)
-        if blocks.share_a_motion() and (blocks.may_wander() or blocks.show_an_object(False)):
+        if camera.wanders_across_edges(motion.phases):
+            notes = (*motion.notes, camera.AMBIGUOUS)
+            motion = replace(motion, notes=notes, may_be_camera=True, is_one_way=True)
+        elif blocks.share_a_motion() and (blocks.may_wander() or blocks.show_an_object(False)):
             path = camera.path_of(motion.phases, blocks.background(), grid.size)
             wanders = camera.wanders(path.courses[:2])
             if blocks.show_an_object(wanders):
