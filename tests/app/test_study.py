@@ -3,6 +3,7 @@
 import csv
 import html
 import json
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -163,6 +164,22 @@ def test_frames_that_the_screening_drops_do_not_lower_the_sums(client):
     assert mended == pytest.approx(sound, rel=0.02)
 
 
+def test_regions_are_measured_and_found_alike(client):
+    times = np.full((3, 48, 48), 2.0)
+    times[0, :, 24:], times[1, :, 16:] = 40, 40
+    rows = [(f"{k}.npy", speckle(each, 60, k)) for k, each in enumerate(times)]
+    options = {"client": client, "report": False}
+    found = ks.study("segment", table("file", rows), "found", **options)
+    assert [result.count for result in results(found)] == [found.common["count"]] * 3 == [2] * 3
+    assert Path("found/sheet.png").exists() and len(found.common["classes"]) == 2
+
+    options |= {"region": ["left=0:48,0:12", "right=0:48,36:48"], "descriptors": "decorrelation"}
+    found = ks.study("speckle", "table.csv", "given", **options)
+    levels = {(row["file"], row["region"]): row["value"] for row in found.measurements[::-1]}
+    assert levels["0.npy", "left"] > 5 * levels["0.npy", "right"]
+    assert levels["2.npy", "left"] == pytest.approx(levels["2.npy", "right"], rel=0.2)
+
+
 def test_the_table_is_never_replaced():
     table("file", [("a.npy", stacks.lively())])
     Path("table.csv").rename("measurements.csv")
@@ -187,13 +204,14 @@ OTHERS = {
     "points": (_vibrating, {"fps": 250, "point": "16,20"}, "rms displacement"),
     "flow": (lambda k: scenes.clip("drift", k, (4, 64, 64)), {}, "mean speed"),
     "compress": (lambda k: stacks.lively(seed=k), {}, "compression"),
-    "sar-classify": (_radar, {"classes": 2, "looks": 1}, "share"),
+    "sar-classify": (_radar, {"classes": 2, "labels": "labels.tif", "scale": "intensity"}, "share"),
 }
 
 
 @pytest.mark.parametrize("verb", OTHERS)
 def test_other_verbs(client, verb):
     make, options, leading = OTHERS[verb]
+    Image.fromarray(np.uint8(1 + np.indices((64, 64))[0] // 16)).save("labels.tif")
     listed = table("file,time", [(f"{k}.npy", make(k), k) for k in range(2)])
     found = ks.study(verb, listed, "out", client=client, report=False, **options)
     assert not found.failed and found.courses[0].quantity.measure == leading
@@ -202,8 +220,6 @@ def test_other_verbs(client, verb):
 
 
 def test_each_verb_of_a_study_has_measurements():
-    from importlib import import_module
-
     for verb in (verb for verb in registry.VERBS if verb.batch):
         pages = [import_module(name) for name in verb.pages.values()]
         assert all(hasattr(page, "measurements") for page in pages) == (verb.study is not None)

@@ -104,6 +104,14 @@ def _fabric_table(path):
     path.write_text("\n".join(lines))
 
 
+def _study_table(path):
+    lines = ["file,group,sample,time (min)"]
+    for seed in range(2):
+        save(path.with_name(f"sample{seed}.h5"), frames(seed=seed))
+        lines.append(f"sample{seed}.h5,control,A,{10 * seed}")
+    path.write_text("\n".join(lines))
+
+
 def _rod():
     return film(0.2 * (tone(7, 4000, 2500) + tone(43.87, 4000, 2500)), size=(16, 32))
 
@@ -154,6 +162,7 @@ BY_NAME = {
     "bag.mp4": _stack(frames, 480),
     "rod.mp4": _stack(_rod),
     "rod.mat": _signal,
+    "drying.csv": _study_table,
     "fabrics.csv": _fabric_table,
     **dict.fromkeys(["new1.mp4", "new2.mp4"], _stack(_fabric, 15)),
     "clips/": _clips,

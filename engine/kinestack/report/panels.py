@@ -131,7 +131,7 @@ def _stacked(rows: list[Image.Image]) -> Image.Image:
         return rows[0]
     size = max(row.width for row in rows), sum(row.height for row in rows)
     sheet = rows[0].crop((0, 0, *size))
-    sheet.paste(_GREYS - 1, (0, 0, *size))
+    sheet.paste(_GREYS - 1 if sheet.mode == "P" else "white", (0, 0, *size))
     for row, top in zip(rows, accumulate((row.height for row in rows), initial=0), strict=False):
         sheet.paste(row, (0, top))
     return sheet

@@ -64,7 +64,7 @@ class Verb:
         The verb's name in a batch, if that can run it on each of many recordings.
     study
         None if the verb has no measurements. Otherwise, those of its options that a study makes
-        equal for all recordings: ``channel``, ``frames``, ``window`` or ``classes``.
+        equal for all recordings: ``channel``, ``frames``, ``window``, ``classes`` or ``count``.
     checkpoint
         A file in the output folder that outlives a failed run, for the option ``resume``.
     """

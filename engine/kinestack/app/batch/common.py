@@ -34,6 +34,8 @@ Dispatch = Callable[[Task, list[Ledger], str], Iterable[tuple[Ledger, Entry]]]
 _SHORTEST_SHARE = 0.25
 """A recording with less of the usual length does not cut the others down to its own."""
 _MOST_TRIALS = 7
+_FOUND_AS = {"classes": "limits", "count": "count"}
+"""The options that a trial finds, and their names among its values."""
 _UNSET = None, "auto"
 
 
@@ -72,14 +74,15 @@ class Inspection(Task):
 
 @dataclass(frozen=True)
 class Trial(Task):
-    """Analyses a recording for its class limits alone, and keeps none of the output."""
+    """Analyses a recording for what it would choose by itself, and keeps none of the output."""
 
     def work(self, place: Ledger) -> Entry:
         settings = self.settings | {"report": False, "descriptors": (), "paper": False}
         with place.held(), claimed(place.state) as scratch:
             output = Output(scratch)
             summary = runner.run(self.verb, self.inputs(place), settings, output=output)
-        return Entry(place.path, "done", values={"limits": summary.values.get("limits")})
+        found = {name: summary.values.get(key) for name, key in _FOUND_AS.items()}
+        return Entry(place.path, "done", values=found)
 
 
 class Memo:
@@ -111,61 +114,101 @@ def agree(
     if not names:
         return Agreement(list(places), {}, {}, [])
     memo = Memo(places[0].root, task, "settings")
-    headers, earlier = _headers(task, places, memo, dispatch)
-    own: dict[Ledger, dict[str, Any]] = {place: dict(place.own) for place in places}
-    chosen: dict[str, Any] = {}
-    refused: dict[Ledger, str] = {}
-    notes: list[str] = []
+    choice = _Choice(places, *_headers(task, places, memo, dispatch))
+    if choice.headers:
+        steps = {"channel": choice.channel, "frames": choice.frames, "window": choice.window}
+        for name in filter(names.__contains__, steps):
+            steps[name]()
+        choice.by_trial([name for name in _FOUND_AS if name in names], task, dispatch)
+    memo.keep(chosen=choice.chosen)
+    return Agreement(choice.places, choice.refused, choice.chosen, choice.notes)
 
-    if "channel" in names and (channel := _channel(headers.values(), earlier.get("channel"))):
-        chosen["channel"] = channel
-        others = [place for place, each in headers.items() if each.channel not in (None, channel)]
-        for place in others:
-            own[place]["channel"] = channel
-        if others:
-            notes.append(
+
+class _Choice:
+    """An agreement in the making. `earlier` is what an earlier run chose."""
+
+    def __init__(
+        self, places: Sequence[Ledger], headers: dict[Ledger, Header], earlier: dict[str, Any]
+    ) -> None:
+        self.headers, self._earlier = headers, earlier
+        self._own = {place: dict(place.own) for place in places}
+        self.chosen: dict[str, Any] = {}
+        self.refused: dict[Ledger, str] = {}
+        self.notes: list[str] = []
+
+    @property
+    def places(self) -> list[Ledger]:
+        return [replace(place, own=own) for place, own in self._own.items()]
+
+    def channel(self) -> None:
+        """Take the colour that holds the laser's light in most recordings, if one does in any."""
+        own = {place: each.channel for place, each in self.headers.items() if each.channel}
+        if not (counts := Counter(channel for channel in own.values() if channel != "luma")):
+            return
+        earlier = self._earlier.get("channel")
+        self.chosen["channel"] = channel = max(counts, key=lambda c: (counts[c], c == earlier))
+        if others := [place for place in own if own[place] != channel]:
+            self._set(others, "channel", channel)
+            self.notes.append(
                 f"All recordings are read in the {channel} channel, although that is not clearly "
-                f"the brightest in {_names(others)}."
+                f"the brightest in {listing([place.path.name for place in others], 3)}."
             )
-    if "frames" in names and headers:
-        usual = statistics.median_high(each.frames for each in headers.values())
-        fit = {p: each for p, each in headers.items() if each.frames >= _SHORTEST_SHARE * usual}
-        for place in headers.keys() - fit.keys():
-            refused[place] = (
-                f"it has {headers[place].frames} frames, which do not compare with the usual "
-                f"{usual}; drop its row, or select fewer frames of all (--frames)"
+
+    def frames(self) -> None:
+        """Cut all recordings to the shortest."""
+        lengths = {place: each.frames for place, each in self.headers.items()}
+        usual = statistics.median_high(lengths.values())
+        for place in [p for p, length in lengths.items() if length < _SHORTEST_SHARE * usual]:
+            self.refused[place] = (
+                f"it has {lengths.pop(place)} frames, which do not compare with the usual {usual}; "
+                "drop its row, or select fewer frames of all (--frames)"
             )
-        shortest = min(fit, key=lambda place: fit[place].frames)
-        chosen["frames"] = count = fit[shortest].frames
-        longer = {place: each for place, each in fit.items() if each.frames > count}
-        for place, (_, start, step, _) in longer.items():
-            own[place]["frames"] = slice(start, start + count * step, step)
+        shortest = min(lengths, key=lengths.__getitem__)
+        self.chosen["frames"] = count = lengths[shortest]
+        longer = [place for place, length in lengths.items() if length > count]
+        for place in longer:
+            _, start, step, _ = self.headers[place]
+            self._set([place], "frames", slice(start, start + count * step, step))
         if longer:
-            notes.append(
+            self.notes.append(
                 f"Only the first {count} frames of each recording are used, since "
                 f"{shortest.path.name} has no more, and the measures depend on the length."
             )
-    if "window" in names and headers:
-        lengths = [each.frames for each in headers.values()]
+
+    def window(self) -> None:
+        """Take the window that a recording of the median length would get."""
+        lengths = [each.frames for each in self.headers.values()]
         window = default_window(statistics.median_low(lengths))
-        if "window" in earlier and earlier["window"] <= max(window, min(lengths)):
-            window = earlier["window"]
-        chosen["window"] = window
-        for settings in own.values():
-            settings["window"] = window
+        earlier = self._earlier.get("window", window)
+        self.chosen["window"] = earlier if earlier <= max(window, min(lengths)) else window
+        self._set(self._own, "window", self.chosen["window"])
 
-    def settled() -> list[Ledger]:
-        return [replace(place, own=own[place]) for place in places]
+    def by_trial(self, names: list[str], task: Task, dispatch: Dispatch) -> None:
+        """Take the medians of what some recordings, spread over the series, get by themselves."""
+        given = task.settings, *self._own.values()
+        if any(each.get(name) is not None for each in given for name in ("labels", "regions")):
+            names = [name for name in names if name != "count"]  # Painted regions set their own.
+        found = {name: self._earlier[name] for name in names if name in self._earlier}
+        is_alike = all(self._earlier.get(name) == value for name, value in self.chosen.items())
+        if names and not (is_alike and len(found) == len(names)):
+            sound = [p for p in self.places if p in self.headers and p not in self.refused]
+            spread = np.unique(np.linspace(0, len(sound) - 1, _MOST_TRIALS).round().astype(int))
+            trial = Trial(task.verb, task.settings, task.recipe)
+            tried = [e.values for _, e in dispatch(trial, [sound[k] for k in spread], "trials")]
+            found = {}
+            for name in names if any(tried) else ():
+                values = [each[name] for each in tried if each.get(name)]
+                found[name] = (
+                    np.quantile(values, 0.5, 0, method="lower").tolist() if values else None
+                )
+        self.chosen |= found
+        for name, value in found.items():
+            if value is not None:
+                self._set(self._own, name, tuple(value) if isinstance(value, list) else value)
 
-    if "classes" in names:
-        if "classes" in earlier and all(earlier.get(name) == chosen[name] for name in chosen):
-            chosen["classes"] = earlier["classes"]
-        elif sound := [p for p in settled() if p in headers and p not in refused]:
-            chosen["classes"] = _class_limits(task, sound, dispatch)
-        for settings in own.values() if chosen.get("classes") else ():
-            settings["classes"] = tuple(chosen["classes"])
-    memo.keep(chosen=chosen)
-    return Agreement(settled(), refused, chosen, notes)
+    def _set(self, places: Iterable[Ledger], name: str, value: Any) -> None:
+        for place in places:
+            self._own[place][name] = value
 
 
 def _headers(
@@ -199,24 +242,3 @@ def _state(place: Ledger) -> list[Any]:
         stamps = [Stamp.of(file) for file in finding.listed_files(place.path)]
     latest = max((stamp.changed for stamp in stamps), default=0)
     return [len(stamps), sum(stamp.size for stamp in stamps), latest]
-
-
-def _channel(headers: Iterable[Header], earlier: str | None) -> str | None:
-    """Return the colour that holds the laser's light in most recordings, if one does in any."""
-    counts = Counter(each.channel for each in headers if each.channel not in (None, "luma"))
-    if not counts:
-        return None
-    return earlier if counts[earlier] == max(counts.values()) else counts.most_common(1)[0][0]
-
-
-def _class_limits(task: Task, places: list[Ledger], dispatch: Dispatch) -> list[int] | None:
-    """Return the medians of the limits that some recordings, spread over the series, would get."""
-    spread = np.unique(np.linspace(0, len(places) - 1, _MOST_TRIALS).round().astype(int))
-    trial = Trial(task.verb, task.settings, task.recipe)
-    entries = dispatch(trial, [places[k] for k in spread], "class limits")
-    found = [entry.values["limits"] for _, entry in entries if entry.values.get("limits")]
-    return [statistics.median_low(each) for each in zip(*found, strict=True)] or None
-
-
-def _names(places: Iterable[Ledger]) -> str:
-    return listing([place.path.name for place in places], 3)

@@ -31,7 +31,7 @@ class Readings(NamedTuple):
         listed = pages.measurements(result) if hasattr(pages, "measurements") else ()
         ranges = None
         if with_ranges:
-            own = ((str(p.key), p.limits or common_limits([p])) for p in panels(verb, result))
+            own = ((p.key, p.limits or common_limits([p])) for p in panels(verb, result) if p.key)
             ranges = covering([{key: ends} for key, ends in own if ends])
         measurements = tuple(each.plain() for each in listed)
         return cls(measurements, _level(result), result.exhibits.get("frames"), ranges)

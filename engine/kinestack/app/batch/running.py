@@ -207,9 +207,11 @@ class Run:
         total = before + len(places)
         if total:
             self._report(stage, before, total)
-        results = self._workers.results(task, places) if places else (none for none in ())
+        results = self._workers.results(task, places) if places else None
 
         def counted() -> Generator[tuple[Ledger, Entry]]:
+            if results is None:
+                return
             with closing(results):
                 for done, result in enumerate(results, before + 1):
                     yield result

@@ -79,10 +79,11 @@ def differences(series: Series) -> list[Difference]:
 
 def by_clearness(found: list[Difference]) -> list[Difference]:
     """Return differences with the significant ones first, and among those the overall ones."""
-    return sorted(
-        found,
-        key=lambda each: (not each.is_significant, each.p is None, each.time is not None, each.p or 0),
-    )
+
+    def rank(each: Difference) -> tuple[bool, bool, bool, float]:
+        return not each.is_significant, each.p is None, each.time is not None, each.p or 0
+
+    return sorted(found, key=rank)
 
 
 def comparable(groups: list[list[Point]]) -> Iterator[tuple[float | None, list[dict[str, float]]]]:

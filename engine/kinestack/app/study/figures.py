@@ -42,7 +42,8 @@ def curves(series: Sequence[Series], found: Statistics, design: Design) -> Image
                 plots.logarithmic(axes, "y", min(values) / 2, max(values) * 2)
                 axes.set_title("on a logarithmic axis")
         if lines:
-            keys = [drawn.axes[0].plot([], [], "o", color=c, ms=3.5)[0] for c in plots.colours(count)]
+            colours = plots.colours(count)
+            keys = [drawn.axes[0].plot([], [], "o", color=each, ms=3.5)[0] for each in colours]
             names = [name if len(name) <= 32 else f"{name[:31]}…" for name in design.groups]
             _legend(drawn.axes[0].figure, keys, names, loc="lower center", ncols=_NAMES_ACROSS)
     return drawn.image

@@ -72,7 +72,9 @@ def _of_difference(found: Difference, others: list[Difference], time_unit: str) 
     (first, second), quantity = found.groups, found.quantity
     when = ""
     if any(other.time != found.time for other in others):
-        when = " on average over time" if found.time is None else f" at {_with_unit(found.time, time_unit)}"
+        when = " on average over time"
+    if when and found.time is not None:
+        when = f" at {_with_unit(found.time, time_unit)}"
     levels = (
         f"{_with_unit(found.means[1], quantity.unit)} in {second} against "
         f"{number(found.means[0])} in {first}{when}"

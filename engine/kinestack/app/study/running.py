@@ -188,7 +188,8 @@ def _reported(
 
     words = finding(found, design.time_unit)
     if subjects := [change.subject for change in changes if change.subject]:
-        words += f" The recordings also differ in {' and in '.join(subjects)}, which can pass for an effect."
+        changed = " and in ".join(subjects)
+        words += f" The recordings also differ in {changed}, which can pass for an effect."
     failures = [
         f"{row.name} is left out: {entry.error}" for row, entry in everything if entry.error
     ]
@@ -238,7 +239,7 @@ def _common_facts(common: dict[str, Any]) -> dict[str, str]:
 
 def _as_json(found: Difference | Course, derived: str) -> dict[str, Any]:
     fields = asdict(found)
-    quantity = fields.pop("quantity")._asdict()
+    quantity: dict[str, Any] = fields.pop("quantity")._asdict()
     fields.pop("curve", None)
     del quantity["value"]
     return (

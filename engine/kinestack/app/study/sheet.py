@@ -14,6 +14,7 @@ from kinestack.app.study.finding import number
 from kinestack.app.study.table import Design, Row
 from kinestack.manifest import RESULT
 from kinestack.report import Figure, Panel, style
+from kinestack.report.panel import MISSING
 from kinestack.report.panels import grid
 from kinestack.results import load
 from kinestack.verbs import Verb
@@ -27,10 +28,9 @@ _MOST_PIXELS = 512
 
 def sheet(verb: Verb, recordings: Sequence[tuple[Row, Entry]], design: Design) -> list[Figure]:
     """Return the figure, if the verb has maps. The current style gives the colour limits."""
-    mapped = [(row, entry) for row, entry in recordings if entry.readings.ranges]
-    if not mapped:
+    if not (recordings and _panels(verb, recordings[0][1])):
         return []
-    lines = _lines(mapped, design)
+    lines = _lines(recordings, design)
     loaded = [[(row, *_map(verb, entry)) for row, entry in line] for line in lines]
     first = loaded[0][0][1]
     # All maps are thinned out alike, so that they keep one scale bar.
@@ -45,12 +45,16 @@ def sheet(verb: Verb, recordings: Sequence[tuple[Row, Entry]], design: Design) -
     shape = np.max([panel.image.shape for line in shown for panel in line], axis=0)
     shown = [[_padded(panel, shape) for panel in line] for line in shown]
     shown = [[replace(panel, unit="") for panel in line] for line in shown]
-    shown[-1] = [replace(panel, bar=True, unit=first.unit) for panel in shown[-1]]
+    shown[-1] = [replace(panel, bar=first.bar, unit=first.unit) for panel in shown[-1]]
     side = min(_WIDEST, _WIDTH // max(map(len, shown)))
     count = sum(map(len, shown))
     caption = (
         f"The map “{first.title}” of "
-        + ("each recording" if count == len(mapped) else f"{count} of {len(mapped)} recordings")
+        + (
+            "each recording"
+            if count == len(recordings)
+            else f"{count} of {len(recordings)} recordings"
+        )
         + ", on one colour scale. Light grey pixels have no value, and magenta ones are saturated."
     )
     # Each recording's own folder has its maps as TIFF, with all of their pixels.
@@ -58,7 +62,9 @@ def sheet(verb: Verb, recordings: Sequence[tuple[Row, Entry]], design: Design) -
         return [Figure("sheet", grid(shown, side=side, step=step), caption)]
 
 
-def _lines(recordings: list[tuple[Row, Entry]], design: Design) -> list[list[tuple[Row, Entry]]]:
+def _lines(
+    recordings: Sequence[tuple[Row, Entry]], design: Design
+) -> list[list[tuple[Row, Entry]]]:
     """Return the recordings of each line: a sample through time, or else a group."""
     groups, samples = design.groups, list(dict.fromkeys(row.sample for row in design.rows))
     is_followed = len({(row.group, row.sample, row.time) for row in design.rows}) > len(
@@ -84,10 +90,14 @@ def _spread(items: list[Any], most: int) -> list[Any]:
     return [items[k] for k in np.unique(np.linspace(0, len(items) - 1, most).round().astype(int))]
 
 
+def _panels(verb: Verb, entry: Entry) -> list[Panel]:
+    assert entry.folder is not None
+    return panels(verb, load(entry.folder / RESULT))
+
+
 def _map(verb: Verb, entry: Entry) -> tuple[Panel, int]:
     """Return a recording's leading map at a size that is cheap to keep, and the step it took."""
-    assert entry.folder is not None
-    panel = panels(verb, load(entry.folder / RESULT))[0]
+    panel = _panels(verb, entry)[0]
     step = 1 << ((max(panel.image.shape) - 1) // _MOST_PIXELS).bit_length()
     return _thinned(panel, step), step
 
@@ -100,7 +110,8 @@ def _thinned(panel: Panel, step: int) -> Panel:
 def _padded(panel: Panel, shape: NDArray[Any]) -> Panel:
     missing = [(0, int(each)) for each in shape - panel.image.shape]
     marked = None if panel.marked is None else np.pad(panel.marked, missing)
-    return replace(panel, image=np.pad(panel.image, missing, constant_values=np.nan), marked=marked)
+    blank = np.nan if panel.image.ndim == 2 else MISSING[0]
+    return replace(panel, image=np.pad(panel.image, missing, constant_values=blank), marked=marked)
 
 
 def _title(row: Row, design: Design) -> str:

@@ -44,7 +44,7 @@ MAPS = [
 def measure(result: Analysis) -> Summary:
     scales, scores = result.time_scales, relief.scores(result)
     mean = mean_decorrelation(result)
-    values = {
+    values: dict[str, Any] = {
         "source": result.source,
         "device": result.device,
         "decorrelation": mean and mean.value,

@@ -45,7 +45,8 @@ def with_class_frames(result: Analysis, source: Source) -> Analysis:
         for name, image in zip(weights, images, strict=True)
         if name == "original" or result.classes[name]
     }
-    return result.exhibiting(class_frames=frames, class_frame=int(source.frame_numbers[middle]))
+    number = middle if result.flaws is None else int(result.flaws.frames[middle])
+    return result.exhibiting(class_frames=frames, class_frame=number)
 
 
 def section(result: Analysis) -> list[Section]:

@@ -107,6 +107,8 @@ def segment(
                 margins[:] = np.nan
 
         parameters = result.parameters | {"count": "painted" if painted else count or "auto"}
+        if isinstance(result, Analysis):
+            parameters["limits"] = [result.classes[name].stop for name in ("P1", "P2")]
         if size is not None:
             spans = map(Span().parse, parameters.get("roi", (":", ":")))
             parameters["pixel_size_um"] = [size * (span.step or 1) for span in spans]

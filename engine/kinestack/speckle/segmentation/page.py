@@ -35,6 +35,7 @@ def measure(result: Segmentation) -> Summary:
     facts["grain"] = f"{result.grain:.2g} pixels"
     values = {"count": result.count, "areas": areas, "area_unit": result.area_unit}
     values["levels"] = levels_page.values(result.levels)
+    values["limits"] = given.get("limits")
     title = "Regions of speckle activity"
     return Summary(facts, values, result.notes, title=title, finding=_finding(result, name))
 

@@ -49,5 +49,5 @@ SEGMENT = Verb(
     pages={"speckle.Segmentation": "kinestack.speckle.segmentation.page"},
     check=_check,
     batch="segment",
-    study=("channel", "frames", "classes"),
+    study=("channel", "frames", "classes", "count"),
 )
