@@ -18,7 +18,7 @@ MOST_FOUND = 6
 _SEPARATION = 6
 """Cells are averaged until the closest two centres lie this many standard errors apart."""
 _WIDEST, _ROUNDS = 9, 3
-_SAMPLE = 4096
+_SAMPLE = 2048
 _FEWEST_CELLS = 30
 _EDGES = 1 / 3, 1 / 2, 2 / 3
 """An outline lies in the middle third of the way between two centres."""
@@ -102,8 +102,8 @@ def k_means(points: NDArray[Any], count: int) -> NDArray[np.float64]:
     """Return the centres of a sample of the (cells, factors) `points`."""
     from sklearn.cluster import KMeans
 
-    if len(points) > _SAMPLE:
-        points = points[np.random.default_rng(0).integers(len(points), size=_SAMPLE)]
+    if len(points) > (size := max(_SAMPLE, len(points) // 16)):
+        points = points[np.random.default_rng(0).integers(len(points), size=size)]
     # A start that spans the whole range finds a small region far from the others.
     ends = np.quantile(points[:, 0], [0.002, 0.998])
     count = min(count, len(np.unique(points[:, 0])))
@@ -111,7 +111,7 @@ def k_means(points: NDArray[Any], count: int) -> NDArray[np.float64]:
     start[:, 0] = np.linspace(*ends, 2 * count + 1)[1::2]
     # On so few points, starting threads takes longer than the work.
     with _thread_pools().limit(limits=1, user_api="openmp"):
-        found = KMeans(count, init=start, n_init=1).fit(points.astype(float))
+        found = KMeans(count, init=start, n_init=1, tol=1e-3).fit(points.astype(float))
     return np.asarray(found.cluster_centers_)
 
 

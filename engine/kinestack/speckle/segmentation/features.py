@@ -34,6 +34,8 @@ _CHANCE = 3
 _NOISE_ERROR = 0.3
 _HIGHEST_BLACK = 0.4
 """The share of the brightest light that may be a black level which was not taken off."""
+_UNLIT = 0.05
+"""A region with this share of another's light, and with nothing but noise, is the background."""
 _SAMPLE_SIDE = 128
 _DIM = 5
 """The percentile of the light whose share of noise all pixels are given."""
@@ -53,6 +55,8 @@ class Features(ABC):
     reach: int
     """The distance in pixels beyond which two pixels' features are nearly independent."""
     halo = 0
+    window = 0
+    """The side of the window that the maps are averaged over already, if any."""
 
     @property
     def working_images(self) -> int:
@@ -78,9 +82,9 @@ class Features(ABC):
         """Return the decorrelation among the `gauges`, if the result has it."""
         return None
 
+    @abstractmethod
     def height(self, gauges: NDArray[Any]) -> float:
-        """Return the activity of (gauges, cells) on a linear scale, unblurred; NaN if unknown."""
-        return math.nan
+        """Return a measure of (gauges, cells) that is halfway on an edge between two regions."""
 
     def leak(self, light: NDArray[Any]) -> NDArray[np.float64]:
         """Return the covariance that these levels of `light` alone may give the features."""
@@ -260,6 +264,10 @@ class _OfAnalysis(Features):
         if "saturation" in self.ranking:
             clipped = abs(math.sqrt(first[-1].mean()) - math.sqrt(second[-1].mean()))
         blacks = 0, max(0, min(self.black, 0.9 * light.min()))
+        dim, bright = np.argsort(light)
+        is_unlit = light[dim] - blacks[1] < _UNLIT * (light[bright] - blacks[1])
+        if is_unlit and changes[dim] < 1.5 * noise[dim] and changes[bright] > 4 * noise[bright]:
+            return True
         contrasts = [
             tuple((changes - each) / np.maximum(square - 2 * black * light + black**2, 1e-12))
             for each, black in itertools.product(noises, blacks)
@@ -296,7 +304,7 @@ class _OfPerfusion(Features):
         self.names, self.flow, self.shape = ["flow"], result.maps["flow"], result.maps["flow"].shape
         self.saturated = result.saturated
         self.reach = max(3, result.parameters["window"] - 1 + math.ceil(result.grain or 1))
-        self.grain = self.reach / 2
+        self.grain, self.window = self.reach / 2, result.parameters["window"] - 1
 
     def of_band(self, context: Context, band: Band, gauges: bool = True) -> tuple[Array, Array]:
         xp, flow = context.xp, _read(context, self.flow, band.rows)
@@ -308,6 +316,10 @@ class _OfPerfusion(Features):
     def differ(self, first: NDArray[Any], second: NDArray[Any]) -> bool:
         error = math.sqrt(first.var() / first.size + second.var() / second.size)
         return _one_is_lower([(math.exp(first.mean()), math.exp(second.mean()))], error)
+
+    def height(self, gauges: NDArray[Any]) -> float:
+        """This is K², which a window that lies across an edge averages."""
+        return float(np.exp(-gauges).mean())
 
     def activity(self, gauges: NDArray[Any]) -> float:
         return float(gauges.mean())

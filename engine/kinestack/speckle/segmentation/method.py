@@ -67,7 +67,7 @@ def segment(
     device, memory, progress
         As in `kinestack.pca.fit`.
     **options
-        Those of `analyze`, such as `mask`, if a recording is given.
+        Those of `analyze`, if a recording is given. Here `mask` is ``"auto"`` by default.
 
     Returns
     -------
@@ -139,7 +139,7 @@ def analysed(given: Any, options: dict[str, Any], **running: Any) -> Analysis | 
     if (saved := result_file(given)) is not None:
         given = load(saved)
     if not isinstance(given, Result):
-        return analyze(given, **options, **running)
+        return analyze(given, **({"mask": "auto"} | options), **running)
     if not isinstance(given, Analysis | Perfusion):
         raise InputError(
             f"regions cannot be found in a {type(given).__name__}; give a recording, or the result "
@@ -195,7 +195,7 @@ def _grouped(
 
     activities = [features.activity(each) if each.size else 0 for each in groups.gauges(cells)]
     order = np.argsort(activities, kind="stable")
-    model = potts.Model.of(centres, np.argsort(order)[owners], cells.side, blur)
+    model = potts.Model.of(centres, np.argsort(order)[owners], cells.side, blur, features.window)
     bounds = potts.labelled(context, factors, model, image)
     absorb_islands(context, image, len(order), least_island(features.grain, model.window))
     if painted is not None:
@@ -250,8 +250,20 @@ def _factor_images(context: Context, features: Features, even: Evened) -> Array:
         values, used = features.of_band(context, band, gauges=False)
         part = (weights @ values.reshape(count, -1)).reshape(-1, *used.shape) - centre
         if even.of_light is not None:
-            rows = np.arange(band.rows.start, band.rows.stop) // side
-            part -= put(even.of_light[:, rows].repeat(side, axis=2)[:, :, :width])
+            down = _between_cells(
+                even.of_light, np.arange(band.rows.start, band.rows.stop), side, 1
+            )
+            part -= put(_between_cells(down, np.arange(width), side, 2))
         backend.assign(images, np.s_[:, band.rows], xp.where(used, part, np.float32(np.nan)))
         host.release(images)
     return images
+
+
+def _between_cells(
+    values: NDArray[Any], pixels: NDArray[Any], side: int, axis: int
+) -> NDArray[Any]:
+    """Interpolate (factors, h, w) along an axis, from the middles of cells to these `pixels`."""
+    places = ((pixels + 0.5) / side - 0.5).clip(0, values.shape[axis] - 1)
+    before, after = (values.take(to(places).astype(int), axis) for to in (np.floor, np.ceil))
+    shares = (places % 1).astype(np.float32)
+    return np.asarray(before + (after - before) * (shares if axis == 2 else shares[:, None]))

@@ -37,14 +37,17 @@ class Model(NamedTuple):
     window: int
 
     @classmethod
-    def of(cls, centres: NDArray[Any], owners: NDArray[Any], side: int, blur: float) -> "Model":
+    def of(
+        cls, centres: NDArray[Any], owners: NDArray[Any], side: int, blur: float, done: int
+    ) -> "Model":
         """Take `centres` in units of the scatter in a cell of this `side`.
 
-        No detail is finer than the edges' `blur`, which is in cells.
+        No detail is finer than the edges' `blur`, which is in cells. Maps that are averaged
+        over `done` pixels already need that much less.
         """
         distances = np.linalg.norm(centres[:, None] - centres, axis=2)
         least = max(distances[owners[:, None] != owners].min(), 1e-3)
-        window = _odd(np.clip(side * max(_SEPARATION / least, blur), *_WINDOWS))
+        window = _odd(np.clip(side * max(_SEPARATION / least, blur) - done, *_WINDOWS))
         slopes, offsets = centres / least**2, -(centres**2).sum(axis=1) / 2 / least**2
         return cls(slopes.astype(np.float32), offsets.astype(np.float32), owners, window)
 
