@@ -98,11 +98,14 @@ def screened_pass(
     A file is decoded once. Its pixels are judged by its first frames, and its frames as `work`
     reads them. Only if one of those is bad is the work done again.
     """
-    if not (screen and can_be_probed(source, treatment.channels)) or source.is_at_hand:
+    screening = None
+    if screen and can_be_probed(source, treatment.channels) and not source.is_at_hand:
+        screening = _Screening(source, treatment, mask)
+        screening.judge_opening()
+    # Filling in lost samples would spread a bad frame into those beside it, and so hide it.
+    if screening is None or screening.lost:
         source = screened(source, treatment, screen, mask)
         return source, work(source)
-    screening = _Screening(source, treatment, mask)
-    screening.judge_opening()
     hoped = screening.mended()
     probes = screening.probes_of(hoped)
     if (bad := screening.bad_map) is not None:
@@ -116,10 +119,10 @@ def screened_pass(
     for first, stop in stretches(~probes.seen).tolist():
         for start in range(first, stop, batch):
             hoped.read(start, min(start + batch, stop))
-    hoped.watcher, had_lost = None, screening.lost
+    hoped.watcher = None
     screening.judge_frames(probes)
     screening.judge_losses(probes, screening.kept)
-    source = screening.concluded(probes, hoped if screening.lost == had_lost else None)
+    source = screening.concluded(probes, None if screening.lost else hoped)
     if source is not hoped:
         return source, work(source)
     if isinstance(outcome, InputError):
