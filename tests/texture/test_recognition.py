@@ -92,6 +92,13 @@ def test_the_classifier_suits_the_data_and_is_chosen_without_the_held_out_clips(
     assert accuracy(rng.normal(size=(60, 6)), "auto") < 0.65
 
 
+def test_one_or_two_lucky_clips_do_not_displace_the_discriminant():
+    codes = np.arange(20) % 2
+    values = codes[:, None] + np.random.default_rng(0).normal(0, 0.02, (20, 2))
+    values[[0, 2]] += 2  # Only a classifier that can bend gets these two right.
+    assert single(values, codes).choose("auto").classifier == "discriminant"
+
+
 def test_a_large_set_gets_the_plain_discriminant_unless_logarithms_are_better():
     rng, codes, names = np.random.default_rng(0), np.arange(150) % 3, ("magnitude", "coherence")
     hours, values = np.arange(150) // 10, rng.normal(size=(150, 2)) * [0.35, 1]

@@ -17,6 +17,7 @@ MOST_FOR_SVM = 2000
 """An SVM holds the distances between all blocks, so it is tried on no more than these."""
 
 _FOLDS = 5
+_ONE_SIDED_95 = 1.645
 _LARGE_SET = 10
 """In blocks for each feature."""
 
@@ -56,17 +57,17 @@ class Blocks(NamedTuple):
         """Return the blocks with or without `logarithms`, as suits a discriminant.
 
         Logarithms keep one violent clip from spoiling a small set. A large set takes the features
-        as they are, unless logarithms do better by a standard error of the paired difference.
+        as they are, unless logarithms do significantly better.
         """
         is_large = len(self.codes) >= _LARGE_SET * len(self.names)
         if classifier not in ("auto", DISCRIMINANT.classifier) or not is_large:
             return self
         plain = self._replace(logarithms=False)
-        gains = self._recognised(DISCRIMINANT).astype(int) - plain._recognised(DISCRIMINANT)
-        return self if gains.sum() > math.sqrt(np.count_nonzero(gains)) else plain
+        right = (each._recognised(DISCRIMINANT) for each in (self, plain))
+        return self if self._is_better(*right) else plain
 
     def choose(self, classifier: str) -> Candidate:
-        """Return the simplest variant that is within a standard error of the best, in folds.
+        """Return the simplest variant that the best does not clearly beat, in folds.
 
         Among many candidates the very best is mostly the luckiest.
         """
@@ -75,14 +76,23 @@ class Blocks(NamedTuple):
         tried = classifiers.candidates(names, self.codes)
         if len(tried) == 1 or not self._folds():
             return NEAREST if classifier == "auto" else tried[0]
-        accuracies = {}
+        right = {}
         for each in tried:
-            accuracies[each] = float(self._recognised(each).mean())
-            if accuracies[each] == 1:
-                break
-        best = max(accuracies.values())
-        error = math.sqrt(best * (1 - best) / len(np.unique(self.groups)))
-        return next(each for each in accuracies if accuracies[each] >= best - error)
+            right[each] = self._recognised(each)
+            if not self._is_better(np.ones_like(right[each]), right[each]):
+                break  # Not even a perfect one would displace it.
+        best = max(right.values(), key=np.sum)
+        error = math.sqrt(best.mean() * (1 - best.mean()) / len(np.unique(self.groups)))
+        return next(
+            each
+            for each, own in right.items()
+            if own.mean() >= best.mean() - error or not self._is_better(best, own)
+        )
+
+    def _is_better(self, one: NDArray[np.bool_], other: NDArray[np.bool_]) -> bool:
+        """Return whether `one` recognises significantly more, by a paired test over the groups."""
+        gains = np.bincount(self.groups, one.astype(int) - other)
+        return bool(gains.sum() > _ONE_SIDED_95 * np.linalg.norm(gains))
 
     def _folds(self) -> list[selection.Fold]:
         places = np.arange(len(self.codes))
