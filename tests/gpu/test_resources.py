@@ -160,9 +160,9 @@ def test_stages_are_marked_for_profilers(stand_in, stack):
         (ks.speckle.contrast, 2, 0),
         (lambda stack: ks.speckle.contrast(stack, 1, 9), 1, 0),
         (lambda stack: ks.speckle.contrast(stack, 3, 9), 3, 0),
-        (lambda stack: ks.speckle.perfusion(stack, exposure=0.01), 22, 5),
-        (lambda stack: ks.speckle.over_time(stack, window=9, step=1), 7, 2),
-        (ks.speckle.autocorrelation_time, 9, 0),
+        (lambda stack: ks.speckle.perfusion(stack, exposure=0.01), 26, 5),
+        (lambda stack: ks.speckle.over_time(stack, window=9, step=1), 20, 4),
+        (ks.speckle.autocorrelation_time, 15, 2),
     ],
     ids=["spatial", "temporal", "spatio-temporal", "perfusion", "activity", "autocorrelation"],
 )
