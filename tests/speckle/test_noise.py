@@ -186,3 +186,11 @@ def test_lossy_video_gives_the_pace_or_a_bound_on_it(tau, is_hidden):
     ratio = np.nanmean(result.maps["original"]["decorrelation"]) / (1 - np.exp(-2 / tau))
     assert ("upper bound" in " ".join(result.notes)) == is_hidden
     assert ratio > 1 if is_hidden else ratio == pytest.approx(1, rel=0.2)
+
+
+def test_dithering_does_not_hide_coarse_grains():
+    light = ks.simulate.dynamic_speckle((32, 192, 192), 30, exposure=0.01, fps=1, grain=8).stack
+    light = 100 + 8 * light / light.mean()
+    dithered = light + 2 * (-1) ** np.indices((192, 192)).sum(axis=0)
+    found, wanted = (np.nanmean(decorrelation(each.round())) for each in (dithered, light))
+    assert found == pytest.approx(wanted, rel=0.15)

@@ -82,6 +82,9 @@ class Pairs:
     def _width(squares: list[float], counts: list[float]) -> float | None:
         counted = zip(_LAGS, squares, counts, strict=True)
         rise = {lag: total / count for lag, total, count in counted if count >= _FEWEST_PAIRS}
+        # Dithering makes neighbours differ more than pixels two apart, and hides no even lag.
+        if rise.get(1, 0) > _LEVEL * rise.get(2, math.inf):
+            rise = {lag: value for lag, value in rise.items() if lag % 2 == 0}
         flat = (rise[2 * lag] for lag in rise if rise.get(2 * lag, math.inf) < _LEVEL * rise[lag])
         if not (level := next(flat, None)):
             return None
