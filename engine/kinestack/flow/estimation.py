@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from kinestack.backend import Array, host
+from kinestack.choices import DeviceName, FlowMethod
 from kinestack.errors import InputError, warn_of_recording
 from kinestack.execution import Context, Memory, Progress, StackLike, running
 from kinestack.execution.outputs import checked_out, require_room, store
@@ -34,8 +36,8 @@ class Confidence(Result, kind="flow.confidence"):
         |second frame, warped − first frame|. It is large at occlusions and where the flow is wrong.
     """
 
-    eigenvalue: Array
-    residual: Array
+    eigenvalue: NDArray[Any]
+    residual: NDArray[Any]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -52,20 +54,20 @@ class Invariants(Result, kind="flow.invariants"):
         √((uₓ − v_y)² + (u_y + vₓ)²).
     """
 
-    divergence: Array
-    curl: Array
-    deformation: Array
+    divergence: NDArray[Any]
+    curl: NDArray[Any]
+    deformation: NDArray[Any]
 
 
 def estimate(
     stack: StackLike,
-    method: str = METHOD.default,
+    method: FlowMethod = METHOD.default,
     *,
     pairs: bool = PAIRS.default,
     mask: Any = None,
     smoothness: float = SMOOTHNESS.default,
     out: Any = None,
-    device: str = "auto",
+    device: DeviceName = "auto",
     memory: Memory = None,
     progress: Progress = None,
 ) -> Array:
@@ -119,11 +121,11 @@ def confidence(
     stack: StackLike,
     flow: Any = None,
     *,
-    method: str = METHOD.default,
+    method: FlowMethod = METHOD.default,
     pairs: bool = PAIRS.default,
     mask: Any = None,
     smoothness: float = SMOOTHNESS.default,
-    device: str = "auto",
+    device: DeviceName = "auto",
     memory: Memory = None,
     progress: Progress = None,
 ) -> Confidence:
@@ -165,7 +167,7 @@ def invariants(
     flow: Any,
     *,
     spacing: int = 1,
-    device: str = "auto",
+    device: DeviceName = "auto",
     memory: Memory = None,
     progress: Progress = None,
 ) -> Invariants:

@@ -5,9 +5,11 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from kinestack import backend
 from kinestack.backend import Array
+from kinestack.choices import ConfidenceMeasure, DeviceName, FlowMethod
 from kinestack.errors import warn_of_recording
 from kinestack.execution import Memory, Progress, Source, StackLike, running
 from kinestack.flow import methods
@@ -49,11 +51,11 @@ class Features(Result, kind="flow.features"):
     """
 
     names: tuple[str, ...]
-    values: Array
-    direction: Array
+    values: NDArray[Any]
+    direction: NDArray[Any]
     grid: tuple[int, int, int]
-    bounds: Array
-    valid: Array | None = None
+    bounds: NDArray[Any]
+    valid: NDArray[Any] | None = None
     notes: tuple[str, ...] = ()
 
     def __getitem__(self, name: str) -> Array:
@@ -64,16 +66,16 @@ class Features(Result, kind="flow.features"):
 
 def features(
     stack: StackLike,
-    method: str = METHOD.default,
+    method: FlowMethod = METHOD.default,
     *,
     pairs: bool = PAIRS.default,
     mask: Any = None,
     blocks: Blocks = None,
-    confidence: str | None = None,
+    confidence: ConfidenceMeasure | None = None,
     smoothness: float = SMOOTHNESS.default,
     spacing: int = SPACING,
     screen: bool = True,
-    device: str = "auto",
+    device: DeviceName = "auto",
     memory: Memory = None,
     progress: Progress = None,
 ) -> Features:
@@ -119,7 +121,7 @@ def features_from_flow(
     *,
     blocks: Blocks = None,
     spacing: int = SPACING,
-    device: str = "auto",
+    device: DeviceName = "auto",
     memory: Memory = None,
     progress: Progress = None,
 ) -> Features:

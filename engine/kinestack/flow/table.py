@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from kinestack import backend
 from kinestack.backend import Array
+from kinestack.choices import DeviceName, FlowMethod
 from kinestack.errors import InputError, positive, warn_of_recording
 from kinestack.execution import Context, Memory, Progress, StackLike, running
 from kinestack.files import atomic
@@ -45,12 +46,12 @@ class VectorGrid(Result, kind="flow.vectors"):
         What a reader should know.
     """
 
-    x: Array
-    y: Array
-    u: Array
-    v: Array
-    vorticity: Array
-    valid: Array
+    x: NDArray[Any]
+    y: NDArray[Any]
+    u: NDArray[Any]
+    v: NDArray[Any]
+    vorticity: NDArray[Any]
+    valid: NDArray[Any]
     notes: tuple[str, ...] = ()
 
     def write_csv(
@@ -112,14 +113,14 @@ class TableWriter:
 
 def vectors(
     stack: StackLike,
-    method: str = METHOD.default,
+    method: FlowMethod = METHOD.default,
     *,
     pairs: bool = PAIRS.default,
     mask: Any = None,
     grid: int | None = GRID.default,
     smoothness: float = SMOOTHNESS.default,
     screen: bool = True,
-    device: str = "auto",
+    device: DeviceName = "auto",
     memory: Memory = None,
     progress: Progress = None,
 ) -> VectorGrid:

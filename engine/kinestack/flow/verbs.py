@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, get_args
 
+from kinestack.choices import ConfidenceMeasure, FlowMethod
 from kinestack.verbs import Option, Verb, shared
 from kinestack.verbs.values import Choice, File, Flag, Number, Positive, Value, Whole
 
@@ -33,7 +34,7 @@ class Blocks(Value):
         )
 
 
-METHODS = ("normal", "lucas-kanade", "horn-schunck", "dis", "brox")
+METHODS = get_args(FlowMethod)
 """The names of the methods."""
 
 METHOD = Option("method", "dis", Choice(METHODS, form="NAME"), f"{Choice(METHODS).wanted()}.")
@@ -61,7 +62,7 @@ BLOCKS = Option(
 CONFIDENCE = Option(
     "confidence",
     None,
-    Choice(("none", "eigenvalue", "residual"), {"none": None}),
+    Choice(get_args(ConfidenceMeasure), {"none": None}),
     "What weights the features; none by default.",
 )
 

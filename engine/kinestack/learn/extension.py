@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from kinestack import backend
 from kinestack.backend import host, tensors
+from kinestack.choices import DeviceName
 from kinestack.errors import InputError, positive
 from kinestack.execution import Memory, Progress
 from kinestack.execution.progress import reporting
@@ -107,7 +108,7 @@ class Extension(TrainedNetwork):
             )
 
     def extend(
-        self, sound: Any, rate: float | None = None, *, device: str = "auto"
+        self, sound: Any, rate: float | None = None, *, device: DeviceName = "auto"
     ) -> ExtendedSound:
         """Add a guess at the band above half of the sound's rate. The band below is not changed.
 
@@ -185,7 +186,7 @@ def train_extension(
     seed: int = SEED.default,
     checkpoint: Checkpoint = None,
     restart: bool = False,
-    device: str = "auto",
+    device: DeviceName = "auto",
     memory: Memory = None,
     progress: Progress = None,
 ) -> Extension:

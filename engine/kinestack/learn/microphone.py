@@ -10,6 +10,7 @@ from torch import Tensor
 
 from kinestack import backend
 from kinestack.backend import Array, tensors
+from kinestack.choices import DeviceName
 from kinestack.errors import InputError
 from kinestack.execution import Progress, Source
 from kinestack.execution.progress import reporting
@@ -44,7 +45,9 @@ class Microphone(TrainedNetwork):
     def design(parameters: dict[str, Any]) -> Network:
         return Network(parameters["width"])
 
-    def displacement(self, reference: Array, current: Array, *, device: str = "auto") -> Array:
+    def displacement(
+        self, reference: Array, current: Array, *, device: DeviceName = "auto"
+    ) -> Array:
         """How far each 8×8 patch has moved, up to about a pixel.
 
         Parameters
@@ -92,7 +95,7 @@ def train_microphone(
     seed: int = SEED.default,
     checkpoint: Checkpoint = None,
     restart: bool = False,
-    device: str = "auto",
+    device: DeviceName = "auto",
     progress: Progress = None,
 ) -> Microphone:
     """Train a microphone. It needs no data: each step simulates new textures.

@@ -5,6 +5,7 @@ from contextlib import closing
 from typing import Any, TypedDict, Unpack
 
 from kinestack.backend import Array
+from kinestack.choices import Amplified, DeviceName, MagnifyMethod, MotionModel
 from kinestack.errors import InputError
 from kinestack.execution import Memory, Progress, StackLike, running
 from kinestack.io.time_axis import Fps
@@ -28,7 +29,7 @@ class Shared(TypedDict, total=False):
     playback: float | None
     overwrite: bool
     screen: bool
-    device: str
+    device: DeviceName
     memory: Memory
     progress: Progress
 
@@ -119,7 +120,7 @@ def eulerian(
     gain: float | None = None,
     fps: Fps = None,
     *,
-    amplify: str = AMPLIFY.default,
+    amplify: Amplified = AMPLIFY.default,
     amplitude: float | None = None,
     **shared: Unpack[Shared],
 ) -> Array:
@@ -146,7 +147,7 @@ def large_motion(
     fps: Fps = None,
     *,
     region: Region = None,
-    model: str = MODEL.default,
+    model: MotionModel = MODEL.default,
     orientations: int = ORIENTATIONS.default,
     smoothing: int = SMOOTHING.default,
     **shared: Unpack[Shared],
@@ -167,7 +168,7 @@ def large_motion(
 
 
 def write(
-    stack: StackLike, out: Any, method: str = METHOD.default, **options: Any
+    stack: StackLike, out: Any, method: MagnifyMethod = METHOD.default, **options: Any
 ) -> Magnification:
     """Magnify into `out`, and return a record of the band, the change and a space-time slice.
 
@@ -197,7 +198,7 @@ def _run(
     playback: float | None = None,
     overwrite: bool = False,
     screen: bool = True,
-    device: str = "auto",
+    device: DeviceName = "auto",
     memory: Memory = None,
     progress: Progress = None,
     **options: Any,

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, get_args
 
+from kinestack.choices import MotionModel
 from kinestack.errors import InputError
 from kinestack.verbs import Option, Verb, changed, shared
 from kinestack.verbs.values import Choice, Flag, Number, Positive, Rectangle, Whole
@@ -46,7 +47,7 @@ AMPLIFY = Option(
 MODEL = Option(
     "model",
     "translation",
-    Choice(("translation", "affine")),
+    Choice(get_args(MotionModel)),
     "For large-motion: how the object travels.",
 )
 OF_METHODS: tuple[Option[Any], ...] = (

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from kinestack import backend, io
 from kinestack.backend import Array
+from kinestack.choices import DeviceName
 from kinestack.errors import InputError
 from kinestack.execution import (
     Client,
@@ -63,12 +64,12 @@ class PrincipalComponents(Result, kind="pca.Model"):
         The largest |S·e − λ·e|/λ that an iteration left; zero for a direct decomposition.
     """
 
-    eigenvalues: Array
-    eigenvectors: Array
-    frame_means: Array
+    eigenvalues: NDArray[Any]
+    eigenvectors: NDArray[Any]
+    frame_means: NDArray[Any]
     pixel_count: int
-    mask: Array | None
-    frame_variances: Array | None = None
+    mask: NDArray[Any] | None
+    frame_variances: NDArray[Any] | None = None
     residual: float = 0.0
 
     def __repr__(self) -> str:
@@ -147,7 +148,7 @@ class PrincipalComponents(Result, kind="pca.Model"):
         ranks: Ranks,
         *,
         out: Any = None,
-        device: str = "auto",
+        device: DeviceName = "auto",
         memory: Memory = None,
         progress: Progress = None,
         client: Client = None,
@@ -167,7 +168,7 @@ class PrincipalComponents(Result, kind="pca.Model"):
         *,
         restore_means: bool = False,
         out: Any = None,
-        device: str = "auto",
+        device: DeviceName = "auto",
         memory: Memory = None,
         progress: Progress = None,
         client: Client = None,
@@ -283,7 +284,7 @@ def covariance(
     stack: StackLike,
     *,
     mask: Mask = None,
-    device: str = "auto",
+    device: DeviceName = "auto",
     memory: Memory = None,
     progress: Progress = None,
     client: Client = None,
@@ -304,7 +305,7 @@ def fit(
     components: int | None = None,
     tolerance: float = solvers.TOLERANCE,
     mask: Mask = None,
-    device: str = "auto",
+    device: DeviceName = "auto",
     memory: Memory = None,
     progress: Progress = None,
     client: Client = None,

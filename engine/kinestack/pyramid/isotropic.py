@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from kinestack.backend import Array
+from kinestack.choices import DeviceName
 from kinestack.execution import Memory, Progress, Source, StackLike, Workspace, running
 from kinestack.pyramid.filters import check_levels
 from kinestack.pyramid.framewise import Transform, batch_of, checked_bands, frames_of
@@ -25,14 +27,14 @@ class LaplacianPyramid(Result, kind="pyramid.LaplacianPyramid"):
     lowpass : (T, h, w) float32
     """
 
-    bands: list[Array]
-    lowpass: Array
+    bands: list[NDArray[Any]]
+    lowpass: NDArray[Any]
 
     def reconstruct(
         self,
         bands: Sequence[Array] | None = None,
         *,
-        device: str = "auto",
+        device: DeviceName = "auto",
         memory: Memory = None,
         progress: Progress = None,
     ) -> Array:
@@ -62,7 +64,7 @@ def laplacian(
     frames: StackLike,
     levels: int = 4,
     *,
-    device: str = "auto",
+    device: DeviceName = "auto",
     memory: Memory = None,
     progress: Progress = None,
 ) -> LaplacianPyramid:
@@ -84,7 +86,7 @@ def riesz(
     frames: StackLike,
     levels: int = 4,
     *,
-    device: str = "auto",
+    device: DeviceName = "auto",
     memory: Memory = None,
     progress: Progress = None,
 ) -> RieszPyramid:

@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from kinestack.backend import Array
+from kinestack.choices import DeviceName
 from kinestack.execution import Memory, Progress, Source, StackLike, Workspace, running
 from kinestack.pyramid import filters
 from kinestack.pyramid.framewise import Transform, batch_of, checked_bands, frames_of
@@ -27,15 +29,15 @@ class SteerablePyramid(Result, kind="pyramid.SteerablePyramid"):
     lowpass : (T, h, w) float32
     """
 
-    bands: list[Array]
-    highpass: Array
-    lowpass: Array
+    bands: list[NDArray[Any]]
+    highpass: NDArray[Any]
+    lowpass: NDArray[Any]
 
     def reconstruct(
         self,
         bands: Sequence[Array] | None = None,
         *,
-        device: str = "auto",
+        device: DeviceName = "auto",
         memory: Memory = None,
         progress: Progress = None,
     ) -> Array:
@@ -53,7 +55,7 @@ def steerable(
     orientations: int = ORIENTATIONS.default,
     *,
     half_octave: bool = False,
-    device: str = "auto",
+    device: DeviceName = "auto",
     memory: Memory = None,
     progress: Progress = None,
 ) -> SteerablePyramid:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -58,13 +59,13 @@ class Checks(Record, kind="speckle.Checks"):
     saturated: dict[str, float]
     underexposed: dict[str, float]
     saturation_level: float | None
-    saturation: Array | None
-    duplicates: Array
+    saturation: NDArray[Any] | None
+    duplicates: NDArray[Any]
     flicker: float | None
     flicker_frequency: float
     grain: float | None
     shake: float
-    shifts: Array | None
+    shifts: NDArray[Any] | None
     lossy_coding: str | None
     warnings: tuple[str, ...]
 

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from kinestack import backend, io
 from kinestack.backend import Array
+from kinestack.choices import DeviceName
 from kinestack.errors import InputError
 from kinestack.execution import (
     Context,
@@ -76,7 +77,7 @@ def correct(
     flat: Any = None,
     static: tuple[slice, slice] | None = None,
     roi: tuple[slice, slice] | None = None,
-    device: str = "auto",
+    device: DeviceName = "auto",
     memory: Memory = None,
     progress: Progress = None,
 ) -> Corrected:

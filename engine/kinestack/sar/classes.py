@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from kinestack.choices import DeviceName, RadarScale
 from kinestack.errors import InputError
 from kinestack.execution import Memory, Progress, running
 from kinestack.sar.laws import Wishart
@@ -31,12 +32,12 @@ _MOST_STEPS = 100
 def classify(
     image: Image,
     labels: Any = None,
-    scale: str | None = None,
+    scale: RadarScale | None = None,
     *,
     classes: int = CLASSES.default,
     thresholds: float | Sequence[float] | None = None,
     nodata: float | None = None,
-    device: str = "auto",
+    device: DeviceName = "auto",
     memory: Memory = None,
     progress: Progress = None,
 ) -> Classification:

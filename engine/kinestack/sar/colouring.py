@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kinestack.backend import Array
+from kinestack.choices import DeviceName, RadarScale, RegionStatistic
 from kinestack.execution import Memory, Progress, running
 from kinestack.sar.laws import Texture
 from kinestack.sar.painting import paint
@@ -22,11 +23,11 @@ _UNIFORM = 1e-6
 def colour_regions(
     image: Image,
     labels: Any,
-    scale: str | None = None,
+    scale: RadarScale | None = None,
     *,
-    by: str = BY.default,
+    by: RegionStatistic = BY.default,
     nodata: float | None = None,
-    device: str = "auto",
+    device: DeviceName = "auto",
     memory: Memory = None,
     progress: Progress = None,
 ) -> Colouring:

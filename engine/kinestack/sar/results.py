@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from kinestack import backend
-from kinestack.backend import Array
 from kinestack.execution import Context
 from kinestack.results import Result
 from kinestack.sar.scene import Scene
@@ -40,12 +39,12 @@ class Segmentation(Result, kind="sar.segmentation"):
         regions are right; more means texture, or detail too faint to be told from speckle.
     """
 
-    labels: Array
-    cartoon: Array
-    ratio: Array
-    regions: dict[str, Array]
+    labels: NDArray[Any]
+    cartoon: NDArray[Any]
+    ratio: NDArray[Any]
+    regions: dict[str, NDArray[Any]]
     speckle: Speckle
-    texture: Array = field(default=None)
+    texture: NDArray[Any] = field(default=None)
     ratio_variance: float | None = None
 
     @property
@@ -75,9 +74,9 @@ class Colouring(Result, kind="sar.colouring"):
         statistic under its name.
     """
 
-    image: Array
-    labels: Array
-    regions: dict[str, Array]
+    image: NDArray[Any]
+    labels: NDArray[Any]
+    regions: dict[str, NDArray[Any]]
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         return np.array(backend.to_host(self.image), dtype, copy=copy)
@@ -101,10 +100,10 @@ class Classification(Result, kind="sar.classification"):
         have a class, and the mean of their regions' ``dB``.
     """
 
-    classes: Array
-    labels: Array
-    regions: dict[str, Array]
-    table: dict[str, Array]
+    classes: NDArray[Any]
+    labels: NDArray[Any]
+    regions: dict[str, NDArray[Any]]
+    table: dict[str, NDArray[Any]]
 
 
 def finished(

@@ -4,18 +4,19 @@ import functools
 import os
 from collections.abc import Iterator, Sequence
 from numbers import Real
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, get_args
 
 import numpy as np
 
 from kinestack import backend
 from kinestack.backend import Array, Device
+from kinestack.choices import RadarScale
 from kinestack.errors import InputError
 from kinestack.execution import Context
 
 Image: TypeAlias = Any
 """A NumPy, CuPy, DLPack, h5py or Zarr array, a `Stack`, a path, or a list of arrays or paths."""
-SCALES = ("intensity", "amplitude", "db", "complex", "scattering", "covariance")
+SCALES = get_args(RadarScale)
 
 _MOST_CHANNELS = 4
 _BORDER_RUN = 5

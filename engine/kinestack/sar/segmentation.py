@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from kinestack.backend import Array
+from kinestack.choices import DeviceName, Preset, RadarScale, TextureMeasure
 from kinestack.execution import Context, Memory, Progress, running
 from kinestack.sar import significance
 from kinestack.sar.annealing import Schedule
@@ -34,10 +35,10 @@ _TEXTURE_SIZE = 200
 @checking(PRESET, SEED, LOOKS, CORRELATION)
 def segment(
     image: Image,
-    scale: str | None = None,
+    scale: RadarScale | None = None,
     *,
     looks: float | None = None,
-    preset: str = PRESET.default,
+    preset: Preset = PRESET.default,
     merge: bool = MERGING.default,
     pfa: float | None = None,
     region_size: int | None = None,
@@ -48,7 +49,7 @@ def segment(
     seed: int = SEED.default,
     correlation: float | None = None,
     nodata: float | None = None,
-    device: str = "auto",
+    device: DeviceName = "auto",
     memory: Memory = None,
     progress: Progress = None,
 ) -> Segmentation:
@@ -116,7 +117,7 @@ def segment(
 def merge(
     image: Image,
     labels: Any,
-    scale: str | None = None,
+    scale: RadarScale | None = None,
     *,
     pfa: float = MERGE_PFA.default,
     absolute: float | None = None,
@@ -124,7 +125,7 @@ def merge(
     looks: float | None = None,
     correlation: float | None = None,
     nodata: float | None = None,
-    device: str = "auto",
+    device: DeviceName = "auto",
     memory: Memory = None,
     progress: Progress = None,
 ) -> Segmentation:
@@ -184,10 +185,10 @@ def merge(
 @checking(PRESET, SEED, MEASURE, CORRELATION)
 def segment_texture(
     image: Image,
-    scale: str | None = None,
+    scale: RadarScale | None = None,
     *,
-    measure: str = MEASURE.default,
-    preset: str = PRESET.default,
+    measure: TextureMeasure = MEASURE.default,
+    preset: Preset = PRESET.default,
     merge: bool = MERGING.default,
     pfa: float | None = None,
     region_size: int = _TEXTURE_SIZE,
@@ -198,7 +199,7 @@ def segment_texture(
     seed: int = SEED.default,
     correlation: float | None = None,
     nodata: float | None = None,
-    device: str = "auto",
+    device: DeviceName = "auto",
     memory: Memory = None,
     progress: Progress = None,
 ) -> Segmentation:

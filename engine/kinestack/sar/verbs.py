@@ -1,14 +1,15 @@
 """The verbs ``sar segment``, ``merge``, ``texseg``, ``colseg`` and ``classify``."""
 
-from typing import Any
+from typing import Any, get_args
 
+from kinestack.choices import Preset, RegionStatistic, TextureMeasure
 from kinestack.verbs import REQUIRED, Option, Verb, shared
 from kinestack.verbs.values import Choice, File, Flag, Number, Positive, Several, Share, Whole
 
 LABELS = "labels.tif"
 _KINDS = ("sar.segmentation", "sar.colouring", "sar.classification")
-TEXTURES = ("blacknell-tough", "log")
-STATISTICS = ("mean", *TEXTURES, "order", "contrast")
+TEXTURES = get_args(TextureMeasure)
+STATISTICS = get_args(RegionStatistic)
 
 
 LOOKS = Option("looks", None, Positive(), "The looks of one pixel; estimated by default.")
@@ -26,7 +27,7 @@ ANNEALING = PRESET, MERGING, *_ = shared.under(
     Option(
         "preset",
         "default",
-        Choice(("fast", "default", "sensitive")),
+        Choice(get_args(Preset)),
         "Sets the defaults of the options below.",
     ),
     Option("merge", True, Flag(), "Merge, or keep the raw regions of one anneal."),

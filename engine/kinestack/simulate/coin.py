@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from kinestack import backend
 from kinestack.backend import Array
+from kinestack.choices import DeviceName
 from kinestack.execution import Memory, Progress, running, scan
 from kinestack.simulate.checks import checked_shape
 from kinestack.simulate.fields import fields, pupil
@@ -36,7 +37,7 @@ def drying_coin(
     shape: tuple[int, int, int] = (398, 512, 512),
     *,
     seed: int = 0,
-    device: str = "auto",
+    device: DeviceName = "auto",
     memory: Memory = None,
     progress: Progress = None,
 ) -> DryingCoin:

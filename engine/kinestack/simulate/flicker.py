@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from kinestack import backend
 from kinestack.backend import Array
+from kinestack.choices import DeviceName
 from kinestack.errors import InputError, positive
 from kinestack.execution import Memory, Progress, running, scan
 from kinestack.simulate.checks import checked_shape
@@ -52,7 +53,7 @@ def dynamic_speckle(
     fps: float,
     grain: float = 2.0,
     seed: int = 0,
-    device: str = "auto",
+    device: DeviceName = "auto",
     memory: Memory = None,
     progress: Progress = None,
 ) -> DynamicSpeckle:

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from kinestack import backend
+from kinestack.choices import DeviceName
 from kinestack.errors import InputError, positive
 from kinestack.execution import Memory, Progress, running, scan
 from kinestack.simulate.checks import checked_shape, not_negative
@@ -38,7 +39,7 @@ def moving_texture(
     blur: float = 0.8,
     line_delay: float | None = None,
     seed: int = 0,
-    device: str = "auto",
+    device: DeviceName = "auto",
     memory: Memory = None,
     progress: Progress = None,
 ) -> NDArray[np.uint8]:

@@ -2,13 +2,14 @@
 
 import math
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from kinestack import backend
 from kinestack.backend import Array
+from kinestack.choices import Descriptors, DeviceName
 from kinestack.errors import InputError, whole
 from kinestack.execution import Context, Memory, Source, StackLike, running
 from kinestack.results import Maps
@@ -65,7 +66,7 @@ class Live:
 
     def __init__(
         self,
-        descriptors: str | Iterable[str],
+        descriptors: Descriptors,
         window: int,
         *,
         wgd_weights: Sequence[float] = options.WGD_WEIGHTS.default,
@@ -73,7 +74,7 @@ class Live:
         ptd_power: float = options.PTD_POWER.default,
         mhi_threshold: float = options.MHI_THRESHOLD.default,
         gain: float | None = None,
-        device: str = "auto",
+        device: DeviceName = "auto",
         memory: Memory = None,
     ) -> None:
         self._options = chosen(options.OF_DESCRIPTORS, locals() | {"lasca_frame": None})

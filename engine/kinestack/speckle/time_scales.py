@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from kinestack import backend
 from kinestack.backend import Array
@@ -47,10 +48,10 @@ class TimeScales(Record, kind="speckle.TimeScales"):
 
     fps: float | None
     fps_source: str | None
-    frequencies: Array
-    peaks: Array
-    spectrum_frequencies: Array
-    spectra: Array
+    frequencies: NDArray[Any]
+    peaks: NDArray[Any]
+    spectrum_frequencies: NDArray[Any]
+    spectra: NDArray[Any]
     alpha: float | None
     amplitude: float | None
     grain_size: float | None

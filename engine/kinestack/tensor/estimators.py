@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from kinestack import backend
 from kinestack.backend import Array
+from kinestack.choices import DeviceName, Intensity, Orientation, TuckerMethod
 from kinestack.errors import InputError
 from kinestack.execution import Context, Memory, Progress, running
 from kinestack.tensor import basis, checks, modes, sets, subspaces
@@ -103,12 +104,12 @@ class TensorPCA(TransformerMixin, _OnVolumes):  # type: ignore[misc]
         ranks: Ranks | None = None,
         *,
         energy: float = 0.97,
-        method: str = "hosvd",
+        method: TuckerMethod = "hosvd",
         center: bool = True,
         shape: Sequence[int] | None = None,
-        intensity: str = "keep",
-        orientation: str = "auto",
-        device: str = "auto",
+        intensity: Intensity = "keep",
+        orientation: Orientation = "auto",
+        device: DeviceName = "auto",
         memory: Memory = None,
         progress: Progress = None,
     ) -> None:
@@ -208,11 +209,11 @@ class SubspaceClassifier(ClassifierMixin, _OnVolumes):  # type: ignore[misc]
         self,
         ranks: Ranks | None = None,
         *,
-        method: str = "hosvd",
+        method: TuckerMethod = "hosvd",
         shape: Sequence[int] | None = None,
-        intensity: str = "auto",
-        orientation: str = "auto",
-        device: str = "auto",
+        intensity: Intensity = "auto",
+        orientation: Orientation = "auto",
+        device: DeviceName = "auto",
         memory: Memory = None,
         progress: Progress = None,
     ) -> None:
@@ -270,11 +271,11 @@ class MutualSubspaceClassifier(SubspaceClassifier):
         ranks: Ranks | None = None,
         *,
         query_ranks: Ranks | None = None,
-        method: str = "hosvd",
+        method: TuckerMethod = "hosvd",
         shape: Sequence[int] | None = None,
-        intensity: str = "auto",
-        orientation: str = "auto",
-        device: str = "auto",
+        intensity: Intensity = "auto",
+        orientation: Orientation = "auto",
+        device: DeviceName = "auto",
         memory: Memory = None,
         progress: Progress = None,
     ) -> None:

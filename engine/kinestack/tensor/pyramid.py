@@ -6,12 +6,14 @@ they are applied by their few taps.
 
 import math
 from collections.abc import Sequence
+from typing import get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
 from kinestack import backend
 from kinestack.backend import Array, host
+from kinestack.choices import DeviceName, OutlineMethod, PyramidKernel
 from kinestack.errors import InputError, whole
 from kinestack.execution import Memory, Progress, Source, StackLike, running, scan
 from kinestack.execution.tile import Workspace
@@ -28,7 +30,7 @@ Taps = tuple[NDArray[np.int32], Matrix]
 """For each row of a banded matrix, the columns of its entries and their values."""
 
 
-def reduction_matrix(size: int, kernel: str = "121") -> Matrix:
+def reduction_matrix(size: int, kernel: PyramidKernel = "121") -> Matrix:
     """R, of shape (size // 2, size). An axis of length 1 is left as it is.
 
     Row i of ``"121"`` is (¼, ½, ¼) about sample 2i + 1, and of ``"1331"`` is (1, 3, 3, 1)/8 about
@@ -37,7 +39,7 @@ def reduction_matrix(size: int, kernel: str = "121") -> Matrix:
     return _dense(_reduction(whole("size", size, 1), kernel), size)
 
 
-def expansion_matrix(size: int, kernel: str = "121") -> Matrix:
+def expansion_matrix(size: int, kernel: PyramidKernel = "121") -> Matrix:
     """E, of shape (size, size // 2): 2Rᵀ, with the rows at the edges scaled to sum to 1 too."""
     return _dense(_expansion(whole("size", size, 1), kernel), _half(size))
 
@@ -46,8 +48,8 @@ def pyramid_reduce(
     volume: StackLike,
     levels: int = 1,
     *,
-    kernel: str = "121",
-    device: str = "auto",
+    kernel: PyramidKernel = "121",
+    device: DeviceName = "auto",
     memory: Memory = None,
     progress: Progress = None,
 ) -> Array:
@@ -68,8 +70,8 @@ def pyramid_expand(
     levels: int = 1,
     *,
     shape: Sequence[int] | None = None,
-    kernel: str = "121",
-    device: str = "auto",
+    kernel: PyramidKernel = "121",
+    device: DeviceName = "auto",
     memory: Memory = None,
     progress: Progress = None,
 ) -> Array:
@@ -91,10 +93,10 @@ def pyramid_expand(
 def outline(
     volume: StackLike,
     levels: int = 1,
-    method: str = "pyramid",
+    method: OutlineMethod = "pyramid",
     *,
-    kernel: str = "121",
-    device: str = "auto",
+    kernel: PyramidKernel = "121",
+    device: DeviceName = "auto",
     memory: Memory = None,
     progress: Progress = None,
 ) -> Array:
@@ -103,7 +105,7 @@ def outline(
     ``"pyramid"`` reduces and expands it. ``"dct"`` keeps as many of the lowest DCT-II vectors as
     the reduced volume has samples.
     """
-    Choice(("pyramid", "dct")).checked("method", method)
+    Choice(get_args(OutlineMethod)).checked("method", method)
     with running(device, memory, progress, volume) as context:
         source = checked_source(context, volume)
         if method == "pyramid":

@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from kinestack import backend, io
 from kinestack.backend import Array, host
+from kinestack.choices import DeviceName, TuckerMethod
 from kinestack.errors import InputError
 from kinestack.execution import Context, Memory, Progress, Source, StackLike, running
 from kinestack.io.volumes.geometry import Geometry, geometry_of, write_volume
@@ -57,19 +58,19 @@ class Tucker(Result, kind="tensor.Tucker"):
         column of each factor. The columns are then orthonormal only to within those steps.
     """
 
-    core: Array
-    factors: list[Array]
+    core: NDArray[Any]
+    factors: list[NDArray[Any]]
     relative_error: float
     norm: float
     dtype: str
     spacing: tuple[float, float, float] | None = None
-    affine: Array | None = None
+    affine: NDArray[Any] | None = None
     unit: str | None = None
     space: int | None = None
     fps: float | None = None
     description: str | None = None
     scaling: tuple[str, float, float] | None = None
-    steps: list[Array] | None = None
+    steps: list[NDArray[Any]] | None = None
 
     def __repr__(self) -> str:
         size = "packed" if self.steps else f"compression {self.compression:.3g}×"
@@ -139,7 +140,7 @@ class Tucker(Result, kind="tensor.Tucker"):
         dtype: DTypeLike | None = None,
         out: Any = None,
         overwrite: bool = False,
-        device: str = "auto",
+        device: DeviceName = "auto",
         memory: Memory = None,
         progress: Progress = None,
     ) -> Array:
@@ -206,13 +207,13 @@ def decompose(
     volume: StackLike,
     ranks: Ranks | None = None,
     error: float | None = None,
-    method: str = METHOD.default,
+    method: TuckerMethod = METHOD.default,
     *,
     rounded: bool = False,
     packed: bool = False,
     spacing: ArrayLike | None = None,
     affine: ArrayLike | None = None,
-    device: str = "auto",
+    device: DeviceName = "auto",
     memory: Memory = None,
     progress: Progress = None,
 ) -> Tucker:

@@ -1,15 +1,16 @@
 """The verbs ``tensor compress``, ``expand``, ``classify`` and ``search``."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, get_args
 
+from kinestack.choices import Intensity, Orientation, Score, TuckerMethod, VolumeClassifier
 from kinestack.classification.options import GROUP
 from kinestack.errors import InputError
 from kinestack.verbs import REQUIRED, Option, Verb, changed, shared
 from kinestack.verbs.values import Choice, Either, File, Flag, Number, Positive, Several, Whole
 
-METHODS = ("hosvd", "hooi", "dct")
-CLASSIFIERS = ("subspace", "svm", "nearest", "mutual")
+METHODS = get_args(TuckerMethod)
+CLASSIFIERS = get_args(VolumeClassifier)[1:]
 DEFAULT_ERROR = 0.01
 ENERGY = Positive(most=1, advice="a share between 0 and 1, such as 0.9")
 INDEX = "index.h5"
@@ -52,9 +53,7 @@ OF_CLASSIFYING = CLASSIFIER, ANY_METHOD, SELECT, SET_SIZE = (
         "auto compares the first three; mutual classifies sets.",
     ),
     Option("method", "auto", Choice(("auto", *METHODS)), "auto compares hosvd and dct."),
-    Option(
-        "select", "accuracy", Choice(("accuracy", "balanced")), "The validation rate to choose by."
-    ),
+    Option("select", "accuracy", Choice(get_args(Score)), "The validation rate to choose by."),
     Option("set_size", 3, Whole(1), "Volumes in each of mutual's sets, without groups."),
 )
 PREDICT = Option("predict", None, File(form="PATH"), "A volume or a set to classify too.")
@@ -62,13 +61,13 @@ NEIGHBOURS = Option("k", 5, Whole(1), "How many neighbours to find.", flag="-k")
 INTENSITY = Option(
     "intensity",
     "auto",
-    Choice(("auto", "standard", "keep")),
+    Choice(get_args(Intensity)),
     "auto standardises volumes that are each a file, but for CT; keep suits calibrated values.",
 )
 ORIENTATION = Option(
     "orientation",
     "auto",
-    Choice(("auto", "keep")),
+    Choice(get_args(Orientation)),
     "auto turns each file to the set's commonest orientation.",
 )
 OF_SETS = (

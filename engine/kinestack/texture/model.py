@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from kinestack.choices import DeviceName
 from kinestack.classification.classifiers import Rule
 from kinestack.execution import Memory, Progress, StackLike, running
 from kinestack.flow import Features
@@ -163,7 +164,7 @@ class Classifier(Result, kind="texture.model"):
         blocks: Blocks = None,
         resample: bool = RESAMPLE.default,
         screen: bool = True,
-        device: str = "auto",
+        device: DeviceName = "auto",
         memory: Memory = None,
         progress: Progress = None,
     ) -> Classification:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kinestack import io
+from kinestack.choices import ConfidenceMeasure, DeviceName, FlowMethod, LeftOut, TextureClassifier
 from kinestack.classification.scores import against_majority
 from kinestack.errors import InputError
 from kinestack.execution import Context, Memory, Progress, StackLike, running
@@ -67,15 +68,15 @@ def train(
     labels: Sequence[Any],
     *,
     groups: Sequence[Any] | None = None,
-    method: str = METHOD.default,
-    confidence: str | None = None,
+    method: FlowMethod = METHOD.default,
+    confidence: ConfidenceMeasure | None = None,
     blocks: Blocks = None,
     features: Sequence[str] = FEATURES,
-    classifier: str = CLASSIFIER.default,
+    classifier: TextureClassifier = CLASSIFIER.default,
     resample: bool = RESAMPLE.default,
-    leave_out: str = LEAVE_OUT.default,
+    leave_out: LeftOut = LEAVE_OUT.default,
     screen: bool = True,
-    device: str = "auto",
+    device: DeviceName = "auto",
     memory: Memory = None,
     progress: Progress = None,
 ) -> Classifier:
@@ -134,11 +135,11 @@ def compare(
     confidences: Sequence[str | None] = (None,),
     blocks: Sequence[Blocks] = (None,),
     features: Sequence[str] = FEATURES,
-    classifier: str = CLASSIFIER.default,
+    classifier: TextureClassifier = CLASSIFIER.default,
     resample: bool = RESAMPLE.default,
-    leave_out: str = LEAVE_OUT.default,
+    leave_out: LeftOut = LEAVE_OUT.default,
     screen: bool = True,
-    device: str = "auto",
+    device: DeviceName = "auto",
     memory: Memory = None,
     progress: Progress = None,
 ) -> list[Classifier]:

@@ -1,8 +1,9 @@
 """The verb ``texture``."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, get_args
 
+from kinestack.choices import LeftOut, TextureClassifier
 from kinestack.classification.options import GROUP
 from kinestack.errors import InputError
 from kinestack.flow import verbs as flow
@@ -18,10 +19,10 @@ def _compared(option: Option[Any], default: Any) -> Option[Any]:
 LEAVE_OUT = Option(
     "leave_out",
     "group",
-    Choice(("group", "block")),
+    Choice(get_args(LeftOut)),
     "What the evaluation leaves out: each clip or named group, or each block, which flatters.",
 )
-CLASSIFIERS = ("discriminant", "logistic", "svm", "nearest")
+CLASSIFIERS = get_args(TextureClassifier)[1:]
 """From the simplest, which wins a tie."""
 CLASSIFIER = Option(
     "classifier",

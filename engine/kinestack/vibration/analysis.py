@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from kinestack import backend
 from kinestack.backend import Array
+from kinestack.choices import DeviceName
 from kinestack.errors import InputError
 from kinestack.execution import Context, Memory, Progress, Source, StackLike, running
 from kinestack.io.options import Options
@@ -55,12 +56,12 @@ class Vibration(Result, kind="vibration.Vibration"):
     For motion signals, `frame` is empty, `displacement` holds them, and the unit is theirs.
     """
 
-    frequencies: Array
-    power: Array
-    background: Array
+    frequencies: NDArray[Any]
+    power: NDArray[Any]
+    background: NDArray[Any]
     modes: list[Mode]
-    displacement: Array
-    frame: Array
+    displacement: NDArray[Any]
+    frame: NDArray[Any]
     fps: float
     fps_source: str
     notes: tuple[str, ...]
@@ -97,7 +98,7 @@ def analyze(
     screen: bool = True,
     levels: int | None = None,
     orientations: int = ORIENTATIONS.default,
-    device: str = "auto",
+    device: DeviceName = "auto",
     memory: Memory = None,
     progress: Progress = None,
 ) -> Vibration:
@@ -247,7 +248,7 @@ def displacement(
     screen: bool = True,
     levels: int | None = None,
     orientations: int = ORIENTATIONS.default,
-    device: str = "auto",
+    device: DeviceName = "auto",
     memory: Memory = None,
     progress: Progress = None,
 ) -> Array:

@@ -62,9 +62,9 @@ class Mode(Record, kind="vibration.Mode"):
     flags: dict[str, str]
     amplitude: float
     direction: float
-    motion: Array
+    motion: NDArray[Any]
     size: tuple[int, int]
-    signal: Array
+    signal: NDArray[Any]
     frequency_error: float | None = None
     damping_bound: float | None = None
 

@@ -14,6 +14,7 @@ from kinestack.app.batch.dispatch import Workers
 from kinestack.app.batch.ledger import STATE, Ledger, Recipe
 from kinestack.app.batch.task import Entry, Task
 from kinestack.app.batch.verbs import WORKERS
+from kinestack.choices import DeviceName
 from kinestack.errors import InputError
 from kinestack.execution import Client, Memory, Progress, cluster
 from kinestack.execution.context import parse_bytes
@@ -71,7 +72,7 @@ def batch(
     workers: int | None = None,
     client: Client = None,
     overwrite: bool = False,
-    device: str = "auto",
+    device: DeviceName = "auto",
     memory: Memory = None,
     progress: Progress = None,
     **options: Any,

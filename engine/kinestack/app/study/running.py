@@ -19,6 +19,7 @@ from kinestack.app.study.finding import finding
 from kinestack.app.study.sheet import sheet
 from kinestack.app.study.table import Design, read_design
 from kinestack.app.study.verbs import MEASURES
+from kinestack.choices import DeviceName
 from kinestack.errors import InputError
 from kinestack.execution import Client, Memory, Progress
 from kinestack.io.reader import listing
@@ -71,7 +72,7 @@ def study(
     workers: int | None = None,
     client: Client = None,
     overwrite: bool = False,
-    device: str = "auto",
+    device: DeviceName = "auto",
     memory: Memory = None,
     progress: Progress = None,
     **options: Any,

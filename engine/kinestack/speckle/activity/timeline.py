@@ -1,13 +1,15 @@
 """Activity over time: descriptors in sliding windows, as maps and as a curve for each region."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from kinestack import backend
 from kinestack.backend import Array, host
+from kinestack.choices import Descriptors, DeviceName
 from kinestack.errors import InputError
 from kinestack.execution import (
     Memory,
@@ -77,18 +79,18 @@ class Timeline(Result, kind="speckle.Timeline"):
         the pixels and windows. If ``noise.is_bound``, these are upper bounds.
     """
 
-    times: Array
-    starts: Array
-    curves: dict[str, Array]
-    maps: dict[str, Array]
+    times: NDArray[Any]
+    starts: NDArray[Any]
+    curves: dict[str, NDArray[Any]]
+    maps: dict[str, NDArray[Any]]
     regions: Regions
-    mask: Array | None
-    saturated: Array | None
+    mask: NDArray[Any] | None
+    saturated: NDArray[Any] | None
     fps: float | None
     notes: tuple[str, ...]
     checks: Checks | None = None
     noise: Noise | None = None
-    noise_shares: dict[str, Array] = field(default_factory=dict)
+    noise_shares: dict[str, NDArray[Any]] = field(default_factory=dict)
 
     def __repr__(self) -> str:
         return (
@@ -99,7 +101,7 @@ class Timeline(Result, kind="speckle.Timeline"):
 
 def over_time(
     stack: StackLike,
-    names: str | Iterable[str] = NAMES.default,
+    names: Descriptors = NAMES.default,
     *,
     window: int | None = None,
     step: int | None = None,
@@ -115,7 +117,7 @@ def over_time(
     saturation_level: float | None = None,
     checks: bool = False,
     screen: bool = True,
-    device: str = "auto",
+    device: DeviceName = "auto",
     memory: Memory = None,
     progress: Progress = None,
 ) -> Timeline:

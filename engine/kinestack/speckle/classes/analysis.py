@@ -1,13 +1,15 @@
 """The main job: PCA over frames, three classes of components, and activity maps of each."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from kinestack import backend
 from kinestack.backend import Array
+from kinestack.choices import Descriptors, DeviceName
 from kinestack.errors import InputError
 from kinestack.execution import Client, Context, Memory, Progress, Source, StackLike, running
 from kinestack.io.time_axis import TimeAxis
@@ -106,9 +108,9 @@ class Analysis(Result, kind="speckle.Analysis"):
     pca: PrincipalComponents
     classes: dict[str, range]
     time_scales: TimeScales
-    maps: dict[str, dict[str, Array]]
-    eigenvalue_errors: Array
-    kurtosis: Array
+    maps: dict[str, dict[str, NDArray[Any]]]
+    eigenvalue_errors: NDArray[Any]
+    kurtosis: NDArray[Any]
     correlation_area: float
     notes: tuple[str, ...]
     checks: Checks | None = None
@@ -207,7 +209,7 @@ def analyze(
     stack: StackLike,
     fps: float | None = None,
     classes: Classes = "auto",
-    descriptors: str | Iterable[str] = NAMES.default,
+    descriptors: Descriptors = NAMES.default,
     mask: Mask = None,
     *,
     regions: RegionsLike = None,
@@ -224,7 +226,7 @@ def analyze(
     saturation_level: float | None = None,
     screen: bool = True,
     pca: PrincipalComponents | None = None,
-    device: str = "auto",
+    device: DeviceName = "auto",
     memory: Memory = None,
     progress: Progress = None,
     client: Client = None,

@@ -2,14 +2,15 @@
 
 import inspect
 import math
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from kinestack import backend
 from kinestack.backend import Array, host
+from kinestack.choices import Descriptors, DeviceName
 from kinestack.errors import InputError
 from kinestack.execution import Client, Context, Memory, Progress, Source, StackLike, running
 from kinestack.pca.pixels import Mask, select
@@ -45,7 +46,7 @@ class Comparison(Result, kind="speckle.Comparison"):
 
     before: Analysis
     after: Analysis
-    maps: dict[str, dict[str, Array]]
+    maps: dict[str, dict[str, NDArray[Any]]]
     levels: Levels | None = None
 
     def __repr__(self) -> str:
@@ -86,11 +87,11 @@ def compare(
     after: StackLike,
     fps: float | None = None,
     classes: Classes = "auto",
-    descriptors: str | Iterable[str] = NAMES.default,
+    descriptors: Descriptors = NAMES.default,
     mask: Mask = None,
     *,
     regions: RegionsLike = None,
-    device: str = "auto",
+    device: DeviceName = "auto",
     memory: Memory = None,
     progress: Progress = None,
     client: Client = None,

@@ -1,8 +1,9 @@
 """Activity descriptors: their names, their options, and their maps for a plain stack."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from kinestack.backend import Array
+from kinestack.choices import Descriptors, DeviceName
 from kinestack.execution import Client, Memory, Progress, Source, StackLike, running
 from kinestack.pca.pixels import Mask, select
 from kinestack.results import Maps
@@ -23,7 +24,7 @@ __all__ = ["DESCRIPTORS", "describe"]
 
 def describe(
     stack: StackLike,
-    names: str | Iterable[str] = DESCRIPTORS,
+    names: Descriptors = DESCRIPTORS,
     *,
     mask: Mask = None,
     wgd_weights: Sequence[float] = WGD_WEIGHTS.default,
@@ -32,7 +33,7 @@ def describe(
     ptd_power: float = PTD_POWER.default,
     mhi_threshold: float = MHI_THRESHOLD.default,
     gain: float | None = None,
-    device: str = "auto",
+    device: DeviceName = "auto",
     memory: Memory = None,
     progress: Progress = None,
     client: Client = None,

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from kinestack import backend
 from kinestack.backend import Array
+from kinestack.choices import DeviceName
 from kinestack.errors import InputError
 from kinestack.execution import Context, Memory, Progress, running
 from kinestack.execution.arrays import as_array
@@ -40,8 +41,8 @@ class Cooccurrence(Result, kind="speckle.Cooccurrence"):
         are sums over rows, so they grow with the number of levels in use.
     """
 
-    levels: Array
-    entries: Array
+    levels: NDArray[Any]
+    entries: NDArray[Any]
     scalars: dict[str, float]
     row_scalars: dict[str, float]
 
@@ -64,7 +65,7 @@ def cooccurrence(
     history: Array,
     bins: int | None = None,
     *,
-    device: str = "auto",
+    device: DeviceName = "auto",
     memory: Memory = None,
     progress: Progress = None,
 ) -> Cooccurrence:

@@ -2,10 +2,13 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from kinestack.backend import Array
+from kinestack.choices import DeviceName, FieldModel
 from kinestack.errors import InputError
 from kinestack.execution import Memory, Progress, Source, StackLike, map_tiles, running
 from kinestack.execution.resampling import UnevenError
@@ -64,21 +67,21 @@ class Dynamics(Result, kind="speckle.Dynamics"):
         Where the record is too short for a correlation time, a time that it exceeds; else NaN.
     """
 
-    points: Array
-    history: Array
+    points: NDArray[Any]
+    history: NDArray[Any]
     cooccurrence: Cooccurrence
-    correlation: dict[str, Array]
-    lags: Array
-    structure: Array
-    edges: Array
-    bands: Array
-    correlation_time: Array | None
-    mask: Array | None
-    saturated: Array | None
+    correlation: dict[str, NDArray[Any]]
+    lags: NDArray[Any]
+    structure: NDArray[Any]
+    edges: NDArray[Any]
+    bands: NDArray[Any]
+    correlation_time: NDArray[Any] | None
+    mask: NDArray[Any] | None
+    saturated: NDArray[Any] | None
     fps: float | None
     notes: tuple[str, ...]
     checks: Checks | None = None
-    lower_bound: Array | None = None
+    lower_bound: NDArray[Any] | None = None
 
     def __repr__(self) -> str:
         points, frames = self.history.shape
@@ -99,12 +102,12 @@ def dynamics(
     bins: int | None = None,
     lags: Iterable[int] | None = None,
     bands: int | Iterable[float] = BANDS.default,
-    model: str = MODEL.default,
+    model: FieldModel = MODEL.default,
     mask: Mask = None,
     saturation_level: float | None = None,
     checks: bool = False,
     screen: bool = True,
-    device: str = "auto",
+    device: DeviceName = "auto",
     memory: Memory = None,
     progress: Progress = None,
 ) -> Dynamics:

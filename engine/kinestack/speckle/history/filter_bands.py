@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kinestack.backend import Array
+from kinestack.choices import DeviceName
 from kinestack.errors import InputError
 from kinestack.execution import (
     MapStep,
@@ -42,7 +43,7 @@ def band_power(
     fps: float | None = None,
     *,
     mask: Mask = None,
-    device: str = "auto",
+    device: DeviceName = "auto",
     memory: Memory = None,
     progress: Progress = None,
 ) -> Array:
@@ -89,7 +90,7 @@ def band_pass(
     *,
     mask: Mask = None,
     out: Any = None,
-    device: str = "auto",
+    device: DeviceName = "auto",
     memory: Memory = None,
     progress: Progress = None,
 ) -> Array:

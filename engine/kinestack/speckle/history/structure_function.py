@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kinestack.backend import Array
+from kinestack.choices import DeviceName, FieldModel
 from kinestack.errors import InputError, whole
 from kinestack.execution import (
     MapStep,
@@ -51,7 +52,7 @@ def structure_function(
     lags: Iterable[int],
     *,
     mask: Mask = None,
-    device: str = "auto",
+    device: DeviceName = "auto",
     memory: Memory = None,
     progress: Progress = None,
 ) -> Array:
@@ -84,11 +85,11 @@ def autocorrelation_time(
     stack: StackLike,
     fps: float | None = None,
     *,
-    model: str = MODEL.default,
+    model: FieldModel = MODEL.default,
     mask: Mask = None,
     return_bound: bool = False,
     screen: bool = True,
-    device: str = "auto",
+    device: DeviceName = "auto",
     memory: Memory = None,
     progress: Progress = None,
 ) -> Array:

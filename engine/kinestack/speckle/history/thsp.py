@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from kinestack import backend
 from kinestack.backend import Array
+from kinestack.choices import Correlation, DeviceName
 from kinestack.errors import InputError, whole
 from kinestack.execution import (
     FrameStep,
@@ -34,7 +35,7 @@ def time_history(
     points: int | Array | None = None,
     seed: int = 0,
     mask: Mask = None,
-    device: str = "auto",
+    device: DeviceName = "auto",
     memory: Memory = None,
     progress: Progress = None,
 ) -> Array:
@@ -69,11 +70,11 @@ def time_history(
 
 def correlation_curve(
     data: StackLike,
-    kind: str = "pearson",
+    kind: Correlation = "pearson",
     *,
     reference: int | None = None,
     mask: Mask = None,
-    device: str = "auto",
+    device: DeviceName = "auto",
     memory: Memory = None,
     progress: Progress = None,
 ) -> Array:

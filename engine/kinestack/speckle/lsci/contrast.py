@@ -10,6 +10,7 @@ import numpy as np
 
 from kinestack import backend, io
 from kinestack.backend import Array, host
+from kinestack.choices import DeviceName, Edges
 from kinestack.errors import InputError
 from kinestack.execution import (
     FrameStep,
@@ -47,10 +48,10 @@ def contrast(
     depth: int = DEPTH.default,
     *,
     step: int = 1,
-    edges: str = EDGES.default,
+    edges: Edges = EDGES.default,
     mask: Mask = None,
     out: Any = None,
-    device: str = "auto",
+    device: DeviceName = "auto",
     memory: Memory = None,
     progress: Progress = None,
 ) -> Array:

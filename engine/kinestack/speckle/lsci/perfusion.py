@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from kinestack import backend
 from kinestack.backend import Array
+from kinestack.choices import DeviceName, Edges, FieldModel
 from kinestack.errors import InputError
 from kinestack.execution import (
     Memory,
@@ -86,15 +87,15 @@ class Perfusion(Result, kind="speckle.Perfusion"):
         Whether the speckle lasts for several frames, so that its contrast does not show its pace.
     """
 
-    maps: dict[str, Array]
-    curves: dict[str, Array]
-    levels: dict[str, Array]
+    maps: dict[str, NDArray[Any]]
+    curves: dict[str, NDArray[Any]]
+    levels: dict[str, NDArray[Any]]
     grain: float | None
-    times: Array
-    starts: Array
+    times: NDArray[Any]
+    starts: NDArray[Any]
     regions: Regions
-    mask: Array | None
-    saturated: Array | None
+    mask: NDArray[Any] | None
+    saturated: NDArray[Any] | None
     fps: float | None
     notes: tuple[str, ...]
     checks: Checks | None = None
@@ -121,16 +122,16 @@ def perfusion(
     exposure: float | None = None,
     beta: float | None = BETA.default,
     gain: float | None = GAIN.default,
-    model: str = MODEL.default,
+    model: FieldModel = MODEL.default,
     regions: RegionsLike = None,
     fps: float | None = None,
     saturation_level: float | None = None,
     checks: bool = False,
-    edges: str = EDGES.default,
+    edges: Edges = EDGES.default,
     mask: Mask = None,
     out: Any = None,
     screen: bool = True,
-    device: str = "auto",
+    device: DeviceName = "auto",
     memory: Memory = None,
     progress: Progress = None,
 ) -> Perfusion:

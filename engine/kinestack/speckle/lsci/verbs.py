@@ -1,5 +1,8 @@
 """The verb ``lsci``."""
 
+from typing import get_args
+
+from kinestack.choices import Edges
 from kinestack.speckle import options
 from kinestack.verbs import Option, Verb
 from kinestack.verbs.values import Choice, Flag, Positive, Whole, stretch
@@ -11,7 +14,7 @@ DEPTH = Option("depth", 1, stretch(), "A window's length, as 25 or 1s; 1 for spa
 EDGES = Option(
     "edges",
     "shrink",
-    Choice(("shrink", "reflect", "nan")),
+    Choice(get_args(Edges)),
     "What a window does at the frame's edge.",
 )
 EXPOSURE = Option(

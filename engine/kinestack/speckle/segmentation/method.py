@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from kinestack import backend
 from kinestack.backend import Array, host
+from kinestack.choices import DeviceName
 from kinestack.errors import InputError
 from kinestack.execution import Context, Memory, Progress, StackLike, running
 from kinestack.results import Result, load
@@ -46,7 +47,7 @@ def segment(
     *,
     labels: RegionsLike = None,
     pixel_size: float | str | None = None,
-    device: str = "auto",
+    device: DeviceName = "auto",
     memory: Memory = None,
     progress: Progress = None,
     **options: Any,

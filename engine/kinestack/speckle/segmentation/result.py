@@ -2,12 +2,12 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from kinestack import backend
-from kinestack.backend import Array
 from kinestack.results import Result
 from kinestack.speckle.region_levels import Levels
 from kinestack.speckle.regions import Regions
@@ -37,7 +37,7 @@ class Segmentation(Result, kind="speckle.Segmentation"):
         What a reader should know about the recording and the regions.
     """
 
-    labels: Array
+    labels: NDArray[Any]
     names: tuple[str, ...]
     pixels: NDArray[np.int64]
     pixel_bounds: NDArray[np.int64]

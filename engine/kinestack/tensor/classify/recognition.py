@@ -4,12 +4,20 @@ import os
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from kinestack import backend
+from kinestack.choices import (
+    DeviceName,
+    Intensity,
+    Orientation,
+    Score,
+    TuckerMethod,
+    VolumeClassifier,
+)
 from kinestack.classification import scores, selection
 from kinestack.classification.tables import evened_subjects
 from kinestack.errors import InputError
@@ -134,7 +142,7 @@ class Recognition(Result, kind="tensor.Recognition"):
         self,
         volumes: Volumes,
         *,
-        device: str = "auto",
+        device: DeviceName = "auto",
         memory: Memory = None,
         progress: Progress = None,
     ) -> Prediction:
@@ -162,15 +170,15 @@ def recognize(
     splits: ArrayLike | None = None,
     groups: ArrayLike | None = None,
     queries: Volumes = None,
-    classifier: str = CLASSIFIER.default,
-    method: str = ANY_METHOD.default,
+    classifier: VolumeClassifier = CLASSIFIER.default,
+    method: TuckerMethod | Literal["auto"] = ANY_METHOD.default,
     ranks: Ranks | None = None,
-    select: str = SELECT.default,
+    select: Score = SELECT.default,
     set_size: int = SET_SIZE.default,
     shape: Sequence[int] | None = None,
-    intensity: str = INTENSITY.default,
-    orientation: str = ORIENTATION.default,
-    device: str = "auto",
+    intensity: Intensity = INTENSITY.default,
+    orientation: Orientation = ORIENTATION.default,
+    device: DeviceName = "auto",
     memory: Memory = None,
     progress: Progress = None,
 ) -> Recognition:

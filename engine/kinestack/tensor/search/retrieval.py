@@ -2,11 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from kinestack import backend
 from kinestack.backend import Array
+from kinestack.choices import DeviceName, Intensity, Orientation, TuckerMethod
 from kinestack.errors import InputError
 from kinestack.execution import Context, Memory, Progress, Source, Workspace, map_frames, running
 from kinestack.results import Result
@@ -61,7 +64,7 @@ class Index(Result, kind="tensor.Index"):
     """
 
     basis: Basis
-    cores: Array
+    cores: NDArray[Any]
     names: tuple[str, ...]
     labels: tuple[str, ...] | None
     resizes: bool
@@ -82,7 +85,7 @@ class Index(Result, kind="tensor.Index"):
         queries: Volumes,
         k: int = NEIGHBOURS.default,
         *,
-        device: str = "auto",
+        device: DeviceName = "auto",
         memory: Memory = None,
         progress: Progress = None,
     ) -> Neighbours:
@@ -108,12 +111,12 @@ def build_index(
     ranks: Ranks | None = None,
     *,
     energy: float = 0.9,
-    method: str = METHOD.default,
+    method: TuckerMethod = METHOD.default,
     shape: Sequence[int] | None = None,
-    intensity: str = INTENSITY.default,
-    orientation: str = ORIENTATION.default,
+    intensity: Intensity = INTENSITY.default,
+    orientation: Orientation = ORIENTATION.default,
     names: Sequence[str] | None = None,
-    device: str = "auto",
+    device: DeviceName = "auto",
     memory: Memory = None,
     progress: Progress = None,
 ) -> Index:

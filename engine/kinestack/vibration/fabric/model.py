@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from kinestack.choices import DeviceName, Regression
 from kinestack.errors import InputError
 from kinestack.execution import Memory, Progress
 from kinestack.io.time_axis import Fps
@@ -30,7 +31,7 @@ def spectrum_features(
     fps: Fps = None,
     *,
     region: Region = None,
-    device: str = "auto",
+    device: DeviceName = "auto",
     memory: Memory = None,
     progress: Progress = None,
 ) -> NDArray[np.float64]:
@@ -138,7 +139,7 @@ def fit_fabric(
     values: ArrayLike,
     specimens: Sequence[object],
     *,
-    method: str = METHOD.default,
+    method: Regression = METHOD.default,
     components: int | None = None,
     name: str = "property",
 ) -> FabricModel:

@@ -1,14 +1,15 @@
 """The verb ``fabric``."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, get_args
 
+from kinestack.choices import Regression
 from kinestack.errors import InputError
 from kinestack.verbs import Option, Verb, changed, shared
 from kinestack.verbs.values import Choice, Text, Whole
 
 METHOD = Option(
-    "method", "pls", Choice(("pls", "pcr")), "Partial least squares, or principal components."
+    "method", "pls", Choice(get_args(Regression)), "Partial least squares, or principal components."
 )
 COMPONENTS = Option(
     "components", None, Whole(1), "The model's components; by default the best number."

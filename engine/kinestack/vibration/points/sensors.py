@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kinestack import backend
-from kinestack.backend import Array
+from kinestack.choices import DeviceName
 from kinestack.errors import InputError
 from kinestack.execution import Memory, Progress, Source, StackLike, running
 from kinestack.execution.resampling import evenly
@@ -65,10 +65,10 @@ class Points(Result, kind="vibration.Points"):
     """
 
     names: tuple[str, ...]
-    boxes: Array
-    pixels: Array
-    directions: Array
-    frame: Array
+    boxes: NDArray[Any]
+    pixels: NDArray[Any]
+    directions: NDArray[Any]
+    frame: NDArray[Any]
     fps: float
     fps_source: str
     notes: tuple[str, ...]
@@ -126,7 +126,7 @@ def measure_points(
     static: Region = None,
     line_delay: float | None = None,
     screen: bool = True,
-    device: str = "auto",
+    device: DeviceName = "auto",
     memory: Memory = None,
     progress: Progress = None,
 ) -> Points:

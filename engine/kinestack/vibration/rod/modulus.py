@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from kinestack.choices import DeviceName
 from kinestack.errors import InputError
 from kinestack.execution import Memory, Progress
 from kinestack.io.time_axis import Fps
@@ -75,7 +76,7 @@ def rod_modulus(
     section_error: float = 0,
     near: float | None = None,
     region: Region = None,
-    device: str = "auto",
+    device: DeviceName = "auto",
     memory: Memory = None,
     progress: Progress = None,
 ) -> Rod:

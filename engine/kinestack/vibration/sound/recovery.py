@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from kinestack import backend
 from kinestack.backend import Array
+from kinestack.choices import DeviceName, SoundMethod
 from kinestack.errors import InputError
 from kinestack.execution import (
     FrameStep,
@@ -72,8 +73,8 @@ class Sound(Result, kind="vibration.Sound"):
     notes : tuple of str
     """
 
-    signal: Array
-    raw: Array
+    signal: NDArray[Any]
+    raw: NDArray[Any]
     rate: float
     fps: float
     fps_source: str
@@ -97,7 +98,7 @@ def recover_sound(
     stack: StackLike,
     fps: Fps = None,
     *,
-    method: str | Listener = METHOD.default,
+    method: SoundMethod | Listener = METHOD.default,
     line_delay: float | None = None,
     highpass: float | None = None,
     denoise: bool = DENOISE.default,
@@ -105,7 +106,7 @@ def recover_sound(
     screen: bool = True,
     levels: int | None = None,
     orientations: int = ORIENTATIONS.default,
-    device: str = "auto",
+    device: DeviceName = "auto",
     memory: Memory = None,
     progress: Progress = None,
 ) -> Sound:

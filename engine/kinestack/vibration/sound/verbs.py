@@ -1,8 +1,9 @@
 """The verb ``sound``."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, get_args
 
+from kinestack.choices import SoundMethod
 from kinestack.errors import InputError
 from kinestack.verbs import Option, Verb, shared
 from kinestack.verbs.values import Choice, File, Flag, Number
@@ -14,7 +15,7 @@ WEIGHTS = "weights.safetensors"
 METHOD = Option(
     "method",
     "phase",
-    Choice(("phase", "intensity")),
+    Choice(get_args(SoundMethod)),
     "Local phase, or mean intensity as a plain baseline.",
 )
 HIGHPASS = Option(
