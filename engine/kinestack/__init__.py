@@ -4,7 +4,7 @@ Everything is imported on first use, so ``import kinestack`` loads no numerical 
 """
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from kinestack._version import __version__
 from kinestack.errors import DeviceError, InputError, RecordingWarning
@@ -62,12 +62,14 @@ _HOMES = {
 }
 
 
-def __getattr__(name: str) -> Any:
-    if name in _HOMES:
-        return getattr(import_module(f"kinestack.{_HOMES[name]}"), name)
-    if name in __all__:
-        return import_module(f"kinestack.{name}")
-    raise AttributeError(f"module 'kinestack' has no attribute {name!r}")
+if not TYPE_CHECKING:  # A type checker would take any misspelt name for a lazy one.
+
+    def __getattr__(name: str) -> object:
+        if name in _HOMES:
+            return getattr(import_module(f"kinestack.{_HOMES[name]}"), name)
+        if name in __all__:
+            return import_module(f"kinestack.{name}")
+        raise AttributeError(f"module 'kinestack' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:

@@ -74,7 +74,7 @@ def run_moments(frame: int, probes: Array, out: Array, real: Static) -> None:
 def pixel_ranges(
     y: int, stack: Array, frames: Array, top: int, out: Array, real: Static, trims: Static
 ) -> None:
-    """Write each pixel's least, greatest and mean value in up to 16 `frames`, from the row `top` on.
+    """Write each pixel's least, greatest and mean value in up to 16 `frames`, from row `top` on.
 
     Samples that are not finite do not count. With `trims` the two extremes do not either, so that
     one bad frame changes nothing. A pixel without enough samples gets NaN as its mean.

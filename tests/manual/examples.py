@@ -9,7 +9,7 @@ from kinestack.files import remove
 from tests.manual import inputs
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 _TOOLS = (
     "pip ",

@@ -10,7 +10,7 @@ import warnings
 import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from typing import Any
+from typing import Any, cast
 
 import cupy
 import cupyx
@@ -20,6 +20,7 @@ from numpy.typing import DTypeLike, NDArray
 from kinestack.backend import blas, cuda_libraries, cuda_memory, nvidia, trials
 from kinestack.backend import cuda_transfers as transfers
 from kinestack.backend.device import Array, ChunkLayout, Device, Reader
+from kinestack.choices import DeviceName
 from kinestack_kernels.compiler import Kernel
 from kinestack_kernels.compiler import cuda as compiler
 
@@ -54,7 +55,7 @@ class Cuda(Device):
 
     def __init__(self, index: int | None) -> None:
         self.index: int = cupy.cuda.runtime.getDevice() if index is None else index
-        self.name = f"cuda:{self.index}"
+        self.name = cast("DeviceName", f"cuda:{self.index}")
         self.xp = cupy
 
     @property

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from kinestack.choices import DeviceName
 from kinestack_kernels import products
 from kinestack_kernels.compiler import Kernel
 from kinestack_kernels.spectra import filter_spectra
@@ -34,7 +35,7 @@ class ChunkLayout(NamedTuple):
 class Device(ABC):
     """A place where arrays live and kernels run."""
 
-    name: str
+    name: DeviceName
     """``"cpu"`` or ``"cuda:n"``."""
     xp: Any
     """The array namespace: NumPy or CuPy."""

@@ -6,7 +6,7 @@ import weakref
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
-from typing import Any, Protocol, Self, TypeAlias
+from typing import Any, Protocol, Self, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -168,9 +168,9 @@ class Context:
     def xp(self) -> Any:
         return self.device.xp
 
-    def deliver(self, array: Array) -> Array:
-        """`array`, moved to where the input lives."""
-        return self.home.put(array)
+    def deliver(self, array: Array) -> NDArray[Any]:
+        """`array`, moved to where the input lives. CuPy has no types, so it passes as NumPy's."""
+        return cast("NDArray[Any]", self.home.put(array))
 
     def deliver_all(self, arrays: Sequence[Array]) -> list[Array]:
         """`deliver` for several arrays, of which the small ones take one transfer or one wait.

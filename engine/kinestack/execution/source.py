@@ -3,10 +3,11 @@
 import functools
 import itertools
 import math
+import os
 from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import closing
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,7 +27,17 @@ from kinestack.execution.tile import Workspace
 from kinestack.io.time_axis import Fps, TimeAxis
 from kinestack.results.flaws import Flaws
 
-StackLike: TypeAlias = Any
+
+class _Shaped(Protocol):
+    @property
+    def shape(self) -> Any: ...
+
+
+class _Exported(Protocol):
+    def __dlpack_device__(self) -> Any: ...
+
+
+StackLike: TypeAlias = str | os.PathLike[str] | _Shaped | _Exported | Iterable[Any]
 """A path, a NumPy, CuPy or DLPack array of shape (T, H, W), or whatever `io.wrap` takes."""
 
 
@@ -45,7 +56,7 @@ class Source:
     def __init__(
         self,
         context: Context,
-        data: StackLike,
+        data: Any,
         *,
         least_frames: int = 1,
         fps: Fps = None,

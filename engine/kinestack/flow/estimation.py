@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -70,7 +70,7 @@ def estimate(
     device: DeviceName = "auto",
     memory: Memory = None,
     progress: Progress = None,
-) -> Array:
+) -> NDArray[Any]:
     """The optical flow from each frame to the next.
 
     Parameters
@@ -114,7 +114,7 @@ def estimate(
             target = checked_out(out, (count, *vectors.shape), stack, frames.source.stack)
         _fill([vectors], [target], stream(frames, chosen, [vectors]))
         warn_of_recording(frames.notes)
-        return out
+        return cast(NDArray[Any], out)
 
 
 def confidence(

@@ -147,8 +147,8 @@ def _mean_flow(motion: Motion, frame: NDArray[Any] | None) -> Figure:
 
 
 def _features(features: Features) -> Table:
-    columns = {"direction": features.direction, "valid": features.valid}
-    columns = {name: column for name, column in columns.items() if column is not None}
+    extras = {"direction": features.direction, "valid": features.valid}
+    columns = {name: column for name, column in extras.items() if column is not None}
     parts = (
         features.bounds.reshape(-1, 6),
         features.values,

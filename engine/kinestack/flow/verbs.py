@@ -37,7 +37,9 @@ class Blocks(Value):
 METHODS = get_args(FlowMethod)
 """The names of the methods."""
 
-METHOD = Option("method", "dis", Choice(METHODS, form="NAME"), f"{Choice(METHODS).wanted()}.")
+METHOD: Option[FlowMethod] = Option(
+    "method", "dis", Choice(METHODS, form="NAME"), f"{Choice(METHODS).wanted()}."
+)
 SMOOTHNESS = Option(
     "smoothness",
     1.0,

@@ -4,7 +4,8 @@ import warnings
 from contextlib import closing
 from typing import Any, TypedDict, Unpack
 
-from kinestack.backend import Array
+from numpy.typing import NDArray
+
 from kinestack.choices import Amplified, DeviceName, MagnifyMethod, MotionModel
 from kinestack.errors import InputError
 from kinestack.execution import Memory, Progress, StackLike, running
@@ -43,7 +44,7 @@ def phase(
     orientations: int = ORIENTATIONS.default,
     smoothing: int = SMOOTHING.default,
     **shared: Unpack[Shared],
-) -> Array:
+) -> NDArray[Any]:
     """Enlarge motion within a band to (1 + gain) times its size, by the phase of steerable bands.
 
     Parameters
@@ -109,7 +110,7 @@ def riesz(
     *,
     smoothing: int = SMOOTHING.default,
     **shared: Unpack[Shared],
-) -> Array:
+) -> NDArray[Any]:
     """Like `phase`, but by the quaternion phase of a Riesz pyramid, which is faster."""
     return _frames(stack, "riesz", band=band, gain=gain, fps=fps, smoothing=smoothing, **shared)
 
@@ -123,7 +124,7 @@ def eulerian(
     amplify: Amplified = AMPLIFY.default,
     amplitude: float | None = None,
     **shared: Unpack[Shared],
-) -> Array:
+) -> NDArray[Any]:
     """Enlarge each pixel's change within a band, and with it the noise.
 
     Parameters
@@ -151,7 +152,7 @@ def large_motion(
     orientations: int = ORIENTATIONS.default,
     smoothing: int = SMOOTHING.default,
     **shared: Unpack[Shared],
-) -> Array:
+) -> NDArray[Any]:
     """Follow an object that travels, and enlarge its vibration by the method of `phase`.
 
     Parameters
@@ -180,7 +181,7 @@ def write(
     return _run(stack, method, True, out=out, **options)[1].record()
 
 
-def _frames(stack: StackLike, method: str, **options: Any) -> Array:
+def _frames(stack: StackLike, method: str, **options: Any) -> NDArray[Any]:
     frames, recorder = _run(stack, method, False, **options)
     for remark in recorder.remarks():
         warnings.warn(remark, UserWarning, stacklevel=3)
@@ -202,7 +203,7 @@ def _run(
     memory: Memory = None,
     progress: Progress = None,
     **options: Any,
-) -> tuple[Array, Recorder]:
+) -> tuple[NDArray[Any], Recorder]:
     request = Request.checked(method, **options)
     with running(device, memory, progress, stack) as context:
         footage = Footage(context, stack, request.fps, screen)

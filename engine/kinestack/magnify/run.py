@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from typing import Any
 
+from kinestack.choices import MagnifyMethod
 from kinestack.errors import InputError
 from kinestack.io.options import Options, checked_region
 from kinestack.job import Job
@@ -17,7 +18,7 @@ Rectangle = tuple[slice, slice]
 def magnify(
     job: Job,
     recording: str,
-    method: str,
+    method: MagnifyMethod,
     suffix: str,
     side_by_side: bool,
     playback: float | None,

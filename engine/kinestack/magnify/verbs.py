@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any, get_args
 
-from kinestack.choices import MotionModel
+from kinestack.choices import Amplified, MagnifyMethod, MotionModel
 from kinestack.errors import InputError
 from kinestack.verbs import Option, Verb, changed, shared
 from kinestack.verbs.values import Choice, Flag, Number, Positive, Rectangle, Whole
@@ -19,7 +19,7 @@ METHODS = {
 """Each method's own options."""
 COMMON = "band", "at", "gain", "fps", "levels"
 
-METHOD = Option(
+METHOD: Option[MagnifyMethod] = Option(
     "method",
     "phase",
     Choice(tuple(METHODS), {"large_motion": "large-motion"}),
@@ -38,13 +38,13 @@ GAIN = Option(
 SMOOTHING = Option(
     "smoothing", 1, Whole(0, 100), "How often phases are blurred. Raise it for noise."
 )
-AMPLIFY = Option(
+AMPLIFY: Option[Amplified] = Option(
     "amplify",
     "motion",
     Choice(("motion", "colour"), {"color": "colour"}),
     "For eulerian: what to enlarge.",
 )
-MODEL = Option(
+MODEL: Option[MotionModel] = Option(
     "model",
     "translation",
     Choice(get_args(MotionModel)),

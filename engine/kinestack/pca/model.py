@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
-from typing import Any, Self, TypeAlias
+from typing import Any, Self, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -152,14 +152,14 @@ class PrincipalComponents(Result, kind="pca.Model"):
         memory: Memory = None,
         progress: Progress = None,
         client: Client = None,
-    ) -> Array:
+    ) -> NDArray[Any]:
         """The component images EᵀX of `ranks`, as (len(ranks), H, W).
 
         Parameters are those of `reconstruct`.
         """
         with running(device, memory, progress, stack, client) as context:
             source = with_sound_frames(Source(context, stack), self.flaws)
-            return self.project(source, ranks, out, synthesise=False)
+            return cast(NDArray[Any], self.project(source, ranks, out, synthesise=False))
 
     def reconstruct(
         self,
@@ -172,7 +172,7 @@ class PrincipalComponents(Result, kind="pca.Model"):
         memory: Memory = None,
         progress: Progress = None,
         client: Client = None,
-    ) -> Array:
+    ) -> NDArray[Any]:
         """The sequence filtered to the set P of `ranks`: E_P·E_Pᵀ·X, which is signed.
 
         Parameters
@@ -196,7 +196,7 @@ class PrincipalComponents(Result, kind="pca.Model"):
         """
         with running(device, memory, progress, stack, client) as context:
             source = with_sound_frames(Source(context, stack), self.flaws)
-            return self.project(source, ranks, out, restore_means=restore_means)
+            return cast(NDArray[Any], self.project(source, ranks, out, restore_means=restore_means))
 
     def precision_for(self, least: Real, *sets: NDArray[np.intp] | range, slack: float = 1) -> Real:
         """The float type that resolves each set of ranks."""
@@ -288,7 +288,7 @@ def covariance(
     memory: Memory = None,
     progress: Progress = None,
     client: Client = None,
-) -> Array:
+) -> NDArray[Any]:
     """The covariance S = X·Xᵀ/(M−1) of the frames over their pixels, as (N, N) float64.
 
     Parameters are those of `fit`.

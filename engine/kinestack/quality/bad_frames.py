@@ -53,7 +53,7 @@ def blank_frames(probes: Probes) -> NDArray[np.intp]:
 
 
 def _partly_blank(probes: Probes, is_blank: NDArray[np.bool_]) -> NDArray[np.bool_]:
-    """Return where a band from side to side briefly has one exact value, as when a transfer fails."""
+    """Return where a full-width band briefly has one exact value, as in a failed transfer."""
     runs, found = probes.runs, np.zeros(len(is_blank), bool)
     suspects = np.flatnonzero(~runs.variances.reshape(len(found), -1).all(axis=1) & ~is_blank)
     if not len(suspects) or len(found) < 3:
@@ -144,9 +144,9 @@ def _leaves_no_trace(steps: NDArray[Any], start: int, stop: int) -> bool:
     around = np.sort(np.append(before, after))
     jumps = [steps[edge] for edge in (start, stop) if 0 < edge < len(steps)]
     # A blow at the start has no calm before it, but its ringing dies away.
-    if len(before) < 2 and len(after) == _REACH:
-        if after[:2].max() > max(3 * after[_REACH // 2 :].max(), min(jumps) / 20):
-            return False
+    is_at_start = len(before) < 2 and len(after) == _REACH
+    if is_at_start and after[:2].max() > max(3 * after[_REACH // 2 :].max(), min(jumps) / 20):
+        return False
     nearby = around[len(around) * 3 // 4]
     if len(jumps) == 2:
         # Among the many inner steps of a random vibration, some stand out locally by chance.

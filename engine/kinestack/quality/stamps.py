@@ -57,7 +57,7 @@ def _numbers(low: NDArray[Any], high: NDArray[Any], scene: Scene) -> NDArray[np.
         marked = is_restless | (outside > far[depth])
         is_odd = ((own[:depth] == 0) & (usual[depth] > 0)) | (outside > scene.spread)
         if ((marked | is_odd).mean(axis=1) >= 0.5).all() and marked.mean() >= 0.25:
-            return np.ones_like(marked)
+            return np.ones(marked.shape, bool)
         found = _at_the_start(marked, is_odd)
         found = found | _at_the_start(marked[:, ::-1], is_odd[:, ::-1])[:, ::-1]
         if found.any():

@@ -47,7 +47,7 @@ class Scene(NamedTuple):
     ceiling: float
     """The value at which much of the scene is clipped, or infinity."""
     is_grainy: bool
-    """Whether a lasting pattern has grains of one pixel, which look stuck where they are clipped."""
+    """Whether a lasting pattern has one-pixel grains, which look stuck where they are clipped."""
 
 
 class Verdicts(NamedTuple):
@@ -88,7 +88,7 @@ def _typical_sd(variances: NDArray[Any]) -> float:
     ordered = np.sort(variances[np.isfinite(variances)])
     if not len(ordered):
         return 0.0
-    return float(np.sqrt(ordered.clip(max=25 * ordered[len(ordered) // 2] or None).mean()))
+    return float(np.sqrt(ordered.clip(max=25 * ordered[len(ordered) // 2] or np.inf).mean()))
 
 
 def limits(scene: Scene) -> list[float]:
@@ -97,7 +97,7 @@ def limits(scene: Scene) -> list[float]:
 
 
 def judged(ranges: Array, suspects: NDArray[np.intp], top: int, scene: Scene) -> Verdicts:
-    """Judge the pixels at the places `suspects` of a band of `ranges`, which starts at row `top`."""
+    """Judge the pixels `suspects` in a band of `ranges`, which starts at row `top`."""
     home, (_, height, width) = backend.home_of(ranges), ranges.shape
     steps = _RAYS[:, None, :] * np.arange(REACH + 1)[:, None]
     rows, columns = (np.pad(np.arange(size), REACH, "reflect") for size in (height, width))

@@ -1,6 +1,6 @@
 """What the radar functions return."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -44,7 +44,7 @@ class Segmentation(Result, kind="sar.segmentation"):
     ratio: NDArray[Any]
     regions: dict[str, NDArray[Any]]
     speckle: Speckle
-    texture: NDArray[Any] = field(default=None)
+    texture: NDArray[Any] | None = None
     ratio_variance: float | None = None
 
     @property

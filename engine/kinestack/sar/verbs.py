@@ -44,7 +44,7 @@ ABSOLUTE = Option(
     "absolute", None, Positive(form="DB"), "Also join means less than this far apart."
 )
 MEASURE = Option("measure", TEXTURES[0], Choice(TEXTURES), "The measure of texture.")
-BY = Option("by", "mean", Choice(STATISTICS), "The statistic to paint.")
+BY: Option[RegionStatistic] = Option("by", "mean", Choice(STATISTICS), "The statistic to paint.")
 CLASSES = Option(
     "classes", 2, Whole(2, 16), "How many classes to find, if no thresholds are given."
 )

@@ -3,7 +3,7 @@
 import math
 import threading
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -134,7 +134,11 @@ class Live:
             home = self._home
         if others:
             found |= describe(
-                frames, others, **self._options, device=self._device, memory=self._memory
+                frames,
+                cast(Descriptors, others),
+                **self._options,
+                device=self._device,
+                memory=self._memory,
             )
         return Maps({name: home.put(found[name]) for name in self.descriptors})
 

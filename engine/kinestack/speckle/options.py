@@ -1,19 +1,20 @@
 """The options that the verbs of dynamic speckle share."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast, get_args
 
+from kinestack.choices import Descriptor, FieldModel
 from kinestack.errors import InputError
 from kinestack.manifest import RESULT
 from kinestack.verbs import Option, shared
 from kinestack.verbs.values import Choice, File, Number, Positive, Rectangles, Several, Whole
 from kinestack_kernels.descriptor_names import EXTRA_MAPS, MAPS
 
-DESCRIPTORS: tuple[str, ...] = MAPS
+DESCRIPTORS = cast("tuple[Descriptor, ...]", MAPS)
 """The classic descriptors that are computed by default."""
-EXTRA_DESCRIPTORS: tuple[str, ...] = EXTRA_MAPS
+EXTRA_DESCRIPTORS = cast("tuple[Descriptor, ...]", EXTRA_MAPS)
 """Those that are computed on request."""
-DECORRELATION = "decorrelation"
+DECORRELATION: Descriptor = "decorrelation"
 """The descriptor that is free of noise, which leads the analyses."""
 ALL_DESCRIPTORS = (DECORRELATION, *DESCRIPTORS, *EXTRA_DESCRIPTORS)
 
@@ -28,10 +29,10 @@ SATURATION_LEVEL, SCREEN = shared.SATURATION_LEVEL, shared.SCREEN
 GAIN = Option(
     "gain", None, Positive(), "Electrons for each grey level, to refine the estimate of noise."
 )
-MODEL = Option(
+MODEL: Option[FieldModel] = Option(
     "model",
     "exponential",
-    Choice(("exponential", "gaussian")),
+    Choice(get_args(FieldModel)),
     "How the light's field decorrelates.",
 )
 REGIONS = (

@@ -1,6 +1,7 @@
 """Sets of volumes on disk: a folder, a table of files, or one four-way array with its labels."""
 
 import glob
+import itertools
 import os
 import re
 from collections import Counter
@@ -129,8 +130,10 @@ def _with_implied_subjects(found: VolumeSet) -> VolumeSet:
 
 def _subject_folders(paths: Sequence[Path], labels: Sequence[str]) -> list[str]:
     """Return each path's first own folder that names neither its split nor its class, or ""."""
-    parents = [Path(os.path.abspath(path)).parent.parts for path in paths]
-    shared = len(os.path.commonprefix(parents))
+    # Links are not followed, since it is the folders of the links that name the subjects.
+    parents = [Path(os.path.normpath(path.absolute())).parent.parts for path in paths]
+    levels = zip(*parents, strict=False)
+    shared = len(list(itertools.takewhile(lambda names: len(set(names)) == 1, levels)))
     return [
         next((p for p in parts[shared:] if p.lower() not in (*SPLITS, label.lower())), "")
         for parts, label in zip(parents, labels, strict=True)

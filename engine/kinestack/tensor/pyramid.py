@@ -6,7 +6,7 @@ they are applied by their few taps.
 
 import math
 from collections.abc import Sequence
-from typing import get_args
+from typing import Any, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -52,7 +52,7 @@ def pyramid_reduce(
     device: DeviceName = "auto",
     memory: Memory = None,
     progress: Progress = None,
-) -> Array:
+) -> NDArray[Any]:
     """Smooth a volume and halve each axis, `levels` times; see `reduction_matrix`.
 
     Examples
@@ -74,7 +74,7 @@ def pyramid_expand(
     device: DeviceName = "auto",
     memory: Memory = None,
     progress: Progress = None,
-) -> Array:
+) -> NDArray[Any]:
     """Double each axis `levels` times, by the dual of the reduction; see `expansion_matrix`.
 
     `shape` is that of the result, for a volume that had odd sizes before it was reduced.
@@ -99,7 +99,7 @@ def outline(
     device: DeviceName = "auto",
     memory: Memory = None,
     progress: Progress = None,
-) -> Array:
+) -> NDArray[Any]:
     """The volume at its own size, with only the detail that `levels` halvings leave.
 
     ``"pyramid"`` reduces and expands it. ``"dct"`` keeps as many of the lowest DCT-II vectors as

@@ -1,7 +1,7 @@
 """The verbs ``tensor compress``, ``expand``, ``classify`` and ``search``."""
 
 from collections.abc import Mapping
-from typing import Any, get_args
+from typing import Any, Literal, get_args
 
 from kinestack.choices import Intensity, Orientation, Score, TuckerMethod, VolumeClassifier
 from kinestack.classification.options import GROUP
@@ -24,7 +24,9 @@ class _Rank(Whole):
         return None if value is None else super().check(value)
 
 
-METHOD = Option("method", "hosvd", Choice(METHODS), "Truncated SVDs, their iteration, or cosines.")
+METHOD: Option[TuckerMethod] = Option(
+    "method", "hosvd", Choice(METHODS), "Truncated SVDs, their iteration, or cosines."
+)
 RANKS = Option(
     "ranks",
     None,
@@ -45,26 +47,29 @@ ERROR = Option(
     ),
     "The largest error, as a share of the norm; by default 1 to 4% of the variation.",
 )
-OF_CLASSIFYING = CLASSIFIER, ANY_METHOD, SELECT, SET_SIZE = (
-    Option(
-        "classifier",
-        "auto",
-        Choice(("auto", *CLASSIFIERS)),
-        "auto compares the first three; mutual classifies sets.",
-    ),
-    Option("method", "auto", Choice(("auto", *METHODS)), "auto compares hosvd and dct."),
-    Option("select", "accuracy", Choice(get_args(Score)), "The validation rate to choose by."),
-    Option("set_size", 3, Whole(1), "Volumes in each of mutual's sets, without groups."),
+CLASSIFIER: Option[VolumeClassifier] = Option(
+    "classifier",
+    "auto",
+    Choice(("auto", *CLASSIFIERS)),
+    "auto compares the first three; mutual classifies sets.",
 )
+ANY_METHOD: Option[Literal["auto"]] = Option(
+    "method", "auto", Choice(("auto", *METHODS)), "auto compares hosvd and dct."
+)
+SELECT: Option[Score] = Option(
+    "select", "accuracy", Choice(get_args(Score)), "The validation rate to choose by."
+)
+SET_SIZE = Option("set_size", 3, Whole(1), "Volumes in each of mutual's sets, without groups.")
+OF_CLASSIFYING: tuple[Option[Any], ...] = CLASSIFIER, ANY_METHOD, SELECT, SET_SIZE
 PREDICT = Option("predict", None, File(form="PATH"), "A volume or a set to classify too.")
 NEIGHBOURS = Option("k", 5, Whole(1), "How many neighbours to find.", flag="-k")
-INTENSITY = Option(
+INTENSITY: Option[Intensity] = Option(
     "intensity",
     "auto",
     Choice(get_args(Intensity)),
     "auto standardises volumes that are each a file, but for CT; keep suits calibrated values.",
 )
-ORIENTATION = Option(
+ORIENTATION: Option[Orientation] = Option(
     "orientation",
     "auto",
     Choice(get_args(Orientation)),

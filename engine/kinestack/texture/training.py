@@ -29,7 +29,7 @@ from kinestack.texture.verbs import CLASSIFIER, LEAVE_OUT, RESAMPLE
 class Examples:
     """Clips, each with a name, a label and the name of its group, or "" if it is on its own."""
 
-    clips: Sequence[StackLike]
+    clips: Sequence[Any]
     names: Sequence[str]
     labels: Sequence[str]
     groups: Sequence[str]

@@ -16,7 +16,7 @@ def _compared(option: Option[Any], default: Any) -> Option[Any]:
     return Option(option.name, default, kind, f"{option.help} Several are compared.")
 
 
-LEAVE_OUT = Option(
+LEAVE_OUT: Option[LeftOut] = Option(
     "leave_out",
     "group",
     Choice(get_args(LeftOut)),
@@ -24,7 +24,7 @@ LEAVE_OUT = Option(
 )
 CLASSIFIERS = get_args(TextureClassifier)[1:]
 """From the simplest, which wins a tie."""
-CLASSIFIER = Option(
+CLASSIFIER: Option[TextureClassifier] = Option(
     "classifier",
     "auto",
     Choice(("auto", *CLASSIFIERS)),

@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kinestack import backend
-from kinestack.backend import Array
 from kinestack.choices import DeviceName
 from kinestack.errors import InputError
 from kinestack.execution import Context, Memory, Progress, Source, StackLike, running
@@ -251,7 +250,7 @@ def displacement(
     device: DeviceName = "auto",
     memory: Memory = None,
     progress: Progress = None,
-) -> Array:
+) -> NDArray[Any]:
     """A region's mean motion since the first frame, as (T, 2) pixels, right and down.
 
     The mean is weighted by texture, so the region should hold only what moves together. It is

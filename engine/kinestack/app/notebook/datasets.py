@@ -32,9 +32,10 @@ _DIRECTIONS = {"direction": Variable("direction", ["right", "down"])}
 def dataset(result: Result) -> Any:
     """Return the result's arrays, with its parameters as attributes that netCDF can hold."""
     xarray, result = required("xarray"), result.to_host()
+    variables: Callable[[Any], Variables] = _KINDS.get(result.kind, _unnamed)
     found = {
         name: (axes.split(), np.asarray(values), {"units": unit} if unit else {})
-        for name, (axes, values, unit) in _KINDS.get(result.kind, _unnamed)(result).items()
+        for name, (axes, values, unit) in variables(result).items()
         if values is not None
     }
     origin = {name: getattr(result, name) for name in ("kind", "source", "device", "version")}
@@ -114,6 +115,18 @@ def _perfusion(result: Any) -> Variables:
     return (
         _time(result) | maps | curves | _each(result.levels, "region", _PERFUSION_UNITS, "_level")
     )
+
+
+def _regions(result: Any) -> Variables:
+    levels = result.levels.means
+    found = {
+        "region": Variable("region", result.names),
+        "labels": Variable("y x", result.labels),
+        "area": Variable("region", result.areas, result.area_unit),
+    }
+    for sequence, means in levels.items():
+        found |= _each(means, "region", UNITS, f"_{sequence}")
+    return found
 
 
 def _dynamics(result: Any) -> Variables:
@@ -221,6 +234,7 @@ _KINDS: dict[str, Callable[[Any], Variables]] = {
     "speckle.Comparison": _sequences,
     "speckle.Timeline": _timeline,
     "speckle.Perfusion": _perfusion,
+    "speckle.Segmentation": _regions,
     "speckle.Dynamics": _dynamics,
     "vibration.Vibration": _vibration,
     "vibration.Points": _points,

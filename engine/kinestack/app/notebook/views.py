@@ -25,11 +25,12 @@ def html(result: Result) -> str:
     with _style(result).applied():
         summary = runner.pages_of(result).measure(result)
     items = _items(result)
-    figures, tables = (_of_type(items, kind) for kind in (Figure, Table))
+    figures, tables = _of_type(items, Figure), _of_type(items, Table)
     names = {".plot(name)": ", ".join(figures), ".to_pandas(name)": ", ".join(tables)}
     figure = next(iter(figures.values()), None)
     template = resources.files(__package__).joinpath("view.html").read_text("utf-8")
-    return jinja2.Template(template, autoescape=True, trim_blocks=True).render(
+    view: jinja2.Template = jinja2.Template(template, autoescape=True, trim_blocks=True)
+    return view.render(
         summary=summary,
         source=result.source,
         notes=dict.fromkeys([*summary.notes, *result.exhibits.get("notes", ())]),

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from fractions import Fraction
 
 import av
+import av.filter
 import numpy as np
 
 from kinestack.io.reader import Array

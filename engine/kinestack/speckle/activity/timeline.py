@@ -167,7 +167,7 @@ def over_time(
         request = Request.checked(source, names, locals())
         source = screened(source, SPECKLE, screen, mask)
         frames = source.frame_count
-        if not (names := request.descriptors):
+        if not (wanted := request.descriptors):
             raise InputError("no descriptor is named; give one, such as avd")
         window = default_window(frames) if window is None else window
         window = within_sound_frames(window, source)
@@ -186,10 +186,10 @@ def over_time(
         )
 
         real = source.real_for_maps(pixels.real)
-        lags = Lags(source.time_axis, windows, real) if DECORRELATION in names else None
+        lags = Lags(source.time_axis, windows, real) if DECORRELATION in wanted else None
         each = _InWindows(source, Measures(source, request.classic, windows, real, request), lags)
         movies = {}
-        is_mapped = maps or lags is not None or "lasca" in names
+        is_mapped = maps or lags is not None or "lasca" in wanted
         images = map_tiles(source, each, left.places) if is_mapped else None
         parts = parts.without(saturated)  # A GPU is at work on the maps meanwhile.
         if images is not None:
@@ -198,7 +198,7 @@ def over_time(
             if lags is not None:
                 moments = images[each.classic_outputs :]
                 movies[DECORRELATION] = decorrelation_maps(context, moments, lags, camera)
-            movies = {name: movies[name] for name in names}
+            movies = {name: movies[name] for name in wanted}
             sums = _finish(source, movies, pixels, parts, request.lasca_window)
         else:
             inside = np.flatnonzero(parts.cells >= 0).astype(np.int32)
@@ -207,9 +207,9 @@ def over_time(
         shares.start()
         sums = context.later(sums)()[0]
         by_variance = shares.of(camera.noise)
-        noisy = {name: by_variance[VARIANCE_OF[name]] for name in names if name in VARIANCE_OF}
+        noisy = {name: by_variance[VARIANCE_OF[name]] for name in wanted if name in VARIANCE_OF}
         of_noise = camera.noise.notes(float(np.nan_to_num(by_variance["step"]).mean()))
-        means = parts.means(sums).reshape(len(names), windows.number, -1)
+        means = parts.means(sums).reshape(len(wanted), windows.number, -1)
         starts = source.frame_numbers[windows.starts]
         arrays = windows.times(source.time_axis), starts, means, pixels.mask, saturated
         times, starts, curves, mask_used, saturated, *delivered = context.deliver_all(
@@ -221,7 +221,7 @@ def over_time(
         return Timeline(
             times=times,
             starts=starts,
-            curves=dict(zip(names, curves, strict=True)),
+            curves=dict(zip(wanted, curves, strict=True)),
             maps={name: context.deliver(movie) for name, movie in movies.items() if maps},
             regions=parts,
             mask=mask_used,

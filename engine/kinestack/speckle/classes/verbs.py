@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from kinestack.speckle.options import (
     MASK,
@@ -36,7 +37,7 @@ PAPER = Option(
     "Draw a frame of each class, P3's mean, sd and SNR, and all maps as one figure too.",
     heading="Figures",
 )
-_OF_ANALYSIS = (
+_OF_ANALYSIS: tuple[Option[Any], ...] = (
     *REGIONS,
     MASK,
     CLASSES,

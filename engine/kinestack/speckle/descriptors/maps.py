@@ -235,7 +235,7 @@ def activity_maps(
     images = map_tiles(source, step, pixels.places)
 
     images, moments = images[: step.classic_outputs], images[step.classic_outputs :]
-    found = {}
+    found: dict[str, Array] = {}
     if step.lags is not None:
         assert camera is not None
         decorrelation = decorrelation_maps(context, moments, step.lags, camera)

@@ -46,7 +46,7 @@ def band_power(
     device: DeviceName = "auto",
     memory: Memory = None,
     progress: Progress = None,
-) -> Array:
+) -> NDArray[Any]:
     """Each pixel's power in bands of frequency, in squared grey levels, as (bands, H, W).
 
     The pixel less its mean goes through a Butterworth filter of order 4, from rest, and its squares
@@ -93,7 +93,7 @@ def band_pass(
     device: DeviceName = "auto",
     memory: Memory = None,
     progress: Progress = None,
-) -> Array:
+) -> NDArray[Any]:
     """The stack with only the frequencies from `low` to `high`, and without its mean.
 
     The filter of `band_power` runs forwards and then backwards, so nothing is delayed. Frames

@@ -55,7 +55,7 @@ def structure_function(
     device: DeviceName = "auto",
     memory: Memory = None,
     progress: Progress = None,
-) -> Array:
+) -> NDArray[Any]:
     """Each pixel's mean of (x[k + lag] − x[k])², in squared grey levels, as (lags, H, W).
 
     It rises from twice the variance of the camera's noise to twice the pixel's own, and does so

@@ -38,7 +38,7 @@ def time_history(
     device: DeviceName = "auto",
     memory: Memory = None,
     progress: Progress = None,
-) -> Array:
+) -> NDArray[Any]:
     """The grey levels of some pixels through time, as (points, N) in the stack's type.
 
     Parameters
@@ -77,7 +77,7 @@ def correlation_curve(
     device: DeviceName = "auto",
     memory: Memory = None,
     progress: Progress = None,
-) -> Array:
+) -> NDArray[Any]:
     """The correlation across the pixels between frames that lie further and further apart.
 
     Parameters

@@ -4,9 +4,10 @@ import copy
 import math
 import os
 from collections.abc import Iterator
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, cast
 
 import numpy as np
+from numpy.typing import NDArray
 
 from kinestack import backend, io
 from kinestack.backend import Array, host
@@ -54,7 +55,7 @@ def contrast(
     device: DeviceName = "auto",
     memory: Memory = None,
     progress: Progress = None,
-) -> Array:
+) -> NDArray[Any]:
     """The speckle contrast K = std/mean (ddof 0) around each pixel, all through a stack.
 
     Parameters
@@ -88,8 +89,11 @@ def contrast(
     >>> ks.speckle.contrast(np.uint8([[[1, 3, 3, 3]]]), window=3).round(3)
     array([[[0.5  , 0.404, 0.   , 0.   ]]], dtype=float32)
     """
-    is_file = isinstance(stack, str | os.PathLike)
-    single = out is None and (is_picture(stack) if is_file else getattr(stack, "ndim", 3) == 2)
+    single = out is None and (
+        is_picture(stack)
+        if isinstance(stack, str | os.PathLike)
+        else getattr(stack, "ndim", 3) == 2
+    )
     with running(device, memory, progress, stack) as context:
         source = Source(context, stack, picture=True, laser=True)
         setting = Setting.checked(source, window, depth, step, edges, mask)
@@ -98,11 +102,11 @@ def contrast(
             axis = setting.windows.timed(source.time_axis)
             with io.write_stack(out, shape, dtype, fps=axis) as file:
                 _fill(source, setting, file)
-            return io.open(out, axes="THW")
+            return cast(NDArray[Any], io.open(out, axes="THW"))
         if out is not None:
             source.check_output(shape[0], out)
         images = _fill(source, setting, out)
-        return images[0] if single else images
+        return cast(NDArray[Any], images[0] if single else images)
 
 
 class Setting(NamedTuple):

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,7 +26,7 @@ def check_model(model: Any) -> bool:
     return bool(MODEL.checked(model) == "gaussian")
 
 
-def flow_index(contrast: Array) -> Array:
+def flow_index(contrast: Array) -> NDArray[Any]:
     """1/K², which grows in proportion to the flow where the exposure is long. NaN for K ≤ 0.
 
     Examples
@@ -36,12 +36,12 @@ def flow_index(contrast: Array) -> Array:
     """
     contrast = _floats(contrast)
     with running_beside(contrast) as context:
-        return _each(context, kernels.flow_index, contrast)
+        return cast(NDArray[Any], _each(context, kernels.flow_index, contrast))
 
 
 def correlation_time(
     contrast: Array, exposure: float, *, beta: float = 1.0, model: str = MODEL.default
-) -> Array:
+) -> NDArray[Any]:
     """The correlation time τ of the field that blurs speckle to this contrast.
 
     With x = exposure/τ, a field correlation exp(−t/τ) gives K² = β·(e^(−2x) − 1 + 2x)/(2x²), and
@@ -71,7 +71,7 @@ def correlation_time(
     exposure, beta = EXPOSURE.checked(exposure or 0), BETA.checked(beta or 0)
     gaussian, contrast = check_model(model), _floats(contrast)
     with running_beside(contrast) as context:
-        return inverted(context, contrast, exposure, beta, gaussian)
+        return cast(NDArray[Any], inverted(context, contrast, exposure, beta, gaussian))
 
 
 def inverted(

@@ -11,7 +11,7 @@ WINDOW = Option(
     "window", 7, Whole(1, 999, odd=True), "A window's odd side in pixels; 1 for temporal contrast."
 )
 DEPTH = Option("depth", 1, stretch(), "A window's length, as 25 or 1s; 1 for spatial contrast.")
-EDGES = Option(
+EDGES: Option[Edges] = Option(
     "edges",
     "shrink",
     Choice(get_args(Edges)),

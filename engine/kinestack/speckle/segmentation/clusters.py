@@ -108,7 +108,7 @@ def k_means(points: NDArray[Any], count: int) -> NDArray[np.float64]:
     ends = np.quantile(points[:, 0], [0.002, 0.998])
     count = min(count, len(np.unique(points[:, 0])))
     start = np.zeros((count, points.shape[1]))
-    start[:, 0] = np.linspace(*ends, 2 * count + 1)[1::2]
+    start[:, 0] = np.linspace(ends[0], ends[1], 2 * count + 1)[1::2]
     # On so few points, starting threads takes longer than the work.
     with _thread_pools().limit(limits=1, user_api="openmp"):
         found = KMeans(count, init=start, n_init=1, tol=1e-3).fit(points.astype(float))
@@ -169,7 +169,7 @@ def are_gradual(clusters: Clusters) -> bool:
     inner = np.zeros(whole.shape, bool)
     for index in range(len(clusters.centres)):
         inside = clusters.members == index
-        inner |= inside & (box(np.float32(whole & ~inside), clusters.side + 4) < 0.5)
+        inner |= inside & (box((whole & ~inside).astype(np.float32), clusters.side + 4) < 0.5)
     spread = points[inner[whole]] - clusters.centres[clusters.members[inner]]
     if len(spread) < _FEWEST_CELLS:
         return False
@@ -240,5 +240,5 @@ def edge_width(clusters: Clusters, centres: NDArray[Any]) -> float:
         return 0
     places = _places(_points(clusters.values, whole, clusters.side), *centres)
     blended = np.count_nonzero(np.abs(places - 0.5) < 0.25)
-    length = sum(np.count_nonzero((m[1:] + m[:-1] == 1)) for m in (members, members.T))
+    length = sum(np.count_nonzero(m[1:] + m[:-1] == 1) for m in (members, members.T))
     return float(np.clip(2 * blended / max(length, 1) - clusters.side, 0, _WIDEST_EDGE))

@@ -148,7 +148,7 @@ class _OfAnalysis(Features):
         self.names = [f"{sequence}.{name}" for sequence, name in keys]
         self.are_ratios = [name == "fujii" for _, name in keys]
         self.shape = original["mean"].shape
-        others = {name: original.get(name) for name in (DECORRELATION, "lasca")}
+        others: dict[str, Any] = {name: original.get(name) for name in (DECORRELATION, "lasca")}
         others["saturation"] = result.checks and result.checks.saturation
         self.ranking = [name for name, image in others.items() if image is not None]
         self.gauge_count = 4 + len(self.ranking)

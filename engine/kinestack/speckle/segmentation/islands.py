@@ -7,7 +7,6 @@ from kinestack.backend import host
 from kinestack.execution import Context
 from kinestack.speckle.bands import bands
 
-
 _GRAINS, _PIXELS = 3, (12, 256)
 
 

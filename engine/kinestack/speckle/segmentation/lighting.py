@@ -76,7 +76,7 @@ def _slopes(cells: Cells, terms: NDArray[Any], members: NDArray[Any]) -> NDArray
     if within[0].std() < _EVEN:
         return None
     slopes = np.linalg.lstsq(within @ within.T, within @ cells.features[:, inner].T)[0]
-    return slopes.T.astype(np.float32)
+    return np.asarray(slopes.T, np.float32)
 
 
 def _by_pace(cells: Cells, features: Features) -> NDArray[np.intp] | None:

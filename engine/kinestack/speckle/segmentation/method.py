@@ -107,7 +107,8 @@ def segment(
             for margins in (each for named in levels.margins.values() for each in named.values()):
                 margins[:] = np.nan
 
-        parameters = result.parameters | {"count": "painted" if painted else count or "auto"}
+        parameters = result.parameters.copy()
+        parameters["count"] = "painted" if painted else count or "auto"
         if isinstance(result, Analysis):
             parameters["limits"] = [result.classes[name].stop for name in ("P1", "P2")]
         if size is not None:
@@ -140,7 +141,8 @@ def analysed(given: Any, options: dict[str, Any], **running: Any) -> Analysis | 
     if (saved := result_file(given)) is not None:
         given = load(saved)
     if not isinstance(given, Result):
-        return analyze(given, **({"mask": "auto"} | options), **running)
+        options = {"mask": "auto", **options}
+        return analyze(given, **options, **running)
     if not isinstance(given, Analysis | Perfusion):
         raise InputError(
             f"regions cannot be found in a {type(given).__name__}; give a recording, or the result "

@@ -77,7 +77,7 @@ def labelled(
         return images
 
     halo = (_SWEEPS + 1) * sum(side // 2 for side in sides)
-    for band in bands(context, labels.shape, 6 * count + 2 * len(factors) + 4, halo):  # type: ignore[arg-type]
+    for band in bands(context, labels.shape, 6 * count + 2 * len(factors) + 4, halo):
         values = xp.ascontiguousarray(put(factors[:, band.read]))
         used = xp.isfinite(values[0])
         scores = (slopes @ values.reshape(len(values), -1)).reshape(count, *used.shape) + offsets

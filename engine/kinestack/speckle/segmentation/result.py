@@ -62,12 +62,12 @@ class Segmentation(Result, kind="speckle.Segmentation"):
         return "mm²" if "pixel_size_um" in self.parameters else "pixels"
 
     @property
-    def areas(self) -> NDArray[np.float64]:
+    def areas(self) -> NDArray[np.floating[Any]]:
         """The (regions,) areas, in `area_unit`."""
         return self.pixels * self._pixel_area
 
     @property
-    def area_bounds(self) -> NDArray[np.float64]:
+    def area_bounds(self) -> NDArray[np.floating[Any]]:
         """The (regions, 2) least and greatest areas that the doubt about the outlines allows."""
         return self.pixel_bounds * self._pixel_area
 

@@ -8,7 +8,7 @@ from kinestack.errors import InputError
 from kinestack.verbs import Option, Verb, changed, shared
 from kinestack.verbs.values import Choice, Text, Whole
 
-METHOD = Option(
+METHOD: Option[Regression] = Option(
     "method", "pls", Choice(get_args(Regression)), "Partial least squares, or principal components."
 )
 COMPONENTS = Option(

@@ -12,7 +12,7 @@ from kinestack.vibration.verbs import LINE_DELAY, REGION
 WEIGHTS = "weights.safetensors"
 """A network's file in the folder of its training."""
 
-METHOD = Option(
+METHOD: Option[SoundMethod] = Option(
     "method",
     "phase",
     Choice(get_args(SoundMethod)),
