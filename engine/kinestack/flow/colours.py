@@ -24,23 +24,29 @@ def full_speed(flow: NDArray[Any]) -> float:
 
 
 def to_colours(flow: Any, limit: float | None = None) -> NDArray[np.uint8]:
-    """A picture of a flow, in which hue is direction and saturation is speed.
+    """Draw a flow as a picture, in which hue is direction and saturation is speed.
 
     Parameters
     ----------
     flow : array-like, shape (..., 2)
+        Vectors to the right and down, in pixels per frame.
     limit : float, optional
-        The speed of full colour; the 99th percentile by default. Rest is white, and unknown
-        vectors (NaN or above 1e9) are black.
+        The speed that gets full colour. By default it is the 99th percentile of the speeds.
 
     Returns
     -------
     ndarray of uint8, shape (..., 3)
+        Red, green and blue. Rest is white, and unknown vectors (NaN or above 1e9) are black.
 
     Examples
     --------
     >>> to_colours([[2, 0], [1, 0], [0, 0]], limit=2).tolist()
     [[255, 0, 0], [255, 128, 128], [255, 255, 255]]
+
+    References
+    ----------
+    - S. Baker, D. Scharstein, J. P. Lewis, S. Roth, M. J. Black and R. Szeliski, A database and
+      evaluation methodology for optical flow, International Journal of Computer Vision, 2011.
     """
     flow = np.asarray(backend.to_host(flow), np.float32)
     if flow.shape[-1:] != (2,):

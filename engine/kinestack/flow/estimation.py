@@ -23,17 +23,18 @@ from kinestack.results import Result
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Confidence(Result, kind="flow.confidence"):
-    """Two measures at each pixel of each field, (T − 1, H, W).
+    """Two measures of how far each vector of a flow can be trusted.
 
-    Intensities are in units of the pair's contrast, its typical step from pixel to pixel.
+    Intensities are in units of the pair's contrast, which is its typical step from pixel to pixel.
 
     Attributes
     ----------
-    eigenvalue
-        The smaller one of the structure tensor. Near zero, a patch is blank or a straight edge,
-        and its flow was filled in from elsewhere.
-    residual
-        |second frame, warped − first frame|. It is large at occlusions and where the flow is wrong.
+    eigenvalue : array, shape (fields, H, W)
+        The smaller eigenvalue of the structure tensor. Where it is near zero, the patch is blank or
+        a straight edge, and its flow was filled in from elsewhere.
+    residual : array, shape (fields, H, W)
+        The absolute difference between the first frame and the warped second frame. It is large at
+        occlusions and where the flow is wrong.
     """
 
     eigenvalue: NDArray[Any]
@@ -42,16 +43,16 @@ class Confidence(Result, kind="flow.confidence"):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Invariants(Result, kind="flow.invariants"):
-    """The parts of a flow's Jacobian that do not depend on the axes, per frame.
+    """The derivatives of a flow (u, v) that do not depend on the axes, per frame.
 
     Attributes
     ----------
-    divergence
-        uₓ + v_y: positive where the scene spreads.
-    curl
-        vₓ − u_y: positive where it turns clockwise on the screen.
-    deformation
-        √((uₓ − v_y)² + (u_y + vₓ)²).
+    divergence : array, shape ([fields,] H, W)
+        ∂u/∂x + ∂v/∂y, which is positive where the scene spreads.
+    curl : array, shape ([fields,] H, W)
+        ∂v/∂x − ∂u/∂y, which is positive where the scene turns clockwise on the screen.
+    deformation : array, shape ([fields,] H, W)
+        √((∂u/∂x − ∂v/∂y)² + (∂u/∂y + ∂v/∂x)²), the rate of shear.
     """
 
     divergence: NDArray[Any]
@@ -71,29 +72,31 @@ def estimate(
     memory: Memory = None,
     progress: Progress = None,
 ) -> NDArray[Any]:
-    """The optical flow from each frame to the next.
+    """Estimate the optical flow from each frame to the next.
 
     Parameters
     ----------
     stack : array-like or path, shape (T, H, W)
-        Of any real type and scale, neither of which changes the answer.
+        Frames of at least 8×8 pixels. Their type and scale do not change the answer.
     method : {"dis", "brox", "lucas-kanade", "horn-schunck", "normal"}
-        "brox" is the most accurate. "normal" is the fastest, but gives only the component along
-        the gradient, for motions of up to about a pixel.
+        "dis" suits most work, and "brox" is the most accurate. "normal" is the fastest, but gives
+        only the component along the gradient, for motions of up to about a pixel.
     pairs : bool
         Whether the frames are separate pairs, A, B, A, B…, which give T / 2 fields.
     mask : array-like, shape (H, W), optional
-        True at the pixels to use. The others have no say, and their flow is NaN.
+        True at the pixels to use. The others have no influence, and their flow is NaN.
     smoothness : float
-        A factor on the method's regularisation. Raise it for noisy frames.
+        A factor on the method's regularisation. Try 3 for noisy frames.
     out : array-like, optional
-        Floats of the result's shape, such as an HDF5 dataset, to be filled.
+        Floats of the result's shape, such as an HDF5 dataset, to be filled and returned.
+    device, memory, progress
+        As in `kinestack.pca.fit`.
 
     Returns
     -------
     array of float32, shape (T − 1, H, W, 2)
-        Where each pixel of frame t is in frame t + 1: to the right and down, in pixels. Where
-        the motion was lost it is NaN, and a `kinestack.RecordingWarning` says so.
+        How far each pixel of frame t has moved in frame t + 1, to the right and down, in pixels.
+        Where the motion was lost the flow is NaN, and a `kinestack.RecordingWarning` says so.
 
     Examples
     --------
@@ -102,6 +105,16 @@ def estimate(
     >>> flow = estimate([scene[:, 2:], scene[:, :-2]])
     >>> flow.shape, round(float(np.median(flow[..., 0])), 1)
     ((1, 64, 64, 2), 2.0)
+
+    References
+    ----------
+    - T. Kroeger, R. Timofte, D. Dai and L. Van Gool, Fast optical flow using dense inverse search,
+      European Conference on Computer Vision, 2016.
+    - T. Brox, A. Bruhn, N. Papenberg and J. Weickert, High accuracy optical flow estimation based
+      on a theory for warping, European Conference on Computer Vision, 2004.
+    - B. D. Lucas and T. Kanade, An iterative image registration technique with an application to
+      stereo vision, International Joint Conference on Artificial Intelligence, 1981.
+    - B. K. P. Horn and B. G. Schunck, Determining optical flow, Artificial Intelligence, 1981.
     """
     chosen = methods.choose(method, smoothness)
     with running(device, memory, progress, stack) as context:
@@ -129,19 +142,37 @@ def confidence(
     memory: Memory = None,
     progress: Progress = None,
 ) -> Confidence:
-    """How far each vector of a stack's flow can be trusted.
+    """Measure how far each vector of a stack's flow can be trusted.
 
     Parameters
     ----------
     stack : array-like or path, shape (T, H, W)
+        The frames.
     flow : array-like, shape (T − 1, H, W, 2), optional
-        The flow to judge, from any program. By default it is estimated.
+        The flow to judge, from any program, in pixels per frame. By default it is estimated.
     method, pairs, mask, smoothness
-        As for `estimate`. The frames are smoothed as this method smooths them.
+        As in `estimate`. The frames are smoothed as this method smooths them.
+    device, memory, progress
+        As in `kinestack.pca.fit`.
 
     Returns
     -------
     Confidence
+        The maps `eigenvalue` and `residual`, each of shape (T − 1, H, W).
+
+    Examples
+    --------
+    >>> scene = np.random.default_rng(0).random((32, 33), np.float32)
+    >>> confidence([scene[:, 1:], scene[:, :-1]]).residual.shape
+    (1, 32, 32)
+
+    References
+    ----------
+    - J. Shi and C. Tomasi, Good features to track, IEEE Conference on Computer Vision and Pattern
+      Recognition, 1994.
+    - S. Fazekas and D. Chetverikov, Analysis and performance evaluation of optical flow features
+      for dynamic texture recognition, Signal Processing: Image Communication, 2007.
+      doi:10.1016/j.image.2007.05.013
     """
     chosen = methods.choose(method, smoothness)
     with running(device, memory, progress, stack) as context:
@@ -171,19 +202,34 @@ def invariants(
     memory: Memory = None,
     progress: Progress = None,
 ) -> Invariants:
-    """Maps of the divergence, curl and deformation of a flow.
+    """Map the divergence, curl and deformation of a flow, by plain differences.
 
     Parameters
     ----------
-    flow : array-like, shape (T, H, W, 2) or (H, W, 2)
-        An unknown vector (NaN, masked or above 1e9) gives NaN nearby.
+    flow : array-like, shape (fields, H, W, 2) or (H, W, 2)
+        Vectors to the right and down, in pixels per frame. An unknown vector (NaN, masked or above
+        1e9) gives NaN nearby.
     spacing : int
-        Derivatives are differences over this many pixels to each side, 1 to 8.
+        The differences reach this many pixels to each side, from 1 to 8.
+    device, memory, progress
+        As in `kinestack.pca.fit`.
 
     Returns
     -------
     Invariants
-        Each map has the shape of one component of `flow`.
+        Three maps in units of 1 per frame, each with the shape of one component of `flow`.
+
+    Examples
+    --------
+    >>> y, x = np.indices((32, 32), np.float32)
+    >>> spreading = 0.25 * np.stack([x, y], axis=-1)
+    >>> float(invariants(spreading).divergence[16, 16])
+    0.5
+
+    References
+    ----------
+    - J. J. Koenderink and A. J. van Doorn, Invariant properties of the motion parallax field due to
+      the movement of rigid bodies relative to an observer, Optica Acta, 1975.
     """
     with running(device, memory, progress, flow) as context:
         given = Fields(context, flow)

@@ -20,7 +20,31 @@ _HEADER = struct.Struct("<4sii")
 
 
 def read_flo(path: str | os.PathLike[str]) -> NDArray[np.float32]:
-    """The field in a ``.flo`` file, as (H, W, 2) float32 with NaN for unknown vectors."""
+    """Read one field of optical flow from a Middlebury ``.flo`` file.
+
+    Parameters
+    ----------
+    path : str or path
+        The file to read.
+
+    Returns
+    -------
+    ndarray of float32, shape (H, W, 2)
+        Vectors to the right and down, in pixels. Unknown vectors are NaN.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     write_flo(f"{folder}/field.flo", np.float32([[[1, 2], [np.nan, 0]]]))
+    ...     read_flo(f"{folder}/field.flo").tolist()
+    [[[1.0, 2.0], [nan, nan]]]
+
+    References
+    ----------
+    - S. Baker, D. Scharstein, J. P. Lewis, S. Roth, M. J. Black and R. Szeliski, A database and
+      evaluation methodology for optical flow, International Journal of Computer Vision, 2011.
+    """
     file = expanded(path)
     require_file(file)
     with file.open("rb") as stream:
@@ -34,7 +58,30 @@ def read_flo(path: str | os.PathLike[str]) -> NDArray[np.float32]:
 
 
 def write_flo(path: str | os.PathLike[str], field: Any, *, overwrite: bool = False) -> None:
-    """Write one field of shape (H, W, 2), right and down. NaN is written as unknown."""
+    """Write one field of optical flow as a Middlebury ``.flo`` file.
+
+    Parameters
+    ----------
+    path : str or path
+        The file to write.
+    field : array-like, shape (H, W, 2)
+        Vectors to the right and down, in pixels. NaN is written as the format's unknown value.
+    overwrite : bool
+        Whether an existing file may be replaced.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     write_flo(f"{folder}/field.flo", np.zeros((4, 6, 2), np.float32))
+    ...     read_flo(f"{folder}/field.flo").shape
+    (4, 6, 2)
+
+    References
+    ----------
+    - S. Baker, D. Scharstein, J. P. Lewis, S. Roth, M. J. Black and R. Szeliski, A database and
+      evaluation methodology for optical flow, International Journal of Computer Vision, 2011.
+    """
     content = encode(np.asarray(backend.to_host(field)))
     with atomic(expanded(path), overwrite) as temporary:
         temporary.write_bytes(content)

@@ -25,24 +25,24 @@ from kinestack.results import Result
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Motion(Result, kind="flow.motion"):
-    """What ``kinestack flow`` keeps besides the fields. Lengths are pixels, and times frames.
+    """The mean motion of a recording, which ``kinestack flow`` saves as its result.
 
-    Means leave out the vectors that are lost or masked, and are NaN where no other is left.
+    Means leave out the vectors that are lost or masked, and are NaN where no vector is left.
 
     Attributes
     ----------
-    flow
-        (H, W, 2): the mean of the fields.
-    speed
-        (H, W): the mean of their lengths.
-    divergence, curl
-        (H, W): their means, with sign.
-    speeds
-        (T − 1,): each field's mean length.
-    features
-        Of the same fields.
-    valid
-        (T − 1,): each field's share of the unmasked vectors that are not lost.
+    flow : array, shape (H, W, 2)
+        The mean of the fields, to the right and down, in pixels per frame.
+    speed : array, shape (H, W)
+        The mean length of each pixel's vectors, in pixels per frame.
+    divergence, curl : array, shape (H, W)
+        The signed means of these derivatives, per frame.
+    speeds : array, shape (fields,)
+        Each field's mean speed, in pixels per frame.
+    features : Features
+        The features of the same fields.
+    valid : array, shape (fields,)
+        The share of each field's unmasked vectors that are not lost.
     """
 
     flow: NDArray[np.float32]

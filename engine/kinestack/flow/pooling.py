@@ -28,26 +28,26 @@ SPACING = 6
 class Features(Result, kind="flow.features"):
     """Features of motion, none of which changes when the frames are turned.
 
-    ``features["curl"]`` is one column of `values`.
+    ``features["curl"]`` is one column of `values`. Lengths are in pixels, and times in frames.
 
     Attributes
     ----------
-    names
-        The columns; ``docs/flow.md`` defines them.
-    values
-        (blocks, features). Blocks run through columns, then rows, then time.
-    direction
+    names : tuple of str
+        The names of the columns. The manual's page on optical flow defines them.
+    values : array, shape (blocks, features)
+        The blocks run through columns first, then rows, then time.
+    direction : array, shape (blocks,)
         Each block's mean direction in degrees, from the right (0) towards down (90). It is NaN
         where nothing moves, and means little where the coherence is low.
-    grid
+    grid : (int, int, int)
         The number of blocks along time, rows and columns.
-    bounds
-        (blocks, 3, 2): the start and stop of each block's fields, rows and columns.
-    valid
-        Each block's share of the unmasked vectors that are not lost. The features are of those
-        alone, and NaN if there are none.
-    notes
-        What a reader should know.
+    bounds : array, shape (blocks, 3, 2)
+        The start and stop of each block's fields, rows and columns.
+    valid : array, shape (blocks,)
+        The share of each block's unmasked vectors that are not lost. The features are of those
+        vectors alone, and are NaN if there are none.
+    notes : tuple of str
+        What a reader should know about the recording.
     """
 
     names: tuple[str, ...]
@@ -79,26 +79,44 @@ def features(
     memory: Memory = None,
     progress: Progress = None,
 ) -> Features:
-    """Describe the motion in a stack, without holding its flow.
+    """Describe the motion in a stack by a few numbers for each block, without holding its flow.
 
     Parameters
     ----------
     stack : array-like or path, shape (T, H, W)
+        The frames.
     method, pairs, mask, smoothness
-        As for `estimate`.
+        As in `estimate`.
     blocks : (frames, rows, columns) or int, optional
-        The size of a block, with None for a whole axis, or the side of squares that last the
-        whole clip. Each axis gets the nearest whole number of equal blocks. One block by default.
+        The size of a block, with None for a whole axis, or the side of squares that last the whole
+        clip. Each axis gets the nearest whole number of equal blocks. By default the clip is one
+        block.
     confidence : {None, "eigenvalue", "residual"}
-        The measure by which pixels are weighted.
+        The measure of `Confidence` by which pixels are weighted.
     spacing : int
-        Derivatives of the flow reach at least this many pixels to each side, 1 to 8.
+        Derivatives of the flow reach at least this many pixels to each side, from 1 to 8.
     screen : bool
-        Whether to repair bad pixels and leave out bad frames, as ``flaws`` then lists them.
+        Whether to repair bad pixels and leave out bad frames. The result's ``flaws`` lists them.
+    device, memory, progress
+        As in `kinestack.pca.fit`.
 
     Returns
     -------
     Features
+        A row of the eleven `FEATURES` for each block, in pixels and frames.
+
+    Examples
+    --------
+    >>> scene = np.random.default_rng(0).random((48, 52), np.float32)
+    >>> drifting = np.stack([scene[:, t : t + 48] for t in range(4)])
+    >>> round(float(features(drifting)["magnitude"][0]), 1)
+    1.0
+
+    References
+    ----------
+    - S. Fazekas and D. Chetverikov, Analysis and performance evaluation of optical flow features
+      for dynamic texture recognition, Signal Processing: Image Communication, 2007.
+      doi:10.1016/j.image.2007.05.013
     """
     chosen = methods.choose(method, smoothness)
     with running(device, memory, progress, stack) as context:
@@ -125,9 +143,25 @@ def features_from_flow(
     memory: Memory = None,
     progress: Progress = None,
 ) -> Features:
-    """`features` of a flow that is known, of shape (T, H, W, 2) or (H, W, 2).
+    """Compute the `features` of a flow that is already known.
 
     Derivatives are plain differences, and unknown vectors are left out.
+
+    Parameters
+    ----------
+    flow : array-like, shape (fields, H, W, 2) or (H, W, 2)
+        Vectors to the right and down, in pixels per frame.
+    blocks : (frames, rows, columns) or int, optional
+        As in `features`.
+    spacing : int
+        The differences reach this many pixels to each side, from 1 to 8.
+    device, memory, progress
+        As in `kinestack.pca.fit`.
+
+    Returns
+    -------
+    Features
+        A row of the eleven `FEATURES` for each block, in pixels and frames.
 
     Examples
     --------
@@ -136,6 +170,12 @@ def features_from_flow(
     >>> turning = 0.05 * np.stack([-y, x], axis=-1)
     >>> features_from_flow(turning)["curl"].round(4)
     array([0.1])
+
+    References
+    ----------
+    - S. Fazekas and D. Chetverikov, Analysis and performance evaluation of optical flow features
+      for dynamic texture recognition, Signal Processing: Image Communication, 2007.
+      doi:10.1016/j.image.2007.05.013
     """
     with running(device, memory, progress, flow) as context:
         given = Fields(context, flow)

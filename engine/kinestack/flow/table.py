@@ -29,21 +29,20 @@ _LARGEST_VARIANCE = 0.5**2
 
 @dataclass(frozen=True, eq=False, repr=False)
 class VectorGrid(Result, kind="flow.vectors"):
-    """One vector for each square of a grid, as its own pixels measure it.
+    """One vector for each square of a grid, as the square's own pixels measure it.
 
     Attributes
     ----------
-    x, y
-        The columns and the rows of the squares' centres in a pair's first frame, in pixels.
-    u, v
-        (fields, rows, columns): the motion to the right and down, in pixels a frame. It is NaN
-        where it is lost or masked.
-    vorticity
-        vₓ − u_y per frame: positive where the scene turns clockwise on the screen.
-    valid
-        Whether the square has texture that matches. Any other's vector was filled in, or is NaN.
-    notes
-        What a reader should know.
+    x, y : array, shape (columns,) and (rows,)
+        The centres of the squares in a pair's first frame, in pixels.
+    u, v : array, shape (fields, rows, columns)
+        The motion to the right and down, in pixels per frame. It is NaN where it is lost or masked.
+    vorticity : array, shape (fields, rows, columns)
+        ∂v/∂x − ∂u/∂y per frame, which is positive where the scene turns clockwise on the screen.
+    valid : array of bool, shape (fields, rows, columns)
+        Whether the square has texture that matches. Any other vector was filled in, or is NaN.
+    notes : tuple of str
+        What a reader should know about the recording.
     """
 
     x: NDArray[Any]
@@ -64,7 +63,16 @@ class VectorGrid(Result, kind="flow.vectors"):
     ) -> None:
         """Write a line for each vector, with further columns in the units that are known.
 
-        `pixel_size` is in micrometres, and `interval`, the time between the frames, in seconds.
+        Parameters
+        ----------
+        path : str or path
+            The file to write.
+        pixel_size : float, optional
+            The size of a pixel in the scene, in micrometres.
+        interval : float, optional
+            The time between the two frames of a field, in seconds.
+        overwrite : bool
+            Whether an existing file may be replaced.
         """
         size = None if pixel_size is None else [positive("pixel_size", pixel_size)] * 2
         time = None if interval is None else positive("interval", interval)
@@ -124,21 +132,41 @@ def vectors(
     memory: Memory = None,
     progress: Progress = None,
 ) -> VectorGrid:
-    """The flow on a grid, with the validity and the vorticity of each vector.
+    """Measure the flow on a grid, as in particle image velocimetry (PIV).
+
+    Each vector is a least-squares fit to one square of pixels, which starts from the dense flow.
 
     Parameters
     ----------
     stack : array-like or path, shape (T, H, W)
+        The frames.
     method, pairs, mask, smoothness
-        As for `estimate`. The method must be a complete one.
+        As in `estimate`. The method may not be "normal".
     grid : int, optional
-        The spacing in pixels: 16, or in small frames a third of the shorter side.
+        The side of a square in pixels. By default it is 16, or in small frames a third of the
+        shorter side.
     screen : bool
-        As for `features`.
+        As in `features`.
+    device, memory, progress
+        As in `kinestack.pca.fit`.
 
     Returns
     -------
     VectorGrid
+        The vectors in pixels per frame, with their vorticity and validity. Each array has the shape
+        (fields, rows, columns).
+
+    Examples
+    --------
+    >>> scene = np.random.default_rng(0).random((48, 65), np.float32)
+    >>> table = vectors([scene[:, 1:], scene[:, :-1]])
+    >>> table.u.shape, round(float(np.median(table.u)), 1)
+    ((1, 3, 4), 1.0)
+
+    References
+    ----------
+    - F. Scarano, Iterative image deformation methods in PIV, Measurement Science and Technology,
+      2002. doi:10.1088/0957-0233/13/1/201
     """
     chosen = methods.choose(method, smoothness)
     require_complete(chosen)

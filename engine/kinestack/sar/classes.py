@@ -43,26 +43,39 @@ def classify(
 ) -> Classification:
     """Group regions into classes by their backscatter, numbered from the darkest.
 
-    Regions are compared by their mean intensities in dB, over the layers that they have, and weigh
-    by their pixels. Matrices are compared by their logarithms.
+    Regions are compared by their mean intensities in dB, over the layers that they have, and each
+    weighs as much as its pixels. Covariance matrices are compared by their logarithms.
 
     Parameters
     ----------
-    image, scale, nodata, device, memory, progress
+    image, scale, nodata
         As in `segment`.
-    labels
-        As in `merge`. By default, `segment` finds the regions.
-    classes
-        How many to find. There are fewer if the regions have fewer levels.
-    thresholds
-        The limits between the classes, in place of `classes`. They apply to a region's intensity
-        in dB, averaged over its layers.
+    labels : array-like of shape (H, W), path or Segmentation, optional
+        The regions, as in `merge`. By default, `segment` finds them.
+    classes : int
+        How many classes to find. There are fewer if the regions have fewer levels.
+    thresholds : float or sequence of float, optional
+        The limits between the classes, in place of `classes`. They apply to a region's intensity in
+        dB, averaged over its layers.
+    device, memory, progress
+        As in `kinestack.pca.fit`.
+
+    Returns
+    -------
+    Classification
+        The (H, W) map `classes`, and a `table` of each class's pixels, share and level in dB.
 
     Examples
     --------
     >>> image = np.array([[-21.0, -19.0], [-9.0, -6.0]])
     >>> classify(image, [[0, 1], [2, 3]], "db").classes.tolist()
     [[0, 0], [1, 1]]
+
+    References
+    ----------
+    - N. Otsu, A threshold selection method from gray-level histograms, IEEE Transactions on
+      Systems, Man, and Cybernetics, 1979.
+    - J. Kittler and J. Illingworth, Minimum error thresholding, Pattern Recognition, 1986.
     """
     limits = None if thresholds is None else np.unique(thresholds)
     if limits is not None and classes not in (CLASSES.default, len(limits) + 1):

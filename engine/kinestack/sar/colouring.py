@@ -35,18 +35,34 @@ def colour_regions(
 
     Parameters
     ----------
-    image, labels, scale, nodata, device, memory, progress
-        As in `merge`. Each polarimetric channel is a layer.
-    by
-        ``"mean"``, in the input's scale; a texture measure, ``"blacknell-tough"`` or ``"log"`` (see
-        `segment_texture`); ``"order"``, that of the most likely gamma distribution; or
-        ``"contrast"``, the standard deviation over the mean. The table has them all.
+    image, scale, nodata
+        As in `segment`. Each date and each polarimetric channel is a layer.
+    labels : array-like of shape (H, W), path or Segmentation
+        The regions, as in `merge`.
+    by : {"mean", "blacknell-tough", "log", "order", "contrast"}
+        The statistic to paint. The mean is in the input's scale, and the next two are the measures
+        of `segment_texture`. The order is that of the most likely gamma distribution, and the
+        contrast is the standard deviation over the mean.
+    device, memory, progress
+        As in `kinestack.pca.fit`.
+
+    Returns
+    -------
+    Colouring
+        The painted `image`, of shape ([layers,] H, W), and a table of `regions` with all five
+        statistics.
 
     Examples
     --------
     >>> image = np.array([[1.0, 3.0], [4.0, 4.0]])
     >>> colour_regions(image, [[0, 0], [1, 1]], "intensity").image.tolist()
     [[2.0, 2.0], [4.0, 4.0]]
+
+    References
+    ----------
+    - C. Oliver and S. Quegan, Understanding Synthetic Aperture Radar Images, Artech House, 1998.
+    - D. Blacknell and R. J. A. Tough, Parameter estimation for the K-distribution based on z
+      log(z), IEE Proceedings - Radar, Sonar and Navigation, 2001.
     """
     BY.checked(by)
     if scale is None and isinstance(labels, Segmentation):

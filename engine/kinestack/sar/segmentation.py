@@ -56,46 +56,54 @@ def segment(
     """Cut a radar image into connected regions of constant backscatter.
 
     Boundary pixels move between regions under simulated annealing. The cost is L·Σ N·ln(mean) over
-    regions and dates, plus the boundaries' length over `shape`. Annealing alternates with merging
-    the neighbours that do not differ significantly. Last, point targets and lines that stand out in
-    the ratio image become regions.
+    regions and dates, for L looks and a region of N pixels, plus the boundaries' length over
+    `shape`. Annealing alternates with merging the neighbours that do not differ significantly.
+    Last, point targets and lines that stand out in the ratio image become regions.
 
     Parameters
     ----------
     image : array, path, or list of either
-        (H, W), or (dates, H, W) to be segmented jointly. Polarimetric data are scattering vectors
-        ([dates,] H, W, p) or covariance matrices ([dates,] H, W, p, p). NaN, masked pixels and
-        borders of zeros are missing. A pixel is judged by the dates that it has.
-    scale : str
-        ``"intensity"``, ``"amplitude"`` or ``"db"``; real data must name it. Complex data are
-        ``"complex"``, ``"scattering"`` or ``"covariance"`` by their shape, and vectors of shape
-        (p, H, W) need ``"scattering"``.
-    looks
-        Of one pixel; estimated by default.
-    preset
-        ``"fast"``, ``"default"`` or ``"sensitive"``. It sets the next options that are left out.
-    merge
-        False gives the raw regions of one anneal.
-    pfa
-        The share of annealed boundaries in pure speckle that would pass the test.
-    region_size
-        The pixels in each rectangle at the start.
-    shape
-        Small means smooth boundaries.
-    cooling, stopping
+        An image (H, W), or (dates, H, W) to be segmented jointly. Polarimetric data are scattering
+        vectors ([dates,] H, W, p) or covariance matrices ([dates,] H, W, p, p). NaN, masked pixels
+        and borders of zeros are missing. A pixel is judged by the dates that it has.
+    scale : {"intensity", "amplitude", "db", "complex", "scattering", "covariance"}, optional
+        Real data must name one of the first three. Complex data are known by their shape, but
+        vectors of shape (p, H, W) need "scattering".
+    looks : float, optional
+        The number of looks of one pixel. By default it is estimated.
+    preset : {"default", "fast", "sensitive"}
+        The source of the defaults for `pfa`, `region_size`, `shape`, `cooling`, `stopping` and
+        `rounds`.
+    merge : bool
+        Whether regions are merged. False gives the raw regions of one anneal.
+    pfa : float, optional
+        The probability of a false alarm, which is the share of annealed boundaries in pure speckle
+        that would pass the test.
+    region_size : int, optional
+        The number of pixels in each rectangle at the start.
+    shape : float, optional
+        The divisor of the boundaries' cost. Smaller values give smoother boundaries.
+    cooling, stopping : float, optional
         The temperature starts at 1, is multiplied by `cooling` after each sweep, and ends at
         `stopping`.
-    rounds
-        Of annealing and merging, before the last one.
-    seed
+    rounds : int, optional
+        The number of rounds of annealing and merging that follow the first brief one.
+    seed : int
         The same seed gives the same regions on any number of threads.
-    correlation
-        The speckle's autocorrelation summed over all lags, which is 1 for independent pixels;
-        estimated by default, as is that between dates. If it is given, dates are independent.
-    nodata
+    correlation : float, optional
+        The speckle's autocorrelation summed over all lags, which is 1 for independent pixels. By
+        default it is estimated, as is the correlation between dates. If it is given, the dates
+        count as independent.
+    nodata : float, optional
         A further value that marks missing pixels.
     device, memory, progress
         As in `kinestack.pca.fit`.
+
+    Returns
+    -------
+    Segmentation
+        The (H, W) `labels`, the `cartoon` of the regions' means in the input's scale, the `ratio`
+        image, and a table of the `regions`.
 
     Examples
     --------
@@ -103,6 +111,15 @@ def segment(
     >>> scene = ks.simulate.sar_scene((128, 128), regions=3, contrast=(2, 6))
     >>> segment(scene.image, "intensity").count
     3
+
+    References
+    ----------
+    - R. Cook, I. McConnell, D. Stewart and C. Oliver, Segmentation and simulated annealing,
+      Proceedings of SPIE, 1996.
+    - C. Oliver and S. Quegan, Understanding Synthetic Aperture Radar Images, Artech House, 1998.
+    - K. Conradsen, A. A. Nielsen, J. Schou and H. Skriver, A test statistic in the complex Wishart
+      distribution and its application to change detection in polarimetric SAR data, IEEE
+      Transactions on Geoscience and Remote Sensing, 2003. doi:10.1109/TGRS.2002.808066
     """
     schedule = _schedule(preset, region_size, shape, cooling, stopping, rounds, pfa)
     with running(device, memory, progress, first_layer(image)) as context:
@@ -129,25 +146,49 @@ def merge(
     memory: Memory = None,
     progress: Progress = None,
 ) -> Segmentation:
-    """Join neighbours that do not differ significantly, until none is left.
+    """Join neighbouring regions that do not differ significantly, until no such pair is left.
 
-    For fixed regions of one image, S₁/(S₁ + S₂) is Beta(LN₁, LN₂), and the test is exact. Several
-    dates and matrices take the corrected Wishart test (Conradsen et al., IEEE TGRS 41, 2003).
+    For fixed regions of one image the test is exact: S₁/(S₁ + S₂) follows Beta(LN₁, LN₂), where S
+    is the sum of a region's N intensities of L looks. Several dates and matrices take the corrected
+    Wishart test.
 
     Parameters
     ----------
-    image, scale, looks, correlation, nodata, device, memory, progress
+    image, scale, looks, correlation, nodata
         As in `segment`.
-    labels : (H, W) whole numbers, a path, or a `Segmentation`
-        Those below 0 are in no region. A `Segmentation` brings its scale along.
-    pfa
-        The chance that two regions of equal backscatter stay apart.
-    absolute
+    labels : array-like of shape (H, W), path or Segmentation
+        A whole number for each pixel's region. Pixels below 0 are in no region. A `Segmentation`
+        brings its scale along.
+    pfa : float
+        The probability of a false alarm: that two regions of equal backscatter stay apart.
+    absolute : float, optional
         Also join neighbours whose means are less than so many dB apart in every layer.
-    annealed
+    annealed : bool, optional
         Whether `segment` drew the boundaries on this image, which makes them look significant. The
-        test is then calibrated by simulation. By default, true if `labels` is its result. The
-        `looks` and `correlation` that `segment` was given are then the defaults here.
+        test is then calibrated by simulation, and takes any `looks` and `correlation` that
+        `segment` was given. By default this is true if `labels` is a result of `segment`.
+    device, memory, progress
+        As in `kinestack.pca.fit`.
+
+    Returns
+    -------
+    Segmentation
+        The joined regions, as from `segment`.
+
+    Examples
+    --------
+    >>> image = np.random.default_rng(0).gamma(3, size=(32, 32)).astype(np.float32)
+    >>> image[16:] *= 4
+    >>> stripes = np.indices((32, 32))[0] // 8
+    >>> merge(image, stripes, "intensity", looks=3, correlation=1).count
+    2
+
+    References
+    ----------
+    - K. Conradsen, A. A. Nielsen, J. Schou and H. Skriver, A test statistic in the complex Wishart
+      distribution and its application to change detection in polarimetric SAR data, IEEE
+      Transactions on Geoscience and Remote Sensing, 2003. doi:10.1109/TGRS.2002.808066
+    - C. Oliver and S. Quegan, Understanding Synthetic Aperture Radar Images, Artech House, 1998.
     """
     with running(device, memory, progress, first_layer(image)) as context:
         if isinstance(labels, Segmentation):
@@ -205,13 +246,37 @@ def segment_texture(
 ) -> Segmentation:
     """Cut a radar image into regions of constant texture and mean, jointly over its layers.
 
-    Each polarimetric channel is a layer. The other parameters are those of `segment`.
-
     Parameters
     ----------
-    measure
-        ``"blacknell-tough"`` is ⟨I ln I⟩/⟨I⟩ − ln⟨I⟩. ``"log"`` is ⟨I ln I⟩/⟨I⟩ − ⟨ln I⟩, whose
-        mean is 1/ν + 1/L for K-distributed clutter of order ν.
+    image, scale, correlation, nodata
+        As in `segment`. Each date and each polarimetric channel is a layer.
+    measure : {"blacknell-tough", "log"}
+        The measure of texture. With ⟨·⟩ for a region's mean and I for the intensity, the first is
+        ⟨I ln I⟩/⟨I⟩ − ln⟨I⟩. The second is ⟨I ln I⟩/⟨I⟩ − ⟨ln I⟩, whose mean is 1/ν + 1/L for
+        K-distributed clutter of order ν and L looks.
+    preset, merge, pfa, shape, cooling, stopping, rounds, seed
+        As in `segment`.
+    region_size : int
+        The number of pixels in each rectangle at the start. A texture needs more than a mean does.
+    device, memory, progress
+        As in `kinestack.pca.fit`.
+
+    Returns
+    -------
+    Segmentation
+        As from `segment`, with each region's measure in `texture`, of shape ([layers,] H, W).
+
+    Examples
+    --------
+    >>> image = np.random.default_rng(0).gamma(3, size=(48, 48)).astype(np.float32)
+    >>> segment_texture(image, "intensity", merge=False).texture.shape
+    (48, 48)
+
+    References
+    ----------
+    - D. Blacknell and R. J. A. Tough, Parameter estimation for the K-distribution based on z
+      log(z), IEE Proceedings - Radar, Sonar and Navigation, 2001.
+    - C. Oliver and S. Quegan, Understanding Synthetic Aperture Radar Images, Artech House, 1998.
     """
     schedule = _schedule(preset, region_size, shape, cooling, stopping, rounds, pfa)
     with running(device, memory, progress, first_layer(image)) as context:

@@ -44,19 +44,20 @@ _ZERO = np.finfo(float).tiny
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Speckle(Record, kind="sar.speckle"):
-    """The speckle that the regions were judged against.
+    """The statistics of the speckle that the regions were judged against.
 
     Attributes
     ----------
-    looks
-        The order of one pixel's gamma or Wishart distribution.
-    correlation
+    looks : float
+        The number of looks, which is the order of one pixel's gamma or Wishart distribution.
+    correlation : float
         The autocorrelation of the intensity, summed over all lags: 1 for independent pixels. A
         large region has this many times fewer independent samples than pixels.
-    adjacent
+    adjacent : (float, float)
         The estimated correlation with the next pixel, down and across.
-    redundancy
-        The same over layers: 1 if their speckle is independent, and their number if it is shared.
+    redundancy : float
+        The correlation summed over the layers: 1 if their speckle is independent, and their number
+        if they share it.
     """
 
     looks: float

@@ -57,39 +57,45 @@ class _OnVolumes(BaseEstimator):  # type: ignore[misc]
 
 
 class TensorPCA(TransformerMixin, _OnVolumes):  # type: ignore[misc]
-    """Three factors that a set of volumes shares, and each volume's core in them.
+    """Find three factors that a set of volumes shares, and each volume's core in those factors.
 
-    Volumes are given as an array of shape (N, I₁, I₂, I₃), as a list of volumes or of their
-    paths, or as the path of a set. They are read in batches.
+    A set is an array of shape (N, I₁, I₂, I₃), a list of volumes or of their paths, or the path of
+    a folder, table or file of volumes. The volumes are read in batches.
 
     Parameters
     ----------
-    ranks : three ints, one, or None
-        The shape of the cores. None takes as many directions in each mode as hold `energy`.
+    ranks : three ints or int, optional
+        The shape of the cores. By default each mode, or axis, keeps the share `energy`.
     energy : float
-        The share of each mode's energy to keep where no ranks are given.
-    method : "hosvd", "hooi" or "dct"
-        The eigenvectors of each mode's scatter matrix; the same, iterated; or the DCT-II vectors.
+        The share of each mode's sum of squares to keep where no ranks are given.
+    method : {"hosvd", "hooi", "dct"}
+        The factors are the eigenvectors of each mode's scatter matrix; the same, iterated; or the
+        vectors of the discrete cosine transform.
     center : bool
-        Whether the mean volume is taken off first.
+        Whether the mean volume is subtracted first.
     shape : three ints, optional
-        Stretch every volume to this size. Without it, volumes of unequal shape are refused.
-    intensity : "keep", "standard" or "auto"
-        ``"standard"`` brings each volume to a mean of 0 and a standard deviation of 1, so that a
-        scanner's gain does not count. ``"auto"`` does so if each volume is a file.
-    orientation : "auto" or "keep"
-        ``"auto"`` turns each file that states its orientation to the set's commonest.
+        The size to which every volume is stretched. Without it, volumes of unequal shape are
+        refused.
+    intensity : {"keep", "standard", "auto"}
+        "standard" brings each volume to a mean of 0 and a standard deviation of 1, so that a
+        scanner's gain does not count. "auto" does so if each volume is a file, except for CT.
+    orientation : {"auto", "keep"}
+        "auto" turns each file that states its orientation into the set's commonest one.
     device, memory, progress
-        As in `decompose`.
+        As in `kinestack.pca.fit`.
 
     Attributes
     ----------
-    factors_ : list of three arrays (Iₙ, Rₙ)
+    factors_ : list of three arrays, shape (Iₙ, Rₙ)
+        The factor of each mode, with orthonormal columns.
     ranks_ : (R₁, R₂, R₃)
-    mean_ : (I₁, I₂, I₃), or None without `center`
-    cumulative_energy_ : list of three arrays (Iₙ,)
+        The shape of the cores.
+    mean_ : array of shape (I₁, I₂, I₃), or None
+        The mean volume, if `center` is set.
+    cumulative_energy_ : list of three arrays, shape (Iₙ,)
         The share of the energy along each mode's first 1, 2, … directions, before any iteration.
     n_samples_seen_ : int
+        The number of volumes that were fitted.
 
     Examples
     --------
@@ -97,6 +103,13 @@ class TensorPCA(TransformerMixin, _OnVolumes):  # type: ignore[misc]
     >>> volumes = np.random.default_rng(0).random((12, 8, 9, 10))
     >>> ks.tensor.TensorPCA((2, 3, 4)).fit_transform(volumes).shape
     (12, 24)
+
+    References
+    ----------
+    - H. Lu, K. N. Plataniotis and A. N. Venetsanopoulos, MPCA: Multilinear principal component
+      analysis of tensor objects, IEEE Transactions on Neural Networks, 2008.
+    - H. Itoh, A. Imiya and T. Sakai, Pattern recognition in multilinear space and its applications,
+      Machine Vision and Applications, 2016.
     """
 
     def __init__(
@@ -124,7 +137,7 @@ class TensorPCA(TransformerMixin, _OnVolumes):  # type: ignore[misc]
         return tags
 
     def fit(self, X: Volumes, y: Any = None) -> Self:
-        """Find the factors of a set."""
+        """Find the factors of the set `X`, and return the estimator. `y` is ignored."""
         METHOD.checked(self.method)
         ENERGY.checked("energy", self.energy)
         with self._training(sets.listed(X)) as (context, volumes):
@@ -132,7 +145,7 @@ class TensorPCA(TransformerMixin, _OnVolumes):  # type: ignore[misc]
             return self._keep(*basis.fit(source, self.ranks, self.energy, self.method, self.center))
 
     def fit_transform(self, X: Volumes, y: Any = None) -> Array:
-        """`fit`, then `transform`. The set is listed once, so an iterator serves too."""
+        """Run `fit` and `transform`. The set is listed once, so `X` may be an iterator."""
         volumes = sets.listed(X)
         return self.fit(volumes).transform(volumes)
 
@@ -147,18 +160,18 @@ class TensorPCA(TransformerMixin, _OnVolumes):  # type: ignore[misc]
             return self._keep(scatter.basis(self.ranks, self.energy, self.method), scatter)
 
     def cores(self, X: Volumes) -> Array:
-        """The core of each volume, as (N, R₁, R₂, R₃), where the volumes live."""
+        """Return the core of each volume, as (N, R₁, R₂, R₃), on the device of the volumes."""
         check_is_fitted(self)
         with self._source(X) as source:
             return source.context.deliver(self.basis_.project(source))
 
     def transform(self, X: Volumes) -> Array:
-        """The cores as rows of features: (N, R₁·R₂·R₃)."""
+        """Return the cores of the set `X` as rows of features, of shape (N, R₁·R₂·R₃)."""
         cores = self.cores(X)
         return cores.reshape(len(cores), -1)
 
     def inverse_transform(self, X: Any) -> Array:
-        """The volumes that rows of features, or cores, stand for."""
+        """Return the volumes (N, I₁, I₂, I₃) that rows of features, or cores, stand for."""
         check_is_fitted(self)
         cores = backend.adopt(X)
         cores = backend.home_of(cores).put(cores)
@@ -173,7 +186,7 @@ class TensorPCA(TransformerMixin, _OnVolumes):  # type: ignore[misc]
             return context.deliver(self.basis_.restore(context, cores))
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[Any]:
-        """The name of each feature, such as ``core_0_2_1``."""
+        """Return the name of each feature, such as ``core_0_2_1``."""
         check_is_fitted(self)
         return np.array([f"core_{i}_{j}_{k}" for i, j, k in np.ndindex(self.ranks_)], object)
 
@@ -185,24 +198,36 @@ class TensorPCA(TransformerMixin, _OnVolumes):  # type: ignore[misc]
 
 
 class SubspaceClassifier(ClassifierMixin, _OnVolumes):  # type: ignore[misc]
-    """Gives a volume the class whose tensor subspace keeps most of its energy.
+    """Give a volume the class whose tensor subspace keeps most of the volume's energy.
 
-    Each class has factors of its own, fitted without centring.
+    Each class has three factors of its own, which are fitted without centring and span its
+    subspace.
 
     Parameters
     ----------
-    ranks : three ints, one, or None
-        The same for all classes, since a larger subspace keeps more of any volume. None takes a
-        quarter of each axis.
-    method : "hosvd" or "hooi"
-    shape, intensity, orientation, device, memory, progress
+    ranks : three ints or int, optional
+        The ranks of all classes alike, since a larger subspace keeps more of any volume. By default
+        they are a quarter of each axis.
+    method : {"hosvd", "hooi"}
+        As in `TensorPCA`.
+    shape, intensity, orientation
         As in `TensorPCA`, but volumes that are each a file are standardised by default.
+    device, memory, progress
+        As in `kinestack.pca.fit`.
 
     Attributes
     ----------
-    classes_ : (C,)
-    subspaces_ : for each class, its three factors
+    classes_ : ndarray, shape (C,)
+        The labels.
+    subspaces_ : list
+        The three factors of each class.
     ranks_ : (R₁, R₂, R₃)
+        The number of columns in each factor.
+
+    References
+    ----------
+    - H. Itoh, A. Imiya and T. Sakai, Pattern recognition in multilinear space and its applications,
+      Machine Vision and Applications, 2016.
     """
 
     def __init__(
@@ -222,7 +247,7 @@ class SubspaceClassifier(ClassifierMixin, _OnVolumes):  # type: ignore[misc]
         self.device, self.memory, self.progress = device, memory, progress
 
     def fit(self, X: Volumes, y: ArrayLike) -> Self:
-        """Find each class's subspace."""
+        """Find each class's subspace from the set `X` and its N labels `y`."""
         Choice(("hosvd", "hooi")).checked("method", self.method)
         volumes = sets.listed(X)
         classes, codes = encode(y, len(volumes))
@@ -238,32 +263,41 @@ class SubspaceClassifier(ClassifierMixin, _OnVolumes):  # type: ignore[misc]
         return self
 
     def similarity(self, X: Volumes) -> Matrix:
-        """The share of each volume's energy that each class keeps, as (N, C)."""
+        """Return the share of each volume's energy that each class keeps, as (N, C)."""
         check_is_fitted(self)
         with self._source(X) as source:
             return np.asarray(subspaces.kept_shares(source, self.subspaces_, [self.ranks_])[0])
 
     def decision_function(self, X: Volumes) -> Matrix:
-        """`similarity`; for two classes, the second's less the first's, as scikit-learn has it."""
+        """Return `similarity`; for two classes, the second less the first, as in scikit-learn."""
         scores = self.similarity(X)
         return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
 
     def predict(self, X: Volumes) -> NDArray[Any]:
-        """The class of highest `similarity`."""
+        """Return the class of highest `similarity` for each member of `X`."""
         best = self.similarity(X).argmax(axis=1)
         return np.asarray(self.classes_[best])
 
 
 class MutualSubspaceClassifier(SubspaceClassifier):
-    """Gives a *set* of volumes the class whose subspace is closest to the set's own.
+    """Give a *set* of volumes the class whose subspace is closest to the set's own.
 
-    It is fitted to single volumes like `SubspaceClassifier`. Its other methods take a sequence of
-    sets, which may differ in length, and give one answer for each.
+    The classifier is fitted to single volumes, like `SubspaceClassifier`. Its other methods take a
+    sequence of sets, which may differ in length, and give one answer for each set.
 
     Parameters
     ----------
-    query_ranks : three ints, one, or None
-        The ranks of each set's subspace; by default those of the classes.
+    ranks, method, shape, intensity, orientation
+        As in `SubspaceClassifier`.
+    query_ranks : three ints or int, optional
+        The ranks of each set's subspace. By default they are those of the classes.
+    device, memory, progress
+        As in `kinestack.pca.fit`.
+
+    References
+    ----------
+    - H. Itoh, A. Imiya and T. Sakai, Pattern recognition in multilinear space and its applications,
+      Machine Vision and Applications, 2016.
     """
 
     def __init__(
@@ -291,7 +325,7 @@ class MutualSubspaceClassifier(SubspaceClassifier):
         self.query_ranks = query_ranks
 
     def similarity(self, X: Sequence[Volumes]) -> Matrix:
-        """The mean squared cosine of the canonical angles of each set to each class, as (S, C)."""
+        """Return the `subspace_similarity` of each of S sets to each of C classes, as (S, C)."""
         check_is_fitted(self)
         if isinstance(X, VolumeSet | str) or not len(X):
             raise InputError("the queries are not a list of sets; for one set give [volumes]")

@@ -70,7 +70,30 @@ def gram(xp: Any, fibres: Array, real: Real) -> Array:
 
 
 def dct_basis(size: int, count: int | None = None) -> Matrix:
-    """The first `count` orthonormal DCT-II vectors of length `size`, as columns."""
+    """Return the lowest vectors of the discrete cosine transform (DCT-II).
+
+    Parameters
+    ----------
+    size : int
+        The length of each vector.
+    count : int, optional
+        The number of vectors, from 1 to `size`. By default all are returned.
+
+    Returns
+    -------
+    ndarray of float64, shape (size, count)
+        Orthonormal columns, from the constant one upwards in frequency.
+
+    Examples
+    --------
+    >>> dct_basis(4, 2).round(2).T.tolist()
+    [[0.5, 0.5, 0.5, 0.5], [0.65, 0.27, -0.27, -0.65]]
+
+    References
+    ----------
+    - N. Ahmed, T. Natarajan and K. R. Rao, Discrete cosine transform, IEEE Transactions on
+      Computers, 1974.
+    """
     count = size if count is None else count
     if not (all(isinstance(n, int | np.integer) for n in (size, count)) and 1 <= count <= size):
         raise InputError(

@@ -31,16 +31,65 @@ Taps = tuple[NDArray[np.int32], Matrix]
 
 
 def reduction_matrix(size: int, kernel: PyramidKernel = "121") -> Matrix:
-    """R, of shape (size // 2, size). An axis of length 1 is left as it is.
+    """Return the matrix R with which `pyramid_reduce` smooths and halves one axis.
 
-    Row i of ``"121"`` is (¼, ½, ¼) about sample 2i + 1, and of ``"1331"`` is (1, 3, 3, 1)/8 about
-    2i + ½. Edges are Neumann's: the sample beyond one repeats the last.
+    Edges are Neumann's: the sample beyond an edge repeats the last one.
+
+    Parameters
+    ----------
+    size : int
+        The length of the axis. An axis of length 1 is left as it is.
+    kernel : {"121", "1331"}
+        Row i is (¼, ½, ¼) about sample 2i + 1, or (1, 3, 3, 1)/8 about 2i + ½. On an even axis, the
+        second turns each DCT vector k < size/2 into an exact multiple of the coarse vector k, and
+        the first does so roughly.
+
+    Returns
+    -------
+    ndarray of float64, shape (size // 2, size)
+        Each row sums to 1.
+
+    Examples
+    --------
+    >>> reduction_matrix(4).tolist()
+    [[0.25, 0.5, 0.25, 0.0], [0.0, 0.0, 0.25, 0.75]]
+
+    References
+    ----------
+    - P. J. Burt and E. H. Adelson, The Laplacian pyramid as a compact image code, IEEE Transactions
+      on Communications, 1983.
     """
     return _dense(_reduction(whole("size", size, 1), kernel), size)
 
 
 def expansion_matrix(size: int, kernel: PyramidKernel = "121") -> Matrix:
-    """E, of shape (size, size // 2): 2Rᵀ, with the rows at the edges scaled to sum to 1 too."""
+    """Return the matrix E with which `pyramid_expand` doubles one axis.
+
+    E is 2Rᵀ, for the R of `reduction_matrix`. The rows at the edges are scaled to sum to 1 like the
+    others, so that a constant stays constant.
+
+    Parameters
+    ----------
+    size : int
+        The length of the axis after the expansion.
+    kernel : {"121", "1331"}
+        As in `reduction_matrix`.
+
+    Returns
+    -------
+    ndarray of float64, shape (size, size // 2)
+        Each row sums to 1.
+
+    Examples
+    --------
+    >>> expansion_matrix(4).tolist()
+    [[1.0, 0.0], [1.0, 0.0], [0.5, 0.5], [0.0, 1.0]]
+
+    References
+    ----------
+    - P. J. Burt and E. H. Adelson, The Laplacian pyramid as a compact image code, IEEE Transactions
+      on Communications, 1983.
+    """
     return _dense(_expansion(whole("size", size, 1), kernel), _half(size))
 
 
@@ -53,13 +102,34 @@ def pyramid_reduce(
     memory: Memory = None,
     progress: Progress = None,
 ) -> NDArray[Any]:
-    """Smooth a volume and halve each axis, `levels` times; see `reduction_matrix`.
+    """Smooth a volume and halve each of its axes, `levels` times.
+
+    Parameters
+    ----------
+    volume : array-like or path, shape (I₁, I₂, I₃)
+        The volume to reduce.
+    levels : int
+        The number of halvings. In each, an axis of length n becomes n // 2, or stays 1.
+    kernel : {"121", "1331"}
+        The smoothing weights, as in `reduction_matrix`.
+    device, memory, progress
+        As in `kinestack.pca.fit`.
+
+    Returns
+    -------
+    array of float32 or float64
+        The reduced volume, in the input's units.
 
     Examples
     --------
     >>> import numpy as np, kinestack as ks
     >>> ks.tensor.pyramid_reduce(np.ones((16, 20, 9)), 2).shape
     (4, 5, 2)
+
+    References
+    ----------
+    - P. J. Burt and E. H. Adelson, The Laplacian pyramid as a compact image code, IEEE Transactions
+      on Communications, 1983.
     """
     with running(device, memory, progress, volume) as context:
         return context.deliver(_reduce(checked_source(context, volume), levels, kernel))
@@ -75,9 +145,35 @@ def pyramid_expand(
     memory: Memory = None,
     progress: Progress = None,
 ) -> NDArray[Any]:
-    """Double each axis `levels` times, by the dual of the reduction; see `expansion_matrix`.
+    """Double each axis of a volume `levels` times, by the dual of `pyramid_reduce`.
 
-    `shape` is that of the result, for a volume that had odd sizes before it was reduced.
+    Parameters
+    ----------
+    volume : array-like or path, shape (I₁, I₂, I₃)
+        The volume to expand.
+    levels : int
+        The number of doublings.
+    shape : three ints, optional
+        The shape of the result, for a volume that had odd sizes before it was reduced.
+    kernel : {"121", "1331"}
+        The weights, as in `expansion_matrix`.
+    device, memory, progress
+        As in `kinestack.pca.fit`.
+
+    Returns
+    -------
+    array of float32 or float64
+        The expanded volume, in the input's units.
+
+    Examples
+    --------
+    >>> pyramid_expand(np.ones((2, 3, 4), np.float32), shape=(4, 7, 8)).shape
+    (4, 7, 8)
+
+    References
+    ----------
+    - P. J. Burt and E. H. Adelson, The Laplacian pyramid as a compact image code, IEEE Transactions
+      on Communications, 1983.
     """
     with running(device, memory, progress, volume) as context:
         source, scale = checked_source(context, volume), 2 ** whole("levels", levels, 1)
@@ -100,10 +196,40 @@ def outline(
     memory: Memory = None,
     progress: Progress = None,
 ) -> NDArray[Any]:
-    """The volume at its own size, with only the detail that `levels` halvings leave.
+    """Return a volume at its own size, with only the detail that `levels` halvings leave.
 
-    ``"pyramid"`` reduces and expands it. ``"dct"`` keeps as many of the lowest DCT-II vectors as
-    the reduced volume has samples.
+    Parameters
+    ----------
+    volume : array-like or path, shape (I₁, I₂, I₃)
+        The volume to smooth.
+    levels : int
+        The number of halvings.
+    method : {"pyramid", "dct"}
+        "pyramid" reduces the volume and expands it again. "dct" keeps as many of the lowest DCT-II
+        vectors as the reduced volume has samples.
+    kernel : {"121", "1331"}
+        The pyramid's weights, as in `reduction_matrix`.
+    device, memory, progress
+        As in `kinestack.pca.fit`.
+
+    Returns
+    -------
+    array of float32 or float64, shape (I₁, I₂, I₃)
+        The smoothed volume, in the input's units.
+
+    Examples
+    --------
+    >>> noise = np.random.default_rng(0).random((8, 8, 8), np.float32)
+    >>> smooth = outline(noise)
+    >>> smooth.shape, bool(smooth.std() < noise.std() / 3)
+    ((8, 8, 8), True)
+
+    References
+    ----------
+    - P. J. Burt and E. H. Adelson, The Laplacian pyramid as a compact image code, IEEE Transactions
+      on Communications, 1983.
+    - N. Ahmed, T. Natarajan and K. R. Rao, Discrete cosine transform, IEEE Transactions on
+      Computers, 1974.
     """
     Choice(get_args(OutlineMethod)).checked("method", method)
     with running(device, memory, progress, volume) as context:

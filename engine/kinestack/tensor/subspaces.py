@@ -58,10 +58,19 @@ def _shares(
 
 
 def subspace_similarity(first: Factors, second: Factors) -> float:
-    """The mean squared cosine of the canonical angles between two tensor subspaces, from 0 to 1.
+    """Return the mean squared cosine of the canonical angles between two tensor subspaces.
 
-    Each is given by three factors with orthonormal columns. The squared cosines sum to
-    Π‖UₙᵀVₙ‖², so the Kronecker products are never formed.
+    The squared cosines sum to Π‖UₙᵀVₙ‖², so the Kronecker products are never formed.
+
+    Parameters
+    ----------
+    first, second : three arrays each, shape (Iₙ, Rₙ)
+        The factors Uₙ and Vₙ of the two subspaces, with orthonormal columns. The ranks may differ.
+
+    Returns
+    -------
+    float
+        From 0 for orthogonal subspaces to 1 where one contains the other.
 
     Examples
     --------
@@ -69,6 +78,13 @@ def subspace_similarity(first: Factors, second: Factors) -> float:
     >>> axes = np.eye(4)
     >>> ks.tensor.subspace_similarity([axes[:, :2]] * 3, [axes[:, 1:3]] * 3)
     0.125
+
+    References
+    ----------
+    - H. Itoh, A. Imiya and T. Sakai, Pattern recognition in multilinear space and its applications,
+      Machine Vision and Applications, 2016.
+    - Å. Björck and G. H. Golub, Numerical methods for computing angles between linear subspaces,
+      Mathematics of Computation, 1973.
     """
     overlaps = _overlaps(first, second)
     angles = min(math.prod(overlap.shape[side] for overlap in overlaps) for side in (0, 1))
@@ -85,9 +101,32 @@ def similarities(query: Factors, subspaces: Sequence[Factors], sizes: Sequence[S
 
 
 def canonical_angles(first: Factors, second: Factors) -> Matrix:
-    """The canonical angles between two tensor subspaces, in radians, ascending.
+    """Return the canonical, or principal, angles between two tensor subspaces.
 
     Their cosines are the products of one singular value of each UₙᵀVₙ.
+
+    Parameters
+    ----------
+    first, second : three arrays each, shape (Iₙ, Rₙ)
+        The factors Uₙ and Vₙ of the two subspaces, with orthonormal columns. The ranks may differ.
+
+    Returns
+    -------
+    ndarray, shape (K,)
+        Ascending angles in radians. K is the dimension R₁·R₂·R₃ of the smaller subspace.
+
+    Examples
+    --------
+    >>> flat, tilted = np.array([[1.0], [0.0]]), np.array([[1.0], [1.0]]) / np.sqrt(2)
+    >>> np.degrees(canonical_angles([flat] * 3, [tilted, flat, flat])).round().tolist()
+    [45.0]
+
+    References
+    ----------
+    - Å. Björck and G. H. Golub, Numerical methods for computing angles between linear subspaces,
+      Mathematics of Computation, 1973.
+    - H. Itoh, A. Imiya and T. Sakai, Pattern recognition in multilinear space and its applications,
+      Machine Vision and Applications, 2016.
     """
     overlaps = _overlaps(first, second)
     each = (np.linalg.svd(overlap, compute_uv=False) for overlap in overlaps)

@@ -35,27 +35,28 @@ _MOST_DEFAULT_ERROR = 0.04
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Tucker(Result, kind="tensor.Tucker"):
-    """A volume as X ≈ core ×₁ U₁ ×₂ U₂ ×₃ U₃.
+    """A volume as X ≈ core ×₁ U₁ ×₂ U₂ ×₃ U₃, where ×ₙ multiplies along axis n.
 
     Attributes
     ----------
-    core : (R₁, R₂, R₃) float32 or float64
-        In the volume's units.
-    factors : list of three arrays (Iₙ, Rₙ)
-        Their columns are orthonormal, and the strongest or lowest in order come first.
+    core : array of float32 or float64, shape (R₁, R₂, R₃)
+        The core, in the volume's units. The type is float64 for float64 data, integers of 32 bits
+        or more, errors below 1e-5, and values whose squares float32 cannot sum.
+    factors : list of three arrays, shape (Iₙ, Rₙ)
+        Their columns are orthonormal. The strongest, or the lowest in frequency, come first.
     relative_error : float
-        ‖X − reconstruction‖ / ‖X‖ in the Frobenius norm; 0 for a volume of zeros.
+        ‖X − reconstruction‖ / ‖X‖ in the Frobenius norm, or 0 for a volume of zeros.
     norm : float
-        ‖X‖.
+        ‖X‖, the root of the volume's sum of squares.
     dtype : str
         The type of the volume's values.
     spacing, affine, unit, space, fps, description
-        Where its voxels lie, as in `kinestack.io.volumes.geometry.Geometry`; None where unknown.
+        Where the voxels lie, and what else the file's header says. Each is None if it is unknown.
     scaling : (str, float, float) or None
         The stored type, the scale and the offset, if the volume's file has those.
     steps : list of four arrays, or None
-        If the result is packed: the step of which the core holds multiples, and that of each
-        column of each factor. The columns are then orthonormal only to within those steps.
+        If the result is packed: the step of which the core holds multiples, and that of each column
+        of each factor. The columns are then orthonormal only to within those steps.
     """
 
     core: NDArray[Any]
@@ -144,22 +145,27 @@ class Tucker(Result, kind="tensor.Tucker"):
         memory: Memory = None,
         progress: Progress = None,
     ) -> Array:
-        """The volume that the core and the factors stand for, or only a part of it.
+        """Compute the volume that the core and the factors stand for, or only a part of it.
 
         Parameters
         ----------
-        region : index, slice or a tuple of up to three
+        region : index, slice or a tuple of up to three, optional
             The part to compute, as in ``numpy.s_[10:20, :, 5]``.
-        dtype
-            The type to round to, such as ``result.dtype``. By default that of `out`, or the core's.
-            With ``result.dtype``, the values are those that the volume's file could hold.
-        out
+        dtype : data type, optional
+            The type to round to. By default it is that of `out`, or the core's. With
+            ``result.dtype``, the values are those that the volume's file could hold.
+        out : array-like or path, optional
             An array, HDF5 dataset or Zarr array to fill and return; or the path of a new .nii,
             .nii.gz, .h5, .tif, .npy or .zarr file, which is returned as a `Stack`.
-        overwrite
+        overwrite : bool
             Whether that file may be replaced.
         device, memory, progress
-            As in `decompose`.
+            As in `kinestack.pca.fit`.
+
+        Returns
+        -------
+        array
+            The volume or its part, in the original's units.
         """
         spans, shape = _region(region, self.shape)
         kind = np.dtype(getattr(out, "dtype", self.core.dtype) if dtype is None else dtype)
@@ -221,28 +227,36 @@ def decompose(
 
     Parameters
     ----------
-    volume : (I₁, I₂, I₃)
-        A `Stack`, a path, or a NumPy, CuPy, DLPack, h5py or Zarr array. It may exceed the budget.
-    ranks : three ints, or one
-        The shape of the core. None in the place of a rank keeps all of that axis.
-    error : float
-        In place of `ranks`: the relative error to stay within, from 1e-6. It is measured.
-    method : "hosvd", "hooi" or "dct"
-        The sequentially truncated higher-order SVD, which at given ranks is polished by a sweep of
-        the orthogonal iteration; that iteration until it settles; or the lowest DCT-II vectors.
-    rounded
-        Take the error after rounding to the volume's own type, as ``reconstruct(dtype=…)`` does.
-    packed
-        Spend the error on quantising the core and the factors, so that `save` writes a small
-        file. Without `ranks` or `error`, the rms error is then 1% of the standard deviation,
+    volume : array-like or path, shape (I₁, I₂, I₃)
+        The volume, with no NaN, infinite or masked value. It may exceed the budget of memory.
+    ranks : three ints or int, optional
+        The shape of the core. None in the place of a rank keeps all of that axis. One number serves
+        for all axes, and is cut to the shorter ones.
+    error : float, optional
+        In place of `ranks`: the limit of ‖X − reconstruction‖ / ‖X‖, from 1e-6. The ranks are
+        chosen for the fewest stored numbers, and the error is then measured.
+    method : {"hosvd", "hooi", "dct"}
+        "hosvd" is the sequentially truncated higher-order singular value decomposition, which at
+        given ranks is polished by orthogonal iteration. "hooi" iterates until the error settles.
+        "dct" takes the lowest vectors of the discrete cosine transform.
+    rounded : bool
+        Whether the error is taken after rounding to the volume's own type, as in
+        ``reconstruct(dtype=…)``.
+    packed : bool
+        Whether to spend the error on quantising the core and the factors, so that `save` writes a
+        small file. Without `ranks` or `error`, the rms error is then 1% of the standard deviation,
         or for whole numbers one grey level if that is more, up to 4%.
-    spacing : (3,), affine : (4, 4)
-        To be kept with the result, in place of the file's own.
-    device : "auto", "cpu", "cuda" or "cuda:n"
-    memory : int or str
-        A budget for working memory, such as ``"2GB"``.
-    progress : bool or callable
-        True shows a bar; a function is called with the stage, the part done and the whole.
+    spacing : array-like, shape (3,), optional
+        The steps between slices, rows and columns, to be kept in place of the file's own.
+    affine : array-like, shape (4, 4), optional
+        The map from (column, row, slice, 1) to the world, to be kept in place of the file's own.
+    device, memory, progress
+        As in `kinestack.pca.fit`.
+
+    Returns
+    -------
+    Tucker
+        The `core` of shape (R₁, R₂, R₃), the three `factors`, and the measured `relative_error`.
 
     Examples
     --------
@@ -250,6 +264,13 @@ def decompose(
     >>> z, y, x = np.ogrid[:20, :30, :40]
     >>> ks.tensor.decompose(np.sin(0.1 * x + 0.2 * y + 0.3 * z), error=1e-4).ranks
     (2, 2, 2)
+
+    References
+    ----------
+    - N. Vannieuwenhoven, R. Vandebril and K. Meerbergen, A new truncation strategy for the
+      higher-order singular value decomposition, SIAM Journal on Scientific Computing, 2012.
+      doi:10.1137/110836067
+    - T. G. Kolda and B. W. Bader, Tensor decompositions and applications, SIAM Review, 2009.
     """
     if (ranks is None) == (error is None) and not (packed and ranks is None):
         raise InputError("give either ranks, such as (32, 64, 64), or an error, such as 0.01")

@@ -20,20 +20,20 @@ _MOST_FITS = 300
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Evaluation(Record, kind="texture.evaluation"):
-    """Classes are numbered as in `Classifier.classes`.
+    """How often held-out clips were recognised. Classes are numbered as in `Classifier.classes`.
 
     Attributes
     ----------
-    accuracy, block_accuracy
-        The share of clips, and of blocks, that got their own label.
-    confusion, block_confusion
-        Counts of clips and of blocks, with a row for each true class and a column for each found.
-    predicted
+    accuracy, block_accuracy : float
+        The share of the clips, and of the blocks, that got their own label.
+    confusion, block_confusion : ndarray, shape (classes, classes)
+        Counts of clips and of blocks, with a row for each true class and a column for each answer.
+    predicted : ndarray, shape (clips,)
         Each clip's class, by the vote of its blocks.
-    distances
-        Each clip's median distance from the other groups; NaN if those lack its class.
-    independent
-        How many independent answers the clips are worth, since those of a group go together.
+    distances : ndarray, shape (clips,)
+        Each clip's median distance from the other groups, or NaN if those lack its class.
+    independent : float
+        How many independent answers the clips are worth, since the clips of a group go together.
     """
 
     accuracy: float

@@ -26,25 +26,25 @@ UNKNOWN = "unknown"
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Classification(Result, kind="texture.classification"):
-    """What one clip shows.
+    """The label of one clip, and of each of its blocks.
 
     Attributes
     ----------
-    label
-        The class of most of its blocks, at the size that the model was trained on. It is
+    label : str
+        The class of most of the blocks, at the size of block that the model was trained on. It is
         "unknown" if their median distance is beyond the `limit`.
-    classes
-        The model's.
-    label_map
+    classes : tuple of str
+        The model's classes.
+    label_map : ndarray of int
         Each block's place in `classes`, along time, rows and columns.
-    distance
-        Each block's distance from its nearest example, in standard deviations.
-    features
-        Of the blocks, with their bounds.
-    closest
-        The class of most of its blocks, however far they are.
-    limit
-        The model's.
+    distance : ndarray of float64
+        Each block's Mahalanobis distance from its nearest example, in the shape of `label_map`.
+    features : kinestack.flow.Features
+        The features of the blocks, with their bounds.
+    closest : str
+        The class of most of the blocks, however far they are from the examples.
+    limit : float or None
+        The model's limit of distance.
     """
 
     label: str
@@ -64,38 +64,45 @@ class Classification(Result, kind="texture.classification"):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Classifications(Result, kind="texture.classifications"):
-    """What ``kinestack texture --model`` saves: a `Classification` under "1", "2" and so on."""
+    """The labels of several clips, which ``kinestack texture --model`` saves as its result.
+
+    Attributes
+    ----------
+    clips : dict
+        The `Classification` of each clip, under the keys "1", "2" and so on.
+    """
 
     clips: dict[str, Classification]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Classifier(Result, kind="texture.model"):
-    """The features of labelled clips. It is saved as plain HDF5, and its arrays are NumPy's.
+    """A model of labelled clips. It is saved as plain HDF5, and its arrays are NumPy's.
 
     Attributes
     ----------
-    classes
+    classes : tuple of str
         The labels, sorted.
-    names
+    names : tuple of str
         The features in use.
     clips, groups, labels
-        Each clip's name, its group's name, and its place in `classes`.
+        Each clip's name, the name of its group, and its place in `classes`.
     values, owners
-        Each block's features, unscaled, and its place in `clips`.
-    evaluation
-        By leave-one-out.
-    skipped
-        The name of each clip that could not be used, and why.
-    notes
+        Each block's unscaled features, and its place in `clips`.
+    evaluation : Evaluation
+        How often clips were recognised when they were left out.
+    skipped : tuple
+        The name of each clip that could not be used, and the reason.
+    notes : tuple of str
         What to know before trusting the score.
     rule
         The classifier, fitted to all blocks. Without one, the nearest example gives the label.
-    limit
-        The distance beyond which a clip is unknown; None if no clip could be held out for it.
+    limit : float or None
+        The distance beyond which a clip is unknown. It is None if no clip could be held out.
     side, fps
-        The shorter side and the rate that clips are brought to; None if they are left as they are.
-    logarithms
+        The shorter side in pixels and the frame rate that clips are brought to. They are None if
+        clips are left as they are.
+    logarithms : bool
         Whether the `rule` takes speeds and derivatives by their logarithms.
     """
 
@@ -173,14 +180,22 @@ class Classifier(Result, kind="texture.model"):
         Parameters
         ----------
         stack : array-like or path, shape (T, H, W)
+            The clip.
         blocks : (frames, rows, columns) or int, optional
-            Those of the label map, as for `kinestack.flow.features`. By default they are the
-            model's: features depend on a block's size, so others match less well.
+            The blocks of the label map, as in `kinestack.flow.features`. By default they are the
+            model's. Features depend on a block's size, so other sizes match less well.
         resample : bool
-            Whether the clip is brought to the model's scale and rate. Turn it off for a clip that
+            Whether the clip is brought to the model's scale and rate. Turn this off for a clip that
             shows a wider or narrower view at the examples' own scale.
         screen : bool
             Whether bad pixels and bad frames are left out or repaired.
+        device, memory, progress
+            As in `kinestack.pca.fit`.
+
+        Returns
+        -------
+        Classification
+            The clip's label, and the label and distance of each block.
         """
         ways = self.variants(blocks)
         with running(device, memory, progress, stack) as context:

@@ -80,33 +80,51 @@ def train(
     memory: Memory = None,
     progress: Progress = None,
 ) -> Classifier:
-    """Describe labelled clips, and evaluate their recognition by leave-one-out.
+    """Learn the motion of labelled clips, and score the model by leaving out each clip in turn.
 
     Parameters
     ----------
-    clips : sequence of array-like or path
-        They may differ in length and size. An unusable one is named in `Classifier.skipped`.
+    clips : sequence of array-like or path, each of shape (T, H, W)
+        The clips may differ in length and size. An unusable one is named in `Classifier.skipped`.
     labels : sequence
         Each clip's class, which is kept as text.
     groups : sequence, optional
-        Clips of one group, such as those cut from one recording, are left out together. By
-        default, and where the group is None, a clip is on its own.
+        Each clip's group. The clips of a group, such as those cut from one recording, are left out
+        together. By default, and where the group is None, a clip is on its own.
     method, confidence, blocks
-        As for `kinestack.flow.features`.
+        As in `kinestack.flow.features`.
     features : sequence of str
-        Those of `kinestack.flow.FEATURES` that are compared.
+        The names from `kinestack.flow.FEATURES` that are compared.
     classifier : {"auto", "discriminant", "logistic", "svm", "nearest"}
-        With "auto", each held-out clip gets the one that does best on other clips.
+        "auto" takes the simplest one that no other clearly beats. For a held-out clip, the choice
+        is made on other clips.
     resample : bool
         Whether the clips are brought to their median scale and frame rate.
     leave_out : {"group", "block"}
         With "block", a block may be recognised from its own clip, which inflates the score.
     screen : bool
         Whether bad pixels and bad frames are left out or repaired.
+    device, memory, progress
+        As in `kinestack.pca.fit`.
 
     Returns
     -------
     Classifier
+        The model, with its `evaluation`. Its method `classify` labels new clips.
+
+    Examples
+    --------
+    >>> scenes = np.random.default_rng(0).random((4, 32, 36), np.float32)
+    >>> paths = [0, 1, 2, 3], [0, 1, 2, 3], [0, 1, 0, 1], [0, 1, 0, 1]
+    >>> clips = [np.stack([s[:, x : x + 32] for x in path]) for s, path in zip(scenes, paths)]
+    >>> train(clips, ["drift", "drift", "shake", "shake"]).evaluation.accuracy
+    1.0
+
+    References
+    ----------
+    - S. Fazekas and D. Chetverikov, Analysis and performance evaluation of optical flow features
+      for dynamic texture recognition, Signal Processing: Image Communication, 2007.
+      doi:10.1016/j.image.2007.05.013
     """
     return compare(
         clips,
@@ -143,9 +161,42 @@ def compare(
     memory: Memory = None,
     progress: Progress = None,
 ) -> list[Classifier]:
-    """`train` for each combination of a method, a confidence measure and a size of blocks.
+    """Run `train` for each combination of a method, a confidence measure and a size of block.
 
-    Each method's flow is estimated once. The blocks vary fastest in the list that is returned.
+    Each method's flow is estimated only once.
+
+    Parameters
+    ----------
+    clips, labels, groups, features, classifier, resample, leave_out, screen
+        As in `train`.
+    methods : sequence of str
+        The methods of `kinestack.flow.estimate` to compare.
+    confidences : sequence of {None, "eigenvalue", "residual"}
+        The measures by which pixels are weighted.
+    blocks : sequence
+        The sizes of block, each as in `kinestack.flow.features`. None is the whole clip.
+    device, memory, progress
+        As in `kinestack.pca.fit`.
+
+    Returns
+    -------
+    list of Classifier
+        A model for each combination. The blocks vary fastest, and the methods slowest.
+
+    Examples
+    --------
+    >>> scenes = np.random.default_rng(0).random((4, 32, 36), np.float32)
+    >>> paths = [0, 1, 2, 3], [0, 1, 2, 3], [0, 1, 0, 1], [0, 1, 0, 1]
+    >>> clips = [np.stack([s[:, x : x + 32] for x in path]) for s, path in zip(scenes, paths)]
+    >>> models = compare(clips, ["drift", "drift", "shake", "shake"])
+    >>> [model.parameters["method"] for model in models]
+    ['normal', 'dis']
+
+    References
+    ----------
+    - S. Fazekas and D. Chetverikov, Analysis and performance evaluation of optical flow features
+      for dynamic texture recognition, Signal Processing: Image Communication, 2007.
+      doi:10.1016/j.image.2007.05.013
     """
     if isinstance(clips, str | os.PathLike):
         raise InputError("clips is one path; give a list with a path or an array for each clip")

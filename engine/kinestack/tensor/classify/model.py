@@ -60,9 +60,11 @@ class Prediction(Result, kind="tensor.Prediction"):
     Attributes
     ----------
     names : tuple of str
+        The name of each volume.
     classes : tuple of str
-    scores : (N, classes) float64
-        Higher is likelier. They are no probabilities, and compare only within one model.
+        The model's classes.
+    scores : ndarray of float64, shape (N, classes)
+        A higher score is likelier. Scores are not probabilities, and compare only within one model.
     """
 
     names: tuple[str, ...]

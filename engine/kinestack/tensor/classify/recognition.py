@@ -70,7 +70,7 @@ class Recognition(Result, kind="tensor.Recognition"):
     Attributes
     ----------
     chosen : Trial
-        The best on validation data; of equal ones, the smallest.
+        The classifier that did best on validation data; of equal ones, the smallest.
     trials : list of Trial
         Each classifier at each size, with the options that did best on validation data.
     majority_rate : float
@@ -78,10 +78,11 @@ class Recognition(Result, kind="tensor.Recognition"):
     auc : float or None
         For two classes, the area under the ROC curve on the test volumes.
     classes : tuple of str
+        The labels, sorted.
     names, truth, predicted
         For each test volume: its name, and the places in `classes` of its label and of the answer.
     query_names, query_predicted
-        The same for the unlabelled queries.
+        The names of the unlabelled queries, and the places of their answers.
     counts : dict
         How many volumes each split has.
     protocol : str
@@ -89,6 +90,7 @@ class Recognition(Result, kind="tensor.Recognition"):
     groups : tuple of str
         The subject of each test volume, if subjects are known.
     notes : tuple of str
+        What to know before trusting the score.
     model : Model
         The chosen classifier, which `predict` applies.
     """
@@ -146,7 +148,21 @@ class Recognition(Result, kind="tensor.Recognition"):
         memory: Memory = None,
         progress: Progress = None,
     ) -> Prediction:
-        """Classify one volume, or each of a set. For ``"mutual"`` they are one set."""
+        """Classify new volumes with the chosen model.
+
+        Parameters
+        ----------
+        volumes : array-like, list or path
+            One volume, or a set as in `TensorPCA`. The mutual classifier gives all of them one
+            answer.
+        device, memory, progress
+            As in `kinestack.pca.fit`.
+
+        Returns
+        -------
+        Prediction
+            The `labels` and `scores` of the volumes.
+        """
         if self.model is None:
             raise InputError("this result holds no model; classify the labelled volumes again")
         asked = sets.listed(volumes, single=True)
@@ -182,32 +198,56 @@ def recognize(
     memory: Memory = None,
     progress: Progress = None,
 ) -> Recognition:
-    """Compare classifiers and sizes on validation data, and score the best on test data.
+    """Compare classifiers of volumes on validation data, and score the best on test data.
 
     Parameters
     ----------
-    volumes
-        As for `TensorPCA`. The path of a set brings its own labels, splits and groups.
-    labels : (N,)
-    splits : (N,) of "train", "val" and "test"
-        Without any, alternate volumes of each class train and test. Without "val", the training
+    volumes : array-like of shape (N, I₁, I₂, I₃), list or path
+        The set, as in `TensorPCA`. The path of a set brings its own labels, splits and groups.
+    labels : array-like, shape (N,), optional
+        Each volume's class.
+    splits : array-like of "train", "val" and "test", shape (N,), optional
+        Without splits, alternate volumes of each class train and test. Without "val", the training
         volumes are cross-validated in three folds.
-    groups : (N,), or the name of a table's column, or "none"
-        Volumes of one group, such as a patient's, are never parted between splits or folds.
-    queries
-        Unlabelled volumes to classify too. For ``"mutual"`` they are one set.
-    classifier : "auto", "subspace", "svm", "nearest" or "mutual"
-        ``"auto"`` compares the first three; the SVM and the nearest neighbour work on cores.
-    method : "auto", "hosvd", "hooi" or "dct"
-        Where the factors come from; ``"auto"`` compares the first and the last.
-    ranks
-        One size, in place of a ladder of them.
-    select : "accuracy" or "balanced"
-        The rate by which to choose.
-    set_size
+    groups : array-like of shape (N,) or str, optional
+        Each volume's group, the name of a table's column, or "none". The volumes of one group, such
+        as a patient's, are never parted between splits or folds.
+    queries : array-like, list or path, optional
+        Unlabelled volumes to classify too. For "mutual" they are one set.
+    classifier : {"auto", "subspace", "svm", "nearest", "mutual"}
+        "auto" compares the next three. The support vector machine and the nearest neighbour work on
+        the cores of `TensorPCA`.
+    method : {"auto", "hosvd", "hooi", "dct"}
+        Where the factors come from, as in `TensorPCA`. "auto" compares "hosvd" and "dct".
+    ranks : three ints or int, optional
+        The one size of core to try. By default up to seven sizes are compared.
+    select : {"accuracy", "balanced"}
+        The rate by which to choose. The balanced accuracy is the mean of the classes' accuracies.
+    set_size : int
         Without groups, the mutual classifier is scored on runs of this many volumes of a class.
-    shape, intensity, orientation, device, memory, progress
-        As for `TensorPCA`, but volumes that are each a file are standardised by default.
+    shape, intensity, orientation
+        As in `TensorPCA`, but volumes that are each a file are standardised by default.
+    device, memory, progress
+        As in `kinestack.pca.fit`.
+
+    Returns
+    -------
+    Recognition
+        The test `accuracy` with its `interval`, every trial, and the model that `predict` applies.
+
+    Examples
+    --------
+    >>> volumes = np.random.default_rng(0).random((12, 4, 5, 6), np.float32)
+    >>> volumes[6:, :2] += 1
+    >>> recognize(volumes, [0] * 6 + [1] * 6, classifier="nearest", ranks=2).accuracy
+    1.0
+
+    References
+    ----------
+    - H. Itoh, A. Imiya and T. Sakai, Pattern recognition in multilinear space and its applications,
+      Machine Vision and Applications, 2016.
+    - H. Lu, K. N. Plataniotis and A. N. Venetsanopoulos, MPCA: Multilinear principal component
+      analysis of tensor objects, IEEE Transactions on Neural Networks, 2008.
     """
     data = _annotated(_listed(volumes, groups), labels, splits, groups)
     asked = None if queries is None else sets.listed(queries, single=True)

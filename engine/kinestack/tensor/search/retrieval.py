@@ -28,18 +28,20 @@ _QUERIES = 1024
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Neighbours(Result, kind="tensor.Neighbours"):
-    """The nearest indexed volumes of each query, nearest first.
+    """The nearest indexed volumes of each of Q queries, nearest first.
 
     Attributes
     ----------
-    indices : (Q, k) int
-        Their places in the index.
-    distances : (Q, k) float64
-        Euclidean distances between cores, in the volumes' units or, if those are standardised,
-        in standard deviations. None exceeds the distance between the volumes themselves,
-        and at full ranks the two are equal.
-    names : Q lists of k strings
-    queries : the name of each query
+    indices : ndarray of int, shape (Q, k)
+        The places of the neighbours in the index.
+    distances : ndarray of float64, shape (Q, k)
+        Euclidean distances between cores, in the volumes' units or, if the volumes are
+        standardised, in standard deviations. None exceeds the distance between the volumes
+        themselves, and at full ranks the two are equal.
+    names : tuple of list of str
+        The names of each query's k neighbours.
+    queries : tuple of str
+        The name of each query.
     """
 
     indices: Matrix
@@ -50,17 +52,19 @@ class Neighbours(Result, kind="tensor.Neighbours"):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Index(Result, kind="tensor.Index"):
-    """The cores of a set in the factors that it shares. `save` writes it; `kinestack.load` reads.
+    """The cores of a set of volumes, for searching. `kinestack.load` reads a saved index.
 
     Attributes
     ----------
     basis : Basis
-    cores : (N, R₁, R₂, R₃)
+        The factors that the set shares, and its mean volume.
+    cores : array, shape (N, R₁, R₂, R₃)
+        The core of each volume.
     names, labels
-        Of each volume; the labels are None where the set has none.
+        The name and the label of each volume. `labels` is None if the set has none.
     resizes, orientation, standardises
-        Whether a query is stretched to the set's shape, turned to an orientation such as "RAS",
-        and brought to a mean of 0 and a standard deviation of 1, as the set was.
+        Whether a query is stretched to the set's shape, turned to an orientation such as "RAS", and
+        brought to a mean of 0 and a standard deviation of 1, as the set was.
     """
 
     basis: Basis
@@ -89,7 +93,22 @@ class Index(Result, kind="tensor.Index"):
         memory: Memory = None,
         progress: Progress = None,
     ) -> Neighbours:
-        """The `k` nearest volumes to one volume, or to each of a set; all if there are fewer."""
+        """Find the indexed volumes that are nearest to each query.
+
+        Parameters
+        ----------
+        queries : array-like, list or path
+            One volume, or a set as in `TensorPCA`.
+        k : int
+            The number of neighbours. A smaller index gives all that it has.
+        device, memory, progress
+            As in `kinestack.pca.fit`.
+
+        Returns
+        -------
+        Neighbours
+            The names, places and distances of the neighbours, nearest first.
+        """
         k = min(NEIGHBOURS.checked(k), len(self.names))
         asked = sets.listed(queries, single=True)
         with running(device, memory, progress, sets.home(asked)) as context:
@@ -120,10 +139,25 @@ def build_index(
     memory: Memory = None,
     progress: Progress = None,
 ) -> Index:
-    """Index a set of volumes for `Index.search`.
+    """Index a set of volumes by their cores, for `Index.search`.
 
-    `names` replace the paths or numbers of the volumes. The other parameters are `TensorPCA`'s,
-    but volumes that are each a file are standardised by default.
+    Parameters
+    ----------
+    volumes : array-like of shape (N, I₁, I₂, I₃), list or path
+        The set, as in `TensorPCA`.
+    ranks, energy, method
+        The size of the cores and the source of the factors, as in `TensorPCA`.
+    shape, intensity, orientation
+        As in `TensorPCA`, but volumes that are each a file are standardised by default.
+    names : sequence of str, optional
+        A name for each volume, in place of its path or number.
+    device, memory, progress
+        As in `kinestack.pca.fit`.
+
+    Returns
+    -------
+    Index
+        The shared factors, and the cores of shape (N, R₁, R₂, R₃).
 
     Examples
     --------
@@ -131,6 +165,13 @@ def build_index(
     >>> volumes = np.random.default_rng(0).random((12, 8, 9, 10))
     >>> ks.tensor.build_index(volumes, 4).search(volumes[7] + 0.01, k=1).names
     (['volume 7'],)
+
+    References
+    ----------
+    - H. Lu, K. N. Plataniotis and A. N. Venetsanopoulos, MPCA: Multilinear principal component
+      analysis of tensor objects, IEEE Transactions on Neural Networks, 2008.
+    - H. Itoh, A. Imiya and T. Sakai, Pattern recognition in multilinear space and its applications,
+      Machine Vision and Applications, 2016.
     """
     METHOD.checked(method)
     share, found = ENERGY.checked("energy", energy), sets.listed(volumes)
