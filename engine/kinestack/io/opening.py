@@ -44,7 +44,7 @@ def open(
     offset: int | None = None,
     times: Literal["even"] | None = None,
 ) -> Stack:
-    """Open a recording as a lazy stack of shape (T, H, W).
+    """Open a recording as a stack of T frames of H×W pixels, which are read on demand.
 
     Parameters
     ----------
@@ -75,11 +75,26 @@ def open(
     Returns
     -------
     Stack
+        Of shape (T, H, W), with one value for each pixel. Close it, or use it in a `with` block.
 
     Raises
     ------
     InputError
         If the source is missing, damaged or ambiguous, or a selection is empty or out of range.
+
+    Examples
+    --------
+    >>> import tempfile, numpy as np, kinestack as ks
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     np.save(f"{folder}/run.npy", np.zeros((10, 32, 48), np.uint8))
+    ...     with ks.open(f"{folder}/run.npy", fps=200, frames=slice(0, 10, 2)) as stack:
+    ...         print(stack.shape, stack.fps, stack[0].dtype)
+    (5, 32, 48) 100.0 uint8
+
+    References
+    ----------
+    - ITU-R Recommendation BT.601, which defines luma, the weighted sum of red, green and blue.
+    - The manual's page "Files", which says what is read of each format.
     """
     options = Options.checked(fps, frames, roi, channel, dataset, axes, shape, dtype, offset, times)
     return open_with(path, options)

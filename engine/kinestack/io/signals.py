@@ -38,6 +38,20 @@ def read_signal(
     ------
     InputError
         If the file is missing, damaged or ambiguous, or holds no real-valued signal.
+
+    Examples
+    --------
+    >>> import tempfile, numpy as np, kinestack as ks
+    >>> from scipy.io import wavfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     wavfile.write(f"{folder}/tone.wav", 8000, np.int16([0, 16384, -32768]))
+    ...     ks.io.read_signal(f"{folder}/tone.wav")
+    (array([ 0. ,  0.5, -1. ]), 8000.0)
+
+    References
+    ----------
+    - IBM and Microsoft, Multimedia Programming Interface and Data Specifications 1.0, 1991 (WAV).
+    - MathWorks, MAT-File Format.
     """
     file = expanded(path)
     require_file(file)

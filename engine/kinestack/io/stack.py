@@ -25,7 +25,7 @@ _FEW_FILES = 32
 
 
 class Stack:
-    """A sequence of frames that is read on demand. Made by `open` and `wrap`.
+    """A sequence of frames that is read on demand. `ks.open` and `ks.io.wrap` make one.
 
     NumPy indexing, iteration and ``np.asarray`` give new NumPy arrays.
 
@@ -45,13 +45,21 @@ class Stack:
     times : (T,) float64 or None
         Each frame's time in seconds after the first selected one; None without a rate.
     time_axis : TimeAxis
-        The same without need of a rate, and what follows from it.
+        The spacing of the frames, with its gaps, even where the rate is unknown. Its `span` counts
+        the frames together with the dropped ones.
     black_level : float
-        What the header gives for no light. It is still in the frames; the analyses take it off.
+        The value that the header gives for no light. It is still in the frames; the speckle
+        analyses and PCA subtract it.
     watch : Watch
         Its ``check()`` raises an `InputError` if a file has changed since it was opened.
     source : str
         The path, or a description of the wrapped array.
+    path : Path or None
+        The absolute path; None for a wrapped array.
+    roi : (slice, slice)
+        The rows and columns of the recording that are selected.
+    size, nbytes : int
+        The number of samples in the selection, and the bytes that they take once they are read.
     selection : dict
         The options that were given, in a form that `json` can write.
     notes : tuple of str
@@ -67,6 +75,13 @@ class Stack:
         The name of the file's codec, if it is a lossy one.
     location : str or None
         The same for all handles on one HDF5 dataset or Zarr array; None for other sources.
+
+    Examples
+    --------
+    >>> import numpy as np, kinestack as ks
+    >>> stack = ks.io.wrap(np.zeros((10, 32, 48), np.uint8), fps=25)
+    >>> len(stack), stack[2:5, :16].shape, stack.read(0, 4).shape
+    (10, (3, 16, 48), (4, 32, 48))
     """
 
     ndim = 3
@@ -192,7 +207,13 @@ class Stack:
             return self._open_reader().colours(*map(as_slice, parts))
 
     def cropped(self, rows: slice, columns: slice) -> Self:
-        """Return a part of the frames, which shares this stack's file."""
+        """Return a part of the frames, which shares this stack's file.
+
+        Parameters
+        ----------
+        rows, columns : slice
+            The part to keep, counted within this stack's own selection.
+        """
         part = copy.copy(self)
         part._ranges = self._ranges[0], self._ranges[1][rows], self._ranges[2][columns]
         part.shape = (len(self), len(part._ranges[1]), len(part._ranges[2]))

@@ -46,7 +46,7 @@ def wrap(
 
     Parameters
     ----------
-    array
+    array : array-like
         An xarray, h5py, Zarr or netCDF4 array, which is read as its file would be, with its axes'
         names, missing values and times; anything else with `shape`, `dtype` and NumPy slicing; a
         sequence of frames, such as a reader of pims; or an iterator over frames, which is copied
@@ -55,12 +55,24 @@ def wrap(
         When each frame was taken, in seconds, before `frames` selects some. "even" sets aside the
         times that the source states.
     fps, frames, roi, channel, axes
-        As in `open`.
+        As in `kinestack.open`.
 
     Returns
     -------
     Stack
-        Closing it leaves `array` open. Masked values are NaN in it.
+        Of shape (T, H, W), with NaN for masked values. Closing the stack leaves `array` open.
+
+    Examples
+    --------
+    >>> import numpy as np, kinestack as ks
+    >>> stack = ks.io.wrap(np.zeros((32, 48, 10), np.uint8), axes="HWT", fps=50)
+    >>> stack.shape, stack.times[:3]
+    ((10, 32, 48), array([0.  , 0.02, 0.04]))
+
+    References
+    ----------
+    - Eaton et al., NetCDF Climate and Forecast (CF) Metadata Conventions, for the meaning of
+      axes, units of time, scale factors and missing values.
     """
     options = Options.checked(fps, frames, roi, channel, None, axes)
     if not isinstance(array, Stack):

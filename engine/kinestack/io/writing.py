@@ -109,7 +109,8 @@ def write_stack(
     ----------
     path : path-like
         Ends in .h5 or .hdf5 (dataset "stack"), .npy, .tif or .tiff (for ImageJ), or .zarr.
-    shape : (T, H, W), or (T, H, W, 3) for colour
+    shape : sequence of int
+        (T, H, W), or (T, H, W, 3) for red, green and blue.
     dtype : data-type
         Assigned values are cast to it as NumPy casts them.
     fps : float or TimeAxis, optional
@@ -123,6 +124,23 @@ def write_stack(
     ------
     StackWriter
         Accepts ``out[a:b] = frames`` and ``out[:, r0:r1] = band``. The rest stays zero.
+
+    Examples
+    --------
+    >>> import tempfile, numpy as np, kinestack as ks
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     with ks.io.write_stack(f"{folder}/run.h5", (4, 8, 8), "uint8", fps=30) as out:
+    ...         out[:2] = np.full((2, 8, 8), 7)
+    ...     with ks.open(f"{folder}/run.h5") as stack:
+    ...         print(stack[:, 0, 0], stack.fps)
+    [7 7 0 0] 30.0
+
+    References
+    ----------
+    - The HDF Group, HDF5 File Format Specification.
+    - NumPy Enhancement Proposal 1, "A simple file format for NumPy arrays", 2007.
+    - Adobe, TIFF Revision 6.0, 1992.
+    - Zarr developers, Zarr core specification.
     """
     final = expanded(path)
     module = writer_for(final)

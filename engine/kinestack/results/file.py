@@ -86,7 +86,37 @@ def _arrays(value: Any, place: str = "") -> Iterator[tuple[str, Any]]:
 
 
 def load(path: str | os.PathLike[str]) -> Any:
-    """Read a result that its ``save`` method or a command wrote. Its arrays are NumPy arrays."""
+    """Read a result that its ``save`` method or a command wrote.
+
+    Parameters
+    ----------
+    path : path-like
+        The result's HDF5 file, such as ``"out/result.h5"``.
+
+    Returns
+    -------
+    Result
+        Of the class that was saved, read whole into NumPy arrays.
+
+    Raises
+    ------
+    InputError
+        If the file is missing, damaged, not a result, or of a later format than this version reads.
+
+    Examples
+    --------
+    >>> import tempfile, numpy as np, kinestack as ks
+    >>> frames = np.random.default_rng(0).integers(256, size=(8, 16, 16), dtype=np.uint8)
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     ks.pca.fit(frames).save(f"{folder}/result.h5")
+    ...     ks.load(f"{folder}/result.h5").eigenvalues.shape
+    (8,)
+
+    References
+    ----------
+    - The HDF Group, HDF5 File Format Specification.
+    - The manual's page "Results", which gives the layout of the file.
+    """
     import h5py
 
     if not (path := expanded(path)).is_file():

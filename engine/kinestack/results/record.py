@@ -40,7 +40,7 @@ class Record:
         return cls(**members)
 
     def to_host(self) -> Self:
-        """The same record with every array in NumPy."""
+        """Return a copy whose arrays are all NumPy arrays, fetched from a GPU if need be."""
         return replace(self, **_on_host(self.contents()))
 
 

@@ -29,7 +29,7 @@ class _RecordedRate:
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Result(Record):
-    """What an analysis found, and how it was run.
+    """What an analysis found, and how it was run. Every result has these fields and methods.
 
     Attributes
     ----------
@@ -45,7 +45,7 @@ class Result(Record):
         What only the report shows, such as the first frame. A report does without any of them.
     flaws
         What the screening left out or repaired; None if that was nothing.
-    fps
+    fps : float or None
         The rate of the frames that were analysed; None if it is unknown, or there is no time axis.
     """
 
@@ -62,7 +62,15 @@ class Result(Record):
             object.__setattr__(self, name, Maps.of(getattr(self, name)))
 
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
-        """Write the result as plain HDF5, which `kinestack.load` reads back."""
+        """Write the result as plain HDF5, which `kinestack.load` reads back.
+
+        Parameters
+        ----------
+        path : path-like
+            The file to write. It gets this name only once it is complete.
+        overwrite : bool
+            Whether an existing file may be replaced.
+        """
         save(self.to_host(), path, overwrite)
 
     def exhibiting(self, **exhibits: Any) -> Self:
@@ -84,9 +92,29 @@ class Result(Record):
         tiff: bool = False,
         overwrite: bool = False,
     ) -> Path:
-        """Write the figures, the tables and ``report.html`` into `folder`, and return that page.
+        """Write the figures, the tables and ``report.html``, as ``kinestack report`` does.
 
-        The options are those of ``kinestack report``. A bare `pixel_size` is in µm.
+        Parameters
+        ----------
+        folder : path-like
+            The folder to write into.
+        pixel_size : float or str, optional
+            The size of a pixel on the sample, for scale bars: µm, or text such as ``"0.04mm"``.
+        colour_limits : "shared" or dict, optional
+            One colour scale for each row of maps, or fixed limits such as ``{"gd": (0, 9e5)}``.
+        colour_map : str, optional
+            The name of one of Matplotlib's colour maps, in place of viridis.
+        vector : "svg" or "pdf", optional
+            Save each figure in this format too.
+        tiff : bool
+            Save the values of the maps as float TIFF too.
+        overwrite : bool
+            Whether an earlier report in the folder may be replaced.
+
+        Returns
+        -------
+        pathlib.Path
+            The path of ``report.html``.
         """
         figures = {"pixel_size": pixel_size, "colour_limits": colour_limits, "vector": vector}
         report = _above("runner:report")
@@ -106,19 +134,34 @@ class Result(Record):
         Returns
         -------
         matplotlib.axes.Axes
+            The axes, which show the figure as one image.
         """
         axes: Axes = _above("notebook.views:plot")(self, name, ax)
         return axes
 
     def to_pandas(self, name: str | None = None) -> Any:
-        """Return a table of the report as a ``pandas.DataFrame``.
+        """Return a table of the report. This needs the extra ``notebook``.
 
-        `name` is that of the table's file, without ``.csv``; by default it is the first table.
+        Parameters
+        ----------
+        name
+            The name of the table's file, without ``.csv``; by default the first table.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The rows and columns of that file.
         """
         return _above("notebook.views:data_frame")(self, name)
 
     def to_xarray(self) -> Any:
-        """Return the arrays as an ``xarray.Dataset``, with named axes and units."""
+        """Return the arrays with named axes and units. This needs the extra ``notebook``.
+
+        Returns
+        -------
+        xarray.Dataset
+            Its axes ``y`` and ``x`` are in µm if the size of a pixel is known.
+        """
         return _above("notebook.datasets:dataset")(self)
 
     def _repr_html_(self) -> str:

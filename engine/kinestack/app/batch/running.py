@@ -37,6 +37,7 @@ class Batch:
     Attributes
     ----------
     entries : tuple of Entry
+        One for each recording.
     index, summary : Path
         The page that links to every report, and its table as CSV.
     notes : tuple of str
@@ -101,6 +102,25 @@ def batch(
     **options
         Those of the verb's command, with ``_`` for ``-``, as text or as Python's values. The names
         that `kinestack.open` and the verb's function give them will do too.
+
+    Returns
+    -------
+    Batch
+        An entry for each recording, and the paths of ``index.html`` and ``summary.csv``.
+
+    Examples
+    --------
+    A batch needs the extra ``dask``, and takes a few seconds to start its workers.
+
+    >>> import kinestack as ks
+    >>> done = ks.batch("speckle", "runs/", "out/", classes=(30, 68))  # doctest: +SKIP
+    >>> [entry.input.name for entry in done.failed]  # doctest: +SKIP
+    []
+
+    References
+    ----------
+    - Rocklin, "Dask: Parallel Computation with Blocked algorithms and Task Scheduling",
+      Proceedings of the 14th Python in Science Conference, 2015.
     """
     verbs = {each.batch: each for each in registry.VERBS if each.batch}
     if verb not in verbs:

@@ -28,12 +28,28 @@ def write_maps(
     Parameters
     ----------
     path : path-like
+        The TIFF file to write.
     maps : dict of (H, W) arrays
         On any device, such as ``result.maps["P3"]``. NaN stays NaN.
     pixel_size_um : float or (height, width), optional
         The size of a pixel on the sample in µm, for ImageJ's scale.
     overwrite : bool
         Whether an existing file may be replaced.
+
+    Examples
+    --------
+    >>> import os, tempfile, numpy as np, kinestack as ks
+    >>> maps = {"before": np.zeros((8, 8), np.float32), "after": np.ones((8, 8), np.float32)}
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     ks.io.write_maps(f"{folder}/maps.tif", maps, pixel_size_um=12.5)
+    ...     os.listdir(folder)
+    ['maps.tif']
+
+    References
+    ----------
+    - Adobe, TIFF Revision 6.0, 1992.
+    - Schneider, Rasband and Eliceiri, "NIH Image to ImageJ: 25 years of image analysis",
+      Nature Methods 9, 2012.
     """
     import tifffile
 

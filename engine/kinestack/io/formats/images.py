@@ -69,12 +69,26 @@ def read_image(
     channel : int or str, optional
         The channel of a colour picture, as in `open`.
     dataset : str, optional
-        Its name, in a MAT or HDF5 file that holds several.
+        The array's name, in a MAT or HDF5 file that holds several.
 
     Returns
     -------
     ndarray, shape (H, W)
         In the stored type. Colour is reduced to luma, and transparency is ignored.
+
+    Examples
+    --------
+    >>> import tempfile, kinestack as ks
+    >>> from PIL import Image
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     Image.new("RGB", (3, 2), (200, 10, 10)).save(f"{folder}/dish.png")
+    ...     ks.io.read_image(f"{folder}/dish.png", channel="red")
+    array([[200, 200, 200],
+           [200, 200, 200]], dtype=uint8)
+
+    References
+    ----------
+    - ITU-R Recommendation BT.601, which defines luma.
     """
     file = expanded(path)
     require_file(file)

@@ -117,8 +117,10 @@ def write_video(
     path : path-like
         An .mp4 is H.264 of 8 bits, which ordinary players open. An odd side gains a row or column.
         An .mkv is FFV1 of 8 or 16 bits, which is lossless.
-    shape : (T, H, W), or (T, H, W, 3) for red, green and blue
-    dtype : uint8 or uint16
+    shape : sequence of int
+        (T, H, W), or (T, H, W, 3) for red, green and blue.
+    dtype : data-type
+        uint8, or for .mkv also uint16.
     fps : float
         The rate at which it plays, from 0.01 to 1,000.
     overwrite : bool
@@ -128,6 +130,23 @@ def write_video(
     ------
     VideoWriter
         Accepts ``out[a:b] = frames``, in order.
+
+    Examples
+    --------
+    >>> import tempfile, numpy as np, kinestack as ks
+    >>> frames = np.random.default_rng(0).integers(256, size=(4, 16, 16), dtype=np.uint8)
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     with ks.io.write_video(f"{folder}/run.mkv", frames.shape, fps=25) as out:
+    ...         out[:] = frames
+    ...     with ks.open(f"{folder}/run.mkv") as stack:
+    ...         np.array_equal(stack, frames)
+    True
+
+    References
+    ----------
+    - ITU-T Recommendation H.264, "Advanced video coding for generic audiovisual services".
+    - Niedermayer, Rice and Martinez, "FFV1 Video Coding Format Versions 0, 1, and 3",
+      RFC 9043, 2021.
     """
     import av
 
