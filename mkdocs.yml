@@ -40,8 +40,10 @@ plugins:
           options:
             docstring_style: numpy
             docstring_section_style: list
+            extensions: [tests/manual/site_hook.py:TypesAsWritten]
             filters: ["!^_"]
             heading_level: 3
+            line_length: 90
             members_order: source
             separate_signature: true
             show_bases: false

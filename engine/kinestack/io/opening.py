@@ -66,7 +66,7 @@ def open(
         microscope's plane or position.
     axes : str, optional
         The stored order of an array, such as "HWT" or "TCHW".
-    shape, dtype, offset : optional
+    shape, dtype, offset
         For raw binary: the stored shape, or (H, W) for as many frames as there are; the type,
         such as "uint16" or ">u2"; and the bytes before the first pixel.
     times : "even", optional
