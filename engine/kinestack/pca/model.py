@@ -153,9 +153,19 @@ class PrincipalComponents(Result, kind="pca.Model"):
         progress: Progress = None,
         client: Client = None,
     ) -> NDArray[Any]:
-        """The component images EᵀX of `ranks`, as (len(ranks), H, W).
+        """Return the component images EᵀX: how strongly each pixel follows each eigenvector.
 
-        Parameters are those of `reconstruct`.
+        Parameters
+        ----------
+        stack, out, device, memory, progress, client
+            As in `reconstruct`.
+        ranks : int, slice, range or sequence of int
+            The components, counted from 0.
+
+        Returns
+        -------
+        (len(ranks), H, W) float32, or float64 for float64 data
+            In grey levels, and NaN at the pixels that were left out.
         """
         with running(device, memory, progress, stack, client) as context:
             source = with_sound_frames(Source(context, stack), self.flaws)
@@ -173,7 +183,7 @@ class PrincipalComponents(Result, kind="pca.Model"):
         progress: Progress = None,
         client: Client = None,
     ) -> NDArray[Any]:
-        """The sequence filtered to the set P of `ranks`: E_P·E_Pᵀ·X, which is signed.
+        """Return the sequence filtered to the set P of `ranks`: E_P·E_Pᵀ·X, which is signed.
 
         Parameters
         ----------
@@ -182,9 +192,9 @@ class PrincipalComponents(Result, kind="pca.Model"):
             of an analysis left out are left out here too.
         ranks : int, slice, range or sequence of int
             The components to keep. Of those that the model does not hold, give all or none.
-        restore_means
+        restore_means : bool
             Add each frame's mean back, so that all ranks together give the stack itself.
-        out
+        out : array-like or path, optional
             An array, HDF5 dataset or Zarr array of floats to fill band by band, and return; or
             the path of a new .h5, .npy, .tif or .zarr file, which is returned as a `Stack`.
         device, memory, progress, client
@@ -192,7 +202,8 @@ class PrincipalComponents(Result, kind="pca.Model"):
 
         Returns
         -------
-        (N, H, W) float32, or float64 for float64 data; NaN at the pixels left out.
+        (N, H, W) float32, or float64 for float64 data
+            In grey levels, and NaN at the pixels that were left out.
         """
         with running(device, memory, progress, stack, client) as context:
             source = with_sound_frames(Source(context, stack), self.flaws)
@@ -289,9 +300,35 @@ def covariance(
     progress: Progress = None,
     client: Client = None,
 ) -> NDArray[Any]:
-    """The covariance S = X·Xᵀ/(M−1) of the frames over their pixels, as (N, N) float64.
+    """Return the covariance between a stack's frames, taken over their pixels.
 
-    Parameters are those of `fit`.
+    It is S = X·Xᵀ/(M − 1), where row k of X holds the M pixels of frame k, less their mean.
+
+    Parameters
+    ----------
+    stack : (N, H, W)
+        The recording, N frames of H×W pixels: a path, a `Stack`, or any array that
+        `kinestack.pca.fit` takes.
+    mask : (H, W) bool, "auto" or None
+        The pixels to use. ``"auto"`` leaves out unlit areas, and None uses all.
+    device, memory, progress, client
+        As in `kinestack.pca.fit`.
+
+    Returns
+    -------
+    (N, N) float64
+        The covariance, in squared grey levels.
+
+    Examples
+    --------
+    >>> import numpy as np, kinestack as ks
+    >>> ks.pca.covariance(np.uint8([[[0, 2, 4]], [[4, 2, 0]]]))
+    array([[ 4., -4.],
+           [-4.,  4.]])
+
+    References
+    ----------
+    - I. T. Jolliffe, "Principal Component Analysis", 2nd edition, Springer (2002).
     """
     with running(device, memory, progress, stack, client) as context:
         source = Source(context, stack)
@@ -312,34 +349,65 @@ def fit(
 ) -> PrincipalComponents:
     """Find the principal components of a stack's frames.
 
+    Each frame, less its mean, is one variable, and each pixel is one observation. The components
+    are the eigenvectors of the frames' covariance S. In dynamic speckle they run from slow to fast.
+
     Parameters
     ----------
     stack : (N, H, W)
-        A `Stack`, a path, or a NumPy, CuPy, DLPack, h5py or Zarr array.
-    components
+        The recording, N frames of H×W pixels: a path, a `Stack`, or a NumPy, CuPy, DLPack, h5py or
+        Zarr array of any real type. It is never changed.
+    components : int, optional
         How many of the leading components to find. By default that is all of them for up to 2,048
-        frames, and for more 256, or 128 beyond 2²⁷ samples. Fewer pixels may give fewer.
-    tolerance
-        Where the components are found by iteration, each has |S·e − λ·e| ≤ tolerance·λ.
+        frames. A longer record gets 256, or 128 if it has over 2²⁷ samples. A frame of few pixels
+        may give fewer.
+    tolerance : float
+        Where the components are found by iteration, each eigenvector e and its eigenvalue λ meet
+        ‖S·e − λ·e‖ ≤ tolerance·λ.
     mask : (H, W) bool, "auto" or None
-        The pixels to use; ``"auto"`` leaves out unlit areas. A pixel that is not finite in some
-        frame is always left out.
+        The pixels to use. ``"auto"`` leaves out unlit areas, and None uses all. A pixel that is not
+        finite in some frame is always left out.
     device : "auto", "cpu", "cuda" or "cuda:n"
-    memory : int or str
-        A budget for working memory, such as ``"2GB"``.
-    progress : bool or callable
-        True shows a bar; a function is called with the stage, the part done and the whole.
-    client : dask.distributed.Client or str
-        A cluster, or its scheduler's address, whose workers share out the rows of a file. `device`
-        and `memory` then hold for each worker.
+        Where to compute. ``"auto"`` takes the GPU that holds the data, or else any usable GPU, or
+        else the CPU. ``"cuda"`` and ``"cuda:n"`` (the GPU with the number n) raise
+        `kinestack.DeviceError` if that GPU cannot be used, and never fall back to the CPU. On any
+        device, arrays come back where the input lives: as NumPy arrays for files and host data, and
+        as CuPy arrays for data on a GPU.
+    memory : int or str, optional
+        The budget for working memory, in bytes or as text such as ``"2GB"`` or ``"512MiB"``. It
+        holds for the host and the GPU alike. By default it is half of the host's free memory and
+        80% of the GPU's. A stack that does not fit is read in parts, and a result that does not fit
+        is backed by scratch space on disk. Work that cannot be split is refused with
+        `kinestack.InputError`. The budget and the device change results only by rounding.
+    progress : bool or callable, optional
+        True shows a bar on standard error, or in a notebook's cell. A function is called on the
+        calling thread as ``progress(stage, done, total)``, with the name of the stage and two
+        counts, and can stop the job by raising an exception. By default nothing is shown.
+    client : dask.distributed.Client or str, optional
+        A Dask cluster, or its scheduler's address, whose workers share out the rows of a file.
+        `device` and `memory` then hold for each worker.
+
+    Returns
+    -------
+    PrincipalComponents
+        The eigenvalues and eigenvectors, with methods that give the component images and filter the
+        stack.
 
     Examples
     --------
     >>> import numpy as np, kinestack as ks
-    >>> scene = np.random.default_rng(0).random((32, 32))
+    >>> scene = np.random.default_rng(0).integers(0, 80, (32, 32), np.uint8)
     >>> model = ks.pca.fit(np.stack([scene, 2 * scene, 3 * scene]))
     >>> model.weights.round(6)
     array([1., 0., 0.])
+
+    References
+    ----------
+    - I. T. Jolliffe, "Principal Component Analysis", 2nd edition, Springer (2002).
+    - J. M. López-Alonso and others, "Dynamic speckle analysis using multivariate techniques",
+      Journal of Optics 17, 035609 (2015). doi:10.1088/2040-8978/17/3/035609
+    - G. H. Golub and C. F. Van Loan, "Matrix Computations", 4th edition, Johns Hopkins University
+      Press (2013), for the block Lanczos method.
     """
     with running(device, memory, progress, stack, client) as context:
         source = Source(context, stack, least_frames=2)

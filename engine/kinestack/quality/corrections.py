@@ -84,32 +84,42 @@ def correct(
     """Correct a recording for its sensor and for camera shake, for any function to take.
 
     Each frame becomes (frame − dark)·mean(flat − dark)/(flat − dark), and is then moved back to
-    where the first one lay. Only the shifts are found now. Frames are corrected as they are read,
-    on the device of the function that reads them.
+    where the first one lay, with a Lanczos kernel. Only the shifts are found now. Frames are
+    corrected as they are read, on the device of the function that reads them.
 
     Parameters
     ----------
     stack : (N, H, W)
-        A `Stack`, a path, or a NumPy, CuPy, DLPack, h5py or Zarr array.
-    dark : number, (H, W) or (n, H, W)
-        The black level, or frames taken without light, which are averaged; or their path. Values
-        below it become zero. It takes the place of a black level in the file's header, which is
-        the default; so 0 leaves that in.
-    flat : (H, W) or (n, H, W)
-        Frames of even light, or their path. Pixels that get under 1% of the mean become NaN.
-    static : (slice, slice)
-        The rows and columns of something that does not change, such as the sample's holder.
-        Pixels that a frame did not see are NaN in it.
-    roi : (slice, slice)
-        The part to keep, so that `static` may lie outside it.
+        The recording, N frames of H×W pixels: a path, a `Stack`, or any array that
+        `kinestack.pca.fit` takes.
+    dark : number, (H, W), (n, H, W) or path, optional
+        The black level, or frames taken without light, which are averaged. Values below it become
+        zero. By default it is the black level in the file's header, so 0 leaves that in.
+    flat : (H, W), (n, H, W) or path, optional
+        Frames of even light. Pixels that get under 1% of the mean become NaN.
+    static : (slice, slice), optional
+        The rows and columns of something that does not change, such as the sample's holder, in
+        which to measure the shake. Pixels that a frame did not see are NaN in it.
+    roi : (slice, slice), optional
+        The rows and columns to keep. They are cut out last, so `static` may lie outside them.
     device, memory, progress
         As in `kinestack.pca.fit`, for averaging and for finding the shifts.
+
+    Returns
+    -------
+    Corrected
+        A `Stack` of float32 frames in grey levels, with the shape of `stack` or of `roi`.
 
     Examples
     --------
     >>> import numpy as np, kinestack as ks
-    >>> ks.speckle.correct(np.full((1, 1, 2), 30), dark=10, flat=[[20, 40]])[0].round(1)
+    >>> ks.speckle.correct(np.uint8([[[30, 30]]]), dark=10, flat=np.uint8([[20, 40]]))[0].round(1)
     array([[40. , 13.3]], dtype=float32)
+
+    References
+    ----------
+    - C. E. Duchon, "Lanczos filtering in one and two dimensions", Journal of Applied Meteorology
+      18, 1016–1022 (1979).
     """
     if isinstance(stack, Derived):
         raise InputError("the stack is corrected already; give all corrections in one call")

@@ -41,10 +41,10 @@ class Live:
 
     Parameters
     ----------
-    descriptors
+    descriptors : str or sequence of str
         The names of the maps, as in `describe`.
-    window
-        The number of frames, at least 2. So many are kept, and no more.
+    window : int
+        The number of frames that are kept and mapped, at least 2.
     wgd_weights, lasca_window, ptd_power, mhi_threshold, gain
         As in `describe`.
     device, memory

@@ -35,7 +35,17 @@ Maps = Mapping[str, Mapping[str, Array]]
 
 
 class Level(NamedTuple):
-    """One map's mean over one region, with the ends of its 95% interval. None is not known."""
+    """One map's mean over one region, with its 95% interval.
+
+    Attributes
+    ----------
+    region, sequence, measure : str
+        The names of the region, of the sequence, such as ``"P3"``, and of the map.
+    value, low, high : float or None
+        The mean and the ends of its interval; None where they are not known.
+    unit : str
+        The unit of those three.
+    """
 
     region: str
     sequence: str

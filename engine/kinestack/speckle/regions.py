@@ -36,11 +36,13 @@ class Regions(Record, kind="speckle.Regions"):
     Attributes
     ----------
     names : tuple of str
+        The name of each region.
     pixels : (regions,) int64
-        How many of its pixels are neither masked nor saturated.
+        How many of each region's pixels are neither masked nor saturated.
     cells : (H, W) int32
         Each pixel's cell, or −1 where it is left out or in no region.
     members : (regions, cells) bool
+        Which cells make up each region.
     """
 
     names: tuple[str, ...]
@@ -93,12 +95,13 @@ class Regions(Record, kind="speckle.Regions"):
 
     @property
     def notes(self) -> tuple[str, ...]:
+        """A sentence that names the regions with no pixel left, if there are any."""
         empty = [name for name, size in zip(self.names, self.pixels, strict=True) if not size]
         note = f"These regions are masked or saturated, and have no values: {', '.join(empty)}."
         return (note,) if empty else ()
 
     def image(self, name: str) -> NDArray[np.bool_]:
-        """The pixels of one region that are used."""
+        """Return an (H, W) boolean image of the pixels that are used in the region `name`."""
         inside: NDArray[np.bool_] = np.append(self.members[self.names.index(name)], False)
         return inside[self.cells]
 

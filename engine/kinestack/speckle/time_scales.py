@@ -35,6 +35,8 @@ class TimeScales(Record, kind="speckle.TimeScales"):
         The nominal frequency of each component: r·fps/(2N) for PCr.
     peaks : (K,)
         The frequency at which the spectrum of each eigenvector that the model holds is highest.
+    spectrum_frequencies : (F,)
+        The frequencies of the spectra.
     spectra : (K, F) float32
         The power of each eigenvector at `spectrum_frequencies`; each row sums to one.
     alpha, amplitude : float or None
@@ -64,32 +66,77 @@ class TimeScales(Record, kind="speckle.TimeScales"):
 
     @property
     def frequency_unit(self) -> str:
+        """``"Hz"``, or ``"cycles/frame"`` if there is no frame rate."""
         return "cycles/frame" if self.fps is None else "Hz"
 
     @property
     def time_unit(self) -> str:
+        """``"s"``, or ``"frames"`` if there is no frame rate."""
         return "frames" if self.fps is None else "s"
 
 
 def rank_frequency(rank: Any, frames: int, fps: float | None = None) -> Any:
-    """The nominal frequency of PC`rank`, counted from 1, in Hz or else in cycles per frame.
+    """Return the nominal frequency of a principal component: rank·fps/(2·frames).
+
+    Parameters
+    ----------
+    rank : int or array of int
+        The component's number, counted from 1 as in PC1.
+    frames : int
+        The number of frames in the recording.
+    fps : float, optional
+        The frames per second.
+
+    Returns
+    -------
+    float, or an array like `rank`
+        In Hz, or in cycles per frame if there is no rate.
 
     Examples
     --------
-    >>> rank_frequency(36, frames=500, fps=1.25)
+    >>> import kinestack as ks
+    >>> ks.speckle.rank_frequency(36, frames=500, fps=1.25)
     0.045
+
+    References
+    ----------
+    - J. M. López-Alonso, E. Grumel, N. L. Cap, M. Trivi, H. Rabal and J. Alda, "Characterization of
+      spatial–temporal patterns in dynamic speckle sequences using principal component analysis",
+      Optical Engineering 55, 121705 (2016). doi:10.1117/1.OE.55.12.121705
     """
     return rank * (fps or 1) / (2 * frames)
 
 
 @checking(*OPTICS)
 def grain_size(wavelength_nm: float, f_number: float, magnification: float) -> float:
-    """The size of a speckle grain on the sample in µm: 1.2·λ·F#·(1 + 1/magnification).
+    """Return the size of a speckle grain on the sample: 1.2·λ·F#·(1 + 1/magnification).
+
+    Parameters
+    ----------
+    wavelength_nm : float
+        The laser's wavelength λ in nanometres.
+    f_number : float
+        The lens's f-number F#.
+    magnification : float
+        The size of the image on the sensor over that of the sample.
+
+    Returns
+    -------
+    float
+        The grain's size in µm.
 
     Examples
     --------
-    >>> round(grain_size(632.8, f_number=8, magnification=0.5), 2)
+    >>> import kinestack as ks
+    >>> round(ks.speckle.grain_size(632.8, f_number=8, magnification=0.5), 2)
     18.22
+
+    References
+    ----------
+    - J. W. Goodman, "Speckle Phenomena in Optics", Roberts & Company (2007).
+    - J. M. López-Alonso, E. Grumel, N. L. Cap, M. Trivi, H. Rabal and J. Alda, "Characterization of
+      spatial–temporal patterns in dynamic speckle sequences using principal component analysis",
+      Optical Engineering 55, 121705 (2016). doi:10.1117/1.OE.55.12.121705
     """
     return 1.2 * wavelength_nm / 1000 * f_number * (1 + 1 / magnification)
 

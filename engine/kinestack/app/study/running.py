@@ -79,8 +79,9 @@ def study(
 ) -> Study:
     """Analyse the recordings of a table alike, and compare them between groups and over time.
 
-    All get the same class limits, windows, channel and colour scales. The unit of every statistic
-    is the sample. A rerun does only what is new or changed, as in `kinestack.batch`.
+    All recordings get the same class limits, windows, channel and colour scales. The unit of every
+    statistic is the sample. A rerun does only what is new or changed, as in `kinestack.batch`. A
+    study needs the extra ``dask``.
 
     Parameters
     ----------
@@ -90,28 +91,31 @@ def study(
         A CSV table with the column ``file``, whose paths count from the table's folder, and any of
         ``group``, ``time`` and ``sample``.
     out : path
-        The folder to write into.
+        The folder to write the report, the figures and the tables into.
     measures : str or sequence of str, optional
         What to plot and test, the main one first, such as ``["decorrelation", "P3.gd"]``. By
         default it is all that the verb measures.
-    workers, client, overwrite, device, memory, progress, **options
+    workers, client, overwrite, device, memory, progress
         As in `kinestack.batch`.
+    **options
+        The options of the verb, which hold for every recording.
 
     Returns
     -------
     Study
+        It has the ``finding`` in words, the rows of ``measurements``, the ``differences`` between
+        groups, each group's ``courses`` over time, and the path of the ``report``.
 
     Examples
     --------
-    ::
-
-        found = ks.study("speckle", "drying.csv", "out/")
-        print(found.finding, found.courses[0].time_constant)
+    >>> import kinestack as ks
+    >>> found = ks.study("speckle", "drying.csv", "out/")  # doctest: +SKIP
+    >>> print(found.finding, found.courses[0].time_constant)  # doctest: +SKIP
 
     References
     ----------
-    S. Holm, "A simple sequentially rejective multiple test procedure", Scandinavian Journal of
-    Statistics 6, 65–70 (1979).
+    - S. Holm, "A simple sequentially rejective multiple test procedure", Scandinavian Journal of
+      Statistics 6, 65–70 (1979).
     """
     verbs = {each.batch: each for each in registry.VERBS if each.batch and each.study is not None}
     if verb not in verbs:

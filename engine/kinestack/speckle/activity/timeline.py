@@ -64,12 +64,15 @@ class Timeline(Result, kind="speckle.Timeline"):
     maps : dict of (windows, H, W)
         For each descriptor, a movie of its maps; empty if they were not kept.
     regions : Regions
+        The regions, in the order of the curves' columns.
     mask : (H, W) bool or None
         The pixels used; None if that is all of them.
     saturated : (H, W) bool or None
         The pixels with a quarter of the samples saturated; None if there is none.
     fps : float or None
+        The frames per second, if they are known.
     notes : tuple of str
+        What a reader should know about the recording and the result.
     checks : Checks or None
         The quality of the recording, if it was asked for.
     noise : Noise or None
@@ -123,37 +126,46 @@ def over_time(
 ) -> Timeline:
     """Follow descriptors through a recording, as for drying or germination.
 
-    Each window's map is what `describe` gives for its frames. Except for ``gd`` and
-    ``decorrelation``, a long window costs no more than a short one. A sample that is not finite
-    spoils only its own windows.
+    A window slides along the recording, and its map is what `describe` gives for its frames. Except
+    for ``gd`` and ``decorrelation``, a long window costs no more than a short one. A sample that is
+    not finite spoils only the windows that hold it.
 
     Parameters
     ----------
     stack : (N, H, W)
-        A `Stack`, a path, or a NumPy, CuPy, DLPack, h5py or Zarr array.
-    names
-        The descriptors; see `describe`.
-    window, step
-        The frames in a window, a tenth of the stack by default, and from one window to the next,
-        half a window by default.
-    regions
-        Rectangles such as ``np.s_[10:60, 20:90]``, in a list or by name; boolean images by name;
-        or an (H, W) image of whole labels, where 0 is no region. By default, the whole frame.
-    maps
-        Whether to keep the maps. The curves of most descriptors need no memory for them.
-    fps
-        The capture rate, whichever frames are selected; the file's by default.
+        The recording, N frames of H×W pixels: a path, a `Stack`, or any array that
+        `kinestack.pca.fit` takes.
+    names : str or sequence of str
+        The descriptors, as `describe` defines them.
+    window : int, optional
+        The frames in a window. By default it is a tenth of the stack.
+    step : int, optional
+        The frames from one window to the next. By default it is half a window.
+    regions : optional
+        The parts of the frame to measure in: rectangles such as ``np.s_[10:60, 20:90]``, in a list
+        or by name; boolean images by name; an (H, W) image of whole labels, where 0 is no region;
+        the result of `segment`; or the path of a label picture or of Fiji's selections.
+    maps : bool
+        Whether to keep each window's maps. The curves of most descriptors need no memory for them.
+    fps : float, optional
+        The camera's frames per second, whichever frames are selected. By default it is the file's.
     mask, wgd_weights, lasca_window, ptd_power, mhi_threshold, gain
         As in `describe`.
-    saturation_level
-        The value at which the sensor clips; found from the data by default.
-    checks
-        Whether to run all checks of the recording, which takes one more pass, or only that for
-        saturation.
-    screen
-        Whether to leave out or repair bad pixels and bad frames, as ``flaws`` then lists them.
+    saturation_level : float, optional
+        The raw value at which the sensor clips. By default it is found from the data.
+    checks : bool
+        Whether to run all checks of the recording, which takes one more pass over it. Otherwise
+        only saturation is checked.
+    screen : bool
+        Whether to leave out or repair bad pixels and bad frames.
     device, memory, progress
         As in `kinestack.pca.fit`.
+
+    Returns
+    -------
+    Timeline
+        Its ``curves[name]`` are (windows, regions), and its ``maps[name]`` are (windows, H, W).
+        Without `regions`, the whole frame is one region.
 
     Examples
     --------
@@ -161,6 +173,13 @@ def over_time(
     >>> stack = np.uint8([0, 8, 0, 4, 2, 2, 2]).reshape(7, 1, 1)
     >>> ks.speckle.over_time(stack, "avd", window=3, step=2).curves["avd"].ravel()
     array([8., 3., 0.])
+
+    References
+    ----------
+    - R. A. Braga and others, "Evaluation of activity through dynamic laser speckle using the
+      absolute value of the differences", Optics Communications 284, 646–650 (2011).
+    - R. Arizaga, M. Trivi and H. Rabal, "Speckle time evolution characterization by the
+      co-occurrence matrix analysis", Optics and Laser Technology 31, 163–169 (1999).
     """
     with running(device, memory, progress, stack) as context:
         source = Source(context, stack, least_frames=2, fps=fps, laser=True)

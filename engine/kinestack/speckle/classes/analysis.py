@@ -77,6 +77,7 @@ class Analysis(Result, kind="speckle.Analysis"):
     classes : dict of range
         The ranks, from 0, in ``"P1"`` (slow), ``"P2"`` (middle) and ``"P3"`` (fast).
     time_scales : TimeScales
+        The frequencies and spectra of the components.
     maps : dict of dict of (H, W) arrays
         ``maps[sequence][descriptor]`` for ``"original"`` and each class; an empty class has an
         empty dict. ``snr``, ``contrast``, ``fujii`` and ``lasca`` have no unit, and the others are
@@ -233,38 +234,52 @@ def analyze(
 ) -> Analysis:
     """Split a speckle sequence into slow, middle and fast dynamics, and map the activity of each.
 
+    Principal component analysis orders the recording's changes from slow to fast. The components
+    are grouped into the classes P1, P2 and P3, and the descriptors are mapped for the original
+    sequence and for the sequence filtered to each class.
+
     Parameters
     ----------
     stack : (N, H, W)
-        A `Stack`, a path, or a NumPy, CuPy, DLPack, h5py or Zarr array. A path to colour is read in
-        the laser's channel.
-    fps
-        The capture rate, whichever frames are selected; the file's by default.
-    classes
-        ``"auto"`` finds the limits from the eigenvalues' errors, or else from shares of the
-        variance. ``(30, 68)`` means PC1–30, PC31–68 and the rest, and ``("0.5 Hz", "2 Hz")``
-        takes the nearest ranks.
-    descriptors
-        The maps to compute; see `describe`.
+        The recording, N frames of H×W pixels: a path, a `Stack`, or any array that
+        `kinestack.pca.fit` takes. A path to colour is read in the laser's channel.
+    fps : float, optional
+        The camera's frames per second, whichever frames are selected. By default it is the file's.
+    classes : "auto", or a pair of ranks or of frequencies
+        Where P1 and P2 end. ``"auto"`` finds the limits from the eigenvalues' errors, or else from
+        shares of the variance. ``(30, 68)`` means PC1–30, PC31–68 and the rest, and
+        ``("0.5 Hz", "2 Hz")`` takes the nearest ranks. Maps of a class compare between recordings
+        only under equal limits.
+    descriptors : str or sequence of str
+        The maps to compute, as `describe` defines them, or ``"all"``. The default is
+        ``decorrelation`` and the ten of `DESCRIPTORS`.
     mask : (H, W) bool, "auto" or None
-        The pixels to use; ``"auto"`` leaves out unlit areas.
-    regions
-        Parts of the frame to measure every map in, as in `over_time`, or a result of `segment`.
-    z
-        Neighbouring eigenvalues are linked when their gap is at most z·(sd₁ + sd₂).
+        The pixels to use. ``"auto"`` leaves out unlit areas, and None uses all.
+    regions : optional
+        The parts of the frame to measure in: rectangles such as ``np.s_[10:60, 20:90]``, in a list
+        or by name; boolean images by name; an (H, W) image of whole labels, where 0 is no region;
+        the result of `segment`; or the path of a label picture or of Fiji's selections.
+    z : float
+        For automatic classes, neighbouring eigenvalues are linked when their gap is at most z times
+        the sum of their standard errors.
     wgd_weights, lasca_frame, lasca_window, ptd_power, mhi_threshold, gain
         As in `describe`.
-    wavelength_nm, f_number, magnification
-        The optics, for the grain size and the speed limit.
-    saturation_level
-        The raw value from which a sample counts as saturated; found from the data by default.
-    screen
-        Whether to leave out or repair bad pixels and bad frames, as ``flaws`` then lists them.
-    pca
+    wavelength_nm, f_number, magnification : float, optional
+        The optics, as in `grain_size`, for the grain size and the speed limit.
+    saturation_level : float, optional
+        The raw value at which the sensor clips. By default it is found from the data.
+    screen : bool
+        Whether to leave out or repair bad pixels and bad frames.
+    pca : kinestack.pca.PrincipalComponents, optional
         The ``pca`` of an earlier analysis of the same frames, to try other `classes` on its
         components and pixels without fitting them again.
     device, memory, progress, client
         As in `kinestack.pca.fit`.
+
+    Returns
+    -------
+    Analysis
+        Its ``maps[sequence][descriptor]`` are (H, W) arrays.
 
     Examples
     --------
@@ -273,6 +288,14 @@ def analyze(
     >>> result = ks.speckle.analyze(stack, fps=25, classes=(4, 12))
     >>> result.classes["P3"], result.maps["P3"]["gd"].shape
     (range(12, 60), (64, 64))
+
+    References
+    ----------
+    - J. M. López-Alonso, E. Grumel, N. L. Cap, M. Trivi, H. Rabal and J. Alda, "Characterization of
+      spatial–temporal patterns in dynamic speckle sequences using principal component analysis",
+      Optical Engineering 55, 121705 (2016). doi:10.1117/1.OE.55.12.121705
+    - J. M. López-Alonso and others, "Dynamic speckle analysis using multivariate techniques",
+      Journal of Optics 17, 035609 (2015). doi:10.1088/2040-8978/17/3/035609
     """
     with running(device, memory, progress, stack, client) as context:
         source = Source(context, stack, least_frames=FEWEST_FRAMES, fps=fps, laser=True)

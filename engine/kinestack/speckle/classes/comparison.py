@@ -38,6 +38,7 @@ class Comparison(Result, kind="speckle.Comparison"):
     Attributes
     ----------
     before, after : Analysis
+        The analysis of each recording.
     maps : dict of dict of (H, W) arrays
         After − before, as ``maps[sequence][descriptor]``, in the units of `Analysis.maps`.
     levels : Levels or None
@@ -97,10 +98,39 @@ def compare(
     client: Client = None,
     **options: Any,
 ) -> Comparison:
-    """Map after − before for each class and descriptor.
+    """Map the change in activity between two recordings, for each class and descriptor.
 
-    The recordings need the same shape and frame rate, and each gets its own PCA. They share one
-    mask, and automatic class limits are those of `before`. All parameters are those of `analyze`.
+    Each recording gets its own PCA. Both share one mask and one pair of class limits.
+
+    Parameters
+    ----------
+    before, after : (N, H, W)
+        Two recordings, as `analyze` takes them, of one shape and with frame rates within 1%.
+    fps, classes, descriptors, mask, regions
+        As in `analyze`. Automatic class limits are those of `before`.
+    device, memory, progress, client
+        As in `kinestack.pca.fit`.
+    **options
+        The other keywords of `analyze`.
+
+    Returns
+    -------
+    Comparison
+        Its ``maps[sequence][descriptor]`` are (H, W) arrays of after − before.
+
+    Examples
+    --------
+    >>> import kinestack as ks
+    >>> stack = ks.simulate.drying_coin((80, 48, 48)).stack
+    >>> change = ks.speckle.compare(stack[:40], stack[40:], classes=(4, 12), descriptors="avd")
+    >>> bool(change.maps["original"]["avd"].mean() < 0)
+    True
+
+    References
+    ----------
+    - J. M. López-Alonso, E. Grumel, N. L. Cap, M. Trivi, H. Rabal and J. Alda, "Characterization of
+      spatial–temporal patterns in dynamic speckle sequences using principal component analysis",
+      Optical Engineering 55, 121705 (2016). doi:10.1117/1.OE.55.12.121705
     """
     if unknown := set(options) - set(inspect.signature(analyze).parameters):
         raise TypeError(f"compare() got an unexpected keyword argument {min(unknown)!r}")

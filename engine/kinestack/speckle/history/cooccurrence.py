@@ -76,23 +76,38 @@ def cooccurrence(
     Parameters
     ----------
     history : (points, N) array
-        As from `time_history`.
-    bins
-        The side of the matrix, whose equal bins then span the values. By default whole numbers
-        get a row each, from 0 or from the least if that is negative, and other values get 256
-        bins. Only `row_scalars` depend on the bins.
+        The grey levels of some pixels through time, as from `time_history`.
+    bins : int, optional
+        The side of the matrix, whose equal bins then span the values. By default whole numbers get
+        a row each, from 0 or from the least if that is negative, and other values get 256 bins. Of
+        the measures, only ``row_scalars`` depend on the bins.
     device, memory, progress
         As in `kinestack.pca.fit`.
 
+    Returns
+    -------
+    Cooccurrence
+        The ``matrix`` of counts, and its measures in ``scalars`` and ``row_scalars``.
+
     Examples
     --------
-    >>> found = cooccurrence([[0, 2, 2, 1]])
-    >>> found.matrix
+    >>> import numpy as np, kinestack as ks
+    >>> found = ks.speckle.cooccurrence(np.uint8([[0, 2, 2, 1]]))
+    >>> found.matrix[:3, :3]
     array([[0, 0, 1],
            [0, 0, 0],
            [0, 1, 1]])
     >>> found.scalars["avd"], found.row_scalars["avd"]
     (1.0, 2.5)
+
+    References
+    ----------
+    - R. Arizaga, M. Trivi and H. Rabal, "Speckle time evolution characterization by the
+      co-occurrence matrix analysis", Optics and Laser Technology 31, 163–169 (1999).
+    - R. A. Braga and others, "Evaluation of activity through dynamic laser speckle using the
+      absolute value of the differences", Optics Communications 284, 646–650 (2011).
+    - R. R. Cardoso and R. A. Braga, "Enhancement of the robustness on dynamic speckle laser
+      numerical analysis", Optics and Lasers in Engineering 63, 19–24 (2014).
     """
     with running(device, memory, progress, history) as context:
         bins = BINS.checked(bins)

@@ -44,6 +44,7 @@ class Dynamics(Result, kind="speckle.Dynamics"):
     points : (points, 2) int64
         The rows and columns of the pixels in `history`.
     history : (points, N)
+        Their grey levels through time.
     cooccurrence : Cooccurrence
         Of `history`.
     correlation : dict of (N//2 + 1,) float64
@@ -60,7 +61,9 @@ class Dynamics(Result, kind="speckle.Dynamics"):
     saturated : (H, W) bool or None
         The pixels with a quarter of the samples saturated; None if there is none.
     fps : float or None
+        The frames per second, if they are known.
     notes : tuple of str
+        What a reader should know about the recording and the result.
     checks : Checks or None
         The quality of the recording, if it was asked for.
     lower_bound : (H, W) or None
@@ -111,29 +114,60 @@ def dynamics(
     memory: Memory = None,
     progress: Progress = None,
 ) -> Dynamics:
-    """The time history with its co-occurrence and correlation, and maps of the time scales.
+    """Measure a recording's time history, and map its time scales.
+
+    This runs `time_history`, `cooccurrence`, `correlation_curve`, `structure_function`,
+    `band_power` and `autocorrelation_time`, as the command ``kinestack history`` does.
 
     Parameters
     ----------
-    stack, row, column, points, seed, mask
+    stack : (N, H, W)
+        The recording, N frames of H×W pixels: a path, a `Stack`, or any array that
+        `kinestack.pca.fit` takes.
+    fps : float, optional
+        The camera's frames per second, whichever frames are selected. By default it is the file's.
+    row, column, points, seed, mask
         As in `time_history`, except that saturated pixels are not drawn.
-    bins
+    bins : int, optional
         As in `cooccurrence`.
-    lags
-        As in `structure_function`; by default they grow by √2 up to half the recording.
-    fps, bands
+    lags : sequence of int, optional
+        The lags of the structure function in frames. By default they grow by √2 up to half the
+        recording.
+    bands : int or sequence of float
         As in `band_power`.
-    model
-        As in `autocorrelation_time`.
-    saturation_level
-        The value at which the sensor clips; found from the data by default.
-    checks
-        Whether to run all checks of the recording, which takes one more pass, or only that for
-        saturation.
-    screen
-        Whether to leave out or repair bad pixels and bad frames, as ``flaws`` then lists them.
+    model : "exponential" or "gaussian"
+        The correlation of the light's field: exp(−t/τ), as for diffusion or multiple scattering, or
+        exp(−t²/τ²), as for ordered flow.
+    saturation_level : float, optional
+        The raw value at which the sensor clips. By default it is found from the data.
+    checks : bool
+        Whether to run all checks of the recording, which takes one more pass over it. Otherwise
+        only saturation is checked.
+    screen : bool
+        Whether to leave out or repair bad pixels and bad frames.
     device, memory, progress
         As in `kinestack.pca.fit`.
+
+    Returns
+    -------
+    Dynamics
+        The results of all six functions.
+
+    Examples
+    --------
+    >>> import kinestack as ks
+    >>> found = ks.speckle.dynamics(ks.simulate.drying_coin((32, 32, 40)).stack, row=16, bands=4)
+    >>> found.history.shape, found.bands.shape
+    ((40, 32), (4, 32, 40))
+
+    References
+    ----------
+    - R. Arizaga, M. Trivi and H. Rabal, "Speckle time evolution characterization by the
+      co-occurrence matrix analysis", Optics and Laser Technology 31, 163–169 (1999).
+    - Z. Xu, C. Joenathan and B. M. Khorana, "Temporal and spatial properties of the time-varying
+      speckles of botanical specimens", Optical Engineering 34 (1995).
+    - G. H. Sendra, R. Arizaga, H. Rabal and M. Trivi, "Decomposition of biospeckle images in
+      temporary spectral bands", Optics Letters 30, 1641–1643 (2005).
     """
     with running(device, memory, progress, stack) as context:
         source = Source(context, stack, least_frames=2, fps=fps, laser=True)

@@ -47,27 +47,43 @@ def band_power(
     memory: Memory = None,
     progress: Progress = None,
 ) -> NDArray[Any]:
-    """Each pixel's power in bands of frequency, in squared grey levels, as (bands, H, W).
+    """Map each pixel's power in bands of frequency.
 
     The pixel less its mean goes through a Butterworth filter of order 4, from rest, and its squares
     are averaged. Bands that cover all frequencies add up to about the variance.
 
     Parameters
     ----------
-    stack, mask, device, memory, progress
-        As in `describe`.
-    bands
-        The number of equal bands up to half the frame rate, or their rising edges in Hz; without
-        a rate, in cycles per frame.
-    fps
-        The capture rate, whichever frames are selected; the file's by default.
+    stack : (N, H, W)
+        The recording, N frames of H×W pixels: a path, a `Stack`, or any array that
+        `kinestack.pca.fit` takes.
+    bands : int or sequence of float
+        The number of equal bands up to half the frame rate, or their rising edges. Edges are in Hz,
+        or in cycles per frame if there is no rate.
+    fps : float, optional
+        The camera's frames per second, whichever frames are selected. By default it is the file's.
+    mask : (H, W) bool, "auto" or None
+        The pixels to use. ``"auto"`` leaves out unlit areas, and None uses all.
+    device, memory, progress
+        As in `kinestack.pca.fit`.
+
+    Returns
+    -------
+    (bands, H, W) float32, or float64 for float64 data
+        In squared grey levels, and NaN at masked pixels.
 
     Examples
     --------
-    >>> import numpy as np
-    >>> hum = 2 * np.sin(2 * np.pi * 10 * np.arange(4000) / 100).reshape(-1, 1, 1)
-    >>> band_power(hum, [0, 5, 20, 50], fps=100).ravel().round(1)
-    array([0., 2., 0.])
+    >>> import numpy as np, kinestack as ks
+    >>> wave = 2 * np.sin(2 * np.pi * 10 * np.arange(4000) / 100)
+    >>> hum = np.float32(wave).reshape(-1, 1, 1)
+    >>> ks.speckle.band_power(hum, [0, 5, 20, 50], fps=100).ravel().round(1)
+    array([0., 2., 0.], dtype=float32)
+
+    References
+    ----------
+    - G. H. Sendra, R. Arizaga, H. Rabal and M. Trivi, "Decomposition of biospeckle images in
+      temporary spectral bands", Optics Letters 30, 1641–1643 (2005).
     """
     with running(device, memory, progress, stack) as context:
         source = Source(context, stack, least_frames=2, fps=fps, laser=True)
@@ -94,19 +110,45 @@ def band_pass(
     memory: Memory = None,
     progress: Progress = None,
 ) -> NDArray[Any]:
-    """The stack with only the frequencies from `low` to `high`, and without its mean.
+    """Filter a stack to one band of frequencies, without its mean.
 
-    The filter of `band_power` runs forwards and then backwards, so nothing is delayed. Frames
-    that the camera dropped are filled in, so that the result is evenly spaced.
+    The filter of `band_power` runs forwards and then backwards, so nothing is delayed. Frames that
+    the camera dropped are filled in, so that the result is evenly spaced.
 
     Parameters
     ----------
-    stack, fps, mask, device, memory, progress
-        As in `band_power`.
-    low, high
-        In Hz; without a rate, in cycles per frame. From 0 to half the frame rate.
+    stack : (N, H, W)
+        The recording, N frames of H×W pixels: a path, a `Stack`, or any array that
+        `kinestack.pca.fit` takes.
+    low, high : float
+        The band's edges, from 0 to half the frame rate. They are in Hz, or in cycles per frame if
+        there is no rate.
+    fps : float, optional
+        The camera's frames per second, whichever frames are selected. By default it is the file's.
+    mask : (H, W) bool, "auto" or None
+        The pixels to use. ``"auto"`` leaves out unlit areas, and None uses all.
     out : array-like, optional
-        Floats of the stack's shape to fill, such as an HDF5 dataset.
+        Floats of the result's shape to fill and return, such as an HDF5 dataset.
+    device, memory, progress
+        As in `kinestack.pca.fit`.
+
+    Returns
+    -------
+    (N, H, W) float32, or float64 for float64 data
+        The signed sequence in grey levels, with one more frame for each that was dropped.
+
+    Examples
+    --------
+    >>> import numpy as np, kinestack as ks
+    >>> wave = 2 * np.sin(2 * np.pi * 10 * np.arange(4000) / 100)
+    >>> hum = np.float32(wave).reshape(-1, 1, 1)
+    >>> round(float(ks.speckle.band_pass(hum + 50, 5, 20, fps=100).std()), 1)
+    1.4
+
+    References
+    ----------
+    - G. H. Sendra, R. Arizaga, H. Rabal and M. Trivi, "Decomposition of biospeckle images in
+      temporary spectral bands", Optics Letters 30, 1641–1643 (2005).
     """
     with running(device, memory, progress, stack) as context:
         source = Source(context, stack, least_frames=2, fps=fps, laser=True)

@@ -56,23 +56,38 @@ def structure_function(
     memory: Memory = None,
     progress: Progress = None,
 ) -> NDArray[Any]:
-    """Each pixel's mean of (x[k + lag] − x[k])², in squared grey levels, as (lags, H, W).
+    """Return each pixel's mean of (x[k + lag] − x[k])², for each lag.
 
-    It rises from twice the variance of the camera's noise to twice the pixel's own, and does so
-    the sooner the more active the pixel is.
+    The structure function rises from twice the variance of the camera's noise to twice the pixel's
+    own variance. The more active the pixel is, the sooner it rises.
 
     Parameters
     ----------
-    stack, mask, device, memory, progress
-        As in `describe`.
-    lags
-        In frames, from 1 to N − 1. Dropped frames count.
+    stack : (N, H, W)
+        The recording, N frames of H×W pixels: a path, a `Stack`, or any array that
+        `kinestack.pca.fit` takes.
+    lags : sequence of int
+        The lags in frames, from 1 to N − 1. Frames that the camera dropped count.
+    mask : (H, W) bool, "auto" or None
+        The pixels to use. ``"auto"`` leaves out unlit areas, and None uses all.
+    device, memory, progress
+        As in `kinestack.pca.fit`.
+
+    Returns
+    -------
+    (lags, H, W) float32, or float64 for float64 data
+        In squared grey levels, and NaN at masked pixels.
 
     Examples
     --------
-    >>> import numpy as np
-    >>> structure_function(np.arange(5).reshape(5, 1, 1), [1, 3]).ravel()
-    array([1., 9.])
+    >>> import numpy as np, kinestack as ks
+    >>> ks.speckle.structure_function(np.uint8([0, 1, 2, 3, 4]).reshape(5, 1, 1), [1, 3]).ravel()
+    array([1., 9.], dtype=float32)
+
+    References
+    ----------
+    - S. E. Skipetrov and others, "Noise in laser speckle correlation and imaging techniques",
+      Optics Express 18, 14519–14534 (2010).
     """
     with running(device, memory, progress, stack) as context:
         source = Source(context, stack, least_frames=2, laser=True)
@@ -93,38 +108,50 @@ def autocorrelation_time(
     memory: Memory = None,
     progress: Progress = None,
 ) -> Array:
-    """Each pixel's correlation time τ of the field, from the autocorrelation of its intensity.
+    """Map the correlation time τ of the light's field, from each pixel's autocorrelation.
 
-    That falls as the square of the field's, so as exp(−2t/τ), or for ``"gaussian"`` as
-    exp(−2t²/τ²). It is followed from lag 1, so neither β nor the camera's noise matter.
-    Single pixels scatter with a long tail, so take the median of a region.
+    The intensity's autocorrelation falls as the square of the field's, so as exp(−2t/τ), or for
+    ``"gaussian"`` as exp(−2t²/τ²). It is followed from lag 1, so neither the optics' contrast β nor
+    the camera's noise matters. The camera must be faster than the speckle, and record 16 frames or
+    more. Single pixels scatter with a long tail, so take the median of a region.
 
     Parameters
     ----------
-    stack, mask, device, memory, progress
-        As in `describe`.
-    fps
-        The capture rate, whichever frames are selected; the file's by default.
+    stack : (N, H, W)
+        The recording, N frames of H×W pixels: a path, a `Stack`, or any array that
+        `kinestack.pca.fit` takes.
+    fps : float, optional
+        The camera's frames per second, whichever frames are selected. By default it is the file's.
     model : "exponential" or "gaussian"
-    return_bound
+        The correlation of the light's field: exp(−t/τ), as for diffusion or multiple scattering, or
+        exp(−t²/τ²), as for ordered flow.
+    mask : (H, W) bool, "auto" or None
+        The pixels to use. ``"auto"`` leaves out unlit areas, and None uses all.
+    return_bound : bool
         Whether to return `lower_bound` too.
-    screen
-        As in `analyze`.
+    screen : bool
+        Whether to leave out or repair bad pixels and bad frames.
+    device, memory, progress
+        As in `kinestack.pca.fit`.
 
     Returns
     -------
     times : (H, W) float32, or float64 for float64 data
-        In seconds; without a rate, in frames. NaN is "not resolved": the pixel is still, faster
-        than the camera, or too slow for the record.
+        In seconds, or in frames if there is no rate. NaN means that τ is not resolved: the pixel is
+        still, faster than the camera, or too slow for the record.
     lower_bound : (H, W), optional
-        Where the record is too short, a time that τ exceeds. NaN elsewhere.
+        Where the record is too short, a time that τ exceeds. It is NaN elsewhere.
 
     Examples
     --------
     >>> import numpy as np, kinestack as ks
     >>> film = ks.simulate.dynamic_speckle((400, 32, 32), 0.04, exposure=0.001, fps=100)
-    >>> round(float(np.nanmedian(autocorrelation_time(film.stack, 100))), 2)
+    >>> round(float(np.nanmedian(ks.speckle.autocorrelation_time(film.stack, 100))), 2)
     0.04
+
+    References
+    ----------
+    - B. J. Berne and R. Pecora, "Dynamic Light Scattering", Wiley (1976).
     """
     with running(device, memory, progress, stack) as context:
         source = Source(context, stack, least_frames=FEWEST_FRAMES, fps=fps, laser=True)

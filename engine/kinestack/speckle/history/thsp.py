@@ -39,28 +39,42 @@ def time_history(
     memory: Memory = None,
     progress: Progress = None,
 ) -> NDArray[Any]:
-    """The grey levels of some pixels through time, as (points, N) in the stack's type.
+    """Return the time history of the speckle pattern (THSP): some pixels' values through time.
 
     Parameters
     ----------
     stack : (N, H, W)
-        A `Stack`, a path, or a NumPy, CuPy, DLPack, h5py or Zarr array.
-    row, column, points
-        One of these: a row or a column of the frame, from 0; (row, column) pairs; or how many
-        different pixels to draw at random. By default 1,000 are drawn, or all if there are fewer.
-    seed
+        The recording, N frames of H×W pixels: a path, a `Stack`, or any array that
+        `kinestack.pca.fit` takes.
+    row, column : int, optional
+        A row or a column of the frame, counted from 0. Give only one of `row`, `column` and
+        `points`.
+    points : int or (points, 2) int, optional
+        How many different pixels to draw at random, or their (row, column) pairs. By default 1,000
+        are drawn, or all if there are fewer.
+    seed : int
         The same seed draws the same pixels.
     mask : (H, W) bool, "auto" or None
-        Pixels that it leaves out are dropped from a row or a column, and are never drawn.
+        The pixels to use. The others are dropped from a row or a column, and are never drawn.
     device, memory, progress
         As in `kinestack.pca.fit`.
 
+    Returns
+    -------
+    (points, N) array
+        The grey levels, in the stack's type.
+
     Examples
     --------
-    >>> import numpy as np
-    >>> time_history(np.arange(12).reshape(3, 2, 2), row=1)
+    >>> import numpy as np, kinestack as ks
+    >>> ks.speckle.time_history(np.arange(12, dtype=np.uint8).reshape(3, 2, 2), row=1)
     array([[ 2,  6, 10],
-           [ 3,  7, 11]])
+           [ 3,  7, 11]], dtype=uint8)
+
+    References
+    ----------
+    - Z. Xu, C. Joenathan and B. M. Khorana, "Temporal and spatial properties of the time-varying
+      speckles of botanical specimens", Optical Engineering 34 (1995).
     """
     with running(device, memory, progress, stack) as context:
         source = Source(context, stack, laser=True)
@@ -78,32 +92,38 @@ def correlation_curve(
     memory: Memory = None,
     progress: Progress = None,
 ) -> NDArray[Any]:
-    """The correlation across the pixels between frames that lie further and further apart.
+    """Return the correlation, across the pixels, between frames that lie ever further apart.
 
     Parameters
     ----------
-    data : (N, H, W), or a time history (points, N)
+    data : (N, H, W) or (points, N)
+        A recording, or a history from `time_history`.
     kind : "pearson" or "cosine"
-        With or without each frame's mean taken off.
-    reference
+        Pearson's correlation takes each frame's mean off, and the cosine does not.
+    reference : int, optional
         A frame to correlate each of the N frames with. By default the curve is for the lags 0 to
         N//2, each averaged over the first N//2 frames.
     mask : (H, W) bool, "auto" or None
-        The pixels of a stack to use. One that is not finite in some frame is left out.
+        The pixels of a recording to use. One that is not finite in some frame is left out.
     device, memory, progress
         As in `kinestack.pca.fit`.
 
     Returns
     -------
-    float64 array
-        Pairs with a frame that is uniform, or for ``"cosine"`` black, are left out, and a value
-        with no pair left is NaN.
+    (N//2 + 1,) float64, or (N,) with a reference
+        From −1 to 1. Pairs with a frame that is uniform, or for ``"cosine"`` black, are left out,
+        and a value with no pair left is NaN.
 
     Examples
     --------
-    >>> import numpy as np
-    >>> correlation_curve(np.array([[1, 2, 1, 2], [2, 1, 2, 1]])).round(6)
+    >>> import numpy as np, kinestack as ks
+    >>> ks.speckle.correlation_curve(np.uint8([[1, 2, 1, 2], [2, 1, 2, 1]])).round(6)
     array([ 1., -1.,  1.])
+
+    References
+    ----------
+    - Z. Xu, C. Joenathan and B. M. Khorana, "Temporal and spatial properties of the time-varying
+      speckles of botanical specimens", Optical Engineering 34 (1995).
     """
     if kind not in KINDS:
         raise InputError(f"kind is {kind!r}; give {' or '.join(KINDS)}")

@@ -56,38 +56,50 @@ def contrast(
     memory: Memory = None,
     progress: Progress = None,
 ) -> NDArray[Any]:
-    """The speckle contrast K = std/mean (ddof 0) around each pixel, all through a stack.
+    """Map the speckle contrast K = std/mean (ddof 0) around each pixel, all through a stack.
+
+    Motion blurs speckle during the exposure, so K falls where there is flow.
 
     Parameters
     ----------
-    stack : (N, H, W), or an array of one frame (H, W)
-        A `Stack`, a path, or a NumPy, CuPy, DLPack, h5py or Zarr array.
-    window, depth
+    stack : (N, H, W) or (H, W)
+        A recording, as `kinestack.pca.fit` takes it, or a single picture.
+    window, depth : int
         The odd side of the window in pixels, and its length in frames. (7, 1) is spatial contrast,
-        (1, 25) temporal, and (3, 9) spatio-temporal.
-    step
-        The frames from one window to the next.
+        (1, 25) is temporal, and (3, 9) is spatio-temporal.
+    step : int
+        The frames from one window to the next. In time, only whole windows are taken.
     edges : "shrink", "reflect" or "nan"
-        Past the frame's edge, a window holds nothing, holds the mirrored frame (c b a | a b c),
-        or makes K NaN. In time, only whole windows are taken.
+        Past the frame's edge, a window holds nothing, holds the mirrored frame (c b a | a b c), or
+        makes K NaN.
     mask : (H, W) bool, "auto" or None
-        The pixels to use; ``"auto"`` leaves out unlit areas.
+        The pixels to use. ``"auto"`` leaves out unlit areas, and None uses all.
     out : path or array-like, optional
-        A file to write, or floats of the result's shape to fill.
+        A file to write, which is returned as a `Stack`, or floats of the result's shape to fill.
     device, memory, progress
         As in `kinestack.pca.fit`.
 
     Returns
     -------
     ((N − depth)//step + 1, H, W) float32, or float64 for float64 data
-        NaN where the mean is not positive, and at a pixel that is masked, or not finite in one of
-        the window's frames. Its neighbours' windows leave such a pixel out.
+        K has no unit, and is (H, W) for a single picture. It is NaN where the mean is not positive,
+        and at a pixel that is masked, or not finite in one of the window's frames. The neighbours'
+        windows leave such a pixel out.
 
     Examples
     --------
     >>> import numpy as np, kinestack as ks
     >>> ks.speckle.contrast(np.uint8([[[1, 3, 3, 3]]]), window=3).round(3)
     array([[[0.5  , 0.404, 0.   , 0.   ]]], dtype=float32)
+
+    References
+    ----------
+    - J. D. Briers and S. Webster, "Laser speckle contrast analysis (LASCA): a nonscanning,
+      full-field technique for monitoring capillary blood flow", Journal of Biomedical Optics 1,
+      174–179 (1996).
+    - J. Qiu and others, "Spatiotemporal laser speckle contrast analysis for blood flow imaging with
+      maximized speckle contrast", Journal of Biomedical Optics 15, 016003 (2010).
+      doi:10.1117/1.3290804
     """
     single = out is None and (
         is_picture(stack)

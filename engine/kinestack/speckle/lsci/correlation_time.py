@@ -27,12 +27,28 @@ def check_model(model: Any) -> bool:
 
 
 def flow_index(contrast: Array) -> NDArray[Any]:
-    """1/K², which grows in proportion to the flow where the exposure is long. NaN for K ≤ 0.
+    """Return the flow index 1/K², which is proportional to the flow if the exposure is long.
+
+    Parameters
+    ----------
+    contrast : array of any shape
+        The speckle contrast K. The work is done on the device that holds it.
+
+    Returns
+    -------
+    float array of the same shape
+        The index has no unit, and is NaN where K ≤ 0.
 
     Examples
     --------
-    >>> flow_index([0.5, 0.1, 0.0])
-    array([  4., 100.,  nan])
+    >>> import numpy as np, kinestack as ks
+    >>> ks.speckle.flow_index(np.float32([0.5, 0.25, 0]))
+    array([ 4., 16., nan], dtype=float32)
+
+    References
+    ----------
+    - J. C. Ramirez-San-Juan and others, "Impact of velocity distribution assumption on simplified
+      laser speckle imaging equation", Optics Express 16, 3197–3203 (2008). doi:10.1364/OE.16.003197
     """
     contrast = _floats(contrast)
     with running_beside(contrast) as context:
@@ -42,7 +58,7 @@ def flow_index(contrast: Array) -> NDArray[Any]:
 def correlation_time(
     contrast: Array, exposure: float, *, beta: float = 1.0, model: str = MODEL.default
 ) -> NDArray[Any]:
-    """The correlation time τ of the field that blurs speckle to this contrast.
+    """Return the correlation time τ of the light's field that blurs speckle to this contrast.
 
     With x = exposure/τ, a field correlation exp(−t/τ) gives K² = β·(e^(−2x) − 1 + 2x)/(2x²), and
     exp(−t²/τ²) gives K² = β·(e^(−2x²) − 1 + √(2π)·x·erf(√2·x))/(2x²).
@@ -50,23 +66,30 @@ def correlation_time(
     Parameters
     ----------
     contrast : array of any shape
-        K. The work is done where it lives.
-    exposure
-        The camera's, in the unit that τ is to have.
-    beta
-        K² of a still sample, with the same optics and window. A small window lowers both.
+        The speckle contrast K. The work is done on the device that holds it.
+    exposure : float
+        The camera's exposure time, in the unit that τ is to have.
+    beta : float
+        β, the K² of a still sample with the same optics and window. A small window lowers both.
     model : "exponential" or "gaussian"
-        Diffusion and many scatterings give the first, and ordered flow the second.
+        The correlation of the light's field: exp(−t/τ), as for diffusion or multiple scattering, or
+        exp(−t²/τ²), as for ordered flow.
 
     Returns
     -------
-    array of the same shape
-        NaN where K is not between 0 and √β.
+    float array of the same shape
+        τ in the unit of `exposure`. It is NaN where K is not between 0 and √β.
 
     Examples
     --------
-    >>> correlation_time([0.1, 0.5, 1.0], exposure=5.0).round(4)
-    array([0.0503, 1.4641,    nan])
+    >>> import numpy as np, kinestack as ks
+    >>> ks.speckle.correlation_time(np.float32([0.1, 0.5, 1]), exposure=5).round(3)
+    array([0.05 , 1.464,   nan], dtype=float32)
+
+    References
+    ----------
+    - R. Bandyopadhyay and others, "Speckle-visibility spectroscopy: a tool to study time-varying
+      dynamics", Review of Scientific Instruments 76, 093110 (2005).
     """
     exposure, beta = EXPOSURE.checked(exposure or 0), BETA.checked(beta or 0)
     gaussian, contrast = check_model(model), _floats(contrast)

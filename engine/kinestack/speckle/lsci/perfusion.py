@@ -69,12 +69,15 @@ class Perfusion(Result, kind="speckle.Perfusion"):
     starts : (windows,) int64
         The first frame of each.
     regions : Regions
+        The regions, in the order of the curves' columns.
     mask : (H, W) bool or None
         The pixels used; None if that is all of them.
     saturated : (H, W) bool or None
         The pixels with a quarter of the samples saturated in their window; None if there is none.
     fps : float or None
+        The frames per second, if they are known.
     notes : tuple of str
+        What a reader should know about the recording and the result.
     checks : Checks or None
         The quality of the recording, if it was asked for.
     noise : Noise or None
@@ -135,28 +138,49 @@ def perfusion(
     memory: Memory = None,
     progress: Progress = None,
 ) -> Perfusion:
-    """Map the flow in a recording, and follow it in regions, without holding each frame's K.
+    """Map the flow in a recording from its speckle contrast, and follow the flow in regions.
+
+    The camera's noise and the light of still scatterers are taken off first. The contrast of each
+    window is not kept, unless `out` is given.
 
     Parameters
     ----------
     stack, window, depth, edges, mask
         As in `contrast`.
-    step
-        The frames from one window to the next; `depth` by default.
-    exposure, model
-        As in `correlation_time`, with the exposure in seconds. Without one there is no such map.
-    beta
-        The corrected K² of a still sample. By default it is that of a still part of the frame, if
-        there is one with clearly less contrast than 1.
-    gain
-        The electrons for each grey level. Without it, the noise is estimated from the frames.
-    regions, fps, saturation_level, checks, screen
+    step : int, optional
+        The frames from one window to the next. By default it is `depth`.
+    exposure : float, optional
+        The camera's exposure in seconds. Without it, there is no map of correlation times.
+    beta : float, optional
+        β, the corrected K² of a still sample. By default it is that of a still part of the frame,
+        if there is one with clearly less contrast than 1, and otherwise 1.
+    gain : float, optional
+        The camera's electrons per grey level, which refines the estimate of its noise.
+    model : "exponential" or "gaussian"
+        The correlation of the light's field: exp(−t/τ), as for diffusion or multiple scattering, or
+        exp(−t²/τ²), as for ordered flow.
+    regions : optional
+        The parts of the frame to measure in: rectangles such as ``np.s_[10:60, 20:90]``, in a list
+        or by name; boolean images by name; an (H, W) image of whole labels, where 0 is no region;
+        the result of `segment`; or the path of a label picture or of Fiji's selections.
+    fps : float, optional
+        The camera's frames per second, whichever frames are selected. By default it is the file's.
+    saturation_level : float, optional
+        The raw value at which the sensor clips. By default it is found from the data.
+    checks : bool
         As in `over_time`. Flicker and shake matter only if `depth` is above 1.
     out : array-like, optional
         Floats to fill with K for each window, as `contrast` gives it. If bad frames are left out,
         the last windows are NaN.
+    screen : bool
+        Whether to leave out or repair bad pixels and bad frames.
     device, memory, progress
         As in `kinestack.pca.fit`.
+
+    Returns
+    -------
+    Perfusion
+        Its ``maps`` are (H, W), its ``curves`` (windows, regions) and its ``levels`` (regions,).
 
     Examples
     --------
@@ -165,6 +189,16 @@ def perfusion(
     >>> found = ks.speckle.perfusion(film.stack, exposure=5e-3)
     >>> round(1000 * found.levels["correlation_time"].item(), 1)
     1.0
+
+    References
+    ----------
+    - J. D. Briers and S. Webster, "Laser speckle contrast analysis (LASCA): a nonscanning,
+      full-field technique for monitoring capillary blood flow", Journal of Biomedical Optics 1,
+      174–179 (1996).
+    - R. Bandyopadhyay and others, "Speckle-visibility spectroscopy: a tool to study time-varying
+      dynamics", Review of Scientific Instruments 76, 093110 (2005).
+    - P. Zakharov and others, "Dynamic laser speckle imaging of cerebral blood flow", Optics Express
+      17, 13904–13917 (2009).
     """
     with running(device, memory, progress, stack) as context:
         source = Source(context, stack, fps=fps, picture=True, laser=True)

@@ -56,28 +56,24 @@ def segment(
 
     Parameters
     ----------
-    stack_or_result
+    stack_or_result : (N, H, W), Analysis or Perfusion
         A recording as `analyze` takes it, or the result of `analyze` or of `perfusion`.
-    count
-        The number of regions. By default it is found, and is 1 for an even sample.
-    labels
-        A few painted places of each region, to learn from: an (H, W) image of whole numbers that
-        is 0 where nothing is painted, or rectangles or boolean images by name.
-    pixel_size
+    count : int, optional
+        The number of regions, from 1 to 16. By default it is found, and is 1 for an even sample.
+    labels : optional
+        A few painted places of each region to learn from, in place of `count`: an (H, W) image of
+        whole numbers that is 0 where nothing is painted, or rectangles or boolean images by name.
+    pixel_size : str or float, optional
         A pixel's size on the sample, as ``"12.5um"`` or in µm, for areas in mm².
     device, memory, progress
         As in `kinestack.pca.fit`.
     **options
-        Those of `analyze`, if a recording is given. Here `mask` is ``"auto"`` by default.
+        Those of `analyze`, if a recording is given. Here ``mask`` is ``"auto"`` by default.
 
     Returns
     -------
     Segmentation
-
-    References
-    ----------
-    P. Switzer and A. A. Green, "Min/max autocorrelation factors for multivariate spatial imagery",
-    Technical Report 6, Department of Statistics, Stanford University, 1984.
+        Its ``labels`` are (H, W) int32. It also has each region's area and mean activity.
 
     Examples
     --------
@@ -86,6 +82,11 @@ def segment(
     >>> found = ks.speckle.segment(stack)
     >>> found.count, bool(((found.labels == 0) == relief).mean() > 0.9)
     (2, True)
+
+    References
+    ----------
+    - P. Switzer and A. A. Green, "Min/max autocorrelation factors for multivariate spatial
+      imagery", Technical Report 6, Department of Statistics, Stanford University (1984).
     """
     size = PIXEL_SIZE.read(pixel_size, "pixel_size")
     if count is not None and labels is not None:
