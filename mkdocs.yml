@@ -40,7 +40,7 @@ plugins:
           options:
             docstring_style: numpy
             docstring_section_style: list
-            extensions: [tests/manual/site_hook.py:TypesAsWritten]
+            extensions: [tests/manual/site_hook.py:Readable]
             filters: ["!^_"]
             heading_level: 3
             line_length: 90
