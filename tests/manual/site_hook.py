@@ -4,6 +4,7 @@ import ast
 import inspect
 import pkgutil
 import re
+from contextlib import suppress
 from pathlib import Path
 
 import griffe
@@ -37,7 +38,8 @@ class Readable(griffe.Extension):
                 entry = pkg[path.partition(".")[2]]
                 for each in (entry, *entry.members.values()):
                     if each.is_function:
-                        _evaluate_defaults(each)
+                        with suppress(ImportError):  # The site can be built without PyTorch.
+                            _evaluate_defaults(each)
 
 
 def _evaluate_defaults(function):
