@@ -72,7 +72,17 @@ class Network(nn.Module):  # type: ignore[misc]
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Extension(TrainedNetwork):
-    """A trained bandwidth extension. `load` reads one, and `train_extension` makes one."""
+    """A trained bandwidth extension, which guesses the speech above half the frame rate.
+
+    `train_extension` makes one, `save` writes it, and `Extension.load` reads it.
+
+    Attributes
+    ----------
+    weights : dict of torch.Tensor
+        The network's weights, on the host.
+    training : Training
+        The record of its training.
+    """
 
     name = "extension"
 
@@ -114,12 +124,17 @@ class Extension(TrainedNetwork):
 
         Parameters
         ----------
-        sound : Sound, or (n,) array
-            What `kinestack.vibration.recover_sound` gave, or samples of speech.
+        sound : Sound or (n,) array
+            What `kinestack.vibration.recover_sound` returned, or samples of speech.
         rate
-            Samples a second, for an array.
+            The samples a second of an array.
         device
             Where PyTorch runs.
+
+        Returns
+        -------
+        extended : ExtendedSound
+            The sound at the extension's `rate`, with a peak of one.
         """
         sound = _as_sound(sound, rate)
         self.check_rate(sound.rate)
@@ -190,26 +205,50 @@ def train_extension(
     memory: Memory = None,
     progress: Progress = None,
 ) -> Extension:
-    """Train a network to guess the speech that a camera of `fps` frames a second misses.
+    """Train a network to guess the speech that a camera misses above half of its frame rate.
+
+    It needs the extra ``learn``.
 
     Parameters
     ----------
     speech
         A folder of sound files at any depth; or a list of folders, files and (samples, rate).
+    fps
+        The frame rate of the videos that the network is for; at least 300.
     hold_out
         A pattern such as ``"*_anna_*"`` for the files or folders to test on, which are not trained
         on. By default the test is on the last tenth.
-    rate : 8000 or 16000
-        Of the extended sound; by default the higher if over nine tenths of the recordings allow it.
+    rate : 8000 or 16000, optional
+        The samples a second of the extended sound. The default is the higher rate if over nine
+        tenths of the recordings allow it.
     steps
-        The batches to learn from; by default enough for 30 passes over the speech, from 400 to
-        20,000.
+        The number of batches to learn from; by default enough for 30 passes over the speech, from
+        400 to 20,000.
     width
-        The units of each LSTM layer in each direction.
-    memory
-        A budget for the speech. Of more than fits, a random share is used.
+        The number of units in each direction of each LSTM (long short-term memory) layer.
     seed, checkpoint, restart, device, progress
         As in `train_microphone`.
+    memory
+        A budget for the speech, such as ``"2GB"``. If there is more, a random share is used.
+
+    Returns
+    -------
+    extension : Extension
+        The weights, with the losses and the test scores in `training`.
+
+    Examples
+    --------
+    >>> import numpy as np, kinestack as ks
+    >>> samples = np.sin(2 * np.pi * 120 * np.arange(960) / 960).astype(np.float32)
+    >>> extension = ks.learn.train_extension("speech/", fps=960)  # doctest: +SKIP
+    >>> extended = extension.extend(samples, rate=960)  # doctest: +SKIP
+
+    References
+    ----------
+    - K. Li and C.-H. Lee, "A deep neural network approach to speech bandwidth expansion", IEEE
+      International Conference on Acoustics, Speech and Signal Processing, 2015.
+    - D. W. Griffin and J. S. Lim, "Signal estimation from modified short-time Fourier transform",
+      IEEE Transactions on Acoustics, Speech, and Signal Processing 32(2), 1984.
     """
     if rate is not None and rate not in speeches.RATES:
         raise InputError(f"rate is {rate!r}; give 8000 or 16000")

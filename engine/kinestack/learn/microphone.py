@@ -36,7 +36,14 @@ _TEST_SCENES, _TEST_MOTION = 96, 0.3
 class Microphone(TrainedNetwork):
     """A trained microphone, to pass as the `method` of `kinestack.vibration.recover_sound`.
 
-    `load` reads one, and `train_microphone` makes one.
+    `train_microphone` makes one, `save` writes it, and `Microphone.load` reads it.
+
+    Attributes
+    ----------
+    weights : dict of torch.Tensor
+        The network's weights, on the host.
+    training : Training
+        The record of its training.
     """
 
     name = "microphone"
@@ -48,16 +55,20 @@ class Microphone(TrainedNetwork):
     def displacement(
         self, reference: Array, current: Array, *, device: DeviceName = "auto"
     ) -> Array:
-        """How far each 8×8 patch has moved, up to about a pixel.
+        """Measure how far each 8×8 patch has moved, up to about a pixel.
 
         Parameters
         ----------
         reference : (H, W)
+            The image from which motion is counted.
         current : (H, W) or (T, H, W)
+            One or more later images.
+        device
+            Where PyTorch runs.
 
         Returns
         -------
-        (H // 8, W // 8, 2) or (T, H // 8, W // 8, 2) float32
+        motion : (H // 8, W // 8, 2) or (T, H // 8, W // 8, 2) float32
             Pixels to the right and down.
         """
         home = backend.home_of(current)
@@ -98,25 +109,48 @@ def train_microphone(
     device: DeviceName = "auto",
     progress: Progress = None,
 ) -> Microphone:
-    """Train a microphone. It needs no data: each step simulates new textures.
+    """Train a network that measures the small motions from which sound is recovered.
+
+    It needs no data, because each step simulates new textures. It needs the extra ``learn``.
 
     Parameters
     ----------
     steps
-        The batches to learn from.
+        The number of batches to learn from.
     width
-        The channels of each convolution.
+        The number of channels in each convolution.
     seed
-        The same seed gives the same weights, with the same PyTorch, device and number of threads.
-    checkpoint
-        A safetensors file to keep the state in: every 20 s, on an interruption and at the end. If
-        it is there, training goes on from it.
+        On a CPU, the same seed, PyTorch and number of threads give the same weights.
+    checkpoint : path, optional
+        A safetensors file that keeps the state: every 20 s, on an interruption and at the end. If
+        the file exists, training goes on from it.
     restart
-        Replace the checkpoint instead.
-    device
-        Where PyTorch runs. It needs no CuPy.
+        Whether to replace an existing checkpoint instead.
+    device : "auto", "cpu", "cuda" or "cuda:n"
+        Where PyTorch runs. A GPU needs a CUDA build of PyTorch, and no CuPy.
     progress
         As in `kinestack.pca.fit`.
+
+    Returns
+    -------
+    microphone : Microphone
+        The weights, with the losses and the test scores in `training`.
+
+    Examples
+    --------
+    >>> import numpy as np, kinestack as ks
+    >>> note = np.sin(2 * np.pi * 440 * np.arange(440) / 2200)
+    >>> frames = ks.simulate.moving_texture(0.02 * note, (32, 32))
+    >>> microphone = ks.learn.train_microphone()  # doctest: +SKIP
+    >>> sound = ks.vibration.recover_sound(frames, 2200, method=microphone)  # doctest: +SKIP
+
+    References
+    ----------
+    - A. Davis, M. Rubinstein, N. Wadhwa, G. J. Mysore, F. Durand and W. T. Freeman, "The visual
+      microphone: passive recovery of sound from video", ACM Transactions on Graphics 33(4), 2014.
+      doi:10.1145/2601097.2601119
+    - S. Baker and I. Matthews, "Lucas-Kanade 20 years on: a unifying framework", International
+      Journal of Computer Vision 56(3), 2004. The network starts as this least-squares fit.
     """
     place = tensors.choose(device)
     parameters = {"width": width, "seed": seed}

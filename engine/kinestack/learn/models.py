@@ -49,14 +49,28 @@ class TrainedNetwork(ABC):
         return network.to(place).requires_grad_(False).eval()
 
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
-        """Write the weights as safetensors, with the record of their training."""
+        """Write the weights as a safetensors file, with the record of their training.
+
+        Parameters
+        ----------
+        path
+            The file to write.
+        overwrite
+            Whether to replace an existing file.
+        """
         record = self.training.contents()
         tensors = self.weights | {"losses": torch.tensor(record.pop("losses"))}
         storage.write(expanded(path), f"{self.name} weights", tensors, record, overwrite)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
-        """Read what `save` wrote, or the weights in a training command's folder."""
+        """Read a trained network.
+
+        Parameters
+        ----------
+        path
+            A file that `save` wrote, or the output folder of ``kinestack train``.
+        """
         file = expanded(path) / WEIGHTS if expanded(path).is_dir() else expanded(path)
         remedy = f"give the {WEIGHTS} that kinestack train {cls.name} wrote"
         with storage.read(file, f"{cls.name} weights", remedy) as (tensors, about):

@@ -38,7 +38,21 @@ class LaplacianPyramid(Result, kind="pyramid.LaplacianPyramid"):
         memory: Memory = None,
         progress: Progress = None,
     ) -> Array:
-        """The frames, as (T, H, W) float32, from the bands as they stand or from `bands`."""
+        """Put the frames together again.
+
+        Parameters
+        ----------
+        bands
+            Arrays in the shapes of the pyramid's `bands`, to use in their place. By default the
+            pyramid's own are used as they stand, so they can be edited in place.
+        device, memory, progress
+            As in `kinestack.pca.fit`.
+
+        Returns
+        -------
+        frames : (T, H, W) float32
+            In the grey levels of the original.
+        """
         with running(device, memory, progress, self.lowpass) as context:
             sizes = level_sizes(self.bands[0].shape[-2:], len(self.bands))
             shapes = [(*self.bands[0].shape[:-2], *size) for size in sizes[:-1]]
@@ -68,16 +82,35 @@ def laplacian(
     memory: Memory = None,
     progress: Progress = None,
 ) -> LaplacianPyramid:
-    """Split each frame into octaves, with the five binomial taps and mirrored edges.
+    """Split each frame by scale into octaves.
 
-    Parameters are those of `steerable`.
+    The filter has the binomial taps (1, 4, 6, 4, 1)/16, and edges are mirrored.
+
+    Parameters
+    ----------
+    frames : (T, H, W) or (H, W)
+        A `Stack`, a path or an array of finite values. One image is taken as a stack of one.
+    levels
+        The number of octaves. Each side needs at least 2^(levels + 2) pixels.
+    device, memory, progress
+        As in `kinestack.pca.fit`.
+
+    Returns
+    -------
+    pyramid : LaplacianPyramid
+        A (T, h, w) float32 array for each level, and the low-pass residual, in grey levels.
 
     Examples
     --------
-    >>> import numpy as np
-    >>> pyramid = laplacian(np.full((1, 20, 17), 5), levels=2)
+    >>> import numpy as np, kinestack as ks
+    >>> pyramid = ks.pyramid.laplacian(np.full((1, 20, 17), 5, np.uint8), levels=2)
     >>> [band.shape for band in pyramid.bands], float(pyramid.lowpass.min())
     ([(1, 20, 17), (1, 10, 9)], 5.0)
+
+    References
+    ----------
+    - P. J. Burt and E. H. Adelson, "The Laplacian pyramid as a compact image code", IEEE
+      Transactions on Communications 31(4), 1983. doi:10.1109/TCOM.1983.1095851
     """
     return LaplacianPyramid(**_split(frames, levels, False, device, memory, progress))
 
@@ -90,10 +123,37 @@ def riesz(
     memory: Memory = None,
     progress: Progress = None,
 ) -> RieszPyramid:
-    """A Laplacian pyramid with a local phase and direction at each sample.
+    """Split each frame into octaves that have a local phase and direction at each sample.
 
-    The Riesz transform is the three-tap one, (½, 0, −½), which is exact along an axis for waves of
-    four samples, the middle of a band. Parameters are those of `steerable`.
+    Each band of the Laplacian pyramid is joined by its Riesz transform with the taps (½, 0, −½).
+    These are exact along an axis for a wave of four samples, which is the middle of a band.
+
+    Parameters
+    ----------
+    frames : (T, H, W) or (H, W)
+        A `Stack`, a path or an array of finite values. One image is taken as a stack of one.
+    levels
+        The number of octaves. Each side needs at least 2^(levels + 2) pixels.
+    device, memory, progress
+        As in `kinestack.pca.fit`.
+
+    Returns
+    -------
+    pyramid : RieszPyramid
+        A (T, 3, h, w) float32 array for each level, and the low-pass residual, in grey levels.
+
+    Examples
+    --------
+    >>> import numpy as np, kinestack as ks
+    >>> frames = np.random.default_rng(0).random((2, 16, 24), np.float32)
+    >>> [band.shape for band in ks.pyramid.riesz(frames, levels=2).bands]
+    [(2, 3, 16, 24), (2, 3, 8, 12)]
+
+    References
+    ----------
+    - N. Wadhwa, M. Rubinstein, F. Durand and W. T. Freeman, "Riesz pyramids for fast phase-based
+      video magnification", IEEE International Conference on Computational Photography, 2014.
+      doi:10.1109/ICCPHOT.2014.6831820
     """
     return RieszPyramid(**_split(frames, levels, True, device, memory, progress))
 

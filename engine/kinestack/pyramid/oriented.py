@@ -26,7 +26,9 @@ class SteerablePyramid(Result, kind="pyramid.SteerablePyramid"):
     bands : list of (T, K, h, w) complex64
         Finest first. Orientation k responds to change along the angle πk/K, from right to down.
     highpass : (T, H, W) float32
+        The residual that is finer than the first band.
     lowpass : (T, h, w) float32
+        The residual that is coarser than the last band.
     """
 
     bands: list[NDArray[Any]]
@@ -41,7 +43,21 @@ class SteerablePyramid(Result, kind="pyramid.SteerablePyramid"):
         memory: Memory = None,
         progress: Progress = None,
     ) -> Array:
-        """The frames, as (T, H, W) float32, from the bands as they stand or from `bands`."""
+        """Put the frames together again.
+
+        Parameters
+        ----------
+        bands
+            Arrays in the shapes of the pyramid's `bands`, to use in their place. By default the
+            pyramid's own are used as they stand, so they can be edited in place.
+        device, memory, progress
+            As in `kinestack.pca.fit`.
+
+        Returns
+        -------
+        frames : (T, H, W) float32
+            In the grey levels of the original.
+        """
         with running(device, memory, progress, self.highpass) as context:
             bank = _bank(tuple(self.highpass.shape[1:]), **self.parameters)
             shapes = [(len(self.highpass), *shape) for shape, _ in _layout(bank)[:-2]]
@@ -59,30 +75,43 @@ def steerable(
     memory: Memory = None,
     progress: Progress = None,
 ) -> SteerablePyramid:
-    """Split each frame into complex bands, whose phase follows local motion.
+    """Split each frame by scale and orientation into complex bands, whose phase follows motion.
+
+    Frames are taken to repeat at their edges.
 
     Parameters
     ----------
-    frames : (T, H, W), or one (H, W) image
-        Of any size. Frames are taken to repeat at their edges.
+    frames : (T, H, W) or (H, W)
+        A `Stack`, a path or an array of finite values. One image is taken as a stack of one.
     levels
         The number of octaves. Each side needs at least 2^(levels + 2) pixels.
     orientations
-        2 to 16.
+        The number K of oriented bands in each level, from 2 to 16.
     half_octave
-        Give two narrower levels of bands for each octave.
+        Whether to make two narrower levels for each octave.
     device, memory, progress
         As in `kinestack.pca.fit`.
 
+    Returns
+    -------
+    pyramid : SteerablePyramid
+        A (T, K, h, w) complex64 array for each level, and two real residuals.
+
     Examples
     --------
-    >>> import numpy as np
-    >>> frames = np.random.default_rng(0).random((2, 45, 64))
-    >>> pyramid = steerable(frames, levels=2)
+    >>> import numpy as np, kinestack as ks
+    >>> frames = np.random.default_rng(0).random((2, 45, 64), np.float32)
+    >>> pyramid = ks.pyramid.steerable(frames, levels=2)
     >>> [band.shape for band in pyramid.bands], pyramid.lowpass.shape
     ([(2, 4, 45, 64), (2, 4, 23, 32)], (2, 12, 16))
     >>> bool(np.abs(pyramid.reconstruct() - frames).max() < 1e-5)
     True
+
+    References
+    ----------
+    - J. Portilla and E. P. Simoncelli, "A parametric texture model based on joint statistics of
+      complex wavelet coefficients", International Journal of Computer Vision 40(1), 2000.
+      doi:10.1023/A:1026553619983
     """
     with running(device, memory, progress, frames) as context:
         source = frames_of(context, frames)

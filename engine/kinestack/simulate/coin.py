@@ -25,12 +25,18 @@ _DRYING_SLOWING = 1.5
 
 
 class DryingCoin(NamedTuple):
-    """A simulated recording and the relief hidden in it."""
+    """A simulated recording, and the relief that is hidden in it.
+
+    Attributes
+    ----------
+    stack : (T, H, W) uint8
+        The frames, in grey levels.
+    relief : (H, W) bool
+        True where the coin is raised.
+    """
 
     stack: NDArray[np.uint8]
-    """(T, H, W) grey levels."""
     relief: NDArray[np.bool_]
-    """(H, W), true where the coin is raised."""
 
 
 def drying_coin(
@@ -44,23 +50,35 @@ def drying_coin(
     """Simulate dynamic speckle on paint that hides a coin.
 
     The light is a complex Gaussian field, band-limited by a round pupil. One part of it is still,
-    and the other follows an AR(1) process in time. That slows as the paint dries, and is slower
-    over the relief, where the paint is thinner. The camera adds noise and records 8 bits. No single
-    frame shows the relief.
+    and the other changes as a first-order autoregressive process. That change slows as the paint
+    dries, and is slower over the relief, where the paint is thinner. The camera adds noise and
+    records 8 bits. No single frame shows the relief.
 
     Parameters
     ----------
     shape : (T, H, W)
+        The size of the recording.
     seed
         The same seed gives the same recording, on any device to within rounding.
     device, memory, progress
         As in `kinestack.pca.fit`.
 
+    Returns
+    -------
+    coin : DryingCoin
+        The (T, H, W) uint8 stack and the (H, W) bool relief, as a named tuple.
+
     Examples
     --------
-    >>> stack, relief = drying_coin((20, 48, 64))
+    >>> import kinestack as ks
+    >>> stack, relief = ks.simulate.drying_coin((20, 48, 64))
     >>> stack.shape, stack.dtype.name, relief.shape
     ((20, 48, 64), 'uint8', (48, 64))
+
+    References
+    ----------
+    - D. D. Duncan and S. J. Kirkpatrick, "Algorithms for simulation of speckle (laser and
+      otherwise)", Proceedings of SPIE 6855, 2008.
     """
     frames, height, width = checked_shape(shape, seed)
     with running(device, memory, progress) as context:

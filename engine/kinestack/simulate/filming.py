@@ -50,7 +50,13 @@ class Film:
     codec: str | None
 
     def stack(self, fps: float = 1.0) -> io.Stack:
-        """Return the recording as its file would give it: with timestamps, and its codec."""
+        """Return the recording as its file would give it, with timestamps and its codec.
+
+        Parameters
+        ----------
+        fps
+            The camera's frame rate.
+        """
         stack = io.wrap(self.frames, fps=fps, times=self.ticks / fps)
         stack.lossy_coding = self.codec
         return stack
@@ -125,14 +131,20 @@ def camera(
 
     Returns
     -------
-    Film
+    film : Film
+        The (N, H, W) frames as they were stored, and the truth about each flaw.
 
     Examples
     --------
-    >>> import numpy as np
-    >>> film = camera(np.full((20, 8, 8), 100), stuck=1, black=1, dropped=2)
+    >>> import numpy as np, kinestack as ks
+    >>> film = ks.simulate.camera(np.full((20, 8, 8), 100, np.uint8), stuck=1, black=1, dropped=2)
     >>> film.frames.shape, int(film.bad_pixels.sum()), int(film.frames[film.black].min())
     ((18, 8, 8), 1, 0)
+
+    References
+    ----------
+    - European Machine Vision Association, "EMVA Standard 1288: Standard for Characterization of
+      Image Sensors and Cameras". Shot noise and read noise follow its linear camera model.
     """
     scene = np.array(backend.to_host(light), np.float32)
     count, height, width = checked_shape(scene.shape, seed)

@@ -25,24 +25,42 @@ _DRYING = ((2.0, 16.0), (2.0, 6.0))
 
 
 class DynamicSpeckle(NamedTuple):
-    """A simulated recording and its truth."""
+    """A simulated speckle recording, and its true correlation time.
+
+    Attributes
+    ----------
+    stack : (T, H, W) uint16
+        The frames, in grey levels of 12 bits with a mean of 256.
+    correlation_time : (T, H, W) float64
+        That of the light's field, in seconds.
+    exposure : float
+        In seconds.
+    fps : float
+        The frame rate.
+    """
 
     stack: NDArray[np.uint16]
-    """(T, H, W) grey levels of 12 bits, with a mean of 256."""
     correlation_time: NDArray[np.float64]
-    """(T, H, W), in seconds."""
     exposure: float
     fps: float
 
 
 class DryingPaint(NamedTuple):
-    """A simulated recording of two coats of paint, and their drying curves."""
+    """A simulated recording of two coats of paint, and their drying curves.
+
+    Attributes
+    ----------
+    stack : (T, H, W) uint16
+        The frames, in grey levels of 12 bits.
+    labels : (H, W) uint8
+        1 on the left half, which dries faster, and 2 on the right.
+    correlation_time : (T, 2) float64
+        That of the light's field in each half, in frames.
+    """
 
     stack: NDArray[np.uint16]
     labels: NDArray[np.uint8]
-    """(H, W): 1 on the left half, which dries faster, and 2 on the right."""
     correlation_time: NDArray[np.float64]
-    """(T, 2), in frames."""
 
 
 def dynamic_speckle(
@@ -57,28 +75,48 @@ def dynamic_speckle(
     memory: Memory = None,
     progress: Progress = None,
 ) -> DynamicSpeckle:
-    """Simulate a camera that films fully developed speckle, with β = 1.
+    """Simulate a camera that films fully developed speckle of a known correlation time.
 
     The light is a complex Gaussian field, band-limited by a round pupil, whose correlation over a
-    time t is exp(−t/τ). Each frame is its intensity, averaged over the exposure.
+    time t is exp(−t/τ). Each frame is its intensity, averaged over the exposure. Speckle that
+    stands still has a contrast of one, so the coherence factor β is 1.
 
     Parameters
     ----------
     shape : (T, H, W)
+        The size of the recording.
     correlation_time
         τ in seconds: a number, an (H, W) map, or anything else that broadcasts to `shape`.
-    exposure, fps
-        In seconds, and frames a second.
+    exposure
+        In seconds; at most the time of one frame.
+    fps
+        The frame rate.
     grain
-        The width of a grain, in pixels.
-    seed, device, memory, progress
-        As in `drying_coin`.
+        The width of a speckle grain, in pixels.
+    seed
+        The same seed gives the same recording, on any device to within rounding.
+    device, memory, progress
+        As in `kinestack.pca.fit`.
+
+    Returns
+    -------
+    film : DynamicSpeckle
+        The (T, H, W) uint16 stack and its truth, as a named tuple.
 
     Examples
     --------
-    >>> film = dynamic_speckle((4, 32, 48), 0.002, exposure=0.005, fps=100)
+    >>> import kinestack as ks
+    >>> film = ks.simulate.dynamic_speckle((4, 32, 48), 0.002, exposure=0.005, fps=100)
     >>> film.stack.shape, film.stack.dtype.name
     ((4, 32, 48), 'uint16')
+
+    References
+    ----------
+    - D. D. Duncan and S. J. Kirkpatrick, "Algorithms for simulation of speckle (laser and
+      otherwise)", Proceedings of SPIE 6855, 2008.
+    - R. Bandyopadhyay, A. S. Gittings, S. S. Suh, P. K. Dixon and D. J. Durian, "Speckle-visibility
+      spectroscopy: a tool to study time-varying dynamics", Review of Scientific Instruments 76,
+      2005.
     """
     frames, height, width = shape = checked_shape(shape, seed)
     exposure, fps = positive("exposure", exposure), positive("fps", fps)
@@ -126,14 +164,35 @@ def drying_paint(
 ) -> DryingPaint:
     """Simulate two coats of paint whose correlation times grow exponentially as they dry.
 
-    Both start at 2 frames, and end at 16 and 6. The exposure is too short to blur. `options` are
-    the `grain`, `device`, `memory` and `progress` of `dynamic_speckle`.
+    Both times start at 2 frames. That of the left half ends at 16 frames, and that of the right
+    half at 6. The exposure is too short to blur the speckle.
+
+    Parameters
+    ----------
+    shape : (T, H, W)
+        The size of the recording.
+    seed
+        The same seed gives the same recording, on any device to within rounding.
+    **options
+        The `grain`, `device`, `memory` and `progress` of `dynamic_speckle`.
+
+    Returns
+    -------
+    paint : DryingPaint
+        The (T, H, W) uint16 stack, the (H, W) labels of the coats, and their (T, 2) correlation
+        times in frames, as a named tuple.
 
     Examples
     --------
-    >>> stack, labels, times = drying_paint((50, 16, 16))
+    >>> import kinestack as ks
+    >>> stack, labels, times = ks.simulate.drying_paint((50, 16, 16))
     >>> times[[0, -1]].round(6).tolist()
     [[2.0, 2.0], [16.0, 6.0]]
+
+    References
+    ----------
+    - D. D. Duncan and S. J. Kirkpatrick, "Algorithms for simulation of speckle (laser and
+      otherwise)", Proceedings of SPIE 6855, 2008.
     """
     frames, height, width = checked_shape(shape, seed)
     times = np.column_stack([np.geomspace(*ends, frames) for ends in _DRYING])

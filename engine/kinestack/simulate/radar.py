@@ -26,14 +26,21 @@ _TEXTURE_LENGTH = 2.0
 
 
 class SarScene(NamedTuple):
-    """A simulated scene and its truth."""
+    """A simulated radar scene, and its truth.
+
+    Attributes
+    ----------
+    image : (H, W) or (dates, H, W) float32
+        The intensity, with speckle.
+    labels : (H, W) int32
+        The regions, numbered from 0.
+    backscatter : (H, W) or (dates, H, W) float32
+        The intensity without speckle.
+    """
 
     image: NDArray[np.float32]
-    """(H, W) or (dates, H, W) intensity."""
     labels: NDArray[np.int32]
-    """(H, W) regions, numbered from 0."""
     backscatter: NDArray[np.float32]
-    """The intensity without speckle, in the shape of `image`."""
 
 
 def sar_scene(
@@ -49,37 +56,48 @@ def sar_scene(
     resampling: float = 1.0,
     seed: int = 0,
 ) -> SarScene:
-    """Simulate a radar image of fields with curved boundaries, and small discs.
+    """Simulate a synthetic aperture radar (SAR) image of fields and small discs.
 
     Parameters
     ----------
     shape : (H, W)
+        The size of the image.
     looks
-        The speckle is gamma distributed with this order.
+        The number of looks, which is the order of the speckle's gamma distribution.
     regions
-        About how many there are, a quarter of them discs: by default 70 in 512². One gives a flat
-        scene.
+        Roughly the number of regions, a quarter of which are discs. The default is 70 for every
+        512×512 pixels. One region gives a flat scene.
     contrast : (least, most)
-        How far neighbours lie apart, in dB.
+        The difference between neighbouring regions, in dB.
     dates
-        Make a stack of so many images, each with backscatter and speckle of its own.
+        The number of images in a stack, each with backscatter and speckle of its own.
     correlation
-        Of the intensity between adjacent pixels, from 0 to 0.9. It needs whole `looks`.
+        The intensity's correlation between adjacent pixels, from 0 to 0.9. It needs whole `looks`.
     rivers
-        How many cross the scene. They are 2 to 5 pixels wide, and 8 dB darker than any bank.
+        The number of rivers, which are 2 to 5 pixels wide, and 8 dB darker than any bank.
     texture
-        Two fields in three vary over a few pixels, with a standard deviation of up to so many dB.
+        The largest standard deviation in dB by which two fields in three vary over a few pixels.
     resampling
         The image is formed on a grid that is so many times coarser, and interpolated linearly,
         as in a geocoded product. `looks` and `correlation` are those of the coarse grid.
     seed
         The same seed gives the same scene.
 
+    Returns
+    -------
+    scene : SarScene
+        The float32 intensity, the (H, W) regions and the true backscatter, as a named tuple.
+
     Examples
     --------
-    >>> scene = sar_scene((96, 128), dates=2)
+    >>> import kinestack as ks
+    >>> scene = ks.simulate.sar_scene((96, 128), dates=2)
     >>> scene.image.shape, scene.labels.shape
     ((2, 96, 128), (96, 128))
+
+    References
+    ----------
+    - C. Oliver and S. Quegan, "Understanding Synthetic Aperture Radar Images", Artech House, 1998.
     """
     checked_sides(shape, "HW")
     for name, count in (("regions", regions), ("dates", dates)):

@@ -20,14 +20,21 @@ _MOST_TEXTURE = 2048
 
 
 class Vibrating(NamedTuple):
-    """A simulated recording, and the modes in it."""
+    """A simulated recording, and the modes in it.
+
+    Attributes
+    ----------
+    stack : (T, H, W) uint8
+        The frames, in grey levels.
+    frequencies : (modes,) float64
+        In Hz.
+    shapes : (modes, H, W) float64
+        The downward motion of each pixel in each mode, with a largest magnitude of about 1.
+    """
 
     stack: NDArray[np.uint8]
-    """(T, H, W) grey levels."""
     frequencies: NDArray[np.float64]
-    """In Hz."""
     shapes: NDArray[np.float64]
-    """(modes, H, W): downward motion, at most 1."""
 
 
 def moving_texture(
@@ -45,22 +52,45 @@ def moving_texture(
 ) -> NDArray[np.uint8]:
     """Film a random texture that moves by Σₘ signals[t, m]·shapes[m] pixels.
 
+    The texture's amplitude falls with its spatial frequency, as in photographs.
+
     Parameters
     ----------
     signals : (T,) or (T, M)
-        Without `shapes`, the motion of the whole to the right and, in a second column, down.
+        The course of each motion. Without `shapes`, the whole texture moves to the right by so
+        many pixels, and down by a second column.
     size : (H, W)
-    shapes : (M, H, W, 2)
-        The motion of each pixel for a signal of one, right and down.
+        The size of a frame.
+    shapes : (M, H, W, 2), optional
+        The motion of each pixel for a signal of one, in pixels right and down.
     noise
-        The sensor's standard deviation in grey levels; the texture's is 35.
+        The standard deviation of the sensor's noise, in grey levels. That of the texture is 35.
     blur
-        The lens's, in pixels.
+        The standard deviation of the lens's Gaussian blur, in pixels.
     line_delay
-        Makes the shutter roll. `signals` then has one sample for each row's time, and this is that
-        time as a share of a frame's.
-    seed, device, memory, progress
-        As in `drying_coin`.
+        The time from one row to the next of a rolling shutter, as a share of a frame's time (not
+        in seconds). `signals` then has one sample for each such time.
+    seed
+        The same seed gives the same recording, on any device to within rounding.
+    device, memory, progress
+        As in `kinestack.pca.fit`.
+
+    Returns
+    -------
+    stack : (T, H, W) uint8
+        The frames. With `line_delay`, their number is the length of `signals` times that share.
+
+    Examples
+    --------
+    >>> import numpy as np, kinestack as ks
+    >>> frames = ks.simulate.moving_texture(0.1 * np.sin(np.arange(10)), (24, 32))
+    >>> frames.shape, frames.dtype.name
+    ((10, 24, 32), 'uint8')
+
+    References
+    ----------
+    - D. J. Field, "Relations between the statistics of natural images and the response properties
+      of cortical cells", Journal of the Optical Society of America A 4(12), 1987.
     """
     noise, blur = not_negative("noise", noise), not_negative("blur", blur)
     courses = np.asarray(signals, np.float32)
@@ -109,8 +139,38 @@ def cantilever(
 ) -> Vibrating:
     """Film a beam that is clamped at the left, and rings down from a blow at the first frame.
 
-    `frequency` is the first mode's in Hz, `damping` the ratio of all, and `amplitudes` those of
-    up to four modes at the tip, in pixels. `camera` goes to `moving_texture`.
+    The beam fills the frame, and bends up and down in the modes of an Euler-Bernoulli beam.
+
+    Parameters
+    ----------
+    shape : (T, H, W)
+        The size of the recording.
+    fps
+        The frame rate.
+    frequency
+        The frequency at which the first mode rings, in Hz.
+    damping
+        The damping ratio of every mode.
+    amplitudes
+        The starting amplitudes at the tip of the first one to four modes, in pixels.
+    **camera
+        The `noise`, `blur`, `seed`, `device`, `memory` and `progress` of `moving_texture`.
+
+    Returns
+    -------
+    beam : Vibrating
+        The (T, H, W) uint8 stack, with the frequencies and the shapes of its modes.
+
+    Examples
+    --------
+    >>> import kinestack as ks
+    >>> beam = ks.simulate.cantilever((50, 16, 64), frequency=20)
+    >>> beam.frequencies.round(1).tolist(), beam.shapes.shape
+    ([20.0, 125.3, 350.9], (3, 16, 64))
+
+    References
+    ----------
+    - R. D. Blevins, "Formulas for Natural Frequency and Mode Shape", Van Nostrand Reinhold, 1979.
     """
     frames, height, width = checked_shape(shape, 0)
     tips = np.atleast_1d(np.asarray(amplitudes, float))
@@ -137,8 +197,38 @@ def membrane(
 ) -> Vibrating:
     """Film a sheet of 0.3 × 0.25 m, held at its edges, that random air currents shake.
 
-    `stiffness` is its bending stiffness in N·m, such as 1e-4, and `area_weight` is in kg/m², such
-    as 0.1. Air damps a light sheet more. `camera` goes to `moving_texture`.
+    The sheet moves in nine modes of a simply supported plate. Air damps a light sheet more.
+
+    Parameters
+    ----------
+    stiffness
+        The bending stiffness in N·m, such as 1e-4.
+    area_weight
+        The mass of a square metre in kg, such as 0.1.
+    shape : (T, H, W)
+        The size of the recording.
+    fps
+        The frame rate.
+    seed
+        The same seed gives the same recording, on any device to within rounding.
+    **camera
+        The `noise`, `blur`, `device`, `memory` and `progress` of `moving_texture`.
+
+    Returns
+    -------
+    sheet : Vibrating
+        The (T, H, W) uint8 stack, with the frequencies and the shapes of its modes.
+
+    Examples
+    --------
+    >>> import kinestack as ks
+    >>> sheet = ks.simulate.membrane(1e-4, 0.1, (60, 16, 16))
+    >>> sheet.stack.shape, round(float(sheet.frequencies[0]), 2)
+    ((60, 16, 16), 1.35)
+
+    References
+    ----------
+    - R. D. Blevins, "Formulas for Natural Frequency and Mode Shape", Van Nostrand Reinhold, 1979.
     """
     frames, height, width = checked_shape(shape, seed)
     speed = math.sqrt(positive("stiffness", stiffness) / positive("area_weight", area_weight))

@@ -29,30 +29,36 @@ from kinestack.vibration.verbs import AT, LINE_DELAY, MODES, STATIC
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Vibration(Result, kind="vibration.Vibration"):
-    """How a filmed object vibrates.
+    """The spectrum, the modes and the displacement of a filmed object.
+
+    For motion signals in place of a video, `frame` is empty, `displacement` holds the signals, and
+    their unit takes the place of pixels.
 
     Attributes
     ----------
     frequencies : (F,) float64
-        In Hz, from zero to the Nyquist limit, with at least two to a bin.
-    power, background : (F,) float64
-        The mean power density of the local phase in rad²/Hz, and its running median.
+        In Hz, from zero to half the frame rate, with at least two samples to a bin.
+    power : (F,) float64
+        The mean power density of the local phase, in rad²/Hz.
+    background : (F,) float64
+        The running median of `power`.
     modes : list of Mode
-        The peaks that stand clear of noise, by their ratio to the background, strongest first.
+        The peaks that stand clear of the noise, in falling order of their `ratio`.
     displacement : (T, 2) float64
-        The region's mean motion since the first frame in pixels, right and down. It is evenly
-        spaced in time: frames that the camera dropped are filled in.
+        The region's mean motion since the first frame in pixels, right and down. Frames that the
+        camera dropped are filled in. It is NaN where most of the object is lost.
     frame : (H, W)
         The region in the first frame.
-    fps, fps_source
-        The frame rate, and where it came from.
+    fps : float
+        The rate of the analysed frames.
+    fps_source : str
+        Where that rate came from.
     notes : tuple of str
+        What the reader of the result should know.
     shapes : list of Mode
         The motion at each frequency that was named with `at`.
-    evidence : Evidence, or None if no modes were asked for
-        The singular values, the stabilisation diagram and the spectrogram.
-
-    For motion signals, `frame` is empty, `displacement` holds them, and the unit is theirs.
+    evidence : Evidence or None
+        What the modes were judged by; None if no modes were asked for.
     """
 
     frequencies: NDArray[Any]
@@ -77,7 +83,10 @@ class Vibration(Result, kind="vibration.Vibration"):
 
     @property
     def mac(self) -> NDArray[np.float64]:
-        """(modes, modes): the modal assurance criterion between each two shapes."""
+        """The modal assurance criterion of each pair of modes, as a square array.
+
+        It is 1 for two modes of the same shape, and 0 for orthogonal shapes.
+        """
         motions = [backend.to_host(mode.motion) for mode in self.modes]
         values = [mac(first, second) for first in motions for second in motions]
         return np.reshape(values, (len(motions), len(motions)))
@@ -107,29 +116,36 @@ def analyze(
     ----------
     stack : (T, H, W)
         A `Stack`, a path, or a NumPy, CuPy, DLPack, h5py or Zarr array, of 32 frames or more.
-        Motion signals of shape (T,) or (T, channels), or their .mat, .npy or .wav file, do too.
-    fps
-        The capture rate, whichever frames are selected. A file's own is used by default, except a
-        video's, which may be its playback rate; ``"file"`` accepts that too.
-    region : (slice, slice)
-        The rows and columns to analyse.
-    static : (slice, slice)
-        A part of the frame that stands still. By default the camera's motion is that of the part
-        of the region that moves as one, if something else moves against it.
+        Motion signals of shape (T,) or (T, channels), or their .mat, .npy or .wav file, are
+        accepted too.
+    fps : float or "file", optional
+        The camera's capture rate, whichever frames are selected. The default is the file's own
+        rate. A video's own rate may be a playback rate, so it is used only with ``"file"``.
+    region : (slice, slice), optional
+        The rows and columns to analyse, such as ``np.s_[40:130, 280:340]``.
+    static : (slice, slice), optional
+        A part of the frame that stands still, and so shows the camera's motion. By default that
+        motion is taken from a background that moves as one, if something else moves against it.
     line_delay
-        The seconds from one row to the next of a rolling shutter.
-    band : (low, high)
+        The time in seconds from one row to the next of a rolling shutter.
+    band : (low, high), optional
         Where to look for modes, in Hz.
     modes
-        The most modes to give.
+        The largest number of modes to return.
     at
-        Frequencies in Hz at which to give the shape of the motion, as `shapes`.
+        Frequencies in Hz at which to give the shape of the motion, whether or not they are modes.
     screen
         Whether to repair bad pixels, and to leave out bad frames.
     levels, orientations
-        Of the steerable pyramid. The default is four levels, or as many as the region holds.
+        The octaves of the steerable pyramid, and the oriented bands in each. The default is four
+        octaves, or as many as the region holds.
     device, memory, progress
         As in `kinestack.pca.fit`.
+
+    Returns
+    -------
+    result : Vibration
+        The spectrum, the modes and the (T, 2) mean displacement in pixels.
 
     Examples
     --------
@@ -138,6 +154,16 @@ def analyze(
     >>> mode = ks.vibration.analyze(ks.simulate.moving_texture(motion, (64, 64)), 250).modes[0]
     >>> round(mode.frequency, 1), round(mode.amplitude, 2)
     (31.3, 0.02)
+
+    References
+    ----------
+    - A. Davis, K. L. Bouman, J. G. Chen, M. Rubinstein, F. Durand and W. T. Freeman, "Visual
+      vibrometry: estimating material properties from small motion in video", IEEE Conference on
+      Computer Vision and Pattern Recognition, 2015.
+    - R. Brincker, L. Zhang and P. Andersen, "Modal identification of output-only systems using
+      frequency domain decomposition", Smart Materials and Structures 10(3), 2001.
+      doi:10.1088/0964-1726/10/3/303
+    - P. Van Overschee and B. De Moor, "Subspace Identification for Linear Systems", Kluwer, 1996.
     """
     with running(device, memory, progress, stack) as context:
         if isinstance(stack := resolved(context, stack), Signal):
@@ -251,12 +277,40 @@ def displacement(
     memory: Memory = None,
     progress: Progress = None,
 ) -> NDArray[Any]:
-    """A region's mean motion since the first frame, as (T, 2) pixels, right and down.
+    """Measure the mean motion of a region since the first frame.
 
-    The mean is weighted by texture, so the region should hold only what moves together. It is
-    NaN in frames where that is lost, and in bad ones. The camera's motion is taken out only if
-    `static` is given.
-    Parameters are those of `analyze`.
+    The mean is weighted by texture, so the region should hold only what moves together.
+
+    Parameters
+    ----------
+    stack : (T, H, W)
+        A `Stack`, a path or an array, of two frames or more.
+    region : (slice, slice), optional
+        The rows and columns to measure.
+    static : (slice, slice), optional
+        A part of the frame that stands still. Only with it is the camera's motion taken out.
+    screen, levels, orientations
+        As in `analyze`.
+    device, memory, progress
+        As in `kinestack.pca.fit`.
+
+    Returns
+    -------
+    motion : (T, 2) float64
+        Pixels to the right and down. It is NaN in bad frames, and where the object is lost.
+
+    Examples
+    --------
+    >>> import numpy as np, kinestack as ks
+    >>> frames = ks.simulate.moving_texture([0, 0.1, 0.2, 0.3], (64, 64))
+    >>> ks.vibration.displacement(frames)[1:, 0].round(1).tolist()
+    [0.1, 0.2, 0.3]
+
+    References
+    ----------
+    - J. G. Chen, N. Wadhwa, Y.-J. Cha, F. Durand, W. T. Freeman and O. Buyukozturk, "Modal
+      identification of simple structures with high-speed video using motion magnification", Journal
+      of Sound and Vibration 345, 2015.
     """
     with running(device, memory, progress, stack) as context:
         source = Source(context, stack, least_frames=2, raw=True)

@@ -17,15 +17,37 @@ _TRANSLATIONS, _DISPLACEMENT = 2, 8
 def write_modes(
     result: Vibration, path: str | Path, pixel_size: tuple[float, float] | None = None
 ) -> None:
-    """Write the modes and the named shapes as UFF datasets 55, on nodes in a dataset 15.
+    """Write the modes and the named shapes in the Universal File Format (UFF).
 
-    A node is the centre of a cell with texture. X points right and Y up, from the region's top left
-    corner. A motion signal's channels are nodes along X, which move along Y.
+    A dataset 15 holds a node at the centre of each cell with texture. X points right and Y up,
+    from the region's top left corner. Each mode is a dataset 55 with its complex eigenvalue, and
+    each named shape is a dataset 55 of a frequency response. The channels of a motion signal are
+    nodes along X, which move along Y.
 
     Parameters
     ----------
-    pixel_size : (height, width)
-        In metres, which is then the file's unit. Without it, lengths are in pixels.
+    result
+        A result of `analyze` with at least one mode or named shape.
+    path
+        The file to write. An existing file is replaced.
+    pixel_size : (height, width), optional
+        A pixel's size on the object in metres, which are then the file's unit. Without it,
+        lengths are in pixels.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile, numpy as np, kinestack as ks
+    >>> signal = np.sin(2 * np.pi * 31.3 * np.arange(200) / 250).astype(np.float32)
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "modes.uff")
+    ...     ks.vibration.write_modes(ks.vibration.analyze(signal, fps=250), path)
+    ...     path.read_text().split()[:2]
+    ['-1', '15']
+
+    References
+    ----------
+    - Structural Dynamics Research Laboratory, University of Cincinnati, "Universal File Formats for
+      Modal Analysis Testing", datasets 15 and 55. The file is written with pyuff.
     """
     import pyuff
 

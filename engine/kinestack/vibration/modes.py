@@ -23,24 +23,33 @@ _NORMAL_95 = 1.96
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Mode(Record, kind="vibration.Mode"):
-    """One mode, or the motion at a frequency that was named.
+    """One mode of vibration, or the motion at a frequency that was named.
+
+    For motion signals in place of a video, `motion` and `shape` have one value for each channel,
+    in the signals' unit.
 
     Attributes
     ----------
-    frequency, frequency_error : float
-        The undamped natural frequency and its standard error, in Hz.
-    damping, damping_error : float or None
-        The damping ratio and its standard error; None where the record does not resolve it.
+    frequency : float
+        The undamped natural frequency, in Hz.
+    frequency_error : float or None
+        Its standard error; None for a named frequency.
+    damping : float or None
+        The damping ratio, as a share of critical damping; None if the record does not resolve it.
+    damping_error : float or None
+        Its standard error.
     damping_bound : float or None
-        What an unresolved damping ratio lies below, where the record tells that much.
+        An upper bound on an unresolved damping ratio, where the record gives one.
     damping_method : "likelihood", "envelope" or "unresolved"
+        Whether the damping comes from the fit to the spectrum, or from the decay's envelope.
     ratio : float
-        The peak's power over the running median.
+        The peak's power over the running median of the spectrum.
     flags : dict
-        What else the peak is likely to be, with the reason: ``"harmonic"``, ``"mains"``,
-        ``"codec image"``, ``"codec line"`` or ``"sweep"``.
+        What else the peak is likely to be, with the reason. The keys are ``"harmonic"``,
+        ``"mains"``, ``"codec image"``, ``"codec line"``, ``"sweep"``, ``"camera"`` and
+        ``"tracking"``.
     amplitude : float
-        In pixels: the root mean square of the shape over the texture.
+        The root mean square of the shape over the textured cells, in pixels.
     direction : float
         The main direction of motion, in degrees from right towards down.
     motion : (h, w, 2) complex64
@@ -50,8 +59,6 @@ class Mode(Record, kind="vibration.Mode"):
         The size of the region.
     signal : (T,) float64
         The motion in this shape over time, in pixels, on the scale of `amplitude`.
-
-    For motion signals in place of a video, `motion` is (channels,) and the unit is theirs.
     """
 
     frequency: float

@@ -35,9 +35,41 @@ def spectrum_features(
     memory: Memory = None,
     progress: Progress = None,
 ) -> NDArray[np.float64]:
-    """150 samples of the smoothed amplitude spectrum from 0 to 15 Hz, which sum to one.
+    """Describe a clip by its amplitude spectrum from 0 to 15 Hz, for `fit_fabric`.
 
-    Parameters are those of `rod_modulus`.
+    The power is smoothed by a Gaussian of σ = 15/(2·149) Hz, and its square root is sampled. The
+    clip needs 30 frames a second and must last a second; ten seconds are better.
+
+    Parameters
+    ----------
+    recording
+        A (T, H, W) stack, a `Vibration`, or a motion signal of shape (T,) or (T, channels); or the
+        file of a stack or a signal.
+    fps : float or "file", optional
+        The capture rate, as in `analyze`.
+    region : (slice, slice), optional
+        The rows and columns to analyse.
+    device, memory, progress
+        As in `kinestack.pca.fit`.
+
+    Returns
+    -------
+    features : (150,) float64
+        Evenly spaced samples from 0 to 15 Hz, which sum to one.
+
+    Examples
+    --------
+    >>> import numpy as np, kinestack as ks
+    >>> signal = np.sin(2 * np.pi * 5 * np.arange(600) / 60).astype(np.float32)
+    >>> features = ks.vibration.spectrum_features(signal, fps=60)
+    >>> features.shape, round(float(np.linspace(0, 15, 150)[features.argmax()]), 1)
+    ((150,), 5.0)
+
+    References
+    ----------
+    - A. Davis, K. L. Bouman, J. G. Chen, M. Rubinstein, F. Durand and W. T. Freeman, "Visual
+      vibrometry: estimating material properties from small motion in video", IEEE Conference on
+      Computer Vision and Pattern Recognition, 2015.
     """
     measured = recordings.measure(recording, fps, region, device, memory, progress)
     spectrum = measured.spectrum
@@ -65,15 +97,21 @@ class FabricModel(Result, kind="vibration.FabricModel"):
     Attributes
     ----------
     sensitivity : (150,) float64
-        The change in the natural logarithm for each feature, at `FREQUENCIES`.
+        The change in the property's natural logarithm for a unit of each feature.
     intercept : float
+        The constant term of that logarithm.
     components : int
-    true, predicted : (clips,) float64
-        In the units of the measurements. Each prediction was made without its specimen.
+        The number of components in the regression.
+    true : (clips,) float64
+        The measurements that the model was trained on.
+    predicted : (clips,) float64
+        The prediction for each clip by a model that never saw its specimen, in the same unit.
     specimens : tuple of str
+        The specimen of each clip.
     features : (clips, 150) float64
+        The features of each clip.
     correlation : float
-        Pearson's R between the logarithms of those.
+        Pearson's R between the logarithms of `true` and `predicted`.
     """
 
     sensitivity: NDArray[np.float64]
@@ -97,7 +135,18 @@ class FabricModel(Result, kind="vibration.FabricModel"):
         return float(np.exp(np.sqrt(np.mean(np.log(self.predicted / self.true) ** 2))))
 
     def sensitive_frequencies(self, count: int = 3) -> list[float]:
-        """Return the frequencies in Hz that sway a prediction most, at least 1 Hz apart."""
+        """Return the frequencies that sway a prediction most.
+
+        Parameters
+        ----------
+        count
+            How many to return.
+
+        Returns
+        -------
+        frequencies : list of float
+            In Hz, at least 1 Hz apart, with the most influential first.
+        """
         chosen: list[float] = []
         for frequency in FREQUENCIES[np.argsort(-np.abs(self.sensitivity))].tolist():
             if all(abs(frequency - other) >= 1 for other in (0, *chosen)):
@@ -105,14 +154,37 @@ class FabricModel(Result, kind="vibration.FabricModel"):
         return chosen[:count]
 
     def is_familiar(self, features: ArrayLike) -> Any:
-        """Whether a spectrum correlates with one in training about as the specimens' own do."""
+        """Return whether a clip's spectrum resembles one that the model was trained on.
+
+        Parameters
+        ----------
+        features : (150,) or (clips, 150)
+            From `spectrum_features`.
+
+        Returns
+        -------
+        familiar : bool or (clips,) bool
+            True if its best correlation with a training clip is about as high as those between
+            the training specimens.
+        """
         specimens = np.array(self.specimens)
         known, new = (_standard(clips) for clips in (self.features, _checked(features)))
         usual = np.where(specimens[:, None] == specimens, -1, known @ known.T).max(axis=1).min()
         return (new @ known.T).max(axis=-1) >= 0.7 * usual
 
     def predict(self, features: ArrayLike) -> Any:
-        """The property, in the units of the measurements, for (150,) or (clips, 150) features."""
+        """Predict the property of one or more clips.
+
+        Parameters
+        ----------
+        features : (150,) or (clips, 150)
+            From `spectrum_features`.
+
+        Returns
+        -------
+        values : float or (clips,) float64
+            In the unit of the measurements.
+        """
         return np.exp(_checked(features) @ self.sensitivity + self.intercept)
 
 
@@ -143,22 +215,48 @@ def fit_fabric(
     components: int | None = None,
     name: str = "property",
 ) -> FabricModel:
-    """Regress the logarithm of a measured property on spectra, and leave out each specimen in turn.
+    """Learn a measured property, such as stiffness, from the spectra of clips.
+
+    The logarithm of the property is regressed on the features. The model is validated by leaving
+    out each specimen in turn.
 
     Parameters
     ----------
     features : (clips, 150)
         From `spectrum_features`.
     values : (clips,)
-        Positive measurements, such as stiffness or area weight.
+        Positive measurements in any one unit.
     specimens : (clips,)
-        What each clip shows. Clips of one specimen are left out together.
-    method
+        The name of the specimen in each clip. At least four specimens are needed.
+    method : "pls" or "pcr"
         Partial least squares, or principal-component regression.
     components
-        By default the number that predicts best, chosen anew without each specimen left out.
+        The number of components. By default it is the number that predicts best, chosen anew
+        without each specimen that is left out.
     name
         What reports call the property.
+
+    Returns
+    -------
+    model : FabricModel
+        The regression on all clips, with the predictions of the validation.
+
+    Examples
+    --------
+    Here a broad peak moves up with the square root of the stiffness.
+
+    >>> import numpy as np, kinestack as ks
+    >>> stiffness, hertz = np.geomspace(4, 16, 6), np.linspace(0, 15, 150)
+    >>> features = np.float32(np.exp(-((hertz - 2 * stiffness[:, None] ** 0.5) ** 2) / 8) / 50)
+    >>> model = ks.vibration.fit_fabric(features, stiffness, range(6), components=2)
+    >>> model.correlation > 0.95, model.predict(features).shape
+    (True, (6,))
+
+    References
+    ----------
+    - A. Davis, K. L. Bouman, J. G. Chen, M. Rubinstein, F. Durand and W. T. Freeman, "Visual
+      vibrometry: estimating material properties from small motion in video", IEEE Conference on
+      Computer Vision and Pattern Recognition, 2015.
     """
     x, true = _checked(features), np.asarray(values, float)
     groups = np.array([str(specimen) for specimen in specimens])

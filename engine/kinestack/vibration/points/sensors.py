@@ -32,15 +32,30 @@ _SMALLEST = 5
 
 
 class Sensor(NamedTuple):
-    """One point's motion, right and down, in the `unit` of its `Points` and in seconds."""
+    """The motion of one point, right and down.
+
+    Lengths are in the `unit` of its `Points`, and times are in seconds. The displacement, the
+    velocity and the acceleration are NaN where the point is lost.
+
+    Attributes
+    ----------
+    name : str
+        The point's name.
+    displacement : (T, 2) float64
+        The motion since the first frame.
+    velocity : (T, 2) float64
+        The first derivative of the displacement.
+    acceleration : (T, 2) float64
+        The second derivative.
+    spectrum : (F, 2) float64
+        The displacement's amplitude at the `frequencies` of its `Points`, under a Hann window.
+    """
 
     name: str
     displacement: NDArray[np.float64]
-    """(T, 2), since the first frame. It is NaN where the point is lost, as are the next two."""
     velocity: NDArray[np.float64]
     acceleration: NDArray[np.float64]
     spectrum: NDArray[np.float64]
-    """(F, 2): the amplitude of the displacement at the `frequencies` of its `Points`."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -99,16 +114,27 @@ class Points(Result, kind="vibration.Points"):
 
     @property
     def times(self) -> NDArray[np.float64]:
-        """(T,): in seconds."""
+        """The time of each sample in seconds, with the shape (T,)."""
         return np.arange(len(self.pixels)) / self.fps
 
     @property
     def frequencies(self) -> NDArray[np.floating[Any]]:
-        """(F,): in Hz, with four to a bin."""
+        """The frequencies of each spectrum in Hz, with four samples to a bin."""
         return np.fft.rfftfreq(series.PADDING * len(self.pixels), 1 / self.fps)
 
     def save_uff(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
-        """Write the histories as UFF datasets 58, in metres or pixels, with X right and Y up."""
+        """Write the histories in the Universal File Format, with X right and Y up.
+
+        The nodes are a dataset 15, and each has six datasets 58. Lengths are in metres if the
+        size of a pixel is known, and otherwise in pixels.
+
+        Parameters
+        ----------
+        path
+            The file to write.
+        overwrite
+            Whether to replace an existing file.
+        """
         boxes = backend.to_host(self.boxes)
         centres = (boxes[:, :2] + boxes[:, 2:] / 2)[:, ::-1] * self.scale
         with atomic(path, overwrite) as temporary:
@@ -134,19 +160,29 @@ def measure_points(
 
     Parameters
     ----------
-    stack, fps
-        As in `analyze`.
+    stack : (T, H, W)
+        A `Stack`, a path or an array, of three frames or more.
     points
-        For each name a ``(row, column)`` in the first frame, or a box such as
+        For each name, a ``(row, column)`` in the first frame, or a box such as
         ``np.s_[30:50, 290:330]``. The points of a list are numbered from 1.
+    fps : float or "file", optional
+        The capture rate, as in `analyze`.
     size
-        The side of the box around a point.
+        The side in pixels of the box that is followed around a point.
     pixel_size
         A pixel's size on the object, such as ``"0.2mm"``; a bare number is in µm.
-    static : (slice, slice)
+    static : (slice, slice), optional
         A part of the frame that stands still, and so shows the camera's motion.
-    line_delay, screen, device, memory, progress
-        As in `analyze`. The points are followed on the host, whatever the device.
+    line_delay, screen
+        As in `analyze`.
+    device, memory, progress
+        As in `kinestack.pca.fit`. The points are followed on the CPU, whatever the device.
+
+    Returns
+    -------
+    points : Points
+        Indexed by a name, it gives that point's (T, 2) displacement, velocity and acceleration,
+        and its spectrum. Lengths are in mm with a `pixel_size`, and otherwise in pixels.
 
     Examples
     --------
@@ -155,6 +191,11 @@ def measure_points(
     >>> found = ks.vibration.measure_points(frames, {"tip": (32, 32)}, 100, pixel_size="0.5mm")
     >>> round(float(found["tip"].spectrum[:, 0].max()), 1), found.unit
     (1.5, 'mm')
+
+    References
+    ----------
+    - S. Baker and I. Matthews, "Lucas-Kanade 20 years on: a unifying framework", International
+      Journal of Computer Vision 56(3), 2004.
     """
     pixel_size = PIXEL_SIZE.read(pixel_size, "pixel_size")
     places = PLACES.checked(points)

@@ -80,35 +80,55 @@ def rod_modulus(
     memory: Memory = None,
     progress: Progress = None,
 ) -> Rod:
-    """Find E from f₁ = 0.1399·(d/L²)·√(E/ρ), where 0.16154·h replaces 0.1399·d for a bar.
+    """Find Young's modulus E of a rod that is clamped at one end, from its vibration.
 
-    f₁ is the frequency whose multiples 1 : 6.267 : 17.547 : 34.386 meet the strongest peaks.
+    The first mode of a round rod has the frequency f₁ = 0.1399·(d/L²)·√(E/ρ). For a rectangular
+    bar, 0.16154·h replaces 0.1399·d. f₁ is taken to be the frequency whose multiples
+    1 : 6.267 : 17.547 : 34.386 meet the strongest peaks.
 
     Parameters
     ----------
     recording
-        A stack, a `Vibration`, or a motion signal of shape (T,) or (T, channels); or a file of one.
-    fps
-        As in `analyze`.
-    length, density
-        The free length in m, and the density in kg/m³.
+        A (T, H, W) stack, a `Vibration`, or a motion signal of shape (T,) or (T, channels); or the
+        file of a stack or a signal.
+    fps : float or "file", optional
+        The capture rate, as in `analyze`.
+    length
+        The free length L, in m.
+    density
+        The density ρ, in kg/m³.
     diameter, thickness
-        In m: that of a round rod, or that of a rectangular bar in the direction of its motion.
+        Give one, in m: a round rod's d, or a rectangular bar's h in the direction of its motion.
     length_error, density_error, section_error
-        The standard errors of those, in the same units.
+        The standard errors of the length, the density, and d or h, in the same units.
     near
         A guess at f₁ in Hz, to within 15%, for a record in which only one mode shows. Of a
         split line, it picks the nearer part in place of the stronger.
-    region, device, memory, progress
-        As in `analyze`.
+    region : (slice, slice), optional
+        The rows and columns to analyse.
+    device, memory, progress
+        As in `kinestack.pca.fit`.
+
+    Returns
+    -------
+    rod : Rod
+        The modulus in Pa and f₁ in Hz, each with its standard error.
 
     Examples
     --------
+    >>> import numpy as np, kinestack as ks
     >>> t = np.arange(5000) / 1000
-    >>> signal = np.sin(2 * np.pi * 7 * t) + 3 * np.sin(2 * np.pi * 7 * 6.267 * t)
-    >>> rod = rod_modulus(signal, 1000, length=0.5588, diameter=0.003175, density=2700)
+    >>> signal = np.float32(np.sin(2 * np.pi * 7 * t) + 3 * np.sin(2 * np.pi * 7 * 6.267 * t))
+    >>> rod = ks.vibration.rod_modulus(signal, 1000, length=0.5588, diameter=3.175e-3, density=2700)
     >>> round(rod.frequency, 2), round(rod.modulus / 1e9)
     (7.0, 65)
+
+    References
+    ----------
+    - A. Davis, K. L. Bouman, J. G. Chen, M. Rubinstein, F. Durand and W. T. Freeman, "Visual
+      vibrometry: estimating material properties from small motion in video", IEEE Conference on
+      Computer Vision and Pattern Recognition, 2015.
+    - R. D. Blevins, "Formulas for Natural Frequency and Mode Shape", Van Nostrand Reinhold, 1979.
     """
     section = checked_section(locals())
     shape, factor = ("thickness", _RECTANGULAR) if diameter is None else ("diameter", _ROUND)

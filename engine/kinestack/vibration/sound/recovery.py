@@ -84,7 +84,15 @@ class Sound(Result, kind="vibration.Sound"):
         return f"Sound({len(self.signal) / self.rate:.3g} s at {self.rate:g} samples a second)"
 
     def save_wav(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
-        """Write the sound in 16 bits at 44.1 kHz, which every player accepts."""
+        """Write the sound as a WAV file of 16 bits at 44.1 kHz.
+
+        Parameters
+        ----------
+        path
+            The file to write.
+        overwrite
+            Whether to replace an existing file.
+        """
         from scipy.io import wavfile
 
         samples = audio.resampled(backend.to_host(self.signal), self.rate, WAV_RATE)
@@ -114,19 +122,46 @@ def recover_sound(
 
     Parameters
     ----------
-    stack, fps
-        As in `analyze`.
-    method
-        ``"intensity"`` is the plain baseline: each frame's mean difference from the first.
-        A `kinestack.learn.Microphone` measures the motion with its network.
+    stack : (T, H, W)
+        A `Stack`, a path or an array, of 32 frames or more; with `line_delay`, of four or more.
+    fps : float or "file", optional
+        The capture rate, as in `analyze`.
+    method : "phase", "intensity" or kinestack.learn.Microphone
+        How the motion is measured: by local phase, by each frame's mean brightness as a plain
+        baseline, or by a trained network.
     line_delay
-        The seconds from one row to the next of a rolling shutter, which makes rows the samples.
+        The time in seconds from one row to the next of a rolling shutter. The rows are then the
+        samples. It needs the method ``"phase"``.
     highpass
-        In Hz; by default 50, or a twentieth of the Nyquist limit if that is less. Zero is none.
+        The lowest frequency to keep, in Hz; zero keeps all. The default is 50, or a fortieth of
+        the rate of the samples if that is less.
     denoise
         Whether to clean the sound by spectral subtraction.
-    region, screen, levels, orientations, device, memory, progress
+    region, screen, levels, orientations
         As in `analyze`.
+    device, memory, progress
+        As in `kinestack.pca.fit`.
+
+    Returns
+    -------
+    sound : Sound
+        Its `signal` is (n,) float64 with a peak of one, at `rate` samples a second.
+
+    Examples
+    --------
+    >>> import numpy as np, kinestack as ks
+    >>> note = np.sin(2 * np.pi * 440 * np.arange(440) / 2200)
+    >>> sound = ks.vibration.recover_sound(ks.simulate.moving_texture(0.02 * note, (32, 32)), 2200)
+    >>> bool(np.corrcoef(sound.signal, note)[0, 1] > 0.9)
+    True
+
+    References
+    ----------
+    - A. Davis, M. Rubinstein, N. Wadhwa, G. J. Mysore, F. Durand and W. T. Freeman, "The visual
+      microphone: passive recovery of sound from video", ACM Transactions on Graphics 33(4), 2014.
+      doi:10.1145/2601097.2601119
+    - S. F. Boll, "Suppression of acoustic noise in speech using spectral subtraction", IEEE
+      Transactions on Acoustics, Speech, and Signal Processing 27(2), 1979.
     """
     method = method if isinstance(method, Listener) else METHOD.checked(method)
     if line_delay is not None and method != "phase":
