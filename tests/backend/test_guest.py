@@ -27,9 +27,9 @@ def test_importing_loads_no_heavy_library():
 def test_a_call_prints_nothing_and_changes_no_setting():
     code = """if True:
         import sys, numpy as np, kinestack as ks
-        from tests.stacks import lively
+        stack = np.random.default_rng(0).integers(20, 200, (45, 23, 37), np.uint8)
         errors, state = np.geterr(), np.random.get_state()[1].copy()
-        ks.speckle.analyze(lively(), device="cpu")
+        ks.speckle.analyze(stack, device="cpu")
         assert np.geterr() == errors and (np.random.get_state()[1] == state).all()
         assert not {"cupy", "matplotlib", "av"} & set(sys.modules)
     """

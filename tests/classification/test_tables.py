@@ -71,7 +71,7 @@ def test_ordinary_columns_are_let_be(tmp_path, seed):
         ({"label": "ab", "group": ["p", ""]}, "no group for 1.npy"),
         ({"label": ["a", "#N/A"]}, "no label for 1.npy, only '#N/A'"),
         ({"Path": ["a.npy", "./a.npy"], "label": "ab"}, "twice"),
-        ({"class": "ab"}, "file or path or clip, label"),
+        ({"class": "ab"}, "file or path or clip or .*, label"),
     ],
 )
 def test_a_doubtful_table_gets_its_cause(tmp_path, columns, cause):

@@ -90,8 +90,8 @@ def test_the_checks_head_each_report(kinestack, stack, verb):
     np.save("stalled.npy", stack)
     found = kinestack.json(*verb.split(), "stalled.npy", "-o", "out")
     assert found["checks"]["duplicates"] == 1
-    assert any("1 of 29 steps are near-duplicates" in note for note in found["notes"])
-    assert "1 of 29 steps are near-duplicates" in Path("out/report.html").read_text("utf-8")
+    assert any("One repeated frame was left out" in note for note in found["notes"])
+    assert "One repeated frame was left out" in Path("out/report.html").read_text("utf-8")
 
 
 def test_lsci_maps_the_time_and_writes_the_stack(kinestack):

@@ -100,7 +100,7 @@ def test_corrections_take_a_static_region_outside_the_roi(kinestack):
     Path("dark.png").rename("out/mask.png")
     again = ("speckle", "s.npy", "-o", "out", "--overwrite", "--dark", "out/mask.png")
     dark = Path("out/mask.png").read_bytes()
-    kinestack(*again, *QUICK)
+    kinestack(*again, "--static", ":,:48", *QUICK)
     assert Path("out/mask.png").read_bytes() == dark
 
 
@@ -191,7 +191,7 @@ def test_a_scale_bar_is_round(size, columns, label):
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ("--pixel-size 5inch", "12.5um"),
+        ("--pixel-size 5furlong", "12.5um"),
         ("--pixel-size 0", "positive"),
         ("--vector eps", "svg or pdf"),
         ("--colour-limits gd", "gd=0:9e5"),

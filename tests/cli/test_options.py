@@ -17,11 +17,16 @@ from tests.processes import environment
 VERBS = {verb.name: verb for verb in VERBS}
 OWN = (
     "out method model labels region shape format band blocks confidence levels orientations pfa "
-    "window step steps width descriptors"
+    "window step steps width descriptors classifier at"
 )
 """Names whose choices or defaults belong to the method."""
-EXCEPTIONS = {("device", "bench"), ("fps", "train extension")}
-"""A list of devices, and the rate of videos that are yet to be filmed."""
+EXCEPTIONS = {
+    ("device", "bench"),  # A list of devices.
+    ("fps", "train extension"),  # The rate of videos that are yet to be filmed.
+    ("mask", "flow"),  # Only a laser's light can be found by itself.
+    ("classes", "sar classify"),  # Kinds of ground, not of components.
+    ("gain", "magnify"),  # Of the motion, not of the camera.
+}
 FUNCTIONS = {
     "speckle": "speckle.analyze",
     "activity": "speckle.over_time",

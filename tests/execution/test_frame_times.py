@@ -153,7 +153,7 @@ def test_what_cannot_be_filled_in_is_refused(tone, speckle):
         ks.vibration.analyze(dropping(tone, np.flatnonzero(np.arange(480) % 4 != 2)), device="cpu")
     with pytest.raises(InputError, match="dropped 20% of its frames"):
         ks.speckle.band_power(dropping(speckle, DROPS["regular"]), 3, device="cpu")
-    with pytest.raises(InputError, match="dropped frames"):
+    with pytest.raises(InputError, match="dropped, repeated or damaged frames"):
         ks.magnify.large_motion(dropping(tone), (90, 96), 5, device="cpu")
     dynamics = ks.speckle.dynamics(dropping(speckle, DROPS["regular"]), device="cpu")
     assert np.isnan(dynamics.bands).all() and "no power in bands" in dynamics.notes[-1]

@@ -99,7 +99,7 @@ def test_a_video_above_its_cameras_rate_keeps_its_length(tmp_path, fps):
     frames = ks.simulate.camera(scene("flow")[0]).frames[np.arange(50) * 4 // 5]
     with av.open(tmp_path / "a.mp4", "w") as file:
         stream = file.add_stream("libx264", 30, {"crf": "16"})
-        stream.height, stream.width = frames.shape[1:]
+        stream.codec_context.height, stream.codec_context.width = frames.shape[1:]
         for frame in frames:
             file.mux(stream.encode(av.VideoFrame.from_ndarray(frame, "gray")))
         file.mux(stream.encode(None))

@@ -37,12 +37,13 @@ def test_counts_do_not_grow_with_the_stack(stand_in, xp, name):
         # One for each of a sweep's eight eigenproblems. The error comes with the last.
         ("tucker", (200, 256, 256), {"waits": 8}),
         ("tucker", (100, 256, 256), {"waits": 8}),
-        # The screening takes two waits and two uploads of each analysis.
-        ("analyze", (128, 64, 64), {"waits": 5, "uploads": 8}),
+        # The screening takes two waits and two uploads of each analysis, and one more of each
+        # where it must look closely at some pixels, as at the coin's clipped grains.
+        ("analyze", (128, 64, 64), {"waits": 6, "uploads": 9}),
         ("temporal_contrast", (128, 64, 64), {"launches": 1, "waits": 0, "uploads": 0}),
-        ("perfusion", (128, 64, 64), {"waits": 6, "uploads": 8}),
+        ("perfusion", (128, 64, 64), {"waits": 7, "uploads": 8}),
         # One upload is for the stage that finds the shares of noise.
-        ("activity_over_time", (128, 64, 64), {"waits": 5, "uploads": 7}),
+        ("activity_over_time", (128, 64, 64), {"waits": 6, "uploads": 8}),
         # Two of each are for the passes that find the signals' principal components.
         ("vibration", (128, 64, 64), {"waits": 13, "uploads": 20}),
         ("sar_segment", (2, 64, 64), {"waits": 19, "calls": 200}),

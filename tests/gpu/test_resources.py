@@ -17,6 +17,8 @@ JOBS = {
     ),
 }
 EACH_JOB = pytest.mark.parametrize("job", JOBS.values(), ids=JOBS)
+SAMPLED = {JOBS["analyze"]: 300_000}
+"""The bytes of the samples that are judged for flaws and noise, however large the frames are."""
 
 
 def take_unseen(card, left):
@@ -37,7 +39,7 @@ def test_a_device_stack_is_never_copied_to_the_host(stand_in, xp, stack, job):
     job(resident)
     assert stand_in.launches
     # Only matrices over the frames travel; here they are together smaller than two frames.
-    assert stand_in.downloaded_bytes < 2 * stack[0].nbytes
+    assert stand_in.downloaded_bytes < 2 * stack[0].nbytes + SAMPLED.get(job, 0)
     assert stand_in.uploaded_bytes < stack.nbytes // 4
 
 
@@ -46,7 +48,7 @@ def test_a_host_stack_goes_up_once_and_only_results_come_down(stand_in, stack, n
     result = JOBS[name](stack, device="cuda")
     assert stack.nbytes <= stand_in.uploaded_bytes < 1.25 * stack.nbytes
     delivered = sum(array.nbytes for array in arrays_in(result).values())
-    assert stand_in.downloaded_bytes < delivered + stack[0].nbytes
+    assert stand_in.downloaded_bytes < delivered + stack[0].nbytes + SAMPLED.get(JOBS[name], 0)
 
 
 @EACH_JOB

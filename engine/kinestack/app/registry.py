@@ -32,6 +32,6 @@ GROUPS = {
     "sar": "Cut radar scenes into regions.",
     "train": "Train the networks that kinestack sound can apply.",
     "batch": "Run a command on many recordings; a rerun resumes.",
-    "study": "Compare the recordings of a table, between groups and over time.",
+    "study": "Compare a table's recordings by group and over time.",
 }
 """The help of each word that stands before several verbs."""

@@ -203,6 +203,19 @@ class Context:
 
         return fetched
 
+    def reduced_later(self, array: Array, *steps: Callable[[Any], Any]) -> Callable[[], Any]:
+        """`later` for what these `steps` on the host, in turn, make of an array.
+
+        One that is on the host already, or that takes much of the budget, is reduced at once.
+        """
+        if isinstance(array, np.ndarray) or array.nbytes > self.budget // 32:
+            array = backend.to_host(array)
+            for step in steps:
+                array = step(array)
+            return lambda: array
+        fetched = self.later(array)
+        return functools.cache(lambda: self.reduced_later(fetched()[0], *steps)())
+
     def require(self, size: int, purpose: str, remedy: str) -> None:
         """Refuse a job that needs more than the budget."""
         if size > self.budget:

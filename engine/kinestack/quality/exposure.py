@@ -25,6 +25,7 @@ _COLOUR_FRAMES = 16
 _PILED_SHARE = 1e-3
 _PILED_PIXELS = 4
 _LEAST_CEILING = 127
+_FLAT = 1e-3
 _STRAY_SCORE = 20
 """Speckle hardly gets further above its mean than so many standard deviations."""
 _STRAY_FACTOR = 3
@@ -84,6 +85,9 @@ class Counts:
         values = np.concatenate(self._values())
         found, piled = self._read(values)
         mean += self.black
+        # A scene this flat has so few levels that samples pile up at each of them.
+        if self._level is None and spread < _FLAT * mean and max(found.saturated.values()) < 0.5:
+            return Exposure(None, dict.fromkeys(found.saturated, 0.0), found.underexposed, None)
         if self._level is not None or piled or values[0] <= mean + _STRAY_SCORE * spread:
             return found
         # Hot pixels or a frame counter may lie far above the sensor's range, and must not set it.

@@ -64,7 +64,7 @@ def shake(source: Source, pixels: ValidPixels, model: Statistics, area: float) -
     nothing of the picture, are the largest ones searched for a shift.
     """
     steps = model.step_variances
-    if not len(steps):
+    if not (steps > 0).any():
         return 0.0
     excess = steps / np.maximum(nearby(steps, 0.5), 1e-9 * steps.max())
     even = excess.max() < 1 + max(_UNEVEN, chance(pixels.count, area))

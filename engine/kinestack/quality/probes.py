@@ -24,6 +24,7 @@ ACROSS = 4
 """The runs in each of the probed rows, if the frame is wide enough."""
 _WHOLE_PIXELS = 2**18
 _RUNS_PER_THREAD = 2**14
+_MOMENT_BYTES = 32
 _MOST_ROWS = 32
 _FEWEST_ROWS = 4
 _MOST_RUNS = 2**20
@@ -63,7 +64,9 @@ class Probes:
         self._source, self._device, self._mask = source, source.context.device, mask
         count, _, width = source.shape
         box = box or (range(source.shape[1]), range(width // channels))
-        rows = max(_FEWEST_ROWS, min(_MOST_RUNS // (count * ACROSS), _MOST_ROWS, len(box[0]) // 2))
+        run_bytes = LENGTH * source.dtype.itemsize + _MOMENT_BYTES
+        runs = min(_MOST_RUNS, source.context.budget // (4 * run_bytes))
+        rows = max(_FEWEST_ROWS, min(runs // (count * ACROSS), _MOST_ROWS, len(box[0]) // 2))
         rows = min(rows, len(box[0]) - 2)
         self._starts, self._channels = _starts(*box, rows), channels
         self._layout = rows, self._starts.shape[1] // rows
@@ -72,7 +75,9 @@ class Probes:
         self._places = self._starts[0] * width + columns
         self._used = None if mask is None else mask.ravel()[self._places].all(axis=0)
         self._real = np.float32 if source.dtype.kind == "u" else np.float64
-        self._held = self._device.empty((count, *self._places.shape), source.dtype)
+        self._held = source.context.hold_on_device(
+            self._device.empty((count, *self._places.shape), source.dtype)
+        )
         self.seen = np.zeros(count, bool)
         is_summed = sums_frames and source.given_type.kind == "f"
         self._sums = source.context.xp.zeros(count, source.dtype) if is_summed else None

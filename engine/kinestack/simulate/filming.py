@@ -236,7 +236,8 @@ def _coded(frames: NDArray[np.uint8], crf: int) -> NDArray[np.uint8]:
     with av.open(file, "w", format="mp4") as container:
         # More threads would make the result depend on the machine.
         stream: Any = container.add_stream("libx264", 30, {"crf": str(crf), "threads": "1"})
-        stream.height, stream.width, stream.pix_fmt = *frames.shape[1:], "yuv444p"
+        codec = stream.codec_context
+        codec.height, codec.width, codec.pix_fmt = *frames.shape[1:], "yuv444p"
         for frame in frames:
             planes = np.stack([frame, no_colour, no_colour])
             container.mux(stream.encode(av.VideoFrame.from_ndarray(planes, "yuv444p")))

@@ -8,7 +8,7 @@ grains, and leaves the finest detail of a frame to the noise.
 import functools
 import math
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,19 +16,16 @@ from numpy.typing import NDArray
 from kinestack.execution import Source
 from kinestack.pca.pixels import ValidPixels
 from kinestack.results import Record
+from kinestack.speckle.noise_sample import Moments, Sample, judged_later
 from kinestack.speckle.options import GAIN
 
 MOSTLY_NOISE = 0.5
 """No change is claimed from a descriptor with a greater share of noise."""
 
-_STRIPS, _BLOCKS, _SIDE, _RUN = 8, 6, 24, 7
-"""The sample is so many strips of square blocks, each strip in a run of frames of its own."""
-_ORDERS = 6, 8
-"""Differences of these orders along both axes keep only the finest detail."""
 _DETAIL_AREA = 10
-"""The pixels for each independent sample of that detail."""
-_BINS = 8
-_SLOW_LAG = 4
+"""The pixels for each independent sample of the finest detail."""
+_BINS, _BINNED_AT_ONCE = 8, 2**13
+_NEAR_LAGS, _SLOW_LAG = 3, 4
 _ROUNDING = 1 / 12
 _CODING = 0.5
 """The least that lossy coding is taken to add to a step, in squared grey levels."""
@@ -100,220 +97,154 @@ class Noise(Record, kind="speckle.Noise"):
 
 
 class NoiseSample:
-    """A few small blocks of successive frames. A GPU is not waited for until `estimate`."""
+    """The noise of a source's pixels. A GPU is not waited for until `estimate`."""
 
-    def __init__(self, source: Source, pixels: ValidPixels) -> None:
-        context, (frames, height, width) = source.context, source.shape
-        run, rows, columns = min(_RUN, frames), min(_SIDE, height), min(_SIDE, width)
-        places = pixels.sample(_STRIPS)
-        middles = (np.arange(pixels.count) if places is None else places) // width
-        tops = (middles - rows // 2).clip(0, height - rows).tolist()
-        # The order in time is shuffled, so that no part of the frame is seen only early or late.
-        turns = np.arange(len(tops)) * 3 % _STRIPS
-        positions = source.time_axis.positions
-        lengths = positions[run - 1 :] - positions[: frames - run + 1]
-        unbroken = np.flatnonzero(lengths < lengths.min() + 0.5)
-        starts = unbroken[turns * (len(unbroken) - 1) // (_STRIPS - 1)].tolist()
-        used = np.broadcast_to(True, pixels.shape) if pixels.mask is None else pixels.mask
-        if pixels.mask is None:
-            chosen = _even_columns(width, len(tops))
-        else:
-            chosen = np.stack([_block_columns(used[middle]) for middle in middles])
-
-        send = context.device.keep if pixels.mask is None else context.device.put
-
-        strips, whole = [], source.whole
-        for top, start, some in zip(tops, starts, send(chosen), strict=True):
-            band = slice(top, top + rows)
-            if whole is None:
-                strip = source.frames(range(start, start + run), band)
-            else:
-                strip = whole[start : start + run, band]
-            strips.append(strip.take(some, axis=2))
-        self._values = context.later(context.xp.concatenate(strips, axis=2))
-        kept = [used[top : top + rows, some] for top, some in zip(tops, chosen, strict=True)]
-        self._used, self._columns = np.hstack(kept), columns
+    def __init__(self, source: Source, pixels: ValidPixels, gain: float | None = None) -> None:
         stack = source.recorded.stack
-        self._is_coded = stack is not None and stack.lossy_coding is not None
-        self._dark = getattr(stack, "dark_variance", None)
+        judge = functools.partial(
+            _judged,
+            gain=GAIN.checked(gain),
+            dark=getattr(stack, "dark_variance", None),
+            is_coded=stack is not None and stack.lossy_coding is not None,
+        )
+        self._judgement = judged_later(source, pixels, judge)
 
-    def _by_block(self, array: NDArray[Any]) -> NDArray[Any]:
-        split = array.reshape(*array.shape[:-1], -1, self._columns)
-        return np.ascontiguousarray(np.moveaxis(split, -2, -3))
+    def estimate(self) -> Noise:
+        return self._judgement()[0]
 
-    def is_slow(self, noise: Noise) -> bool:
+    def is_slow(self) -> bool:
         """Return whether nearly all speckle that moves takes several frames to change."""
-        blocks = self._by_block(np.where(self._used, self._values()[0], 0).astype(np.float64))
-        if len(blocks) <= _SLOW_LAG:
-            return False
-        floor = 0 if noise.is_bound else noise.variance(blocks.mean(axis=(0, 2, 3)))
-        near, far = (_steps(blocks, lag).mean(axis=(1, 2)) - floor for lag in (1, _SLOW_LAG))
-        moves = far > floor
-        return bool((near < 0.6 * far)[moves].sum() > 0.8 * moves.sum())
-
-    def estimate(self, gain: float | None = None) -> Noise:
-        """Return the noise. `gain` is the electrons for each grey level, if that is known."""
-        values = self._values()[0]
-        is_whole = values.dtype.kind == "u"
-        used = self._used & np.isfinite(values).all(axis=0)
-        values = np.where(used, values, 0).astype(np.float64)
-        # Clipping hides noise. In a frame without it, this costs one pixel.
-        unclipped = used & (values.max(axis=0) < values.max())
-        used = unclipped if unclipped.any() else used
-        is_whole = is_whole or not (values % 1).any()
-
-        rounding = _ROUNDING * is_whole
-        noise = _separated(self._by_block(values), self._by_block(used), rounding)
-        if self._is_coded and noise.variance(noise.level) < _CODING * is_whole:
-            # Coding erases the finest detail and freezes quiet blocks, and adds errors elsewhere.
-            hides = _is_rise_faint(self._by_block(values), self._by_block(used))
-            return Noise(_CODING, 0.0, noise.level, "coded", is_smoothed=True, hides_motion=hides)
-        return _refined(noise, GAIN.checked(gain), self._dark, rounding)
+        return self._judgement()[1]
 
 
 def estimate_noise(source: Source, pixels: ValidPixels, gain: float | None = None) -> Noise:
-    """Return the noise of a source's pixels, from about 200,000 samples."""
-    return NoiseSample(source, pixels).estimate(gain)
+    """Return the noise of a source's pixels. `gain` is the electrons for each grey level."""
+    return NoiseSample(source, pixels, gain).estimate()
 
 
-@functools.lru_cache(maxsize=8)
-def _even_columns(width: int, strips: int) -> NDArray[np.intp]:
-    return np.tile(_block_columns(np.ones(width, bool)), (strips, 1))
+def _judged(
+    sample: Sample, gain: float | None, dark: float | None, is_coded: bool
+) -> tuple[Noise, bool]:
+    rounding = _ROUNDING * sample.is_whole
+    noise = _separated(sample, rounding)
+    if is_coded and noise.variance(noise.level) < _CODING * sample.is_whole:
+        # Coding erases the finest detail and freezes quiet blocks, and adds errors elsewhere.
+        hides = _is_rise_faint(sample.plain)
+        noise = Noise(_CODING, 0.0, noise.level, "coded", is_smoothed=True, hides_motion=hides)
+    else:
+        noise = _refined(noise, gain, dark, rounding)
+    return noise, _is_slow(sample.plain, noise)
 
 
-def _block_columns(used: NDArray[np.bool_]) -> NDArray[np.intp]:
-    """Return the columns of blocks that are spread over the pixels in use along one row."""
-    inside, side = np.flatnonzero(used), min(_SIDE, len(used))
-    count = min(_BLOCKS, -(-len(used) // side))
-    middles = inside[(2 * np.arange(count) + 1) * len(inside) // (2 * count)]
-    lefts = (middles - side // 2).clip(0, len(used) - side)
-    return np.asarray(lefts[:, None] + np.arange(side)).ravel()
+def _is_slow(plain: Moments, noise: Noise) -> bool:
+    if plain.frames <= _SLOW_LAG:
+        return False
+    counts = plain.counts.clip(min=1)
+    floor = 0 if noise.is_bound else noise.variance(plain.levels.sum(axis=(1, 2)) / counts)
+    near, far = plain.rise[[0, _SLOW_LAG - 1]] / counts - floor
+    moves = far > floor
+    return bool((near < 0.6 * far)[moves].sum() > 0.8 * moves.sum())
 
 
-def _is_rise_faint(blocks: NDArray[np.float64], used: NDArray[np.bool_]) -> bool:
+def _is_rise_faint(plain: Moments) -> bool:
     """Return whether the errors of coding could be much of nearly every block's rise."""
-    lag = len(blocks) - 1
-    rises = (_steps(blocks, lag) - _steps(blocks, 1)).sum(axis=(1, 2))
-    per_frame = rises / used.sum(axis=(1, 2)).clip(min=1) / max(1, lag - 1)
-    is_changing = _steps(blocks, 1).mean() > _CODING
+    rises = (plain.rise[-1] - plain.rise[0]) / plain.counts.clip(min=1)
+    is_changing = plain.rise[0].sum() / plain.used.size > _CODING
+    per_frame = rises / max(1, plain.frames - 2)
     return not is_changing and bool(np.quantile(per_frame, 0.8) < _FAINTEST_RISE)
 
 
-def _separated(blocks: NDArray[np.float64], used: NDArray[np.bool_], rounding: float) -> Noise:
-    """Tell noise from speckle in (frames, blocks, rows, columns), by time or else by space."""
-    if not used.any():
+def _separated(sample: Sample, rounding: float) -> Noise:
+    """Tell noise from speckle, by time or else by space."""
+    plain, coarser, finest, _ = sample
+    if not plain.used.any():
         return Noise(0.0, 0.0, 0.0, "bound")
-    levels = blocks.mean(axis=0)
-    steps, quiet = _quiet_steps(blocks, levels, used, 1)
-    speckle = _speckle_in_step(steps, len(blocks))
-    lasting, fleeting = float(speckle.mean()), float((steps[0] - speckle).mean())
+    calm = _quiet_blocks(plain, 1)
+    quiet, steps = plain.used & calm[:, None, None], plain.mean(plain.rise[:_NEAR_LAGS], calm)
+    # The steps of single pixels are followed back to lag zero by the same share as their mean.
+    back = _way_back(steps, plain.frames * int(plain.counts[calm].sum()))
+    lasting = back * float(steps[1] - steps[0]) if back else 0.0
+    fleeting = float(steps[0]) - lasting
     # Where the curve levels off, the way back rests on its bend alone.
-    rises = np.diff([step.mean() for step in steps])
+    rises = np.diff(steps)
     levels_off = len(rises) > 1 and rises[1] < rises[0] / 2 and lasting - rises[0] > fleeting / 4
-    is_fast = lasting > 2 * fleeting or levels_off or len(blocks) < 3
-    centres = (levels * quiet).sum(axis=(1, 2)) / quiet.sum(axis=(1, 2)).clip(min=1)
-    pattern = float(np.square(blocks[len(blocks) // 2] - centres[:, None, None])[quiet].mean())
+    is_fast = lasting > 2 * fleeting or levels_off or plain.frames < 3
+    pattern = float(plain.mean(plain.pattern, calm))
     # A faint change that is soon complete may as well be noise that the camera has smoothed.
-    is_smoothed = levels_off and steps[-1].mean() < pattern / 10
+    is_smoothed = levels_off and steps[-1] < pattern / 10
 
-    coarser, finest = (_fine_detail(blocks, levels, used, order) for order in _ORDERS)
     if finest.used.any():
-        details, kept = _quiet_steps(*finest, _DETAIL_AREA)
-        detail = float(details[0].mean())
-        powers = [_steps(each.blocks, 1)[each.used].mean() for each in (coarser, finest)]
+        kept = _quiet_blocks(finest, _DETAIL_AREA)
+        details = finest.mean(finest.rise[:_NEAR_LAGS], kept)
+        detail = float(details[0])
+        powers = [each.mean(each.rise[0]) for each in (coarser, finest)]
         # Grains of one pixel reach the finest detail too, which then rises with the lag.
-        is_white = powers[0] <= 1.25 * powers[1] and details[-1].mean() <= 1.2 * detail
+        is_white = powers[0] <= 1.25 * powers[1] and details[-1] <= 1.2 * detail
         # Demosaicing and coding blur the noise, and leave little but rounding in the detail. So
         # a change that lacks detail is speckle only if it lasts, or is much of the pattern.
         is_speckle = (is_fast and not is_smoothed) or fleeting > pattern / 5
-        is_grainy = is_speckle and detail < steps[0].mean() / 30
+        is_grainy = is_speckle and detail < steps[0] / 30
         is_camera = is_white and (is_speckle or detail > 2.5 * rounding)
         is_better = detail < 0.8 * fleeting or (lasting > fleeting / 2 and detail < lasting * 2)
-        is_better &= not is_fast or detail < 0.6 * steps[0].mean()
+        is_better &= not is_fast or detail < 0.6 * steps[0]
         # Beside grains that last and have no such detail, it is noise however strong it is.
-        remaining = np.square(finest.blocks.mean(axis=0))[kept].mean() * len(blocks)
+        remaining = finest.mean(finest.still, kept) * plain.frames
         is_better |= pattern / 2 < fleeting < 0.8 * pattern and remaining < 1.5 * detail
         if is_better and (is_camera or is_grainy):
-            return _line(finest.levels[kept], details[0], "space")
+            fine = finest.used & kept[:, None, None]
+            return _line(finest.levels[fine], finest.steps[0][fine], "space")
 
-    level = float(levels[quiet].mean())
+    def followed_back(share: float, method: str) -> Noise:
+        first, second = plain.steps[0], plain.steps[-1]
+        return _line(plain.levels[quiet], (first - share * back * (second - first))[quiet], method)
+
     if not is_fast and fleeting <= pattern / 2:
-        return _line(levels[quiet], steps[0] - speckle, "time")
-    bound = _line(levels[quiet], steps[0] - _SURE * (not is_smoothed) * speckle, "bound")
-    bound = replace(bound, is_smoothed=bool(is_smoothed))
-    most = (_HIGHEST_CONTRAST * level) ** 2
+        return followed_back(1, "time")
+    bound = replace(
+        followed_back(_SURE * (not is_smoothed), "bound"), is_smoothed=bool(is_smoothed)
+    )
+    level, most = bound.level, (_HIGHEST_CONTRAST * bound.level) ** 2
     is_too_high = level > 0 and bound.variance(level) > most > 64 * rounding
     return Noise(0.0, most / level, level, "bound") if is_too_high else bound
 
 
-class _Detail(NamedTuple):
-    blocks: NDArray[np.float64]
-    levels: NDArray[np.float64]
-    used: NDArray[np.bool_]
-
-
-def _fine_detail(
-    blocks: NDArray[np.float64], levels: NDArray[np.float64], used: NDArray[np.bool_], order: int
-) -> _Detail:
-    """Return differences along both axes, scaled so that white noise keeps its variance."""
-    down, across = (
-        np.diff(np.eye(size), order, axis=0) / math.sqrt(math.comb(2 * order, order))
-        for size in used.shape[1:]
-    )
-    valid = down**2 @ ~used @ across.T**2 == 0
-    return _Detail(down @ blocks @ across.T, down**2 @ levels @ across.T**2, valid)
-
-
-def _steps(blocks: NDArray[np.float64], lag: int) -> NDArray[np.float64]:
-    """Return half the structure function of each pixel. One frame gives its own squares."""
-    if len(blocks) == 1:
-        return np.asarray(blocks[0] ** 2)
-    change = blocks[lag:] - blocks[:-lag]
-    return np.asarray(np.einsum("t...,t...->...", change, change) / (2 * len(change)))
-
-
-def _quiet_steps(
-    blocks: NDArray[np.float64], levels: NDArray[np.float64], used: NDArray[np.bool_], area: int
-) -> tuple[list[NDArray[np.float64]], NDArray[np.bool_]]:
-    """Return the `_steps` at up to three lags in the quietest blocks, and those blocks' pixels.
-
-    `area` is the number of pixels for each independent sample.
-    """
-    steps = [_steps(blocks, lag) for lag in range(1, max(2, min(4, len(blocks))))]
-    counts = used.sum(axis=(1, 2))
-    expected = _line(levels[used], steps[0][used], "bound").variance(levels)
-    found, usual = ((each * used).sum(axis=(1, 2)) for each in (steps[0], expected))
-    excess = np.divide(found, usual, out=np.ones(len(found)), where=usual > 0)
+def _quiet_blocks(moments: Moments, area: int) -> NDArray[np.bool_]:
+    """Return which blocks change the least. `area` is the pixels for each independent sample."""
+    used, levels, counts = moments.used, moments.levels, moments.counts
+    expected = _line(levels[used], moments.steps[0][used], "bound").variance(levels)
+    usual = expected.sum(axis=(1, 2), where=used, dtype=float)
+    excess = np.divide(moments.rise[0], usual, out=np.ones(len(usual)), where=usual > 0)
     judged = counts >= counts.max() / 2
-    chance = 6 * math.sqrt(area / len(blocks) / counts.max())
-    is_quiet = judged & (excess <= (_LIVELY + chance) * np.quantile(excess[judged], 0.15))
-    quiet = used & is_quiet[:, None, None]
-    return [step[quiet] for step in steps], quiet
+    chance = 6 * math.sqrt(area / moments.frames / counts.max())
+    return np.asarray(judged & (excess <= (_LIVELY + chance) * np.quantile(excess[judged], 0.15)))
 
 
-def _speckle_in_step(steps: list[NDArray[np.float64]], frames: int) -> NDArray[np.float64]:
-    """Return how much of each pixel's first step is gone when it is followed back to lag zero."""
-    first, rises = steps[0].mean(), np.diff([step.mean() for step in steps])
-    chance = 4 * first / math.sqrt(frames * len(steps[0]))
+def _way_back(steps: NDArray[np.float64], samples: int) -> float:
+    """Return how many times its first rise a step falls when it is followed back to lag zero."""
+    first, rises = steps[0], np.diff(steps)
+    chance = 4 * first / math.sqrt(samples)
     if not len(rises) or rises[0] <= chance:
-        return np.zeros(len(steps[0]))
+        return 0.0
     # Drifting grains give a parabola, and diffusing ones an exponential that levels off.
     bend = (rises[-1] + chance / 4) / (rises[0] + chance / 4)
     factor = max(2 - bend, 1 / 3) if bend > 1 else 1 / max(bend, 0.05)
-    return np.asarray(min(factor, first / rises[0]) * (steps[1] - steps[0]))
+    return float(min(factor, first / rises[0]))
 
 
-def _line(levels: NDArray[np.float64], variances: NDArray[np.float64], method: str) -> Noise:
+def _line(levels: NDArray[Any], variances: NDArray[Any], method: str) -> Noise:
     """Fit a rising line to the variances by their relative errors, in bins of the level."""
     level, variance = float(levels.mean()), max(0.0, float(variances.mean()))
     spread = float(levels.std())
     if variance == 0 or spread == 0:
         return Noise(variance, 0.0, level, method)
-    bins = ((levels - level) / spread * 2 + _BINS / 2).clip(0, _BINS - 1).astype(np.intp)
-    counts = np.bincount(bins)
-    filled = counts > 0
-    x, y = (np.bincount(bins, each)[filled] / counts[filled] for each in (levels, variances))
-    weights = counts[filled] / np.maximum(y / variance, 0.2) ** 2
+    sums = np.zeros((3, _BINS))
+    for start in range(0, len(levels), _BINNED_AT_ONCE):
+        x, y = (each[start : start + _BINNED_AT_ONCE] for each in (levels, variances))
+        bins = ((x - level) / spread * 2 + _BINS / 2).clip(0, _BINS - 1).astype(np.intp)
+        sums += [np.bincount(bins, each, _BINS) for each in (None, x, y)]
+    counts, x, y = sums[:, sums[0] > 0]
+    x, y = x / counts, y / counts
+    weights = counts / np.maximum(y / variance, 0.2) ** 2
     middle, height = np.average(x, weights=weights), np.average(y, weights=weights)
     scatter = np.average((x - middle) ** 2, weights=weights)
     covariance = np.average((x - middle) * (y - height), weights=weights)

@@ -1,11 +1,9 @@
 """Turning decoded video frames into upright grey arrays, with their own bits and in full range."""
 
 import copy
-import ctypes
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from av import VideoFrame
@@ -165,12 +163,8 @@ class Converter:
 
     def _plane(self, frame: VideoFrame, index: int) -> Array:
         plane = frame.planes[index]
-        rows: Any = plane
-        if plane.line_size < 0:
-            # The rows run upwards, and PyAV 14's buffer then starts at the wrong end.
-            lowest = plane.buffer_ptr + (plane.height - 1) * plane.line_size
-            rows = (ctypes.c_char * (plane.height * -plane.line_size)).from_address(lowest)
-        padded = np.frombuffer(memoryview(rows), self._stored).reshape(plane.height, -1)
+        padded = np.frombuffer(memoryview(plane), self._stored).reshape(plane.height, -1)
+        # The buffer starts at the lowest address, which is the last row if rows run upwards.
         return padded[:: -1 if plane.line_size < 0 else 1, : plane.width]
 
     def _crop(self, pixels: Array) -> Array:

@@ -74,12 +74,12 @@ class Camera:
     """Samples for the noise and the grain's width. A GPU is not waited for until they are read."""
 
     def __init__(self, source: Source, pixels: ValidPixels, gain: float | None) -> None:
-        self._sample, self._gain = NoiseSample(source, pixels), gain
+        self._sample = NoiseSample(source, pixels, gain)
         self._pairs = grain.Pairs(source, pixels, source.frame_count // 2)
 
-    @functools.cached_property
+    @property
     def noise(self) -> Noise:
-        return self._sample.estimate(self._gain)
+        return self._sample.estimate()
 
     @functools.cached_property
     def span(self) -> int:
@@ -109,7 +109,8 @@ def decorrelation_maps(context: Context, moments: Array, lags: Lags, camera: Cam
 
     row_bytes = 4 * kernels.TERMS * (width + margin) * np.dtype(real).itemsize
     room = min(context.budget // 2, 4 * device.tile_bytes) // row_bytes
-    rows = max(1, min(height, max(room - margin, min(4 * margin, context.budget // row_bytes))))
+    most = context.budget // row_bytes - margin
+    rows = max(1, min(height, max(room - margin, min(4 * margin, most))))
     batch = max(1, min(count, room // (rows + margin)))
     for first in range(0, count, batch):
         for top in range(0, height, rows):

@@ -49,7 +49,7 @@ class Separation:
         # A window's own mean takes one sample's worth of the noise away.
         self.white = 1 - 1 / (setting.side**2 * setting.windows.length)
         grain = grain or 1.0
-        sample = NoiseSample(source, setting.pixels)
+        sample = NoiseSample(source, setting.pixels, gain)
         self.pairs = FramePairs(source, setting.pixels, regions, grain)
         near = max(setting.side, _NEAR)
         wide = max(2 * _NEAR + 1, near, round(_WIDE_GRAINS * grain) | 1)
@@ -58,8 +58,8 @@ class Separation:
         apart = slice(None, None, max(1, round(setting.pixels.count**0.5 / _SAMPLED)))
         picked = [each[apart, apart] for each in (*self.pixel, *self.squares[-1])]
         some = self.context.later(self.context.xp.stack(picked))
-        noise = sample.estimate(gain)
-        self.is_slow = sample.is_slow(noise)
+        noise = sample.estimate()
+        self.is_slow = sample.is_slow()
         """Whether the speckle that moves lasts from one frame to the next."""
         if self.is_picture and gain is None and grain < _FINE:
             noise = replace(noise, method="bound")
