@@ -27,7 +27,7 @@ def test_importing_loads_no_heavy_library():
 def test_a_call_prints_nothing_and_changes_no_setting():
     code = """if True:
         import sys, numpy as np, kinestack as ks
-        stack = np.random.default_rng(0).integers(20, 200, (45, 23, 37), np.uint8)
+        stack = ks.simulate.dynamic_speckle((45, 48, 48), 3, exposure=0.01, fps=1, grain=3).stack
         errors, state = np.geterr(), np.random.get_state()[1].copy()
         ks.speckle.analyze(stack, device="cpu")
         assert np.geterr() == errors and (np.random.get_state()[1] == state).all()

@@ -12,6 +12,8 @@ MODULES = [ks, *(each for name in ks.__all__ if inspect.ismodule(each := getattr
 
 def public(is_kind):
     named = ((module, name) for module in MODULES for name in module.__all__)
+    # Without PyTorch, ks.learn lists only its results.
+    named = ((module, name) for module, name in named if name in dir(module))
     found = {f"{module.__name__}.{name}": getattr(module, name) for module, name in named}
     return [pytest.param(each, id=name) for name, each in found.items() if is_kind(each)]
 

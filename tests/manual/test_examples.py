@@ -27,6 +27,8 @@ MODULES = [
 
 @pytest.mark.parametrize("name", MODULES)
 def test_docstring_examples(name):
+    if name.startswith("kinestack.learn"):
+        pytest.importorskip("torch")
     outcome = doctest.testmod(importlib.import_module(name))
     assert outcome.attempted > outcome.failed == 0
 

@@ -118,13 +118,22 @@ def test_filtering_streams_into_a_dataset(tmp_path, device):
         (np.full((4, 8, 8), np.nan), "no pixel is left"),
         (np.zeros((4, 8, 8), complex), "real numbers"),
         ([np.zeros((8, 8)), np.zeros((8, 9))], "differ in size"),
-        (np.broadcast_to(np.uint8(1), (10**6, 512, 512)), "1000000×1000000 covariance"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_a_bad_stack_gets_its_cause(stack, cause):
     with pytest.raises(ks.InputError, match=cause):
         ks.pca.fit(stack)
+
+
+@pytest.mark.parametrize(
+    ("components", "cause"),
+    [(10**6, "1000000×1000000 covariance"), (None, "128 components of 1000000 frames")],
+)
+def test_a_record_past_the_budget_is_refused_before_it_is_read(components, cause):
+    endless = np.broadcast_to(np.uint8(1), (10**6, 512, 512))
+    with pytest.raises(ks.InputError, match=cause):
+        ks.pca.fit(endless, components=components, memory="2GB")
 
 
 def test_bad_ranks_and_outputs_get_their_cause():

@@ -32,8 +32,9 @@ def test_each_verb_draws_later_what_it_would_have_drawn(tmp_path, capsys):
             assert main([*every_kind.COMMANDS[name].split(), "-o", name]) == 0
             assert main(["report", name, "-o", f"later/{name}"]) == 0
             drawn = report_files(name)
-            drawn.pop("regions.csv", None)  # That of a radar scene is data.
             later = report_files(f"later/{name}")
+            for data in {"regions.csv", "labels.png"} - later.keys():
+                drawn.pop(data, None)  # A radar scene's table and a label picture are no figures.
             assert later.keys() == drawn.keys()
             # A compressed file has no room for the cuts of its original.
             own = (

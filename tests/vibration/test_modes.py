@@ -259,3 +259,21 @@ def test_overtones_on_a_short_span_of_a_cable_in_wind_are_not_flagged():
     frames = film(0, (np.transpose(motions) @ shapes)[:, None], size=(16, 48))
     found = [mode.frequency / (0.0477 * 30) for mode in unflagged(analyze(frames, 30))]
     assert found == pytest.approx([1, 2, 3, 4, 5], abs=0.02)
+
+
+def test_modes_are_not_written_over_a_file_or_from_nothing(tmp_path):
+    path = tmp_path / "m.uff"
+    path.write_text("mine")
+    with pytest.raises(ks.InputError, match="exists"):
+        ks.vibration.write_modes(ks.vibration.analyze(tone(31.3), 250), path)
+    noise = np.random.default_rng(0).normal(size=256)
+    with pytest.raises(ks.InputError, match="no mode"):
+        ks.vibration.write_modes(ks.vibration.analyze(noise, 250), path, overwrite=True)
+    assert path.read_text() == "mine"
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_noise_of_a_few_cells_is_no_lamp(seed):
+    found = ks.vibration.analyze(film(0.1 * tone(4.72, 256, 60), size=(32, 32), seed=seed), 60)
+    assert [mode.frequency for mode in found.modes] == pytest.approx([4.72], abs=0.02)
+    assert not found.notes

@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from kinestack.errors import InputError
+from kinestack.files import atomic
 from kinestack.vibration.analysis import Vibration
 from kinestack.vibration.cells import CELL
 
@@ -15,7 +17,11 @@ _TRANSLATIONS, _DISPLACEMENT = 2, 8
 
 
 def write_modes(
-    result: Vibration, path: str | Path, pixel_size: tuple[float, float] | None = None
+    result: Vibration,
+    path: str | Path,
+    pixel_size: tuple[float, float] | None = None,
+    *,
+    overwrite: bool = False,
 ) -> None:
     """Write the modes and the named shapes in the Universal File Format (UFF).
 
@@ -29,10 +35,12 @@ def write_modes(
     result
         A result of `analyze` with at least one mode or named shape.
     path
-        The file to write. An existing file is replaced.
+        The file to write.
     pixel_size : (height, width), optional
         A pixel's size on the object in metres, which are then the file's unit. Without it,
         lengths are in pixels.
+    overwrite
+        Whether to replace an existing file.
 
     Examples
     --------
@@ -52,7 +60,8 @@ def write_modes(
     import pyuff
 
     result = result.to_host()
-    every = result.modes + result.shapes
+    if not (every := result.modes + result.shapes):
+        raise InputError("the result has no mode to write; name a frequency with at= (--at)")
     height, width = pixel_size or (1.0, 1.0)
     unit = "m" if pixel_size else "pixels"
     if result.frame.size:
@@ -86,4 +95,5 @@ def write_modes(
             dataset |= {"analysis_type": _COMPLEX_MODE, "mode_n": number, "eig": root}
             dataset["id3"] = "NONE" if mode.damping else "The damping is unresolved, and given as 0"
         sets.append(dataset)
-    pyuff.UFF(str(path)).write_sets(sets, mode="overwrite")
+    with atomic(path, overwrite) as temporary:
+        pyuff.UFF(str(temporary)).write_sets(sets, mode="overwrite")

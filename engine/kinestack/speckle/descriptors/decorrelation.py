@@ -86,7 +86,9 @@ class Camera:
         """The distance in pixels at which speckle is no longer correlated."""
         noise = 0 if self.noise.is_bound else self.noise.variance(self.noise.level)
         width = self._pairs.grain_width(noise) or _USUAL_GRAIN
-        return min(max(_SPANS[0], math.ceil(1.3 * width)), _SPANS[1])
+        span = min(max(_SPANS[0], math.ceil(1.3 * width)), _SPANS[1])
+        # An even span is blind to dithering, and costs coarse grains little.
+        return span + span % 2 * (span > 2 * _SPANS[0])
 
     @property
     def side(self) -> int:

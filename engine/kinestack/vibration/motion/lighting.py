@@ -113,7 +113,8 @@ class _Light:
         changes = self.changes.reshape(len(courses), -1)
         changes = changes - courses @ (courses.T @ changes)
         powers, courses = np.linalg.eigh(changes @ changes.T)
-        noise = powers[-min(10, len(powers), changes.shape[1])]
+        # The filters above leave a few cells far fewer than their number of free patterns.
+        noise = powers[-min(10, len(powers), max(2, changes.shape[1] // 4))]
         found = [
             course @ changes
             for power, course in zip(powers[-_MOST_LAMPS:], courses.T[-_MOST_LAMPS:], strict=True)
