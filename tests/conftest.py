@@ -47,6 +47,13 @@ def pytest_xdist_auto_num_workers():
     return min(host.cores(), 6)
 
 
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_setupnodes(specs):
+    # The workers fill the cores, where the threads of BLAS would spin as they wait for each other.
+    if len(specs) > 1:
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+
 def pytest_sessionstart(session):
     if session.config.getoption("--require-gpu") and not (found := backend.diagnose()).usable:
         pytest.exit(f"--require-gpu: {found.reason}", returncode=pytest.ExitCode.TESTS_FAILED)

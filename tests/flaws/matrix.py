@@ -152,5 +152,7 @@ def table():
 
 
 if __name__ == "__main__":
+    # The rows raise the exception of the imported module, not that of this script.
+    text = import_module(__spec__.name).table()
     marked = re.compile(r"(?<=<!-- matrix -->\n).*(?=<!-- end -->)", re.DOTALL)
-    PAGE.write_text(marked.sub(lambda _: f"{table()}\n", PAGE.read_text("utf-8")), "utf-8")
+    PAGE.write_text(marked.sub(lambda _: f"{text}\n", PAGE.read_text("utf-8")), "utf-8")

@@ -17,7 +17,8 @@ _TOOLS = (
     "pytest",
     "scripts/",
     "python -m benchmarks",
-    "python -m tests.gpu",
+    "python -m tests.",
+    "mkdocs ",
     ". .venv",
     "mkdir ",
 )

@@ -27,6 +27,7 @@ _CODING_NOISE = 16
 _LEAST_NOISE = 0.3
 _DIP = 0.25
 _COPIED = 0.45
+_FAINT = 0.005
 _CONFIRMED = 8
 _TURNING = 12
 _COMPONENTS = 8
@@ -35,14 +36,16 @@ _EVIDENCE = 3.0
 
 
 def repeated_frames(
-    probes: Probes, frames: NDArray[np.intp], most: float, unit: float, is_lossy: bool
+    probes: Probes, frames: NDArray[np.intp], is_motion: bool, unit: float, is_lossy: bool
 ) -> NDArray[np.intp]:
-    """Return those of `frames` whose step is abruptly below the share `most` of the usual ones.
+    """Return those of `frames` whose step is abruptly far below the usual ones.
 
     `unit` is the size of a grey level.
     """
     if len(frames) < 4:
         return frames[:0]
+    # Only a codec makes a repeat inexact. A pause in a motion must not pass for one.
+    most = 0.25 if not is_motion else 0.1 if is_lossy else 0.05
     runs = probes.runs_of(frames)
     by_run = runs.step_variances[1:].reshape(len(frames) - 1, -1)
     # A frame that differs only in brightness is a new one.
@@ -69,6 +72,8 @@ def repeated_frames(
     small = steps <= share * usual
 
     found, is_real = np.zeros((2, len(steps)), bool)
+    # Speckle may pause, but it does not freeze and start again every few frames.
+    is_habit = not is_motion and len(stretches(small)) > max(3, len(steps) / (2 * _LONGEST_NEAR))
     alone = small & (_ABRUPT * steps <= np.minimum(before, after))
     for flags in (steps == 0, small, alone):
         for start, stop in stretches(flags):
@@ -77,9 +82,8 @@ def repeated_frames(
             is_short = stop - start <= _LONGEST_NEAR or (own == 0 and not is_lossy)
             if is_abrupt and is_short and (own == 0 or _is_widely_small(by_run, start, stop)):
                 is_event = _turns(probes, frames, start, stop, own, sides)
-                is_event |= not (
-                    own == 0 or is_lossy or _is_copied(probes, frames[start : stop + 1])
-                )
+                is_plain = own == 0 or is_lossy or (is_habit and own < _FAINT * sides.min())
+                is_event |= not (is_plain or _is_copied(probes, frames[start : stop + 1]))
                 (is_real if is_event else found)[start:stop] = True
     # Repeats are a class apart. Shake and coding make steps of every size.
     dips = is_real | (2 * steps < np.minimum(before, after)) | (steps < _DIP * usual)

@@ -174,13 +174,11 @@ class _Screening:
         with np.errstate(all="ignore"):
             self.blank = blank_frames(probes)
             kept = np.delete(np.arange(source.frame_count), self.blank)
-            # Only a codec makes a repeat inexact. A pause in a motion must not pass for one.
-            most = 0.25 if not treatment.is_motion else 0.1 if self.is_lossy else 0.05
             unit = bad_pixels.grey_level(source, probes, kept)
             # Beside a tear all steps look small, and amid repeats a tear may not stand out.
             self.torn = torn_frames(probes, kept)
             kept = np.setdiff1d(kept, self.torn, assume_unique=True)
-            self.repeated = repeated_frames(probes, kept, most, unit, self.is_lossy)
+            self.repeated = repeated_frames(probes, kept, treatment.is_motion, unit, self.is_lossy)
             if len(self.repeated):
                 # An end has one side to be judged by, and after repeats any new frame is a jump.
                 self.torn = self.torn[(self.torn > kept[0]) & (self.torn < kept[-1])]

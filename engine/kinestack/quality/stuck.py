@@ -30,6 +30,7 @@ _BLUR = 0.04
 """The share of a feature's height that even a sharp lens spreads to the next pixel."""
 _CLIPPED = 0.02
 _SHORTEST_LINE = 16
+_SLENDER = 8
 _AT_A_TIME = 2048
 
 
@@ -178,12 +179,34 @@ def places(verdicts: list[Verdicts], size: tuple[int, int]) -> NDArray[np.intp]:
         return np.empty(0, np.intp)
     every, (height, width) = Verdicts(*map(np.concatenate, zip(*verdicts, strict=True))), size
     rows, columns = np.divmod(every.places, width)
-    found = [every.places[every.is_stuck]]
+    found = [_without_threads(every.places[every.is_stuck], width)]
     for column, span in _lines(columns, rows, every.values, every.column_blur, height):
         found.append(span * width + column)
     for row, span in _lines(rows, columns, every.values, every.row_blur, width):
         found.append(row * width + span)
     return np.concatenate(found)
+
+
+def _without_threads(places: NDArray[np.intp], width: int) -> NDArray[np.intp]:
+    """Leave out long, oblique chains. A sensor's lines are straight, so those are in the scene."""
+    rows, columns = np.divmod(places, width)
+    is_loose = np.ones(len(places), bool)
+    for lines in (rows, columns):
+        is_loose &= np.bincount(lines)[lines] < _SHORTEST_LINE
+    loose = np.flatnonzero(is_loose)
+    if len(loose) < _SHORTEST_LINE:
+        return places
+    from scipy import sparse, spatial
+
+    points = np.column_stack([rows[loose], columns[loose]])
+    pairs = spatial.KDTree(points).query_pairs(WIDEST, np.inf, output_type="ndarray")
+    links = sparse.coo_array((np.ones(len(pairs)), tuple(pairs.T)), (len(points),) * 2)
+    chains = sparse.csgraph.connected_components(links, directed=False)[1]
+    is_kept = np.ones(len(places), bool)
+    for chain in np.flatnonzero(np.bincount(chains) >= _SHORTEST_LINE):
+        across, along = np.sqrt(np.linalg.eigvalsh(np.cov(points[chains == chain].T)).clip(0))
+        is_kept[loose[chains == chain]] = along < _SLENDER * max(across, 0.5)
+    return places[is_kept]
 
 
 def _lines(

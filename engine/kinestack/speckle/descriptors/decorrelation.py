@@ -88,7 +88,7 @@ class Camera:
         width = self._pairs.grain_width(noise) or _USUAL_GRAIN
         span = min(max(_SPANS[0], math.ceil(1.3 * width)), _SPANS[1])
         # An even span is blind to dithering, and costs coarse grains little.
-        return span + span % 2 * (span > 2 * _SPANS[0])
+        return span + span % 2 * (2 * span > _SPANS[1])
 
     @property
     def side(self) -> int:

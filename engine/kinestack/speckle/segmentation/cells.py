@@ -26,7 +26,7 @@ _CHANCE = 3
 """The standard errors by which a pattern must pass the strongest that chance is likely to give."""
 _WEAKEST = 0.03
 """A factor with a smaller share of the first one's pattern is left out."""
-_KEPT = 0.8
+_KEPT = 0.4
 """The share of the differences between cells that is taken to cross no edge of a region."""
 
 

@@ -78,10 +78,10 @@ def segment(
     Examples
     --------
     >>> import kinestack as ks
-    >>> stack, relief = ks.simulate.drying_coin((200, 128, 128))
+    >>> stack, relief = ks.simulate.drying_coin((200, 192, 192))
     >>> found = ks.speckle.segment(stack)
-    >>> found.count, found.labels.shape
-    (2, (128, 128))
+    >>> found.count, bool(((found.labels == 0) == relief).mean() > 0.9)
+    (2, True)
 
     References
     ----------
