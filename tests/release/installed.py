@@ -59,6 +59,7 @@ def each_import_is_installed_or_of_an_extra():
             elif isinstance(node, ast.ImportFrom):
                 names.add(node.module)
     tops = {name.partition(".")[0] for name in names} - sys.stdlib_module_names - OF_EXTRAS
+    tops.discard("IPython")  # It is imported only inside IPython.
     assert not (missing := [name for name in tops if find_spec(name) is None]), missing
 
 
