@@ -33,7 +33,7 @@ def application() -> typer.Typer:
     """Return the command with all its verbs."""
     root = typer.Typer(
         name="kinestack",
-        help=_ABOUT,
+        description=_ABOUT,
         epilog="To see what it does, run kinestack demo. Each command has its own --help.",
         add_completion=False,
         pretty_exceptions_enable=False,
@@ -44,17 +44,21 @@ def application() -> typer.Typer:
     verbs = [*VERBS, *(batch_verbs.of(verb) for verb in VERBS if verb.batch)]
     verbs += [study_verbs.of(verb) for verb in VERBS if verb.batch and verb.study is not None]
     parents = dict.fromkeys(verb.name.split()[0] for verb in verbs if " " in verb.name)
-    groups = {name: typer.Typer(help=GROUPS.get(name), rich_markup_mode=None) for name in parents}
+    groups = {
+        name: typer.Typer(description=GROUPS.get(name), rich_markup_mode=None) for name in parents
+    }
     for name, group in groups.items():
         group.callback(invoke_without_command=True)(_list_verbs)
         root.add_typer(group, name=name)
     for verb in verbs:
         parent, _, name = verb.name.rpartition(" ")
         if verb.name in groups:
-            groups[name].callback(invoke_without_command=True, help=verb.help)(_function(verb))
+            register = groups[name].callback(invoke_without_command=True, description=verb.help)
         else:
-            helps = {"help": verb.help, "short_help": verb.help}
-            groups.get(parent, root).command(name, cls=_grouped(verb), **helps)(_function(verb))  # type: ignore[arg-type]
+            register = groups.get(parent, root).command(
+                name, cls=_grouped(verb), description=verb.help, summary=verb.help
+            )
+        register(_function(verb))
     return root
 
 
