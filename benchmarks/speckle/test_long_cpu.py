@@ -12,6 +12,7 @@ import kinestack as ks
 
 SHAPE = 20_000, 128, 128
 COMPONENTS = 32
+_DELAYS = 2, 4, 6, 9
 
 
 @pytest.fixture(scope="module")
@@ -62,7 +63,9 @@ def test_leading_components(measure, long, tolerance):
 def test_ctrl_c(measure, long, tmp_path, verb, frames, options):
     np.save(path := tmp_path / "long.npy", long[:frames])
     waits = []
-    for delay in (2, 4, 6, 9):
+
+    def interrupt():
+        delay = _DELAYS[len(waits)]
         words = verb, path, *options, "-o", tmp_path / str(delay), "--device=cpu"
         with subprocess.Popen([sys.executable, "-m", "kinestack", *words]) as process:
             time.sleep(delay)
@@ -70,5 +73,7 @@ def test_ctrl_c(measure, long, tmp_path, verb, frames, options):
             start = time.perf_counter()
             assert process.wait(60) in (0, 130)
             waits.append(time.perf_counter() - start)
+
+    measure.benchmark.pedantic(interrupt, rounds=len(_DELAYS))
     measure.record("kinestack", max(waits), "s")
     measure.require("kinestack", most=2)

@@ -70,6 +70,43 @@ def test_the_disk_cache_notices_a_changed_helper_or_constant(tmp_path):
     assert printed == ["6 0", "6 1", "9 0", "16 0"]
 
 
+def test_the_disk_cache_notices_a_changed_function_that_is_unrolled(tmp_path):
+    (tmp_path / "user.py").write_text(
+        "from kinestack_kernels.compiler import kernel, unroll\n"
+        "from parts import terms\n"
+        "@kernel\n"
+        "def fill(group, out):\n"
+        "    for term in unroll(terms(2)):\n"
+        "        out[group] += term\n"
+    )
+    code = """if True:
+        import sys; sys.path.insert(0, sys.argv[1]); sys.dont_write_bytecode = True
+        import numpy as np, user
+        from kinestack_kernels.compiler import cpu
+        cpu.launch(user.fill, 0, 1, (out := np.zeros(1, int),))
+        print(out[0])
+    """
+    for last in (5, 7):
+        (tmp_path / "parts.py").write_text(
+            f"def terms(n):\n    return [n, *terms(n - 1)] if n else [{last}]\n"
+        )
+        assert run_python(code, tmp_path) == str(3 + last)
+
+
+def test_every_kernel_is_looked_up_under_the_same_name_in_each_process():
+    code = """if True:
+        import importlib, pkgutil, kinestack_kernels as package
+        from kinestack_kernels.compiler import Kernel, cpu
+        for found in pkgutil.walk_packages(package.__path__, "kinestack_kernels."):
+            if ".compiler" not in found.name:
+                for name, value in vars(importlib.import_module(found.name)).items():
+                    if type(value) is Kernel and not value.cooperates:  # The CPU runs no others.
+                        print(name, cpu._fingerprint(value.function))
+    """
+    first, second = (run_python(code, PYTHONHASHSEED=seed).splitlines() for seed in "12")
+    assert first == second and len(first) > 50
+
+
 def test_the_disk_cache_never_gives_code_for_other_types(tmp_path):
     code = """if True:
         import numpy as np

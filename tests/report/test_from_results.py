@@ -33,8 +33,8 @@ def test_each_verb_draws_later_what_it_would_have_drawn(tmp_path, capsys):
             assert main(["report", name, "-o", f"later/{name}"]) == 0
             drawn = report_files(name)
             later = report_files(f"later/{name}")
-            for data in {"regions.csv", "labels.png"} - later.keys():
-                drawn.pop(data, None)  # A radar scene's table and a label picture are no figures.
+            for data in {"regions.csv", "labels.png", "mean_vectors.csv"} - later.keys():
+                drawn.pop(data, None)  # These are a run's data, and no part of its report.
             assert later.keys() == drawn.keys()
             # A compressed file has no room for the cuts of its original.
             own = (

@@ -21,19 +21,25 @@ _DAMAGE = EOFError, pickle.UnpicklingError
 
 
 def jit(
-    function: Callable[..., Any], depends_on: tuple[ModuleType, ...] = (), **options: Any
+    function: Callable[..., Any],
+    depends_on: tuple[ModuleType, ...] = (),
+    before_compiling: Callable[[], None] = lambda: None,
+    **options: Any,
 ) -> Any:
     """Compile `function` on first use, without the GIL, and keep the code on disk if possible.
 
-    `depends_on` names the other modules whose code it takes in.
+    `depends_on` names the other modules whose code it takes in. `before_compiling` is called
+    whenever the disk has no code for a call, and may still change the function's body.
     """
     # Numba gives new code the files of old code, and of other processors. After an unfinished
     # write, or a race between machines that share a home folder, it would load that instead.
     files = function.__code__.co_filename, *(str(module.__file__) for module in depends_on)
     function.__qualname__ += f"_{_digest(files):x}"
     dispatcher = numba.njit(**{"nogil": True} | options)(function)
-    with suppress(RuntimeError):  # No folder can be written, so each process compiles anew.
-        dispatcher._cache = _Cache(function)
+    try:
+        dispatcher._cache = _Cache(function, before_compiling)
+    except RuntimeError:  # No folder can be written, so each process compiles anew.
+        before_compiling()
     return dispatcher
 
 
@@ -77,6 +83,14 @@ class _Cache(caching.FunctionCache):  # type: ignore[misc]
 
     _impl_class = _Files
 
+    def __init__(self, function: Callable[..., Any], before_compiling: Callable[[], None]) -> None:
+        super().__init__(function)
+        self._before_compiling = before_compiling
+
+    def _index_key(self, signature: Any, generator: Any) -> Any:
+        """The files' names hold a digest of the source, so the body need not be known."""
+        return signature, generator.magic_tuple()
+
     def load_overload(self, signature: Any, context: Any) -> Any:
         with suppress(OSError):
             try:
@@ -87,6 +101,7 @@ class _Cache(caching.FunctionCache):  # type: ignore[misc]
                 # Two processes that compile different types at once can pick the same file.
                 if found is not None and found.signature.args == tuple(signature):
                     return found
+        self._before_compiling()
         return None
 
     def save_overload(self, signature: Any, result: Any) -> None:

@@ -1,10 +1,11 @@
 """Compiles kernels with Numba: lanes become SIMD lanes, and groups an outer loop."""
 
 import ast
+import functools
 import hashlib
-from collections.abc import Callable
+import inspect
 from pathlib import Path
-from types import ModuleType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import numba
@@ -25,9 +26,10 @@ _OPTIONS: dict[str, Any] = {
     # Kernels allocate nothing, and counting references would stop their loops from vectorising.
     "_nrt": False,
 }
-_COMPILER = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+_COMPILER = hashlib.sha256(
+    b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+).hexdigest()
 _compiled: dict[tuple[Kernel, tuple[Any, ...]], Any] = {}
-_helpers: dict[Helper, tuple[Any, str]] = {}
 
 
 def launch(kernel: Kernel, first: int, last: int, arguments: tuple[Any, ...]) -> None:
@@ -48,15 +50,52 @@ def compiled(kernel: Kernel, statics: tuple[Any, ...]) -> Any:
         with global_compiler_lock:
             if key not in _compiled:
                 fixed = dict(zip(kernel.static_names, statics, strict=True))
-                function, _ = _rebuild(kernel.function, fixed, loop_over_groups=True)
-                _compiled[key] = caching.jit(function, **_OPTIONS)
+                _compiled[key] = _dispatcher(kernel.function, fixed)
     return _compiled[key]
 
 
-def _rebuild(
-    original: Callable[..., Any], statics: dict[str, Any], *, loop_over_groups: bool
-) -> tuple[Callable[..., Any], str]:
-    """Copy a function for Numba, and return with it a digest of all that it depends on."""
+def _dispatcher(original: Any, statics: dict[str, Any]) -> Any:
+    """Rewriting takes longer than loading from disk, so the body is empty until it is compiled."""
+    code = original.__code__
+    names = [name for name in code.co_varnames[1 : code.co_argcount] if name not in statics]
+    namespace: dict[str, Any] = {"__name__": original.__module__}
+    header = "\n" * (code.co_firstlineno - 1) + f"def {code.co_name}(_first, _last, "
+    exec(compile(f"{header}{', '.join(names)}): pass", code.co_filename, "exec"), namespace)
+    function = namespace[code.co_name]
+    # Numba's disk cache looks only at the kernel's own file, so it would miss a changed helper.
+    digest = hashlib.sha256(f"{_COMPILER}{_fingerprint(original)}{statics}".encode())
+    function.__qualname__ += f"_{digest.hexdigest()[:16]}"
+
+    @functools.cache
+    def fill_in() -> None:
+        rebuilt = _rebuild(original, statics, loop_over_groups=True)
+        namespace.update(rebuilt.__globals__)
+        function.__code__ = rebuilt.__code__
+
+    return caching.jit(function, before_compiling=fill_in, **_OPTIONS)
+
+
+def _fingerprint(value: Any) -> str:
+    """Return a text that changes with a constant, or with a function and all that it names."""
+    value = inspect.unwrap(value.function if isinstance(value, Helper) else value)
+    if isinstance(value, FunctionType):
+        return _function_digest(value)
+    return "" if isinstance(value, ModuleType) else repr(value)
+
+
+@functools.cache
+def _function_digest(function: FunctionType) -> str:
+    codes, known = [function.__code__], function.__globals__
+    for code in codes:
+        codes += [each for each in code.co_consts if isinstance(each, CodeType)]
+    named = (known[name] for code in codes for name in code.co_names if name in known)
+    parts = [_fingerprint(each) for each in named if inspect.unwrap(each) is not function]
+    text = f"{function.__qualname__}{parts}".encode()
+    return hashlib.sha256(Path(codes[0].co_filename).read_bytes() + text).hexdigest()
+
+
+def _rebuild(original: Any, statics: dict[str, Any], *, loop_over_groups: bool) -> Any:
+    """Copy a function for Numba."""
     source = plain(original, statics)
     finder = _LaneFinder()
     tree = finder.visit(source.tree)
@@ -64,31 +103,22 @@ def _rebuild(
         _wrap_in_group_loop(tree)
     ast.fix_missing_locations(tree)
 
-    digest = hashlib.sha256(_COMPILER + ast.dump(tree).encode())
-    namespace = {
+    namespace: dict[str, Any] = {
         "__name__": original.__module__,
         vectorize.LANE_LOOPS: finder.lane_loops,
     }
     source.names.pop("atomic_add", None)  # It is a plain addition by now.
     for name, value in source.names.items():
-        if isinstance(value, Helper):
-            namespace[name], part = _helper(value)
-        else:
-            namespace[name], part = value, "" if isinstance(value, ModuleType) else repr(value)
-        digest.update(part.encode())
+        namespace[name] = _helper(value) if isinstance(value, Helper) else value
     exec(compile(ast.Module([tree], []), original.__code__.co_filename, "exec"), namespace)
-    function: Any = namespace[tree.name]
-    # Numba's disk cache looks only at the kernel's own file, so it would miss a changed helper.
-    function.__qualname__ = f"{tree.name}_{digest.hexdigest()[:16]}"
-    return function, function.__qualname__
+    return namespace[tree.name]
 
 
-def _helper(helper: Helper) -> tuple[Any, str]:
-    if helper not in _helpers:
-        function, digest = _rebuild(helper.function, {}, loop_over_groups=False)
-        dispatcher = numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)
-        _helpers[helper] = dispatcher, digest
-    return _helpers[helper]
+@functools.cache
+def _helper(helper: Helper) -> Any:
+    function = _rebuild(helper.function, {}, loop_over_groups=False)
+    function.__qualname__ += f"_{_fingerprint(helper)[:16]}"
+    return numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)
 
 
 def _wrap_in_group_loop(tree: ast.FunctionDef) -> None:
