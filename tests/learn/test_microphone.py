@@ -118,8 +118,9 @@ def test_what_it_cannot_follow_is_refused(microphone):
     }
     for cause, frames in cases.items():
         with pytest.raises(ks.InputError, match=cause):
-            # The screening would fill in the one blank frame.
-            recover_sound(frames, 2000, method=microphone, screen=cause != "frame 40 is blank")
+            # The screening would fill in or leave out the blank frames.
+            screen = cause not in ("frame 40 is blank", "NaN")
+            recover_sound(frames, 2000, method=microphone, screen=screen)
     with pytest.raises(ks.InputError, match="no line_delay"):
         recover_sound(still, 60, method=microphone, line_delay=4e-4)
     with pytest.raises(ks.InputError, match="same size"):

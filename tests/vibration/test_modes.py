@@ -277,3 +277,20 @@ def test_the_noise_of_a_few_cells_is_no_lamp(seed):
     found = ks.vibration.analyze(film(0.1 * tone(4.72, 256, 60), size=(32, 32), seed=seed), 60)
     assert [mode.frequency for mode in found.modes] == pytest.approx([4.72], abs=0.02)
     assert not found.notes
+
+
+def test_the_intervals_of_faint_short_ring_downs_hold_their_damping():
+    strays = []
+    for seed in range(3):
+        beam = ks.simulate.cantilever(seed=seed, noise=3, damping=0.02, device="cpu")
+        modes = ks.vibration.analyze(beam.stack, 1000, device="cpu").modes
+        for frequency in beam.frequencies:
+            (mode,) = (mode for mode in modes if abs(mode.frequency / frequency - 1) < 0.01)
+            assert mode.damping_error < 0.05 * 0.02
+            strays.append((mode.damping - 0.02) / mode.damping_error)
+    assert np.abs(strays).max() < 2.5
+
+
+def test_frames_that_never_change_have_no_lamp():
+    frames = ks.simulate.moving_texture(np.zeros(1), (32, 32), device="cpu").repeat(100, axis=0)
+    assert "flickers" not in " ".join(ks.vibration.recover_sound(frames, 2000, device="cpu").notes)

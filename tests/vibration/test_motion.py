@@ -68,6 +68,18 @@ def test_a_hand_held_camera_is_taken_out(device, sway):
     assert "camera's motion" in " ".join(result.notes)
 
 
+def test_neither_of_two_parts_that_swing_against_each_other_is_the_background():
+    cover = np.zeros((64, 96))
+    cover[:, :40] = 1
+    swing = np.outer(0.1 * tone(21, 400, 60), [1, 0])
+    frames = layers(speckled(cover.shape), hand(400, 1) + swing, cover, -2 * swing)
+    result = analyze(frames, 60)
+    (mode,) = unflagged(result)
+    left, right = (mode.shape[8:56, part].mean() for part in (np.s_[8:32], np.s_[48:88]))
+    assert (abs(left), left / right) == pytest.approx((0.1, -1), rel=0.15)
+    assert "camera's motion" in " ".join(result.notes)
+
+
 def test_a_static_region_outside_the_analysed_one_gives_the_cameras_motion():
     frames, still, part = held_by_hand(1.0, np.s_[8:64]), np.s_[70:, 8:88], np.s_[16:56, 8:88]
     (mode,) = unflagged(analyze(frames, 60, region=part, static=still))

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from kinestack import backend, io, vibration
 from kinestack.errors import InputError, noting_findings
@@ -59,7 +60,9 @@ def choose(
             f"{mode.frequency:.4g} Hz with {mode.amplitude:.2g} px."
         )
     inside = [mode for mode in found.modes if band[0] <= mode.frequency <= band[1]]
-    amplitude = float(max(_swing(found, band), sum(map(_largest, inside)), 1e-6))
+    # The band may hold no mode, as in a sweep, and then only the mean motion is known.
+    of_modes = sum(_largest(found, mode, band) for mode in inside)
+    amplitude = max(_swing(found, found.displacement.T, band), of_modes, 1e-6)
     if gain is None:
         highest = _HIGHEST_GAIN if inside else USUAL_GAIN
         gain = float(f"{min(highest, _ADDED_PIXELS[method] / amplitude):.2g}")
@@ -85,21 +88,21 @@ def _strongest(found: vibration.Vibration) -> vibration.Mode:
     raise InputError(f"{cause}, so no band was found; {_REMEDY}")
 
 
-def _largest(mode: vibration.Mode) -> float:
+def _largest(found: vibration.Vibration, mode: vibration.Mode, band: tuple[float, float]) -> float:
     """Return a mode's largest motion, which may be that of a small part of the picture."""
     sizes = np.sort(np.linalg.norm(mode.motion, axis=2), axis=None)
     peak = sizes[-1 - min(len(sizes) // 16, 2 + len(sizes) // 2000)]  # The highest few are noise.
-    return float(np.abs(mode.signal).max() * max(1, peak / mode.amplitude))
+    return _swing(found, mode.signal[None], band) * float(max(1, peak / mode.amplitude))
 
 
-def _swing(found: vibration.Vibration, band: tuple[float, float]) -> float:
-    """Return the largest mean motion within a band, which may hold no mode, as in a sweep."""
+def _swing(found: vibration.Vibration, motion: NDArray[Any], band: tuple[float, float]) -> float:
+    """Return the largest size of (directions, T) motion within a band."""
     from scipy import fft
 
-    motion = detrended(np.nan_to_num(found.displacement).T)
     frequencies = np.arange(motion.shape[1]) * found.resolution / 2
-    passed = fft.idct(fft.dct(motion) * ((frequencies >= band[0]) & (frequencies <= band[1])))
-    return float(np.hypot(*passed).max())
+    spectra = fft.dct(detrended(np.nan_to_num(motion)))
+    passed = fft.idct(spectra * ((frequencies >= band[0]) & (frequencies <= band[1])))
+    return float(np.linalg.norm(passed, axis=0).max())
 
 
 def _analysis(footage: Footage, view: View, fps: float, band: Band) -> vibration.Vibration:

@@ -22,6 +22,8 @@ _CROOKEDNESS = 0.03
 _MOST_NEIGHBOURS = 3
 _MARGIN = 1.1
 """Fisher's errors are those of a long record. Broad lines and short records stray by more."""
+_NONLINEARITY = 0.002
+"""The gain of a measurement changes a little as the motion fades, and so does the ratio."""
 _TILTS = np.array([4.0, 1.5])
 """How steeply noise and forcing are expected to rise or fall, as powers of the frequency."""
 
@@ -81,7 +83,7 @@ def estimate(signal: NDArray[Any], pole: complex, neighbours: Sequence[complex] 
         natural / cycles,
         _MARGIN * turn_error / cycles,
         fall / natural,
-        _MARGIN * fall_error / natural,
+        math.hypot(_MARGIN * fall_error, _NONLINEARITY * fall) / natural,
         is_free=band.is_free(values),
         is_overtopped=bool((excess > math.log(1 + len(excess)) + 6).any()),
     )

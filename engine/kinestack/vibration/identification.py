@@ -34,6 +34,10 @@ _STEADY = 10
 _WIDEST_WANDER = 1.25
 """A sweep over a smaller ratio of frequencies is listed, with a flag."""
 _MOST_OUTSIDERS = 4
+_SHORT_FALL = 5
+"""A ring-down is short if its logarithm falls by this much over the record."""
+_MOST_MATCHINGS = 4
+_LINGERING = 0.25
 _FEWEST_CYCLES = 12
 """With fewer, a mode that raises no peak cannot be told from chance."""
 
@@ -269,6 +273,8 @@ class _Judge:
         if is_resolved and self._may_make(fit.pole, line):
             shows = bool(poles) or is_sharp or is_high
             shows = shows or hump_ratio(line.signal, fit.frequency, fit.half_width) > 0
+            if shows and (matched := self._matched(replace(line, fit=fit))):
+                return [matched]
             if fit.ratio_error and fit.ratio and fit.ratio_error > 0.05 * fit.ratio:
                 fit = damping.from_envelope(line.signal, fit) or fit
             return [replace(line, fit=fit)] if shows else []
@@ -283,6 +289,32 @@ class _Judge:
         elif error > 2 / self.frames and line.fit.frequency * self.frames < 3.5:
             return []  # The fit has run off into the drift.
         return [replace(line, fit=damping.from_envelope(line.signal, unresolved) or unresolved)]
+
+    def _matched(self, line: Line) -> Line | None:
+        """Return a short ring-down with the shape that it has while it lasts.
+
+        A peak's shape is that of a steady tone. If the ring-down is faint, that shape holds much
+        noise of a steady course, which lingers in the signal and lowers the damping.
+        """
+        matched, series = None, self.components.series
+        for _ in range(_MOST_MATCHINGS):
+            fit = (matched or line).fit
+            if not fit.is_free or -fit.pole.real * self.frames < _SHORT_FALL:
+                break
+            mix = series @ damping.ring_downs((matched or line).signal, [fit.pole])[0]
+            mix /= np.linalg.norm(mix)
+            loading = mix.astype(np.float32) @ self.components.loadings
+            own = replace(line, loading=loading, signal=mix @ series)
+            refit = self._fitted(own, fit.pole, [])
+            likeness = self._likeness(line, own)
+            if not (refit.is_free and refit.ratio and refit.ratio_error and likeness > 0.5):
+                break
+            # The two shapes differ by their noise, of which the components keep a part.
+            error = math.hypot(refit.ratio_error, _LINGERING * (1 - likeness) * refit.ratio)
+            matched = replace(own, fit=refit._replace(ratio_error=error))
+            if abs(refit.half_width - fit.half_width) < refit.frequency_error:
+                break
+        return matched
 
     def seek_sweep(self, spectrum: Spectrum) -> None:
         """Look for a sweep in the strongest motion, since an even one raises no peak."""

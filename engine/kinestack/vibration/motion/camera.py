@@ -13,7 +13,7 @@ from kinestack import backend
 from kinestack.backend import Array
 from kinestack.vibration.cells import CELL, pooled
 from kinestack.vibration.phases import Phases
-from kinestack.vibration.signals import detrended
+from kinestack.vibration.signals import detrended, hann
 
 AMBIGUOUS = (
     "The whole picture wanders as if the camera were held by hand, and no part tells the camera's "
@@ -26,10 +26,13 @@ LEAST_TREMOR_DAMPING = 0.015
 
 _MOST_BLOCKS = 400
 _FEWEST_VIEWS = 12
+_FEW_CYCLES = 4
 _TRIMMED = 0.35
 """The least share of the texture that a background must have."""
 _APART = 2.5
 """A block moves apart from the rest if it leaves so many times their variance unexplained."""
+_SHARP, _LINE_BINS = 30, 8
+"""A line stands so many times above the median of so many bins on either side."""
 _PARALLAX = 0.1
 """The share by which a cell may move more or less than the background when the camera does."""
 
@@ -45,7 +48,11 @@ def wanders(shifts: NDArray[Any]) -> bool:
     """Return whether (2, T) shifts are like a hand's: both ways, and about no one frequency."""
     shifts = shifts - shifts.mean(axis=1, keepdims=True)
     axes = np.linalg.eigh(shifts @ shifts.T)[1]
-    return _go_both_ways(shifts) and all(map(_is_broad, axes.T @ shifts))
+    broad = [_is_broad(shift) for shift in axes.T @ shifts]
+    # Along one axis, chance can leave the lowest bins empty, or gather the sway into a few cycles.
+    low, middle, high = _bins_at(axes[:, broad.index(min(broad))] @ shifts, 0.1, 0.5, 0.9)
+    is_sway = all(broad) or (any(broad) and (middle <= _FEW_CYCLES or high > 2 * low))
+    return _go_both_ways(shifts) and is_sway
 
 
 def wanders_across_edges(phases: Phases) -> bool:
@@ -58,9 +65,14 @@ def wanders_across_edges(phases: Phases) -> bool:
 
 
 def _is_broad(shift: NDArray[Any]) -> bool:
+    low, middle = _bins_at(shift, 0.1, 0.5)
+    return low <= max(middle // 2, 2)
+
+
+def _bins_at(shift: NDArray[Any], *shares: float) -> list[int]:
+    """Return the frequency bins up to which a shift has these shares of its power."""
     powers = np.cumsum(np.abs(np.fft.rfft(shift)) ** 2)
-    middle = int((powers < powers[-1] / 2).sum())
-    return bool(powers[min(max(middle // 2, 2), len(powers) - 1)] > 0.1 * powers[-1])
+    return [int((powers < share * powers[-1]).sum()) for share in shares]
 
 
 def _go_both_ways(shifts: NDArray[Any]) -> bool:
@@ -83,6 +95,33 @@ class Path(NamedTuple):
     def at(self, points: NDArray[Any]) -> NDArray[np.float64]:
         """(T, n, 2): how far the camera alone moves (2, n) points."""
         return np.asarray(np.einsum("mt,min->tni", self.courses, fields(points - self.centre)))
+
+    def less_own_lines(self, phases: Phases, background: NDArray[np.bool_]) -> "Path":
+        """Return the path without the background's sharp lines that the rest does not share.
+
+        Such a background is itself a part that vibrates, as is one tine of a fork.
+        """
+        from scipy import fft, ndimage
+
+        loads = _loads(phases, self.centre).reshape(len(self.courses), -1)
+        weighted = loads[:2] * (phases.weights * phases.grid.covering(~background)).ravel()
+        expected = weighted @ loads.T @ self.courses
+        relative, frames = phases.signals.combined(weighted) - expected, expected.shape[1]
+        spectra = np.fft.rfft(
+            detrended(np.vstack([expected, relative, self.courses])) * hann(frames)
+        )
+        shared, apart = (np.abs(spectra[:4]) ** 2).reshape(2, 2, -1).sum(axis=1)
+        around = ndimage.median_filter(shared, 2 * _LINE_BINS + 1, mode="mirror")
+        is_own = (shared > _SHARP * around) & (shared / 2 < apart) & (apart < 16 * shared)
+        is_own[:_LINE_BINS] = False
+        if not is_own.any():
+            return self
+        # The parts' relative motion has the lines' exact course, and nothing of the camera's.
+        lines = np.ascontiguousarray(spectra[2:, is_own]).view(float)
+        shares = lines[2:] @ np.linalg.pinv(lines[:2], 0.1)
+        band = ndimage.maximum_filter(1.0 * is_own, 4 * _LINE_BINS + 1)
+        band = ndimage.gaussian_filter(band, _LINE_BINS / 2).repeat(2)[:frames]
+        return self._replace(courses=self.courses - shares @ fft.idct(fft.dct(relative) * band))
 
     def removed_from(self, phases: Phases) -> Phases:
         """Return the phases that a still camera would have given."""

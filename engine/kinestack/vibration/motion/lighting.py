@@ -71,7 +71,8 @@ class _Light:
         self.mean = brightness.mean(axis=0)
         grey = survey.unit * self.mean + survey.level
         level = np.maximum(grey - min(grey.min(), 0), 0.05 * np.ptp(grey) + 1e-300)
-        self.changes = self._less_common_gain(brightness - self.mean)
+        changes = brightness - brightness[0]  # Exactly zero where nothing changes.
+        self.changes = self._less_common_gain(changes - changes.mean(axis=0))
         # A gain that neighbours share does no harm.
         self.changes -= _around(self.changes) * (level / _around(level)).astype(np.float32)
 

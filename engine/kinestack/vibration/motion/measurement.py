@@ -107,6 +107,7 @@ def _measured(
             path = camera.path_of(motion.phases, blocks.background(), grid.size)
             wanders = camera.wanders(path.courses[:2])
             if blocks.show_an_object(wanders):
+                path = path.less_own_lines(motion.phases, blocks.background())
                 motion = _steadied(motion, path, "the part of the scene that moves as one")
             elif wanders:
                 notes = (*motion.notes, camera.AMBIGUOUS)
