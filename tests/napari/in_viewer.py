@@ -250,3 +250,6 @@ def test_a_real_colour_video(user, data):
     user.run("speckle", roi="110:366,400:656", frames="0:150")
     user.look("blueberry")
     assert "red channel" in user.panel.findings.text()
+    cell = user.viewer.canvas.viewbox_size(user.viewer.layers)
+    assert 0.85 < 256 * user.viewer.scene.camera.zoom / min(cell) <= 1
+    assert user.layer("P3").colorbar.visible

@@ -12,6 +12,11 @@ from kinestack.napari import layers, plots
 from kinestack.napari.layers import PART, PATH, SHOWN, Layer, Shown
 from kinestack.report.panels import bounding_box
 
+_FILLED = 0.95
+"""The share of its cell's width or height that a map takes, as in napari's own fit."""
+_CAPTION = {"font_size": 8, "color": "white", "box": True}
+_COLOUR_BAR = _CAPTION | {"size": (10, 70), "tick_length": 3, "position": "bottom_right"}
+
 
 class Scene:
     """The recordings, maps and drawn regions of a napari viewer."""
@@ -78,10 +83,10 @@ class Scene:
         box = bounding_box(shown.result.mask)
         ends = [span.indices(size)[:2] for span, size in zip(box, maps[0].data.shape, strict=True)]
         low, high = (np.array(maps[0].data_to_world(corner - 0.5)) for corner in np.transpose(ends))
-        whole = np.ptp(self.viewer.layers.extent.world[:, -2:], axis=0)
+        cell = self.viewer.canvas.viewbox_size(self.viewer.layers)
         camera = self.viewer.scene.camera
         camera.center = tuple((low + high) / 2)
-        camera.zoom *= max(1, (whole / np.abs(high - low)).min())
+        camera.zoom = _FILLED * (cell / np.abs(high - low)).min()
 
     @property
     def is_grid(self) -> bool:
@@ -89,11 +94,12 @@ class Scene:
         return bool(self.viewer.canvas.grid.enabled)
 
     def _suit_grid(self, event: Any = None) -> None:
-        """In a grid each map needs its name, and the shapes would have a cell of their own."""
+        """In a grid each map needs its name and scale, and the shapes would take a cell."""
         for layer in self.viewer.layers:
             if SHOWN in layer.metadata:
-                layer.name_overlay.update({"font_size": 8, "color": "white", "box": True})
-                layer.name_overlay.visible = self.is_grid
+                layer.name_overlay.update(_CAPTION | {"visible": self.is_grid})
+                if hasattr(layer, "colorbar"):
+                    layer.colorbar.update(_COLOUR_BAR | {"visible": self.is_grid})
             elif layer is self._shapes:
                 layer.visible = not self.is_grid
 
