@@ -86,8 +86,7 @@ def the_demo_finds_the_relief(*options):
 
 
 def the_commands_of_a_page_run(name):
-    (page,) = (page for page in examples.PAGES if page.name == name)
-    for words in examples.commands(page):
+    for words in examples.commands(examples.ROOT / name):
         if words[0] == "train" and find_spec("torch") is None:
             print("PyTorch is not installed, so the rest of this page is left out:")
             return
@@ -108,7 +107,7 @@ if __name__ == "__main__":
         run(the_demo_finds_the_relief)
         for page in examples.PAGES:
             if any(examples.commands(page)):
-                run(the_commands_of_a_page_run, page.name)
+                run(the_commands_of_a_page_run, page.relative_to(examples.ROOT))
     else:
         run(each_import_is_installed_or_of_an_extra)
         run(a_missing_extra_names_its_install_command)
