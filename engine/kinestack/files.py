@@ -31,6 +31,24 @@ def is_zarr(path: Path) -> bool:
     return any((path / name).is_file() for name in ("zarr.json", ".zarray", ".zgroup"))
 
 
+def change_time(path: Path, status: os.stat_result) -> int:
+    """Return a time that moves with any change to a file, even if its date is then set back.
+
+    That is ``st_ctime``, except on Windows, where that field holds the time of creation.
+    """
+    if sys.platform == "win32":
+        import ctypes
+        import msvcrt
+
+        basic_info = (ctypes.c_int64 * 5)()  # FILE_BASIC_INFO, whose fourth field is ChangeTime.
+        with suppress(OSError), path.open("rb") as file:
+            handle = ctypes.c_void_p(msvcrt.get_osfhandle(file.fileno()))
+            query = ctypes.windll.kernel32.GetFileInformationByHandleEx
+            if query(handle, 0, basic_info, ctypes.sizeof(basic_info)):
+                return int(basic_info[3])
+    return status.st_ctime_ns
+
+
 def expanded(path: str | os.PathLike[str]) -> Path:
     """`path` with ~ as the home folder. Unlike ``Path.expanduser``, it leaves ~run.h5 alone."""
     return Path(os.path.expanduser(path))  # noqa: PTH111

@@ -45,7 +45,8 @@ def summary(folder="out"):
 
 
 def test_the_command_from_files_to_its_index(client, recordings, capsys):
-    odd = "in/=HYPERLINK(1) <b>&é #%41.npy"
+    markup = "&lt;" if os.name == "nt" else "<b>"  # Windows allows no < in a name.
+    odd = f"in/=HYPERLINK(1) {markup}&é #%41.npy"
     recordings("in/day1/a.npy", "in/day2/a.npy", odd, shape=(30, 40, 50))
     np.save("in/day2/a.npy", stacks.lively((12, 60, 70)))
     Path("in/cut.npy").write_bytes(Path(odd).read_bytes()[:9000])
@@ -57,7 +58,8 @@ def test_the_command_from_files_to_its_index(client, recordings, capsys):
     assert re.fullmatch(r"kinestack: \S+cut.npy is truncated: 4 of 30 .*\n", printed.err)
 
     rows = summary()
-    assert [row["input"] for row in rows] == ["'" + odd[3:], "cut.npy", "day1/a.npy", "day2/a.npy"]
+    names = [Path(row["input"]).as_posix() for row in rows]
+    assert names == ["'" + odd[3:], "cut.npy", "day1/a.npy", "day2/a.npy"]
     assert rows[1]["status"] == "failed" and "4 of 30" in rows[1]["error"]
     for row in (rows[0], *rows[2:]):
         found = ks.load(f"out/{row['folder']}/result.h5")
@@ -251,7 +253,7 @@ def test_bad_options_are_refused_before_anything_starts(recordings, capsys, word
     Path("site/index.html").write_text("mine")
     assert main(["batch", "speckle", *words.split()]) == 2
     assert cause in capsys.readouterr().err
-    assert sorted(map(str, Path().rglob("*"))) == ["a.npy", "site", "site/index.html"]
+    assert sorted(map(Path.as_posix, Path().rglob("*"))) == ["a.npy", "site", "site/index.html"]
 
 
 def test_a_missing_dask_names_its_extra(monkeypatch):

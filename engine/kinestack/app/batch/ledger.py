@@ -17,7 +17,7 @@ from kinestack import manifest
 from kinestack._version import __version__
 from kinestack.app.batch.readings import Readings
 from kinestack.errors import InputError
-from kinestack.files import atomic, locked, sweep
+from kinestack.files import atomic, change_time, locked, sweep
 from kinestack.io import finding
 from kinestack.job import reading
 from kinestack.manifest import REPORT
@@ -46,7 +46,7 @@ class Stamp(NamedTuple):
             status = path.stat()
         except OSError:
             return cls(-1, 0, 0)
-        return cls(status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+        return cls(status.st_size, status.st_mtime_ns, change_time(path, status))
 
     def digested(self, path: Path) -> Self:
         """With the digest of the file, unless that has changed since it was stamped."""
