@@ -29,8 +29,8 @@ from kinestack.verbs.values import Flag
 _ABOUT = "Analysis of image stacks, on a GPU where there is one and on the CPU otherwise."
 
 
-def application() -> typer.Typer:
-    """Return the command with all its verbs."""
+def application(arguments: Sequence[str] = ()) -> typer.Typer:
+    """Return the command with the verbs that `arguments` can mean, as each takes time to build."""
     root = typer.Typer(
         name="kinestack",
         description=_ABOUT,
@@ -43,6 +43,9 @@ def application() -> typer.Typer:
     root.callback(invoke_without_command=True)(_start)
     verbs = [*VERBS, *(batch_verbs.of(verb) for verb in VERBS if verb.batch)]
     verbs += [study_verbs.of(verb) for verb in VERBS if verb.batch and verb.study is not None]
+    for count in (1, 2):
+        named = [verb for verb in verbs if verb.name.split()[:count] == [*arguments[:count]]]
+        verbs = named or verbs
     parents = dict.fromkeys(verb.name.split()[0] for verb in verbs if " " in verb.name)
     groups = {
         name: typer.Typer(description=GROUPS.get(name), rich_markup_mode=None) for name in parents
@@ -64,10 +67,9 @@ def application() -> typer.Typer:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command, and return its exit status."""
+    arguments = sys.argv[1:] if arguments is None else arguments
     try:
-        status = application()(
-            sys.argv[1:] if arguments is None else arguments, standalone_mode=False
-        )
+        status = application(arguments)(arguments, standalone_mode=False)
     except typer.TyperException as error:
         return _complain(error.format_message(), 2)
     except (InputError, DeviceError) as error:
