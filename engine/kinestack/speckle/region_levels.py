@@ -116,7 +116,7 @@ def regional_levels(
     """Return the levels of `maps`, which are by sequence and name.
 
     With `inner`, pixels near another region are left out, since their values are partly that
-    region's. A region that is too thin for this is measured whole, and gets no interval.
+    region's. A region that is too thin for this gets no interval, and may be measured whole.
     """
     keys = [(sequence, name) for sequence in maps for name in maps[sequence]]
     found = np.full((2, len(keys), len(regions.names)), np.nan)
@@ -134,7 +134,15 @@ def regional_levels(
             if lacking := [row for row in rows if np.isnan(found[1, row, index])]:
                 some = [images[rows.index(row)] for row in lacking]
                 means, margins = _measured(context, some, place, inside, width)
-                found[:, lacking, index] = means, margins * (np.nan if inner else 1)
+                if inner:
+                    # One pixel of a windowed map is a mean already, and purer than the whole.
+                    is_windowed = [keys[row][1] in footprint.windows for row in lacking]
+                    cores = found[0, lacking, index]
+                    means, margins = (
+                        np.where(is_windowed & np.isfinite(cores), cores, means),
+                        np.nan,
+                    )
+                found[0, lacking, index], found[1, lacking, index] = means, margins
     parts: list[dict[str, dict[str, NDArray[np.float64]]]] = [
         {name: {} for name in maps} for _ in found
     ]

@@ -4,9 +4,11 @@ A cell is wider than a grain, so chance is nearly independent from one cell to t
 statistics are made on cells, of which even the largest frame has few enough for the host.
 """
 
+import functools
 import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,12 +20,26 @@ from kinestack.execution import Context
 from kinestack.speckle.bands import bands
 from kinestack.speckle.segmentation.features import Features
 
+Around: TypeAlias = Callable[[NDArray[Any]], NDArray[Any]]
+"""Sums some of the cells around each, along the last two axes."""
+
 _MOST_CELLS = 2**17
 _MOST_FACTORS = 3
 _RING = 3, 7
 """The sides of two squares of cells. What lies between them shares no grain with the middle."""
 _CHANCE = 3
 """The standard errors by which a pattern must pass the strongest that chance is likely to give."""
+_LINES = (
+    ((0, 2), (0, 3), (1, 3), (-1, 3)),
+    ((2, 0), (3, 0), (3, 1), (3, -1)),
+    ((2, 2), (1, 2), (2, 1)),
+    ((2, -2), (1, -2), (2, -1)),
+)
+"""The steps to the cells of that ring which lie across, down and along each diagonal."""
+_CHANCE_OF_LINES = 4
+"""The standard errors that the best of the ring and its lines must reach."""
+_OF_GRAINS = 1.0
+"""In units of the scatter, the most covariance that grains alone give two cells that touch."""
 _WEAKEST = 0.03
 """A factor with a smaller share of the first one's pattern is left out."""
 _KEPT = 0.4
@@ -94,10 +110,8 @@ class Factors(NamedTuple):
 
     centre: NDArray[np.float64]
     weights: NDArray[np.float64]
-    patterns: NDArray[np.float64]
-    """The variance that each factor shares with cells that are too far away to share a grain."""
     is_patterned: bool
-    """Whether that of the first is more than chance gives."""
+    """Whether the first is more alike than chance gives in cells too far apart to share a grain."""
 
     def of(self, features: NDArray[Any]) -> NDArray[np.float32]:
         """Return the factors of features that lie along the first axis."""
@@ -111,32 +125,83 @@ def autocorrelation_factors(cells: Cells, leak: NDArray[Any] | float, every: boo
     `leak` is a covariance that counts against a combination as the scatter does. With `every`, all
     factors are kept that have more pattern than chance gives, however weak they are.
     """
-    from scipy import linalg
-
     whole, count = cells.whole, len(cells.features)
     centre = cells.features[:, whole].mean(axis=1, dtype=float)
     centred = (cells.features - centre[:, None, None].astype(np.float32)) * whole
     scatter = _scatter(centred, whole)
-    around = _ring(centred).reshape(count, -1)
-    pairs = _ring(whole.astype(np.float32))[whole].sum()
-    shared = centred.reshape(count, -1).astype(float) @ around.T / max(pairs, 1)
-    strengths, vectors = linalg.eigh((shared + shared.T) / 2, scatter + leak)
-    strengths, weights = strengths[::-1], vectors.T[::-1]
-    chance = np.einsum("ij,jk,ik->i", weights, scatter, weights)
-    patterns, weights = strengths / chance, weights / np.sqrt(chance)[:, None]
 
-    first = np.tensordot(weights[0], centred, 1)
-    spread = math.sqrt(2 * max(0, (first**2 * _ring(first**2)).sum())) / max(pairs, 1)
+    broad = _shared(centred, whole, _ring, scatter, leak)
     # The greatest eigenvalue of a matrix of chance covariances is about this many errors high.
     errors = math.sqrt(2 * (count - 1)) + _CHANCE
-    is_patterned = bool(patterns[0] > errors * spread > 0)
-    least = max(0 if every else _WEAKEST * strengths[0], errors * math.sqrt(2 / max(pairs, 1)))
-    kept = max(1, min(_MOST_FACTORS + every, np.count_nonzero(strengths > least)))
-    return Factors(centre, weights[:kept], patterns[:kept], is_patterned)
+    is_patterned = _significance(np.tensordot(broad.weights[0], centred, 1), _ring) > errors
+    found, least = broad, errors * math.sqrt(2 / max(broad.pairs, 1))
+
+    # Vessels and small spots are unlike most of the ring around them, but like the next cells.
+    fine = _shared(centred, whole, _next, scatter, leak)
+    if not is_patterned or fine.strengths[0] > broad.strengths[0] + _OF_GRAINS:
+        # The next cells share grains, so the proof must come from those further along a line.
+        first = np.tensordot(fine.weights[0], centred, 1)
+        sums: list[Around] = [_ring, *(functools.partial(_shifted, steps=each) for each in _LINES)]
+        if max(_significance(first, around) for around in sums) > _CHANCE_OF_LINES:
+            found, least, is_patterned = fine, _OF_GRAINS, True
+
+    least = max(least, 0 if every else _WEAKEST * found.strengths[0])
+    kept = max(1, min(_MOST_FACTORS + every, np.count_nonzero(found.strengths > least)))
+    return Factors(centre, found.weights[:kept], is_patterned)
+
+
+class _Shared(NamedTuple):
+    """Factors, the covariance that each has with the cells around, and the pairs it rests on."""
+
+    weights: NDArray[np.float64]
+    strengths: NDArray[np.float64]
+    pairs: float
+
+
+def _shared(
+    centred: NDArray[Any],
+    whole: NDArray[np.bool_],
+    around: Around,
+    scatter: NDArray[Any],
+    leak: NDArray[Any] | float,
+) -> _Shared:
+    """Return the factors in the order of what they share with the cells that `around` sums."""
+    from scipy import linalg
+
+    pairs = float(around(whole.astype(np.float32))[whole].sum())
+    own, others = (each.reshape(len(centred), -1) for each in (centred, around(centred)))
+    shared = (own @ others.T).astype(float) / max(pairs, 1)
+    strengths, vectors = linalg.eigh((shared + shared.T) / 2, scatter + leak)
+    weights = vectors.T[::-1]
+    chance = np.einsum("ij,jk,ik->i", weights, scatter, weights)
+    return _Shared(weights / np.sqrt(chance)[:, None], strengths[::-1], pairs)
+
+
+def _significance(factor: NDArray[Any], around: Around) -> float:
+    """Return by how many standard errors a factor's cells are like those `around` them."""
+    variance = 2 * float((factor**2 * around(factor**2)).sum())
+    return float((factor * around(factor)).sum()) / math.sqrt(variance) if variance > 0 else 0.0
 
 
 def _ring(images: NDArray[Any]) -> NDArray[Any]:
     return np.asarray(box(images, _RING[1]) - box(images, _RING[0]))
+
+
+def _next(images: NDArray[Any]) -> NDArray[Any]:
+    return _shifted(images, ((0, 1), (1, 0)))
+
+
+def _shifted(images: NDArray[Any], steps: Sequence[tuple[int, int]]) -> NDArray[Any]:
+    """Return the sums of the cells that lie these `steps` down and right of each, and back."""
+    sums = np.zeros_like(images)
+    for step in steps:
+        here, there = (
+            (..., *(slice(way * n, None) if way * n >= 0 else slice(way * n) for n in step))
+            for way in (1, -1)
+        )
+        sums[here] += images[there]
+        sums[there] += images[here]
+    return sums
 
 
 def _scatter(centred: NDArray[Any], whole: NDArray[np.bool_]) -> NDArray[np.float64]:

@@ -17,7 +17,9 @@ MOST_FOUND = 6
 
 _SEPARATION = 6
 """Cells are averaged until the closest two centres lie this many standard errors apart."""
-_WIDEST, _ROUNDS = 9, 3
+_WIDEST, _ROUNDS = 9, 2
+_REAL = 2.5
+"""In standard errors. The two halves of what chance scatters lie 1.6 apart."""
 _SAMPLE = 2048
 _FEWEST_CELLS = 30
 _EDGES = 1 / 3, 1 / 2, 2 / 3
@@ -80,12 +82,17 @@ def clustered(cells: Cells, factors: Factors, count: int) -> Clusters:
     """Return `count` clusters, or fewer if the cells do not have so many different values."""
     whole = cells.whole
     values = factors.of(cells.features) * whole
-    wanted = 1
+    side, points = 1, _points(values, whole, 1)
+    centres = k_means(points, count)
     for _ in range(_ROUNDS):
-        side, points = wanted, _points(values, whole, wanted)
-        centres = k_means(points, count)
-        if (wanted := _side(_least_distance(centres), whole.shape)) == side:
+        distance = _least_distance(centres)
+        if (wanted := _side(distance, whole.shape)) == side:
             break
+        averaged = _points(values, whole, wanted)
+        moved = k_means(averaged, count)
+        if distance * side > _REAL and _least_distance(moved) < distance / 2:
+            break  # The regions are thinner than the square, which mixes them.
+        side, points, centres = wanted, averaged, moved
     return Clusters(centres, _members(points, centres, whole), values, side)
 
 
@@ -156,9 +163,22 @@ def _places(points: NDArray[Any], start: NDArray[Any], end: NDArray[Any]) -> NDA
 
 def are_separate(clusters: Clusters) -> bool:
     """Return whether each cluster is a peak of its own, and no slice of a slope or of an edge."""
-    return all(
+    return not _has_seam(clusters) and all(
         any(between + 2 * math.sqrt(between + 1) < _VALLEY * peak for between, peak in views)
         for views in _crowding(clusters)
+    )
+
+
+def _has_seam(clusters: Clusters) -> bool:
+    """Return whether a cluster is only the cells that a straight edge between two others cuts."""
+    centres = clusters.centres
+    inside = np.stack([clusters.members == index for index in range(len(centres))])
+    near = box(inside.astype(np.float32), clusters.side + 2) > 0.5
+    return any(
+        0 < _places(centres[middle], centres[first], centres[last]) < 1
+        and np.count_nonzero(inside[middle] & near[first] & near[last]) > inside[middle].sum() / 2
+        for first, middle, last in itertools.permutations(range(len(centres)), 3)
+        if first < last
     )
 
 
@@ -231,6 +251,22 @@ def core_centres(clusters: Clusters) -> NDArray[np.float64]:
             core = depth >= np.quantile(depth, 2 / 3)
             centres[index] = clusters.values[:, inside][:, core].mean(axis=1)
     return centres
+
+
+def inner_scatter(clusters: Clusters) -> float:
+    """Return how much the first factor scatters away from the edges, if that is less than 1.
+
+    Among many thin regions, most neighbouring cells differ by an edge, which passes for chance.
+    """
+    residuals = []
+    for index in range(len(clusters.centres)):
+        inside = clusters.members == index
+        core = inside & (box(((clusters.members >= 0) & ~inside).astype(np.float32), 3) < 0.5)
+        if core.any():
+            residuals.append(clusters.values[0][core] - clusters.values[0][core].mean())
+    if sum(map(len, residuals)) < _FEWEST_CELLS:
+        return 1.0
+    return float(np.clip(np.concatenate(residuals).std(), 0.5, 1))
 
 
 def edge_width(clusters: Clusters, centres: NDArray[Any]) -> float:

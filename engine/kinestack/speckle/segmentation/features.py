@@ -36,11 +36,16 @@ _HIGHEST_BLACK = 0.4
 """The share of the brightest light that may be a black level which was not taken off."""
 _UNLIT = 0.05
 """A region with this share of another's light, and with nothing but noise, is the background."""
+_UNLIKE_LIGHT = 1.3
+_UNBLURRED = 0.5
+"""Below this decorrelation, speed shows in the steps between frames, and not as blur."""
 _SAMPLE_SIDE = 128
 _DIM = 5
 """The percentile of the light whose share of noise all pixels are given."""
 _LEAST_POWER = 0.2
 """Of the noise's power. Chance must not take a corrected power to zero."""
+_STEPS_DOUBT = 0.05
+"""The steps' share of the speckle's variance that a wrong noise may account for."""
 _STEP_NOISE = 4 / math.pi
 """The square of avd for Gaussian noise of unit variance."""
 
@@ -273,6 +278,11 @@ class _OfAnalysis(Features):
             for each, black in itertools.product(noises, blacks)
         ]
         error = math.hypot(*(_relative_error(side[0], side[3]) for side in sides))
+        rates = [float(pace.mean()) for side in sides if (pace := self.pace(side)) is not None]
+        if rates and max(rates) < _UNBLURRED and light[bright] > _UNLIKE_LIGHT * light[dim]:
+            # Slow, bright grains change little for their light, so a few that fall to the dim side
+            # lower its contrast. Decorrelation is free of that, and must bear the difference out.
+            contrasts.append((rates[0], rates[1]))
         if _one_is_lower(contrasts, error + clipped * 0.7):
             return True
         noises = [each for each in noises if (changes > 1.2 * each).all()]
@@ -292,6 +302,8 @@ class _OfAnalysis(Features):
         _, steps, _, square, *others = gauges.mean(axis=1)
         known = dict(zip(self.ranking, others, strict=True))
         pace = max(0, known.get(DECORRELATION, 0)) + 1e-3 * steps / max(square, 1e-12)
+        # The window of that map mixes thin regions, which the steps of single pixels tell apart.
+        pace *= _STEPS_DOUBT + np.clip(np.nan_to_num(self.height(gauges)), 0, 1)
         return float(pace / max(known.get("lasca", 1), 1e-3) ** 2)
 
 

@@ -199,7 +199,8 @@ def _grouped(
 
     activities = [features.activity(each) if each.size else 0 for each in groups.gauges(cells)]
     order = np.argsort(activities, kind="stable")
-    model = potts.Model.of(centres, np.argsort(order)[owners], cells.side, blur, features.window)
+    noise, edge = cells.side * clusters.inner_scatter(groups), cells.side * blur
+    model = potts.Model.of(centres, np.argsort(order)[owners], noise, edge, features.window)
     bounds = potts.labelled(context, factors, model, image)
     absorb_islands(context, image, len(order), least_island(features.grain, model.window))
     if painted is not None:

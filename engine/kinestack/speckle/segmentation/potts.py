@@ -16,12 +16,12 @@ from kinestack.execution import Context
 from kinestack.speckle.bands import bands
 from kinestack.speckle.pooling import box_sums
 
-_SEPARATION = 6
+_SEPARATION = 5.5
 """Over the window, the closest two centres lie this many standard errors apart."""
 _WINDOWS = 3, 41
 _OWN_SHARE = 0.3
 """A pixel's own evidence is averaged over this share of the window's side."""
-_EVIDENCE, _COUPLING = 4.5, 8.0
+_EVIDENCE, _COUPLING = 6.0, 8.0
 _MOST_EVIDENCE = 1.5
 _SWEEPS = 5
 _DOUBT = 0.05
@@ -38,16 +38,16 @@ class Model(NamedTuple):
 
     @classmethod
     def of(
-        cls, centres: NDArray[Any], owners: NDArray[Any], side: int, blur: float, done: int
+        cls, centres: NDArray[Any], owners: NDArray[Any], noise: float, blur: float, done: int
     ) -> "Model":
-        """Take `centres` in units of the scatter in a cell of this `side`.
+        """Take `centres` of factors whose mean over n×n pixels scatters by `noise` / n.
 
-        No detail is finer than the edges' `blur`, which is in cells. Maps that are averaged
+        No detail is finer than the edges' `blur`, which is in pixels. Maps that are averaged
         over `done` pixels already need that much less.
         """
         distances = np.linalg.norm(centres[:, None] - centres, axis=2)
         least = max(distances[owners[:, None] != owners].min(), 1e-3)
-        window = _odd(np.clip(side * max(_SEPARATION / least, blur) - done, *_WINDOWS))
+        window = _odd(np.clip(max(noise * _SEPARATION / least, blur) - done, *_WINDOWS))
         slopes, offsets = centres / least**2, -(centres**2).sum(axis=1) / 2 / least**2
         return cls(slopes.astype(np.float32), offsets.astype(np.float32), owners, window)
 

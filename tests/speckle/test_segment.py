@@ -1,0 +1,171 @@
+"""The regions that `segment` finds, against those that were simulated or drawn by others."""
+
+import functools
+
+import numpy as np
+import pytest
+from scipy import ndimage
+
+import kinestack as ks
+
+Y, X = np.indices((96, 96))
+DISC = np.hypot(Y - 44, X - 52) < 26
+BEAM = np.exp(-((Y - 40) ** 2 + (X - 55) ** 2) / (2 * 36**2))
+LIGHTS = {"even": 1, "beam": BEAM, "shadow": np.where(X < 40, 0.3, 1)}
+
+
+def filmed(times, light=1, grain=3, seed=0, frames=64, size=(96, 96), **camera):
+    """Eight-bit speckle whose correlation `times` are in frames."""
+    options = {"exposure": 0.01, "fps": 1, "grain": grain, "seed": seed, "device": "cpu"}
+    scene = ks.simulate.dynamic_speckle((frames, *size), times, **options).stack
+    return ks.simulate.camera(scene / 8 * light, electrons=8, seed=seed, **camera).frames
+
+
+@functools.cache
+def bruise():
+    """The analysis of a lively `DISC` in slow surroundings."""
+    return ks.speckle.analyze(filmed(np.where(DISC, 3, 15)), device="cpu")
+
+
+def overlap(first, second):
+    return (first & second).sum() / (first | second).sum()
+
+
+@pytest.mark.parametrize(("side", "least"), [(256, 0.9), (128, 0.75)])
+@pytest.mark.parametrize("seed", range(2))
+def test_the_relief_of_the_coin(side, least, seed):
+    stack, relief = ks.simulate.drying_coin((200, side, side), seed=seed, device="cpu")
+    found = ks.speckle.segment(stack, device="cpu")
+    assert found.count == 2 and overlap(found.labels == 0, relief) >= least
+    low, high = found.area_bounds[0]
+    assert low <= relief.sum() <= high
+
+
+def test_the_vessel_of_a_real_phantom(data):
+    with np.load(data / "speckle" / "vessel.npz") as phantom:
+        frames, vessel = phantom["frames"], phantom["vessel"] > 0
+    found = ks.speckle.segment(frames, device="cpu")
+    ours = found.labels == 1
+    assert found.count == 2 and 2 * (ours & vessel).sum() / (ours.sum() + vessel.sum()) >= 0.87
+
+
+@pytest.mark.parametrize("light", LIGHTS)
+@pytest.mark.parametrize(("grain", "time"), [(1.5, 2), (3, 10), (6, 4), (3, 300)])
+def test_an_even_sample_is_one_region(light, grain, time):
+    for seed in range(2):
+        stack = filmed(time, LIGHTS[light], grain, seed, black_level=4 * seed)
+        found = ks.speckle.segment(stack, device="cpu")
+        assert found.count == 1 and found.labels.max() == 0
+
+
+@pytest.mark.parametrize(("time", "seed"), [(15, 278), (300, 284)])
+def test_a_shadow_on_a_short_record_of_slow_speckle_is_no_region(time, seed):
+    stack = filmed(time, LIGHTS["shadow"], 2, seed, 24, black_level=4)
+    assert ks.speckle.segment(stack, device="cpu").count == 1
+
+
+@pytest.mark.parametrize("light", ["beam", "shadow"])
+def test_outlines_follow_the_activity_and_not_the_light(light):
+    found = ks.speckle.segment(filmed(np.where(DISC, 3, 15), LIGHTS[light]), device="cpu")
+    assert found.count == 2 and overlap(found.labels == 1, DISC) > 0.9
+
+
+@pytest.mark.parametrize("times", [(2, 40, 8), (8, 2, 40)])
+def test_labels_count_from_the_least_active(times):
+    found = ks.speckle.segment(filmed(np.take(times, X // 32), frames=100), device="cpu")
+    ranks = np.argsort(np.argsort(times)[::-1])
+    assert found.names == ("1", "2", "3") and (found.labels == ranks[X // 32]).mean() > 0.95
+    # The intensity of such speckle loses this much of its correlation in a frame.
+    truth = 1 - np.exp(-2 / np.sort(times)[::-1])
+    assert found.levels.means["original"]["decorrelation"] == pytest.approx(truth, rel=0.1)
+
+
+def test_a_thin_vessel_is_kept():
+    vessel = np.abs(Y - 48 - 20 * np.sin(X / 15)) < 2.5
+    found = ks.speckle.segment(filmed(np.where(vessel, 1, 30), grain=2), device="cpu")
+    assert ndimage.label(found.labels == 1, np.ones((3, 3)))[1] == 1
+    assert overlap(found.labels == 1, vessel) > 0.8
+
+
+@pytest.mark.parametrize("vessels", [(X + Y // 3) % 24 < 6, X % 16 < 5], ids=["slanted", "dense"])
+@pytest.mark.parametrize("seed", range(3))
+def test_many_thin_vessels_are_found_and_are_the_more_active(vessels, seed):
+    found = ks.speckle.segment(filmed(np.where(vessels, 2.5, 10), seed=seed), device="cpu")
+    assert found.count == 2 and overlap(found.labels == 1, vessels) > 0.85
+
+
+def test_left_out_pixels_and_areas(device):
+    stack, mask = filmed(np.where(DISC, 3, 15)), X >= 10
+    stack[:, 80:90, 70:90] = 255
+    result = ks.speckle.analyze(stack, mask=mask, device="cpu")
+    found = ks.speckle.segment(result, pixel_size="50um", device=device)
+    mask[80:90, 70:90] = False
+    assert found.labels.dtype == np.int32 and (found.labels[~mask] == -1).all()
+    assert (found.labels[mask] >= 0).mean() > 0.99
+    assert found.pixels.tolist() == np.bincount(found.labels[found.labels >= 0]).tolist()
+    truth = np.array([(mask & ~DISC).sum(), DISC.sum()]) * 0.05**2
+    assert found.area_unit == "mm²" and found.areas == pytest.approx(truth, rel=0.04)
+    assert ((found.area_bounds[:, 0] < truth) & (truth < found.area_bounds[:, 1])).all()
+
+
+def test_neither_the_device_nor_the_budget_moves_an_outline(device):
+    expected = ks.speckle.segment(bruise(), device="cpu")
+    found = ks.speckle.segment(bruise(), device=device, memory="1MB")
+    assert (found.labels != expected.labels).sum() <= 3
+    ours, theirs = (np.array([each[3:6] for each in r.levels], float) for r in (found, expected))
+    np.testing.assert_allclose(ours, theirs, rtol=0.01)
+
+
+def test_a_count_that_the_sample_does_not_have_gets_no_intervals():
+    found = ks.speckle.segment(filmed(5), 2, device="cpu")
+    assert "not shown to differ" in found.notes[0]
+    assert all(level.low is None for level in found.levels)
+    assert not ks.speckle.segment(bruise(), 1, device="cpu").labels.any()
+
+
+def test_painted_labels_teach_a_region_of_unlike_parts(device):
+    result = ks.speckle.analyze(filmed(np.take([40, 8, 2], X // 32), frames=100), device="cpu")
+    painted = np.zeros((96, 96), np.uint8)
+    painted[10:24, 8:22] = painted[60:74, 74:88] = 7
+    painted[40:54, 41:55] = 3
+    found = ks.speckle.segment(result, labels=painted, device=device)
+    assert sorted(found.names) == ["3", "7"]
+    assert overlap(found.regions.image("3"), X // 32 == 1) > 0.85
+    assert found.regions.image("7")[painted == 7].all()
+
+
+@pytest.mark.parametrize("side", [96, 192])
+def test_a_straight_vessel_in_a_map_of_flow(device, side):
+    """It is few cells wide, and on the larger frame the cells on its edges are all alike."""
+    vessel = np.abs(np.indices((side, side))[1] - side / 2) < 14
+    options = {"exposure": 0.005, "fps": 100, "device": "cpu"}
+    film = ks.simulate.dynamic_speckle((12, side, side), np.where(vessel, 1e-3, 1e-2), **options)
+    flow = ks.speckle.perfusion(film.stack, device="cpu")
+    found = ks.speckle.segment(flow, device=device)
+    assert found.count == 2 and overlap(found.labels == 1, vessel) > 0.85
+
+
+def test_the_result_survives_its_file(tmp_path):
+    bruise().save(tmp_path / "analysis.h5")
+    found = ks.speckle.segment(tmp_path / "analysis.h5", pixel_size=20, device="cpu")
+    assert overlap(found.labels == 1, DISC) > 0.93
+    found.save(tmp_path / "regions.h5")
+    loaded = ks.load(tmp_path / "regions.h5")
+    np.testing.assert_array_equal(loaded.labels, found.labels)
+    np.testing.assert_array_equal(loaded.area_bounds, found.area_bounds)
+    assert (loaded.names, list(loaded.levels)) == (found.names, list(found.levels))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"count": 0}, "count"),
+        ({"count": 2, "labels": DISC}, "leave out count"),
+        ({"labels": DISC}, "mark 1 region"),
+        ({"labels": {"a": DISC, "b": X > 50}}, "a and b overlap"),
+        ({"classes": (3, 9)}, "applies to a recording"),
+    ],
+)
+def test_refusals(options, message):
+    with pytest.raises(ks.InputError, match=message):
+        ks.speckle.segment(bruise(), **options)
