@@ -9,19 +9,27 @@ from benchmarks.tensor import baseline
 RANKS = (32, 64, 64)
 
 
+def error(volume, core, factors):
+    """Measured in float64, since the core's energy gives a small error to only two digits."""
+    first, second, third = (np.asarray(factor, float) for factor in factors)
+    slices = np.tensordot(first, core, 1)
+    pairs = zip(volume, slices, strict=True)
+    return np.sqrt(sum(np.sum((frame - second @ own @ third.T) ** 2) for frame, own in pairs))
+
+
 @pytest.mark.row("`tensor.decompose` of a {kind} volume at (32, 64, 64)")
 @pytest.mark.parametrize("kind", ["speckle", "smooth"])
 def test_decompose(measure, coin, kind):
     smooth = kind == "smooth"
     volume = baseline.smooth_volume(coin.shape, 0.01) if smooth else coin.astype(np.float32)
 
-    call, (core, _) = beside(measure, "tucker", volume, rounds=(5, 3))
+    call, theirs = beside(measure, "tucker", volume, rounds=(5, 3))
     measure.peer("plain HOSVD", lambda: baseline.hosvd(volume, RANKS), 1)
     measure.ratio(2)
     ours = call()
-    theirs = np.sqrt(1 - np.sum(np.square(core, dtype=float)) / ours.norm**2)
-    measure.record("error over the peer's", ours.relative_error / theirs)
-    measure.require("error over the peer's", most=1.001)
+    errors = error(volume, ours.core, ours.factors), error(volume, *theirs)
+    measure.record("error above the peer's", 100 * (errors[0] / errors[1] - 1), "%")
+    measure.require("error above the peer's", most=0.1)
     measure.require("peak", most=measure.peak_megabytes(lambda: baseline.hosvd(volume, RANKS)) / 4)
 
 
