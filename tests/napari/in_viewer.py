@@ -34,9 +34,10 @@ class User:
         deadline, rest = time.monotonic() + 600, time.monotonic()
         while not (condition() if condition else time.monotonic() > rest + 0.5):
             assert time.monotonic() < deadline
+            was_busy = self.panel.tasks.is_busy  # The rest begins once an outcome has been shown.
             QApplication.processEvents()
             time.sleep(0.01)
-            rest = time.monotonic() if self.panel.tasks.is_busy else rest
+            rest = time.monotonic() if was_busy or self.panel.tasks.is_busy else rest
 
     def run(self, verb, **texts):
         self.panel.verb.setCurrentText(verb)

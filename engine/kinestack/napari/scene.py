@@ -15,7 +15,12 @@ from kinestack.report.panels import bounding_box
 _FILLED = 0.95
 """The share of its cell's width or height that a map takes, as in napari's own fit."""
 _CAPTION = {"font_size": 8, "color": "white", "box": True}
-_COLOUR_BAR = _CAPTION | {"size": (10, 70), "tick_length": 3, "position": "bottom_right"}
+_COLOUR_BAR = _CAPTION | {
+    "font_size": 6,
+    "size": (10, 80),
+    "tick_length": 3,
+    "position": "bottom_right",
+}
 
 
 class Scene:
