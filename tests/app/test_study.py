@@ -106,6 +106,7 @@ def test_windows_are_equal_in_a_plain_batch(client):
     short, long = (entry.values["gd"]["all"]["mean"] for entry in found.entries)
     assert short == pytest.approx(long, rel=0.05)
     assert [result.parameters["window"] for result in results(found)] == [8, 8]
+    assert Path("out/summary.csv").read_text("utf-8").startswith("input,status,gd,")
     np.save("longest.npy", np.vstack([steady, steady]))
     assert ks.batch("activity", "*.npy", "out", **options).tally == "1 done, 2 skipped"
 

@@ -108,6 +108,18 @@ def test_left_out_pixels_and_areas(device):
     assert ((found.area_bounds[:, 0] < truth) & (truth < found.area_bounds[:, 1])).all()
 
 
+def test_the_glare_around_a_sample_is_no_part_of_it(device):
+    options = {"exposure": 0.01, "fps": 1, "device": "cpu"}
+    scene = ks.simulate.dynamic_speckle((40, 192, 192), 5, **options).stack / 8
+    radius = np.hypot(*(np.indices((192, 192)) - 96))
+    glare = np.interp(radius, (50, 75, 90), (7, 5, 0))
+    stack = ks.simulate.camera(np.where(radius < 50, scene, glare), electrons=8).frames
+    result = ks.speckle.analyze(stack, mask="auto", device="cpu")
+    found = ks.speckle.segment(result, device=device)
+    assert result.mask[radius < 70].all() and found.count == 1
+    assert (found.labels[radius < 49] >= 0).all() and (found.labels[radius > 55] == -1).all()
+
+
 def test_neither_the_device_nor_the_budget_moves_an_outline(device):
     expected = ks.speckle.segment(bruise(), device="cpu")
     found = ks.speckle.segment(bruise(), device=device, memory="1MB")

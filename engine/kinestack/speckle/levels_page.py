@@ -72,7 +72,7 @@ def parts(levels: Levels, *sides: Levels, inner: bool = False) -> list[Any]:
         "and not how samples vary. A region of too few grains has none, and a hollow dot."
     )
     if inner:
-        words += " Pixels near another region are left out, unless a region is too thin for that."
+        words += " Pixels near another region are left out; a thin one is measured in its middle."
     table = Table("levels", columns, rows, "Every map in every region", folded=True)
     if not rows or len(levels.names) > _MOST_PLOTTED_REGIONS:
         return [words, table]

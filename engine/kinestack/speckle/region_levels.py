@@ -28,6 +28,8 @@ UNITS = meanings.UNITS | {"flow": "no unit", "correlation_time": "s", "still_sha
 
 _MOST_BLOCKS = 48
 """Along each side of a region. More would hardly make the error surer."""
+_MIDDLE = 0.15
+"""The least share of a thin region that stands for it. Less might be only its widest place."""
 _LEAST_FREEDOM = 1.5
 """With fewer degrees of freedom, a region is too small to have an interval."""
 
@@ -116,7 +118,7 @@ def regional_levels(
     """Return the levels of `maps`, which are by sequence and name.
 
     With `inner`, pixels near another region are left out, since their values are partly that
-    region's. A region that is too thin for this gets no interval, and may be measured whole.
+    region's. A region that is too thin for this is measured along its middle, with no interval.
     """
     keys = [(sequence, name) for sequence in maps for name in maps[sequence]]
     found = np.full((2, len(keys), len(regions.names)), np.nan)
@@ -124,25 +126,16 @@ def regional_levels(
     for width in sorted({footprint.width(name) for _, name in keys}):
         rows = [row for row, (_, name) in enumerate(keys) if footprint.width(name) == width]
         images = [maps[keys[row][0]][keys[row][1]] for row in rows]
-        near = _near_edges(regions.cells, width // 2 + 1) if inner else None
+        pure = width // 2 + 1
+        near = _near_edges(regions.cells, pure) if inner else None
         for index, place in places.items():
             inside = np.append(regions.members[index], False)[regions.cells[place]]
-            if near is not None:
-                found[:, rows, index] = _measured(
-                    context, images, place, inside > near[place], width
-                )
-            if lacking := [row for row in rows if np.isnan(found[1, row, index])]:
-                some = [images[rows.index(row)] for row in lacking]
-                means, margins = _measured(context, some, place, inside, width)
-                if inner:
-                    # One pixel of a windowed map is a mean already, and purer than the whole.
-                    is_windowed = [keys[row][1] in footprint.windows for row in lacking]
-                    cores = found[0, lacking, index]
-                    means, margins = (
-                        np.where(is_windowed & np.isfinite(cores), cores, means),
-                        np.nan,
-                    )
-                found[0, lacking, index], found[1, lacking, index] = means, margins
+            used = inside if near is None else inside > near[place]
+            means, margins = _measured(context, images, place, used, width)
+            if inner and (lacking := np.flatnonzero(np.isnan(margins))).size:
+                some, middle = [images[k] for k in lacking], _middle(regions, place, inside, pure)
+                means[lacking] = _measured(context, some, place, middle, width)[0]
+            found[:, rows, index] = means, margins
     parts: list[dict[str, dict[str, NDArray[np.float64]]]] = [
         {name: {} for name in maps} for _ in found
     ]
@@ -166,6 +159,19 @@ def _places(regions: Regions) -> dict[int, tuple[slice, slice]]:
             )
             places[index] = rows, columns
     return places
+
+
+def _middle(
+    regions: Regions, place: tuple[slice, slice], inside: NDArray[np.bool_], most: int
+) -> NDArray[np.bool_]:
+    """Return a fair share of the pixels `inside` that lie furthest from edges, up to `most`."""
+    distance = most
+    while distance:
+        core = inside > _near_edges(regions.cells, distance)[place]
+        if np.count_nonzero(core) >= _MIDDLE * np.count_nonzero(inside):
+            return np.asarray(core)
+        distance = 3 * distance // 4
+    return inside
 
 
 def _near_edges(cells: NDArray[np.int32], distance: int) -> NDArray[np.bool_]:

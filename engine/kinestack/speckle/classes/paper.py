@@ -55,19 +55,20 @@ def section(result: Analysis) -> list[Section]:
         return []
     marked, lines = map_figures.saturated(result), []
     figures = [_frames(result)]
+    left_out = " Magenta pixels are saturated, and left out." * (marked is not None)
     if names := [name for name in _OF_P3 if name in result.maps["P3"]]:
         panels = [map_figures.panel(result, "P3", name, marked) for name in names]
         caption = (
             "The sequence filtered to P3, with the frame means put back: its mean over time, its "
             "standard deviation, and their ratio."
         )
-        figures.append(Figure("paper-P3", strip(panels, side=700), caption))
+        figures.append(Figure("paper-P3", strip(panels, side=700), caption + left_out))
     for name in dict.fromkeys(name for _, name in map_figures.telling(result)):
         if name not in (DECORRELATION, "mean", "snr"):
             sequences = [sequence for sequence, maps in result.maps.items() if name in maps]
             lines.append([map_figures.panel(result, each, name, marked) for each in sequences])
     if lines:
-        caption = "Each descriptor in a row, of the original and of each class."
+        caption = "Each descriptor in a row, of the original and of each class." + left_out
         figures.append(Figure("paper-grid", grid(lines, side=_GRID_SIDE), caption))
     return [Section("Figures for a paper", figures)]
 

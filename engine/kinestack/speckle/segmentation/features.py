@@ -36,6 +36,12 @@ _HIGHEST_BLACK = 0.4
 """The share of the brightest light that may be a black level which was not taken off."""
 _UNLIT = 0.05
 """A region with this share of another's light, and with nothing but noise, is the background."""
+_GLARE = 0.25
+"""Pixels without speckle that have less than this share of the speckle's light are stray light."""
+_OF_GLARE = (
+    "Dim pixels that show no speckle were left out as stray light. If any of that is sample, give "
+    "a mask of your own, or none (--mask)."
+)
 _UNLIKE_LIGHT = 1.3
 _UNBLURRED = 0.5
 """Below this decorrelation, speed shows in the steps between frames, and not as blur."""
@@ -62,6 +68,7 @@ class Features(ABC):
     halo = 0
     window = 0
     """The side of the window that the maps are averaged over already, if any."""
+    notes: tuple[str, ...] = ()
 
     @property
     def working_images(self) -> int:
@@ -100,8 +107,8 @@ class Features(ABC):
         """Return a number that ranks a region by its activity, given its (gauges, cells)."""
 
 
-def features_of(result: Analysis | Perfusion) -> Features:
-    return _OfAnalysis(result) if isinstance(result, Analysis) else _OfPerfusion(result)
+def features_of(result: Analysis | Perfusion, keep_glare: bool = True) -> Features:
+    return _OfAnalysis(result, keep_glare) if isinstance(result, Analysis) else _OfPerfusion(result)
 
 
 def _read(context: Context, image: Array, rows: slice, unit: float = 1) -> Array:
@@ -140,7 +147,7 @@ class _OfAnalysis(Features):
     So each power has its noise replaced by one that is the same share of the light everywhere.
     """
 
-    def __init__(self, result: Analysis) -> None:
+    def __init__(self, result: Analysis, keep_glare: bool) -> None:
         original = result.maps["original"]
         if missing := [name for name in NEEDED if name not in original]:
             raise InputError(
@@ -165,6 +172,20 @@ class _OfAnalysis(Features):
         self.halo = self.reach
         self.noise = result.noise or Noise(0.0, 0.0, 0.0, "gain")
         self._gauge_noise(result, keys)
+        self.speckle = original.get(DECORRELATION)
+        self.glare = 0.0 if keep_glare else self._glare(original["mean"])
+        if self.glare:
+            self.halo, self.notes = Footprint.of(result).width(DECORRELATION) // 2, (_OF_GLARE,)
+
+    def _glare(self, mean: Array) -> float:
+        """Return the light below which pixels without speckle are left out; 0 if there are none."""
+        if self.speckle is None:
+            return 0.0
+        light, has_speckle = _sample(mean) / self.level, np.isfinite(_sample(self.speckle))
+        if not (has_speckle & np.isfinite(light)).any():
+            return 0.0
+        most = _GLARE * float(np.nanpercentile(light[has_speckle], 75))
+        return most if (light[~has_speckle] < most).any() else 0.0
 
     def _gauge_noise(self, result: Analysis, keys: list[tuple[str, str]]) -> None:
         """Find how much of the camera's variance each power has, and what is put in its place."""
@@ -220,8 +241,16 @@ class _OfAnalysis(Features):
     def of_band(self, context: Context, band: Band, gauges: bool = True) -> tuple[Array, Array]:
         xp, count, real = context.xp, len(self.names), np.float32
         mean = _read(context, self.images[count], band.read, self.level)
-        around = box_sums(context, xp.stack([mean, mean * 0 + 1]), 2 * self.halo + 1)[:, band.inner]
+        around = box_sums(context, xp.stack([mean, mean * 0 + 1]), 2 * self.reach + 1)[
+            :, band.inner
+        ]
         light = xp.maximum(around[0] / xp.maximum(around[1], 1), real(1e-3))
+        if self.glare:
+            # The map's window carries a sample's speckle that far into the glare.
+            is_blank = xp.isfinite(mean) & xp.isnan(_read(context, self.speckle, band.read))
+            blanks = box_sums(context, is_blank[None].astype(real), 2 * self.halo + 1)
+            is_glare = (blanks[0, band.inner] > 0) & (light < self.glare)
+            mean[band.inner] = xp.where(is_glare, real(np.nan), mean[band.inner])
         mean = mean[band.inner]
         noise = self.noise.variance(mean * real(self.level)) * real(self.level**-2)
         # A pixel's own brightness scales its changes, unless it is a dark spot in still speckle.

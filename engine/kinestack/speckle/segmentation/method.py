@@ -93,7 +93,9 @@ def segment(
         raise InputError("the painted labels set the number of regions; leave out count")
     result = analysed(stack_or_result, options, device=device, memory=memory, progress=progress)
     maps = result.maps if isinstance(result, Analysis) else {"original": result.maps}
-    features, footprint = features_of(result), Footprint.of(result)
+    # An automatic mask keeps the glare around a bright sample, which would count in its area.
+    features = features_of(result, labels is not None or result.parameters.get("mask") != "auto")
+    footprint = Footprint.of(result)
     painted = None if labels is None else Regions.of_frame(labels, features.shape)
     if painted is not None:
         strokes.check_strokes(painted, MOST_REGIONS)
@@ -124,7 +126,7 @@ def segment(
             levels=levels,
             grain=footprint.grain,
             window=found.window,
-            notes=(*found.notes, *warnings, *result.notes),
+            notes=(*found.notes, *warnings, *result.notes, *features.notes),
             parameters=parameters,
             source=result.source,
             device=context.device.name,

@@ -101,7 +101,8 @@ def draw(result: Segmentation) -> list[Section]:
     columns += [f"{each} ({unit})" for each in ("area", "at least", "at most")]
     caption = (
         "From the least active region to the most. The bounds leave out, or take in, all pixels "
-        "whose region is in doubt. labels.png holds each label plus 1."
+        "whose region is in doubt, but not details finer than the smoothing. labels.png holds each "
+        "label plus 1."
     )
     return [
         Section("Regions", [_outlines(result), Table("areas", columns, rows, caption)]),
@@ -138,7 +139,8 @@ def _outlines(result: Segmentation) -> Figure:
     words = ("blue", "orange", "green", "red", "pink", "light blue", "black")
     key = ", ".join(f"{name} is {word}" for name, word in zip(result.names, words, strict=False))
     key = key if result.count <= len(words) else "their colours run from blue to red"
-    caption = f"From the least active region to the most: {key}. Light grey pixels are left out."
+    caption = f"From the least active region to the most: {key}. " * (result.count > 1)
+    caption += "Light grey pixels are left out."
     return Figure("regions", strip(shown, side=700), caption)
 
 

@@ -20,7 +20,7 @@ class Segmentation(Result, kind="speckle.Segmentation"):
     Attributes
     ----------
     labels : (H, W) int32
-        Each pixel's region, from 0 for the least active; −1 where it is masked or saturated.
+        Each pixel's region, from 0 for the least active; −1 if it is masked, saturated or glare.
     names : tuple of str
         ``"1"``, ``"2"`` and so on, or those of the painted labels. ``names[k]`` is that of label k.
     pixels : (regions,) int64
