@@ -209,6 +209,9 @@ def from_moments(
                     out[first + window * spacing, group, x] = value
 
 
+_SHORT_SUM = 8
+
+
 @kernel
 def add_by_cell(
     group: int, maps: Array, cells: Array, squared: bool, sums: Array, real: Static
@@ -227,8 +230,19 @@ def add_by_cell(
             if cell >= 0:
                 for image in range(lane.x, maps.shape[0], lanes.x):
                     total = np.float64(0)
-                    count = np.int32(0)
-                    for x in range(start, stop):
+                    # Short sums in `real` do not wait for each other, as additions to one total do.
+                    whole = np.int32(stop - (stop - start) % _SHORT_SUM)
+                    for x in range(start, whole, _SHORT_SUM):
+                        part = real(0)
+                        for k in unroll(range(_SHORT_SUM)):
+                            value = real(maps[image, group, np.uint32(x + k)])
+                            part += value * value if squared else value
+                        if part - part != real(0):
+                            whole = np.int32(x)
+                            break
+                        total += np.float64(part)
+                    count = np.int32(whole - start)
+                    for x in range(whole, stop):
                         value = real(maps[image, group, np.uint32(x)])
                         finite = value - value == real(0)
                         term = value * value if squared else value

@@ -63,11 +63,8 @@ class Fields:
     def load(self, planes: Planes, vectors: Array) -> Array:
         """Planes from some fields as `source` reads them. Unknown vectors become NaN."""
         vectors = vectors.astype(np.float32, copy=False)
-        parts = vectors.reshape(len(vectors), -1, 2)
-        known = (abs(parts[..., :1]) <= UNKNOWN) & (abs(parts[..., 1:]) <= UNKNOWN)
-        vectors = planes.xp.where(known, parts, np.float32(np.nan)).reshape(vectors.shape)
         flow = planes.new("flow 0", len(vectors), 2, self.size)
-        return planes.run(kernels.separate, flow, vectors, flow)
+        return planes.run(kernels.separate, flow, vectors, UNKNOWN, np.nan, flow)
 
 
 def open_frames(context: Context, stack: StackLike) -> Source:

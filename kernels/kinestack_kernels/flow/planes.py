@@ -38,12 +38,15 @@ def load(group: int, frames: Array, level: Scalar, scale: Scalar, out: Array, re
 
 
 @kernel
-def separate(group: int, vectors: Array, out: Array) -> None:
-    """Copy vectors of shape (T, H, 2W) into two planes."""
+def separate(group: int, vectors: Array, most: Scalar, missing: Scalar, out: Array) -> None:
+    """Copy vectors of shape (T, H, 2W) into two planes, with `missing` for those beyond `most`."""
     t, y = locate(group, out)
     for x in range(lane.x, width(out), lanes.x):
-        for c in unroll(range(2)):
-            out[t, c, y, x + MARGIN] = vectors[t, y - MARGIN, 2 * x + c]
+        right = vectors[t, y - MARGIN, 2 * x]
+        down = vectors[t, y - MARGIN, 2 * x + 1]
+        is_known = (np.abs(right) <= most) & (np.abs(down) <= most)
+        out[t, 0, y, x + MARGIN] = right if is_known else missing
+        out[t, 1, y, x + MARGIN] = down if is_known else missing
 
 
 @kernel
