@@ -120,6 +120,19 @@ def test_the_glare_around_a_sample_is_no_part_of_it(device):
     assert (found.labels[radius < 49] >= 0).all() and (found.labels[radius > 55] == -1).all()
 
 
+def test_the_blocks_of_lossy_coding_are_no_regions():
+    def found(times):
+        options = {"exposure": 0.01, "fps": 1, "device": "cpu"}
+        scene = ks.simulate.dynamic_speckle((64, 192, 192), times, **options).stack
+        film = ks.simulate.camera(60 + scene / 32, crf=28)
+        return ks.speckle.segment(film.stack(), device="cpu").labels
+
+    disc = DISC.repeat(2, 0).repeat(2, 1)
+    assert overlap(found(np.where(disc, 10, 60)) == 1, disc) > 0.85
+    # The coder may treat a whole part of the frame otherwise, but single blocks must not show.
+    assert ndimage.label(found(30) == 1)[1] <= 3
+
+
 def test_neither_the_device_nor_the_budget_moves_an_outline(device):
     expected = ks.speckle.segment(bruise(), device="cpu")
     found = ks.speckle.segment(bruise(), device=device, memory="1MB")

@@ -36,6 +36,10 @@ _HIGHEST_BLACK = 0.4
 """The share of the brightest light that may be a black level which was not taken off."""
 _UNLIT = 0.05
 """A region with this share of another's light, and with nothing but noise, is the background."""
+_CODED_GRAIN = 12
+"""Lossy coding ties the pixels of its blocks of 16×16 together, as grains of this width would."""
+_FEWEST_GRAINS = 16
+"""Along a side of a coded frame. With fewer, no pattern could be shown."""
 _GLARE = 0.25
 """Pixels without speckle that have less than this share of the speckle's light are stray light."""
 _OF_GLARE = (
@@ -168,14 +172,16 @@ class _OfAnalysis(Features):
         self.images += [original["mean"], *(others[name] for name in self.ranking)]
 
         self.grain = Footprint.of(result).grain
-        self.reach = max(3, math.ceil(1.3 * self.grain))
-        self.halo = self.reach
         self.noise = result.noise or Noise(0.0, 0.0, 0.0, "gain")
+        if self.noise.method == "coded":
+            self.grain = max(self.grain, min(_CODED_GRAIN, min(self.shape) / _FEWEST_GRAINS))
+        self.reach = self.halo = max(3, math.ceil(1.3 * self.grain))
         self._gauge_noise(result, keys)
         self.speckle = original.get(DECORRELATION)
         self.glare = 0.0 if keep_glare else self._glare(original["mean"])
         if self.glare:
-            self.halo, self.notes = Footprint.of(result).width(DECORRELATION) // 2, (_OF_GLARE,)
+            self.halo = max(self.reach, Footprint.of(result).width(DECORRELATION) // 2)
+            self.notes = (_OF_GLARE,)
 
     def _glare(self, mean: Array) -> float:
         """Return the light below which pixels without speckle are left out; 0 if there are none."""
