@@ -49,6 +49,7 @@ def test_the_rate_is_that_of_the_selected_frames(tmp_path):
         analyses = ks.pca.fit, ks.flow.features, ks.speckle.analyze, ks.speckle.dynamics
         results = [analyse(stack) for analyse in analyses] + [ks.speckle.compare(stack, stack)]
     assert [result.fps for result in results] == [50] * 5
+    assert "50 fps" in results[0]._repr_html_()
     results[0].save(tmp_path / "model.h5")
     assert ks.load(tmp_path / "model.h5").fps == 50
     assert ks.pca.fit(np.load(path)).fps is None

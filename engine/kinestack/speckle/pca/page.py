@@ -20,6 +20,8 @@ def measure(model: PrincipalComponents) -> Summary:
     shown, kept, scales = model.exhibits, _kept(model), model.exhibits.get("time_scales")
     fps, origin = (None, None) if scales is None else (scales.fps, scales.fps_source)
     facts = components.recording_facts(model, fps, origin)
+    if scales is None and model.fps:  # A model alone does not hold the time of each frame.
+        facts["frame rate"] = f"{model.fps:.6g} fps; frequencies are in cycles per frame"
     values: dict[str, Any] = {"frames": model.frame_count, "fps": fps, "fps_source": origin}
     values["components"] = model.component_count
     if kept:
