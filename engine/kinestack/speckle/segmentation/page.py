@@ -1,5 +1,6 @@
 """The report of the regions that were found."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -134,7 +135,8 @@ def _outlines(result: Segmentation) -> Figure:
         shown.append(Panel("first frame, with the outlines", picture, bar=False))
     if (image := result.exhibits.get("map")) is not None:
         name = _leading(result)
-        shown.append(findings.with_scale(Panel(name, image[box], key=name, unit=UNITS[name])))
+        panel = Panel(name, image[box], key=name, unit=UNITS[name])
+        shown.append(replace(panel, limits=findings.from_zero(name, common_limits([panel]))))
     shown.append(Panel("regions", _coloured(result)[box], bar=False, values=lambda: result.labels))
     words = ("blue", "orange", "green", "red", "pink", "light blue", "black")
     key = ", ".join(f"{name} is {word}" for name, word in zip(result.names, words, strict=False))
