@@ -65,10 +65,11 @@ def test_painted_rectangles_in_an_earlier_result(kinestack, frames):
 
 def test_regions_in_the_output_of_lsci(kinestack):
     options = {"exposure": 0.005, "fps": 100, "device": "cpu"}
-    film = ks.simulate.dynamic_speckle((12, *SPOT.shape), np.where(SPOT, 1e-3, 1e-2), **options)
+    spot = SPOT.repeat(2, 0).repeat(2, 1)
+    film = ks.simulate.dynamic_speckle((12, *spot.shape), np.where(spot, 1e-3, 1e-2), **options)
     ks.speckle.perfusion(film.stack, device="cpu").save("result.h5")
     assert "Its flow is" in kinestack("segment", "result.h5", "-o", "out")
-    assert ((np.asarray(Image.open("out/labels.png")) == 2) == SPOT).mean() > 0.93
+    assert ((np.asarray(Image.open("out/labels.png")) == 2) == spot).mean() > 0.93
     assert Path("out/regions.png").exists()
 
 
