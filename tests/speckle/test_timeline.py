@@ -195,3 +195,11 @@ def test_a_name_is_written_inside_its_own_region():
         _name_region(axes, "name", inside, "red")
         x, y = axes.texts[-1].get_position()
         assert inside[y, x]
+
+
+def test_noise_alone_has_no_curve_of_decorrelation():
+    """In short windows a few pixels pass for speckle by chance, with a decorrelation near 1."""
+    dark = np.random.default_rng(0).normal(0, 8, (100, 160, 160)).clip(0).astype(np.uint16)
+    found = ks.speckle.over_time(dark, window=6, device="cpu")
+    assert np.isfinite(found.maps["decorrelation"]).any()
+    assert np.isnan(found.curves["decorrelation"]).all()

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kinestack import backend
-from kinestack.backend import Array, Device
+from kinestack.backend import Array, Device, host
 from kinestack.errors import InputError
 from kinestack.io.imagej_rois import Patch
 from kinestack.pca.pixels import ValidPixels
@@ -115,6 +115,10 @@ class Regions(Record, kind="speckle.Regions"):
         means: NDArray[np.float64] = total / np.where(count > 0, count, np.nan)
         return means
 
+    def counts(self, sums: Array) -> NDArray[np.float64]:
+        """Return the (maps, regions) numbers of finite pixels, on the host."""
+        return np.asarray(backend.to_host(sums)[..., 1] @ self.members.T.astype(float))
+
 
 def add(device: Device, maps: Array, cells: Array, sums: Array, squared: bool = False) -> None:
     """Add (maps, rows, columns), or their squares, to the `sums` of the `cells` that they cover."""
@@ -194,7 +198,9 @@ def _from_parts(parts: Mapping[Any, Any] | Sequence[Any], shape: tuple[int, int]
     members = np.array([[index in owners[cell] for cell in kept] for index in range(len(named))])
     numbers = np.full(len(owners), -1, np.int32)
     numbers[kept] = np.arange(len(kept))
-    return [str(name) for name in named], numbers.take(cells), members
+    for rows in host.bands(cells):
+        cells[rows] = numbers.take(cells[rows])
+    return [str(name) for name in named], cells, members
 
 
 def _is_rectangle(part: Any) -> bool:

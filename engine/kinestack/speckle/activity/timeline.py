@@ -33,7 +33,12 @@ from kinestack.results import Result
 from kinestack.speckle import regions as averaging
 from kinestack.speckle.activity.noise_shares import NoiseShares
 from kinestack.speckle.activity.verbs import MAPS, NAMES, default_window
-from kinestack.speckle.descriptors.decorrelation import Camera, Lags, decorrelation_maps
+from kinestack.speckle.descriptors.decorrelation import (
+    Camera,
+    Lags,
+    decorrelation_maps,
+    fewest_resolved,
+)
 from kinestack.speckle.descriptors.meanings import VARIANCE_OF
 from kinestack.speckle.descriptors.request import Request
 from kinestack.speckle.descriptors.windows import InWindows, Measures, Windows
@@ -229,6 +234,10 @@ def over_time(
         noisy = {name: by_variance[VARIANCE_OF[name]] for name in wanted if name in VARIANCE_OF}
         of_noise = camera.noise.notes(float(np.nan_to_num(by_variance["step"]).mean()))
         means = parts.means(sums).reshape(len(wanted), windows.number, -1)
+        if lags is not None:
+            row = wanted.index(DECORRELATION)
+            counts = parts.counts(sums).reshape(means.shape)[row]
+            means[row, counts < fewest_resolved(parts.pixels, windows.length, camera)] = np.nan
         starts = source.frame_numbers[windows.starts]
         arrays = windows.times(source.time_axis), starts, means, pixels.mask, saturated
         times, starts, curves, mask_used, saturated, *delivered = context.deliver_all(

@@ -4,6 +4,7 @@ import functools
 import math
 
 import numpy as np
+from numpy.typing import NDArray
 
 from kinestack import backend
 from kinestack.backend import Array, host
@@ -26,6 +27,9 @@ _FAINTEST_CODED = 4
 """In squared grey levels. A fainter pattern in lossy video is that of the coding."""
 _NOISE_ERROR = 0.25
 """How far, relatively, the noise in a part of the frame may lie from the line that was fitted."""
+_BY_CHANCE = 3
+"""Over the cube of the frames, this is at least twice the share of the pixels in which noise passes
+for speckle, as measured in simulated and real dark frames."""
 
 
 class Lags:
@@ -94,6 +98,15 @@ class Camera:
     def side(self) -> int:
         """The side of the window of pixels over which decorrelation is measured."""
         return max(_LEAST_SIDE, 4 * self.span + 1)
+
+
+def fewest_resolved(pixels: NDArray[np.int64], frames: int, camera: Camera) -> NDArray[np.float64]:
+    """Return how many of a region's `pixels` need a decorrelation for their mean to count.
+
+    Real speckle gives one to a whole window of pixels, and chance only to a few here and there.
+    """
+    by_chance = _BY_CHANCE / frames**3 * pixels
+    return np.asarray(np.minimum(np.maximum(camera.side**2, by_chance), pixels / 2))
 
 
 def decorrelation_maps(context: Context, moments: Array, lags: Lags, camera: Camera) -> Array:
