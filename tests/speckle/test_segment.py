@@ -108,16 +108,31 @@ def test_left_out_pixels_and_areas(device):
     assert ((found.area_bounds[:, 0] < truth) & (truth < found.area_bounds[:, 1])).all()
 
 
-def test_the_glare_around_a_sample_is_no_part_of_it(device):
+@functools.cache
+def wide_scene():
+    """Speckle with a mean of 32, and each pixel's distance from the middle."""
     options = {"exposure": 0.01, "fps": 1, "device": "cpu"}
     scene = ks.simulate.dynamic_speckle((40, 192, 192), 5, **options).stack / 8
-    radius = np.hypot(*(np.indices((192, 192)) - 96))
-    glare = np.interp(radius, (50, 75, 90), (7, 5, 0))
+    return scene, np.hypot(*(np.indices((192, 192)) - 96))
+
+
+@pytest.mark.parametrize("level", [7, 30])
+def test_the_glare_around_a_sample_is_no_part_of_it(device, level):
+    scene, radius = wide_scene()
+    glare = np.interp(radius, (50, 75, 90), (level, 0.7 * level, 0))
     stack = ks.simulate.camera(np.where(radius < 50, scene, glare), electrons=8).frames
     result = ks.speckle.analyze(stack, mask="auto", device="cpu")
     found = ks.speckle.segment(result, device=device)
     assert result.mask[radius < 70].all() and found.count == 1
-    assert (found.labels[radius < 49] >= 0).all() and (found.labels[radius > 55] == -1).all()
+    assert (found.labels[radius < 49] >= 0).all() and (found.labels[radius > 52] == -1).all()
+
+
+def test_a_vessel_whose_speckle_is_blurred_away_is_no_glare():
+    scene, radius = wide_scene()
+    vessel = np.abs(np.arange(192) - 96) < 16
+    light = np.where(vessel, 32, scene) * np.exp(-((radius / 65) ** 4))
+    found = ks.speckle.segment(ks.simulate.camera(light, electrons=8).frames, device="cpu")
+    assert found.count == 2 and (found.labels[vessel & (radius < 60)] == 1).all()
 
 
 def test_the_blocks_of_lossy_coding_are_no_regions():
@@ -168,6 +183,19 @@ def test_a_straight_vessel_in_a_map_of_flow(device, side):
     flow = ks.speckle.perfusion(film.stack, device="cpu")
     found = ks.speckle.segment(flow, device=device)
     assert found.count == 2 and overlap(found.labels == 1, vessel) > 0.85
+
+
+def test_a_few_wild_pixels_in_a_map_of_flow_make_no_region_and_move_no_level(device):
+    options = {"exposure": 0.005, "fps": 100, "device": "cpu"}
+    film = ks.simulate.dynamic_speckle((12, 96, 96), 1e-3, **options).stack
+    result = ks.speckle.perfusion(film, device="cpu")
+    flow = result.maps["flow"]
+    usual = np.median(flow)
+    # These are windows across the edge of the light, and a K² that chance took close to zero.
+    flow[:, :6], flow[40, 40:43] = 1e-8, 1e5
+    found = ks.speckle.segment(result, device=device)
+    assert found.count == 1
+    assert found.levels.means["original"]["flow"] == pytest.approx([usual], rel=0.03)
 
 
 def test_the_result_survives_its_file(tmp_path):

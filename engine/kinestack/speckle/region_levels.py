@@ -26,6 +26,8 @@ from kinestack.speckle.regions import Regions, add
 CONFIDENCE = 0.95
 UNITS = meanings.UNITS | {"flow": "no unit", "correlation_time": "s", "still_share": "no unit"}
 
+_GEOMETRIC = ("flow",)
+"""The flow index is the reciprocal of a noisy K², so a few pixels would rule its plain mean."""
 _MOST_BLOCKS = 48
 """Along each side of a region. More would hardly make the error surer."""
 _MIDDLE = 0.15
@@ -68,6 +70,7 @@ class Levels(Record, kind="speckle.Levels"):
         Those of the regions.
     means : dict of dict of (regions,) float64
         ``means[sequence][descriptor]``, on the host; NaN where a region has no finite pixel.
+        That of ``flow`` is a geometric mean.
     margins : dict of dict of (regions,) float64
         The half widths of their 95% intervals; NaN where a region is too small to have one.
     """
@@ -126,15 +129,16 @@ def regional_levels(
     for width in sorted({footprint.width(name) for _, name in keys}):
         rows = [row for row, (_, name) in enumerate(keys) if footprint.width(name) == width]
         images = [maps[keys[row][0]][keys[row][1]] for row in rows]
+        logs = np.array([keys[row][1] in _GEOMETRIC for row in rows])
         pure = width // 2 + 1
         near = _near_edges(regions.cells, pure) if inner else None
         for index, place in places.items():
             inside = np.append(regions.members[index], False)[regions.cells[place]]
             used = inside if near is None else inside > near[place]
-            means, margins = _measured(context, images, place, used, width)
+            means, margins = _measured(context, images, logs, place, used, width)
             if inner and (lacking := np.flatnonzero(np.isnan(margins))).size:
                 some, middle = [images[k] for k in lacking], _middle(regions, place, inside, pure)
-                means[lacking] = _measured(context, some, place, middle, width)[0]
+                means[lacking] = _measured(context, some, logs[lacking], place, middle, width)[0]
             found[:, rows, index] = means, margins
     parts: list[dict[str, dict[str, NDArray[np.float64]]]] = [
         {name: {} for name in maps} for _ in found
@@ -193,11 +197,15 @@ def _near_edges(cells: NDArray[np.int32], distance: int) -> NDArray[np.bool_]:
 def _measured(
     context: Context,
     images: list[Array],
+    logs: NDArray[np.bool_],
     place: tuple[slice, slice],
     inside: NDArray[np.bool_],
     width: int,
 ) -> NDArray[np.float64]:
-    """Return the means and the margins of `images` over the pixels of `place` that are `inside`."""
+    """Return the means and the margins of `images` over the pixels of `place` that are `inside`.
+
+    The images that `logs` marks get a geometric mean, and the wider side of its interval.
+    """
     xp, put = context.xp, context.device.put
     side = max(math.ceil(0.7 * width), math.ceil(math.sqrt(inside.size) / _MOST_BLOCKS), 2)
     down, across = (np.arange(size, dtype=np.int32) // side for size in inside.shape)
@@ -209,10 +217,15 @@ def _measured(
         rows = slice(place[0].start + band.rows.start, place[0].start + band.rows.stop)
         for index, image in enumerate(images):
             values = xp.ascontiguousarray(put(image[rows, place[1]]))
+            if logs[index]:
+                values = xp.log(xp.where(values > 0, values, values.dtype.type(np.nan)))
             add(context.device, values[None], blocks, sums[index : index + 1])
             host.release(image)
     totals, counts = np.moveaxis(backend.to_host(sums), 2, 0).reshape(2, -1, *grid)
-    return _from_blocks(totals, counts)
+    means, margins = found = _from_blocks(totals, counts)
+    means[logs] = np.exp(means[logs])
+    margins[logs] = means[logs] * np.expm1(margins[logs])
+    return found
 
 
 def _from_blocks(totals: NDArray[Any], counts: NDArray[Any]) -> NDArray[np.float64]:

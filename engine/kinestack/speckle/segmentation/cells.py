@@ -211,8 +211,8 @@ def _scatter(centred: NDArray[Any], whole: NDArray[np.bool_]) -> NDArray[np.floa
     count = len(centred)
     down = (centred[:, 1:] - centred[:, :-1])[:, whole[1:] & whole[:-1]]
     across = (centred[:, :, 1:] - centred[:, :, :-1])[:, whole[:, 1:] & whole[:, :-1]]
-    steps = np.hstack([down, across]).astype(float) / math.sqrt(2)
-    steps = steps[:, :: max(1, steps.shape[1] // 2**14)]
+    every = max(1, (down.shape[1] + across.shape[1]) // 2**14)
+    steps = np.hstack([down[:, ::every], across[:, ::every]]).astype(float) / math.sqrt(2)
     if steps.shape[1] < 4 * count:
         return np.eye(count)
 

@@ -12,17 +12,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kinestack import backend
 from kinestack.backend import Array, host
 from kinestack.errors import InputError
 from kinestack.execution import Context
-from kinestack.speckle.bands import Band
+from kinestack.speckle.bands import Band, thinned
 from kinestack.speckle.classes.analysis import Analysis
 from kinestack.speckle.lsci.perfusion import Perfusion
 from kinestack.speckle.noise import Noise
 from kinestack.speckle.options import DECORRELATION
 from kinestack.speckle.pooling import box_sums
 from kinestack.speckle.region_levels import Footprint
+from kinestack.speckle.segmentation.glare import OF_GLARE, Glare
 
 LEAST_DIFFERENCE = 0.15
 """Two regions are distinct only if a gauge of one is lower than the other's by this share."""
@@ -40,16 +40,9 @@ _CODED_GRAIN = 12
 """Lossy coding ties the pixels of its blocks of 16×16 together, as grains of this width would."""
 _FEWEST_GRAINS = 16
 """Along a side of a coded frame. With fewer, no pattern could be shown."""
-_GLARE = 0.25
-"""Pixels without speckle that have less than this share of the speckle's light are stray light."""
-_OF_GLARE = (
-    "Dim pixels that show no speckle were left out as stray light. If any of that is sample, give "
-    "a mask of your own, or none (--mask)."
-)
 _UNLIKE_LIGHT = 1.3
 _UNBLURRED = 0.5
 """Below this decorrelation, speed shows in the steps between frames, and not as blur."""
-_SAMPLE_SIDE = 128
 _DIM = 5
 """The percentile of the light whose share of noise all pixels are given."""
 _LEAST_POWER = 0.2
@@ -58,6 +51,8 @@ _STEPS_DOUBT = 0.05
 """The steps' share of the speckle's variance that a wrong noise may account for."""
 _STEP_NOISE = 4 / math.pi
 """The square of avd for Gaussian noise of unit variance."""
+_LEAST_FLOW = 0.2
+"""Even still speckle has a flow index of about 1. A window far below that lies across an edge."""
 
 
 class Features(ABC):
@@ -122,13 +117,6 @@ def _read(context: Context, image: Array, rows: slice, unit: float = 1) -> Array
     return values
 
 
-def _sample(image: Array) -> NDArray[np.float64]:
-    rows, columns = (max(1, size // _SAMPLE_SIDE) for size in image.shape)
-    sample = backend.to_host(image[::rows, ::columns]).astype(np.float64)
-    host.release(image)
-    return sample
-
-
 def _relative_error(numerator: NDArray[Any], denominator: NDArray[Any]) -> float:
     """Return the relative standard error of the ratio of two means over cells."""
     tiny = np.finfo(np.float32).tiny
@@ -177,27 +165,16 @@ class _OfAnalysis(Features):
             self.grain = max(self.grain, min(_CODED_GRAIN, min(self.shape) / _FEWEST_GRAINS))
         self.reach = self.halo = max(3, math.ceil(1.3 * self.grain))
         self._gauge_noise(result, keys)
-        self.speckle = original.get(DECORRELATION)
-        self.glare = 0.0 if keep_glare else self._glare(original["mean"])
+        self.glare = None if keep_glare else Glare.of(result, self.noise, self.reach)
         if self.glare:
-            self.halo = max(self.reach, Footprint.of(result).width(DECORRELATION) // 2)
-            self.notes = (_OF_GLARE,)
-
-    def _glare(self, mean: Array) -> float:
-        """Return the light below which pixels without speckle are left out; 0 if there are none."""
-        if self.speckle is None:
-            return 0.0
-        light, has_speckle = _sample(mean) / self.level, np.isfinite(_sample(self.speckle))
-        if not (has_speckle & np.isfinite(light)).any():
-            return 0.0
-        most = _GLARE * float(np.nanpercentile(light[has_speckle], 75))
-        return most if (light[~has_speckle] < most).any() else 0.0
+            self.halo = self.glare.halo
+            self.notes = (OF_GLARE,)
 
     def _gauge_noise(self, result: Analysis, keys: list[tuple[str, str]]) -> None:
         """Find how much of the camera's variance each power has, and what is put in its place."""
         from scipy import ndimage
 
-        light = _sample(result.maps["original"]["mean"])
+        light = thinned(result.maps["original"]["mean"])
         known = np.isfinite(light)
         if not known.any() or light[known].mean() <= 0:
             raise InputError(
@@ -212,7 +189,7 @@ class _OfAnalysis(Features):
         dim = max(np.percentile(smoothed, _DIM), level / 20)
         variance = max(self.noise.variance(level), np.finfo(np.float32).tiny)
         sizes = (
-            _sample(image)[known] * (light[known] if is_ratio else 1)
+            thinned(image)[known] * (light[known] if is_ratio else 1)
             for image, is_ratio in zip(self.images, self.are_ratios, strict=False)
         )
         powers = np.array([np.mean(size**2) for size in sizes])
@@ -224,7 +201,7 @@ class _OfAnalysis(Features):
         self.level, self.powers = float(level), powers / level**2
         frame = result.exhibits.get("frame")
         # No sample lies much below the black level.
-        darkest = light if frame is None or frame.shape != self.shape else _sample(frame)
+        darkest = light if frame is None or frame.shape != self.shape else thinned(frame)
         floor = np.nanpercentile(darkest[known], 0.5) + math.sqrt(self.noise.variance(dim))
         bright = np.percentile(smoothed, 100 - _DIM)
         self.black = max(0.0, float(min(floor, _HIGHEST_BLACK * bright) / level))
@@ -252,10 +229,7 @@ class _OfAnalysis(Features):
         ]
         light = xp.maximum(around[0] / xp.maximum(around[1], 1), real(1e-3))
         if self.glare:
-            # The map's window carries a sample's speckle that far into the glare.
-            is_blank = xp.isfinite(mean) & xp.isnan(_read(context, self.speckle, band.read))
-            blanks = box_sums(context, is_blank[None].astype(real), 2 * self.halo + 1)
-            is_glare = (blanks[0, band.inner] > 0) & (light < self.glare)
+            is_glare = self.glare.in_band(context, band, light * real(self.level))
             mean[band.inner] = xp.where(is_glare, real(np.nan), mean[band.inner])
         mean = mean[band.inner]
         noise = self.noise.variance(mean * real(self.level)) * real(self.level**-2)
@@ -355,7 +329,7 @@ class _OfPerfusion(Features):
 
     def of_band(self, context: Context, band: Band, gauges: bool = True) -> tuple[Array, Array]:
         xp, flow = context.xp, _read(context, self.flow, band.rows)
-        used = xp.isfinite(flow) & (flow > 0)
+        used = xp.isfinite(flow) & (flow > _LEAST_FLOW)
         if self.saturated is not None:
             used &= ~context.device.put(self.saturated[band.rows])
         return xp.stack([xp.log(xp.where(used, flow, np.float32(1)))] * (1 + gauges)), used

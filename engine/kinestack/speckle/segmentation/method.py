@@ -101,6 +101,8 @@ def segment(
         strokes.check_strokes(painted, MOST_REGIONS)
 
     with running(device, memory, progress, next(iter(maps["original"].values()))) as context:
+        if painted is not None:
+            context.hold(painted.cells)
         image = context.result(features.shape, np.int32)
         cells = Cells.of(context, features, image)
         found = _grouped(context, features, cells, image, count, painted)

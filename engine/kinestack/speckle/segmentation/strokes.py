@@ -34,12 +34,10 @@ def painted_centres(
 
     `factors` are (factors, H, W), in units of the scatter in a cell of this `side`.
     """
-    from scipy import ndimage
-
     centres, owners = [], []
     for index, name in enumerate(painted.names):
         inside = painted.image(name)
-        strokes = ndimage.label(inside, np.ones((3, 3)))[0][inside]
+        strokes = _stroke_numbers(inside)
         values = _at(factors, inside)
         known = np.isfinite(values[0])
         if not known.any():
@@ -54,6 +52,16 @@ def painted_centres(
             centres.append(sums[kinds == kind].sum(axis=0) / sizes[kinds == kind].sum())
             owners.append(index)
     return np.array(centres), np.array(owners)
+
+
+def _stroke_numbers(inside: NDArray[np.bool_]) -> NDArray[Any]:
+    """Return the number of the stroke that each painted pixel belongs to."""
+    from scipy import ndimage
+
+    # One empty row or column parts two strokes as well as many do.
+    rows, columns = (ndimage.binary_dilation(inside.any(axis=axis)) for axis in (1, 0))
+    packed = inside[np.ix_(rows, columns)]
+    return np.asarray(ndimage.label(packed, np.ones((3, 3)))[0][packed])
 
 
 def _at(factors: Array, inside: NDArray[np.bool_]) -> NDArray[Any]:
