@@ -152,7 +152,8 @@ def retimed(
         if keeps_clock and axis.capture_fps:
             length = axis.ticks[-1] - axis.ticks[0] + axis.step
             share = 1 - axis.step * len(repeated) / length
-            closed = replace(closed, capture_fps=float(axis.capture_fps * share))
+            origin = axis.source and f"{axis.source}, less repeated frames"
+            closed = replace(closed, capture_fps=float(axis.capture_fps * share), source=origin)
         return closed, True
     return stalled, False
 

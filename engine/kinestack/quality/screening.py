@@ -341,7 +341,8 @@ class _Screening:
             time = "The camera had stalled, so the others keep their times"
             if self.were_inserted:
                 rate = f", at {self.axis.fps:.4g} a second" if self.axis.fps else ""
-                time = f"They were extra, so the others follow each other evenly{rate}"
+                how = "follow each other evenly" if self.axis.is_even else "move up"
+                time = f"They were extra, so the others {how}{rate}"
             notes.append(
                 f"{_so_many(self.repeated, 'repeated frame')} left out, of {count:,}: "
                 f"{_listed(self.repeated)}. {time}."
