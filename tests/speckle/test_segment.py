@@ -198,6 +198,22 @@ def test_a_few_wild_pixels_in_a_map_of_flow_make_no_region_and_move_no_level(dev
     assert found.levels.means["original"]["flow"] == pytest.approx([usual], rel=0.03)
 
 
+def test_a_still_sample_of_uneven_contrast_is_one_region_of_flow():
+    still = filmed(1e7, frames=12) * np.where(DISC, 0.3, 1) + 20 * DISC
+    result = ks.speckle.perfusion(still, device="cpu")
+    flow = result.maps["flow"]
+    assert np.median(flow[DISC]) > 3 * np.median(flow[~DISC])
+    assert ks.speckle.segment(result, device="cpu").count == 1
+
+
+def test_a_region_without_speckle_is_named():
+    scene, radius = wide_scene()
+    stack = ks.simulate.camera(np.where(radius < 70, scene, 32), electrons=8).frames
+    found = ks.speckle.segment(stack, device="cpu")
+    assert found.count == 2
+    assert f"region {found.names[found.labels[0, 0]]} shows no speckle" in " ".join(found.notes)
+
+
 def test_the_result_survives_its_file(tmp_path):
     bruise().save(tmp_path / "analysis.h5")
     found = ks.speckle.segment(tmp_path / "analysis.h5", pixel_size=20, device="cpu")

@@ -51,6 +51,7 @@ _STEPS_DOUBT = 0.05
 """The steps' share of the speckle's variance that a wrong noise may account for."""
 _STEP_NOISE = 4 / math.pi
 """The square of avd for Gaussian noise of unit variance."""
+_ALL_STILL = 0.9
 _LEAST_FLOW = 0.2
 """Even still speckle has a flow index of about 1. A window far below that lies across an edge."""
 
@@ -317,13 +318,16 @@ class _OfAnalysis(Features):
 
 
 class _OfPerfusion(Features):
-    """The flow index, which is free of the noise and of the level of light already."""
+    """The flow index, which is free of the noise and of the level of light already.
 
-    gauge_count = 1
+    The gauges are its logarithm, and whether a pixel is still.
+    """
+
+    gauge_count = 2
 
     def __init__(self, result: Perfusion) -> None:
         self.names, self.flow, self.shape = ["flow"], result.maps["flow"], result.maps["flow"].shape
-        self.saturated = result.saturated
+        self.saturated, self.still_share = result.saturated, result.maps.get("still_share")
         self.reach = max(3, result.parameters["window"] - 1 + math.ceil(result.grain or 1))
         self.grain, self.window = self.reach / 2, result.parameters["window"] - 1
 
@@ -332,15 +336,25 @@ class _OfPerfusion(Features):
         used = xp.isfinite(flow) & (flow > _LEAST_FLOW)
         if self.saturated is not None:
             used &= ~context.device.put(self.saturated[band.rows])
-        return xp.stack([xp.log(xp.where(used, flow, np.float32(1)))] * (1 + gauges)), used
+        logs = xp.log(xp.where(used, flow, np.float32(1)))
+        if not gauges:
+            return logs[None], used
+        is_still = xp.zeros_like(used)
+        if self.still_share is not None:
+            is_still = used & (_read(context, self.still_share, band.rows) == 1)
+        return xp.stack([logs, logs, is_still.astype(np.float32)]), used
 
     def differ(self, first: NDArray[Any], second: NDArray[Any]) -> bool:
+        """Where nothing moves, the contrast differs only by the surface, light and black level."""
+        if min(first[1].mean(), second[1].mean()) > _ALL_STILL:
+            return False
+        first, second = first[0], second[0]
         error = math.sqrt(first.var() / first.size + second.var() / second.size)
         return _one_is_lower([(math.exp(first.mean()), math.exp(second.mean()))], error)
 
     def height(self, gauges: NDArray[Any]) -> float:
         """This is K², which a window that lies across an edge averages."""
-        return float(np.exp(-gauges).mean())
+        return float(np.exp(-gauges[0]).mean())
 
     def activity(self, gauges: NDArray[Any]) -> float:
-        return float(gauges.mean())
+        return float(gauges[0].mean())

@@ -13,7 +13,7 @@ from kinestack.errors import InputError
 from kinestack.execution import Context, Memory, Progress, StackLike, running
 from kinestack.results import Result, load
 from kinestack.results.file import result_file
-from kinestack.speckle.bands import bands
+from kinestack.speckle.bands import bands, thinned
 from kinestack.speckle.classes.analysis import Analysis, analyze
 from kinestack.speckle.lsci.perfusion import Perfusion
 from kinestack.speckle.options import DECORRELATION
@@ -119,6 +119,7 @@ def segment(
         if size is not None:
             spans = map(Span().parse, parameters.get("roi", (":", ":")))
             parameters["pixel_size_um"] = [size * (span.step or 1) for span in spans]
+        blank = _without_speckle(found.names, image, maps["original"])
         warnings = result.checks.warnings if result.checks else ()
         return Segmentation(
             labels=context.deliver(image),
@@ -128,7 +129,7 @@ def segment(
             levels=levels,
             grain=footprint.grain,
             window=found.window,
-            notes=(*found.notes, *warnings, *result.notes, *features.notes),
+            notes=(*found.notes, *blank, *warnings, *result.notes, *features.notes),
             parameters=parameters,
             source=result.source,
             device=context.device.name,
@@ -162,6 +163,21 @@ def _exhibits(result: Result, maps: dict[str, Array]) -> dict[str, Any]:
     """Return the frame, and the map that the report draws the outlines on."""
     shown = next(name for name in (DECORRELATION, "flow", "avd") if name in maps)
     return {"frame": result.exhibits.get("frame"), "map": maps[shown]}
+
+
+def _without_speckle(
+    names: tuple[str, ...], labels: NDArray[np.int32], maps: dict[str, Array]
+) -> tuple[str, ...]:
+    """Return a note for each of several regions in which most pixels show no speckle."""
+    if len(names) == 1 or DECORRELATION not in maps:
+        return ()
+    some, is_blank = thinned(labels), np.isnan(thinned(maps[DECORRELATION]))
+    return tuple(
+        f"The region {name} shows no speckle above the camera's noise, so its rank says nothing. "
+        "It may be unlit, a reflection, or so fast that its speckle is blurred away."
+        for label, name in enumerate(names)
+        if 2 * np.count_nonzero(is_blank[some == label]) > np.count_nonzero(some == label)
+    )
 
 
 class _Found(NamedTuple):
