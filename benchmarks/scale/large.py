@@ -62,7 +62,7 @@ def command(path, memory, folder):
 
 def _analyze(stack, memory, saved, client=None):
     options = {"classes": (10, 30), "device": "cpu"}
-    ks.speckle.analyze(np.random.default_rng(0).integers(0, 4096, (40, 64, 64), "u2"), **options)
+    ks.speckle.analyze(ks.simulate.drying_coin((40, 64, 64)).stack * np.uint16(16), **options)
     start = time.perf_counter()
     result = ks.speckle.analyze(stack, memory=memory, client=client, **options)
     seconds = time.perf_counter() - start

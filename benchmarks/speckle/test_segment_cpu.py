@@ -25,8 +25,6 @@ def test_segment(measure, shape):
 @pytest.mark.row("`speckle.segment` after the analysis of 30×1080×1920")
 def test_a_short_record(measure):
     beside_the_analysis(measure, ks.simulate.drying_coin((30, 1080, 1920)).stack)
-    if measure.rows[-1]["figures"]["ratio"][0] < 1:
-        pytest.xfail("the time of segment goes with the pixels, and not with the frames")
 
 
 @pytest.mark.large
