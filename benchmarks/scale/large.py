@@ -3,6 +3,7 @@
 import json
 import sys
 import time
+import warnings
 
 import h5py
 import numpy as np
@@ -32,6 +33,8 @@ def run(how, path, *arguments):
 
 
 def main(how, path, *arguments):
+    # The copies of the patch brighten together, as under a flickering light.
+    warnings.simplefilter("ignore", ks.RecordingWarning)
     seconds = globals()[how](path, *arguments)
     json.dump([seconds, resident()], sys.stdout)
 
