@@ -213,9 +213,7 @@ _SHORT_SUM = 8
 
 
 @kernel
-def add_by_cell(
-    group: int, maps: Array, cells: Array, squared: bool, sums: Array, real: Static
-) -> None:
+def add_by_cell(group: int, maps: Array, cells: Array, squared: bool, sums: Array) -> None:
     """Add the finite values of each map to sums[map, cell, 0], and their number to sums[…, 1].
 
     `cells` gives each pixel's cell, or −1. Here the lanes are the maps, and each walks along the
@@ -230,23 +228,23 @@ def add_by_cell(
             if cell >= 0:
                 for image in range(lane.x, maps.shape[0], lanes.x):
                     total = np.float64(0)
-                    # Short sums in `real` do not wait for each other, as additions to one total do.
+                    # Short sums do not wait for each other, as additions to one total do.
                     whole = np.int32(stop - (stop - start) % _SHORT_SUM)
                     for x in range(start, whole, _SHORT_SUM):
-                        part = real(0)
+                        part = np.float64(0)
                         for k in unroll(range(_SHORT_SUM)):
-                            value = real(maps[image, group, np.uint32(x + k)])
+                            value = np.float64(maps[image, group, np.uint32(x + k)])
                             part += value * value if squared else value
-                        if part - part != real(0):
+                        if part - part != 0:
                             whole = np.int32(x)
                             break
-                        total += np.float64(part)
+                        total += part
                     count = np.int32(whole - start)
                     for x in range(whole, stop):
-                        value = real(maps[image, group, np.uint32(x)])
-                        finite = value - value == real(0)
+                        value = np.float64(maps[image, group, np.uint32(x)])
+                        finite = value - value == 0
                         term = value * value if squared else value
-                        total += np.float64(term if finite else real(0))
+                        total += term if finite else np.float64(0)
                         count = np.int32(count + (np.int32(1) if finite else np.int32(0)))
                     atomic_add(sums, (image, cell, 0), total)
                     atomic_add(sums, (image, cell, 1), np.float64(count))

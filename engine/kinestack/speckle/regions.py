@@ -122,8 +122,7 @@ class Regions(Record, kind="speckle.Regions"):
 
 def add(device: Device, maps: Array, cells: Array, sums: Array, squared: bool = False) -> None:
     """Add (maps, rows, columns), or their squares, to the `sums` of the `cells` that they cover."""
-    arguments = maps, cells, squared, sums, maps.dtype.type
-    device.launch(kernels.add_by_cell, len(cells), len(maps), *arguments)
+    device.launch(kernels.add_by_cell, len(cells), len(maps), maps, cells, squared, sums)
 
 
 _Parts: TypeAlias = tuple[list[str], NDArray[np.int32], NDArray[np.bool_]]
