@@ -193,7 +193,10 @@ def test_the_commands_take_a_long_record(monkeypatch, tmp_path, capsys):
 
 
 @pytest.mark.skipif(os.name != "posix", reason="signals a thread")
-def test_ctrl_c_does_not_wait_for_a_library_call():
+def test_ctrl_c_does_not_wait_for_a_library_call(request):
+    # A run that a shell starts in the background inherits an ignored SIGINT.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     released, main = threading.Event(), threading.get_ident()
 
     def work():
