@@ -8,6 +8,8 @@ A frame that is `pooled` over some time holds two images, one above the other: s
 `SUMS`.
 """
 
+from itertools import product
+
 import numpy as np
 
 from kinestack_kernels.compiler import Array, Scalar, Static, kernel, lane, lanes, registers, unroll
@@ -94,11 +96,13 @@ def add_down(
     floats: Static,
     pooled: Static,
     kinds: Static,
+    in_runs: Static,
 ) -> None:
     """Sum the rows `neighbours[row]` into so many `kinds` of `planes`, from the column `half` on.
 
     A negative neighbour is no row. Without `has_gaps`, all pixels are kept and finite. `real` holds
-    the sum of `taps` squares without loss. `SUMS` are those of `depth` frames.
+    the sum of `taps` squares without loss. `SUMS` are those of `depth` frames. `in_runs` says
+    that there are more neighbours than `taps`.
     """
     height = np.int32(neighbours.shape[0])
     frame = (first + group) // height
@@ -110,8 +114,9 @@ def add_down(
         for k in unroll(range(taps)):
             live[k] = real(1) if neighbours[row, run + k] >= 0 else real(0)
             source[k] = neighbours[row, run + k] if live[k] > real(0) else np.int32(row)
-        for gaps in unroll((False, True)[: kinds - 1]):
-            if has_gaps == gaps:
+        # A choice left in the lane loop becomes masked stores, which are slow without AVX-512.
+        for gaps, adds in unroll(product((False, True)[: kinds - 1], (False, True)[: 1 + in_runs])):
+            if has_gaps == gaps and (run > 0) == adds:
                 for x in range(lane.x, keep.shape[1], lanes.x):
                     for name in unroll(range(3)):
                         part[name] = real(0)
@@ -137,8 +142,10 @@ def add_down(
                     if pooled == SUMS:
                         part[COUNT] *= real(depth)
                     for name in unroll(range(kinds)):
-                        earlier = planes[name, group, x + half] if run > 0 else total(0)
-                        planes[name, group, x + half] = total(earlier + total(part[name]))
+                        summed = total(part[name])
+                        if adds:
+                            summed = total(summed + planes[name, group, x + half])
+                        planes[name, group, x + half] = summed
 
 
 @kernel

@@ -95,7 +95,7 @@ class Box:
         with np.errstate(over="ignore", invalid="ignore"):
             has_gaps = masked or (floats and not math.isfinite(float(frames.sum())))
         down: tuple[Any, ...] = has_gaps, neighbours, half, self.depth, planes, *self.summing
-        down += self.taps, floats, self.pooled, self.kinds
+        down += self.taps, floats, self.pooled, self.kinds, side > self.taps
         across: tuple[Any, ...] = (
             work.constant(self.tall),
             work.constant(self.broad),
