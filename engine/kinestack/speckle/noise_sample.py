@@ -137,7 +137,7 @@ def _block_columns(used: NDArray[np.bool_]) -> NDArray[np.intp]:
 
 def _moments(values: NDArray[Any], used: NDArray[np.bool_], side: int, at_once: int) -> Sample:
     """Reduce (frames, strips, rows, columns), whose strips are made of blocks `side` wide."""
-    frames, _, rows, width = values.shape
+    frames, _, rows, _ = values.shape
 
     def by_block(strips: NDArray[Any]) -> NDArray[Any]:
         split = strips.reshape(*strips.shape[:-1], -1, side).swapaxes(-2, -3)
@@ -157,17 +157,15 @@ def _moments(values: NDArray[Any], used: NDArray[np.bool_], side: int, at_once: 
         Moments(frames, (down != 0) @ ~used @ (across != 0) == 0, real, lags)
         for lags, (down, across) in enumerate(filters)
     ]
-    is_whole, first = True, 0
-    for strip in range(values.shape[1]):
-        for left in range(0, width, at_once * side):
-            blocks = by_block(values[:, strip : strip + 1, :, left : left + at_once * side])
-            part = slice(first, first := first + blocks.shape[1])
-            blocks = np.where(used[part], blocks, 0).astype(np.float64)
-            is_whole = is_whole and (values.dtype.kind == "u" or not (blocks % 1).any())
-            levels = blocks.mean(axis=0)
-            plain.take(part, blocks, levels)
-            for detail, (down, across) in zip(details, filters, strict=True):
-                detail.take(part, down @ blocks @ across, down**2 @ levels @ across**2)
+    is_whole, values = True, by_block(values)
+    for first in range(0, len(used), at_once):
+        part = slice(first, first + at_once)
+        blocks = np.where(used[part], values[:, part], 0).astype(np.float64)
+        is_whole = is_whole and (values.dtype.kind == "u" or not (blocks % 1).any())
+        levels = blocks.mean(axis=0)
+        plain.take(part, blocks, levels)
+        for detail, (down, across) in zip(details, filters, strict=True):
+            detail.take(part, down @ blocks @ across, down**2 @ levels @ across**2)
     return Sample(plain, details[0], details[1], is_whole)
 
 
