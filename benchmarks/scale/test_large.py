@@ -53,7 +53,7 @@ def test_4_gb_under_1_gb(measure, folder, layout):
     at_most_half_as_long_again(measure, "in memory", held)
 
 
-@pytest.mark.row("`kinestack speckle --memory 1GB` on it, with its 840 MB result")
+@pytest.mark.row("`kinestack speckle --memory 1GB` on that file")
 def test_the_command_on_4_gb(measure, folder):
     path = large.write(folder / "s.h5", FULL)
     once(measure, "command", path, "1GB", folder / "out")

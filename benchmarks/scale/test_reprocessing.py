@@ -49,7 +49,7 @@ def test_the_command(measure, folder):
     measure.require("report", most=4.7)
 
 
-@pytest.mark.row("A batch of twelve of those, for each recording, {reports} reports")
+@pytest.mark.row("Each of twelve recordings of 398×512×512 in a batch, {reports} reports")
 @pytest.mark.parametrize("reports", ["with", "without"])
 def test_a_batch(measure, folder, reports):
     option, most = ([], 1.3) if reports == "with" else (["--no-report"], 1.15)
