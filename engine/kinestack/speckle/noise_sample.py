@@ -138,17 +138,12 @@ def _block_columns(used: NDArray[np.bool_]) -> NDArray[np.intp]:
 def _moments(values: NDArray[Any], used: NDArray[np.bool_], side: int, at_once: int) -> Sample:
     """Reduce (frames, strips, rows, columns), whose strips are made of blocks `side` wide."""
     frames, _, rows, _ = values.shape
-
-    def by_block(strips: NDArray[Any]) -> NDArray[Any]:
-        split = strips.reshape(*strips.shape[:-1], -1, side).swapaxes(-2, -3)
-        return split.reshape(*strips.shape[:-3], -1, rows, side)
-
     highest = values.max(axis=0)
     used = used & np.isfinite(highest) & np.isfinite(values.min(axis=0))
     top = float(highest.max(where=used, initial=0))
     # Clipping hides noise. In a frame without it, this costs one pixel.
     unclipped = used & (highest < top)
-    used = by_block(unclipped if unclipped.any() else used)
+    used = _by_block(unclipped if unclipped.any() else used, side).reshape(-1, rows, side)
     is_single = values.itemsize <= 4 and _SINGLE_RANGE[0] < top < _SINGLE_RANGE[1]
     real = np.float32 if is_single else np.float64
 
@@ -157,16 +152,23 @@ def _moments(values: NDArray[Any], used: NDArray[np.bool_], side: int, at_once: 
         Moments(frames, (down != 0) @ ~used @ (across != 0) == 0, real, lags)
         for lags, (down, across) in enumerate(filters)
     ]
-    is_whole, values = True, by_block(values)
+    is_whole, split = True, _by_block(values, side)
+    strips, places = np.divmod(np.arange(len(used)), split.shape[2])
     for first in range(0, len(used), at_once):
         part = slice(first, first + at_once)
-        blocks = np.where(used[part], values[:, part], 0).astype(np.float64)
+        blocks = np.where(used[part], split[:, strips[part], places[part]], 0)
+        blocks = blocks.astype(np.float64, order="C")
         is_whole = is_whole and (values.dtype.kind == "u" or not (blocks % 1).any())
         levels = blocks.mean(axis=0)
         plain.take(part, blocks, levels)
         for detail, (down, across) in zip(details, filters, strict=True):
             detail.take(part, down @ blocks @ across, down**2 @ levels @ across**2)
     return Sample(plain, details[0], details[1], is_whole)
+
+
+def _by_block(strips: NDArray[Any], side: int) -> NDArray[Any]:
+    """Return a view of (…, rows, columns) as (…, blocks, rows, side)."""
+    return strips.reshape(*strips.shape[:-1], -1, side).swapaxes(-2, -3)
 
 
 @functools.lru_cache(maxsize=8)
