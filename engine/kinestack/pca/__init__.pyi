@@ -1,3 +1,4 @@
-from .model import PrincipalComponents, covariance, fit
+from .fitting import covariance, fit
+from .model import PrincipalComponents
 
 __all__ = ["PrincipalComponents", "covariance", "fit"]

@@ -182,3 +182,8 @@ def _checked(mask: Array, shape: tuple[int, int]) -> NDArray[np.bool_]:
             "give one value for each pixel of the selected region"
         )
     return np.asarray(np.nan_to_num(values) != 0)
+
+
+def mask_name(mask: Mask) -> str | None:
+    """How a result records the `mask` option."""
+    return mask if mask is None or isinstance(mask, str) else "given"

@@ -14,7 +14,7 @@ from kinestack.backend import Array
 from kinestack.execution import MapStep, Source, Tile, map_tiles
 from kinestack.io.reader import listing
 from kinestack.pca import PrincipalComponents
-from kinestack.pca.model import decompose
+from kinestack.pca.fitting import decompose
 from kinestack.pca.pixels import ValidPixels
 from kinestack.quality.frame_steps import chance, nearby
 from kinestack_kernels import exposure

@@ -24,8 +24,7 @@ from kinestack.execution import (
     running,
 )
 from kinestack.execution.threads import in_order
-from kinestack.pca.model import mask_name
-from kinestack.pca.pixels import Mask, ValidPixels, select
+from kinestack.pca.pixels import Mask, ValidPixels, mask_name, select
 from kinestack.quality.checks import Checks
 from kinestack.quality.inspection import inspect
 from kinestack.quality.screening import SPECKLE, screened, within_sound_frames

@@ -14,9 +14,9 @@ from kinestack.errors import InputError
 from kinestack.execution import Client, Context, Memory, Progress, Source, StackLike, running
 from kinestack.io.time_axis import TimeAxis
 from kinestack.pca import PrincipalComponents
-from kinestack.pca.model import decompose, mask_name
+from kinestack.pca.fitting import decompose
 from kinestack.pca.moments import frame_means
-from kinestack.pca.pixels import Mask, ValidPixels, select
+from kinestack.pca.pixels import Mask, ValidPixels, mask_name, select
 from kinestack.pca.solvers import check_size, held_count
 from kinestack.quality import saturation
 from kinestack.quality.checks import Checks, check, sampled

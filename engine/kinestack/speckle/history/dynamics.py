@@ -12,9 +12,8 @@ from kinestack.choices import DeviceName, FieldModel
 from kinestack.errors import InputError
 from kinestack.execution import Memory, Progress, Source, StackLike, map_tiles, running
 from kinestack.execution.resampling import UnevenError
-from kinestack.pca.model import mask_name
 from kinestack.pca.moments import check_size
-from kinestack.pca.pixels import Mask, select
+from kinestack.pca.pixels import Mask, mask_name, select
 from kinestack.quality.checks import Checks
 from kinestack.quality.inspection import inspect
 from kinestack.quality.screening import SPECKLE, screened

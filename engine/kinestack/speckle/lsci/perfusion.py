@@ -18,8 +18,7 @@ from kinestack.execution import (
     StackLike,
     running,
 )
-from kinestack.pca.model import mask_name
-from kinestack.pca.pixels import Mask
+from kinestack.pca.pixels import Mask, mask_name
 from kinestack.quality.checks import Checks
 from kinestack.quality.inspection import grain_width, inspect
 from kinestack.quality.screening import SPATIAL_SPECKLE, SPECKLE, screened, within_sound_frames

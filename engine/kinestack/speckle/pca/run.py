@@ -9,8 +9,8 @@ from kinestack.errors import InputError
 from kinestack.execution import Source
 from kinestack.job import Job
 from kinestack.pca import PrincipalComponents
-from kinestack.pca.model import decompose, mask_name
-from kinestack.pca.pixels import select
+from kinestack.pca.fitting import decompose
+from kinestack.pca.pixels import mask_name, select
 from kinestack.pca.solvers import check_size, held_count
 from kinestack.quality.outliers import exclude_outlier_pixels
 from kinestack.speckle.classes.eigenvalue_errors import eigenvalue_errors
